@@ -1,0 +1,37 @@
+"""Topic models in which each topic is a graph over words.
+
+Only the names listed here are public. Every submodule is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from dask_apm.errors import Error, FitWarning
+
+if TYPE_CHECKING:
+    from dask_apm.api.corpus import Corpus, ingest, open_corpus
+    from dask_apm.api.fit import fit
+    from dask_apm.api.model import Model, open_model
+
+__version__ = "0.1.0"
+__all__ = ["Corpus", "Error", "FitWarning", "Model", "fit", "ingest", "open_corpus", "open_model"]
+
+# Imported on first use, since Dask, numba and xarray take seconds to load.
+_HOMES = {
+    "Corpus": "corpus",
+    "ingest": "corpus",
+    "open_corpus": "corpus",
+    "fit": "fit",
+    "Model": "model",
+    "open_model": "model",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dask_apm' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"dask_apm.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""numba only: arrays in, arrays out. Every kernel is serial and releases the GIL."""

@@ -1,0 +1,78 @@
+"""The named tuples that kernels take.
+
+With k topics and p words, a word's regression has k(p + 1) *features*. Feature j < k is
+topic j's node, with value w_ij in document i. Feature k + j·p + t is neighbor t in topic j,
+with value w_ij·z_it.
+
+Index arrays are unsigned, which spares every look-up numba's test for a negative index.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Tile(NamedTuple):
+    """Consecutive documents as CSR, with what the variant derives from their counts."""
+
+    indptr: Array  # uint32
+    words: Array  # uint32
+    counts: Array  # x
+    predictors: Array  # z
+    offsets: Array  # o, per document; -inf for one that takes no part
+
+
+class Columns(NamedTuple):
+    """A sparse matrix over the documents of one tile, held by column."""
+
+    indptr: Array  # uint32
+    documents: Array  # uint16, rising within a column
+    values: Array
+
+
+class Design(NamedTuple):
+    """One tile as the Φ step sees it: the same features serve every word."""
+
+    features: Columns  # without the entries whose weight is zero
+    predictors: Columns  # g·p + t: z_t in the documents that use a topic of group g
+    counts: Columns
+    offsets: Array
+    weights: Array  # document × topic, padded with zeros to whole vectors
+    group_weights: Array  # group × document × topic of the group, float32
+
+
+class WorkingSet(NamedTuple):
+    """The coefficients of some words' regressions, a row each. A row opens with its k nodes."""
+
+    words: Array  # int64
+    indptr: Array  # int64
+    features: Array  # uint32, rising within a row
+    values: Array
+
+
+class Statistics(NamedTuple):
+    """Sums over documents at a working set. They add up across tiles."""
+
+    loss: Array  # per row
+    gradient: Array  # per coefficient
+    hessian_start: Array  # per row, and one more: where its Hessian begins
+    hessian: Array  # lower triangles, row after row
+
+
+class Penalties(NamedTuple):
+    """Per coefficient v: lasso·|v| + ½·ridge·(v − center)², on the summed loss."""
+
+    lasso: Array
+    ridge: Array
+    center: Array
+
+
+class Parameters(NamedTuple):
+    """Φ as the W step sees it: for each neighbor, the log-rates that it moves."""
+
+    nodes: Array  # topic × word
+    indptr: Array  # uint32, by neighbor
+    targets: Array  # uint32: topic·p + word
+    values: Array
