@@ -1,0 +1,1 @@
+"""The corpus store, the readers that fill it and the working copy of a fit."""

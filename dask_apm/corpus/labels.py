@@ -1,0 +1,61 @@
+"""The names of words and the ids of documents."""
+
+import os
+from collections.abc import Iterable, Mapping, Set
+from numbers import Integral
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from dask_apm.errors import InputError, InputTypeError, NotFoundError
+from dask_apm.kernels.records import Array
+from dask_apm.storage.location import PathLike
+
+Labels: TypeAlias = Iterable[str | int] | PathLike
+
+
+def numbered(numbers: range) -> Array:
+    return np.array([str(number) for number in numbers], dtype=object)
+
+
+def read_labels(labels: Labels | None, name: str) -> Array | None:
+    """Distinct strings, from a sequence or from a text file with one on each line."""
+    if labels is None:
+        return None
+    places: Mapping[int, object]
+    if isinstance(labels, str | os.PathLike):
+        places, unit = _lines(Path(labels).expanduser(), name), f"{labels}, lines"
+    elif isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
+        raise InputTypeError(
+            f"{name} must be a sequence in the order of the counts, or the path of a text file; "
+            f"got {type(labels).__name__}"
+        )
+    else:
+        places, unit = dict(enumerate(labels)), "positions"
+
+    seen: dict[str, int] = {}
+    for place, label in places.items():
+        if not isinstance(label, str | Integral):
+            raise InputTypeError(f"{name} must be text or integers, got {label!r} at {place}")
+        text = str(label)
+        if seen.setdefault(text, place) != place:
+            raise InputError(f"{name} has a duplicate: {text!r} ({unit} {seen[text]} and {place})")
+    return np.array(list(seen), dtype=object)
+
+
+def check_length(labels: Array | None, name: str, size: int, axis: str) -> None:
+    if labels is not None and labels.size != size:
+        raise InputError(f"got {labels.size:,} {name} for counts with {size:,} {axis}")
+
+
+def _lines(path: Path, name: str) -> dict[int, str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError as error:
+        raise NotFoundError(f"the file of {name}, {path}, does not exist") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from error
+    except OSError as error:
+        raise InputError(f"cannot read the {name} from {path}: {error.strerror}") from error
+    return {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}

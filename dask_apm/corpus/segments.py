@@ -1,0 +1,61 @@
+"""Segments: consecutive documents as CSR arrays and ids, in a Zarr group."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.kernels.records import Array
+from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
+from dask_apm.storage.location import Location
+
+
+class Slice(NamedTuple):
+    segment: Location
+    start: int
+    stop: int
+
+
+#: Consecutive documents of a corpus, as slices of the segments that hold them.
+Span: TypeAlias = Sequence[Slice]
+
+
+def span_length(span: Span) -> int:
+    return sum(part.stop - part.start for part in span)
+
+
+def write_segment(segment: Location, counts: sp.csr_array, ids: Array) -> None:
+    arrays = {
+        "indptr": counts.indptr.astype(np.int64),
+        "indices": counts.indices.astype(np.uint32),
+        "data": counts.data.astype(np.uint32),
+        "id": ids,
+    }
+    write_arrays(segment, arrays)
+
+
+def read_segment(segment: Location, n_words: int) -> sp.csr_array:
+    data, indices, indptr = read_arrays(segment, "data", "indices", "indptr")
+    return sp.csr_array((data.astype(np.int64), indices, indptr), shape=(indptr.size - 1, n_words))
+
+
+def read_span(span: Span, n_words: int) -> sp.csr_array:
+    parts = [read_segment(part.segment, n_words)[part.start : part.stop] for part in span]
+    return sp.vstack(parts, format="csr")
+
+
+def read_ids(span: Span) -> Array:
+    return np.concatenate(
+        [read_array(part.segment / "id")[part.start : part.stop] for part in span]
+    )
+
+
+def read_words(span: Span, positions: Array, n_words: int) -> sp.csr_array:
+    """The counts of `n_words` chosen words. `positions` numbers them, with -1 for the others."""
+    entries = read_span(span, positions.size).tocoo()
+    columns = positions[entries.col]
+    kept = columns >= 0
+    return sp.csr_array(
+        (entries.data[kept], (entries.row[kept], columns[kept])), shape=(entries.shape[0], n_words)
+    )

@@ -1,0 +1,64 @@
+"""Reading one pinned version of a corpus store."""
+
+import bisect
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from dask_apm.corpus.segments import Slice, Span
+from dask_apm.engine.lazy import row_ranges
+from dask_apm.kernels.records import Array
+from dask_apm.storage.arrays import read_arrays
+from dask_apm.storage.versions import Version
+
+# A tile's rates for one word stay in the first-level cache, and its rows fit in 16 bits.
+_TILE_DOCUMENTS = 4096
+_TILE_ENTRIES = 1 << 20
+
+
+class Vocabulary(NamedTuple):
+    word: Array
+    document_frequency: Array
+    tokens: Array
+
+
+@dataclass(frozen=True)
+class StoredCorpus:
+    version: Version
+
+    @property
+    def n_documents(self) -> int:
+        return int(self.version.manifest["n_documents"])
+
+    @property
+    def n_words(self) -> int:
+        return int(self.version.manifest["n_words"])
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        group = self.version.root / self.version.manifest["vocabulary"]
+        return Vocabulary(*read_arrays(group, *Vocabulary._fields))
+
+    def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
+        """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""
+        n_entries = max(1, self.version.manifest["n_entries"])
+        step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * self.n_documents // n_entries)
+        return [self._span(rows) for rows in row_ranges(self.n_documents, max(1, step))]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        sizes = (segment["n_documents"] for segment in self.version.manifest["segments"])
+        return list(itertools.accumulate(sizes, initial=0))
+
+    def _span(self, rows: range) -> Span:
+        starts, segments = self._starts, self.version.manifest["segments"]
+        first, last = bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop)
+        return [
+            Slice(
+                self.version.root / segments[i]["path"],
+                max(rows.start, starts[i]) - starts[i],
+                min(rows.stop, starts[i + 1]) - starts[i],
+            )
+            for i in range(first, last)
+        ]

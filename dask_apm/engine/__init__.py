@@ -1,0 +1,1 @@
+"""Dask only: running tasks, building lazy arrays and planning memory."""

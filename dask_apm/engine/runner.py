@@ -1,0 +1,131 @@
+"""Run one phase's tasks on a distributed client or on Dask's threads."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask.base
+import dask.config
+import dask.system
+from dask.delayed import Delayed, delayed
+
+from dask_apm.errors import InputTypeError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FAN_IN = 8
+_this_thread = threading.local()
+
+
+class Resources(NamedTuple):
+    threads: int  # in all processes together
+    threads_per_process: int
+    memory_limit: int  # bytes, of the smallest process
+
+
+def stop_if_cancelled() -> None:
+    """Called by long tasks between tiles, since a thread cannot be stopped from outside."""
+    cancelled = getattr(_this_thread, "cancelled", None)
+    if cancelled is not None and cancelled.is_set():
+        raise CancelledError
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A task named after `function`, with a new key so that no old result can stand in for it.
+
+    Arguments other than tasks pass through whole: Dask would take dataclasses apart.
+    """
+    return delayed(function, pure=False)(*map(_opaque, arguments))
+
+
+def tasks_over(function: Callable[..., Any], items: Iterable[Any], *shared: Any) -> list[Delayed]:
+    """``function(item, *shared)`` for each item, with one copy of `shared` in the graph."""
+    once = [_opaque(argument) for argument in shared]
+    return [task(function, item, *once) for item in items]
+
+
+def _opaque(argument: Any) -> Delayed:
+    return delayed(argument, traverse=False)
+
+
+def add_up(*parts: Any) -> Any:
+    return type(parts[0])(*(functools.reduce(operator.add, f) for f in zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Runner:
+    client: Client | None = None  # None for Dask's threads
+
+    @classmethod
+    def choose(cls, client: Client | None) -> Runner:
+        """The given client, else the current one, else Dask's threads."""
+        distributed = sys.modules.get("distributed")  # If it is not imported, no client exists.
+        if client is not None and not (distributed and isinstance(client, distributed.Client)):
+            raise InputTypeError(f"client must be a distributed.Client, got {client!r}")
+        if client is None and distributed:
+            with contextlib.suppress(ValueError):
+                client = distributed.Client.current()
+        return cls(client)
+
+    def sum(self, tasks: Sequence[Delayed]) -> Any:
+        """Add named tuples field by field, in an order that only their number decides."""
+        while len(tasks) > 1:
+            tasks = [task(add_up, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        return self.compute(tasks)[0]
+
+    def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
+        """The results, in order. When it raises a task's error, no other task is still writing."""
+        if self.client is not None:
+            return self._on_client(self.client, tasks)
+        cancelled = threading.Event()
+        with ThreadPoolExecutor(
+            _local_threads(), "dask-apm", setattr, (_this_thread, "cancelled", cancelled)
+        ) as pool:
+            try:
+                return list(dask.base.compute(*tasks, scheduler="threads", pool=pool))
+            finally:
+                cancelled.set()
+
+    def everywhere(self, check: Callable[[], bool]) -> bool:
+        """Whether `check` holds in every process that runs tasks."""
+        return all(self.client.run(check).values()) if self.client else check()
+
+    def resources(self) -> Resources:
+        if self.client is None:
+            return Resources(_local_threads(), _local_threads(), _machine_memory())
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        # An adaptive cluster has no workers until it has tasks.
+        threads = [worker["nthreads"] for worker in workers] or [1]
+        limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]
+        return Resources(sum(threads), max(threads), min(limits, default=_machine_memory()))
+
+    @staticmethod
+    def _on_client(client: Client, tasks: Sequence[Delayed]) -> list[Any]:
+        from distributed import wait
+
+        futures = client.compute(list(tasks))
+        try:
+            with client.as_current():
+                wait(futures)
+            return list(client.gather(futures))
+        finally:
+            client.cancel(futures)
+
+
+def _local_threads() -> int:
+    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+def _machine_memory() -> int:
+    from distributed.system import MEMORY_LIMIT  # It honours cgroups and rlimits.
+
+    return int(MEMORY_LIMIT)

@@ -1,0 +1,74 @@
+"""The options that decide a model, and the checks on every plain argument.
+
+This imports only the standard library, so that ``dask-apm --help`` is quick.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal
+
+from dask_apm.errors import InputError
+
+MODELS = ("apm", "pmrf-mixture")
+VARIANTS = ("robust", "paper")
+SIGNS = ("positive", "negative", "both")
+MAX_TOPICS = 1000
+
+
+@dataclass
+class Options:
+    """Checked on creation, and reduced to the plain types that a manifest can hold."""
+
+    n_topics: int = 10
+    model: str = "apm"
+    variant: str = "robust"
+    penalty: float | Literal["auto"] = "auto"
+    max_words: int | None = 5000
+    min_df: int = 5
+    max_neighbors: int = 1000
+    max_iter: int = 50
+    tol: float = 1e-4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.n_topics = whole_number("n_topics", self.n_topics, 1)
+        if self.n_topics > MAX_TOPICS:
+            raise InputError(f"n_topics is {self.n_topics}; the limit is {MAX_TOPICS}")
+        self.model = one_of("model", self.model, MODELS)
+        self.variant = one_of("variant", self.variant, VARIANTS)
+        if not (isinstance(self.penalty, str) and self.penalty == "auto"):
+            self.penalty = _non_negative("penalty", self.penalty, "'auto' or ")
+        if self.max_words is not None:
+            self.max_words = whole_number("max_words", self.max_words, 1)
+        self.min_df = whole_number("min_df", self.min_df, 0)
+        self.max_neighbors = whole_number("max_neighbors", self.max_neighbors, 1)
+        self.max_iter = whole_number("max_iter", self.max_iter, 1)
+        self.tol = _non_negative("tol", self.tol)
+        self.seed = whole_number("seed", self.seed, 0)
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return int(value)
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return str(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """Refuse ``overwrite="no"``, which would count as true."""
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def _non_negative(name: str, value: object, other: str = "") -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be {other}a finite number of at least 0, got {value!r}")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Plumbing that both stores share: locations, checked arrays and numbered manifests."""
