@@ -1,0 +1,1 @@
+"""The public functions and the Model class: thin, delegating."""

@@ -1,0 +1,68 @@
+"""What each command does. It returns its result as plain data and as text."""
+
+import tempfile
+from typing import Any, NamedTuple
+
+from dask_apm.api import corpus as corpora
+from dask_apm.api.fit import fit as fit_model
+from dask_apm.api.model import Model, open_model
+from dask_apm.corpus.docstrings import TOKENIZER, count_docstrings
+from dask_apm.corpus.ingest import write_corpus
+from dask_apm.engine.runner import Runner
+from dask_apm.options import Options, whole_number
+from dask_apm.report import text
+from dask_apm.storage.location import Location
+from dask_apm.storage.versions import kind_of
+
+
+class Result(NamedTuple):
+    data: Any
+    text: str
+
+
+def ingest(source: str, store: str, **options: Any) -> Result:
+    corpora.ingest(source, store, **options)
+    return info(store)
+
+
+def info(store: str) -> Result:
+    if kind_of(Location.of(store)) == "model":
+        facts = text.model_facts(open_model(store)._stored)
+    else:
+        facts = text.corpus_facts(corpora.open_corpus(store)._stored)
+    return Result(facts, text.format_facts(facts))
+
+
+def fit(store: str, out: str, **options: Any) -> Result:
+    model = fit_model(store, out=out, **options)
+    return Result(text.model_facts(model._stored), repr(model))
+
+
+def topics(store: str, n_words: int, n_edges: int, sign: str) -> Result:
+    sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
+    return _topics(open_model(store), *sizes, sign)
+
+
+def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Result:
+    Options(n_topics)  # Refuse a bad value before the work.
+    with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
+        folder, (counts, words, ids) = Location.of(out or scratch), count_docstrings()
+        root = folder / "corpus.zarr"
+        write_corpus(
+            counts, root, Runner(), words=words, ids=ids, overwrite=overwrite, tokenizer=TOKENIZER
+        )
+        model = fit_model(
+            root.url,
+            n_topics,
+            out=(folder / "model.zarr").url,
+            overwrite=overwrite,
+            progress=progress,
+        )
+        result = _topics(model, 10, 8, "positive")
+    heading = f"Topics in {len(ids):,} docstrings of Python's standard library"
+    return result._replace(text=f"{heading}\n\n{result.text}")
+
+
+def _topics(model: Model, n_words: int, n_edges: int, sign: str) -> Result:
+    facts = text.topic_facts(model._stored, n_words, n_edges, sign)
+    return Result(facts, text.format_topics(facts))

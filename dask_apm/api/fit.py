@@ -1,0 +1,133 @@
+"""Fitting a model."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import TYPE_CHECKING, Any, Literal
+
+from dask_apm.api.corpus import location_of, resolve_corpus
+from dask_apm.api.model import Model, open_model
+from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.workspace import require_shared, temporary_place
+from dask_apm.engine.plan import parse_memory
+from dask_apm.engine.runner import Runner
+from dask_apm.errors import FitWarning
+from dask_apm.fitting.job import Job
+from dask_apm.fitting.progress import report_progress
+from dask_apm.options import Options, flag
+from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.versions import draft
+from dask_apm.topics.store import StoredModel
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def fit(
+    corpus: Any,
+    n_topics: int = Options.n_topics,
+    *,
+    model: str = Options.model,
+    variant: str = Options.variant,
+    penalty: float | Literal["auto"] = Options.penalty,
+    words: Labels | None = None,
+    max_words: int | None = Options.max_words,
+    min_df: int = Options.min_df,
+    max_neighbors: int = Options.max_neighbors,
+    init: Any = None,
+    max_iter: int = Options.max_iter,
+    tol: float = Options.tol,
+    seed: int = Options.seed,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    work_dir: PathLike | None = None,
+    client: Client | None = None,
+    memory: int | str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    progress: bool = True,
+) -> Model:
+    """Fit topics that are graphs over words.
+
+    With weights w_i on the simplex, word s of document i is Poisson with the log-rate
+
+        η_is = o_i + Σ_j w_ij·(θ_js + Σ_{t≠s} Θ_jst·z_it)
+
+    and the fit minimises (1/n)·Σ_is [exp(η_is) − x_is·η_is] + λ·Σ_jst c_st·|Θ_jst| + ridge.
+
+    Parameters
+    ----------
+    corpus
+        A `Corpus`, the path or URL of one or of a 2-D Zarr array of counts, or an array.
+    n_topics
+        The number of topics. With 1, the model is a single Poisson MRF.
+    model
+        "apm", where a document blends topics, or "pmrf-mixture", where it has one.
+    variant
+        "robust" allows for document length and word frequency; "paper" is the published method.
+    penalty
+        λ: the larger, the fewer edges. "auto" sets it from the size of the corpus.
+    words
+        The names of a plain array's columns, as for `ingest`.
+    max_words, min_df
+        Of the words in at least `min_df` documents, fit the `max_words` in most; None for all.
+    max_neighbors
+        The most coefficients in one word's regression, over all topics.
+    init
+        A start and nothing more: a model, its path, or documents × topics weights.
+    max_iter, tol
+        Stop after `max_iter` alternations, or after one that gains less than `tol` per token.
+    seed
+        Decides the start. The scheduler, the workers and `memory` never change the model.
+    out
+        Where to store the model. Without it the model is temporary, until `Model.save`.
+    overwrite
+        Replace a model at `out`, once the new one is finished.
+    work_dir
+        Where to keep working files. Every worker must see it. By default, inside `out`.
+    client
+        A ``distributed.Client``. By default the current one, else Dask's threads.
+    memory
+        Working memory per process, such as "2GB". By default, from the machine or the workers.
+    storage_options
+        Passed to fsspec for URLs.
+    progress
+        Show a bar on a terminal, and write log lines to stderr elsewhere.
+
+    Warns
+    -----
+    FitWarning
+        When the fit stops at `max_iter`, reaches `max_neighbors`, or ends with no edges.
+
+    Examples
+    --------
+    >>> model = fit("news.zarr", n_topics=5, out="model.zarr")  # doctest: +SKIP
+    >>> model.top_edges(3)  # doctest: +SKIP
+    """
+    options = Options(
+        n_topics, model, variant, penalty, max_words, min_df, max_neighbors, max_iter, tol, seed
+    )
+    runner, budget = Runner.choose(client), parse_memory(memory)
+    overwrite, progress = flag("overwrite", overwrite), flag("progress", progress)
+    if isinstance(init, str | os.PathLike):
+        init = open_model(init, storage_options=storage_options)
+    start = init._stored if isinstance(init, Model) else init
+    folder = None if work_dir is None else Location.of(work_dir, storage_options)
+    if out is None:
+        root = temporary_place(runner, folder, location_of(corpus, storage_options)) / "model"
+    else:
+        root = Location.of(out, storage_options)
+
+    with draft(root, "model", overwrite=overwrite) as new:
+        require_shared(new.data, runner)
+        work = temporary_place(runner, folder or new.data, None)
+        try:
+            stored = resolve_corpus(corpus, words, runner, work, storage_options)
+            with report_progress(options.max_iter, enabled=progress) as reporter:
+                manifest = Job(options, runner, budget, reporter).run(stored, start, new.data, work)
+        finally:
+            work.remove()
+        version = new.commit(manifest)
+    for message in manifest["warnings"]:
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return Model(StoredModel(version))

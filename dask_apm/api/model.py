@@ -1,0 +1,129 @@
+"""The fitted model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from dask_apm.api.corpus import resolve_corpus
+from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner
+from dask_apm.errors import InputError
+from dask_apm.options import SIGNS, flag, one_of, whole_number
+from dask_apm.report.text import describe_model
+from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.versions import open_version
+from dask_apm.topics import inference, tables
+from dask_apm.topics.dataset import model_dataset
+from dask_apm.topics.store import StoredModel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Model:
+    """A graph over words for each topic. Get it from `fit` or `open_model`."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._held: StoredModel | None = stored
+
+    @property
+    def _stored(self) -> StoredModel:
+        if self._held is None:
+            raise InputError("the model is closed")
+        return self._held
+
+    @property
+    def dataset(self) -> xr.Dataset:
+        """All the parameters, lazily.
+
+        ``nodes`` and ``share`` are by topic and word; ``coefficients``, ``edges`` and
+        ``strength`` by topic, word and neighbor, in sparse blocks; ``weights`` by document
+        and topic.
+        """
+        return model_dataset(self._stored)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each alternation: iteration, objective, n_coefficients, seconds."""
+        return pd.DataFrame(self._stored.manifest["history"])
+
+    def top_words(self, n: int = 10) -> pd.DataFrame:
+        """The `n` words with the largest share of each topic's tokens: topic, word, share."""
+        return tables.top_words(self._stored, whole_number("n", n, 0))
+
+    def top_edges(self, n: int = 10, *, sign: str = "positive") -> pd.DataFrame:
+        """Each topic's `n` strongest edges: topic, word, neighbor, weight, strength.
+
+        `sign` is "positive" for words that attract, "negative" for words that repel, or "both".
+        """
+        return tables.top_edges(self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS))
+
+    def transform(
+        self,
+        corpus: Any,
+        *,
+        words: Labels | None = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> xr.DataArray:
+        """The weights of documents, lazily, by document and topic.
+
+        `corpus` and `words` are as for `fit`. Words are matched by name. Unknown ones are
+        dropped, and counted in the attributes ``n_unknown_words`` and ``n_unknown_tokens``.
+        """
+        return inference.transform(self._stored, _resolve(corpus, words, storage_options))
+
+    def log_rates(
+        self,
+        corpus: Any,
+        *,
+        words: Labels | None = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> xr.DataArray:
+        """The log of each word's expected count given the rest of its document, lazily.
+
+        The arguments are as for `transform`. The result is dense, by document and word.
+        """
+        return inference.log_rates(self._stored, _resolve(corpus, words, storage_options))
+
+    def save(
+        self,
+        path: PathLike,
+        *,
+        overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        """Copy the model to a path or URL. Replacing another model needs `overwrite`."""
+        stored, root = self._stored, Location.of(path, storage_options)
+        if not stored.is_at(root):
+            stored.copy_to(root, overwrite=flag("overwrite", overwrite))
+
+    def close(self) -> None:
+        """Let go of the store. A temporary one is removed once no lazy result needs it."""
+        self._held = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return "<dask_apm.Model: closed>" if self._held is None else describe_model(self._held)
+
+
+def open_model(
+    path: PathLike, *, version: int | None = None, storage_options: dict[str, Any] | None = None
+) -> Model:
+    """Open a stored model, reading none of its arrays.
+
+    `version` counts from 1, and is the latest by default.
+    """
+    number = None if version is None else whole_number("version", version, 1)
+    return Model(StoredModel(open_version(Location.of(path, storage_options), "model", number)))
+
+
+def _resolve(corpus: Any, words: Labels | None, options: dict[str, Any] | None) -> StoredCorpus:
+    return resolve_corpus(corpus, words, Runner.choose(None), None, options)

@@ -1,0 +1,151 @@
+"""The ``dask-apm`` command: arguments in, tables out."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from dask_apm import __version__
+from dask_apm.errors import Error
+from dask_apm.options import MODELS, SIGNS, VARIANTS, Options
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when another flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    command, as_json = options.pop("command"), options.pop("json")
+    try:
+        from dask_apm.api import commands
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            result = getattr(commands, command)(**options)
+        print(json.dumps(result.data) if as_json else result.text, flush=True)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Error, OSError) as error:
+        _say(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return 130
+    return 0
+
+
+def _say(message: str) -> None:
+    print("dask-apm:", *message.splitlines(), file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="dask-apm", description="Topic models whose topics are graphs over words."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_arguments in [
+        ("demo", "fit the standard library's docstrings and print the topics", _demo),
+        ("ingest", "store a matrix of counts as a corpus", _ingest),
+        ("info", "describe a corpus or a model", _info),
+        ("fit", "fit a model to a corpus", _fit),
+        ("topics", "print each topic's words and edges", _topics),
+    ]:
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    _number(parser, "--n-topics", 8, "number of topics")
+    parser.add_argument("--out", metavar="FOLDER", help="keep corpus.zarr and model.zarr here")
+    _overwrite(parser, "the stores in that folder")
+    _progress(parser)
+
+
+def _ingest(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="documents × words: .npz, Matrix Market or a Zarr array")
+    add("store", metavar="STORE", help="where to store the corpus")
+    add("--words", metavar="FILE", help="the words, one on each line")
+    add("--ids", metavar="FILE", help="the documents' ids, one on each line")
+    _overwrite(parser, "the corpus at STORE")
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="a corpus or a model")
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    add, default = parser.add_argument, " (default: %(default)s)"
+    add("store", metavar="STORE", help="a corpus, or a 2-D Zarr array of counts")
+    add("out", metavar="MODEL", help="where to store the model")
+    _number(parser, "--n-topics", Options.n_topics, "number of topics")
+    add("--model", choices=MODELS, default=Options.model, help="kind of model" + default)
+    add("--variant", choices=VARIANTS, default=Options.variant, help="objective" + default)
+    add("--penalty", type=_penalty, default=Options.penalty, help="larger: fewer edges" + default)
+    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    add(
+        "--max-words",
+        type=_max_words,
+        default=Options.max_words,
+        metavar="N",
+        help="fit the N words in most documents, or 'all'" + default,
+    )
+    _number(parser, "--min-df", Options.min_df, "leave out words in fewer documents")
+    _number(parser, "--max-neighbors", Options.max_neighbors, "most coefficients for one word")
+    add("--init", metavar="MODEL", help="start from the weights that this model gives")
+    _number(parser, "--max-iter", Options.max_iter, "most alternations")
+    add("--tol", type=float, default=Options.tol, help="stop at this gain per token" + default)
+    _number(parser, "--seed", Options.seed, "decides the start")
+    add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
+    add("--memory", metavar="SIZE", help="working memory, such as 2GB")
+    _overwrite(parser, "the model at MODEL")
+    _progress(parser)
+
+
+def _topics(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="MODEL", help="a fitted model")
+    _number(parser, "--n-words", 10, "words for each topic")
+    _number(parser, "--n-edges", 10, "edges for each topic")
+    parser.add_argument(
+        "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
+    )
+
+
+def _number(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str) -> None:
+    meaning += " (default: %(default)s)"
+    parser.add_argument(flag, type=int, default=default, metavar="N", help=meaning)
+
+
+def _overwrite(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--overwrite", action="store_true", help=f"replace {what}")
+
+
+def _progress(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-progress", dest="progress", action="store_false", help="report no progress on stderr"
+    )
+
+
+def _penalty(value: str) -> float | str:
+    try:
+        return float(value)
+    except ValueError:
+        return value  # "auto", or something that `fit` refuses by name.
+
+
+def _max_words(value: str) -> int | str | None:
+    if value.lower() in ("all", "none"):
+        return None
+    return int(value) if value.isdecimal() else value

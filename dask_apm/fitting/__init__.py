@@ -1,0 +1,1 @@
+"""The driver loops, and the tasks that they hand to the engine."""

@@ -1,0 +1,125 @@
+"""One fit, from a pinned corpus to a published model."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.working import choose_words, write_working_copy
+from dask_apm.engine.runner import Runner
+from dask_apm.fitting import working_set
+from dask_apm.fitting.alternation import Alternation, Outcome
+from dask_apm.fitting.problem import Problem, check_enough_documents
+from dask_apm.fitting.progress import Progress
+from dask_apm.fitting.start import check_init, start_tasks
+from dask_apm.fitting.summary import strengths, sum_topics
+from dask_apm.kernels.records import Array
+from dask_apm.options import Options
+from dask_apm.storage.location import Location
+from dask_apm.storage.versions import Manifest
+from dask_apm.topics import store
+
+_LABEL_WORDS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    options: Options
+    runner: Runner
+    memory: int | None
+    progress: Progress
+
+    def run(self, corpus: StoredCorpus, init: Any, data: Location, work: Location) -> Manifest:
+        """Write the model's arrays to `data`, and return the manifest that describes them."""
+        options, progress = self.options, self.progress
+        check_enough_documents(options.n_topics, corpus.n_documents)
+        init = check_init(init, corpus.n_documents, options.n_topics)
+        chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
+
+        progress.phase("reading counts")
+        problem = Problem.of(
+            options, *write_working_copy(corpus, chosen, work / "tiles", self.runner)
+        )
+        progress.say(
+            f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
+            f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words, "
+            f"penalty {problem.penalty.level:.3g}"
+        )
+        progress.phase("finding a start")
+        alternation = Alternation(problem, self.runner, self.memory, progress)
+        outcome = alternation.run(start_tasks(problem, corpus, init), work / "state")
+
+        progress.phase("ranking edges")
+        topics = self._write(problem, outcome, corpus.vocabulary.word[chosen], data)
+        last = outcome.history[-1]
+        ending = "Converged" if outcome.converged else "Stopped"
+        progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
+        return {
+            "model": options.model,
+            "variant": options.variant,
+            "formula": problem.formula.name,
+            "penalty": problem.penalty.level,
+            "corpus_mean_length": problem.mean_length,
+            "options": dataclasses.asdict(options),
+            "corpus": {
+                "version": corpus.version.number,
+                "data": corpus.version.manifest["data"],
+                "tokenizer": corpus.version.manifest["tokenizer"],
+            },
+            "metadata": [],
+            "n_words": int(chosen.size),
+            "tile_sizes": list(problem.copy.tile_sizes),
+            "topics": topics,
+            "history": [record._asdict() for record in outcome.history],
+            "converged": outcome.converged,
+            "warnings": _warnings(options, outcome, topics),
+        }
+
+    def _write(
+        self, problem: Problem, outcome: Outcome, words: Array, data: Location
+    ) -> list[dict[str, Any]]:
+        store.prepare(data)
+        sums = sum_topics(problem, outcome.state, data, self.runner)
+        nodes, coefficients = working_set.by_topic(outcome.coefficients, self.options.n_topics)
+        graphs = list(map(store.Graph, coefficients, strengths(problem, coefficients, sums)))
+        tokens, penalty = sums.tokens.sum(axis=1), problem.penalty
+        share = sums.tokens / np.where(tokens > 0, tokens, 1)[:, None]
+        arrays = store.WordArrays(words, nodes, share, penalty.word_scale, penalty.neighbor_scale)
+        store.write_topics(data, arrays, graphs)
+        return [
+            {
+                "prevalence": float(size / penalty.n_documents),
+                "mean_length": float(length / size) if size else 0.0,
+                "n_edges": int(graph.strength.nnz // 2),
+                "label": [
+                    words[s] for s in np.argsort(-row, kind="stable")[:_LABEL_WORDS] if row[s]
+                ],
+            }
+            for size, length, graph, row in zip(sums.documents, tokens, graphs, share, strict=True)
+        ]
+
+
+def _warnings(options: Options, outcome: Outcome, topics: list[dict[str, Any]]) -> list[str]:
+    messages = []
+    if not outcome.converged:
+        messages.append(
+            f"the fit stopped at max_iter={options.max_iter} before it converged to "
+            f"tol={options.tol:g}; raise max_iter to go further"
+        )
+    if not outcome.history[-1].n_coefficients:
+        messages.append("the model has no edges; lower the penalty, or fit more documents")
+    sizes = np.diff(outcome.coefficients.indptr) - options.n_topics
+    if n_full := int(np.sum(sizes >= options.max_neighbors)):
+        messages.append(
+            f"{n_full:,} of the words reached max_neighbors={options.max_neighbors}, so their "
+            "regressions may lack edges; raise max_neighbors or the penalty"
+        )
+    if outcome.n_unsettled:
+        messages.append(
+            f"the regressions of {outcome.n_unsettled:,} of the words did not settle; "
+            "look for extreme counts, or raise the penalty"
+        )
+    if unused := [number for number, topic in enumerate(topics) if not topic["prevalence"]]:
+        messages.append(f"no document uses topics {unused}; lower n_topics, or try another seed")
+    return messages

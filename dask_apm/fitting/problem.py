@@ -1,0 +1,81 @@
+"""What every task of a fit is given: the data, the objective, and where the state is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_apm.corpus.working import Moments, WorkingCopy
+from dask_apm.errors import InputError
+from dask_apm.fitting.penalty import Penalty, choose_penalty
+from dask_apm.kernels.design import design_bytes
+from dask_apm.kernels.records import Array, Tile, WorkingSet
+from dask_apm.options import Options
+from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
+from dask_apm.storage.location import Location
+from dask_apm.topics.formula import VARIANTS, Formula
+
+
+@dataclass(frozen=True)
+class Problem:
+    options: Options
+    copy: WorkingCopy
+    formula: Formula
+    mean_length: float
+    tokens: Array  # per word
+    penalty: Penalty
+
+    @classmethod
+    def of(cls, options: Options, copy: WorkingCopy, moments: Moments) -> Problem:
+        formula = VARIANTS[options.variant]
+        check_enough_documents(options.n_topics, formula.n_documents(moments), "non-empty ")
+        penalty = choose_penalty(options, formula, moments)
+        return cls(options, copy, formula, formula.mean_length(moments), moments.tokens, penalty)
+
+    def tile(self, tile: int) -> Tile:
+        return self.formula.tile(self.copy.counts(tile), self.mean_length)
+
+
+def check_enough_documents(n_topics: int, n_documents: int, which: str = "") -> None:
+    if n_topics > n_documents:
+        raise InputError(
+            f"more topics than documents: n_topics is {n_topics}, and the corpus has "
+            f"{n_documents} {which}documents"
+        )
+
+
+@dataclass(frozen=True)
+class State:
+    """Φ and W after one iteration, in Zarr, so that no worker holds anything irreplaceable."""
+
+    folder: Location
+    iteration: int
+
+    @property
+    def location(self) -> Location:
+        return self.folder / self.iteration
+
+    def next(self) -> State:
+        return State(self.folder, self.iteration + 1)
+
+    def coefficients(self) -> WorkingSet:
+        return WorkingSet(*read_arrays(self.location / "coefficients", *WorkingSet._fields))
+
+    def write_coefficients(self, coefficients: WorkingSet) -> None:
+        write_arrays(self.location / "coefficients", coefficients._asdict())
+
+    def weights(self, tile: int) -> Array:
+        return read_array(self.location / "tiles" / tile / "weights")
+
+    def write_weights(self, number: int, tile: Tile, weights: Array, n_words: int) -> int:
+        """Store a tile's weights, and return the bytes that the next Φ step needs for it."""
+        n_topics = weights.shape[1]
+        if (tile.words.size + len(weights)) * n_topics >= 2**32:
+            raise InputError(
+                f"{len(weights):,} consecutive documents hold {tile.words.size:,} counts, too "
+                f"many for {n_topics} topics; lower max_words or n_topics"
+            )
+        weights = np.where(np.isfinite(tile.offsets)[:, None], weights, 1 / n_topics)
+        write_arrays(self.location / "tiles" / number, {"weights": weights})
+        return design_bytes(tile.words.size, weights, n_words)

@@ -1,0 +1,86 @@
+"""Progress on stderr: a bar on a terminal, and a line for each iteration anywhere else."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+
+class Record(NamedTuple):
+    """One row of a model's history."""
+
+    iteration: int
+    objective: float
+    n_coefficients: int
+    seconds: float
+
+    def describe(self) -> str:
+        return f"objective {self.objective:.4f}, {self.n_coefficients:,} coefficients"
+
+
+class Progress:
+    """Reports nothing."""
+
+    def say(self, message: str) -> None:
+        """Something to keep on the screen or in the log."""
+
+    def phase(self, name: str) -> None:
+        """What is being done just now."""
+
+    def advance(self, record: Record) -> None:
+        """An iteration has ended."""
+
+
+class _Lines(Progress):
+    def __init__(self, max_iter: int) -> None:
+        self._max_iter = max_iter
+
+    def say(self, message: str) -> None:
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
+
+    def advance(self, record: Record) -> None:
+        count = f"{record.iteration}/{self._max_iter}"
+        self.say(f"iteration {count}: {record.describe()}, {record.seconds:.1f} s")
+
+
+class _Bar(Progress):
+    def __init__(self, bar: "tqdm[None]") -> None:
+        self._bar = bar
+
+    def say(self, message: str) -> None:
+        self._bar.write(message, file=sys.stderr)
+
+    def phase(self, name: str) -> None:
+        self._bar.set_description_str(name)
+
+    def advance(self, record: Record) -> None:
+        self._bar.set_postfix_str(record.describe(), refresh=False)
+        self._bar.update()
+
+
+@contextlib.contextmanager
+def report_progress(max_iter: int, *, enabled: bool) -> Iterator[Progress]:
+    if not enabled or sys.stderr is None:
+        yield Progress()
+    elif not sys.stderr.isatty():
+        yield _Lines(max_iter)
+    else:
+        layout = "{desc:15} |{bar}| {n}/{total} {elapsed}{postfix}"
+        with tqdm(total=max_iter, bar_format=layout, leave=False, dynamic_ncols=True) as bar:
+            done = threading.Event()
+
+            def keep_time() -> None:  # A phase can take minutes, and should not look stuck.
+                while not done.wait(1):
+                    bar.refresh()
+
+            clock = threading.Thread(target=keep_time, daemon=True)
+            clock.start()
+            try:
+                yield _Bar(bar)
+            finally:
+                done.set()
+                clock.join()

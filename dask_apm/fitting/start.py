@@ -1,0 +1,122 @@
+"""The weights that a fit starts from."""
+
+import itertools
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from dask.delayed import Delayed
+
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import task, tasks_over
+from dask_apm.errors import InputError, InputTypeError
+from dask_apm.fitting.problem import Problem
+from dask_apm.kernels.records import Array, Tile
+from dask_apm.kernels.start import em_pass
+from dask_apm.topics import inference
+from dask_apm.topics.formula import FORMULAS
+from dask_apm.topics.store import StoredModel
+
+Init: TypeAlias = StoredModel | Array | None
+
+_SAMPLE_TOKENS = 10**6
+_RESTARTS = 4
+_EM_PASSES = 60
+_FOLD_IN_PASSES = 20
+_SMOOTHING = 0.01
+# Smaller weights start at zero, which the Φ step skips. The W step can bring them back.
+_NEGLIGIBLE_WEIGHT = 0.1
+
+
+def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
+    if init is None:
+        return None
+    if isinstance(init, StoredModel):
+        if len(init.topics) != n_topics:
+            raise InputError(f"init has {len(init.topics)} topics, and n_topics is {n_topics}")
+        return init
+    try:
+        weights = np.asarray(init, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"init must be a model or an array of weights: {error}") from error
+    if weights.shape != (n_documents, n_topics):
+        raise InputError(
+            f"init must have shape {(n_documents, n_topics)} (documents × n_topics), "
+            f"got {weights.shape}"
+        )
+    sums = weights.sum(axis=1)
+    bad = np.flatnonzero(~((weights >= 0).all(axis=1) & (sums > 0) & np.isfinite(sums)))
+    if bad.size:
+        raise InputError(
+            f"row {bad[0]} of init is {weights[bad[0]]}: weights must be finite, at least 0, "
+            "and not all 0"
+        )
+    return weights
+
+
+def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Delayed]:
+    """For each tile, a task that gives its weights, up to a factor per row."""
+    options = problem.options
+    bounds = itertools.accumulate(problem.copy.tile_sizes, initial=0)
+    rows = list(itertools.starmap(range, itertools.pairwise(bounds)))
+    if isinstance(init, StoredModel):
+        scorer = task(inference.load_scorer, init, inference.match_words(init, corpus))
+        return tasks_over(inference.infer_weights, corpus.tiles(), scorer)
+    if init is not None:
+        return tasks_over(np.array, (init[part.start : part.stop] for part in rows))
+    if options.variant == "paper" or options.n_topics == 1:
+        return tasks_over(draw_weights, rows, options.n_topics, options.seed)
+
+    stride = int(np.ceil(problem.tokens.sum() / _SAMPLE_TOKENS))
+    stride = max(1, min(stride, problem.penalty.n_documents // (100 * options.n_topics)))
+    parts = [
+        task(sample_tile, tile, -part.start % stride, stride, problem)
+        for tile, part in enumerate(rows)
+    ]
+    sample = task(join_sample, *parts)
+    best = task(likeliest, *tasks_over(fit_topics, range(_RESTARTS), sample, problem))
+    return tasks_over(fold_in, problem.copy.tiles, best, problem)
+
+
+def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
+    """Dirichlet(1), once normalised. A document's draw follows from the seed and its row alone."""
+    stream = np.random.PCG64(seed).advance(rows.start * n_topics)
+    return -np.log1p(-np.random.Generator(stream).random((len(rows), n_topics)))
+
+
+def sample_tile(tile: int, first: int, stride: int, problem: Problem) -> sp.csr_array:
+    return problem.copy.counts(tile)[first::stride]
+
+
+def join_sample(*parts: sp.csr_array) -> Tile:
+    return _damped(sp.vstack(parts, format="csr"))
+
+
+def fit_topics(restart: int, sample: Tile, problem: Problem) -> tuple[float, Array]:
+    """One run of EM from random topics: its log-likelihood, and β (word × topic)."""
+    n_topics = problem.options.n_topics
+    random = np.random.default_rng([problem.options.seed, restart])
+    weights = np.full((sample.offsets.size, n_topics), 1 / n_topics)
+    expected = problem.tokens[:, None] * random.exponential(size=(problem.tokens.size, n_topics))
+    for _ in range(_EM_PASSES):
+        by_word = expected / expected.sum(axis=0)
+        expected = np.full_like(by_word, _SMOOTHING)
+        likelihood = em_pass(sample, by_word, weights, expected)
+    return likelihood, by_word
+
+
+def likeliest(*runs: tuple[float, Array]) -> Array:
+    return max(runs, key=lambda run: run[0])[1]
+
+
+def fold_in(tile: int, by_word: Array, problem: Problem) -> Array:
+    documents, unused = _damped(problem.copy.counts(tile)), np.zeros_like(by_word)
+    weights = np.ones((documents.offsets.size, by_word.shape[1]))
+    for _ in range(_FOLD_IN_PASSES):
+        em_pass(documents, by_word, weights, unused)
+    return weights * (weights >= _NEGLIGIBLE_WEIGHT * weights.max(axis=1, keepdims=True))
+
+
+def _damped(counts: sp.csr_array) -> Tile:
+    """Square roots of the counts, so that one much repeated word does not claim a topic."""
+    return FORMULAS["paper"].tile(counts.sqrt(), mean_length=1.0)

@@ -1,0 +1,78 @@
+"""Building, selecting and joining working sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.kernels.records import Array, WorkingSet
+
+
+def without_edges(nodes: Array) -> WorkingSet:
+    """Every word's regression with only its nodes, given as topic × word."""
+    n_topics, n_words = nodes.shape
+    return WorkingSet(
+        np.arange(n_words),
+        np.arange(n_words + 1) * n_topics,
+        np.tile(np.arange(n_topics, dtype=np.uint32), n_words),
+        nodes.T.flatten(),
+    )
+
+
+def row_numbers(working: WorkingSet) -> Array:
+    """The row of each coefficient."""
+    return np.repeat(np.arange(working.words.size), np.diff(working.indptr))
+
+
+def positions(working: WorkingSet, rows: Array) -> Array:
+    """Where the coefficients of `rows` stand, row after row."""
+    sizes = np.diff(working.indptr)[rows]
+    return np.repeat(working.indptr[rows] - np.cumsum(sizes) + sizes, sizes) + np.arange(
+        sizes.sum()
+    )
+
+
+def take(working: WorkingSet, rows: Array) -> WorkingSet:
+    at = positions(working, rows)
+    indptr = _indptr(np.diff(working.indptr)[rows])
+    return WorkingSet(working.words[rows], indptr, working.features[at], working.values[at])
+
+
+def join(parts: Sequence[WorkingSet]) -> WorkingSet:
+    """All the rows of `parts`, ordered by word."""
+    joined = WorkingSet(
+        np.concatenate([part.words for part in parts]),
+        _indptr(np.concatenate([np.diff(part.indptr) for part in parts])),
+        np.concatenate([part.features for part in parts]),
+        np.concatenate([part.values for part in parts]),
+    )
+    return take(joined, np.argsort(joined.words))
+
+
+def extend(working: WorkingSet, rows: Array, features: Array) -> WorkingSet:
+    """Add `features` to `rows`, at zero."""
+    rows = np.concatenate([row_numbers(working), rows])
+    values = np.concatenate([working.values, np.zeros(features.size)])
+    features = np.concatenate([working.features, features.astype(np.uint32)])
+    order = np.lexsort((features, rows))
+    return WorkingSet(working.words, _indptr(np.bincount(rows)), features[order], values[order])
+
+
+def drop_zeros(working: WorkingSet, n_topics: int) -> WorkingSet:
+    keep = (working.values != 0) | (working.features < n_topics)
+    indptr = _indptr(np.bincount(row_numbers(working)[keep]))
+    return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
+
+
+def by_topic(working: WorkingSet, n_topics: int) -> tuple[Array, list[sp.csr_array]]:
+    """Every word's regression, as θ (topic × word) and each topic's Θ (word × neighbor)."""
+    n_words = working.words.size
+    shape = (n_words, n_topics * (n_words + 1))
+    matrix = sp.csr_array((working.values, working.features, working.indptr), shape=shape).tocsc()
+    starts = range(n_topics, shape[1], n_words)
+    graphs = [matrix[:, start : start + n_words].tocsr() for start in starts]
+    return matrix[:, :n_topics].toarray().T, graphs
+
+
+def _indptr(sizes: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Corpora and models, shown to people."""

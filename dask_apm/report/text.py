@@ -1,0 +1,124 @@
+"""Summaries of corpora and models: as plain data, and as text for a terminal."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.topics import tables
+from dask_apm.topics.store import StoredModel
+
+_REPR_TOPICS = 10
+_WIDTH = 80
+
+
+def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
+    manifest, vocabulary = corpus.version.manifest, corpus.vocabulary
+    commonest = np.argsort(-vocabulary.tokens, kind="stable")[:10]
+    return {
+        "kind": "corpus",
+        "version": corpus.version.number,
+        "n_documents": corpus.n_documents,
+        "n_empty_documents": sum(segment["n_empty"] for segment in manifest["segments"]),
+        "n_words": corpus.n_words,
+        "n_tokens": manifest["n_tokens"],
+        "n_segments": len(manifest["segments"]),
+        "commonest_words": list(vocabulary.word[commonest[vocabulary.tokens[commonest] > 0]]),
+    }
+
+
+def model_facts(model: StoredModel) -> dict[str, Any]:
+    manifest = model.manifest
+    return {
+        "kind": "model",
+        "version": model.version.number,
+        "model": manifest["model"],
+        "variant": manifest["variant"],
+        "n_topics": len(model.topics),
+        "n_documents": sum(manifest["tile_sizes"]),
+        "n_words": manifest["n_words"],
+        "n_edges": sum(topic["n_edges"] for topic in manifest["topics"]),
+        "penalty": manifest["penalty"],
+        "n_iterations": len(manifest["history"]),
+        "objective": manifest["history"][-1]["objective"],
+        "converged": manifest["converged"],
+    }
+
+
+def topic_facts(model: StoredModel, n_words: int, n_edges: int, sign: str) -> list[dict[str, Any]]:
+    words, edges = tables.top_words(model, n_words), tables.top_edges(model, n_edges, sign)
+    return [
+        {
+            "topic": topic,
+            "prevalence": facts["prevalence"],
+            "n_edges": facts["n_edges"],
+            "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
+            "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
+        }
+        for topic, facts in enumerate(model.manifest["topics"])
+    ]
+
+
+def format_facts(facts: dict[str, Any]) -> str:
+    labels = [name.removeprefix("n_").replace("_", " ") for name in facts]
+    width = max(map(len, labels)) + 2
+    return "\n".join(
+        _wrap(label.ljust(width), value)
+        if isinstance(value, list)
+        else label.ljust(width) + _show(value)
+        for label, value in zip(labels, facts.values(), strict=True)
+    )
+
+
+def format_topics(topics: list[dict[str, Any]]) -> str:
+    def pair(edge: dict[str, Any]) -> str:
+        return f"{edge['word']} {'+' if edge['weight'] > 0 else '-'} {edge['neighbor']}"
+
+    return "\n\n".join(
+        f"Topic {topic['topic']}: {topic['prevalence']:.0%} of the corpus, "
+        f"{topic['n_edges']:,} edges\n"
+        f"{_wrap('  words  ', [word['word'] for word in topic['words']])}\n"
+        f"{_wrap('  edges  ', [pair(edge) for edge in topic['edges']])}"
+        for topic in topics
+    )
+
+
+def describe_model(model: StoredModel) -> str:
+    facts = model_facts(model)
+    ending = "converged" if facts["converged"] else "stopped"
+    lines = [
+        f"<dask_apm.Model: {facts['model']}, {facts['variant']}, penalty {facts['penalty']:.3g}, "
+        f"{ending} at iteration {facts['n_iterations']}>",
+        f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
+        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}",
+    ]
+    for number, topic in enumerate(model.manifest["topics"][:_REPR_TOPICS]):
+        words = ", ".join(map(_printable, topic["label"]))
+        lines.append(f"{number:3} {topic['prevalence']:4.0%}  {words}")
+    if len(model.topics) > _REPR_TOPICS:
+        lines.append(f"    and {len(model.topics) - _REPR_TOPICS} more")
+    return "\n".join(lines)
+
+
+def _show(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _wrap(label: str, items: list[str]) -> str:
+    """A list after a label, broken only between items."""
+    lines = [""]
+    for item in map(_printable, items or ["(none)"]):
+        if lines[-1] and len(label) + len(lines[-1]) + len(item) + 2 > _WIDTH:
+            lines.append("")
+        lines[-1] += f" {item}," if lines[-1] else f"{item},"
+    return label + f"\n{' ' * len(label)}".join(lines).removesuffix(",")
+
+
+def _printable(text: str) -> str:
+    """Escape control characters, with which a word could steer the terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)

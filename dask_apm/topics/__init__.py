@@ -1,0 +1,1 @@
+"""Fitted parameters: their store, their lazy dataset and inference for new documents."""

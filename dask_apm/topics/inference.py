@@ -1,0 +1,113 @@
+"""Weights and log-rates of any documents under a fitted model."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+
+from dask_apm.corpus.lazy import by_document
+from dask_apm.corpus.segments import Span, read_words
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import task, tasks_over
+from dask_apm.errors import InputError
+from dask_apm.kernels import weights as kernels
+from dask_apm.kernels.records import Array, Parameters, Tile
+from dask_apm.topics.formula import Formula
+from dask_apm.topics.store import StoredModel
+
+_ACCURACY = 1e-10
+# The most cells in one chunk of log-rates, which are dense.
+_CHUNK_CELLS = 1 << 23
+
+
+class Scorer(NamedTuple):
+    """All that a task needs to score documents of one corpus."""
+
+    kind: str
+    formula: Formula
+    mean_length: float
+    parameters: Parameters
+    positions: Array  # for each word of the corpus, its place in the model, or -1
+
+    def tile(self, span: Span) -> Tile:
+        counts = read_words(span, self.positions, self.parameters.nodes.shape[1])
+        return self.formula.tile(counts, self.mean_length)
+
+    def weights(self, tile: Tile) -> Array:
+        n_topics = len(self.parameters.nodes)
+        weights = np.full((tile.offsets.size, n_topics), 1 / n_topics)
+        w_step(self.kind, tile, self.parameters, weights, _ACCURACY)
+        return weights
+
+
+def by_neighbor(nodes: Array, coefficients: Sequence[sp.csr_array]) -> Parameters:
+    stacked = sp.vstack(coefficients, format="csr").tocsc()
+    indptr, targets = stacked.indptr.astype(np.uint32), stacked.indices.astype(np.uint32)
+    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data)
+
+
+def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accuracy: float) -> float:
+    """Improve `weights` in place, and return the tile's loss."""
+    if kind == "pmrf-mixture":
+        return kernels.assign_topics(tile, parameters, weights)
+    return kernels.improve_weights(tile, parameters, weights, float(accuracy))
+
+
+def match_words(model: StoredModel, corpus: StoredCorpus) -> Array:
+    positions: Array = pd.Index(model.words).get_indexer(pd.Index(corpus.vocabulary.word))
+    if (positions < 0).all():
+        raise InputError(
+            f"the corpus has none of the model's words: it has {corpus.vocabulary.word[0]!r} where "
+            f"the model has {model.words[0]!r}; name the columns with the words option"
+        )
+    return positions
+
+
+def load_scorer(model: StoredModel, positions: Array) -> Scorer:
+    coefficients = [model.matrix("coefficients", topic) for topic in model.topics]
+    parameters = by_neighbor(model.by_word("nodes"), coefficients)
+    manifest = model.manifest
+    return Scorer(
+        manifest["model"], model.formula, manifest["corpus_mean_length"], parameters, positions
+    )
+
+
+def infer_weights(span: Span, scorer: Scorer) -> Array:
+    return scorer.weights(scorer.tile(span))
+
+
+def infer_log_rates(span: Span, scorer: Scorer) -> Array:
+    tile = scorer.tile(span)
+    # An empty document is scored as one of a single token, so that its words can be ranked.
+    offsets = np.where(np.isfinite(tile.offsets), tile.offsets, -np.log(scorer.mean_length))
+    return kernels.log_rates(
+        tile._replace(offsets=offsets), scorer.parameters, scorer.weights(tile)
+    )
+
+
+def transform(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:
+    labels = ("topic", np.array(model.topics))
+    return _score(model, corpus, corpus.tiles(), infer_weights, labels).rename("weights")
+
+
+def log_rates(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:
+    spans = corpus.tiles(_CHUNK_CELLS // model.words.size)
+    return _score(model, corpus, spans, infer_log_rates, ("word", model.words)).rename("log_rates")
+
+
+def _score(
+    model: StoredModel,
+    corpus: StoredCorpus,
+    spans: list[Span],
+    function: Callable[[Span, Scorer], Array],
+    labels: tuple[str, Array],
+) -> xr.DataArray:
+    positions = match_words(model, corpus)
+    blocks = tasks_over(function, spans, task(load_scorer, model, positions))
+    unknown = corpus.vocabulary.tokens[positions < 0]
+    return by_document(spans, blocks, labels, np.empty((0, 0))).assign_attrs(
+        n_unknown_words=int(np.count_nonzero(unknown)), n_unknown_tokens=int(unknown.sum())
+    )
