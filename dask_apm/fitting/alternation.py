@@ -22,6 +22,8 @@ from dask_apm.topics.inference import by_neighbor, w_step
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
 # and more only if that promised this much per token.
 _WARM_ACCURACY = 0.1
+# Beside a steep rate a document's Newton step promises little, though much is left to gain.
+_WEIGHTS_MARGIN = 0.01
 
 
 class Outcome(NamedTuple):
@@ -116,5 +118,6 @@ def weights_step(
     number: int, problem: Problem, state: State, parameters: Parameters
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), state.weights(number)
-    loss = w_step(problem.options.model, tile, parameters, weights, problem.options.tol)
+    accuracy = _WEIGHTS_MARGIN * problem.options.tol
+    loss = w_step(problem.options.model, tile, parameters, weights, accuracy)
     return loss, state.next().write_weights(number, tile, weights, problem.copy.n_words)

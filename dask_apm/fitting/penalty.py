@@ -10,8 +10,9 @@ from dask_apm.kernels.records import Array, Penalties, WorkingSet
 from dask_apm.options import Options
 from dask_apm.topics.formula import Formula
 
-# With penalty="auto", an edge's gradient must be this many standard deviations from zero.
-_AUTO_DEVIATIONS = 2.5
+# With penalty="auto", an edge's gradient must lie this many times log(p) standard deviations from
+# zero. Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
+_AUTO_DEVIATIONS = 0.3
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def choose_penalty(options: Options, formula: Formula, moments: Moments) -> Pena
     if isinstance(level, str):
         word_noise, neighbor_noise = formula.noise_scales(moments)
         noise = word_noise * neighbor_noise / (word_scale * neighbor_scale * np.sqrt(n))
-        level = float(_AUTO_DEVIATIONS * np.average(noise, weights=moments.tokens))
+        deviations = _AUTO_DEVIATIONS * np.log1p(noise.size)
+        # A geometric mean in which each document has one vote: one huge count cannot move it.
+        level = float(deviations * np.exp(np.average(np.log(noise), weights=moments.proportions)))
     return Penalty(
         level,
         n,

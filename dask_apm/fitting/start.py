@@ -1,18 +1,18 @@
 """The weights that a fit starts from."""
 
 import itertools
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from dask.delayed import Delayed
 
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import task, tasks_over
+from dask_apm.engine.runner import stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.problem import Problem
 from dask_apm.kernels.records import Array, Tile
-from dask_apm.kernels.start import em_pass
+from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.topics import inference
 from dask_apm.topics.formula import FORMULAS
 from dask_apm.topics.store import StoredModel
@@ -21,8 +21,10 @@ Init: TypeAlias = StoredModel | Array | None
 
 _SAMPLE_TOKENS = 10**6
 _RESTARTS = 4
-_EM_PASSES = 60
-_FOLD_IN_PASSES = 20
+_TRIAL_PASSES = 60
+# Topics that share most of their words take this long to part.
+_FINAL_PASSES = 300
+_FOLD_IN_PASSES = 50
 _SMOOTHING = 0.01
 # Smaller weights start at zero, which the Φ step skips. The W step can bring them back.
 _NEGLIGIBLE_WEIGHT = 0.1
@@ -74,7 +76,7 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
         for tile, part in enumerate(rows)
     ]
     sample = task(join_sample, *parts)
-    best = task(likeliest, *tasks_over(fit_topics, range(_RESTARTS), sample, problem))
+    best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))
     return tasks_over(fold_in, problem.copy.tiles, best, problem)
 
 
@@ -92,21 +94,33 @@ def join_sample(*parts: sp.csr_array) -> Tile:
     return _damped(sp.vstack(parts, format="csr"))
 
 
-def fit_topics(restart: int, sample: Tile, problem: Problem) -> tuple[float, Array]:
-    """One run of EM from random topics: its log-likelihood, and β (word × topic)."""
+class _Run(NamedTuple):
+    likelihood: float
+    by_word: Array  # β: word × topic
+    weights: Array
+
+
+def try_topics(restart: int, sample: Tile, problem: Problem) -> _Run:
+    """A short run of EM from random topics."""
     n_topics = problem.options.n_topics
     random = np.random.default_rng([problem.options.seed, restart])
+    by_word = problem.tokens[:, None] * random.exponential(size=(problem.tokens.size, n_topics))
     weights = np.full((sample.offsets.size, n_topics), 1 / n_topics)
-    expected = problem.tokens[:, None] * random.exponential(size=(problem.tokens.size, n_topics))
-    for _ in range(_EM_PASSES):
-        by_word = expected / expected.sum(axis=0)
+    return _run_em(sample, by_word / by_word.sum(axis=0), weights, _TRIAL_PASSES)
+
+
+def finish_best(sample: Tile, *runs: _Run) -> Array:
+    best = max(runs, key=lambda run: run.likelihood)
+    return _run_em(sample, best.by_word, best.weights.copy(), _FINAL_PASSES).by_word
+
+
+def _run_em(sample: Tile, by_word: Array, weights: Array, n_passes: int) -> _Run:
+    for _ in range(n_passes):
+        stop_if_cancelled()
         expected = np.full_like(by_word, _SMOOTHING)
-        likelihood = em_pass(sample, by_word, weights, expected)
-    return likelihood, by_word
-
-
-def likeliest(*runs: tuple[float, Array]) -> Array:
-    return max(runs, key=lambda run: run[0])[1]
+        em_pass(sample, by_word, weights, expected)
+        by_word = expected / expected.sum(axis=0)
+    return _Run(log_likelihood(sample, by_word, weights), by_word, weights)
 
 
 def fold_in(tile: int, by_word: Array, problem: Problem) -> Array:
