@@ -22,8 +22,8 @@ from dask_apm.topics.inference import by_neighbor, w_step
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
 # and more only if that promised this much per token.
 _WARM_ACCURACY = 0.1
-# Beside a steep rate a document's Newton step promises little, though much is left to gain.
-_WEIGHTS_MARGIN = 0.01
+# A document's last Newton step must promise less than this part of the last alternation's gain.
+_WEIGHTS_ACCURACY = 0.1
 
 
 class Outcome(NamedTuple):
@@ -51,18 +51,19 @@ class Alternation:
             [task(store_start, tile, weights, problem, state) for tile, weights in enumerate(start)]
         )
         history: list[Record] = []
-        converged = False
+        converged, gain = False, 0.0
         while not converged and state.iteration < options.max_iter:
             began = time.perf_counter()
             accuracy = max(options.tol, _WARM_ACCURACY) if history else options.tol
             coefficients, n_unsettled = self._phi_step(state, np.array(tile_bytes), accuracy)
-            loss, tile_bytes = self._w_step(state)
+            loss, tile_bytes = self._w_step(state, _WEIGHTS_ACCURACY * max(options.tol, gain))
             state.location.remove()
             state = state.next()
 
             objective = float(loss + penalty.by_row(coefficients).sum()) / penalty.n_documents
             if history:
-                converged = history[-1].objective - objective < options.tol * problem.mean_length
+                gain = (history[-1].objective - objective) / problem.mean_length
+                converged = gain < options.tol
             else:
                 converged = options.n_topics == 1 and not n_unsettled  # W has nowhere to go.
             n_coefficients = int(np.sum(coefficients.features >= options.n_topics))
@@ -83,12 +84,12 @@ class Alternation:
         state.next().write_coefficients(coefficients)
         return Solution(coefficients, sum(part.n_unsettled for part in parts))
 
-    def _w_step(self, state: State) -> tuple[float, list[int]]:
+    def _w_step(self, state: State, accuracy: float) -> tuple[float, list[int]]:
         self.progress.phase("fitting weights")
         problem = self.problem
         parameters = task(load_parameters, state.next(), problem.options.n_topics)
         results = self.runner.compute(
-            tasks_over(weights_step, problem.copy.tiles, problem, state, parameters)
+            tasks_over(weights_step, problem.copy.tiles, problem, state, parameters, accuracy)
         )
         losses, tile_bytes = zip(*results, strict=True)
         return sum(losses), list(tile_bytes)
@@ -115,9 +116,8 @@ def load_parameters(state: State, n_topics: int) -> Parameters:
 
 
 def weights_step(
-    number: int, problem: Problem, state: State, parameters: Parameters
+    number: int, problem: Problem, state: State, parameters: Parameters, accuracy: float
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), state.weights(number)
-    accuracy = _WEIGHTS_MARGIN * problem.options.tol
     loss = w_step(problem.options.model, tile, parameters, weights, accuracy)
     return loss, state.next().write_weights(number, tile, weights, problem.copy.n_words)

@@ -2,19 +2,23 @@
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy, exp_in_place, total
+from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
 from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array, Columns, Design, Tile, WorkingSet
 from dask_apm.kernels.vectors import TOPIC_GROUP, TOPIC_LANES
+
+# A node column with this share of the documents lists them all, and so runs in vector lanes.
+_FULL_COLUMN = 0.25
 
 
 def build_design(tile: Tile, weights: Array, n_words: int) -> Design:
     """Multiply the weights into the predictors, so that a zero weight costs nothing later."""
     weights = np.ascontiguousarray(weights * np.isfinite(tile.offsets)[:, None])
     groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
+    predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
     return Design(
         features=weighted_columns(tile, tile.predictors, weights, n_words),
-        predictors=word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0),
+        predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=tile.offsets,
         weights=_pad(weights, TOPIC_LANES),
@@ -48,12 +52,16 @@ def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) ->
     n_documents, n_topics = weights.shape
     # Shifted by one more than usual, so that filling the columns leaves their starts behind.
     cursor = np.zeros(n_topics * (n_words + 1) + 2, np.uint32)
+    full = np.empty(n_topics, np.bool_)
     for j in range(n_topics):
         for i in range(n_documents):
             if weights[i, j] > 0:
                 cursor[j + 2] += 1
                 for q in range(tile.indptr[i], tile.indptr[i + 1]):
                     cursor[n_topics + j * n_words + tile.words[q] + 2] += 1
+        full[j] = cursor[j + 2] >= _FULL_COLUMN * n_documents
+        if full[j]:
+            cursor[j + 2] = n_documents
     for column in range(1, cursor.size):
         cursor[column] += cursor[column - 1]
 
@@ -61,10 +69,11 @@ def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) ->
     products = np.empty(cursor[-1])
     for j in range(n_topics):
         for i in range(n_documents):
-            if weights[i, j] > 0:
+            if weights[i, j] > 0 or full[j]:
                 documents[cursor[j + 1]] = i
                 products[cursor[j + 1]] = weights[i, j]
                 cursor[j + 1] += 1
+            if weights[i, j] > 0:
                 for q in range(tile.indptr[i], tile.indptr[i + 1]):
                     slot = n_topics + j * n_words + tile.words[q] + 1
                     documents[cursor[slot]] = i
@@ -76,13 +85,10 @@ def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) ->
 @kernel
 def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> float:
     """Fill `rates` with exp(η_i) for one row's word, and return its loss Σ exp(η_i) − x_i·η_i."""
-    indptr, documents, values = design.features
     copy(rates, design.offsets)
     for a in range(working.indptr[row], working.indptr[row + 1]):
-        feature, coefficient = working.features[a], working.values[a]
-        if coefficient != 0:
-            for q in range(indptr[feature], indptr[feature + 1]):
-                rates[documents[q]] += coefficient * values[q]
+        if working.values[a] != 0:
+            _add_column(rates, working.values[a], design.features, working.features[a])
 
     linear = column_dot(design.counts, working.words[row], rates)
     exp_in_place(rates)
@@ -92,13 +98,25 @@ def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> f
 @kernel
 def subtract_counts(counts: Columns, word: int, rates: Array) -> None:
     """Turn a word's rates into its residuals exp(η_i) − x_i."""
-    for q in range(counts.indptr[word], counts.indptr[word + 1]):
-        rates[counts.documents[q]] -= counts.values[q]
+    _add_column(rates, -1.0, counts, word)
+
+
+@kernel
+def _add_column(dense: Array, scale: float, columns: Columns, column: int) -> None:
+    start, stop = columns.indptr[column], columns.indptr[column + 1]
+    if stop - start == dense.size:
+        add_scaled(dense, scale, columns.values[start:stop])
+    else:
+        for q in range(start, stop):
+            dense[columns.documents[q]] += scale * columns.values[q]
 
 
 @reduction
 def column_dot(columns: Columns, column: int, dense: Array) -> float:
+    start, stop = columns.indptr[column], columns.indptr[column + 1]
+    if stop - start == dense.size:
+        return dot(columns.values[start:stop], dense)
     result = 0.0
-    for q in range(columns.indptr[column], columns.indptr[column + 1]):
+    for q in range(start, stop):
         result += columns.values[q] * dense[columns.documents[q]]
     return result

@@ -35,8 +35,8 @@ class Columns(NamedTuple):
 class Design(NamedTuple):
     """One tile as the Φ step sees it: the same features serve every word."""
 
-    features: Columns  # without the entries whose weight is zero
-    predictors: Columns  # g·p + t: z_t in the documents that use a topic of group g
+    features: Columns  # without the entries whose weight is zero, much used nodes aside
+    predictors: Columns  # g·p + t: z_t, as float32, in the documents that use topic group g
     counts: Columns
     offsets: Array
     weights: Array  # document × topic, padded with zeros to whole vectors

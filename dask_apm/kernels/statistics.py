@@ -58,9 +58,16 @@ def _add_node_curvature(
     """The Hessian's first k columns. A node's feature is a weight, so a vector covers several."""
     indptr, documents, values = design.features
     weights, width = design.weights.reshape(-1), design.weights.shape[1]
-    lanes = np.empty(TOPIC_LANES)
+    lanes, scaled = np.empty(TOPIC_LANES), np.empty(rates.size)
     for a in range(features.size):
         n_nodes = min(a + 1, n_topics)
+        column = values[indptr[features[a]] : indptr[features[a] + 1]]
+        if column.size == rates.size:
+            for i in range(rates.size):
+                scaled[i] = column[i] * rates[i]
+            for j in range(n_nodes):
+                hessian[a * (a + 1) // 2 + j] += column_dot(design.features, features[j], scaled)
+            continue
         for first in range(0, n_nodes, TOPIC_LANES):
             sums = zeros_like(weights)
             for q in range(indptr[features[a]], indptr[features[a] + 1]):
