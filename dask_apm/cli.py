@@ -1,6 +1,7 @@
 """The ``dask-apm`` command: arguments in, tables out."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -23,6 +24,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some word's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(arguments))
     command, as_json = options.pop("command"), options.pop("json")
     try:

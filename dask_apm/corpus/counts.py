@@ -72,11 +72,11 @@ def _check_values(
     if np.isnan(value):
         cause = "NaN; a word that is absent has the count 0"
     elif value < 0:
-        cause = f"negative ({value})"
+        cause = f"negative ({value:.15g})"
     elif np.isinf(value):
         cause = "infinite"
     elif value > MAX_COUNT:
-        cause = f"{value}, above the limit of {MAX_COUNT:,}"
+        cause = f"{value:.15g}, above the limit of {MAX_COUNT:,}"
     else:
         cause = f"fractional ({value}); give whole counts, not TF-IDF or frequencies"
     row, column = int(rows[first]) + corner[0] + origin, int(columns[first]) + corner[1] + origin

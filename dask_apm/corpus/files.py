@@ -3,12 +3,11 @@
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
-import scipy.io
 import scipy.sparse as sp
 
 from dask_apm.corpus.counts import check_matrix, clean_counts
+from dask_apm.corpus.matrix_market import read_matrix_market
 from dask_apm.errors import Error, InputError, NotFoundError
 
 _MATRIX_MARKET = (".mtx", ".mtx.gz", ".mtx.bz2", ".mm")
@@ -48,15 +47,11 @@ def _npz(path: Path) -> sp.csr_array:
     matrix = sp.load_npz(path)
     if hasattr(matrix, "check_format"):
         matrix.check_format()  # scipy's C code trusts the indices.
-    return _checked(matrix, origin=0)
+    check_matrix(matrix.shape, matrix.dtype)
+    return clean_counts(matrix)
 
 
 def _matrix_market(path: Path, n_words: int | None) -> sp.csr_array:
-    counts = _checked(scipy.io.mmread(path, spmatrix=False), origin=1)
+    counts = clean_counts(read_matrix_market(path), origin=1)
     words_are_rows = counts.shape[0] == n_words != counts.shape[1]
     return counts.T.tocsr() if words_are_rows else counts
-
-
-def _checked(matrix: Any, origin: int) -> sp.csr_array:
-    check_matrix(matrix.shape, matrix.dtype)
-    return clean_counts(matrix, origin=origin)

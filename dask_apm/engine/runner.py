@@ -57,6 +57,10 @@ def _opaque(argument: Any) -> Delayed:
     return delayed(argument, traverse=False)
 
 
+def finish(_result: Any) -> None:
+    """Ends when its argument has, and lets the argument be freed."""
+
+
 def add_up(*parts: Any) -> Any:
     return type(parts[0])(*(functools.reduce(operator.add, f) for f in zip(*parts, strict=True)))
 
@@ -78,9 +82,11 @@ class Runner:
 
     def sum(self, tasks: Sequence[Delayed]) -> Any:
         """Add named tuples field by field, in an order that only their number decides."""
+        # Asking after each part keeps a cluster from abandoning it, mid-write, when another fails.
+        finished = [task(finish, part) for part in tasks]
         while len(tasks) > 1:
             tasks = [task(add_up, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-        return self.compute(tasks)[0]
+        return self.compute([*tasks, *finished])[0]
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         """The results, in order. When it raises a task's error, no other task is still writing."""
@@ -117,8 +123,9 @@ class Runner:
             with client.as_current():
                 wait(futures)
             return list(client.gather(futures))
-        finally:
+        except BaseException:
             client.cancel(futures)
+            raise
 
 
 def _local_threads() -> int:
