@@ -1,0 +1,66 @@
+import os
+import warnings
+from pathlib import Path
+
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from helpers import planted_corpus, word_names
+
+import dask_apm
+
+DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("data") and not DATA.is_dir():
+        pytest.skip("the real corpora are absent; point DASK_APM_DATA at them")
+
+
+@pytest.fixture(scope="session")
+def data():
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def classic3(data, tmp_path_factory):
+    """The store, and the counts as scipy reads them."""
+    source, store = data / "classic3/train.mtx.gz", tmp_path_factory.mktemp("classic3") / "store"
+    corpus = dask_apm.ingest(source, store, words=data / "classic3/words.txt")
+    return corpus, sp.csr_array(scipy.io.mmread(source))
+
+
+@pytest.fixture(scope="session")
+def counts():
+    """400 documents of 40 words from 3 topics. Document 7 is empty."""
+    counts = planted_corpus(n_documents=400, n_words=40, n_edges=6, seed=1).counts
+    counts[7] = 0
+    counts.flags.writeable = False
+    return counts
+
+
+@pytest.fixture(scope="session")
+def corpus(counts, tmp_path_factory):
+    store = tmp_path_factory.mktemp("corpus") / "store"
+    ids = [f"{number:03}" for number in range(len(counts))]
+    return dask_apm.ingest(counts, store, words=word_names(counts.shape[1]), ids=ids)
+
+
+@pytest.fixture(scope="session")
+def model_path(corpus, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "store"
+    dask_apm.fit(corpus, 3, penalty=0.03, out=path, progress=False)
+    return path
+
+
+@pytest.fixture
+def model(model_path):
+    return dask_apm.open_model(model_path)
+
+
+@pytest.fixture
+def unfinished():
+    """For tests that stop a fit early on purpose."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the fit stopped at max_iter", dask_apm.FitWarning)
+        yield

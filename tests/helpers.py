@@ -1,0 +1,96 @@
+"""Generated corpora, and the model's formulas again in plain dense numpy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+def word_names(n_words):
+    return [f"w{number}" for number in range(n_words)]
+
+
+class Planted(NamedTuple):
+    counts: np.ndarray
+    topics: np.ndarray
+    edges: list
+
+
+def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3):
+    """Gibbs samples of one Poisson MRF per topic, each with its own random pairs of words.
+
+    Counts are cut at 5, since positive edges would otherwise send them to infinity.
+    """
+    random = np.random.default_rng(seed)
+    nodes = random.normal(-1.0, 0.4, (n_topics, n_words))
+    graphs, edges = np.zeros((n_topics, n_words, n_words)), []
+    for graph in graphs:
+        left, right = random.permutation(n_words)[: 2 * n_edges].reshape(2, -1)
+        graph[left, right] = graph[right, left] = 0.45
+        edges.append({frozenset(pair) for pair in zip(left.tolist(), right.tolist(), strict=True)})
+    topics = random.integers(n_topics, size=n_documents)
+    counts = np.zeros((n_documents, n_words), int)
+    for _ in range(20):
+        for word in range(n_words):
+            log_rate = nodes[topics, word] + np.sum(counts * graphs[topics, word], axis=1)
+            counts[:, word] = np.minimum(random.poisson(np.exp(log_rate)), 5)
+    return Planted(counts, topics, edges)
+
+
+def dense(array):
+    values = array.compute().data
+    return values.todense() if hasattr(values, "todense") else values
+
+
+def assert_same_model(left, right, tolerance=1e-8):
+    for name, variable in left.dataset.data_vars.items():
+        expected = dense(right.dataset[name])
+        np.testing.assert_allclose(dense(variable), expected, rtol=0, atol=tolerance, err_msg=name)
+    np.testing.assert_allclose(left.history.objective, right.history.objective, rtol=tolerance)
+
+
+class Twin:
+    """A fitted model's objective and gradients, on the counts that it was fitted to."""
+
+    def __init__(self, model, counts, weights=None):
+        dataset = model.dataset
+        robust = dataset.attrs["variant"] == "robust"
+        self.rows = counts.sum(axis=1) > 0 if robust else np.ones(len(counts), bool)
+        self.x = x = counts[self.rows].astype(float)
+        self.weights = (dataset.weights.values if weights is None else weights)[self.rows]
+        self.nodes, self.coefficients = dataset.nodes.values, dense(dataset.coefficients)
+        self.penalty = dataset.attrs["penalty"]
+        if robust:
+            relative = x.sum(axis=1, keepdims=True) / x.sum(axis=1).mean()
+            self.offsets, self.z = np.log(relative), np.sqrt(x / relative)
+            self.scale = np.sqrt(np.outer(x.mean(axis=0), np.mean(self.z**2, axis=0)))
+            self.node_ridge, self.edge_ridge = 1 / len(x), 0.1
+        else:
+            self.offsets, self.z = 0.0, x
+            self.scale, self.node_ridge, self.edge_ridge = np.ones((x.shape[1],) * 2), 0.0, 0.0
+        self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
+        self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
+        self.residuals = np.exp(self.log_rates) - x
+        self.shift = self.nodes - np.log(x.mean(axis=0))
+
+    def objective(self):
+        loss = np.sum(np.exp(self.log_rates) - self.x * self.log_rates) / len(self.x)
+        scaled = self.scale * self.coefficients
+        ridge = self.edge_ridge * np.sum(scaled**2) + self.node_ridge * np.sum(self.shift**2)
+        return loss + self.penalty * np.abs(scaled).sum() + ridge / 2
+
+    def node_gradient(self):
+        return self.weights.T @ self.residuals / len(self.x) + self.node_ridge * self.shift
+
+    def violations(self):
+        """How far each coefficient is from optimal, as a part of its penalty λ·c_st."""
+        gradient = np.array([(self.residuals.T * w) @ self.z for w in self.weights.T]) / len(self.x)
+        gradient += self.edge_ridge * self.scale**2 * self.coefficients
+        gradient /= self.penalty * self.scale
+        signs = np.sign(self.coefficients)
+        violations = np.where(signs, np.abs(gradient + signs), np.abs(gradient) - 1)
+        return np.maximum(violations, 0) * (1 - np.eye(self.x.shape[1]))
+
+    def weight_gaps(self):
+        """The duality gap of each document: at most this much is left for its weights to gain."""
+        gradient = np.einsum("is,jis->ij", self.residuals, self.by_topic)
+        return np.sum(gradient * self.weights, axis=1) - gradient.min(axis=1)

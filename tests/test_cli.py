@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import scipy.sparse as sp
+from helpers import assert_same_model, word_names
+
+import dask_apm
+from dask_apm.cli import main
+
+
+@pytest.fixture
+def run(capsys, counts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sp.save_npz("counts.npz", sp.csr_array(counts))
+    (tmp_path / "words.txt").write_text("\n".join(word_names(40)))
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_from_a_file_to_topics(run, counts, model):
+    status, out, _ = run("ingest counts.npz corpus --words words.txt")
+    assert (status, out) == run("info corpus")[:2]
+    facts = json.loads(run("info corpus --json")[1])
+    assert (facts["n_documents"], facts["n_empty_documents"]) == (400, 1)
+    assert (facts["n_words"], facts["n_tokens"]) == (40, counts.sum())
+
+    status, out, err = run("fit corpus model --n-topics 3 --penalty 0.03 --max-words all --json")
+    assert status == 0
+    assert "iteration 1/50" in err
+    assert json.loads(out) == json.loads(run("info model --json")[1])
+    assert_same_model(dask_apm.open_model("model"), model, 0)
+
+    topics = json.loads(run("topics model --n-words 2 --n-edges 1 --json")[1])
+    assert [w["word"] for topic in topics for w in topic["words"]] == list(model.top_words(2).word)
+    for sign, mark in [("positive", "+"), ("negative", "-")]:
+        edge = model.top_edges(1, sign=sign).iloc[0]
+        assert (
+            f"edges  {edge.word} {mark} {edge.neighbor}," in run(f"topics model --sign {sign}")[1]
+        )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("info absent", "does not exist"),
+        ("topics corpus", "not a model store"),
+        ("ingest counts.npz corpus", "overwrite"),
+        ("ingest words.txt other", "cannot tell the format"),
+        ("ingest counts.npz words.txt/inside", "cannot write"),
+        ("fit counts.npz model", "`ingest` makes one"),
+        ("fit corpus corpus --overwrite", "not a model store"),
+        ("fit corpus model --variant fast", "invalid choice"),
+        ("fit corpus model --penalty high", "penalty must be 'auto' or"),
+        ("fit corpus model --max-words many", "max_words must be"),
+        ("fit corpus model --n-topics 500", "more topics than documents"),
+        ("demo --n-topics 0", "n_topics must be"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(run, line, message):
+    run("ingest counts.npz corpus")
+    status, out, err = run(line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+@pytest.mark.filterwarnings("always::dask_apm.FitWarning")
+def test_a_warning_is_one_line(run):
+    run("ingest counts.npz corpus")
+    status, _, err = run("fit corpus model --n-topics 1 --penalty 100 --no-progress")
+    assert (status, err.count("\n")) == (0, 1)
+    assert err.startswith("dask-apm: warning: the model has no edges")
+
+
+def test_words_cannot_steer_the_terminal(run, counts):
+    dask_apm.fit(counts, 1, words=[f"\x1b[2J{n}\n" for n in range(40)], out="model")
+    for text in (run("topics model")[1], repr(dask_apm.open_model("model"))):
+        assert "\x1b" not in text
+        assert r"\x1b[2J" in text
+
+
+def test_demo(run):
+    status, out, err = run("demo --out demo")
+    assert status == 0
+    assert "Converged" in err
+    assert dask_apm.open_corpus("demo/corpus.zarr").n_documents > 2000
+    assert out.count("\nTopic ") == out.count("\n  edges  ") == 8
+    assert "(none)" not in out
+    assert "false + true" in out
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "dask_apm", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--n-topics" in result.stdout
+    assert "numpy" not in result.stderr

@@ -1,0 +1,60 @@
+"""The layers, the public names, and the code in the docs."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dask_apm
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    *("errors", "options", "kernels", "storage", "engine", "corpus"),
+    *("topics", "fitting", "report", "api", "cli"),
+]
+FORBIDDEN = {"kernels": {"dask", "zarr", "scipy", "xarray"}, "engine": {"zarr", "numba", "xarray"}}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_downwards(layer):
+    paths = [*ROOT.glob(f"dask_apm/{layer}/*.py"), *ROOT.glob(f"dask_apm/{layer}.py")]
+    assert paths
+    for path in paths:
+        for package, *inside in imports(path):
+            assert package not in FORBIDDEN.get(layer, ()), path
+            if package == "dask_apm" and inside:
+                assert LAYERS.index(inside[0]) <= LAYERS.index(layer), path
+
+
+def test_public_names_are_documented():
+    for name in dask_apm.__all__:
+        assert getattr(dask_apm, name).__doc__
+        assert f"`{name}" in (ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+def test_the_readme_runs(counts, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {"counts": counts, "words": [f"word{number}" for number in range(40)]}
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)
+    assert "strength" in capsys.readouterr().out
+
+
+def test_the_cluster_example_runs(tmp_path):
+    command = [sys.executable, ROOT / "examples/cluster.py"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"bread +butter", result.stdout)
+    assert re.search(r"thunder +lightning", result.stdout)

@@ -1,0 +1,142 @@
+"""The same model on any scheduler and in any memory, and what a running fit shows."""
+
+import io
+import re
+import sys
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, get_task_stream
+from helpers import assert_same_model, planted_corpus
+
+import dask_apm
+from dask_apm.engine.plan import deal_blocks, plan_memory
+from dask_apm.engine.runner import Resources
+from dask_apm.fitting import alternation, designs
+
+CASES = [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Three tiles, the last one short."""
+    return planted_corpus(n_documents=9000, n_words=70, n_edges=10, seed=2).counts
+
+
+@pytest.fixture(scope="module")
+def store(large, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiles") / "store"
+    dask_apm.ingest(large, path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        set_as_default=False,
+    ) as client:
+        yield client
+
+
+def fit(store, **options):
+    return dask_apm.fit(store, 3, **{"max_iter": 3, "progress": False, **options})
+
+
+def workers_that_ran(stream, name):
+    return {record["worker"] for record in stream.data if str(record["key"]).startswith(name)}
+
+
+@pytest.mark.parametrize(("model", "variant"), CASES)
+def test_same_model_everywhere(store, client, model, variant, unfinished):
+    options = {"model": model, "variant": variant}
+    expected = fit(store, **options)
+    with get_task_stream(client) as stream:
+        assert_same_model(fit(store, client=client, **options), expected)
+    assert len(workers_that_ran(stream, "phi_step")) == 2
+    for memory in ("1MB", "20MB"):
+        assert_same_model(fit(store, memory=memory, **options), expected)
+    with dask.config.set(num_workers=5):
+        assert_same_model(fit(store, **options), expected)
+
+
+def test_same_model_when_every_word_is_a_batch(store, monkeypatch, unfinished):
+    expected = fit(store, max_words=20)
+    monkeypatch.setattr(
+        alternation, "plan_memory", lambda *a: plan_memory(*a)._replace(batch_bytes=1)
+    )
+    assert_same_model(fit(store, max_words=20), expected)
+
+
+def test_same_model_however_the_corpus_was_cut(store, large, tmp_path, unfinished):
+    corpus = dask_apm.ingest(da.from_array(large, (2500, 30)), tmp_path / "other")
+    assert_same_model(fit(corpus), fit(store), 0)
+
+
+def test_tiles_are_decoded_once_while_they_fit(store, monkeypatch, unfinished):
+    built, build = [], designs.build_design
+    monkeypatch.setattr(designs, "build_design", lambda *a: built.append(1) or build(*a))
+    with dask.config.set(num_workers=1):
+        fit(store, max_iter=1)
+        assert len(built) == 3 * 2  # tiles × blocks
+        fit(store, max_iter=1, memory="1MB")
+    assert len(built) > 30
+    assert not designs._shared
+
+
+def test_the_current_client_and_relative_paths(large, client, tmp_path, monkeypatch, unfinished):
+    monkeypatch.chdir(tmp_path)  # The workers stay where they were.
+    da.from_array(large, (3000, -1)).to_zarr("plain.zarr")
+    with client.as_current(), get_task_stream(client) as stream:
+        model = fit("plain.zarr", out="model.zarr")
+    assert workers_that_ran(stream, "write_segments")
+    assert_same_model(model, fit(large))
+    weights = model.transform("plain.zarr")
+    np.testing.assert_array_equal(weights.compute(scheduler=client), weights.compute())
+
+
+def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
+    bad = large.copy()
+    bad[8000, 41] = -2
+    with pytest.raises(dask_apm.Error, match="row 8000, column 41"):
+        dask_apm.ingest(da.from_array(bad, (3000, 30)), tmp_path / "store", client=client)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_store_that_workers_cannot_see(store, client):
+    with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
+        fit(store, client=client, out="memory://only-here/model")
+
+
+def test_plan():
+    resources, tiles = Resources(8, 4, 10**10), np.full(10, 10**8)
+    assert plan_memory(resources, None, tiles, 5000).kept_tiles == 10
+    assert plan_memory(resources, 10**9, tiles, 5000) == (5, 10**9 // 8, 8)
+    assert plan_memory(resources, None, tiles, 3).n_blocks == 1
+    blocks = deal_blocks(np.array([1, 9, 2, 8, 5]), 2)
+    assert [block.tolist() for block in blocks] == [[0, 1, 4], [2, 3]]
+
+
+def test_log_lines_off_a_terminal(corpus, capsys, unfinished):
+    fit(corpus, max_iter=2, progress=True)
+    out, err = capsys.readouterr()
+    assert re.findall(r"iteration (\d)/2: objective", err) == ["1", "2"]
+    assert out == ""
+    assert "\r" not in err
+    fit(corpus, max_iter=2)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_bar_on_a_terminal(corpus, monkeypatch, unfinished):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    fit(corpus, max_iter=2, progress=True)
+    assert re.search(r"\rfitting weights +\|.*\| 1/2", sys.stderr.getvalue())
