@@ -152,6 +152,14 @@ def test_the_seed_decides_the_start(corpus, variant, unfinished):
     assert first.history.objective[0] != other.history.objective[0]
 
 
+def test_the_start_samples_interleaved_subjects_evenly(monkeypatch, unfinished):
+    subjects = np.arange(2000) % 4
+    counts = np.random.default_rng(0).poisson(0.05 + np.repeat(np.eye(4), 20, axis=1)[subjects])
+    monkeypatch.setattr("dask_apm.fitting.start._SAMPLE_TOKENS", counts.sum() / 4)
+    found = fit(counts, 4, max_iter=1, penalty=0.01).dataset.weights.values.argmax(axis=1)
+    assert len(set(zip(subjects, found, strict=True))) == len(set(found)) == 4
+
+
 def test_a_model_as_init_gives_weights_and_nothing_more(corpus, model, model_path, unfinished):
     options = {"variant": "paper", "penalty": 0.02, "max_iter": 2}
     expected = fit(corpus, init=model.transform(corpus), **options)

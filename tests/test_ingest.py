@@ -138,6 +138,10 @@ def test_any_real_dtype(dtype, store):
         (sp.coo_array(([2**31, 2**31], ([0, 0], [0, 0]))), ValueError, "above the limit"),
         (sp.coo_array((10**12, 3)), ValueError, "the limit is 1,000,000,000"),
         (sparse.full((2, 2), 1), ValueError, "fill value"),
+        (da.ones((4, 3), chunks=2).map_blocks(lambda b: b[:1]), ValueError, "its chunks say"),
+        (da.ones((4, 3)).map_blocks(lambda b: b[:, 1:]), ValueError, "its chunks say"),
+        (da.ones((4, 3)).map_blocks(lambda b: b * 1j, dtype=int), TypeError, "real numbers"),
+        ("~nobody-has-this-name/counts.npz", FileNotFoundError, "does not exist"),
         ({"a": 1}, TypeError, "got dict"),
         ("absent.npz", FileNotFoundError, "does not exist"),
         (__file__, ValueError, "cannot tell the format"),
@@ -156,6 +160,12 @@ def test_truncated_files(write, matrix, tmp_path, store):
     os.truncate(path, os.path.getsize(path) // 2)
     with pytest.raises(dask_apm.Error, match=r"cannot read .*counts\."):
         dask_apm.ingest(path, store)
+
+
+def test_a_damaged_zarr_source(matrix, tmp_path, store):
+    (as_zarr(matrix, tmp_path) / "c/1/0").write_text("junk")
+    with pytest.raises(dask_apm.Error, match="chunk at row 3, column 0"):
+        dask_apm.ingest(tmp_path / "plain.zarr", store)
 
 
 def test_matrix_market_with_words_as_rows(matrix, tmp_path, store):
@@ -182,7 +192,7 @@ def test_every_form_of_matrix_market(convert, field, symmetry, tmp_path, store):
         ("% note\r\n\r\n1 2 1\r\n\r\n1\t2  3.0", [[0, 3]]),
         ("1 2 0\n", [[0, 0]]),
         ("1 2 1\n1 2 2.5\n", "row 1, column 2.*fractional"),
-        ("1 2 1\n1 2 1,200\n", "'1,200'"),
+        ("1 2 1\n1 2 1,200\n", "line 3 is not 3 numbers: '1 2 1,200'"),
         ("1 2 1\n1 2 1 200\n", "4 numbers each"),
         ("1 2 1\n0 1 1\n", "entry 1 is in row 0, and the header gives rows 1 to 1"),
         ("1 2 1\n1 3 1\n", "column 3"),
@@ -227,6 +237,7 @@ def test_word_lists_as_people_save_them(text, tmp_path, store):
         ({"ids": [1, "1"]}, "duplicate: '1'"),
         ({"words": {"b": 1, "a": 0}}, "in the order of the counts"),
         ({"words": ["a", None]}, "got None at 1"),
+        ({"words": ["a", "b\udce9"]}, "not valid Unicode"),
         ({"words": "absent.txt"}, "does not exist"),
     ],
 )

@@ -135,8 +135,15 @@ def test_words_are_matched_by_name(model, counts):
         model.transform(counts)
 
 
+def test_unnamed_columns_must_be_the_same(counts):
+    model = dask_apm.fit(counts, 1, max_words=30)
+    assert model.transform(counts).attrs["n_unknown_words"] == 10
+    with pytest.raises(dask_apm.Error, match="40 unnamed columns, and these counts have 38"):
+        model.transform(counts[:, 2:])
+
+
 def test_a_document_does_not_depend_on_its_company(model, corpus, counts):
-    alone = model.log_rates(counts[20:21], words=corpus.words)
+    alone = model.log_rates(counts[20:21], words=model.dataset.word)
     np.testing.assert_array_equal(alone[0], model.log_rates(corpus)[20])
 
 

@@ -1,8 +1,11 @@
 """The same model on any scheduler and in any memory, and what a running fit shows."""
 
+import gc
 import io
 import re
 import sys
+import weakref
+from typing import NamedTuple
 
 import dask
 import dask.array as da
@@ -13,7 +16,7 @@ from helpers import assert_same_model, planted_corpus
 
 import dask_apm
 from dask_apm.engine.plan import deal_blocks, plan_memory
-from dask_apm.engine.runner import Resources
+from dask_apm.engine.runner import Resources, Runner, tasks_over
 from dask_apm.fitting import alternation, designs
 
 CASES = [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
@@ -111,6 +114,34 @@ def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
 def test_a_store_that_workers_cannot_see(store, client):
     with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
         fit(store, client=client, out="memory://only-here/model")
+    corpus = dask_apm.ingest(np.ones((9, 9)), "memory://only-here/corpus")
+    with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
+        fit(corpus, client=client)
+    with pytest.raises(dask_apm.Error, match="this process cannot see it"):
+        corpus.counts.compute(scheduler=client)
+
+
+def test_persisting_the_weights_of_a_plain_array(model, counts, corpus, client):
+    with client.as_current():
+        persisted = client.persist(model.transform(counts, words=corpus.words).data)
+    gc.collect()
+    np.testing.assert_array_equal(client.compute(persisted).result(), model.transform(corpus))
+
+
+def test_a_sum_holds_few_parts_at_once():
+    class Part(NamedTuple):
+        value: np.ndarray
+
+    alive, counted = weakref.WeakValueDictionary(), []
+
+    def part(number):
+        alive[number] = value = np.array([number])
+        counted.append(len(alive))
+        return Part(value)
+
+    with dask.config.set(num_workers=1):
+        assert Runner().sum(tasks_over(part, range(500))).value == sum(range(500))
+    assert max(counted) < 30
 
 
 def test_plan():

@@ -1,7 +1,9 @@
 """Nothing is lost, and damage is an error rather than zeros."""
 
+import copy
 import gc
 import json
+import pickle
 import shutil
 import tempfile
 import warnings
@@ -147,6 +149,30 @@ def test_the_loser_of_a_race_is_refused(tmp_path, in_memory, n_rivals):
     assert open_version(root, "corpus").number == n_rivals
     assert dask_apm.open_corpus(root.url).to_scipy().sum() == 2
     assert not slow.data.exists()
+
+
+def test_a_failed_writer_removes_only_its_own_files(tmp_path):
+    with pytest.raises(dask_apm.Error, match="negative"):
+        dask_apm.ingest(-np.eye(2), tmp_path)
+    assert not list(tmp_path.iterdir())
+    with draft(Location.of(tmp_path / "run"), "model", overwrite=False):
+        (tmp_path / "run/notes.txt").touch()
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["notes.txt"]
+
+
+def test_a_task_that_outlives_its_fit_is_no_obstacle(corpus, tmp_path):
+    with draft(Location.of(tmp_path), "model", overwrite=False) as abandoned:
+        pass
+    (abandoned.data / "late").create(b"")
+    assert_same_model(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
+
+
+def test_a_temporary_model_can_be_copied_but_not_pickled(corpus):
+    model = copy.deepcopy(fit(corpus))
+    gc.collect()
+    assert len(model.top_words(3)) == 3
+    with pytest.raises(dask_apm.Error, match="save"):
+        pickle.dumps(model)
 
 
 def test_a_file_is_created_only_once(tmp_path):

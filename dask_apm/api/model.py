@@ -10,7 +10,7 @@ from dask_apm.api.corpus import resolve_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
-from dask_apm.errors import InputError
+from dask_apm.errors import InputError, InputTypeError
 from dask_apm.options import SIGNS, flag, one_of, whole_number
 from dask_apm.report.text import describe_model
 from dask_apm.storage.location import Location, PathLike
@@ -28,6 +28,7 @@ class Model:
 
     def __init__(self, stored: StoredModel) -> None:
         self._held: StoredModel | None = stored
+        self._temporary: list[Location] = []
 
     @property
     def _stored(self) -> StoredModel:
@@ -73,7 +74,7 @@ class Model:
         `corpus` and `words` are as for `fit`. Words are matched by name. Unknown ones are
         dropped, and counted in the attributes ``n_unknown_words`` and ``n_unknown_tokens``.
         """
-        return inference.transform(self._stored, _resolve(corpus, words, storage_options))
+        return inference.transform(self._stored, self._pin(corpus, words, storage_options))
 
     def log_rates(
         self,
@@ -86,7 +87,7 @@ class Model:
 
         The arguments are as for `transform`. The result is dense, by document and word.
         """
-        return inference.log_rates(self._stored, _resolve(corpus, words, storage_options))
+        return inference.log_rates(self._stored, self._pin(corpus, words, storage_options))
 
     def save(
         self,
@@ -102,7 +103,30 @@ class Model:
 
     def close(self) -> None:
         """Let go of the store. A temporary one is removed once no lazy result needs it."""
-        self._held = None
+        self._held, self._temporary = None, []
+
+    def _pin(
+        self, corpus: Any, words: Labels | None, options: dict[str, Any] | None
+    ) -> StoredCorpus:
+        stored = resolve_corpus(corpus, words, Runner.choose(None), None, options)
+        if stored.version.root.lease:
+            # `persist` on a cluster drops a result's graph while its tasks have yet to read.
+            self._temporary.append(stored.version.root)
+        return stored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._stored.version.root.lease:
+            raise InputTypeError(
+                "a temporary model cannot be pickled, since its files end with this process; "
+                "keep it with save(path), and read it with open_model(path)"
+            )
+        return Model, (self._stored,)
+
+    def __copy__(self) -> Model:
+        return Model(self._stored)
+
+    def __deepcopy__(self, _memo: object) -> Model:
+        return self.__copy__()  # A store never changes, so copies can share it.
 
     def __enter__(self) -> Self:
         return self
@@ -123,7 +147,3 @@ def open_model(
     """
     number = None if version is None else whole_number("version", version, 1)
     return Model(StoredModel(open_version(Location.of(path, storage_options), "model", number)))
-
-
-def _resolve(corpus: Any, words: Labels | None, options: dict[str, Any] | None) -> StoredCorpus:
-    return resolve_corpus(corpus, words, Runner.choose(None), None, options)

@@ -17,8 +17,7 @@ def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     """What can be refused before any value is read."""
     if len(shape) != 2:
         raise InputError(f"counts must be 2-D (documents × words), got shape {shape}")
-    if dtype.kind not in "biuf":
-        raise InputTypeError(f"counts must be real numbers, got dtype {dtype}")
+    check_dtype(dtype)
     for size, limit, name in zip(
         shape, (MAX_DOCUMENTS, MAX_WORDS), ("documents", "words"), strict=True
     ):
@@ -26,6 +25,11 @@ def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
             raise InputError(f"there are no {name}: the counts have shape {shape}")
         if size > limit:
             raise InputError(f"the counts have {size:,} {name}; the limit is {limit:,}")
+
+
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf":
+        raise InputTypeError(f"counts must be real numbers, got dtype {dtype}")
 
 
 def clean_counts(block: Any, corner: tuple[int, int] = (0, 0), origin: int = 0) -> sp.csr_array:

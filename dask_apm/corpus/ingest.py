@@ -73,6 +73,7 @@ def write_corpus(
             "n_words": int(n_words),
             "n_entries": int(written.document_frequency.sum()),
             "n_tokens": int(written.tokens.sum()),
+            "generated_words": words is None,
             "vocabulary": f"{new.path}/vocabulary",
             "segments": written.segments,
             "metadata": [],

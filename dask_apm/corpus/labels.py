@@ -1,6 +1,7 @@
 """The names of words and the ids of documents."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
 from pathlib import Path
@@ -14,6 +15,8 @@ from dask_apm.storage.location import PathLike
 
 Labels: TypeAlias = Iterable[str | int] | PathLike
 
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
 
 def numbered(numbers: range) -> Array:
     return np.array([str(number) for number in numbers], dtype=object)
@@ -25,20 +28,23 @@ def read_labels(labels: Labels | None, name: str) -> Array | None:
         return None
     places: Mapping[int, object]
     if isinstance(labels, str | os.PathLike):
-        places, unit = _lines(Path(labels).expanduser(), name), f"{labels}, lines"
+        places, unit = _lines(Path(os.path.expanduser(labels)), name), f"{labels}, lines"
     elif isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
         raise InputTypeError(
             f"{name} must be a sequence in the order of the counts, or the path of a text file; "
             f"got {type(labels).__name__}"
         )
     else:
-        places, unit = dict(enumerate(labels)), "positions"
+        items = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
+        places, unit = dict(enumerate(items)), "positions"
 
     seen: dict[str, int] = {}
     for place, label in places.items():
         if not isinstance(label, str | Integral):
             raise InputTypeError(f"{name} must be text or integers, got {label!r} at {place}")
         text = str(label)
+        if _SURROGATE.search(text):
+            raise InputError(f"{name} has {text!r} at {place}, which is not valid Unicode")
         if seen.setdefault(text, place) != place:
             raise InputError(f"{name} has a duplicate: {text!r} ({unit} {seen[text]} and {place})")
     return np.array(list(seen), dtype=object)

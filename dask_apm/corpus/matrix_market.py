@@ -5,6 +5,7 @@ expect, and so takes 2.5, "2,5" and 2e3 in an integer file all for 2; numpy's re
 """
 
 import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import fsspec
@@ -42,11 +43,26 @@ def read_matrix_market(path: Path) -> sp.coo_array:
 
 
 def _table(path: Path, n_lines: int, width: int) -> Array:
+    number, text = 0, ""
+
+    def lines(file: Iterable[bytes]) -> Iterator[str]:
+        """Those that hold numbers. numpy's errors would count entries, not lines of the file."""
+        nonlocal number, text
+        for line in file:
+            number, text = number + 1, line.decode("latin-1")
+            if text.lstrip()[:1] not in ("", "%"):
+                yield text
+
     compression = fsspec.utils.infer_compression(path.name)
     with path.open("rb") as raw, fsspec.compression.compr[compression](raw, mode="rb") as file:
-        next(line for line in file if line.strip() and not line.lstrip().startswith(b"%"))  # Sizes.
-        with warnings.catch_warnings(action="ignore"):  # About a matrix with no entries.
-            table = np.loadtxt(file, comments="%", ndmin=2, encoding="latin-1")
+        next(entries := lines(file))  # The sizes.
+        try:
+            with warnings.catch_warnings(action="ignore"):  # About a matrix with no entries.
+                table = np.loadtxt(entries, comments="%", ndmin=2)
+        except ValueError as error:
+            raise ValueError(
+                f"line {number} is not {width} numbers: {text.strip()[:80]!r}"
+            ) from error
     if len(table) != n_lines:
         raise ValueError(f"its header promises {n_lines:,} entries, and it has {len(table):,}")
     if n_lines and table.shape[1] != width:

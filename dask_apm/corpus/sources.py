@@ -11,11 +11,11 @@ import scipy.sparse as sp
 import zarr
 from dask.delayed import Delayed
 
-from dask_apm.corpus.counts import check_matrix, clean_counts
+from dask_apm.corpus.counts import check_dtype, check_matrix, clean_counts
 from dask_apm.corpus.files import read_counts
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.runner import task
-from dask_apm.errors import InputError, InputTypeError, NotFoundError
+from dask_apm.errors import InputError, InputTypeError, NotFoundError, StoreError
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, read_node
 
@@ -39,7 +39,7 @@ def open_source(source: Any, n_words: int | None, options: dict[str, Any] | None
             # On a worker in another folder, a relative path would read as zeros.
             root = Location.of(source.store.root)
             source = zarr.open_array(root.store(read_only=True), path=source.path, mode="r")
-        source = da.from_array(source, chunks=source.chunks, name=False, inline_array=False)
+        source = da.from_array(source, source.chunks, name=False, getitem=read_chunk)
     if isinstance(source, da.Array):
         return _from_dask(source)
     sparse = sys.modules.get("sparse")
@@ -49,7 +49,7 @@ def open_source(source: Any, n_words: int | None, options: dict[str, Any] | None
         return _from_memory(source)
     raise InputTypeError(
         "counts must be a numpy, scipy, pydata-sparse, Dask or Zarr array, or a path; "
-        f"got {type(source).__name__}"
+        f"got {type(source).__name__}. For a labelled table, pass its array and the words option"
     )
 
 
@@ -62,6 +62,8 @@ def _open_path(location: Location, n_words: int | None) -> Any:
         return zarr.open_array(location.store(read_only=True), mode="r")
     if kind := kind_of(location):
         raise InputError(f"{location} is a {kind} store already, not a source of counts")
+    if read_node(location) or (location / ".zgroup").exists():
+        raise InputError(f"{location} is a Zarr group; give the path of the array inside it")
     if location.is_local:
         return read_counts(Path(location.url), n_words)
     raise NotFoundError(f"there is no Zarr array at {location}; files are read from local paths")
@@ -87,7 +89,8 @@ def _from_dask(array: da.Array) -> Source:
     pieces, grid, first = [], [], 0
     for row, blocks in enumerate(array.to_delayed()):
         corners = [(row_starts[row], column) for column in column_starts[:-1]]
-        grid.append([task(clean_counts, *pair) for pair in zip(blocks, corners, strict=True)])
+        shapes = [(array.chunks[0][row], width) for width in array.chunks[1]]
+        grid.append([task(clean_block, *b) for b in zip(blocks, corners, shapes, strict=True)])
         stop = row_starts[row + 1]
         if stop - first >= step or first < stop == array.shape[0]:
             flat = (block for line in grid for block in line)
@@ -98,6 +101,27 @@ def _from_dask(array: da.Array) -> Source:
 
 def _dense_step(n_words: int) -> int:
     return max(1, min(_PIECE_DOCUMENTS, _PIECE_CELLS // n_words))
+
+
+def read_chunk(array: Any, index: tuple[slice, slice]) -> Any:
+    try:
+        return array[index]
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StoreError(
+            f"cannot read the Zarr array's chunk at row {index[0].start}, "
+            f"column {index[1].start}: {error}"
+        ) from error
+
+
+def clean_block(block: Any, corner: tuple[int, int], shape: tuple[int, int]) -> sp.csr_array:
+    """Dask takes a block's shape and type on trust."""
+    if block.shape != shape:
+        raise InputError(
+            f"the Dask array's block at row {corner[0]}, column {corner[1]} has shape "
+            f"{block.shape}, where its chunks say {shape}; call compute_chunk_sizes() on it"
+        )
+    check_dtype(block.dtype)
+    return clean_counts(block, corner)
 
 
 def slice_counts(matrix: Any, rows: range) -> sp.csr_array:

@@ -7,6 +7,7 @@ import functools
 import operator
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,12 +18,13 @@ import dask.config
 import dask.system
 from dask.delayed import Delayed, delayed
 
-from dask_apm.errors import InputTypeError
+from dask_apm.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 8
+_PATIENCE_SECONDS = 10
 _this_thread = threading.local()
 
 
@@ -57,10 +59,6 @@ def _opaque(argument: Any) -> Delayed:
     return delayed(argument, traverse=False)
 
 
-def finish(_result: Any) -> None:
-    """Ends when its argument has, and lets the argument be freed."""
-
-
 def add_up(*parts: Any) -> Any:
     return type(parts[0])(*(functools.reduce(operator.add, f) for f in zip(*parts, strict=True)))
 
@@ -75,6 +73,8 @@ class Runner:
         distributed = sys.modules.get("distributed")  # If it is not imported, no client exists.
         if client is not None and not (distributed and isinstance(client, distributed.Client)):
             raise InputTypeError(f"client must be a distributed.Client, got {client!r}")
+        if client is not None and client.status == "closed":
+            raise InputError("the client has been closed")
         if client is None and distributed:
             with contextlib.suppress(ValueError):
                 client = distributed.Client.current()
@@ -82,16 +82,14 @@ class Runner:
 
     def sum(self, tasks: Sequence[Delayed]) -> Any:
         """Add named tuples field by field, in an order that only their number decides."""
-        # Asking after each part keeps a cluster from abandoning it, mid-write, when another fails.
-        finished = [task(finish, part) for part in tasks]
         while len(tasks) > 1:
             tasks = [task(add_up, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-        return self.compute([*tasks, *finished])[0]
+        return self.compute(tasks)[0]
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
-        """The results, in order. When it raises a task's error, no other task is still writing."""
+        """The results, in order. Before it raises, it lets the tasks that are running end."""
         if self.client is not None:
-            return self._on_client(self.client, tasks)
+            return _on_client(self.client, tasks)
         cancelled = threading.Event()
         with ThreadPoolExecutor(
             _local_threads(), "dask-apm", setattr, (_this_thread, "cancelled", cancelled)
@@ -114,18 +112,25 @@ class Runner:
         limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]
         return Resources(sum(threads), max(threads), min(limits, default=_machine_memory()))
 
-    @staticmethod
-    def _on_client(client: Client, tasks: Sequence[Delayed]) -> list[Any]:
-        from distributed import wait
 
-        futures = client.compute(list(tasks))
-        try:
-            with client.as_current():
-                wait(futures)
-            return list(client.gather(futures))
-        except BaseException:
-            client.cancel(futures)
-            raise
+def _on_client(client: Client, tasks: Sequence[Delayed]) -> list[Any]:
+    futures = client.compute(list(tasks))
+    try:
+        return list(client.gather(futures))
+    except BaseException:
+        client.cancel(futures)
+        # A running task cannot be stopped, and could write after the caller has tidied up.
+        keys = {key for one in tasks for key in one.dask}
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.1)
+            if all(keys.isdisjoint(running) for running in client.run(_running_keys).values()):
+                break
+        raise
+
+
+def _running_keys(dask_worker: Any) -> list[Any]:
+    return list(dask_worker.active_keys)
 
 
 def _local_threads() -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.working import choose_words, write_working_copy
+from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting import working_set
 from dask_apm.fitting.alternation import Alternation, Outcome
@@ -21,6 +22,7 @@ from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
 
 _LABEL_WORDS = 6
+_CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Job:
     def run(self, corpus: StoredCorpus, init: Any, data: Location, work: Location) -> Manifest:
         """Write the model's arrays to `data`, and return the manifest that describes them."""
         options, progress = self.options, self.progress
+        require_shared(corpus.version.root, self.runner)
         check_enough_documents(options.n_topics, corpus.n_documents)
         init = check_init(init, corpus.n_documents, options.n_topics)
         chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
@@ -64,8 +67,7 @@ class Job:
             "options": dataclasses.asdict(options),
             "corpus": {
                 "version": corpus.version.number,
-                "data": corpus.version.manifest["data"],
-                "tokenizer": corpus.version.manifest["tokenizer"],
+                **{name: corpus.version.manifest[name] for name in _CORPUS_FACTS},
             },
             "metadata": [],
             "n_words": int(chosen.size),

@@ -20,6 +20,7 @@ from dask_apm.topics.store import StoredModel
 Init: TypeAlias = StoredModel | Array | None
 
 _SAMPLE_TOKENS = 10**6
+_SAMPLE_DOCUMENTS = 100  # at least, for each topic
 _RESTARTS = 4
 _TRIAL_PASSES = 60
 # Topics that share most of their words take this long to part.
@@ -69,12 +70,9 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
     if options.variant == "paper" or options.n_topics == 1:
         return tasks_over(draw_weights, rows, options.n_topics, options.seed)
 
-    stride = int(np.ceil(problem.tokens.sum() / _SAMPLE_TOKENS))
-    stride = max(1, min(stride, problem.penalty.n_documents // (100 * options.n_topics)))
-    parts = [
-        task(sample_tile, tile, -part.start % stride, stride, problem)
-        for tile, part in enumerate(rows)
-    ]
+    least = _SAMPLE_DOCUMENTS * options.n_topics / problem.penalty.n_documents
+    chance = max(_SAMPLE_TOKENS / problem.tokens.sum(), least)
+    parts = tasks_over(sample_tile, problem.copy.tiles, chance, problem)
     sample = task(join_sample, *parts)
     best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))
     return tasks_over(fold_in, problem.copy.tiles, best, problem)
@@ -86,8 +84,11 @@ def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
     return -np.log1p(-np.random.Generator(stream).random((len(rows), n_topics)))
 
 
-def sample_tile(tile: int, first: int, stride: int, problem: Problem) -> sp.csr_array:
-    return problem.copy.counts(tile)[first::stride]
+def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:
+    """A draw for each document: a stride could fall in step with the corpus's order."""
+    counts = problem.copy.counts(tile)
+    random = np.random.default_rng([problem.options.seed, _RESTARTS + tile])
+    return counts[np.flatnonzero(random.random(counts.shape[0]) < chance)]
 
 
 def join_sample(*parts: sp.csr_array) -> Tile:

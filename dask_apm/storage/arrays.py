@@ -41,16 +41,16 @@ def write_arrays(group: Location, arrays: Mapping[str, Array]) -> None:
 
 
 def read_array(location: Location) -> Array:
+    problem = None
     try:
         array = zarr.open_array(location.store(read_only=True), mode="r", zarr_format=3)
         values = np.asarray(array[...])
-    except FileNotFoundError as error:
-        raise StoreError(
-            f"{location} is missing: the store was replaced or removed, "
-            "or this process cannot see it"
-        ) from error
+    except FileNotFoundError:
+        problem = "it is missing; the store was replaced or removed, or this process cannot see it"
     except (OSError, RuntimeError, ValueError) as error:
-        raise StoreError(f"cannot read {location}: {error}") from error
+        problem = str(error)
+    if problem is not None:  # Not chained: zarr's errors do not survive the trip from a worker.
+        raise StoreError(f"cannot read {location}: {problem}")
     if values.dtype.kind == "T":
         values = values.astype(object)
     if _checksum(values) != array.attrs.get("crc32"):

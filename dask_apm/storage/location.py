@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
 import uuid
 import weakref
@@ -22,6 +24,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def unique_name() -> str:
     return uuid.uuid4().hex[:16]
+
+
+def is_unique_name(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{16}", name) is not None
 
 
 class _Lease:
@@ -44,7 +50,7 @@ class Location:
         if not url:
             raise InputError("expected a path or a URL, got an empty string")
         if "://" not in url or url.startswith("file://"):
-            return cls(str(Path(url.removeprefix("file://")).expanduser().resolve()))
+            return cls(os.path.realpath(os.path.expanduser(url.removeprefix("file://"))))
         try:
             fsspec.get_filesystem_class(url.partition("://")[0])
         except (ImportError, ValueError) as error:
@@ -59,6 +65,9 @@ class Location:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Location, (self.url, self.options)  # The lease stays with the driver.
+
+    def __deepcopy__(self, _memo: object) -> Location:
+        return self  # With its lease.
 
     @property
     def is_local(self) -> bool:
@@ -121,6 +130,17 @@ class Location:
         elif self.exists():
             filesystem, path = self._resolve()
             filesystem.rm(path, recursive=True)
+
+    def remove_file(self) -> None:
+        filesystem, path = self._resolve()
+        with contextlib.suppress(OSError):
+            filesystem.rm_file(path)
+
+    def remove_if_empty(self) -> None:
+        filesystem, path = self._resolve()
+        with contextlib.suppress(OSError):
+            if not self.names():
+                filesystem.rmdir(path)
 
     def _resolve(self) -> tuple[Any, str]:
         if self.is_local:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dask_apm.errors import ExistsError, InputError, NotFoundError, StoreError
-from dask_apm.storage.location import Location, unique_name
+from dask_apm.storage.location import Location, is_unique_name, unique_name
 
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
@@ -108,7 +108,7 @@ class Draft:
 def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
     """Start the next version. Unless it is committed, it leaves nothing behind."""
     was_there = root.exists()
-    if kind_of(root) != kind and (root.is_file() or root.names()):
+    if kind_of(root) != kind and (root.is_file() or root.names()) and not _is_debris(root):
         raise ExistsError(f"{root} holds something that is not a {kind} store; choose another path")
     numbers = _numbers(root)
     if numbers and not overwrite:
@@ -126,9 +126,24 @@ def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
         published = read_node(root / "manifests" / new.number).get("attributes", {})
         if new.path not in published.get("data", []):
             new.data.remove()
-            others = set((root / "data").names()) - {"zarr.json"}
-            if not (was_there or others):
-                root.remove()
+            _remove_skeleton(root)
+            if not was_there:
+                root.remove_if_empty()
+
+
+def _is_debris(root: Location) -> bool:
+    """Whether all there is was written by a task that outlived the removal of its draft."""
+    names = (root / "data").names()
+    return root.names() == ["data"] and bool(names) and all(map(is_unique_name, names))
+
+
+def _remove_skeleton(root: Location) -> None:
+    """Undo the groups of a store that holds no version and no draft, sparing any other file."""
+    groups = [root / "manifests", root / "data"]
+    if all(set(group.names()) <= {"zarr.json"} for group in groups):
+        for group in groups:
+            group.remove()
+        (root / "zarr.json").remove_file()
 
 
 def make_group(location: Location, attributes: dict[str, Any] | None = None) -> bool:

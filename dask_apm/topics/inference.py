@@ -57,6 +57,13 @@ def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accura
 
 
 def match_words(model: StoredModel, corpus: StoredCorpus) -> Array:
+    fitted, given = model.manifest["corpus"], corpus.version.manifest
+    unnamed = fitted["generated_words"] and given["generated_words"]
+    if unnamed and fitted["n_words"] != given["n_words"]:
+        raise InputError(
+            f"the model was fitted to {fitted['n_words']:,} unnamed columns, and these counts have "
+            f"{given['n_words']:,}; give the same columns, or name them with the words option"
+        )
     positions: Array = pd.Index(model.words).get_indexer(pd.Index(corpus.vocabulary.word))
     if (positions < 0).all():
         raise InputError(
