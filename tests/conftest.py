@@ -27,7 +27,7 @@ def classic3(data, tmp_path_factory):
     """The store, and the counts as scipy reads them."""
     source, store = data / "classic3/train.mtx.gz", tmp_path_factory.mktemp("classic3") / "store"
     corpus = dask_apm.ingest(source, store, words=data / "classic3/words.txt")
-    return corpus, sp.csr_array(scipy.io.mmread(source))
+    return corpus, sp.csr_array(scipy.io.mmread(source, spmatrix=False))
 
 
 @pytest.fixture(scope="session")
