@@ -1,13 +1,13 @@
 """Every kind of source as tasks that each give some consecutive documents as checked CSR."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+import sparse
 import zarr
 from dask.delayed import Delayed
 
@@ -42,10 +42,7 @@ def open_source(source: Any, n_words: int | None, options: dict[str, Any] | None
         source = da.from_array(source, source.chunks, name=False, getitem=read_chunk)
     if isinstance(source, da.Array):
         return _from_dask(source)
-    sparse = sys.modules.get("sparse")
-    if sp.issparse(source) or isinstance(
-        source, (np.ndarray, *([sparse.SparseArray] if sparse else []))
-    ):
+    if sp.issparse(source) or isinstance(source, np.ndarray | sparse.SparseArray):
         return _from_memory(source)
     raise InputTypeError(
         "counts must be a numpy, scipy, pydata-sparse, Dask or Zarr array, or a path; "

@@ -20,6 +20,7 @@ from dask_apm.options import Options
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
+from dask_apm.topics.tables import leading_words
 
 _LABEL_WORDS = 6
 _CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer")
@@ -89,16 +90,17 @@ class Job:
         share = sums.tokens / np.where(tokens > 0, tokens, 1)[:, None]
         arrays = store.WordArrays(words, nodes, share, penalty.word_scale, penalty.neighbor_scale)
         store.write_topics(data, arrays, graphs)
+        topics, leading = leading_words(share, _LABEL_WORDS)
         return [
             {
                 "prevalence": float(size / penalty.n_documents),
                 "mean_length": float(length / size) if size else 0.0,
                 "n_edges": int(graph.strength.nnz // 2),
-                "label": [
-                    words[s] for s in np.argsort(-row, kind="stable")[:_LABEL_WORDS] if row[s]
-                ],
+                "label": list(words[leading[topics == topic]]),
             }
-            for size, length, graph, row in zip(sums.documents, tokens, graphs, share, strict=True)
+            for topic, (size, length, graph) in enumerate(
+                zip(sums.documents, tokens, graphs, strict=True)
+            )
         ]
 
 

@@ -66,7 +66,7 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
         number = numbers[-1]
     elif number not in numbers:
         raise NotFoundError(f"{root} has no version {number!r}; it has {numbers}")
-    manifest = read_node(root / "manifests" / number).get("attributes", {})
+    manifest = _read_manifest(root, number)
     if "format_version" not in manifest:
         raise StoreError(f"manifest {number} of {root} is damaged")
     if manifest["format_version"] > FORMAT_VERSION:
@@ -92,9 +92,9 @@ class Draft:
     def commit(self, manifest: Manifest) -> Version:
         """Publish the draft in place of all earlier versions."""
         manifest = {"format_version": FORMAT_VERSION, "data": [self.path], **manifest}
-        earlier = [number for number in _numbers(self.root) if number < self.number]
+        earlier = _numbers(self.root)
         # A later version may have removed the manifest whose presence would have refused this one.
-        outrun = _numbers(self.root) != earlier
+        outrun = max(earlier, default=0) >= self.number
         if outrun or not make_group(self.root / "manifests" / self.number, manifest):
             raise ExistsError(
                 f"another process wrote to {self.root} meanwhile, and its version stands"
@@ -123,8 +123,7 @@ def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
             make_group(group)
         yield new
     finally:
-        published = read_node(root / "manifests" / new.number).get("attributes", {})
-        if new.path not in published.get("data", []):
+        if new.path not in _read_manifest(root, new.number).get("data", []):
             new.data.remove()
             _remove_skeleton(root)
             if not was_there:
@@ -158,6 +157,11 @@ def make_group(location: Location, attributes: dict[str, Any] | None = None) -> 
     return True
 
 
+def _read_manifest(root: Location, number: int) -> Manifest:
+    """Empty if there is no such version."""
+    return read_node(root / "manifests" / number).get("attributes", {})
+
+
 def _numbers(root: Location) -> list[int]:
     manifests = root / "manifests"
     names = [name for name in manifests.names() if name.isdecimal()]
@@ -165,7 +169,7 @@ def _numbers(root: Location) -> list[int]:
 
 
 def _remove_version(root: Location, number: int) -> None:
-    paths = read_node(root / "manifests" / number).get("attributes", {}).get("data", [])
+    paths = _read_manifest(root, number).get("data", [])
     (root / "manifests" / number).remove()
     # Only what the store lists is removed, whatever an edited manifest may point at.
     for name in (root / "data").names():

@@ -4,14 +4,20 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel
+
+
+def leading_words(share: Array, n: int) -> tuple[Array, Array]:
+    """The topics and positions of each topic's `n` largest shares, zeros left out."""
+    ranked = np.argsort(-share, axis=1, kind="stable")[:, :n]
+    topics, ranks = np.nonzero(np.take_along_axis(share, ranked, axis=1))
+    return topics, ranked[topics, ranks]
 
 
 def top_words(model: StoredModel, n: int) -> pd.DataFrame:
     share = model.by_word("share")
-    ranked = np.argsort(-share, axis=1, kind="stable")[:, :n]
-    topics, ranks = np.nonzero(np.take_along_axis(share, ranked, axis=1))
-    words = ranked[topics, ranks]
+    topics, words = leading_words(share, n)
     return pd.DataFrame(
         {"topic": topics, "word": model.words[words], "share": share[topics, words]}
     )
