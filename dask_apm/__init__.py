@@ -10,17 +10,32 @@ from dask_apm.errors import Error, FitWarning
 
 if TYPE_CHECKING:
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
+    from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
     from dask_apm.api.fit import fit
     from dask_apm.api.model import Model, open_model
 
 __version__ = "0.1.0"
-__all__ = ["Corpus", "Error", "FitWarning", "Model", "fit", "ingest", "open_corpus", "open_model"]
+__all__ = [
+    "Corpus",
+    "Error",
+    "FitWarning",
+    "Model",
+    "coherence",
+    "evocation",
+    "fit",
+    "ingest",
+    "open_corpus",
+    "open_model",
+    "pseudo_likelihood",
+    "word_prediction",
+]
 
 # Imported on first use, since Dask, numba and xarray take seconds to load.
 _HOMES = {
     "Corpus": "corpus",
     "ingest": "corpus",
     "open_corpus": "corpus",
+    **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     "fit": "fit",
     "Model": "model",
     "open_model": "model",

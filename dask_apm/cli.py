@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from dask_apm import __version__
 from dask_apm.errors import Error
-from dask_apm.options import MODELS, SIGNS, VARIANTS, Options
+from dask_apm.options import MODELS, RANKINGS, SIGNS, VARIANTS, Options
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
         ("topics", "print each topic's words and edges", _topics),
+        ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
@@ -115,6 +116,24 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--memory", metavar="SIZE", help="working memory, such as 2GB")
     _overwrite(parser, "the model at MODEL")
     _progress(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add(
+        "store",
+        metavar="STORE",
+        nargs="?",
+        help="documents, best held out: gives masked words, pseudo-likelihood and coherence",
+    )
+    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    _number(parser, "--top", 10, "the cut for recall, and each topic's words for coherence")
+    add("--n-masks", type=int, metavar="N", help="words to mask in each document")
+    _number(parser, "--seed", 0, "decides the masked words")
+    add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")
+    _number(parser, "--m", 50, "pairs that count for evocation")
+    add("--by", choices=RANKINGS, default="strength", help="ranks them (default: %(default)s)")
 
 
 def _topics(parser: argparse.ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from dask_apm.errors import InputError
 MODELS = ("apm", "pmrf-mixture")
 VARIANTS = ("robust", "paper")
 SIGNS = ("positive", "negative", "both")
+RANKINGS = ("strength", "edges")
 MAX_TOPICS = 1000
 
 

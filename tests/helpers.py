@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 
 def word_names(n_words):
@@ -58,35 +59,45 @@ class Twin:
         self.x = x = counts[self.rows].astype(float)
         self.weights = (dataset.weights.values if weights is None else weights)[self.rows]
         self.nodes, self.coefficients = dataset.nodes.values, dense(dataset.coefficients)
-        self.penalty = dataset.attrs["penalty"]
+        self.penalty, (n, p), k = dataset.attrs["penalty"], x.shape, len(self.nodes)
+        self.offsets, self.z, self.scale, self.edge_ridge = 0.0, x, np.ones((p, p)), 0.0
+        self.layers, self.layer_weights = self.coefficients, self.weights
+        self.shifts, self.node_ridges = np.zeros((k, p)), np.zeros((k, p))
         if robust:
-            relative = x.sum(axis=1, keepdims=True) / x.sum(axis=1).mean()
+            mean_length = x.sum() / n
+            relative = x.sum(axis=1, keepdims=True) / mean_length
             self.offsets, self.z = np.log(relative), np.sqrt(x / relative)
-            self.scale = np.sqrt(np.outer(x.mean(axis=0), np.mean(self.z**2, axis=0)))
-            self.node_ridge, self.edge_ridge = 1 / len(x), 0.1
-        else:
-            self.offsets, self.z = 0.0, x
-            self.scale, self.node_ridge, self.edge_ridge = np.ones((x.shape[1],) * 2), 0.0, 0.0
+            word, neighbor = (v.mean(axis=0) + 1.5 / np.sqrt(n) for v in (x, self.z**2))
+            self.scale = np.outer(word**0.5, neighbor ** (1 / 3) * gmean(neighbor) ** (1 / 6))
+            self.edge_ridge = 0.15 * mean_length / n
+            self.shifts, self.node_ridges = self.nodes - np.log(x.mean(axis=0)), 0.5 / n
+        if robust and k > 1:
+            shared = dense(dataset.shared_coefficients)
+            self.layers = np.concatenate([self.coefficients - shared, [shared]])
+            self.layer_weights = np.column_stack([self.weights, np.ones(n)])
+            # The shared node is not stored: it lies where the ridge is least.
+            own = 0.5 + 0.1 * x.sum(axis=0) / k
+            common = own * self.shifts.sum(axis=0) / (0.5 + k * own)
+            self.shifts = np.vstack([self.shifts - common, common])
+            self.node_ridges = np.vstack([[own] * k, np.full(p, 0.5)]) / n
         self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
         self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
         self.residuals = np.exp(self.log_rates) - x
-        self.shift = self.nodes - np.log(x.mean(axis=0))
 
     def objective(self):
         loss = np.sum(np.exp(self.log_rates) - self.x * self.log_rates) / len(self.x)
-        scaled = self.scale * self.coefficients
-        ridge = self.edge_ridge * np.sum(scaled**2) + self.node_ridge * np.sum(self.shift**2)
-        return loss + self.penalty * np.abs(scaled).sum() + ridge / 2
+        ridge = self.edge_ridge * np.sum(self.layers**2) + np.sum(self.node_ridges * self.shifts**2)
+        return loss + self.penalty * np.abs(self.scale * self.layers).sum() + ridge / 2
 
     def node_gradient(self):
-        return self.weights.T @ self.residuals / len(self.x) + self.node_ridge * self.shift
+        return self.layer_weights.T @ self.residuals / len(self.x) + self.node_ridges * self.shifts
 
     def violations(self):
         """How far each coefficient is from optimal, as a part of its penalty λ·c_st."""
-        gradient = np.array([(self.residuals.T * w) @ self.z for w in self.weights.T]) / len(self.x)
-        gradient += self.edge_ridge * self.scale**2 * self.coefficients
+        gradient = np.array([(self.residuals.T * w) @ self.z for w in self.layer_weights.T])
+        gradient = gradient / len(self.x) + self.edge_ridge * self.layers
         gradient /= self.penalty * self.scale
-        signs = np.sign(self.coefficients)
+        signs = np.sign(self.layers)
         violations = np.where(signs, np.abs(gradient + signs), np.abs(gradient) - 1)
         return np.maximum(violations, 0) * (1 - np.eye(self.x.shape[1]))
 

@@ -48,6 +48,27 @@ def test_from_a_file_to_topics(run, counts, model):
         )
 
 
+def test_evaluate(run, model, model_path, corpus, tmp_path):
+    run("ingest counts.npz corpus --words words.txt")
+    edge = model.top_edges(1).iloc[0]
+    (tmp_path / "rated.csv").write_text(f"{edge.word},{edge.neighbor},70\nw0,absent,5\n")
+    line = f"evaluate {model_path} corpus --scores rated.csv --top 3 --n-masks 2 --seed 1"
+    facts = json.loads(run(f"{line} --json")[1])
+    expected = dask_apm.word_prediction(model, corpus, top=3, n_masks=2, seed=1)
+    assert facts["word_prediction"]["recall"] == expected.recall
+    per_token = dask_apm.pseudo_likelihood(model, corpus).per_token
+    assert facts["pseudo_likelihood"]["per_token"] == per_token
+    npmi = dask_apm.coherence(model, corpus, top=3).npmi
+    assert [topic["npmi"] for topic in facts["coherence"]["topics"]] == list(npmi)
+    assert (facts["evocation"]["evoc2"], facts["evocation"]["pairs"][0]["score"]) == (70, 70)
+
+    status, out, _ = run(line)
+    assert status == 0
+    for figure in (f"recall@3         {expected.recall:.4f}", f"{npmi[2]:.3f}", "cover 1 of 2"):
+        assert figure in out
+    assert "Masked" not in run(f"evaluate {model_path} --scores rated.csv")[1]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -63,6 +84,8 @@ def test_from_a_file_to_topics(run, counts, model):
         ("fit corpus model --penalty high", "penalty must be 'auto' or"),
         ("fit corpus model --max-words many", "max_words must be"),
         ("fit corpus model --n-topics 500", "more topics than documents"),
+        ("evaluate corpus", "nothing to evaluate on"),
+        ("evaluate corpus corpus", "not a model store"),
         ("demo --n-topics 0", "n_topics must be"),
     ],
 )

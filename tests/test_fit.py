@@ -43,7 +43,7 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
     assert list(history.iteration) == list(range(1, len(history) + 1))
     assert np.all(np.diff(history.objective) <= 0)
     assert history.objective.iloc[-1] == pytest.approx(twin.objective(), rel=1e-12)
-    assert history.n_coefficients.iloc[-1] == np.count_nonzero(twin.coefficients) > 0
+    assert history.n_coefficients.iloc[-1] == np.count_nonzero(twin.layers) > 0
     assert twin.weights.min() >= 0
     np.testing.assert_allclose(twin.weights.sum(axis=1), 1)
     if model == "pmrf-mixture":
@@ -95,6 +95,29 @@ def test_one_huge_count_gives_a_finite_model(counts, variant, model, n_topics):
     assert len(fitted.top_edges())
 
 
+def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic():
+    random, subjects = np.random.default_rng(0), np.arange(3000) % 3
+    counts = random.poisson(0.1 + 0.6 * np.repeat(np.eye(3), 30, axis=1)[subjects])
+    pairs = random.poisson(0.3, (3000, 4))
+    pairs[:, :2] += random.poisson(0.3, (3000, 1))
+    pairs[subjects > 0, 2:] += random.poisson(0.3, (2000, 2))
+    pairs[subjects == 0, 2:] += random.poisson(0.3, (1000, 1))
+    model = fit(np.hstack([pairs, counts]), init=np.eye(3)[subjects])
+    edges, shared = dense(model.dataset.edges), dense(model.dataset.shared_coefficients)
+    assert shared[0, 1] > 0.9 * edges[:, 0, 1].max() > 0.2
+    assert edges[0, 2, 3] > 0.2
+    assert abs(edges[1:, 2, 3]).max() < 0.1 * edges[0, 2, 3]
+
+
+def test_a_blend_of_two_subjects_gets_both_weights():
+    random, subjects = np.random.default_rng(0), np.arange(900) % 3
+    rates = 0.05 + np.repeat(np.eye(3), 30, axis=1)
+    model = fit(random.poisson(rates[subjects]), init=np.eye(3)[subjects], penalty="auto")
+    assert model.dataset.weights.values[np.arange(900), subjects].mean() > 0.9
+    blends = random.poisson(rates[0] + rates[1], (100, 90))
+    np.testing.assert_allclose(model.transform(blends).mean("document"), [0.5, 0.5, 0], atol=0.1)
+
+
 def test_words_that_always_come_together(counts):
     doubled = np.hstack([counts, counts[:, :2]])
     model = fit(doubled, 1, variant="paper", tol=1e-10)
@@ -118,10 +141,10 @@ def test_a_word_in_no_document_is_left_out(counts):
     assert model.dataset.sizes["word"] == 40
 
 
-def test_max_neighbors_is_kept_and_reported(corpus):
+def test_max_neighbors_is_kept_and_reported(corpus, counts):
     with pytest.warns(dask_apm.FitWarning, match="reached max_neighbors=2"):
         model = fit(corpus, max_neighbors=2)
-    assert np.count_nonzero(dense(model.dataset.coefficients), axis=(0, 2)).max() == 2
+    assert np.count_nonzero(Twin(model, counts).layers, axis=(0, 2)).max() == 2
 
 
 def test_stopping_at_max_iter_warns(corpus):

@@ -51,7 +51,9 @@ class Case:
         )
         self.eta = self.offsets + self.features @ rows.T
         self.design = build_design(self.tile, self.w, P)
-        self.parameters = by_neighbor(self.nodes, [sp.csr_array(g) for g in self.graphs])
+        shared = self.graphs[0] * (k % 2)  # Any part may be called shared.
+        own = [sp.csr_array(graph - shared) for graph in self.graphs]
+        self.parameters = by_neighbor(self.nodes, own, sp.csr_array(shared))
 
     def document_loss(self, i, w):
         eta = self.offsets[i] + w @ (self.nodes + self.graphs @ self.z[i])
@@ -131,6 +133,11 @@ def test_log_rates(case):
     np.testing.assert_allclose(w_step.log_rates(case.tile, case.parameters, case.w), case.eta)
 
 
+def test_document_losses(case):
+    expected = [case.document_loss(i, weights) for i, weights in enumerate(case.w)]
+    np.testing.assert_allclose(w_step.document_losses(case.tile, case.parameters, case.w), expected)
+
+
 def test_weights_are_as_good_as_slsqp(case):
     weights = case.w.copy()
     loss = w_step.improve_weights(case.tile, case.parameters, weights, 1e-10)
@@ -153,7 +160,8 @@ def test_weights_recover_from_a_start_that_overflows():
     tile = VARIANTS["paper"].tile(sp.csr_array([[2000, 1]]), 1.0)
     graphs = [sp.csr_array([[0, 0], [1.0, 0]]), sp.csr_array((2, 2))]
     weights = np.array([[0.5, 0.5]])
-    w_step.improve_weights(tile, by_neighbor(np.array([[0, -2.0]] * 2), graphs), weights, 1e-12)
+    parameters = by_neighbor(np.array([[0, -2.0]] * 2), graphs, sp.csr_array((2, 2)))
+    w_step.improve_weights(tile, parameters, weights, 1e-12)
     np.testing.assert_allclose(weights, [[0.001, 0.999]], rtol=1e-4)  # −2 + 2000·w = log 1
 
 

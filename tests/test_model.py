@@ -35,6 +35,7 @@ def test_dataset(model, counts):
     assert {name: variable.dims for name, variable in dataset.data_vars.items()} == {
         "nodes": ("topic", "word"),
         "coefficients": pairs,
+        "shared_coefficients": pairs[1:],
         "edges": pairs,
         "strength": pairs,
         "share": ("topic", "word"),
@@ -68,12 +69,21 @@ def test_strength_follows_its_formula(model, counts):
     ):
         covariance = np.cov(twin.z.T, aweights=w)
         r = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
-        rms = np.sqrt(np.mean((w[:, None] * twin.z) ** 2, axis=0))
-        e = edges * np.add.outer(rms, rms) / 2
         d = np.where(edges > 0, present.T * w @ present, np.outer(*[w @ present] * 2) / w.sum())
-        np.testing.assert_allclose(
-            strength, np.sign(e) * np.sqrt(abs(e * r)) * d / (d + 10), atol=1e-9
-        )
+        h = w @ present / present.sum(axis=0)
+        size = abs(edges) ** 0.2 * np.maximum(np.sign(edges) * r, 0) ** 0.8
+        support = np.maximum(d - 4, 0) / (np.maximum(d - 4, 0) + 2)
+        expected = np.sign(edges) * size * support * np.sqrt(np.outer(h, h))
+        np.testing.assert_allclose(strength, expected, atol=1e-6)
+
+
+def test_a_pair_from_four_documents_ranks_below_the_rest(counts):
+    rare = np.zeros((len(counts), 2), int)
+    rare[:4] = 9
+    edges = dask_apm.fit(np.hstack([counts, rare]), 1, penalty=0.03, min_df=1).top_edges(1000)
+    pair = edges[(edges.word == "40") & (edges.neighbor == "41")]
+    assert pair.weight.item() == edges.weight.max()
+    assert pair.index.item() >= 18
 
 
 def test_top_words(model):

@@ -13,7 +13,7 @@ import dask_apm
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "options", "kernels", "storage", "engine", "corpus"),
-    *("topics", "fitting", "report", "api", "cli"),
+    *("topics", "evaluate", "fitting", "report", "api", "cli"),
 ]
 FORBIDDEN = {"kernels": {"dask", "zarr", "scipy", "xarray"}, "engine": {"zarr", "numba", "xarray"}}
 

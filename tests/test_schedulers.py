@@ -10,6 +10,7 @@ from typing import NamedTuple
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
 from helpers import assert_same_model, planted_corpus
@@ -66,6 +67,21 @@ def test_same_model_everywhere(store, client, model, variant, unfinished):
         assert_same_model(fit(store, memory=memory, **options), expected)
     with dask.config.set(num_workers=5):
         assert_same_model(fit(store, **options), expected)
+
+
+def test_same_scores_on_a_cluster(store, client, unfinished):
+    model = fit(store, penalty=0.03, max_iter=1)
+    rated = pd.DataFrame({"word": range(69), "neighbor": range(1, 70), "score": range(69)})
+    for evaluate, data, name in [
+        (dask_apm.word_prediction, store, "predict_words"),
+        (dask_apm.pseudo_likelihood, store, "score_span"),
+        (dask_apm.coherence, store, "count_meetings"),
+        (dask_apm.evocation, rated, "pick_pairs"),
+    ]:
+        with get_task_stream(client) as stream:
+            result = evaluate(model, data, client=client)
+        assert result.identical(evaluate(model, data))
+        assert workers_that_ran(stream, name)
 
 
 def test_same_model_when_every_word_is_a_batch(store, monkeypatch, unfinished):

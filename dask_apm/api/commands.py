@@ -4,13 +4,16 @@ import tempfile
 from typing import Any, NamedTuple
 
 from dask_apm.api import corpus as corpora
+from dask_apm.api import evaluate as evaluations
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.docstrings import TOKENIZER, count_docstrings
 from dask_apm.corpus.ingest import write_corpus
 from dask_apm.engine.runner import Runner
+from dask_apm.errors import InputError
 from dask_apm.options import Options, whole_number
 from dask_apm.report import text
+from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of
 
@@ -41,6 +44,33 @@ def fit(store: str, out: str, **options: Any) -> Result:
 def topics(store: str, n_words: int, n_edges: int, sign: str) -> Result:
     sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
     return _topics(open_model(store), *sizes, sign)
+
+
+def evaluate(
+    model: str,
+    store: str | None,
+    words: str | None,
+    top: int,
+    n_masks: int | None,
+    seed: int,
+    scores: str | None,
+    m: int,
+    by: str,
+) -> Result:
+    if store is None and scores is None:
+        raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
+    fitted, results = open_model(model), {}
+    if scores is not None:  # First, since it is quick and its file may be refused.
+        results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
+    if store is not None:
+        corpus = corpora.Corpus(corpora.resolve_corpus(store, words, Runner(), None, None))
+        results["coherence"] = evaluations.coherence(fitted, corpus, top=max(top, 2))
+        results["word_prediction"] = evaluations.word_prediction(
+            fitted, corpus, top=top, n_masks=n_masks, seed=seed
+        )
+        results["pseudo_likelihood"] = evaluations.pseudo_likelihood(fitted, corpus)
+    facts = {name: score_facts(result) for name, result in results.items()}
+    return Result(facts, format_scores(facts))
 
 
 def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Result:

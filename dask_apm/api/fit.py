@@ -64,15 +64,16 @@ def fit(
     model
         "apm", where a document blends topics, or "pmrf-mixture", where it has one.
     variant
-        "robust" allows for document length and word frequency; "paper" is the published method.
+        "robust" allows for document length and word frequency, and lets topics share edges;
+        "paper" is the published method.
     penalty
-        λ: the larger, the fewer edges. "auto" sets it from the size of the corpus.
+        λ: the larger, the fewer edges. "auto" chooses it on held-out documents.
     words
         The names of a plain array's columns, as for `ingest`.
     max_words, min_df
         Of the words in at least `min_df` documents, fit the `max_words` in most; None for all.
     max_neighbors
-        The most coefficients in one word's regression, over all topics.
+        The most coefficients in one word's regression, over all topics. A shared one counts once.
     init
         A start and nothing more: a model, its path, or documents × topics weights.
     max_iter, tol

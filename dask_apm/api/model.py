@@ -11,6 +11,7 @@ from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
+from dask_apm.fitting.path import Step
 from dask_apm.options import SIGNS, flag, one_of, whole_number
 from dask_apm.report.text import describe_model
 from dask_apm.storage.location import Location, PathLike
@@ -42,7 +43,7 @@ class Model:
 
         ``nodes`` and ``share`` are by topic and word; ``coefficients``, ``edges`` and
         ``strength`` by topic, word and neighbor, in sparse blocks; ``weights`` by document
-        and topic.
+        and topic. ``shared_coefficients`` is the part of ``coefficients`` that every topic has.
         """
         return model_dataset(self._stored)
 
@@ -50,6 +51,15 @@ class Model:
     def history(self) -> pd.DataFrame:
         """A row for each alternation: iteration, objective, n_coefficients, seconds."""
         return pd.DataFrame(self._stored.manifest["history"])
+
+    @property
+    def penalty_path(self) -> pd.DataFrame:
+        """What ``penalty="auto"`` tried, from the largest penalty down; otherwise empty.
+
+        A row has the penalty, n_coefficients, the held-out masked_perplexity, recall and
+        pseudo_likelihood, its seconds, and whether it was chosen.
+        """
+        return pd.DataFrame(self._stored.manifest["penalty_path"], columns=Step._fields)
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """The `n` words with the largest share of each topic's tokens: topic, word, share."""

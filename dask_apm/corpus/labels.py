@@ -28,7 +28,7 @@ def read_labels(labels: Labels | None, name: str) -> Array | None:
         return None
     places: Mapping[int, object]
     if isinstance(labels, str | os.PathLike):
-        places, unit = _lines(Path(os.path.expanduser(labels)), name), f"{labels}, lines"
+        places, unit = read_lines(Path(os.path.expanduser(labels)), name), f"{labels}, lines"
     elif isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
         raise InputTypeError(
             f"{name} must be a sequence in the order of the counts, or the path of a text file; "
@@ -55,13 +55,18 @@ def check_length(labels: Array | None, name: str, size: int, axis: str) -> None:
         raise InputError(f"got {labels.size:,} {name} for counts with {size:,} {axis}")
 
 
-def _lines(path: Path, name: str) -> dict[int, str]:
+def read_lines(path: Path, name: str) -> dict[int, str]:
+    """The lines that are not blank, stripped, by their numbers."""
+    lines = enumerate(read_text(path, name).split("\n"), 1)
+    return {number: line.strip() for number, line in lines if line.strip()}
+
+
+def read_text(path: Path, name: str) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError as error:
         raise NotFoundError(f"the file of {name}, {path}, does not exist") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from error
     except OSError as error:
         raise InputError(f"cannot read the {name} from {path}: {error.strerror}") from error
-    return {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}

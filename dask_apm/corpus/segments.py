@@ -1,5 +1,6 @@
 """Segments: consecutive documents as CSR arrays and ids, in a Zarr group."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +24,12 @@ Span: TypeAlias = Sequence[Slice]
 
 def span_length(span: Span) -> int:
     return sum(part.stop - part.start for part in span)
+
+
+def span_rows(spans: Sequence[Span]) -> list[range]:
+    """The rows of each of a corpus's consecutive spans."""
+    bounds = itertools.accumulate(map(span_length, spans), initial=0)
+    return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
 def write_segment(segment: Location, counts: sp.csr_array, ids: Array) -> None:

@@ -17,6 +17,13 @@ _TILE_DOCUMENTS = 4096
 _TILE_ENTRIES = 1 << 20
 
 
+def tile_rows(
+    n_documents: int, n_entries: int, most_documents: int = _TILE_DOCUMENTS
+) -> list[range]:
+    step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * n_documents // max(1, n_entries))
+    return row_ranges(n_documents, max(1, step))
+
+
 class Vocabulary(NamedTuple):
     word: Array
     document_frequency: Array
@@ -42,9 +49,8 @@ class StoredCorpus:
 
     def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
         """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""
-        n_entries = max(1, self.version.manifest["n_entries"])
-        step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * self.n_documents // n_entries)
-        return [self._span(rows) for rows in row_ranges(self.n_documents, max(1, step))]
+        ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"], most_documents)
+        return [self._span(rows) for rows in ranges]
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -27,6 +27,7 @@ class Moments(NamedTuple):
 
     n_documents: int
     n_empty: int
+    n_entries: int
     tokens: Array  # Σ x_is
     squares: Array  # Σ x_is²
     proportions: Array  # Σ x_is / L_i
@@ -84,4 +85,4 @@ def write_tile(item: tuple[int, Span], positions: Array, copy: WorkingCopy) -> M
         np.bincount(counts.indices, terms, copy.n_words)
         for terms in (values, values**2, values / lengths)
     )
-    return Moments(n_entries.size, int(np.sum(n_entries == 0)), *by_word)
+    return Moments(n_entries.size, int(np.sum(n_entries == 0)), counts.nnz, *by_word)

@@ -59,6 +59,13 @@ def _opaque(argument: Any) -> Delayed:
     return delayed(argument, traverse=False)
 
 
+def sum_task(tasks: Sequence[Delayed]) -> Delayed:
+    """Add named tuples field by field, in an order that only their number decides."""
+    while len(tasks) > 1:
+        tasks = [task(add_up, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+    return tasks[0]
+
+
 def add_up(*parts: Any) -> Any:
     return type(parts[0])(*(functools.reduce(operator.add, f) for f in zip(*parts, strict=True)))
 
@@ -81,10 +88,7 @@ class Runner:
         return cls(client)
 
     def sum(self, tasks: Sequence[Delayed]) -> Any:
-        """Add named tuples field by field, in an order that only their number decides."""
-        while len(tasks) > 1:
-            tasks = [task(add_up, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-        return self.compute(tasks)[0]
+        return self.compute([sum_task(tasks)])[0]
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         """The results, in order. Before it raises, it lets the tasks that are running end."""

@@ -1,9 +1,9 @@
 """The driver's loop: a Φ step over word blocks, then a W step over tiles, each one graph."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
@@ -26,12 +26,20 @@ _WARM_ACCURACY = 0.1
 _WEIGHTS_ACCURACY = 0.1
 
 
-class Outcome(NamedTuple):
+class Point(NamedTuple):
+    """A state, and what the driver knows of it."""
+
     state: State
+    tile_bytes: Array
     coefficients: WorkingSet
+    objective: float = np.inf
+    n_unsettled: int = 0
+
+
+class Outcome(NamedTuple):
+    point: Point
     history: list[Record]
     converged: bool
-    n_unsettled: int
 
 
 @dataclass(frozen=True)
@@ -41,78 +49,87 @@ class Alternation:
     memory: int | None
     progress: Progress
 
-    def run(self, start: Sequence[Delayed], folder: Location) -> Outcome:
-        problem, options, penalty = self.problem, self.problem.options, self.problem.penalty
-        state = State(folder, 0)
-        state.write_coefficients(
-            working_set.without_edges(np.tile(penalty.center, (options.n_topics, 1)))
-        )
+    def begin(self, start: Sequence[Delayed], folder: Location) -> Point:
+        """Store the weights that `start` gives for each tile, and a Φ without edges."""
+        problem, state = self.problem, State(folder, 0)
+        places = np.ogrid[: problem.penalty.n_layers, : problem.copy.n_words]
+        coefficients = working_set.without_edges(problem.penalty.center(*places))
+        state.write_coefficients(coefficients)
         tile_bytes = self.runner.compute(
             [task(store_start, tile, weights, problem, state) for tile, weights in enumerate(start)]
         )
+        return Point(state, np.array(tile_bytes), coefficients)
+
+    def run(self, point: Point) -> Outcome:
+        problem, options = self.problem, self.problem.options
         history: list[Record] = []
         converged, gain = False, 0.0
-        while not converged and state.iteration < options.max_iter:
+        while not converged and point.state.iteration < options.max_iter:
             began = time.perf_counter()
             accuracy = max(options.tol, _WARM_ACCURACY) if history else options.tol
-            coefficients, n_unsettled = self._phi_step(state, np.array(tile_bytes), accuracy)
-            loss, tile_bytes = self._w_step(state, _WEIGHTS_ACCURACY * max(options.tol, gain))
-            state.location.remove()
-            state = state.next()
-
-            objective = float(loss + penalty.by_row(coefficients).sum()) / penalty.n_documents
+            point = self.advance(point, accuracy, _WEIGHTS_ACCURACY * max(options.tol, gain))
             if history:
-                gain = (history[-1].objective - objective) / problem.mean_length
+                gain = (history[-1].objective - point.objective) / problem.mean_length
                 converged = gain < options.tol
             else:
-                converged = options.n_topics == 1 and not n_unsettled  # W has nowhere to go.
-            n_coefficients = int(np.sum(coefficients.features >= options.n_topics))
-            seconds = time.perf_counter() - began
-            history.append(Record(state.iteration, objective, n_coefficients, seconds))
+                converged = options.n_topics == 1 and not point.n_unsettled  # W cannot move.
+            size, seconds = self.n_coefficients(point), time.perf_counter() - began
+            history.append(Record(point.state.iteration, point.objective, size, seconds))
             self.progress.advance(history[-1])
-        return Outcome(state, coefficients, history, converged, n_unsettled)
+        return Outcome(point, history, converged)
 
-    def _phi_step(self, state: State, tile_bytes: Array, accuracy: float) -> Solution:
+    def advance(self, point: Point, phi_accuracy: float, weights_accuracy: float) -> Point:
+        """One alternation, after which the old state is removed."""
+        problem, state, penalty = self.problem, point.state, self.problem.penalty
         self.progress.phase("fitting graphs")
-        problem = self.problem
-        plan = plan_memory(self.runner.resources(), self.memory, tile_bytes, problem.copy.n_words)
-        blocks = deal_blocks(problem.tokens, plan.n_blocks)
-        parts: list[Solution] = self.runner.compute(
-            tasks_over(phi_step, blocks, problem, state, plan, accuracy)
-        )
+        parts: list[Solution] = self.over_blocks(phi_step, point, phi_accuracy)
         coefficients = working_set.join([part.coefficients for part in parts])
         state.next().write_coefficients(coefficients)
-        return Solution(coefficients, sum(part.n_unsettled for part in parts))
 
-    def _w_step(self, state: State, accuracy: float) -> tuple[float, list[int]]:
         self.progress.phase("fitting weights")
-        problem = self.problem
-        parameters = task(load_parameters, state.next(), problem.options.n_topics)
-        results = self.runner.compute(
-            tasks_over(weights_step, problem.copy.tiles, problem, state, parameters, accuracy)
-        )
+        parameters = task(load_parameters, state.next(), problem)
+        shared = problem, state, parameters, weights_accuracy
+        results = self.runner.compute(tasks_over(weights_step, problem.copy.tiles, *shared))
         losses, tile_bytes = zip(*results, strict=True)
-        return sum(losses), list(tile_bytes)
+        state.location.remove()
+
+        objective = float(sum(losses) + penalty.by_row(coefficients).sum()) / penalty.n_documents
+        n_unsettled = sum(part.n_unsettled for part in parts)
+        return Point(state.next(), np.array(tile_bytes), coefficients, objective, n_unsettled)
+
+    def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
+        """``function(words, problem, state, plan, *more)`` for each block of words."""
+        problem, resources = self.problem, self.runner.resources()
+        plan = plan_memory(resources, self.memory, point.tile_bytes, problem.copy.n_words)
+        blocks = deal_blocks(problem.tokens, plan.n_blocks)
+        return self.runner.compute(tasks_over(function, blocks, problem, point.state, plan, *more))
+
+    def n_coefficients(self, point: Point) -> int:
+        return int(np.sum(point.coefficients.features >= self.problem.penalty.n_layers))
 
 
 def store_start(tile: int, weights: Array, problem: Problem, state: State) -> int:
     weights = weights / weights.sum(axis=1, keepdims=True)
-    return state.write_weights(tile, problem.tile(tile), weights, problem.copy.n_words)
+    return state.write_weights(tile, problem.tile(tile), weights, problem)
 
 
-def phi_step(words: Array, problem: Problem, state: State, plan: Plan, accuracy: float) -> Solution:
-    regressions = Regressions(
+def regressions_at(problem: Problem, state: State, plan: Plan) -> Regressions:
+    return Regressions(
         Designs(problem, state, plan.kept_tiles),
         problem.penalty,
         problem.tokens,
         problem.options.max_neighbors,
         plan.batch_bytes,
     )
-    return regressions.solve(working_set.take(state.coefficients(), words), accuracy)
 
 
-def load_parameters(state: State, n_topics: int) -> Parameters:
-    return by_neighbor(*working_set.by_topic(state.coefficients(), n_topics))
+def phi_step(words: Array, problem: Problem, state: State, plan: Plan, accuracy: float) -> Solution:
+    working = working_set.take(state.coefficients(), words)
+    return regressions_at(problem, state, plan).solve(working, accuracy)
+
+
+def load_parameters(state: State, problem: Problem) -> Parameters:
+    return by_neighbor(*state.phi(problem))
 
 
 def weights_step(
@@ -120,4 +137,4 @@ def weights_step(
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), state.weights(number)
     loss = w_step(problem.options.model, tile, parameters, weights, accuracy)
-    return loss, state.next().write_weights(number, tile, weights, problem.copy.n_words)
+    return loss, state.next().write_weights(number, tile, weights, problem)

@@ -34,5 +34,7 @@ class Designs:
             yield held.design
 
     def _build(self, tile: int) -> Design:
-        problem = self._problem
-        return build_design(problem.tile(tile), self._state.weights(tile), problem.copy.n_words)
+        problem, weights = self._problem, self._state.weights(tile)
+        return build_design(
+            problem.tile(tile), weights, problem.copy.n_words, problem.penalty.shared
+        )

@@ -9,20 +9,16 @@ from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.working import choose_words, write_working_copy
 from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
-from dask_apm.fitting import working_set
 from dask_apm.fitting.alternation import Alternation, Outcome
+from dask_apm.fitting.path import chosen_level, walk_path
 from dask_apm.fitting.problem import Problem, check_enough_documents
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.start import check_init, start_tasks
-from dask_apm.fitting.summary import strengths, sum_topics
-from dask_apm.kernels.records import Array
+from dask_apm.fitting.summary import write_model
 from dask_apm.options import Options
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
-from dask_apm.topics import store
-from dask_apm.topics.tables import leading_words
 
-_LABEL_WORDS = 6
 _CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer")
 
 
@@ -47,15 +43,21 @@ class Job:
         )
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
-            f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words, "
-            f"penalty {problem.penalty.level:.3g}"
+            f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
         )
         progress.phase("finding a start")
         alternation = Alternation(problem, self.runner, self.memory, progress)
-        outcome = alternation.run(start_tasks(problem, corpus, init), work / "state")
+        start = alternation.begin(start_tasks(problem, corpus, init), work / "state")
+        path = []
+        if options.penalty == "auto":
+            path = walk_path(alternation, start.state, work / "path")
+            problem = problem.at_level(chosen_level(path, problem))
+        progress.say(f"Using penalty {problem.penalty.level:.3g}")
+        outcome = dataclasses.replace(alternation, problem=problem).run(start)
 
         progress.phase("ranking edges")
-        topics = self._write(problem, outcome, corpus.vocabulary.word[chosen], data)
+        words = corpus.vocabulary.word[chosen]
+        topics = write_model(problem, outcome.point.state, words, data, self.runner)
         last = outcome.history[-1]
         ending = "Converged" if outcome.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
@@ -75,37 +77,14 @@ class Job:
             "tile_sizes": list(problem.copy.tile_sizes),
             "topics": topics,
             "history": [record._asdict() for record in outcome.history],
+            "penalty_path": [step._asdict() for step in path],
             "converged": outcome.converged,
-            "warnings": _warnings(options, outcome, topics),
+            "warnings": _warnings(problem, outcome, topics),
         }
 
-    def _write(
-        self, problem: Problem, outcome: Outcome, words: Array, data: Location
-    ) -> list[dict[str, Any]]:
-        store.prepare(data)
-        sums = sum_topics(problem, outcome.state, data, self.runner)
-        nodes, coefficients = working_set.by_topic(outcome.coefficients, self.options.n_topics)
-        graphs = list(map(store.Graph, coefficients, strengths(problem, coefficients, sums)))
-        tokens, penalty = sums.tokens.sum(axis=1), problem.penalty
-        share = sums.tokens / np.where(tokens > 0, tokens, 1)[:, None]
-        arrays = store.WordArrays(words, nodes, share, penalty.word_scale, penalty.neighbor_scale)
-        store.write_topics(data, arrays, graphs)
-        topics, leading = leading_words(share, _LABEL_WORDS)
-        return [
-            {
-                "prevalence": float(size / penalty.n_documents),
-                "mean_length": float(length / size) if size else 0.0,
-                "n_edges": int(graph.strength.nnz // 2),
-                "label": list(words[leading[topics == topic]]),
-            }
-            for topic, (size, length, graph) in enumerate(
-                zip(sums.documents, tokens, graphs, strict=True)
-            )
-        ]
 
-
-def _warnings(options: Options, outcome: Outcome, topics: list[dict[str, Any]]) -> list[str]:
-    messages = []
+def _warnings(problem: Problem, outcome: Outcome, topics: list[dict[str, Any]]) -> list[str]:
+    options, messages = problem.options, []
     if not outcome.converged:
         messages.append(
             f"the fit stopped at max_iter={options.max_iter} before it converged to "
@@ -113,15 +92,15 @@ def _warnings(options: Options, outcome: Outcome, topics: list[dict[str, Any]]) 
         )
     if not outcome.history[-1].n_coefficients:
         messages.append("the model has no edges; lower the penalty, or fit more documents")
-    sizes = np.diff(outcome.coefficients.indptr) - options.n_topics
+    sizes = np.diff(outcome.point.coefficients.indptr) - problem.penalty.n_layers
     if n_full := int(np.sum(sizes >= options.max_neighbors)):
         messages.append(
             f"{n_full:,} of the words reached max_neighbors={options.max_neighbors}, so their "
             "regressions may lack edges; raise max_neighbors or the penalty"
         )
-    if outcome.n_unsettled:
+    if outcome.point.n_unsettled:
         messages.append(
-            f"the regressions of {outcome.n_unsettled:,} of the words did not settle; "
+            f"the regressions of {outcome.point.n_unsettled:,} of the words did not settle; "
             "look for extreme counts, or raise the penalty"
         )
     if unused := [number for number, topic in enumerate(topics) if not topic["prevalence"]]:

@@ -10,36 +10,45 @@ from dask_apm.kernels.records import Array, Penalties, WorkingSet
 from dask_apm.options import Options
 from dask_apm.topics.formula import Formula
 
-# With penalty="auto", an edge's gradient must lie this many times log(p) standard deviations from
-# zero. Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
-_AUTO_DEVIATIONS = 0.3
+# An edge stands out when its gradient lies this many times log(p) standard deviations from zero.
+# Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
+_DEVIATIONS = 0.3
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """n·λ·Σ c_st·|Θ_jst| + ½·edge_ridge·n·Σ (c_st·Θ_jst)² + ½·node_ridge·Σ (θ_js − center_s)²
+    """n·λ·Σ c_st·|Θ_jst| + ½·edge_ridge·Σ Θ_jst² + ½·node_ridge·Σ (θ_js − center_js)²
 
-    with c_st = word_scale_s · neighbor_scale_t.
+    over the layers j, with c_st = word_scale_s · neighbor_scale_t.
     """
 
     level: float  # λ
     n_documents: int
-    n_topics: int
+    shared: bool  # whether the last layer is shared by the topics
     word_scale: Array
     neighbor_scale: Array
-    center: Array
+    log_rates: Array  # of the words, in the whole corpus
+    n_layers: int
     node_ridge: float
     edge_ridge: float
+    topic_ridge: float  # added to node_ridge for the topics' own nodes, per token of the word
+
+    def center(self, layers: Array, words: Array) -> Array:
+        """A word's corpus log-rate, which a shared layer carries for all topics."""
+        return self.log_rates[words] * (layers >= self.shared * (self.n_layers - 1))
 
     def terms(self, working: WorkingSet) -> Penalties:
         words = working.words[row_numbers(working)]
-        is_node = working.features < self.n_topics
-        neighbors = (working.features.astype(np.int64) - self.n_topics) % self.center.size
+        is_node = working.features < self.n_layers
+        neighbors = (working.features.astype(np.int64) - self.n_layers) % self.log_rates.size
         scale = np.where(is_node, 0.0, self.word_scale[words] * self.neighbor_scale[neighbors])
+        own = self.shared & (working.features < self.n_layers - 1)
+        tokens = self.n_documents * np.exp(self.log_rates)
+        node_ridge = self.node_ridge + own * self.topic_ridge * tokens[words]
         return Penalties(
             lasso=self.n_documents * self.level * scale,
-            ridge=np.where(is_node, self.node_ridge, self.edge_ridge * self.n_documents * scale**2),
-            center=np.where(is_node, self.center[words], 0.0),
+            ridge=np.where(is_node, node_ridge, self.edge_ridge),
+            center=np.where(is_node, self.center(working.features, words), 0.0),
         )
 
     def by_row(self, working: WorkingSet) -> Array:
@@ -48,23 +57,27 @@ class Penalty:
         return np.bincount(row_numbers(working), values)
 
 
-def choose_penalty(options: Options, formula: Formula, moments: Moments) -> Penalty:
+def first_penalty(options: Options, formula: Formula, moments: Moments) -> Penalty:
+    """With the λ that was asked for or, for "auto", the one that noise alone would call for."""
     n = formula.n_documents(moments)
     word_scale, neighbor_scale = formula.penalty_scales(moments)
     level = options.penalty
     if isinstance(level, str):
         word_noise, neighbor_noise = formula.noise_scales(moments)
         noise = word_noise * neighbor_noise / (word_scale * neighbor_scale * np.sqrt(n))
-        deviations = _AUTO_DEVIATIONS * np.log1p(noise.size)
+        deviations = _DEVIATIONS * np.log1p(noise.size)
         # A geometric mean in which each document has one vote: one huge count cannot move it.
         level = float(deviations * np.exp(np.average(np.log(noise), weights=moments.proportions)))
+    shared = formula.shared and options.n_topics > 1
     return Penalty(
         level,
         n,
-        options.n_topics,
+        shared,
         word_scale,
         neighbor_scale,
-        center=np.log(moments.tokens / n),
+        log_rates=np.log(moments.tokens / n),
+        n_layers=options.n_topics + shared,
         node_ridge=formula.node_ridge,
-        edge_ridge=formula.edge_ridge,
+        edge_ridge=formula.edge_ridge * formula.mean_length(moments),
+        topic_ridge=formula.topic_ridge / options.n_topics,
     )

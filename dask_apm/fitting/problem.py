@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dask_apm.corpus.working import Moments, WorkingCopy
 from dask_apm.errors import InputError
-from dask_apm.fitting.penalty import Penalty, choose_penalty
+from dask_apm.fitting import working_set
+from dask_apm.fitting.penalty import Penalty, first_penalty
 from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array, Tile, WorkingSet
 from dask_apm.options import Options
@@ -23,6 +24,7 @@ class Problem:
     copy: WorkingCopy
     formula: Formula
     mean_length: float
+    n_entries: int
     tokens: Array  # per word
     penalty: Penalty
 
@@ -30,8 +32,12 @@ class Problem:
     def of(cls, options: Options, copy: WorkingCopy, moments: Moments) -> Problem:
         formula = VARIANTS[options.variant]
         check_enough_documents(options.n_topics, formula.n_documents(moments), "non-empty ")
-        penalty = choose_penalty(options, formula, moments)
-        return cls(options, copy, formula, formula.mean_length(moments), moments.tokens, penalty)
+        penalty = first_penalty(options, formula, moments)
+        length = formula.mean_length(moments)
+        return cls(options, copy, formula, length, moments.n_entries, moments.tokens, penalty)
+
+    def at_level(self, level: float) -> Problem:
+        return replace(self, penalty=replace(self.penalty, level=level))
 
     def tile(self, tile: int) -> Tile:
         return self.formula.tile(self.copy.counts(tile), self.mean_length)
@@ -62,20 +68,24 @@ class State:
     def coefficients(self) -> WorkingSet:
         return WorkingSet(*read_arrays(self.location / "coefficients", *WorkingSet._fields))
 
+    def phi(self, problem: Problem) -> working_set.Phi:
+        penalty = problem.penalty
+        return working_set.by_topic(self.coefficients(), penalty.n_layers, penalty.shared)
+
     def write_coefficients(self, coefficients: WorkingSet) -> None:
         write_arrays(self.location / "coefficients", coefficients._asdict())
 
     def weights(self, tile: int) -> Array:
         return read_array(self.location / "tiles" / tile / "weights")
 
-    def write_weights(self, number: int, tile: Tile, weights: Array, n_words: int) -> int:
+    def write_weights(self, number: int, tile: Tile, weights: Array, problem: Problem) -> int:
         """Store a tile's weights, and return the bytes that the next Φ step needs for it."""
         n_topics = weights.shape[1]
-        if (tile.words.size + len(weights)) * n_topics >= 2**32:
+        if (tile.words.size + len(weights)) * problem.penalty.n_layers >= 2**32:
             raise InputError(
                 f"{len(weights):,} consecutive documents hold {tile.words.size:,} counts, too "
                 f"many for {n_topics} topics; lower max_words or n_topics"
             )
         weights = np.where(np.isfinite(tile.offsets)[:, None], weights, 1 / n_topics)
         write_arrays(self.location / "tiles" / number, {"weights": weights})
-        return design_bytes(tile.words.size, weights, n_words)
+        return design_bytes(tile.words.size, weights, problem.copy.n_words, problem.penalty.shared)

@@ -53,10 +53,11 @@ class Regressions:
         """Improve each row until a round promises less than `accuracy` per token of its word."""
         finished, n_unsettled = [], 0
         for _ in range(_MAX_ROUNDS):
-            working = self._grow(working)
+            if self.max_neighbors:
+                working = self._grow(working)
             steps = [self._step(batch) for batch in self._batches(working)]
             values, promised, failed = (np.concatenate(part) for part in zip(*steps, strict=True))
-            working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_topics)
+            working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_layers)
 
             unsettled = promised > accuracy * self.tokens[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
@@ -66,25 +67,43 @@ class Regressions:
                 break
         return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)
 
+    def emptying_level(self, working: WorkingSet) -> float:
+        """The least λ at which no edge would join these rows."""
+        return (
+            max(
+                float(np.max(size / self.penalty.word_scale[working.words[rows]]))
+                for rows, size in self._edge_gradients(working)
+            )
+            / self.penalty.n_documents
+        )
+
     def _grow(self, working: WorkingSet) -> WorkingSet:
         """Add the edges that most violate the optimality condition |gradient| ≤ lasso."""
-        n_edges = self.penalty.n_topics * self.tokens.size
-        n_panels = -(-working.words.size // WORD_LANES)
-        at_once = min(n_panels, max(1, self.batch_bytes // (4 * n_edges * WORD_LANES)))
-        gradient = aligned_zeros(at_once, self.penalty.n_topics, self.tokens.size, WORD_LANES)
-        all_rows = np.arange(working.words.size)
         rows, features = [], []
+        for panel_rows, size in self._edge_gradients(working):
+            lanes, edges = self._violations(working_set.take(working, panel_rows), size)
+            rows.append(panel_rows[lanes])
+            features.append(self.penalty.n_layers + edges)
+        return working_set.extend(working, np.concatenate(rows), np.concatenate(features))
+
+    def _edge_gradients(self, working: WorkingSet) -> Iterator[tuple[Array, Array]]:
+        """For each panel: its rows, and |gradient| / neighbor_scale by edge and row."""
+        penalty, n_words = self.penalty, self.tokens.size
+        n_panels = -(-working.words.size // WORD_LANES)
+        panel_bytes = 4 * penalty.n_layers * n_words * WORD_LANES
+        at_once = min(n_panels, max(1, self.batch_bytes // panel_bytes))
+        gradient = aligned_zeros(at_once, penalty.n_layers, n_words, WORD_LANES)
+        all_rows = np.arange(working.words.size)
         for first in range(0, all_rows.size, at_once * WORD_LANES):
             batch = all_rows[first : first + at_once * WORD_LANES]
             self._sum_gradient(working_set.take(working, batch), gradient)
-            for panel, start in enumerate(range(0, batch.size, WORD_LANES)):
-                panel_rows = batch[start : start + WORD_LANES]
-                lanes, edges = self._violations(
-                    working_set.take(working, panel_rows), gradient[panel]
-                )
-                rows.append(panel_rows[lanes])
-                features.append(self.penalty.n_topics + edges)
-        return working_set.extend(working, np.concatenate(rows), np.concatenate(features))
+            for panel, start in zip(gradient, range(0, batch.size, WORD_LANES), strict=False):
+                rows = batch[start : start + WORD_LANES]
+                if penalty.shared:  # A document's weights sum to 1.
+                    panel[-1] = panel[:-1].sum(axis=0)
+                panel /= penalty.neighbor_scale.astype(np.float32)[:, None]
+                panel[:, working.words[rows], np.arange(rows.size)] = 0
+                yield rows, np.abs(panel, out=panel).reshape(-1, WORD_LANES)[:, : rows.size]
 
     def _sum_gradient(self, working: WorkingSet, gradient: Array) -> None:
         gradient[: -(-working.words.size // WORD_LANES)] = 0
@@ -94,20 +113,17 @@ class Regressions:
                 scratch = aligned_zeros(2 * design.offsets.size * WORD_LANES)
             add_block_gradient(design, working, scratch, gradient)
 
-    def _violations(self, working: WorkingSet, gradient: Array) -> tuple[Array, Array]:
-        """The rows and edges to add, from one panel's gradient, which is overwritten."""
+    def _violations(self, working: WorkingSet, size: Array) -> tuple[Array, Array]:
+        """The rows and edges to add, from one panel of `_edge_gradients`, which is overwritten."""
         penalty, n_rows = self.penalty, working.words.size
-        gradient /= penalty.neighbor_scale.astype(np.float32)[:, None]
-        gradient[:, working.words, np.arange(n_rows)] = 0
-        size = np.abs(gradient, out=gradient).reshape(-1, WORD_LANES)[:, :n_rows]
-        held = working.features >= penalty.n_topics
-        size[working.features[held] - penalty.n_topics, working_set.row_numbers(working)[held]] = 0
+        held = working.features >= penalty.n_layers
+        size[working.features[held] - penalty.n_layers, working_set.row_numbers(working)[held]] = 0
 
         bound = _NEARLY * penalty.n_documents * penalty.level * penalty.word_scale[working.words]
         edges, rows = np.divmod(np.flatnonzero(size > bound.astype(np.float32)), n_rows)
         order = np.lexsort((-size[edges, rows], rows))
         edges, rows = edges[order], rows[order]
-        n_held = np.diff(working.indptr) - penalty.n_topics
+        n_held = np.diff(working.indptr) - penalty.n_layers
         room = np.minimum(np.maximum(n_held, _LEAST_GROWTH), self.max_neighbors - n_held)
         worst = np.arange(rows.size) - np.searchsorted(rows, rows) < room[rows]
         return rows[worst], edges[worst]
@@ -123,9 +139,9 @@ class Regressions:
         """One Newton step: the new values, and per row its promise and whether it failed."""
         sums = zero_statistics(working)
         for design in self.designs:
-            add_statistics(design, working, self.penalty.n_topics, sums)
+            add_statistics(design, working, self.penalty.n_layers, sums)
         terms = self.penalty.terms(working)
-        targets, promised = newton_targets(working, self.penalty.n_topics, sums, terms)
+        targets, promised = newton_targets(working, self.penalty.n_layers, sums, terms)
         objective = sums.loss + self.penalty.by_row(working)
         promised[promised < _ROUNDING * (np.abs(objective) + self.tokens[working.words])] = 0
 

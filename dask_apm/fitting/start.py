@@ -1,14 +1,15 @@
 """The weights that a fit starts from."""
 
-import itertools
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from dask.delayed import Delayed
 
+from dask_apm.corpus.segments import span_rows
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import stop_if_cancelled, task, tasks_over
+from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.problem import Problem
 from dask_apm.kernels.records import Array, Tile
@@ -60,10 +61,10 @@ def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
 def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Delayed]:
     """For each tile, a task that gives its weights, up to a factor per row."""
     options = problem.options
-    bounds = itertools.accumulate(problem.copy.tile_sizes, initial=0)
-    rows = list(itertools.starmap(range, itertools.pairwise(bounds)))
+    rows = span_rows(corpus.tiles())
     if isinstance(init, StoredModel):
-        scorer = task(inference.load_scorer, init, inference.match_words(init, corpus))
+        positions = inference.match_words(init.words, init.manifest["corpus"], corpus)
+        scorer = task(inference.load_scorer, init, positions)
         return tasks_over(inference.infer_weights, corpus.tiles(), scorer)
     if init is not None:
         return tasks_over(np.array, (init[part.start : part.stop] for part in rows))
@@ -79,9 +80,8 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
 
 
 def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
-    """Dirichlet(1), once normalised. A document's draw follows from the seed and its row alone."""
-    stream = np.random.PCG64(seed).advance(rows.start * n_topics)
-    return -np.log1p(-np.random.Generator(stream).random((len(rows), n_topics)))
+    """Dirichlet(1), once normalised."""
+    return -np.log1p(-uniform_by_row(rows, n_topics, seed))
 
 
 def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:

@@ -1,6 +1,7 @@
 """Building, selecting and joining working sets."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,12 +10,12 @@ from dask_apm.kernels.records import Array, WorkingSet
 
 
 def without_edges(nodes: Array) -> WorkingSet:
-    """Every word's regression with only its nodes, given as topic × word."""
-    n_topics, n_words = nodes.shape
+    """Every word's regression with only its nodes, given as layer × word."""
+    n_layers, n_words = nodes.shape
     return WorkingSet(
         np.arange(n_words),
-        np.arange(n_words + 1) * n_topics,
-        np.tile(np.arange(n_topics, dtype=np.uint32), n_words),
+        np.arange(n_words + 1) * n_layers,
+        np.tile(np.arange(n_layers, dtype=np.uint32), n_words),
         nodes.T.flatten(),
     )
 
@@ -58,20 +59,29 @@ def extend(working: WorkingSet, rows: Array, features: Array) -> WorkingSet:
     return WorkingSet(working.words, _indptr(np.bincount(rows)), features[order], values[order])
 
 
-def drop_zeros(working: WorkingSet, n_topics: int) -> WorkingSet:
-    keep = (working.values != 0) | (working.features < n_topics)
+def drop_zeros(working: WorkingSet, n_layers: int) -> WorkingSet:
+    keep = (working.values != 0) | (working.features < n_layers)
     indptr = _indptr(np.bincount(row_numbers(working)[keep]))
     return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
 
 
-def by_topic(working: WorkingSet, n_topics: int) -> tuple[Array, list[sp.csr_array]]:
-    """Every word's regression, as θ (topic × word) and each topic's Θ (word × neighbor)."""
+class Phi(NamedTuple):
+    nodes: Array  # θ: topic × word
+    own: list[sp.csr_array]  # Θ_j is own[j] + shared, word × neighbor
+    shared: sp.csr_array
+
+
+def by_topic(working: WorkingSet, n_layers: int, shared: bool) -> Phi:
+    """Every word's regression, as matrices."""
     n_words = working.words.size
-    shape = (n_words, n_topics * (n_words + 1))
+    shape = (n_words, n_layers * (n_words + 1))
     matrix = sp.csr_array((working.values, working.features, working.indptr), shape=shape).tocsc()
-    starts = range(n_topics, shape[1], n_words)
+    starts = range(n_layers, shape[1], n_words)
     graphs = [matrix[:, start : start + n_words].tocsr() for start in starts]
-    return matrix[:, :n_topics].toarray().T, graphs
+    nodes = matrix[:, :n_layers].toarray().T
+    if shared:
+        return Phi(nodes[:-1] + nodes[-1], graphs[:-1], graphs[-1])
+    return Phi(nodes, graphs, sp.csr_array((n_words, n_words)))
 
 
 def _indptr(sizes: Array) -> Array:

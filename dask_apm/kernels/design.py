@@ -11,17 +11,22 @@ from dask_apm.kernels.vectors import TOPIC_GROUP, TOPIC_LANES
 _FULL_COLUMN = 0.25
 
 
-def build_design(tile: Tile, weights: Array, n_words: int) -> Design:
-    """Multiply the weights into the predictors, so that a zero weight costs nothing later."""
-    weights = np.ascontiguousarray(weights * np.isfinite(tile.offsets)[:, None])
+def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False) -> Design:
+    """Multiply the weights into the predictors, so that a zero weight costs nothing later.
+
+    The shared layer is in no topic group: its gradient is the sum of the topics' gradients.
+    """
+    taking_part = np.isfinite(tile.offsets)[:, None]
+    weights = np.ascontiguousarray(weights * taking_part)
+    layers = np.hstack([weights, taking_part]) if shared else weights
     groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
     return Design(
-        features=weighted_columns(tile, tile.predictors, weights, n_words),
+        features=weighted_columns(tile, tile.predictors, layers, n_words),
         predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=tile.offsets,
-        weights=_pad(weights, TOPIC_LANES),
+        weights=_pad(layers, TOPIC_LANES),
         group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
     )
 
@@ -33,12 +38,12 @@ def word_columns(tile: Tile, values: Array, n_words: int, subsets: Array | None 
     return columns._replace(indptr=columns.indptr[used.shape[1] :])
 
 
-def design_bytes(n_entries: int, weights: Array, n_words: int) -> int:
+def design_bytes(n_entries: int, weights: Array, n_words: int, shared: bool = False) -> int:
     """About what `build_design` returns, for a tile with `n_entries` counts."""
     n_documents, n_topics = weights.shape
     used = np.count_nonzero(weights) / n_documents
-    copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1
-    dense = 5 * n_words * (n_topics + 2) + 12 * n_documents * (n_topics + TOPIC_LANES)
+    copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
+    dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + TOPIC_LANES)
     return int(10 * copies * (n_entries + n_documents) + dense)
 
 

@@ -4,6 +4,9 @@ With k topics and p words, a word's regression has k(p + 1) *features*. Feature 
 topic j's node, with value w_ij in document i. Feature k + j·p + t is neighbor t in topic j,
 with value w_ij·z_it.
 
+What all topics share is fitted as one more topic, the last, whose weight is 1 in every document.
+The topics' own parts and the shared one are together called *layers*.
+
 Index arrays are unsigned, which spares every look-up numba's test for a negative index.
 """
 
@@ -74,5 +77,6 @@ class Parameters(NamedTuple):
 
     nodes: Array  # topic × word
     indptr: Array  # uint32, by neighbor
-    targets: Array  # uint32: topic·p + word
+    targets: Array  # uint32: layer·p + word
     values: Array
+    shared: bool  # whether any target is in layer k, which moves every topic

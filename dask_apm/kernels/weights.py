@@ -37,7 +37,7 @@ def improve_weights(tile: Tile, parameters: Parameters, weights: Array, accuracy
 
     A document is done after a step that promised less than `accuracy` per token.
     """
-    by_topic, rates = np.empty_like(parameters.nodes), np.empty(parameters.nodes.shape[1])
+    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
     loss = 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
@@ -49,7 +49,7 @@ def improve_weights(tile: Tile, parameters: Parameters, weights: Array, accuracy
 @kernel
 def assign_topics(tile: Tile, parameters: Parameters, weights: Array) -> float:
     """Give each document wholly to its likeliest topic, and return the tile's loss."""
-    by_topic, rates = np.empty_like(parameters.nodes), np.empty(parameters.nodes.shape[1])
+    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
     loss = 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
@@ -60,7 +60,7 @@ def assign_topics(tile: Tile, parameters: Parameters, weights: Array) -> float:
 @kernel
 def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
     """η, by document and word."""
-    by_topic = np.empty_like(parameters.nodes)
+    by_topic = _scratch(parameters)
     out = np.empty((weights.shape[0], by_topic.shape[1]))
     for i in range(weights.shape[0]):
         _mix(_document(tile, i, parameters, by_topic), weights[i], out[i])
@@ -68,15 +68,35 @@ def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
 
 
 @kernel
+def document_losses(tile: Tile, parameters: Parameters, weights: Array) -> Array:
+    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
+    losses = np.zeros(weights.shape[0])
+    for i in range(weights.shape[0]):
+        if np.isfinite(tile.offsets[i]):
+            losses[i] = _loss(_document(tile, i, parameters, by_topic), weights[i], rates)
+    return losses
+
+
+@kernel
+def _scratch(parameters: Parameters) -> Array:
+    """Room for A, and a last row for what the topics share."""
+    return np.zeros((parameters.nodes.shape[0] + 1, parameters.nodes.shape[1]))
+
+
+@kernel
 def _document(tile: Tile, i: int, parameters: Parameters, by_topic: Array) -> _Document:
-    nodes, indptr, targets, values = parameters
+    nodes, indptr, targets, values, shared = parameters
     flat = by_topic.reshape(-1)
-    copy(flat, nodes.reshape(-1))
+    copy(flat[: nodes.size], nodes.reshape(-1))
     first, last = tile.indptr[i], tile.indptr[i + 1]
     for q in range(first, last):
         neighbor, predictor = tile.words[q], tile.predictors[q]
         for c in range(indptr[neighbor], indptr[neighbor + 1]):
             flat[targets[c]] += predictor * values[c]
+    if shared:
+        for j in range(len(nodes)):
+            add_scaled(by_topic[j], 1.0, by_topic[-1])
+        by_topic[-1].fill(0.0)
     return _Document(by_topic, tile.words[first:last], tile.counts[first:last], tile.offsets[i])
 
 

@@ -64,7 +64,7 @@ def format_facts(facts: dict[str, Any]) -> str:
     labels = [name.removeprefix("n_").replace("_", " ") for name in facts]
     width = max(map(len, labels)) + 2
     return "\n".join(
-        _wrap(label.ljust(width), value)
+        wrap(label.ljust(width), value)
         if isinstance(value, list)
         else label.ljust(width) + _show(value)
         for label, value in zip(labels, facts.values(), strict=True)
@@ -78,8 +78,8 @@ def format_topics(topics: list[dict[str, Any]]) -> str:
     return "\n\n".join(
         f"Topic {topic['topic']}: {topic['prevalence']:.0%} of the corpus, "
         f"{topic['n_edges']:,} edges\n"
-        f"{_wrap('  words  ', [word['word'] for word in topic['words']])}\n"
-        f"{_wrap('  edges  ', [pair(edge) for edge in topic['edges']])}"
+        f"{wrap('  words  ', [word['word'] for word in topic['words']])}\n"
+        f"{wrap('  edges  ', [pair(edge) for edge in topic['edges']])}"
         for topic in topics
     )
 
@@ -109,7 +109,7 @@ def _show(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _wrap(label: str, items: list[str]) -> str:
+def wrap(label: str, items: list[str]) -> str:
     """A list after a label, broken only between items."""
     lines = [""]
     for item in map(_printable, items or ["(none)"]):

@@ -6,12 +6,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import sparse
 import xarray as xr
 
 from dask_apm.engine.lazy import stack_rows
 from dask_apm.engine.runner import task
 from dask_apm.topics.store import StoredModel
+
+_ATTRIBUTES = (
+    *("model", "variant", "formula", "penalty", "options"),
+    *("n_words", "corpus_mean_length", "corpus"),
+)
 
 
 def model_dataset(model: StoredModel) -> xr.Dataset:
@@ -29,11 +35,13 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         blocks = [task(model.by_document, name, tile) for tile in range(len(sizes))]
         return stack_rows(blocks, sizes, (n_topics,) * (meta.ndim - 1), meta)
 
+    shared = stack_rows([task(read_shared, model)], [n_words], (n_words,), sparse.zeros((0, 0)))
     pairs = ("topic", "word", "neighbor")
     return xr.Dataset(
         {
             "nodes": (("topic", "word"), by_word("nodes")),
             "coefficients": (pairs, by_pair("coefficients")),
+            "shared_coefficients": (pairs[1:], shared),
             "edges": (pairs, by_pair("edges")),
             "strength": (pairs, by_pair("strength")),
             "share": (("topic", "word"), by_word("share")),
@@ -47,16 +55,20 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
             "document": pd.RangeIndex(sum(sizes)),
             "id": ("document", by_document("id", np.empty(0, object))),
         },
-        attrs={
-            name: copy.deepcopy(manifest[name])
-            for name in ("model", "variant", "formula", "penalty", "corpus_mean_length", "options")
-        },
+        attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )
 
 
 def read_graph(model: StoredModel, name: str, topic: int) -> sparse.COO:
-    matrix = model.matrix(name, topic)
+    return _block(model.matrix(name, topic), 1)
+
+
+def read_shared(model: StoredModel) -> sparse.COO:
+    return _block(model.shared(), 0)
+
+
+def _block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:
     matrix.sort_indices()
-    entries = matrix.tocoo()
-    coords = np.array([np.zeros_like(entries.row), entries.row, entries.col], np.intp)
-    return sparse.COO(coords, entries.data, (1, *matrix.shape), has_duplicates=False, sorted=True)
+    entries, shape = matrix.tocoo(), (1,) * n_new_axes + matrix.shape
+    coords = np.array([np.zeros_like(entries.row)] * n_new_axes + list(entries.coords), np.intp)
+    return sparse.COO(coords, entries.data, shape, has_duplicates=False, sorted=True)

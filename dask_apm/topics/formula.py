@@ -10,17 +10,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.working import Moments
+from dask_apm.errors import StoreError
 from dask_apm.kernels.records import Array, Tile
+
+_RARE = 1.5
 
 
 @dataclass(frozen=True)
 class Formula:
     name: str
-    #: True: o_i = log(L_i/L̄), z_it = sqrt(x_it·L̄/L_i), c_st = rms(z_t)·sqrt(mean(x_s)), and
-    #: empty documents take no part. False: o_i = 0, z_it = x_it and c_st = 1.
+    #: True: o_i = log(L_i/L̄), z_it = sqrt(x_it·L̄/L_i), c_st follows the words' frequencies,
+    #: and empty documents take no part. False: o_i = 0, z_it = x_it and c_st = 1.
     by_length: bool
+    #: Whether each topic's θ and Θ are its own part plus one that all topics share.
+    shared: bool
+    #: Precisions of normal priors: on θ, and on Θ·√L̄, the effect of sqrt(x_it/L_i).
     node_ridge: float
     edge_ridge: float
+    #: More precision on a topic's own nodes, per token of the word in an average topic. Without
+    #: it the topics move apart and the weights inwards, until no document belongs anywhere.
+    topic_ridge: float = 0.0
 
     def tile(self, counts: sp.csr_array, mean_length: float) -> Tile:
         values = counts.data.astype(float)
@@ -52,15 +61,34 @@ class Formula:
 
     def penalty_scales(self, moments: Moments) -> tuple[Array, Array]:
         """The factors of c_st, for s and for t."""
-        ones = np.ones(moments.tokens.size)
-        return self.noise_scales(moments) if self.by_length else (ones, ones)
+        if not self.by_length:
+            return np.ones(moments.tokens.size), np.ones(moments.tokens.size)
+        # For two rare words, meeting once is already many standard deviations from never.
+        floor = _RARE / np.sqrt(self.n_documents(moments))
+        word_noise, neighbor_noise = np.sqrt(np.square(self.noise_scales(moments)) + floor)
+        typical = np.exp(np.log(neighbor_noise).mean())
+        # Common neighbors have many small true effects, so they are penalised below their noise.
+        return word_noise, np.cbrt(neighbor_noise**2 * typical)
 
 
 FORMULAS = {
     formula.name: formula
     for formula in (
-        Formula("paper", by_length=False, node_ridge=0.0, edge_ridge=0.0),
-        Formula("robust-1", by_length=True, node_ridge=1.0, edge_ridge=0.1),
+        Formula("paper", by_length=False, shared=False, node_ridge=0.0, edge_ridge=0.0),
+        Formula(
+            "robust-1",
+            by_length=True,
+            shared=True,
+            node_ridge=0.5,
+            edge_ridge=0.15,
+            topic_ridge=0.1,
+        ),
     )
 }
 VARIANTS = {"robust": FORMULAS["robust-1"], "paper": FORMULAS["paper"]}
+
+
+def formula_named(name: str) -> Formula:
+    if name not in FORMULAS:
+        raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")
+    return FORMULAS[name]

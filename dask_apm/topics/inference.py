@@ -1,7 +1,7 @@
 """Weights and log-rates of any documents under a fitted model."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,8 +32,10 @@ class Scorer(NamedTuple):
     parameters: Parameters
     positions: Array  # for each word of the corpus, its place in the model, or -1
 
-    def tile(self, span: Span) -> Tile:
-        counts = read_words(span, self.positions, self.parameters.nodes.shape[1])
+    def counts(self, span: Span) -> sp.csr_array:
+        return read_words(span, self.positions, self.parameters.nodes.shape[1])
+
+    def tile(self, counts: sp.csr_array) -> Tile:
         return self.formula.tile(counts, self.mean_length)
 
     def weights(self, tile: Tile) -> Array:
@@ -42,11 +44,19 @@ class Scorer(NamedTuple):
         w_step(self.kind, tile, self.parameters, weights, _ACCURACY)
         return weights
 
+    def log_rates(self, counts: sp.csr_array) -> Array:
+        tile = self.tile(counts)
+        # An empty document is scored as one of a single token, so that its words can be ranked.
+        offsets = np.where(np.isfinite(tile.offsets), tile.offsets, -np.log(self.mean_length))
+        return kernels.log_rates(
+            tile._replace(offsets=offsets), self.parameters, self.weights(tile)
+        )
 
-def by_neighbor(nodes: Array, coefficients: Sequence[sp.csr_array]) -> Parameters:
-    stacked = sp.vstack(coefficients, format="csr").tocsc()
+
+def by_neighbor(nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array) -> Parameters:
+    stacked = sp.vstack([*own, shared], format="csr").tocsc()
     indptr, targets = stacked.indptr.astype(np.uint32), stacked.indices.astype(np.uint32)
-    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data)
+    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data, shared.nnz > 0)
 
 
 def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accuracy: float) -> float:
@@ -56,26 +66,32 @@ def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accura
     return kernels.improve_weights(tile, parameters, weights, float(accuracy))
 
 
-def match_words(model: StoredModel, corpus: StoredCorpus) -> Array:
-    fitted, given = model.manifest["corpus"], corpus.version.manifest
+def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> Array:
+    """For each word of `corpus`, its place in `words`, or -1. `fitted` describes their corpus."""
+    given = corpus.version.manifest
     unnamed = fitted["generated_words"] and given["generated_words"]
     if unnamed and fitted["n_words"] != given["n_words"]:
         raise InputError(
             f"the model was fitted to {fitted['n_words']:,} unnamed columns, and these counts have "
             f"{given['n_words']:,}; give the same columns, or name them with the words option"
         )
-    positions: Array = pd.Index(model.words).get_indexer(pd.Index(corpus.vocabulary.word))
+    positions: Array = pd.Index(words).get_indexer(pd.Index(corpus.vocabulary.word))
     if (positions < 0).all():
         raise InputError(
             f"the corpus has none of the model's words: it has {corpus.vocabulary.word[0]!r} where "
-            f"the model has {model.words[0]!r}; name the columns with the words option"
+            f"the model has {words[0]!r}; name the columns with the words option"
         )
     return positions
 
 
+def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
+    tokens = corpus.vocabulary.tokens[positions < 0]
+    return {"n_unknown_words": int(np.count_nonzero(tokens)), "n_unknown_tokens": int(tokens.sum())}
+
+
 def load_scorer(model: StoredModel, positions: Array) -> Scorer:
-    coefficients = [model.matrix("coefficients", topic) for topic in model.topics]
-    parameters = by_neighbor(model.by_word("nodes"), coefficients)
+    own = [model.own(topic) for topic in model.topics]
+    parameters = by_neighbor(model.by_word("nodes"), own, model.shared())
     manifest = model.manifest
     return Scorer(
         manifest["model"], model.formula, manifest["corpus_mean_length"], parameters, positions
@@ -83,16 +99,11 @@ def load_scorer(model: StoredModel, positions: Array) -> Scorer:
 
 
 def infer_weights(span: Span, scorer: Scorer) -> Array:
-    return scorer.weights(scorer.tile(span))
+    return scorer.weights(scorer.tile(scorer.counts(span)))
 
 
 def infer_log_rates(span: Span, scorer: Scorer) -> Array:
-    tile = scorer.tile(span)
-    # An empty document is scored as one of a single token, so that its words can be ranked.
-    offsets = np.where(np.isfinite(tile.offsets), tile.offsets, -np.log(scorer.mean_length))
-    return kernels.log_rates(
-        tile._replace(offsets=offsets), scorer.parameters, scorer.weights(tile)
-    )
+    return scorer.log_rates(scorer.counts(span))
 
 
 def transform(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:
@@ -112,9 +123,7 @@ def _score(
     function: Callable[[Span, Scorer], Array],
     labels: tuple[str, Array],
 ) -> xr.DataArray:
-    positions = match_words(model, corpus)
+    positions = match_words(model.words, model.manifest["corpus"], corpus)
     blocks = tasks_over(function, spans, task(load_scorer, model, positions))
-    unknown = corpus.vocabulary.tokens[positions < 0]
-    return by_document(spans, blocks, labels, np.empty((0, 0))).assign_attrs(
-        n_unknown_words=int(np.count_nonzero(unknown)), n_unknown_tokens=int(unknown.sum())
-    )
+    scores = by_document(spans, blocks, labels, np.empty((0, 0)))
+    return scores.assign_attrs(unknown_words(corpus, positions))

@@ -1,6 +1,5 @@
 """The model store: writing its arrays, and reading one pinned version."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,21 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.errors import StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version, draft, make_group
-from dask_apm.topics.formula import FORMULAS, Formula
+from dask_apm.topics.formula import Formula, formula_named
 
 _CSR_PARTS = ("data", "indices", "indptr")
-
-
-class Graph(NamedTuple):
-    """One topic's word × neighbor matrices."""
-
-    coefficients: sp.csr_array
-    strength: sp.csr_array
 
 
 class WordArrays(NamedTuple):
@@ -46,15 +37,32 @@ def write_documents(data: Location, tile: int, weights: Array, ids: Array) -> No
     write_arrays(data / "documents" / tile, {"weights": weights, "id": ids})
 
 
-def write_topics(data: Location, words: WordArrays, graphs: Sequence[Graph]) -> None:
+def write_words(data: Location, words: WordArrays) -> None:
     write_arrays(data / "words", words._asdict())
-    for topic, graph in enumerate(graphs):
-        arrays = {}
-        for name, matrix in graph._asdict().items():
-            arrays[f"{name}_data"] = matrix.data
-            arrays[f"{name}_indices"] = matrix.indices.astype(np.uint32)
-            arrays[f"{name}_indptr"] = matrix.indptr.astype(np.int64)
-        write_arrays(data / "topics" / topic, arrays)
+
+
+def write_shared(data: Location, coefficients: sp.csr_array) -> None:
+    write_arrays(data / "shared", _csr_arrays("coefficients", coefficients))
+
+
+def write_topic(data: Location, topic: int, own: sp.csr_array, strength: sp.csr_array) -> None:
+    """`own` leaves out the shared coefficients, and `strength` is the upper triangle."""
+    arrays = _csr_arrays("coefficients", own) | _csr_arrays("strength", strength)
+    write_arrays(data / "topics" / topic, arrays)
+
+
+def _csr_arrays(name: str, matrix: sp.csr_array) -> dict[str, Array]:
+    parts = matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)
+    return dict(zip(_csr_names(name), parts, strict=True))
+
+
+def _csr_names(name: str) -> list[str]:
+    return [f"{name}_{part}" for part in _CSR_PARTS]
+
+
+def _read_csr(group: Location, name: str) -> sp.csr_array:
+    data, indices, indptr = read_arrays(group, *_csr_names(name))
+    return sp.csr_array((data, indices, indptr), shape=(indptr.size - 1,) * 2)
 
 
 @dataclass(frozen=True)
@@ -75,10 +83,7 @@ class StoredModel:
 
     @property
     def formula(self) -> Formula:
-        name = self.manifest["formula"]
-        if name not in FORMULAS:
-            raise StoreError(f"{self.version.root} uses the formula {name!r}: upgrade dask_apm")
-        return FORMULAS[name]
+        return formula_named(self.manifest["formula"])
 
     @cached_property
     def words(self) -> Array:
@@ -96,18 +101,27 @@ class StoredModel:
         """``coefficients``, ``edges`` or ``strength``."""
         if name == "edges":
             return symmetrise(self.matrix("coefficients", topic))
-        parts = (f"{name}_{part}" for part in _CSR_PARTS)
-        data, indices, indptr = read_arrays(self.data / "topics" / topic, *parts)
-        return sp.csr_array((data, indices, indptr), shape=(indptr.size - 1,) * 2)
+        if name == "coefficients":
+            return self.own(topic) + self.shared()
+        upper = _read_csr(self.data / "topics" / topic, name)
+        return upper + upper.T
+
+    def own(self, topic: int) -> sp.csr_array:
+        """What a topic adds to the shared coefficients."""
+        return _read_csr(self.data / "topics" / topic, "coefficients")
+
+    def shared(self) -> sp.csr_array:
+        return _read_csr(self.data / "shared", "coefficients")
 
     def is_at(self, root: Location) -> bool:
         return root == self.version.root and self.data.exists()
 
     def copy_to(self, root: Location, *, overwrite: bool) -> None:
-        matrices = [f"{name}_{part}" for name in Graph._fields for part in _CSR_PARTS]
+        matrices = _csr_names("coefficients") + _csr_names("strength")
         tiles = range(len(self.manifest["tile_sizes"]))
         groups = {
             "words": list(WordArrays._fields),
+            "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": ["weights", "id"] for tile in tiles},
         }

@@ -1,0 +1,38 @@
+"""tomotopy's LDA, as plain arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tomotopy
+
+SWEEPS = 1000
+
+
+class Lda(NamedTuple):
+    topics: np.ndarray  # topic × word probabilities
+    weights: np.ndarray  # document × topic
+    alpha: np.ndarray
+
+
+def train(counts, n_topics, seed):
+    """Collapsed Gibbs sampling with tomotopy's default priors, of which it tunes alpha."""
+    sampler = tomotopy.LDAModel(k=n_topics, seed=seed)
+    filled = np.flatnonzero(np.diff(counts.indptr))
+    for row in filled:
+        part = slice(counts.indptr[row], counts.indptr[row + 1])
+        sampler.add_doc(np.repeat(counts.indices[part], counts.data[part]).astype(str).tolist())
+    sampler.train(SWEEPS, workers=1)
+
+    topics = np.zeros((n_topics, counts.shape[1]))
+    words = np.array(list(sampler.used_vocabs), int)
+    topics[:, words] = [sampler.get_topic_word_dist(topic) for topic in range(n_topics)]
+    weights = np.full((counts.shape[0], n_topics), 1 / n_topics)
+    weights[filled] = [document.get_topic_dist() for document in sampler.docs]
+    return Lda(topics, weights, np.array(sampler.alpha, float))
+
+
+def train_once(counts, n_topics, seed, path):
+    """Keep the result at `path`: LDA takes most of the benchmark's time, and never changes."""
+    if not path.exists():
+        np.savez(path, **train(counts, n_topics, seed)._asdict())
+    return Lda(**np.load(path))

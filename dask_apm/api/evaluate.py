@@ -1,0 +1,196 @@
+"""Scoring a model, its dataset, or some of its topics."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from dask_apm.api.corpus import resolve_corpus
+from dask_apm.api.model import Model, open_model
+from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.workspace import require_shared
+from dask_apm.engine.runner import Runner
+from dask_apm.errors import InputTypeError
+from dask_apm.evaluate import coherence as _coherence
+from dask_apm.evaluate import evocation as _evocation
+from dask_apm.evaluate import likelihood, masked
+from dask_apm.evaluate.matrices import pair_matrix
+from dask_apm.evaluate.ratings import read_ratings
+from dask_apm.options import RANKINGS, one_of, whole_number
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def evocation(
+    model: Any,
+    scores: Any,
+    *,
+    m: int = 50,
+    by: str = "strength",
+    words: Labels | None = None,
+    client: Client | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> xr.Dataset:
+    """Sum people's scores over the `m` rated pairs of words that a model ranks first.
+
+    Parameters
+    ----------
+    model
+        A model, its path, its dataset or a selection from it. Or any weights for pairs: a square
+        DataFrame, a DataArray ([topic,] word, neighbor), or a plain array of that shape.
+    scores
+        A DataFrame or a text table with the columns word, neighbor and score; or the Princeton
+        evocation files, by their folder or by either file.
+    m
+        How many pairs count. Pairs tied at the cut count at their mean score.
+    by
+        What ranks a model's pairs: "strength", or "edges" as in the published evaluation.
+    words
+        The names of a plain array's rows and columns.
+    client, storage_options
+        As for `fit`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``evoc1`` is the mean of ``by_topic``, ``evoc2`` scores the topics' mean matrix, and
+        ``by_chance`` a random order. The model has both words of ``n_pairs`` of the
+        ``n_rated_pairs``; they are ranked along ``pair``, with their ``weight`` and ``score``.
+
+    Examples
+    --------
+    >>> result = evocation(model, "evocation/", m=200)  # doctest: +SKIP
+    >>> result[["weight", "score"]].to_dataframe().head()  # doctest: +SKIP
+    """
+    m, by, runner = whole_number("m", m, 1), one_of("by", by, RANKINGS), Runner.choose(client)
+    matrix = pair_matrix(_opened(model, storage_options), by, words)
+    return _evocation.evocation(matrix, read_ratings(scores), m, runner)
+
+
+def word_prediction(
+    model: Any,
+    corpus: Any,
+    *,
+    top: int = 10,
+    n_masks: int | None = None,
+    seed: int = 0,
+    words: Labels | None = None,
+    client: Client | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> xr.Dataset:
+    """Take a word out of a document, and rank it among the words that are absent.
+
+    The length and the weights come from what is left, so the scores are fair between models.
+
+    Parameters
+    ----------
+    model
+        A model, its path, its dataset or some of its topics.
+    corpus
+        Documents that were not fitted, in any form that `fit` takes.
+    top
+        A word counts as recalled among this many.
+    n_masks
+        How many of each document's distinct words to mask, one at a time. By default enough for
+        20,000 predictions in all. Each document counts equally.
+    seed
+        Decides which words are masked.
+    words, client, storage_options
+        As for `fit`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``recall``, ``mrr`` (mean reciprocal rank) and ``masked_perplexity``, from
+        ``n_predictions`` on the ``n_documents`` that have at least two of the model's words.
+
+    Examples
+    --------
+    >>> float(word_prediction(model, "held_out.zarr").recall)  # doctest: +SKIP
+    """
+    top, seed = whole_number("top", top, 1), whole_number("seed", seed, 0)
+    n_masks = None if n_masks is None else whole_number("n_masks", n_masks, 1)
+    dataset, stored, runner = _resolve(model, corpus, words, client, storage_options)
+    return masked.word_prediction(dataset, stored, top, n_masks, seed, runner)
+
+
+def pseudo_likelihood(
+    model: Any,
+    corpus: Any,
+    *,
+    words: Labels | None = None,
+    client: Client | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> xr.Dataset:
+    """Sum the Poisson log-probability of each word's count, given the rest of its document.
+
+    The weights are inferred from the very counts that are scored, which flatters a model with
+    many topics. The arguments are as for `word_prediction`, which is the fairer comparison.
+
+    Returns
+    -------
+    xarray.Dataset
+        The means ``per_document`` and ``per_token``, and each document's ``log_likelihood``
+        and ``length``. Higher is better.
+
+    Examples
+    --------
+    >>> float(pseudo_likelihood(model, "held_out.zarr").per_token)  # doctest: +SKIP
+    """
+    return likelihood.pseudo_likelihood(*_resolve(model, corpus, words, client, storage_options))
+
+
+def coherence(
+    model: Any,
+    corpus: Any,
+    *,
+    top: int = 10,
+    words: Labels | None = None,
+    client: Client | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> xr.Dataset:
+    """Measure how often each topic's `top` words meet in the documents of any corpus.
+
+    The other arguments are as for `word_prediction`.
+
+    Returns
+    -------
+    xarray.Dataset
+        By topic, ``npmi`` and ``umass`` as means over pairs of words; higher is better. A pair
+        gets the lowest score if the corpus lacks one of its words, which ``n_missing_words``
+        counts.
+
+    Examples
+    --------
+    >>> coherence(model, "news.zarr").to_dataframe()  # doctest: +SKIP
+    """
+    top = whole_number("top", top, 2)
+    dataset, stored, runner = _resolve(model, corpus, words, client, storage_options)
+    return _coherence.coherence(dataset, stored, top, runner)
+
+
+def _opened(model: Any, storage_options: dict[str, Any] | None) -> Any:
+    if isinstance(model, str | os.PathLike):
+        model = open_model(model, storage_options=storage_options)
+    return model.dataset if isinstance(model, Model) else model
+
+
+def _resolve(
+    model: Any,
+    corpus: Any,
+    words: Labels | None,
+    client: Client | None,
+    storage_options: dict[str, Any] | None,
+) -> tuple[xr.Dataset, StoredCorpus, Runner]:
+    dataset, runner = _opened(model, storage_options), Runner.choose(client)
+    if not isinstance(dataset, xr.Dataset):
+        raise InputTypeError(
+            f"expected a model, its dataset or some of its topics; got {type(model).__name__}"
+        )
+    stored = resolve_corpus(corpus, words, runner, None, storage_options)
+    require_shared(stored.version.root, runner)
+    return dataset, stored, runner

@@ -1,0 +1,1 @@
+"""Scores of a fitted model: evocation, masked words, pseudo-likelihood and coherence."""

@@ -1,0 +1,130 @@
+"""Masked-word prediction: take a word out of a document, and rank it among the absent words."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+from scipy.special import digamma
+
+from dask_apm.corpus.segments import Span, span_rows
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner, stop_if_cancelled, tasks_over
+from dask_apm.engine.seeds import uniform_by_row
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.topics.inference import Scorer, unknown_words
+from dask_apm.topics.selection import scorer_task, word_positions
+
+# By default a small corpus gives several words from each document, to reach this many.
+_PREDICTIONS = 20_000
+_TASK_PREDICTIONS = 4096
+_BATCH_CELLS = 1 << 20
+
+
+class Scores(NamedTuple):
+    """For each document with at least two distinct words, the means over its masked words."""
+
+    recall: Array
+    reciprocal_rank: Array
+    surprise: Array  # −log of the masked word's chance
+    n_masks: Array
+
+
+class Totals(NamedTuple):
+    recall: float
+    reciprocal_rank: float
+    surprise: float
+    n_predictions: int
+    n_documents: int
+
+
+def word_prediction(
+    dataset: xr.Dataset,
+    corpus: StoredCorpus,
+    top: int,
+    n_masks: int | None,
+    seed: int,
+    runner: Runner,
+) -> xr.Dataset:
+    n_masks = n_masks or default_masks(corpus.n_documents)
+    positions = word_positions(dataset, corpus)
+    spans = corpus.tiles(max(1, _TASK_PREDICTIONS // n_masks))
+    items = zip(spans, span_rows(spans), strict=True)
+    scorer = scorer_task(dataset, positions)
+    totals: Totals = runner.sum(tasks_over(predict_words, items, scorer, top, n_masks, seed))
+    if not (n := totals.n_documents):
+        raise InputError("no document has two of the model's words, one to mask and one to go by")
+    with np.errstate(over="ignore"):
+        perplexity = np.exp(totals.surprise / n)
+    return xr.Dataset(
+        {
+            "recall": totals.recall / n,
+            "mrr": totals.reciprocal_rank / n,
+            "masked_perplexity": perplexity,
+            "n_documents": n,
+            "n_predictions": totals.n_predictions,
+        },
+        attrs={"top": top, **unknown_words(corpus, positions)},
+    )
+
+
+def default_masks(n_documents: int) -> int:
+    return -(-_PREDICTIONS // n_documents)
+
+
+def predict_words(
+    item: tuple[Span, range], scorer: Scorer, top: int, n_masks: int, seed: int
+) -> Totals:
+    span, rows = item
+    draws = uniform_by_row(rows, 1, seed)[:, 0]
+    scores = score_masks(scorer.counts(span), scorer.log_rates, draws, n_masks, top)
+    return Totals._make([*map(np.sum, scores), scores.recall.size])
+
+
+def score_masks(
+    counts: sp.csr_array,
+    log_rates: Callable[[sp.csr_array], Array],
+    draws: Array,
+    n_masks: int,
+    top: int,
+) -> Scores:
+    """Mask up to `n_masks` words of each document in turn, for any model's `log_rates`.
+
+    The words are evenly spaced from the document's uniform draw, so each has the same chance.
+    """
+    counts.sort_indices()
+    n_distinct = np.diff(counts.indptr)
+    sizes = np.where(n_distinct > 1, np.minimum(n_distinct, min(n_masks, counts.shape[1])), 0)
+    rows = np.repeat(np.arange(sizes.size), sizes)
+    turns = np.arange(rows.size) - np.searchsorted(rows, rows)
+    places = (turns * n_distinct[rows] + (draws * n_distinct).astype(int)[rows]) // sizes[rows]
+
+    results, step = np.empty((3, rows.size)), max(1, _BATCH_CELLS // counts.shape[1])
+    for first in range(0, rows.size, step):
+        stop_if_cancelled()
+        batch = slice(first, first + step)
+        rest = counts[rows[batch]]
+        at = rest.indptr[:-1] + places[batch]
+        masked = rest.indices[at]
+        rest.data[at] = 0
+        rest.eliminate_zeros()
+        results[:, batch] = _rank(log_rates(rest), rest, masked, top)
+    scored = np.flatnonzero(sizes)
+    means = (np.bincount(rows, values, sizes.size)[scored] / sizes[scored] for values in results)
+    return Scores(next(means), next(means), next(means), sizes[scored])
+
+
+def _rank(log_rates: Array, rest: sp.csr_array, masked: Array, top: int) -> tuple[Array, ...]:
+    """Words that tie are taken in random order, and the expected scores are returned."""
+    log_rates[rest.nonzero()] = -np.inf
+    own = log_rates[np.arange(masked.size), masked]
+    above = np.count_nonzero(log_rates > own[:, None], axis=1)
+    tied = np.count_nonzero(log_rates == own[:, None], axis=1)
+    highest = log_rates.max(axis=1)
+    return (
+        np.clip((min(top, rest.shape[1]) - above) / tied, 0, 1),
+        (digamma(above + tied + 1) - digamma(above + 1)) / tied,
+        np.log(np.exp(log_rates - highest[:, None]).sum(axis=1)) + highest - own,
+    )

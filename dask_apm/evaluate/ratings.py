@@ -1,0 +1,148 @@
+"""People's scores for pairs of words: the Princeton files, or a table of three columns."""
+
+import csv
+import io
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.corpus.labels import read_lines, read_text
+from dask_apm.errors import InputError, InputTypeError
+
+Rating: TypeAlias = tuple[str, str, float]
+
+_COLUMNS = ["word", "neighbor", "score"]
+_PAIRS, _RAW = ".word-pos-sense", ".raw"
+_SENSES = re.compile(r"(.+)\.[a-z]\.\d+\s*,\s*(.+)\.[a-z]\.\d+")
+_UNRATED = {"", "?", "na", "n/a", "nan"}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+
+
+def read_ratings(source: Any) -> pd.DataFrame:
+    """A row for each unordered pair of two words, with the mean of all its ratings."""
+    if isinstance(source, pd.DataFrame):
+        ratings = _frame(source)
+    elif isinstance(source, str | os.PathLike):
+        path = Path(os.path.expanduser(source))
+        ratings = _princeton(path) if path.is_dir() or path.suffix in (_PAIRS, _RAW) else _csv(path)
+    else:
+        raise InputTypeError(
+            "scores must be a path, or a DataFrame with the columns word, neighbor and score; "
+            f"got {type(source).__name__}"
+        )
+    rows = [
+        (*sorted([word, neighbor]), score)
+        for word, neighbor, score in ratings
+        if word != neighbor and not math.isnan(score)
+    ]
+    if not rows:
+        raise InputError("the scores hold no rated pair of two words")
+    return pd.DataFrame(rows, columns=_COLUMNS).groupby(_COLUMNS[:2], as_index=False).mean()
+
+
+def _princeton(path: Path) -> Iterator[Rating]:
+    if path.is_dir():
+        found = sorted(path.glob(f"*{_PAIRS}"))
+        if len(found) != 1:
+            raise InputError(f"{path} holds {len(found)} {_PAIRS} files; name the file to read")
+        path = found[0]
+    names, numbers = path.with_suffix(_PAIRS), path.with_suffix(_RAW)
+    pairs, ratings = read_lines(names, "rated pairs"), read_lines(numbers, "ratings")
+    if len(pairs) != len(ratings):
+        raise InputError(
+            f"{names} has {len(pairs):,} lines and {numbers} has {len(ratings):,}; "
+            "they must match line by line"
+        )
+    for (line, pair), (other_line, cells) in zip(pairs.items(), ratings.items(), strict=True):
+        if not (senses := _SENSES.fullmatch(pair)):
+            raise InputError(f"{names}, line {line}: expected 'old.a.01,new.a.01', got {pair!r}")
+        for cell in cells.split():
+            yield senses[1], senses[2], _score(cell, f"{numbers}, line {other_line}")
+
+
+def _frame(frame: pd.DataFrame) -> Iterator[Rating]:
+    places = _named_columns(list(map(str, frame.columns)))
+    if places is None and frame.shape[1] != len(_COLUMNS):
+        raise InputError(f"scores needs the columns {_COLUMNS}, and has {list(frame.columns)}")
+    for row, word, neighbor, score in frame.iloc[:, places or slice(None)].itertuples():
+        if pd.isna(score):
+            continue
+        if not all(isinstance(label, str | int | np.integer) for label in (word, neighbor)):
+            raise InputError(
+                f"scores, row {row}: expected two words, got {word!r} and {neighbor!r}; "
+                "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
+            )
+        yield str(word), str(neighbor), _score(str(score), f"scores, row {row}")
+
+
+def _csv(path: Path) -> Iterator[Rating]:
+    rows = _rows(path)
+    header = next((line for line, cells in rows.items() if _named_columns(cells)), None)
+    if header is None:
+        places, width = [0, 1, 2], len(_COLUMNS)
+        first = next((line for line, cells in rows.items() if len(cells) >= width), 1)
+        titled = first in rows and _is_heading(rows[first][-1])
+        start = first + 1 if titled else 1
+    else:
+        places, width, start = _named_columns(rows[header]) or [], len(rows[header]), header + 1
+    table = {line: cells for line, cells in rows.items() if line >= start}
+
+    records = {}
+    for line, cells in table.items():
+        word, neighbor, score = ([*cells, *[""] * width][place] for place in places)
+        if len(cells) > width or not (word and neighbor):
+            raise InputError(f"{path}, line {line}: expected word, neighbor and score, got {cells}")
+        records[line] = word, neighbor, score
+    commas = {line: score for line, (_, _, score) in records.items() if "," in score}
+    if commas and all(map(_THOUSANDS.fullmatch, commas.values())):
+        line, score = next(iter(commas.items()))
+        raise InputError(
+            f"{path}, line {line}: the comma in {score!r} may mark decimals or thousands; "
+            "write decimals with a point, and thousands with no mark"
+        )
+    for line, (word, neighbor, score) in records.items():
+        yield word, neighbor, _score(score.replace(",", "."), f"{path}, line {line}")
+
+
+def _rows(path: Path) -> dict[int, list[str]]:
+    """The cells of each line that has any, under the separator that gives most rows of three."""
+    text, readings = read_text(path, "scores"), []
+    for separator in "\t;, ":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+        for _, cells in rows:
+            while cells and not cells[-1]:
+                cells.pop()
+        readings.append({line: cells for line, cells in rows if cells})
+    return max(readings, key=lambda rows: sum(len(cells) >= 3 for cells in rows.values()))
+
+
+def _named_columns(cells: list[str]) -> list[int] | None:
+    names = [cell.strip().casefold().replace("neighbour", "neighbor") for cell in cells]
+    return [names.index(name) for name in _COLUMNS] if set(_COLUMNS) <= set(names) else None
+
+
+def _is_heading(cell: str) -> bool:
+    return cell.casefold() not in _UNRATED and cell[0].isalpha()
+
+
+def _score(cell: str, place: str) -> float:
+    """NaN for a pair that nobody rated."""
+    if cell.casefold() in _UNRATED:
+        return math.nan
+    try:
+        score = float(cell)
+    except ValueError:
+        score = math.inf
+    if not math.isfinite(score):
+        raise InputError(f"{place}: the score must be a finite number, got {cell!r}")
+    return score

@@ -1,0 +1,79 @@
+"""The strength of each edge of one topic, from sums over the topic's documents."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.kernels.design import word_columns
+from dask_apm.kernels.pairs import pair_sums
+from dask_apm.kernels.records import Array, Tile
+from dask_apm.topics.store import symmetrise
+
+# The edge's part in the geometric mean with the correlation. The fit is good at saying which
+# pairs are linked, but splits an effect at random among words that stand in for each other.
+_EDGE_POWER = 0.2
+# This many documents may be one text and its copies, and count for next to nothing.
+_ANECDOTE = 4
+_ANECDOTE_SHARE = 1e-6
+# An edge that rests on this many more counts for half.
+_HALF_SUPPORT = 2
+_LEAST_STRENGTH = 1e-12
+
+
+class TopicSums(NamedTuple):
+    """Sums over the documents that take part, with w their weight on the topic."""
+
+    documents: float  # Σ w
+    tokens: Array  # Σ w·x, by word
+    holders: Array  # Σ w where the word occurs
+    all_holders: Array  # Σ 1 where it occurs
+    first: Array  # Σ w·z
+    second: Array  # Σ w·z²
+    products: Array  # Σ w·z_s·z_t, by pair
+    together: Array  # Σ w where both words occur
+
+
+def edge_pairs(coefficients: sp.csr_array, tokens: Array) -> sp.coo_array:
+    """Each edge once, from its commoner word."""
+    edges = symmetrise(coefficients).tocoo()
+    rank = np.argsort(np.argsort(tokens, kind="stable"))
+    once = rank[edges.row] > rank[edges.col]
+    places = (edges.row[once], edges.col[once])
+    return sp.coo_array((edges.data[once], places), shape=edges.shape)
+
+
+def topic_sums(tile: Tile, weights: Array, pairs: sp.coo_array) -> TopicSums:
+    weights, n_words = weights * np.isfinite(tile.offsets), pairs.shape[0]
+    spread, z = np.repeat(weights, np.diff(tile.indptr)), tile.predictors
+    by_word = (
+        np.bincount(tile.words, values, n_words)
+        for values in (spread * tile.counts, spread, None, spread * z, spread * z**2)
+    )
+    columns = word_columns(tile, tile.predictors, n_words, weights[:, None] > 0)
+    met = pair_sums(columns, weights, pairs.row.astype(np.int64), pairs.col.astype(np.int64))
+    return TopicSums._make([weights.sum(), *by_word, *met])
+
+
+def strength(pairs: sp.coo_array, sums: TopicSums) -> sp.csr_array:
+    """sign(edge)·|edge|^0.2·r^0.8·(d − 4)/(d − 2)·sqrt(h_s·h_t), as an upper triangle.
+
+    r is the correlation of the two words within the topic, as far as it has the edge's sign.
+    d is the number of the topic's documents that hold both words or, for a negative edge, that
+    would if they were unrelated. h is the topic's part of the documents that hold a word.
+    """
+    s, t, edges, size = pairs.row, pairs.col, pairs.data, sums.documents or 1.0
+    mean = sums.first / size
+    spread = np.sqrt(np.maximum(sums.second / size - mean**2, 1e-12))
+    correlation = (sums.products / size - mean[s] * mean[t]) / (spread[s] * spread[t])
+    agreement = np.clip(np.sign(edges) * correlation, 0, 1)
+    effect = np.abs(edges) ** _EDGE_POWER * agreement ** (1 - _EDGE_POWER)
+
+    documents = np.where(edges > 0, sums.together, sums.holders[s] * sums.holders[t] / size)
+    support = np.maximum(documents - _ANECDOTE, _ANECDOTE_SHARE * documents)
+    belonging = np.sqrt(sums.holders / sums.all_holders)
+    value = effect * support / (support + _HALF_SUPPORT) * belonging[s] * belonging[t]
+    # Even an edge without support keeps its sign.
+    value = np.maximum(value, _LEAST_STRENGTH)
+    places = np.minimum(s, t), np.maximum(s, t)
+    return sp.csr_array((np.copysign(value, edges), places), pairs.shape)

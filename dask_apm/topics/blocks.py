@@ -1,0 +1,54 @@
+"""Reading labelled matrices block by block, whether lazy or in memory, dense or sparse."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+import sparse
+import xarray as xr
+from dask.delayed import Delayed
+
+from dask_apm.engine.runner import task
+from dask_apm.kernels.records import Array
+
+
+class Block(NamedTuple):
+    """Part of a [topic ×] word × neighbor variable, and where it starts along those three."""
+
+    values: Any
+    first_topic: int
+    first_word: int
+    first_neighbor: int
+
+    def matrices(self) -> Iterator[tuple[int, Array | sp.csr_array]]:
+        """Each topic's position and matrix. Indexing a pydata-sparse array would compile."""
+        values, shape = self.values, self.values.shape[-2:]
+        if not isinstance(values, sparse.SparseArray):
+            yield from enumerate(np.reshape(values, (-1, *shape)), self.first_topic)
+            return
+        entries = values.asformat("coo")
+        *topics, words, neighbors = entries.coords
+        for topic in range(len(values) if topics else 1):
+            own = topics[0] == topic if topics else slice(None)
+            matrix = sp.csr_array((entries.data[own], (words[own], neighbors[own])), shape)
+            yield self.first_topic + topic, matrix
+
+
+def pair_blocks(variable: xr.DataArray) -> list[Delayed]:
+    """A task for each `Block` of a variable whose dimensions are in the usual order."""
+    data = variable.data
+    if not isinstance(data, da.Array):
+        return [task(Block, data, 0, 0, 0)]
+    starts = [np.cumsum([0, *sizes]).tolist() for sizes in data.chunks]
+    return [
+        task(Block, block, *[0] * (3 - data.ndim), *map(list.__getitem__, starts, place))
+        for place, block in np.ndenumerate(data.to_delayed())
+    ]
+
+
+def whole(variable: xr.DataArray) -> Delayed:
+    """A task for a small dense variable."""
+    data = variable.data
+    return task(np.array, data.rechunk(-1).to_delayed().item() if variable.chunks else data)
