@@ -68,14 +68,14 @@ def test_tied_words_score_as_in_random_order():
 
 
 def test_masks_follow_the_seed_and_not_the_tasks(model, corpus, monkeypatch):
-    def recall(seed):
-        return dask_apm.word_prediction(model, corpus, n_masks=1, seed=seed).masked_perplexity
+    def mrr(seed):
+        return dask_apm.word_prediction(model, corpus, n_masks=1, seed=seed).mrr.item()
 
-    expected = recall(3)
-    assert recall(4) != expected
+    expected = mrr(3)
+    assert mrr(4) != expected
     monkeypatch.setattr("dask_apm.evaluate.masked._TASK_PREDICTIONS", 70)
     monkeypatch.setattr("dask_apm.evaluate.masked._BATCH_CELLS", 1000)
-    assert recall(3) == pytest.approx(expected, rel=1e-12)
+    assert mrr(3) == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])
@@ -177,7 +177,8 @@ def test_a_very_long_document_gets_finite_scores(corpus, counts, variant, unfini
     [
         (lambda dataset: dataset.edges, {}, "expected a model, its dataset or some"),
         (lambda dataset: dataset.isel(word=slice(5)), {}, "needs all 40 words"),
-        (lambda dataset: dataset.sel(word="w1"), {}, "must have the dimensions"),
+        (lambda dataset: dataset.sel(word="w1"), {}, "no dimension 'word'"),
+        (lambda dataset: dataset.sel(neighbor="w1"), {}, "must have the dimensions"),
         (lambda dataset: dataset.sortby("word"), {}, "in one order"),
         (lambda dataset: dataset.isel(topic=[]), {}, "has no topics"),
         (lambda dataset: dataset[["share"]], {}, "has no 'nodes'"),

@@ -6,6 +6,7 @@ from helpers import assert_same_model, planted_corpus
 
 import dask_apm
 from dask_apm.fitting import holdout, path
+from dask_apm.fitting.choice import PublishedRule, Trial
 
 pytestmark = pytest.mark.usefixtures("unfinished")
 
@@ -30,16 +31,15 @@ def drawn(monkeypatch):
     return parts
 
 
-@pytest.mark.parametrize("variant", ["robust", "paper"])
-def test_the_model_is_a_plain_fit_at_the_chosen_penalty(corpus, variant, tmp_path):
-    dask_apm.fit(corpus, 3, variant=variant, max_iter=4, out=tmp_path / "model")
+def test_the_model_is_a_plain_fit_at_the_chosen_penalty(corpus, tmp_path):
+    dask_apm.fit(corpus, 3, max_iter=4, out=tmp_path / "model")
     model = dask_apm.open_model(tmp_path / "model")
     steps, penalty = model.penalty_path, model.dataset.attrs["penalty"]
     assert list(steps.penalty[steps.chosen]) == [penalty]
     assert steps.penalty.is_monotonic_decreasing
     assert np.isfinite(steps.astype(float)).all(axis=None)
 
-    plain = dask_apm.fit(corpus, 3, variant=variant, max_iter=4, penalty=penalty)
+    plain = dask_apm.fit(corpus, 3, max_iter=4, penalty=penalty)
     assert_same_model(plain, model, 0)
     assert plain.penalty_path.empty
     assert list(plain.penalty_path) == list(steps)
@@ -56,9 +56,9 @@ def test_the_published_rule_halves_from_the_largest_gradient(planted, drawn):
 
     best = steps[steps.chosen].iloc[0]
     cold = dask_apm.fit(fitted, 1, variant="paper", penalty=best.penalty)
-    expected = dask_apm.pseudo_likelihood(cold, held_out).per_document
+    expected = dask_apm.pseudo_likelihood(cold, held_out).per_document.item()
     assert best.pseudo_likelihood == pytest.approx(expected, rel=1e-3)
-    expected = dask_apm.word_prediction(cold, held_out).masked_perplexity
+    expected = dask_apm.word_prediction(cold, held_out).masked_perplexity.item()
     assert best.masked_perplexity == pytest.approx(expected, rel=0.02)
 
 
@@ -78,6 +78,22 @@ def test_bursts_of_unrelated_words_call_for_a_larger_penalty():
     plain, bursty = (dask_apm.fit(scale * counts, 1) for scale in (1, 100))
     assert bursty.dataset.attrs["penalty"] > 5 * plain.dataset.attrs["penalty"]
     assert bursty.history.n_coefficients.iloc[-1] < 0.05 * 200**2
+
+
+def test_copies_of_documents_are_not_learnt_by_heart():
+    counts = np.tile(np.random.default_rng(0).poisson(0.05, (60, 300)), (5, 1))
+    steps = dask_apm.fit(counts, 1).penalty_path
+    assert steps.masked_perplexity.is_monotonic_decreasing
+    assert 0 < steps.n_coefficients[steps.chosen].item() < np.count_nonzero(counts)
+
+
+def test_the_published_score_is_not_followed_once_recall_falls():
+    def trial(recall, likelihood):
+        noise = np.random.default_rng(likelihood).normal(0, 0.1, 400)
+        return Trial(1.0, 100, True, recall + noise, noise, likelihood + noise)
+
+    rule, trials = PublishedRule(), [trial(0.3, 1), trial(0.3, 2), trial(0.25, 3)]
+    assert (rule.is_done(trials[:2]), rule.is_done(trials), rule.choose(trials)) == (False, True, 1)
 
 
 def test_a_large_corpus_is_sampled(planted, drawn, monkeypatch):

@@ -49,7 +49,7 @@ def client():
 
 
 def fit(store, **options):
-    return dask_apm.fit(store, 3, **{"max_iter": 3, "progress": False, **options})
+    return dask_apm.fit(store, 3, **{"max_iter": 3, "penalty": 0.02, "progress": False, **options})
 
 
 def workers_that_ran(stream, name):
@@ -67,6 +67,18 @@ def test_same_model_everywhere(store, client, model, variant, unfinished):
         assert_same_model(fit(store, memory=memory, **options), expected)
     with dask.config.set(num_workers=5):
         assert_same_model(fit(store, **options), expected)
+
+
+def test_same_penalty_path_everywhere(store, client, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.holdout._SAMPLE_ENTRIES", 50_000)
+    expected, found = (
+        fit(store, penalty="auto", max_iter=1, **options)
+        for options in ({}, {"client": client, "memory": "1MB"})
+    )
+    assert_same_model(found, expected)
+    pd.testing.assert_frame_equal(
+        *(m.penalty_path.drop(columns="seconds") for m in (found, expected))
+    )
 
 
 def test_same_scores_on_a_cluster(store, client, unfinished):

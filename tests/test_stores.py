@@ -219,4 +219,4 @@ def test_working_files_are_removed(corpus, tmp_path):
     fit(corpus, out=tmp_path / "b")
     assert [path.name for path in (tmp_path / "work").iterdir()] == ["mine.txt"]
     kept = {path.name for path in tmp_path.glob("b/data/*/*")}
-    assert kept == {"zarr.json", "words", "topics", "documents"}
+    assert kept == {"zarr.json", "words", "shared", "topics", "documents"}

@@ -13,6 +13,7 @@ from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner, stop_if_cancelled, tasks_over
 from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.errors import InputError
+from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array
 from dask_apm.topics.inference import Scorer, unknown_words
 from dask_apm.topics.selection import scorer_task, word_positions
@@ -56,18 +57,21 @@ def word_prediction(
     totals: Totals = runner.sum(tasks_over(predict_words, items, scorer, top, n_masks, seed))
     if not (n := totals.n_documents):
         raise InputError("no document has two of the model's words, one to mask and one to go by")
-    with np.errstate(over="ignore"):
-        perplexity = np.exp(totals.surprise / n)
     return xr.Dataset(
         {
             "recall": totals.recall / n,
             "mrr": totals.reciprocal_rank / n,
-            "masked_perplexity": perplexity,
+            "masked_perplexity": perplexity(totals.surprise / n),
             "n_documents": n,
             "n_predictions": totals.n_predictions,
         },
         attrs={"top": top, **unknown_words(corpus, positions)},
     )
+
+
+def perplexity(surprise: float) -> float:
+    """At most e³⁰⁰, as a rate is: finite, and so a number in JSON too."""
+    return float(np.exp(min(surprise, EXP_LIMIT)))
 
 
 def default_masks(n_documents: int) -> int:

@@ -10,7 +10,7 @@ from dask_apm.corpus.working import choose_words, write_working_copy
 from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting.alternation import Alternation, Outcome
-from dask_apm.fitting.path import chosen_level, walk_path
+from dask_apm.fitting.path import Path, walk_path
 from dask_apm.fitting.problem import Problem, check_enough_documents
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.start import check_init, start_tasks
@@ -48,10 +48,12 @@ class Job:
         progress.phase("finding a start")
         alternation = Alternation(problem, self.runner, self.memory, progress)
         start = alternation.begin(start_tasks(problem, corpus, init), work / "state")
-        path = []
+        path = Path([], problem.penalty.level)
         if options.penalty == "auto":
             path = walk_path(alternation, start.state, work / "path")
-            problem = problem.at_level(chosen_level(path, problem))
+            problem = problem.at_level(path.level)
+        if path.start:
+            start = alternation.begin(path.start, start.state.folder)
         progress.say(f"Using penalty {problem.penalty.level:.3g}")
         outcome = dataclasses.replace(alternation, problem=problem).run(start)
 
@@ -77,7 +79,7 @@ class Job:
             "tile_sizes": list(problem.copy.tile_sizes),
             "topics": topics,
             "history": [record._asdict() for record in outcome.history],
-            "penalty_path": [step._asdict() for step in path],
+            "penalty_path": [step._asdict() for step in path.steps],
             "converged": outcome.converged,
             "warnings": _warnings(problem, outcome, topics),
         }

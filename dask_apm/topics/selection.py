@@ -21,8 +21,6 @@ def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
     """The topics' numbers. ``sel(topic=2)`` leaves a number and no dimension."""
     if "topic" not in labelled.coords:
         return np.arange(labelled.sizes.get("topic", 1))
-    if not labelled["topic"].size:
-        raise InputError("the selection has no topics")
     return np.atleast_1d(labelled["topic"].values)
 
 
@@ -30,6 +28,8 @@ def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataAr
     """With `dimensions` in order, after the topic if it has one."""
     if name not in dataset:
         raise InputError(f"the dataset has no {name!r}; pass a model, or topics of its dataset")
+    if dataset.sizes.get("topic") == 0:
+        raise InputError("the selection has no topics")
     found = dataset[name]
     order = ("topic",) * ("topic" in found.dims) + dimensions
     if set(found.dims) != set(order):
@@ -39,6 +39,8 @@ def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataAr
 
 def word_positions(dataset: xr.Dataset, corpus: StoredCorpus) -> Array:
     """For each word of the corpus, its place in the dataset, or -1."""
+    if "word" not in dataset.dims:
+        raise InputError("the dataset has no dimension 'word'; select topics only")
     return match_words(dataset["word"].values, _attribute(dataset, "corpus"), corpus)
 
 
