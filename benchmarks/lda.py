@@ -6,6 +6,7 @@ import numpy as np
 import tomotopy
 
 SWEEPS = 1000
+FOLD_IN_PASSES = 50
 
 
 class Lda(NamedTuple):
@@ -36,3 +37,17 @@ def train_once(counts, n_topics, seed, path):
     if not path.exists():
         np.savez(path, **train(counts, n_topics, seed)._asdict())
     return Lda(**np.load(path))
+
+
+def log_rates(lda, counts):
+    """Each word's log-probability, at weights that are folded in with the topics held fixed.
+
+    The weights are expected counts plus the prior, which predict better than one Gibbs sample.
+    """
+    rows, columns = counts.nonzero()
+    weights = np.ones((counts.shape[0], lda.alpha.size))
+    for _ in range(FOLD_IN_PASSES):
+        ratios = counts.astype(float)
+        ratios.data /= (weights @ lda.topics)[rows, columns]
+        weights = weights * (ratios @ lda.topics.T) + lda.alpha
+    return np.log(weights @ lda.topics)

@@ -71,7 +71,7 @@ def test_strength_follows_its_formula(model, counts):
         r = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
         d = np.where(edges > 0, present.T * w @ present, np.outer(*[w @ present] * 2) / w.sum())
         h = w @ present / present.sum(axis=0)
-        size = abs(edges) ** 0.2 * np.maximum(np.sign(edges) * r, 0) ** 0.8
+        size = abs(edges) ** 0.1 * np.maximum(np.sign(edges) * r, 0) ** 0.9
         support = np.maximum(d - 4, 0) / (np.maximum(d - 4, 0) + 2)
         expected = np.sign(edges) * size * support * np.sqrt(np.outer(h, h))
         np.testing.assert_allclose(strength, expected, atol=1e-6)

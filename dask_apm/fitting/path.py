@@ -72,7 +72,9 @@ def walk_path(alternation: Alternation, start: State, folder: Location) -> Path:
 def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -> list[Step]:
     """The steps that were tried. `best` is left with the coefficients of the chosen one."""
     problem, options = holdout.problem, holdout.problem.options
-    rule: PublishedRule | RobustRule = RobustRule(problem.penalty.level, problem.n_entries)
+    # The sample is noisier than the corpus, and its penalties are reported on the corpus's scale.
+    noise_level = problem.penalty.level * holdout.fraction ** (_SIZE_POWER - 0.5)
+    rule: PublishedRule | RobustRule = RobustRule(noise_level, problem.n_entries)
     repeats = 1
     if options.variant == "paper":
         rule = PublishedRule()

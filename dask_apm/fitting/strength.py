@@ -12,7 +12,7 @@ from dask_apm.topics.store import symmetrise
 
 # The edge's part in the geometric mean with the correlation. The fit is good at saying which
 # pairs are linked, but splits an effect at random among words that stand in for each other.
-_EDGE_POWER = 0.2
+_EDGE_POWER = 0.1
 # This many documents may be one text and its copies, and count for next to nothing.
 _ANECDOTE = 4
 _ANECDOTE_SHARE = 1e-6
@@ -56,7 +56,7 @@ def topic_sums(tile: Tile, weights: Array, pairs: sp.coo_array) -> TopicSums:
 
 
 def strength(pairs: sp.coo_array, sums: TopicSums) -> sp.csr_array:
-    """sign(edge)·|edge|^0.2·r^0.8·(d − 4)/(d − 2)·sqrt(h_s·h_t), as an upper triangle.
+    """sign(edge)·|edge|^0.1·r^0.9·(d − 4)/(d − 2)·sqrt(h_s·h_t), as an upper triangle.
 
     r is the correlation of the two words within the topic, as far as it has the edge's sign.
     d is the number of the topic's documents that hold both words or, for a negative edge, that
