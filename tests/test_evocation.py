@@ -108,6 +108,11 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert found == {("007", "NA"): 3, ("café", "null"): 12.5}
 
 
+def test_phrases_under_a_title(tmp_path):
+    (tmp_path / "rated.csv").write_text("Pairs that we rated\nword,neighbor,score\na b c d,e,4\n")
+    assert scores_in(tmp_path / "rated.csv", ["a b c d", "e"]) == {("a b c d", "e"): 4}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

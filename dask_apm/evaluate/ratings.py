@@ -123,7 +123,9 @@ def _rows(path: Path) -> dict[int, list[str]]:
             while cells and not cells[-1]:
                 cells.pop()
         readings.append({line: cells for line, cells in rows if cells})
-    return max(readings, key=lambda rows: sum(len(cells) >= 3 for cells in rows.values()))
+    *marked, spaced = (sum(len(cells) >= 3 for cells in rows.values()) for rows in readings)
+    # Titles and phrases have spaces too, so a space separates only where nothing else does.
+    return readings[-1] if spaced and not any(marked) else readings[int(np.argmax(marked))]
 
 
 def _named_columns(cells: list[str]) -> list[int] | None:
