@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some word's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(_parser().parse_args(arguments))
+    options = _parse(arguments)
     command, as_json = options.pop("command"), options.pop("json")
     try:
         from dask_apm.api import commands
@@ -44,6 +44,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("interrupted")
         return 130
     return 0
+
+
+def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    parser = _parser()
+    options, rest = parser.parse_known_args(arguments)
+    # Before Python 3.12, argparse misses an optional positional argument that follows a flag.
+    if options.command == "evaluate" and options.store is None and rest and rest[0][:1] != "-":
+        options.store = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return vars(options)
 
 
 def _say(message: str) -> None:
@@ -128,7 +139,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         help="documents, best held out: gives masked words, pseudo-likelihood and coherence",
     )
     add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
-    _number(parser, "--top", 10, "the cut for recall, and each topic's words for coherence")
+    _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
     add("--n-masks", type=int, metavar="N", help="words to mask in each document")
     _number(parser, "--seed", 0, "decides the masked words")
     add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")

@@ -52,7 +52,7 @@ def test_evaluate(run, model, model_path, corpus, tmp_path):
     run("ingest counts.npz corpus --words words.txt")
     edge = model.top_edges(1).iloc[0]
     (tmp_path / "rated.csv").write_text(f"{edge.word},{edge.neighbor},70\nw0,absent,5\n")
-    line = f"evaluate {model_path} corpus --scores rated.csv --top 3 --n-masks 2 --seed 1"
+    line = f"evaluate {model_path} --scores rated.csv corpus --top 3 --n-masks 2 --seed 1"
     facts = json.loads(run(f"{line} --json")[1])
     expected = dask_apm.word_prediction(model, corpus, top=3, n_masks=2, seed=1)
     assert facts["word_prediction"]["recall"] == expected.recall
@@ -85,6 +85,7 @@ def test_evaluate(run, model, model_path, corpus, tmp_path):
         ("fit corpus model --max-words many", "max_words must be"),
         ("fit corpus model --n-topics 500", "more topics than documents"),
         ("evaluate corpus", "nothing to evaluate on"),
+        ("evaluate corpus --top 3 corpus more", "unrecognized arguments: "),
         ("evaluate corpus corpus", "not a model store"),
         ("demo --n-topics 0", "n_topics must be"),
     ],

@@ -88,7 +88,6 @@ def test_pseudo_likelihood_sums_poisson_terms(corpus, held_out, variant, unfinis
     np.testing.assert_allclose(result.log_likelihood, expected)
     assert result.per_document == pytest.approx(expected.mean())
     assert result.per_token == pytest.approx(expected.sum() / held_out.sum())
-    assert dask_apm.pseudo_likelihood(model, corpus).id[7] == "007"
 
 
 @pytest.mark.parametrize("topics", [[2, 0], [1], 1])
@@ -121,6 +120,7 @@ def test_any_form_of_a_model_scores_alike(model, model_path, held_out, evaluate)
         plain.transpose("neighbor", "word", ...),
         plain.chunk(topic=2, word=25, neighbor=17),
         model.dataset.drop_vars("shared_coefficients"),
+        plain.where(plain.topic >= 0, drop=True),
     ):
         xr.testing.assert_allclose(evaluate(form, held_out, words=WORDS), expected)
 
@@ -181,6 +181,8 @@ def test_a_very_long_document_gets_finite_scores(corpus, counts, variant, unfini
         (lambda dataset: dataset.sel(neighbor="w1"), {}, "must have the dimensions"),
         (lambda dataset: dataset.sortby("word"), {}, "in one order"),
         (lambda dataset: dataset.isel(topic=[]), {}, "has no topics"),
+        (lambda dataset: dataset.assign(nodes=dataset.nodes * np.nan), {}, "'nodes' is not finite"),
+        (lambda d: d.assign(coefficients=d.coefficients + 1), {}, "zero where none is stored"),
         (lambda dataset: dataset[["share"]], {}, "has no 'nodes'"),
         (lambda dataset: dataset.drop_attrs(), {}, "no attribute 'corpus'"),
         (lambda dataset: dataset, {"top": 0}, "top must be"),

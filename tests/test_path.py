@@ -101,7 +101,7 @@ def test_a_large_corpus_is_sampled(planted, drawn, monkeypatch):
     steps = dask_apm.fit(planted, 1, variant="paper").penalty_path
     assert 440 < len(np.vstack(drawn)) < 560
     largest = abs(np.cov(drawn[0].T, bias=True) * (1 - np.eye(60))).max()
-    assert steps.penalty[0] == pytest.approx(largest / 4**0.25, rel=1e-3)
+    assert steps.penalty[0] == pytest.approx(largest / 4**0.4, rel=1e-3)
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])

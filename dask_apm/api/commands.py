@@ -11,6 +11,7 @@ from dask_apm.corpus.docstrings import TOKENIZER, count_docstrings
 from dask_apm.corpus.ingest import write_corpus
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError
+from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.options import Options, whole_number
 from dask_apm.report import text
 from dask_apm.report.scores import format_scores, score_facts
@@ -64,10 +65,11 @@ def evaluate(
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
     if store is not None:
         corpus = corpora.Corpus(corpora.resolve_corpus(store, words, Runner(), None, None))
-        results["coherence"] = evaluations.coherence(fitted, corpus, top=max(top, 2))
         results["word_prediction"] = evaluations.word_prediction(
             fitted, corpus, top=top, n_masks=n_masks, seed=seed
         )
+        n_words = min(max(top, 2), MAX_TOP)
+        results["coherence"] = evaluations.coherence(fitted, corpus, top=n_words)
         results["pseudo_likelihood"] = evaluations.pseudo_likelihood(fitted, corpus)
     facts = {name: score_facts(result) for name, result in results.items()}
     return Result(facts, format_scores(facts))

@@ -49,6 +49,7 @@ def evocation(
         How many pairs count. Pairs tied at the cut count at their mean score.
     by
         What ranks a model's pairs: "strength", or "edges" as in the published evaluation.
+        A matrix is ranked by its own values.
     words
         The names of a plain array's rows and columns.
     client, storage_options
@@ -84,7 +85,8 @@ def word_prediction(
 ) -> xr.Dataset:
     """Take a word out of a document, and rank it among the words that are absent.
 
-    The length and the weights come from what is left, so the scores are fair between models.
+    The length and the weights come from what is left, so the scores are fair between any
+    models that have the same words.
 
     Parameters
     ----------

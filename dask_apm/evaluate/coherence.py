@@ -23,7 +23,7 @@ class Meetings(NamedTuple):
 
 def coherence(dataset: xr.Dataset, corpus: StoredCorpus, top: int, runner: Runner) -> xr.Dataset:
     if top > MAX_TOP:
-        raise InputError(f"top is {top}; the limit is {MAX_TOP}")
+        raise InputError(f"top is {top}; the limit for coherence is {MAX_TOP}")
     labels, shares = topic_labels(dataset), variable(dataset, "share", "word")
     positions = word_positions(dataset, corpus)
     share = np.atleast_2d(runner.compute([whole(shares)])[0])

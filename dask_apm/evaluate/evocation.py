@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.engine.runner import Runner, tasks_over
@@ -72,7 +73,12 @@ def pick_pairs(block: Block, rows: Array, columns: Array) -> list[tuple[int, Arr
     for topic, matrix in block.matrices():
         values = np.zeros(rows.shape)
         if inside.any():
-            values[inside] = matrix[rows[inside], columns[inside]]
+            at = rows[inside], columns[inside]
+            values[inside] = matrix[at]
+            if block.fill_value != 0:
+                stored = sp.csr_array(matrix, dtype=float, copy=True)
+                stored.data[:] = 1
+                values[inside] = np.where(stored[at], values[inside], block.fill_value)
         picked.append((topic, values.sum(axis=0)))
     return picked
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.special import gammaln
 
-from dask_apm.corpus.segments import Span, read_ids
+from dask_apm.corpus.segments import Span
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner, tasks_over
 from dask_apm.errors import InputError
@@ -19,7 +19,7 @@ from dask_apm.topics.selection import scorer_task, word_positions
 def pseudo_likelihood(dataset: xr.Dataset, corpus: StoredCorpus, runner: Runner) -> xr.Dataset:
     positions = word_positions(dataset, corpus)
     parts = runner.compute(tasks_over(score_span, corpus.tiles(), scorer_task(dataset, positions)))
-    values, lengths, ids = (np.concatenate(part) for part in zip(*parts, strict=True))
+    values, lengths = (np.concatenate(part) for part in zip(*parts, strict=True))
     if not lengths.any():
         raise InputError("no document has any of the model's words")
     return xr.Dataset(
@@ -29,14 +29,14 @@ def pseudo_likelihood(dataset: xr.Dataset, corpus: StoredCorpus, runner: Runner)
             "log_likelihood": ("document", values),
             "length": ("document", lengths),
         },
-        coords={"document": pd.RangeIndex(values.size), "id": ("document", ids)},
+        coords={"document": pd.RangeIndex(values.size)},
         attrs=unknown_words(corpus, positions),
     )
 
 
-def score_span(span: Span, scorer: Scorer) -> tuple[Array, Array, Array]:
+def score_span(span: Span, scorer: Scorer) -> tuple[Array, Array]:
     counts = scorer.counts(span)
-    return log_likelihoods(counts, scorer), counts.sum(axis=1), read_ids(span)
+    return log_likelihoods(counts, scorer), counts.sum(axis=1)
 
 
 def log_likelihoods(counts: sp.csr_array, scorer: Scorer) -> Array:

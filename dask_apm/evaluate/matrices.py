@@ -34,7 +34,13 @@ def pair_matrix(source: Any, by: str, words: Labels | None) -> xr.DataArray:
 def _labelled(source: xr.Dataset | xr.DataArray | pd.DataFrame, by: str) -> xr.DataArray:
     if isinstance(source, pd.DataFrame):
         labels = source.index.to_numpy(object), source.columns.to_numpy(object)
-        return xr.DataArray(source.to_numpy(), dict(zip(_PAIR, labels, strict=True)), _PAIR)
+        if not all(map(pd.api.types.is_numeric_dtype, source.dtypes)):
+            raise InputTypeError(
+                "a DataFrame of weights must be a square matrix of numbers, with the words as its "
+                "index and its columns; `pivot` makes one from a list of pairs"
+            )
+        values = source.to_numpy(float, na_value=np.nan)
+        return xr.DataArray(values, dict(zip(_PAIR, labels, strict=True)), _PAIR)
     if isinstance(source, xr.DataArray):
         by = str(source.name or "matrix")
         source = source.to_dataset(name=by)
@@ -43,7 +49,8 @@ def _labelled(source: xr.Dataset | xr.DataArray | pd.DataFrame, by: str) -> xr.D
 
 def _plain(source: Any, words: Labels | None) -> xr.DataArray:
     if sp.issparse(source):
-        source = sparse.COO.from_scipy_sparse(sp.csr_array(source))
+        entries = sp.coo_array(source)
+        source = sparse.COO(np.array(entries.coords), entries.data, entries.shape)
     elif not isinstance(source, np.ndarray | da.Array | sparse.SparseArray):
         raise InputTypeError(
             f"expected a model, its dataset or a matrix of weights; got {type(source).__name__}"

@@ -20,7 +20,8 @@ Rating: TypeAlias = tuple[str, str, float]
 _COLUMNS = ["word", "neighbor", "score"]
 _PAIRS, _RAW = ".word-pos-sense", ".raw"
 _SENSES = re.compile(r"(.+)\.[a-z]\.\d+\s*,\s*(.+)\.[a-z]\.\d+")
-_UNRATED = {"", "?", "na", "n/a", "nan"}
+_UNRATED = {"", "?", "na", "n/a", "nan", "none", "null"}
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
@@ -83,21 +84,24 @@ def _frame(frame: pd.DataFrame) -> Iterator[Rating]:
 
 def _csv(path: Path) -> Iterator[Rating]:
     rows = _rows(path)
-    header = next((line for line, cells in rows.items() if _named_columns(cells)), None)
-    if header is None:
-        places, width = [0, 1, 2], len(_COLUMNS)
-        first = next((line for line, cells in rows.items() if len(cells) >= width), 1)
-        titled = first in rows and _is_heading(rows[first][-1])
-        start = first + 1 if titled else 1
-    else:
-        places, width, start = _named_columns(rows[header]) or [], len(rows[header]), header + 1
-    table = {line: cells for line, cells in rows.items() if line >= start}
+    if rows and max(map(len, rows.values())) < len(_COLUMNS):
+        raise InputError(f"{path} has no line with three columns: word, neighbor and score")
+    # Only titles may stand above a header, and a line with a number in a cell is none.
+    first = next((line for line, cells in rows.items() if _has_score(cells)), math.inf)
+    above = [line for line, cells in rows.items() if line < first and _is_header(cells)]
+    header = next((line for line in above if _named_columns(rows[line])), min(above, default=0))
+    places = _named_columns(rows.get(header, []))
+    width = len(rows[header]) if places else len(_COLUMNS)
 
     records = {}
-    for line, cells in table.items():
-        word, neighbor, score = ([*cells, *[""] * width][place] for place in places)
+    for line, cells in rows.items():
+        if line <= header or cells == rows.get(header):  # Joined files repeat their header.
+            continue
+        word, neighbor, score = ([*cells, *[""] * width][place] for place in places or range(3))
         if len(cells) > width or not (word and neighbor):
             raise InputError(f"{path}, line {line}: expected word, neighbor and score, got {cells}")
+        if "\n" in word + neighbor:
+            raise InputError(f"{path}, line {line}: a quoted word runs over several lines")
         records[line] = word, neighbor, score
     commas = {line: score for line, (_, _, score) in records.items() if "," in score}
     if commas and all(map(_THOUSANDS.fullmatch, commas.values())):
@@ -133,8 +137,15 @@ def _named_columns(cells: list[str]) -> list[int] | None:
     return [names.index(name) for name in _COLUMNS] if set(_COLUMNS) <= set(names) else None
 
 
-def _is_heading(cell: str) -> bool:
-    return cell.casefold() not in _UNRATED and cell[0].isalpha()
+def _has_score(cells: list[str]) -> bool:
+    return len(cells) >= len(_COLUMNS) and any(map(_NUMBER.fullmatch, cells))
+
+
+def _is_header(cells: list[str]) -> bool:
+    """A mistyped score, such as O.5, is no heading."""
+    last = cells[-1].casefold()
+    is_name = last not in _UNRATED and not re.search(r"\d", last)
+    return bool(_named_columns(cells)) or (len(cells) >= len(_COLUMNS) and is_name)
 
 
 def _score(cell: str, place: str) -> float:

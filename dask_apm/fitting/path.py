@@ -32,8 +32,8 @@ _TOP = 10
 _PAPER_ALTERNATIONS = 3
 _USUAL_STEPS = 15
 # λ falls with this power of the number of documents, from the sample to the corpus. Noise falls
-# with 0.5, but at that rate the graphs of a large corpus would fill up with negligible edges.
-_SIZE_POWER = 0.25
+# with 0.5, but at that rate the graphs of a very large corpus would fill up with negligible edges.
+_SIZE_POWER = 0.4
 
 
 class Step(NamedTuple):

@@ -77,9 +77,12 @@ def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> A
         )
     positions: Array = pd.Index(words).get_indexer(pd.Index(corpus.vocabulary.word))
     if (positions < 0).all():
+        advice = "name the columns with the words option"
+        if not given["generated_words"]:
+            advice = "fit it with the words option" if fitted["generated_words"] else "check both"
         raise InputError(
             f"the corpus has none of the model's words: it has {corpus.vocabulary.word[0]!r} where "
-            f"the model has {words[0]!r}; name the columns with the words option"
+            f"the model has {words[0]!r}; {advice}"
         )
     return positions
 

@@ -54,7 +54,8 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
             "'word' and 'neighbor'; select topics only"
         )
     shared = []
-    if "shared_coefficients" in dataset:
+    # Only a shortcut, which is lost where `concat` or `where` has given it a topic dimension.
+    if "shared_coefficients" in dataset and dataset["shared_coefficients"].ndim == 2:
         shared = pair_blocks(variable(dataset, "shared_coefficients", "word", "neighbor"))
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
@@ -70,6 +71,8 @@ def place_block(
     placed = []
     for topic, matrix in block.matrices():
         part = sp.csr_array(matrix, dtype=float)
+        if block.fill_value != 0 or not np.isfinite(part.data).all():
+            raise InputError("the coefficients must be finite, and zero where none is stored")
         _, _, top, left = block
         if shared is not None:
             part = part - shared[top : top + part.shape[0], left : left + part.shape[1]]
@@ -90,7 +93,7 @@ def build_scorer(
     shared: sp.csr_array,
     *parts: list[tuple[int, sp.csr_array]],
 ) -> Scorer:
-    nodes = np.atleast_2d(nodes).astype(float)
+    nodes = np.ascontiguousarray(np.atleast_2d(nodes))
     return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared), positions)
 
 
