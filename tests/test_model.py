@@ -67,7 +67,9 @@ def test_strength_follows_its_formula(model, counts):
     for w, edges, strength in zip(
         twin.weights.T, dense(dataset.edges), dense(dataset.strength), strict=True
     ):
-        covariance = np.cov(twin.z.T, aweights=w)
+        trends, root = np.column_stack([w**0, twin.weights**0.5]), np.sqrt(w)[:, None]
+        residuals = twin.z - trends @ np.linalg.lstsq(root * trends, root * twin.z)[0]
+        covariance = np.cov(residuals.T, aweights=w)
         r = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
         d = np.where(edges > 0, present.T * w @ present, np.outer(*[w @ present] * 2) / w.sum())
         h = w @ present / present.sum(axis=0)

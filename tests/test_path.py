@@ -87,6 +87,11 @@ def test_copies_of_documents_are_not_learnt_by_heart():
     assert 0 < steps.n_coefficients[steps.chosen].item() < np.count_nonzero(counts)
 
 
+def test_the_published_rule_stops_short_of_no_penalty():
+    counts = np.tile(np.random.default_rng(0).poisson(0.5, (10, 40)), (10, 1))
+    assert dask_apm.fit(counts, 1, variant="paper").dataset.attrs["penalty"] > 1e-4
+
+
 def test_the_published_score_is_not_followed_once_recall_falls():
     def trial(recall, likelihood):
         noise = np.random.default_rng(likelihood).normal(0, 0.1, 400)
@@ -105,7 +110,9 @@ def test_a_large_corpus_is_sampled(planted, drawn, monkeypatch):
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])
-@pytest.mark.parametrize("part", [np.s_[:15], np.s_[:, :1]], ids=["few documents", "one word"])
+@pytest.mark.parametrize(
+    "part", [np.s_[:15], np.s_[:, :1], [0] * 50], ids=["few", "one word", "all alike"]
+)
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_with_nothing_to_hold_out_the_noise_decides(planted, variant, part):
     model = dask_apm.fit(planted[part], 1, variant=variant, min_df=1)

@@ -14,6 +14,9 @@ _PRICE = 3.5e-7
 _GROWTH = 2
 # Where documents hold nearly every word, masking tells no λ from another, and all should tie.
 _LEAST_ERROR = 1e-3
+# Of the noise level. Below it, a small vocabulary gets a full graph, whose edges only say that the
+# words compete for a document's length.
+_DEEPEST = 0.5
 
 
 class Trial(NamedTuple):
@@ -65,6 +68,8 @@ class RobustRule:
         """Whether the next step, dearer than all before it, is unlikely to be taken."""
         last = trials[-1]
         if _GROWTH * last.n_coefficients > self.n_entries:
+            return True
+        if last.penalty / self.stride(last) < _DEEPEST * self.noise_level:
             return True
         if len(trials) == 1:
             return False

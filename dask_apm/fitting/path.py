@@ -23,6 +23,8 @@ from dask_apm.storage.location import Location
 from dask_apm.topics.inference import Scorer
 
 _MAX_STEPS = 40
+# Of the noise level. Only copies of the fitted documents reward a smaller λ.
+_DEEPEST = 0.01
 _ACCURACY = 0.02  # per token, of a step's regressions
 _WEIGHTS_ACCURACY = 1e-3
 _PREDICTIONS = 3000
@@ -84,8 +86,9 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
     alternation = replace(whole, problem=problem, progress=Progress())
     point = alternation.begin(tasks_over(holdout.start.weights, problem.copy.tiles), folder)
     level = max(alternation.over_blocks(emptying_level, point))
-    trials, steps, fitted = [], [], []
-    for _ in range(_MAX_STEPS if level > 0 else 0):
+    steps: list[Step] = []
+    trials, fitted = [], []
+    while level > _DEEPEST * problem.penalty.level and len(steps) < _MAX_STEPS:
         began = time.perf_counter()
         alternation = replace(alternation, problem=problem.at_level(level))
         for _ in range(repeats):

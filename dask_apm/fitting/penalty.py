@@ -13,6 +13,7 @@ from dask_apm.topics.formula import Formula
 # An edge stands out when its gradient lies this many times log(p) standard deviations from zero.
 # Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
 _DEVIATIONS = 0.3
+_LEAST_DEVIATIONS = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def first_penalty(options: Options, formula: Formula, moments: Moments) -> Penal
     if isinstance(level, str):
         word_noise, neighbor_noise = formula.noise_scales(moments)
         noise = word_noise * neighbor_noise / (word_scale * neighbor_scale * np.sqrt(n))
-        deviations = _DEVIATIONS * np.log1p(noise.size)
+        deviations = max(_DEVIATIONS * np.log1p(noise.size), _LEAST_DEVIATIONS)
         # A geometric mean in which each document has one vote: one huge count cannot move it.
         level = float(deviations * np.exp(np.average(np.log(noise), weights=moments.proportions)))
     shared = formula.shared and options.n_topics > 1

@@ -19,6 +19,9 @@ _ANECDOTE_SHARE = 1e-6
 # An edge that rests on this many more counts for half.
 _HALF_SUPPORT = 2
 _LEAST_STRENGTH = 1e-12
+_MOST_TRENDS = 16
+# The trends repeat each other where every weight is 0 or 1.
+_COLLINEAR = 1e-8
 
 
 class TopicSums(NamedTuple):
@@ -28,7 +31,8 @@ class TopicSums(NamedTuple):
     tokens: Array  # Σ w·x, by word
     holders: Array  # Σ w where the word occurs
     all_holders: Array  # Σ 1 where it occurs
-    first: Array  # Σ w·z
+    gram: Array  # Σ w·b·bᵀ, for the trends b: 1, and the square root of each topic's weight
+    first: Array  # Σ w·b·z, by trend and word
     second: Array  # Σ w·z²
     products: Array  # Σ w·z_s·z_t, by pair
     together: Array  # Σ w where both words occur
@@ -43,30 +47,31 @@ def edge_pairs(coefficients: sp.csr_array, tokens: Array) -> sp.coo_array:
     return sp.coo_array((edges.data[once], places), shape=edges.shape)
 
 
-def topic_sums(tile: Tile, weights: Array, pairs: sp.coo_array) -> TopicSums:
-    weights, n_words = weights * np.isfinite(tile.offsets), pairs.shape[0]
+def topic_sums(tile: Tile, all_weights: Array, topic: int, pairs: sp.coo_array) -> TopicSums:
+    weights, n_words = all_weights[:, topic] * np.isfinite(tile.offsets), pairs.shape[0]
     spread, z = np.repeat(weights, np.diff(tile.indptr)), tile.predictors
-    by_word = (
+    tokens, holders, all_holders, second = (
         np.bincount(tile.words, values, n_words)
-        for values in (spread * tile.counts, spread, None, spread * z, spread * z**2)
+        for values in (spread * tile.counts, spread, None, spread * z**2)
     )
+    trends = sp.csr_array(np.column_stack([np.ones(weights.size), np.sqrt(all_weights)]))
+    weighted = (sp.diags_array(weights) @ trends).T.tocsr()
+    predictors = sp.csr_array((z, tile.words, tile.indptr), (weights.size, n_words))
+    gram, first = (weighted @ trends).toarray(), (weighted @ predictors).toarray()
     columns = word_columns(tile, tile.predictors, n_words, weights[:, None] > 0)
     met = pair_sums(columns, weights, pairs.row.astype(np.int64), pairs.col.astype(np.int64))
-    return TopicSums._make([weights.sum(), *by_word, *met])
+    return TopicSums(weights.sum(), tokens, holders, all_holders, gram, first, second, *met)
 
 
 def strength(pairs: sp.coo_array, sums: TopicSums) -> sp.csr_array:
     """sign(edge)·|edge|^0.1·r^0.9·(d − 4)/(d − 2)·sqrt(h_s·h_t), as an upper triangle.
 
-    r is the correlation of the two words within the topic, as far as it has the edge's sign.
+    r is `_correlations`, as far as it has the edge's sign.
     d is the number of the topic's documents that hold both words or, for a negative edge, that
     would if they were unrelated. h is the topic's part of the documents that hold a word.
     """
     s, t, edges, size = pairs.row, pairs.col, pairs.data, sums.documents or 1.0
-    mean = sums.first / size
-    spread = np.sqrt(np.maximum(sums.second / size - mean**2, 1e-12))
-    correlation = (sums.products / size - mean[s] * mean[t]) / (spread[s] * spread[t])
-    agreement = np.clip(np.sign(edges) * correlation, 0, 1)
+    agreement = np.clip(np.sign(edges) * _correlations(s, t, sums), 0, 1)
     effect = np.abs(edges) ** _EDGE_POWER * agreement ** (1 - _EDGE_POWER)
 
     documents = np.where(edges > 0, sums.together, sums.holders[s] * sums.holders[t] / size)
@@ -77,3 +82,17 @@ def strength(pairs: sp.coo_array, sums: TopicSums) -> sp.csr_array:
     value = np.maximum(value, _LEAST_STRENGTH)
     places = np.minimum(s, t), np.maximum(s, t)
     return sp.csr_array((np.copysign(value, edges), places), pairs.shape)
+
+
+def _correlations(words: Array, neighbors: Array, sums: TopicSums) -> Array:
+    """Within the topic, and without each word's trend in the weights.
+
+    Any two words of one topic rise together as its weight does, linked or not.
+    """
+    used = np.argsort(-sums.gram.diagonal(), kind="stable")[:_MOST_TRENDS]
+    first, gram = sums.first[used], sums.gram[np.ix_(used, used)]
+    slopes = np.einsum("ab,bs->as", np.linalg.pinv(gram, _COLLINEAR, hermitian=True), first)
+    variances = sums.second - np.sum(slopes * first, axis=0)
+    spread = np.sqrt(np.maximum(variances, _COLLINEAR * sums.second + 1e-12))
+    explained = sum(slope[words] * row[neighbors] for slope, row in zip(slopes, first, strict=True))
+    return (sums.products - explained) / (spread[words] * spread[neighbors])

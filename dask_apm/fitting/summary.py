@@ -63,7 +63,7 @@ def load_pairs(topic: int, phi: Phi, problem: Problem) -> sp.coo_array:
 def sum_topic(
     tile: int, topic: int, pairs: sp.coo_array, problem: Problem, state: State
 ) -> TopicSums:
-    return topic_sums(problem.tile(tile), state.weights(tile)[:, topic], pairs)
+    return topic_sums(problem.tile(tile), state.weights(tile), topic, pairs)
 
 
 def write_topic(
