@@ -120,6 +120,14 @@ def test_pairs_outrank_words_that_only_rise_with_their_topic():
     assert sorted(zip(edges.word.map(int), edges.neighbor.map(int), strict=True)) == pairs
 
 
+def test_shared_edges_do_not_take_over_the_topics():
+    random = np.random.default_rng(0)
+    weights = random.dirichlet([0.05] * 3, 1500)
+    counts = random.poisson(0.15 + 4.5 * np.repeat(weights, 20, axis=1))
+    found = fit(counts, penalty="auto").dataset.weights.values
+    assert np.corrcoef(weights.T, found.T)[:3, 3:].max(axis=1).min() > 0.97
+
+
 def test_a_blend_of_two_subjects_gets_both_weights():
     random, subjects = np.random.default_rng(0), np.arange(900) % 3
     rates = 0.05 + np.repeat(np.eye(3), 30, axis=1)

@@ -32,7 +32,7 @@ class Penalty:
     n_layers: int
     node_ridge: float
     edge_ridge: float
-    topic_ridge: float  # added to node_ridge for the topics' own nodes, per token of the word
+    topic_ridge: float  # added to node_ridge for the topics' own nodes, times √(the word's tokens)
 
     def center(self, layers: Array, words: Array) -> Array:
         """A word's corpus log-rate, which a shared layer carries for all topics."""
@@ -45,7 +45,7 @@ class Penalty:
         scale = np.where(is_node, 0.0, self.word_scale[words] * self.neighbor_scale[neighbors])
         own = self.shared & (working.features < self.n_layers - 1)
         tokens = self.n_documents * np.exp(self.log_rates)
-        node_ridge = self.node_ridge + own * self.topic_ridge * tokens[words]
+        node_ridge = self.node_ridge + own * self.topic_ridge * np.sqrt(tokens[words])
         return Penalties(
             lasso=self.n_documents * self.level * scale,
             ridge=np.where(is_node, node_ridge, self.edge_ridge),
@@ -80,5 +80,5 @@ def first_penalty(options: Options, formula: Formula, moments: Moments) -> Penal
         n_layers=options.n_topics + shared,
         node_ridge=formula.node_ridge,
         edge_ridge=formula.edge_ridge * formula.mean_length(moments),
-        topic_ridge=formula.topic_ridge / options.n_topics,
+        topic_ridge=formula.topic_ridge / options.n_topics**0.5,
     )

@@ -27,8 +27,9 @@ class Formula:
     #: Precisions of normal priors: on θ, and on Θ·√L̄, the effect of sqrt(x_it/L_i).
     node_ridge: float
     edge_ridge: float
-    #: More precision on a topic's own nodes, per token of the word in an average topic. Without
-    #: it the topics move apart and the weights inwards, until no document belongs anywhere.
+    #: More precision on a topic's own nodes, times the root of the word's tokens per topic. Without
+    #: it the topics move apart and the weights inwards, until no document belongs anywhere. It
+    #: grows as the lasso does: any faster, and shared edges would take over the nodes' work.
     topic_ridge: float = 0.0
 
     def tile(self, counts: sp.csr_array, mean_length: float) -> Tile:
@@ -81,7 +82,7 @@ FORMULAS = {
             shared=True,
             node_ridge=0.5,
             edge_ridge=0.15,
-            topic_ridge=0.1,
+            topic_ridge=0.7,
         ),
     )
 }
