@@ -9,9 +9,9 @@ import dask_apm
 
 pytestmark = pytest.mark.data
 
-# The best of any k and seed in docs/evaluation.md: recall@10, masked perplexity and Evoc-2.
-LDA_CLASSIC3 = 0.16, 440
-LDA_WIKIPEDIA = 0.16, 480, 2100
+# The best of any k in docs/evaluation.md: recall@10, masked perplexity and Evoc-2.
+LDA_CLASSIC3 = 0.159, 438
+LDA_WIKIPEDIA = 0.163, 469, 2173
 
 
 def assert_predicts_better(result, recall, perplexity):
