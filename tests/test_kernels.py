@@ -173,17 +173,20 @@ def test_assignment_is_the_best_corner(case):
     assert loss == pytest.approx(losses.min(axis=1).sum())
 
 
-def test_em_pass(case):
+@pytest.mark.parametrize("discount", [0.0, 2.0])
+def test_em_pass(case, discount):
     by_word = np.random.default_rng(0).dirichlet(np.ones(P), case.k).T.copy()
     chances = case.w @ by_word.T
     likelihood = log_likelihood(case.tile, by_word, case.w)
     assert likelihood == pytest.approx(np.sum(case.x * np.log(chances)))
 
     weights, expected = case.w.copy(), np.zeros((P, case.k))
-    em_pass(case.tile, by_word, weights, expected)
+    em_pass(case.tile, by_word, weights, expected, discount)
     parts = (case.x / chances)[:, :, None] * case.w[:, None] * by_word
     np.testing.assert_allclose(expected, parts.sum(axis=0))
-    np.testing.assert_allclose(weights, parts.sum(axis=1) / case.x.sum(axis=1)[:, None], atol=1e-11)
+    used = parts.sum(axis=1)
+    kept = used**2 / (used + discount) if discount else used
+    np.testing.assert_allclose(weights, kept / kept.sum(axis=1, keepdims=True), atol=1e-11)
 
 
 def test_pair_sums(case):

@@ -26,6 +26,9 @@ _RESTARTS = 4
 _TRIAL_PASSES = 60
 # Topics that share most of their words take this long to part.
 _FINAL_PASSES = 300
+# Among many topics, plain EM spreads a document thinly and mixes subjects. So the later passes
+# discount slight topics: not at all for a few topics, and by the most for many.
+_FEW_TOPICS, _MANY_TOPICS, _MOST_DISCOUNT = 5, 25, 4.0
 _FOLD_IN_PASSES = 50
 _SMOOTHING = 0.01
 # Smaller weights start at zero, which the Φ step skips. The W step can bring them back.
@@ -112,14 +115,22 @@ def try_topics(restart: int, sample: Tile, problem: Problem) -> _Run:
 
 def finish_best(sample: Tile, *runs: _Run) -> Array:
     best = max(runs, key=lambda run: run.likelihood)
-    return _run_em(sample, best.by_word, best.weights.copy(), _FINAL_PASSES).by_word
+    parted = _run_em(sample, best.by_word, best.weights.copy(), _FINAL_PASSES // 2)
+    discount = _discount(best.by_word.shape[1])
+    return _run_em(sample, parted.by_word, parted.weights, _FINAL_PASSES // 2, discount).by_word
 
 
-def _run_em(sample: Tile, by_word: Array, weights: Array, n_passes: int) -> _Run:
+def _discount(n_topics: int) -> float:
+    return float(np.interp(n_topics, [_FEW_TOPICS, _MANY_TOPICS], [0, _MOST_DISCOUNT]))
+
+
+def _run_em(
+    sample: Tile, by_word: Array, weights: Array, n_passes: int, discount: float = 0.0
+) -> _Run:
     for _ in range(n_passes):
         stop_if_cancelled()
         expected = np.full_like(by_word, _SMOOTHING)
-        em_pass(sample, by_word, weights, expected)
+        em_pass(sample, by_word, weights, expected, discount)
         by_word = expected / expected.sum(axis=0)
     return _Run(log_likelihood(sample, by_word, weights), by_word, weights)
 
@@ -128,7 +139,7 @@ def fold_in(tile: int, by_word: Array, problem: Problem) -> Array:
     documents, unused = _damped(problem.copy.counts(tile)), np.zeros_like(by_word)
     weights = np.ones((documents.offsets.size, by_word.shape[1]))
     for _ in range(_FOLD_IN_PASSES):
-        em_pass(documents, by_word, weights, unused)
+        em_pass(documents, by_word, weights, unused, _discount(by_word.shape[1]))
     return weights * (weights >= _NEGLIGIBLE_WEIGHT * weights.max(axis=1, keepdims=True))
 
 
