@@ -76,7 +76,7 @@ class Twin:
             self.layers = np.concatenate([self.coefficients - shared, [shared]])
             self.layer_weights = np.column_stack([self.weights, np.ones(n)])
             # The shared node is not stored: it lies where the ridge is least.
-            own = 0.5 + 0.7 * np.sqrt(x.sum(axis=0) / k)
+            own = 0.5 + np.sqrt(x.sum(axis=0) / k)
             common = own * self.shifts.sum(axis=0) / (0.5 + k * own)
             self.shifts = np.vstack([self.shifts - common, common])
             self.node_ridges = np.vstack([[own] * k, np.full(p, 0.5)]) / n

@@ -82,7 +82,7 @@ FORMULAS = {
             shared=True,
             node_ridge=0.5,
             edge_ridge=0.15,
-            topic_ridge=0.7,
+            topic_ridge=1.0,
         ),
     )
 }
