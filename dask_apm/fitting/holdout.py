@@ -17,7 +17,6 @@ from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
 
 _SAMPLE_ENTRIES = 10**6
-_SAMPLE_DOCUMENTS = 100  # at least, for each topic
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 2000
 _HELD_OUT_TILES = 2
@@ -35,8 +34,7 @@ def draw_holdout(
     problem: Problem, start: State, folder: Location, runner: Runner
 ) -> Holdout | None:
     """None if the corpus is too small to spare a document."""
-    least = _SAMPLE_DOCUMENTS * problem.options.n_topics / problem.penalty.n_documents
-    fraction = min(1.0, max(_SAMPLE_ENTRIES / problem.n_entries, least))
+    fraction = problem.sample_fraction(_SAMPLE_ENTRIES / problem.n_entries)
     parts = tasks_over(sample_tile, problem.copy.tiles, fraction, problem, start)
     return runner.compute([task(split_sample, problem, fraction, folder, *parts)])[0]
 

@@ -17,6 +17,8 @@ from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.topics.formula import VARIANTS, Formula
 
+_SAMPLE_DOCUMENTS = 100  # at least, for each topic
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -35,6 +37,11 @@ class Problem:
         penalty = first_penalty(options, formula, moments)
         length = formula.mean_length(moments)
         return cls(options, copy, formula, length, moments.n_entries, moments.tokens, penalty)
+
+    def sample_fraction(self, wanted: float) -> float:
+        """The part of the documents to sample: `wanted`, or more if the topics need more."""
+        least = _SAMPLE_DOCUMENTS * self.options.n_topics / self.penalty.n_documents
+        return min(1.0, max(wanted, least))
 
     def at_level(self, level: float) -> Problem:
         return replace(self, penalty=replace(self.penalty, level=level))

@@ -21,7 +21,6 @@ from dask_apm.topics.store import StoredModel
 Init: TypeAlias = StoredModel | Array | None
 
 _SAMPLE_TOKENS = 10**6
-_SAMPLE_DOCUMENTS = 100  # at least, for each topic
 _RESTARTS = 4
 _TRIAL_PASSES = 60
 # Topics that share most of their words take this long to part.
@@ -74,8 +73,7 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
     if options.variant == "paper" or options.n_topics == 1:
         return tasks_over(draw_weights, rows, options.n_topics, options.seed)
 
-    least = _SAMPLE_DOCUMENTS * options.n_topics / problem.penalty.n_documents
-    chance = max(_SAMPLE_TOKENS / problem.tokens.sum(), least)
+    chance = problem.sample_fraction(_SAMPLE_TOKENS / problem.tokens.sum())
     parts = tasks_over(sample_tile, problem.copy.tiles, chance, problem)
     sample = task(join_sample, *parts)
     best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))

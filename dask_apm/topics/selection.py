@@ -93,7 +93,7 @@ def build_scorer(
     shared: sp.csr_array,
     *parts: list[tuple[int, sp.csr_array]],
 ) -> Scorer:
-    nodes = np.ascontiguousarray(np.atleast_2d(nodes))
+    nodes = np.atleast_2d(nodes)
     return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared), positions)
 
 
