@@ -199,7 +199,7 @@ def test_pair_sums(case):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [*design.features, *design.predictors, *design.counts, *design[3:]]
+    arrays = [*design.features, *design.predictors, *design.counts, *design[3:6]]
     estimate = design_bytes(case.tile.words.size, case.w, P)
     assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
 

@@ -96,14 +96,18 @@ def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> f
             _add_column(rates, working.values[a], design.features, working.features[a])
 
     linear = column_dot(design.counts, working.words[row], rates)
+    if design.smoothing:
+        linear += design.smoothing * total(rates)
     exp_in_place(rates)
     return total(rates) - linear
 
 
 @kernel
-def subtract_counts(counts: Columns, word: int, rates: Array) -> None:
+def subtract_counts(design: Design, word: int, rates: Array) -> None:
     """Turn a word's rates into its residuals exp(η_i) − x_i."""
-    _add_column(rates, -1.0, counts, word)
+    _add_column(rates, -1.0, design.counts, word)
+    for i in range(rates.size if design.smoothing else 0):
+        rates[i] -= design.smoothing
 
 
 @kernel

@@ -37,7 +37,7 @@ def add_block_gradient(design: Design, working: WorkingSet, panel: Array, gradie
         lanes = min(WORD_LANES, working.words.size - first)
         for lane in range(lanes):
             word_rates(design, working, first + lane, residuals)
-            subtract_counts(design.counts, working.words[first + lane], residuals)
+            subtract_counts(design, working.words[first + lane], residuals)
             narrow = by_word[lane * n_documents : (lane + 1) * n_documents]
             for i in range(n_documents):
                 narrow[i] = residuals[i] if abs(residuals[i]) > _NEGLIGIBLE else 0.0

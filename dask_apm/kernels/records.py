@@ -44,6 +44,7 @@ class Design(NamedTuple):
     offsets: Array
     weights: Array  # document × topic, padded with zeros to whole vectors
     group_weights: Array  # group × document × topic of the group, float32
+    smoothing: float = 0.0  # added to every response; needs finite offsets
 
 
 class WorkingSet(NamedTuple):
@@ -80,3 +81,29 @@ class Parameters(NamedTuple):
     targets: Array  # uint32: layer·p + word
     values: Array
     shared: bool  # whether any target is in layer k, which moves every topic
+
+
+class Csr(NamedTuple):
+    indptr: Array  # uint32
+    columns: Array  # uint32
+    values: Array
+
+
+class Alias(NamedTuple):
+    """Walker's table: pick a column uniformly, and keep it or take its alias."""
+
+    keep: Array  # the chance, times 2³²
+    alias: Array  # uint32
+
+
+class Topics(NamedTuple):
+    """Fixed-length topics. A part z of length L has the log-probability
+
+    θᵀz + ω(L)·zᵀΦz − Σ_s log z_s! + log L! − a_L
+    """
+
+    nodes: Array  # topic × word, with logsumexp(θ) = 0
+    edges: Csr  # row j·p + s is Φ_js
+    reach: Array  # c·L̄ by topic, the length at which ω is ½
+    normalisers: Array  # topic × L: a_L, up to the longest document
+    log_factorials: Array  # as far

@@ -46,7 +46,7 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
             _add_edge_curvature(
                 design.features, features, n_topics, rates, hessian, positions, entries
             )
-        subtract_counts(design.counts, working.words[row], rates)
+        subtract_counts(design, working.words[row], rates)
         for a in range(features.size):
             sums.gradient[first + a] += column_dot(design.features, features[a], rates)
 
