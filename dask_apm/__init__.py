@@ -6,13 +6,15 @@ Only the names listed here are public. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING
 
-from dask_apm.errors import Error, FitWarning
+from dask_apm.errors import Error, FitWarning, RefutedWarning
 
 if TYPE_CHECKING:
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
     from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
     from dask_apm.api.fit import fit
+    from dask_apm.api.given import from_parameters
     from dask_apm.api.model import Model, open_model
+    from dask_apm.api.partition import exact_probabilities, log_partition, perplexity
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,12 +22,17 @@ __all__ = [
     "Error",
     "FitWarning",
     "Model",
+    "RefutedWarning",
     "coherence",
     "evocation",
+    "exact_probabilities",
     "fit",
+    "from_parameters",
     "ingest",
+    "log_partition",
     "open_corpus",
     "open_model",
+    "perplexity",
     "pseudo_likelihood",
     "word_prediction",
 ]
@@ -36,7 +43,9 @@ _HOMES = {
     "ingest": "corpus",
     "open_corpus": "corpus",
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
+    **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
     "fit": "fit",
+    "from_parameters": "given",
     "Model": "model",
     "open_model": "model",
 }

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from dask_apm import __version__
 from dask_apm.errors import Error
-from dask_apm.options import MODELS, RANKINGS, SIGNS, VARIANTS, Options
+from dask_apm.options import MODELS, RANKINGS, SIGNS, VARIANTS, Annealing, Options
 
 
 class _Parser(argparse.ArgumentParser):
@@ -108,7 +108,19 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _number(parser, "--n-topics", Options.n_topics, "number of topics")
     add("--model", choices=MODELS, default=Options.model, help="kind of model" + default)
     add("--variant", choices=VARIANTS, default=Options.variant, help="objective" + default)
-    add("--penalty", type=_penalty, default=Options.penalty, help="larger: fewer edges" + default)
+    add(
+        "--penalty",
+        type=_number_or_auto,
+        default=Options.penalty,
+        help="larger: fewer edges" + default,
+    )
+    add(
+        "--length-scale",
+        type=_number_or_auto,
+        default=Options.length_scale,
+        metavar="C",
+        help="an LPMRF's edges halve at C times the mean length" + default,
+    )
     add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
     add(
         "--max-words",
@@ -136,12 +148,15 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         "store",
         metavar="STORE",
         nargs="?",
-        help="documents, best held out: gives masked words, pseudo-likelihood and coherence",
+        help="documents, best held out: gives masked words, pseudo-likelihood, coherence and, for "
+        "a fixed-length model, perplexity",
     )
     add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
     _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
     add("--n-masks", type=int, metavar="N", help="words to mask in each document")
-    _number(parser, "--seed", 0, "decides the masked words")
+    _number(parser, "--seed", 0, "decides the masked words and the chains")
+    _number(parser, "--n-chains", Annealing.n_chains, "AIS chains at each length, for perplexity")
+    _number(parser, "--n-sweeps", Annealing.n_sweeps, "sweeps of each chain")
     add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")
     _number(parser, "--m", 50, "pairs that count for evocation")
     add("--by", choices=RANKINGS, default="strength", help="ranks them (default: %(default)s)")
@@ -171,7 +186,7 @@ def _progress(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _penalty(value: str) -> float | str:
+def _number_or_auto(value: str) -> float | str:
     try:
         return float(value)
     except ValueError:

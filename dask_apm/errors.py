@@ -27,3 +27,7 @@ class StoreError(Error, OSError):
 
 class FitWarning(UserWarning):
     """A fit that gave a model, but perhaps not the one that was wanted."""
+
+
+class RefutedWarning(UserWarning):
+    """An estimate of a log partition that is known to be wrong, or too noisy to rely on."""

@@ -11,11 +11,13 @@ from typing import Literal
 
 from dask_apm.errors import InputError
 
-MODELS = ("apm", "pmrf-mixture")
+FIXED_LENGTH_MODELS = ("lpmrf", "lpmrf-mixture", "multinomial", "multinomial-mixture")
+MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 VARIANTS = ("robust", "paper")
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 MAX_TOPICS = 1000
+MAX_LENGTH = 10**6  # of a document, under a fixed-length model
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Options:
     max_iter: int = 50
     tol: float = 1e-4
     seed: int = 0
+    length_scale: float | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
         self.n_topics = whole_number("n_topics", self.n_topics, 1)
@@ -48,12 +51,42 @@ class Options:
         self.max_iter = whole_number("max_iter", self.max_iter, 1)
         self.tol = _non_negative("tol", self.tol)
         self.seed = whole_number("seed", self.seed, 0)
+        if not (isinstance(self.length_scale, str) and self.length_scale == "auto"):
+            self.length_scale = positive("length_scale", self.length_scale, "'auto' or ")
+
+
+@dataclass
+class Annealing:
+    """The effort of annealed importance sampling at each length."""
+
+    n_chains: int = 100
+    n_sweeps: int = 128
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.n_chains = whole_number("n_chains", self.n_chains, 2)
+        self.n_sweeps = whole_number("n_sweeps", self.n_sweeps, 1)
+        self.seed = whole_number("seed", self.seed, 0)
+
+
+def is_mixture(model: str) -> bool:
+    return model.endswith("-mixture")
+
+
+def is_multinomial(model: str) -> bool:
+    return model.startswith("multinomial")
 
 
 def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)
+
+
+def document_length(name: str, value: object) -> int:
+    if (length := whole_number(name, value, 0)) > MAX_LENGTH:
+        raise InputError(f"{name} must be at most {MAX_LENGTH:,}, got {length:,}")
+    return length
 
 
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:
@@ -67,6 +100,13 @@ def flag(name: str, value: object) -> bool:
     if value not in (True, False):
         raise InputError(f"{name} must be True or False, got {value!r}")
     return bool(value)
+
+
+def positive(name: str, value: object, other: str = "") -> float:
+    """Within bounds that keep every product and square of such numbers finite."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-30 <= float(value) <= 1e30:
+        raise InputError(f"{name} must be {other}a number above 0 (1e-30 to 1e30), got {value!r}")
+    return float(value)
 
 
 def _non_negative(name: str, value: object, other: str = "") -> float:

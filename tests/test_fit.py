@@ -217,7 +217,7 @@ def test_a_model_as_init_gives_weights_and_nothing_more(corpus, model, model_pat
         ({"n_topics": 401}, "more topics than documents"),
         ({"n_topics": 400}, "399 non-empty documents"),
         ({"n_topics": 1001}, "the limit is 1000"),
-        ({"model": "lda"}, "model must be one of 'apm', 'pmrf-mixture'; got 'lda'"),
+        ({"model": "lda"}, "model must be one of 'apm', 'pmrf-mixture', 'lpmrf', .*; got 'lda'"),
         ({"variant": "Robust"}, "variant must be"),
         ({"penalty": -1}, "penalty must be"),
         ({"penalty": np.nan}, "penalty must be"),

@@ -28,7 +28,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_downwards(layer):
-    paths = [*ROOT.glob(f"dask_apm/{layer}/*.py"), *ROOT.glob(f"dask_apm/{layer}.py")]
+    paths = [*ROOT.glob(f"dask_apm/{layer}/**/*.py"), *ROOT.glob(f"dask_apm/{layer}.py")]
     assert paths
     for path in paths:
         for package, *inside in imports(path):

@@ -7,12 +7,13 @@ from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
+from dask_apm.api.partition import perplexity
 from dask_apm.corpus.docstrings import TOKENIZER, count_docstrings
 from dask_apm.corpus.ingest import write_corpus
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import MAX_TOP
-from dask_apm.options import Options, whole_number
+from dask_apm.options import Annealing, Options, whole_number
 from dask_apm.report import text
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
@@ -54,12 +55,15 @@ def evaluate(
     top: int,
     n_masks: int | None,
     seed: int,
+    n_chains: int,
+    n_sweeps: int,
     scores: str | None,
     m: int,
     by: str,
 ) -> Result:
     if store is None and scores is None:
         raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
+    effort = vars(Annealing(n_chains, n_sweeps, seed))
     fitted, results = open_model(model), {}
     if scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
@@ -71,6 +75,8 @@ def evaluate(
         n_words = min(max(top, 2), MAX_TOP)
         results["coherence"] = evaluations.coherence(fitted, corpus, top=n_words)
         results["pseudo_likelihood"] = evaluations.pseudo_likelihood(fitted, corpus)
+        if fitted._stored.is_fixed_length:
+            results["perplexity"] = perplexity(fitted, corpus, **effort)
     facts = {name: score_facts(result) for name, result in results.items()}
     return Result(facts, format_scores(facts))
 

@@ -130,6 +130,7 @@ def pseudo_likelihood(
 ) -> xr.Dataset:
     """Sum the Poisson log-probability of each word's count, given the rest of its document.
 
+    A fixed-length model's mean count is the length times the word's chance in `Model.log_rates`.
     The weights are inferred from the very counts that are scored, which flatters a model with
     many topics. The arguments are as for `word_prediction`, which is the fairer comparison.
 
@@ -181,6 +182,23 @@ def _opened(model: Any, storage_options: dict[str, Any] | None) -> Any:
     return model.dataset if isinstance(model, Model) else model
 
 
+def dataset_of(model: Any, storage_options: dict[str, Any] | None) -> xr.Dataset:
+    dataset = _opened(model, storage_options)
+    if not isinstance(dataset, xr.Dataset):
+        raise InputTypeError(
+            f"expected a model, its dataset or some of its topics; got {type(model).__name__}"
+        )
+    return dataset
+
+
+def shared_corpus(
+    corpus: Any, words: Labels | None, runner: Runner, storage_options: dict[str, Any] | None
+) -> StoredCorpus:
+    stored = resolve_corpus(corpus, words, runner, None, storage_options)
+    require_shared(stored.version.root, runner)
+    return stored
+
+
 def _resolve(
     model: Any,
     corpus: Any,
@@ -188,11 +206,5 @@ def _resolve(
     client: Client | None,
     storage_options: dict[str, Any] | None,
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
-    dataset, runner = _opened(model, storage_options), Runner.choose(client)
-    if not isinstance(dataset, xr.Dataset):
-        raise InputTypeError(
-            f"expected a model, its dataset or some of its topics; got {type(model).__name__}"
-        )
-    stored = resolve_corpus(corpus, words, runner, None, storage_options)
-    require_shared(stored.version.root, runner)
-    return dataset, stored, runner
+    dataset, runner = dataset_of(model, storage_options), Runner.choose(client)
+    return dataset, shared_corpus(corpus, words, runner, storage_options), runner

@@ -31,6 +31,7 @@ def fit(
     model: str = Options.model,
     variant: str = Options.variant,
     penalty: float | Literal["auto"] = Options.penalty,
+    length_scale: float | Literal["auto"] = Options.length_scale,
     words: Labels | None = None,
     max_words: int | None = Options.max_words,
     min_df: int = Options.min_df,
@@ -49,31 +50,40 @@ def fit(
 ) -> Model:
     """Fit topics that are graphs over words.
 
-    With weights w_i on the simplex, word s of document i is Poisson with the log-rate
+    In the default model, with weights w_i on the simplex, word s of document i is Poisson with
+    the log-rate
 
         η_is = o_i + Σ_j w_ij·(θ_js + Σ_{t≠s} Θ_jst·z_it)
 
     and the fit minimises (1/n)·Σ_is [exp(η_is) − x_is·η_is] + λ·Σ_jst c_st·|Θ_jst| + ridge.
+    In the fixed-length models a document is a sum of parts, one from each topic, with
+
+        log P(x | L) = θᵀx + ω(L)·xᵀΦx − Σ_s log x_s! − A_L,    ω(L) = 1 / (1 + (L / (c·L̄))²)
 
     Parameters
     ----------
     corpus
         A `Corpus`, the path or URL of one or of a 2-D Zarr array of counts, or an array.
     n_topics
-        The number of topics. With 1, the model is a single Poisson MRF.
+        The number of topics. With 1, the model is a single distribution.
     model
-        "apm", where a document blends topics, or "pmrf-mixture", where it has one.
+        "apm", where a document blends topics, or "pmrf-mixture", where it has one. "lpmrf" and
+        "lpmrf-mixture" are their fixed-length kin, which can be sampled and have a perplexity;
+        "multinomial" and "multinomial-mixture" are those without edges.
     variant
-        "robust" allows for document length and word frequency, and lets topics share edges;
-        "paper" is the published method.
+        "robust" allows for document length and word frequency, and lets topics share edges or,
+        at a fixed length, caps them. "paper" is the published method.
     penalty
         λ: the larger, the fewer edges. "auto" chooses it on held-out documents.
+    length_scale
+        c, for "lpmrf" and "lpmrf-mixture". "auto" chooses it on held-out documents.
     words
         The names of a plain array's columns, as for `ingest`.
     max_words, min_df
         Of the words in at least `min_df` documents, fit the `max_words` in most; None for all.
     max_neighbors
         The most coefficients in one word's regression, over all topics. A shared one counts once.
+        A fixed-length topic has regressions of its own.
     init
         A start and nothing more: a model, its path, or documents × topics weights.
     max_iter, tol
@@ -98,7 +108,8 @@ def fit(
     Warns
     -----
     FitWarning
-        When the fit stops at `max_iter`, reaches `max_neighbors`, or ends with no edges.
+        When the fit stops at `max_iter`, reaches `max_neighbors`, empties a topic, or ends with
+        no edges.
 
     Examples
     --------
@@ -106,7 +117,8 @@ def fit(
     >>> model.top_edges(3)  # doctest: +SKIP
     """
     options = Options(
-        n_topics, model, variant, penalty, max_words, min_df, max_neighbors, max_iter, tol, seed
+        *(n_topics, model, variant, penalty, max_words, min_df, max_neighbors),
+        *(max_iter, tol, seed, length_scale),
     )
     runner, budget = Runner.choose(client), parse_memory(memory)
     overwrite, progress = flag("overwrite", overwrite), flag("progress", progress)

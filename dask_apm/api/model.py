@@ -12,20 +12,23 @@ from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.path import Step
-from dask_apm.options import SIGNS, flag, one_of, whole_number
+from dask_apm.fitting.progress import Record
+from dask_apm.options import SIGNS, document_length, flag, one_of, whole_number
 from dask_apm.report.text import describe_model
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
-from dask_apm.topics import inference, tables
+from dask_apm.topics import inference, sampling, tables
 from dask_apm.topics.dataset import model_dataset
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
+    import scipy.sparse as sp
     import xarray as xr
+    from distributed import Client
 
 
 class Model:
-    """A graph over words for each topic. Get it from `fit` or `open_model`."""
+    """A graph over words for each topic. Get it from `fit`, `open_model` or `from_parameters`."""
 
     def __init__(self, stored: StoredModel) -> None:
         self._held: StoredModel | None = stored
@@ -50,16 +53,19 @@ class Model:
     @property
     def history(self) -> pd.DataFrame:
         """A row for each alternation: iteration, objective, n_coefficients, seconds."""
-        return pd.DataFrame(self._stored.manifest["history"])
+        return pd.DataFrame(self._stored.manifest["history"], columns=Record._fields)
 
     @property
     def penalty_path(self) -> pd.DataFrame:
         """What ``penalty="auto"`` tried, from the largest penalty down; otherwise empty.
 
         A row has the penalty, n_coefficients, the held-out masked_perplexity, recall and
-        pseudo_likelihood, its seconds, and whether it was chosen.
+        pseudo_likelihood, its seconds, and whether it was chosen. A fixed-length model's rows have
+        the length_scale too, and go on to those that ``length_scale="auto"`` tried.
         """
-        return pd.DataFrame(self._stored.manifest["penalty_path"], columns=Step._fields)
+        columns = list(Step._fields)
+        columns[1:1] = ["length_scale"] * self._stored.is_fixed_length
+        return pd.DataFrame(self._stored.manifest["penalty_path"], columns=columns)
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """The `n` words with the largest share of each topic's tokens: topic, word, share."""
@@ -95,9 +101,52 @@ class Model:
     ) -> xr.DataArray:
         """The log of each word's expected count given the rest of its document, lazily.
 
-        The arguments are as for `transform`. The result is dense, by document and word.
+        The arguments are as for `transform`. The result is dense, by document and word. A
+        fixed-length model gives the log of each word's chance of being one more token.
         """
         return inference.log_rates(self._stored, self._pin(corpus, words, storage_options))
+
+    def sample(
+        self,
+        n_documents: int,
+        *,
+        length: int | None = None,
+        topic: int | None = None,
+        alpha: Any = 1.0,
+        seed: int = 0,
+        n_sweeps: int = 100,
+        client: Client | None = None,
+    ) -> sp.csr_array:
+        """Draw documents from a fixed-length model, as counts by document and word.
+
+        A document gets Dirichlet weights and a Poisson length, its length is split among the
+        topics, and each part is a Gibbs chain of its own. In a mixture it gets one topic, by
+        their prevalence.
+
+        Parameters
+        ----------
+        length, topic
+            Fix the length, or draw from one topic alone.
+        alpha
+            The Dirichlet's parameter, for all topics or for each.
+        seed, n_sweeps
+            Each chain starts from the multinomial, and draws every token `n_sweeps` times.
+        client
+            As for `fit`.
+
+        Examples
+        --------
+        >>> model.sample(100, length=50, topic=0)  # doctest: +SKIP
+        """
+        n_documents, stored = whole_number("n_documents", n_documents, 1), self._stored
+        recipe = sampling.Recipe(
+            None if length is None else document_length("length", length),
+            None if topic is None else whole_number("topic", topic, 0),
+            sampling.read_alpha(alpha, len(stored.topics)),
+            whole_number("n_sweeps", n_sweeps, 1),
+            whole_number("seed", seed, 0),
+        )
+        return sampling.sample(stored, n_documents, recipe, Runner.choose(client))
 
     def save(
         self,

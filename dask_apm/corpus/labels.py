@@ -50,9 +50,9 @@ def read_labels(labels: Labels | None, name: str) -> Array | None:
     return np.array(list(seen), dtype=object)
 
 
-def check_length(labels: Array | None, name: str, size: int, axis: str) -> None:
+def check_length(labels: Array | None, name: str, size: int, axis: str, of: str = "counts") -> None:
     if labels is not None and labels.size != size:
-        raise InputError(f"got {labels.size:,} {name} for counts with {size:,} {axis}")
+        raise InputError(f"got {labels.size:,} {name} for {of} with {size:,} {axis}")
 
 
 def read_lines(path: Path, name: str) -> dict[int, str]:

@@ -33,13 +33,16 @@ def span_rows(spans: Sequence[Span]) -> list[range]:
 
 
 def write_segment(segment: Location, counts: sp.csr_array, ids: Array) -> None:
+    write_counts(segment, counts, id=ids)
+
+
+def write_counts(segment: Location, counts: sp.csr_array, **more: Array) -> None:
     arrays = {
         "indptr": counts.indptr.astype(np.int64),
         "indices": counts.indices.astype(np.uint32),
         "data": counts.data.astype(np.uint32),
-        "id": ids,
     }
-    write_arrays(segment, arrays)
+    write_arrays(segment, arrays | more)
 
 
 def read_segment(segment: Location, n_words: int) -> sp.csr_array:

@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     """Sums over documents, with L_i counted in the chosen words."""
 
     n_documents: int
-    n_empty: int
+    n_filled: int  # those that are not empty
     n_entries: int
     tokens: Array  # Σ x_is
     squares: Array  # Σ x_is²
@@ -85,4 +85,4 @@ def write_tile(item: tuple[int, Span], positions: Array, copy: WorkingCopy) -> M
         np.bincount(counts.indices, terms, copy.n_words)
         for terms in (values, values**2, values / lengths)
     )
-    return Moments(n_entries.size, int(np.sum(n_entries == 0)), counts.nnz, *by_word)
+    return Moments(n_entries.size, int(np.sum(n_entries > 0)), counts.nnz, *by_word)

@@ -2,17 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import xarray as xr
-from scipy.special import gammaln
 
 from dask_apm.corpus.segments import Span
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.kernels.weights import document_losses
-from dask_apm.topics.inference import Scorer, unknown_words
+from dask_apm.topics.inference import AnyScorer, unknown_words
 from dask_apm.topics.selection import scorer_task, word_positions
 
 
@@ -34,15 +31,6 @@ def pseudo_likelihood(dataset: xr.Dataset, corpus: StoredCorpus, runner: Runner)
     )
 
 
-def score_span(span: Span, scorer: Scorer) -> tuple[Array, Array]:
+def score_span(span: Span, scorer: AnyScorer) -> tuple[Array, Array]:
     counts = scorer.counts(span)
-    return log_likelihoods(counts, scorer), counts.sum(axis=1)
-
-
-def log_likelihoods(counts: sp.csr_array, scorer: Scorer) -> Array:
-    """Σ_s log Poisson(x_s | exp(η_s)) for each document, at its best weights."""
-    tile = scorer.tile(counts)
-    factorials = sp.csr_array(
-        (gammaln(tile.counts + 1), counts.indices, counts.indptr), counts.shape
-    )
-    return -document_losses(tile, scorer.parameters, scorer.weights(tile)) - factorials.sum(axis=1)
+    return scorer.pseudo_likelihoods(counts), counts.sum(axis=1)

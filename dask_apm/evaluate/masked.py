@@ -15,7 +15,7 @@ from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.errors import InputError
 from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array
-from dask_apm.topics.inference import Scorer, unknown_words
+from dask_apm.topics.inference import AnyScorer, unknown_words
 from dask_apm.topics.selection import scorer_task, word_positions
 
 # By default a small corpus gives several words from each document, to reach this many.
@@ -79,7 +79,7 @@ def default_masks(n_documents: int) -> int:
 
 
 def predict_words(
-    item: tuple[Span, range], scorer: Scorer, top: int, n_masks: int, seed: int
+    item: tuple[Span, range], scorer: AnyScorer, top: int, n_masks: int, seed: int
 ) -> Totals:
     span, rows = item
     draws = uniform_by_row(rows, 1, seed)[:, 0]

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from dask_apm.engine.plan import Plan, deal_blocks, plan_memory
 from dask_apm.engine.runner import Runner, task, tasks_over
 from dask_apm.fitting import working_set
-from dask_apm.fitting.designs import Designs
+from dask_apm.fitting.designs import weighted_designs
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.fitting.progress import Progress, Record
 from dask_apm.fitting.regressions import Regressions, Solution
@@ -115,7 +115,7 @@ def store_start(tile: int, weights: Array, problem: Problem, state: State) -> in
 
 def regressions_at(problem: Problem, state: State, plan: Plan) -> Regressions:
     return Regressions(
-        Designs(problem, state, plan.kept_tiles),
+        weighted_designs(problem, state, plan.kept_tiles),
         problem.penalty,
         problem.tokens,
         problem.options.max_neighbors,

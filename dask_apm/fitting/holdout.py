@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.segments import write_segment
+from dask_apm.corpus.segments import write_counts
 from dask_apm.corpus.store import tile_rows
 from dask_apm.corpus.working import WorkingCopy
 from dask_apm.engine.lazy import row_ranges
@@ -34,19 +34,39 @@ def draw_holdout(
     problem: Problem, start: State, folder: Location, runner: Runner
 ) -> Holdout | None:
     """None if the corpus is too small to spare a document."""
-    fraction = problem.sample_fraction(_SAMPLE_ENTRIES / problem.n_entries)
+    fraction = sample_fraction(problem)
     parts = tasks_over(sample_tile, problem.copy.tiles, fraction, problem, start)
     return runner.compute([task(split_sample, problem, fraction, folder, *parts)])[0]
+
+
+def sample_fraction(problem: Problem) -> float:
+    return problem.sample_fraction(_SAMPLE_ENTRIES / problem.n_entries)
+
+
+def sample_rows(taking_part: Array, fraction: float, seed: int, tile: int) -> Array:
+    rows = np.flatnonzero(taking_part)
+    return rows[np.random.default_rng([seed, tile, _STREAM]).random(rows.size) < fraction]
+
+
+def hold_out(counts: sp.csr_array, seed: int, folder: Location) -> tuple[Array, WorkingCopy] | None:
+    """The rows that are left to fit, and a copy of the others."""
+    # Masking needs a word to take away, and another to go by.
+    eligible = np.flatnonzero(np.diff(counts.indptr) > 1)
+    size = min(int(_HELD_OUT_SHARE * eligible.size), _MOST_HELD_OUT)
+    if size < 2:
+        return None
+    held = np.random.default_rng([seed, 0, _STREAM + 1]).choice(eligible, size, replace=False)
+    halves = row_ranges(size, -(-size // _HELD_OUT_TILES))
+    kept = np.setdiff1d(np.arange(counts.shape[0]), held)
+    return kept, _write_copy(counts[held], halves, folder / "held-out")
 
 
 def sample_tile(
     tile: int, fraction: float, problem: Problem, start: State
 ) -> tuple[sp.csr_array, Array]:
     counts = problem.copy.counts(tile)
-    random = np.random.default_rng([problem.options.seed, tile, _STREAM])
     taking_part = (np.diff(counts.indptr) > 0) | (not problem.formula.by_length)
-    rows = np.flatnonzero(taking_part)
-    rows = rows[random.random(rows.size) < fraction]
+    rows = sample_rows(taking_part, fraction, problem.options.seed, tile)
     return counts[rows], start.weights(tile)[rows]
 
 
@@ -55,15 +75,10 @@ def split_sample(
 ) -> Holdout | None:
     counts = sp.vstack([part[0] for part in parts], format="csr")
     weights = np.concatenate([part[1] for part in parts])
-    # Masking needs a word to take away, and another to go by.
-    eligible = np.flatnonzero(np.diff(counts.indptr) > 1)
-    size = min(int(_HELD_OUT_SHARE * eligible.size), _MOST_HELD_OUT)
-    if size < 2:
+    drawn = hold_out(counts, problem.options.seed, folder)
+    if drawn is None:
         return None
-    random = np.random.default_rng([problem.options.seed, 0, _STREAM + 1])
-    held = random.choice(eligible, size, replace=False)
-    kept = np.setdiff1d(np.arange(len(weights)), held)
-
+    kept, held_out = drawn
     fitted, start = counts[kept], State(folder / "start", 0)
     tiles = tile_rows(kept.size, fitted.nnz)
     for tile, rows in enumerate(tiles):
@@ -76,11 +91,10 @@ def split_sample(
         tokens=problem.tokens * share,
         penalty=replace(problem.penalty, n_documents=kept.size),
     )
-    halves = row_ranges(size, -(-size // _HELD_OUT_TILES))
-    return Holdout(sample, start, _write_copy(counts[held], halves, folder / "held-out"), fraction)
+    return Holdout(sample, start, held_out, fraction)
 
 
 def _write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> WorkingCopy:
     for tile, rows in enumerate(tiles):
-        write_segment(location / tile, counts[rows.start : rows.stop], np.empty(0, object))
+        write_counts(location / tile, counts[rows.start : rows.stop])
     return WorkingCopy(location, counts.shape[1], tuple(map(len, tiles)))

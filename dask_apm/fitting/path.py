@@ -10,7 +10,6 @@ from dask.delayed import Delayed
 from dask_apm.corpus.working import WorkingCopy
 from dask_apm.engine.plan import Plan
 from dask_apm.engine.runner import task, tasks_over
-from dask_apm.evaluate.likelihood import log_likelihoods
 from dask_apm.evaluate.masked import perplexity, score_masks
 from dask_apm.fitting import working_set
 from dask_apm.fitting.alternation import Alternation, Point, load_parameters, regressions_at
@@ -20,7 +19,7 @@ from dask_apm.fitting.problem import Problem, State
 from dask_apm.fitting.progress import Progress
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
-from dask_apm.topics.inference import Scorer
+from dask_apm.topics.inference import AnyScorer, Scorer
 
 _MAX_STEPS = 40
 # Of the noise level. Only copies of the fitted documents reward a smaller λ.
@@ -35,7 +34,7 @@ _PAPER_ALTERNATIONS = 3
 _USUAL_STEPS = 15
 # λ falls with this power of the number of documents, from the sample to the corpus. Noise falls
 # with 0.5, but at that rate the graphs of a very large corpus would fill up with negligible edges.
-_SIZE_POWER = 0.4
+SIZE_POWER = 0.4
 
 
 class Step(NamedTuple):
@@ -75,7 +74,7 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
     """The steps that were tried. `best` is left with the coefficients of the chosen one."""
     problem, options = holdout.problem, holdout.problem.options
     # The sample is noisier than the corpus, and its penalties are reported on the corpus's scale.
-    noise_level = problem.penalty.level * holdout.fraction ** (_SIZE_POWER - 0.5)
+    noise_level = problem.penalty.level * holdout.fraction ** (SIZE_POWER - 0.5)
     rule: PublishedRule | RobustRule = RobustRule(noise_level, problem.n_entries)
     repeats = 1
     if options.variant == "paper":
@@ -94,7 +93,7 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
         for _ in range(repeats):
             point = alternation.advance(point, _ACCURACY, _WEIGHTS_ACCURACY)
         trials.append(_score(alternation, point, holdout))
-        steps.append(_describe(trials[-1], time.perf_counter() - began))
+        steps.append(describe(trials[-1], time.perf_counter() - began))
         fitted.append(point.coefficients)
         whole.progress.say(
             f"penalty {steps[-1].penalty:.3g}: {steps[-1].n_coefficients:,} coefficients, "
@@ -118,12 +117,12 @@ def _score(alternation: Alternation, point: Point, holdout: Holdout) -> Trial:
     )
     scorer = task(load_scorer, point.state, problem)
     tasks = tasks_over(score_held_out, held_out.tiles, held_out, scorer, problem.options.seed)
-    penalty = problem.penalty.level * holdout.fraction**_SIZE_POWER
+    penalty = problem.penalty.level * holdout.fraction**SIZE_POWER
     scores = np.hstack(alternation.runner.compute(tasks))
     return Trial(penalty, size, size >= held_out.n_words, *scores)
 
 
-def _describe(trial: Trial, seconds: float) -> Step:
+def describe(trial: Trial, seconds: float) -> Step:
     return Step(
         trial.penalty,
         trial.n_coefficients,
@@ -145,13 +144,13 @@ def load_scorer(state: State, problem: Problem) -> Scorer:
     return Scorer(problem.options.model, problem.formula, problem.mean_length, parameters, places)
 
 
-def score_held_out(tile: int, held_out: WorkingCopy, scorer: Scorer, seed: int) -> Array:
+def score_held_out(tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int) -> Array:
     """Recall, surprise and pseudo-likelihood by document. Every step masks the same words."""
     counts = held_out.counts(tile)
     draws = np.random.default_rng([seed, tile]).random(counts.shape[0])
     n_masks = -(-_PREDICTIONS // sum(held_out.tile_sizes))
     scores = score_masks(counts, scorer.log_rates, draws, n_masks, _TOP)
-    return np.array([scores.recall, scores.surprise, log_likelihoods(counts, scorer)])
+    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(counts)])
 
 
 def infer_start(tile: int, problem: Problem, scorer: Scorer) -> Array:

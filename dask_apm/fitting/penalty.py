@@ -58,6 +58,10 @@ class Penalty:
         return np.bincount(row_numbers(working), values)
 
 
+def noise_deviations(n_words: int) -> float:
+    return max(_DEVIATIONS * float(np.log1p(n_words)), _LEAST_DEVIATIONS)
+
+
 def first_penalty(options: Options, formula: Formula, moments: Moments) -> Penalty:
     """With the λ that was asked for or, for "auto", the one that noise alone would call for."""
     n = formula.n_documents(moments)
@@ -66,7 +70,7 @@ def first_penalty(options: Options, formula: Formula, moments: Moments) -> Penal
     if isinstance(level, str):
         word_noise, neighbor_noise = formula.noise_scales(moments)
         noise = word_noise * neighbor_noise / (word_scale * neighbor_scale * np.sqrt(n))
-        deviations = max(_DEVIATIONS * np.log1p(noise.size), _LEAST_DEVIATIONS)
+        deviations = noise_deviations(noise.size)
         # A geometric mean in which each document has one vote: one huge count cannot move it.
         level = float(deviations * np.exp(np.average(np.log(noise), weights=moments.proportions)))
     shared = formula.shared and options.n_topics > 1

@@ -27,6 +27,7 @@ class Problem:
     formula: Formula
     mean_length: float
     n_entries: int
+    n_filled: int  # documents that are not empty
     tokens: Array  # per word
     penalty: Penalty
 
@@ -35,8 +36,13 @@ class Problem:
         formula = VARIANTS[options.variant]
         check_enough_documents(options.n_topics, formula.n_documents(moments), "non-empty ")
         penalty = first_penalty(options, formula, moments)
-        length = formula.mean_length(moments)
-        return cls(options, copy, formula, length, moments.n_entries, moments.tokens, penalty)
+        length, sizes = formula.mean_length(moments), (moments.n_entries, moments.n_filled)
+        return cls(options, copy, formula, length, *sizes, moments.tokens, penalty)
+
+    @property
+    def filled_length(self) -> float:
+        """The mean length of the documents that are not empty."""
+        return float(self.tokens.sum() / self.n_filled)
 
     def sample_fraction(self, wanted: float) -> float:
         """The part of the documents to sample: `wanted`, or more if the topics need more."""

@@ -156,7 +156,7 @@ class Regressions:
             at = working_set.positions(working, rows)
             step = steps[working_set.row_numbers(trials)]
             trials = trials._replace(values=(1 - step) * trials.values + step * targets[at])
-            reached = self._objective(trials)
+            reached = self.objective(trials)
             reached[~(reached <= objective[rows] - _ARMIJO * steps * promised[rows])] = np.inf
 
             best = reached.reshape(-1, len(sizes)).argmin(axis=1) + np.arange(
@@ -168,7 +168,7 @@ class Regressions:
             searching[rows[best]] = False
         return values, promised, searching
 
-    def _objective(self, working: WorkingSet) -> Array:
+    def objective(self, working: WorkingSet) -> Array:
         losses = np.zeros(working.words.size)
         for design in self.designs:
             add_losses(design, working, losses)

@@ -73,9 +73,7 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
     if options.variant == "paper" or options.n_topics == 1:
         return tasks_over(draw_weights, rows, options.n_topics, options.seed)
 
-    chance = problem.sample_fraction(_SAMPLE_TOKENS / problem.tokens.sum())
-    parts = tasks_over(sample_tile, problem.copy.tiles, chance, problem)
-    sample = task(join_sample, *parts)
+    sample = task(join_sample, *sample_tasks(problem))
     best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))
     return tasks_over(fold_in, problem.copy.tiles, best, problem)
 
@@ -83,6 +81,11 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
 def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
     """Dirichlet(1), once normalised."""
     return -np.log1p(-uniform_by_row(rows, n_topics, seed))
+
+
+def sample_tasks(problem: Problem) -> list[Delayed]:
+    chance = problem.sample_fraction(_SAMPLE_TOKENS / problem.tokens.sum())
+    return tasks_over(sample_tile, problem.copy.tiles, chance, problem)
 
 
 def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:

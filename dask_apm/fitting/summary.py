@@ -12,9 +12,7 @@ from dask_apm.fitting.working_set import Phi
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
-from dask_apm.topics.tables import leading_words
-
-_LABEL_WORDS = 6
+from dask_apm.topics.tables import labels
 
 
 class _Written(NamedTuple):
@@ -42,17 +40,16 @@ def write_model(
     nodes, written = results[0], results[1 : 1 + len(topics)]
 
     share = np.array([topic.tokens / (topic.tokens.sum() or 1) for topic in written])
-    scales = penalty.word_scale, penalty.neighbor_scale
-    store.write_words(data, store.WordArrays(words, nodes, share, *scales))
-    owners, leading = leading_words(share, _LABEL_WORDS)
+    scales = {name: getattr(penalty, name) for name in store.SCALES}
+    store.write_words(data, store.WordArrays(words, nodes, share), **scales)
     return [
         {
             "prevalence": float(size / penalty.n_documents),
             "mean_length": float(tokens.sum() / size) if size else 0.0,
             "n_edges": n_edges,
-            "label": list(words[leading[owners == topic]]),
+            "label": label,
         }
-        for topic, (size, tokens, n_edges) in enumerate(written)
+        for (size, tokens, n_edges), label in zip(written, labels(words, share), strict=True)
     ]
 
 

@@ -48,6 +48,14 @@ def _pseudo_likelihood(facts: dict[str, Any]) -> list[str]:
     ]
 
 
+def _perplexity(facts: dict[str, Any]) -> list[str]:
+    return [
+        "Perplexity given each length (not comparable with gensim's or scikit-learn's)",
+        _row("estimate", f"{facts['perplexity']:,.6g}" + " (refuted)" * facts["refuted"]),
+        _row("at least", f"{facts['at_least']:,.6g}"),
+    ]
+
+
 def _coherence(facts: dict[str, Any]) -> list[str]:
     topics = facts["topics"]
     lines = [f"Coherence of each topic's {facts['top']} words", _row("", "   NPMI    UMass")]
@@ -86,6 +94,7 @@ def _row(label: str, value: str) -> str:
 _SECTIONS = {
     "word_prediction": _word_prediction,
     "pseudo_likelihood": _pseudo_likelihood,
+    "perplexity": _perplexity,
     "coherence": _coherence,
     "evocation": _evocation,
 }

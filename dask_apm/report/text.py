@@ -29,8 +29,9 @@ def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
 
 
 def model_facts(model: StoredModel) -> dict[str, Any]:
-    manifest = model.manifest
-    return {
+    """Without those that its kind lacks, or that only a fit would give."""
+    manifest, history = model.manifest, model.manifest["history"]
+    facts = {
         "kind": "model",
         "version": model.version.number,
         "model": manifest["model"],
@@ -40,10 +41,12 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "n_words": manifest["n_words"],
         "n_edges": sum(topic["n_edges"] for topic in manifest["topics"]),
         "penalty": manifest["penalty"],
-        "n_iterations": len(manifest["history"]),
-        "objective": manifest["history"][-1]["objective"],
-        "converged": manifest["converged"],
+        "length_scale": manifest["length_scale"],
     }
+    if history:
+        facts["n_iterations"], facts["objective"] = len(history), history[-1]["objective"]
+        facts["converged"] = manifest["converged"]
+    return {name: value for name, value in facts.items() if value is not None}
 
 
 def topic_facts(model: StoredModel, n_words: int, n_edges: int, sign: str) -> list[dict[str, Any]]:
@@ -86,10 +89,19 @@ def format_topics(topics: list[dict[str, Any]]) -> str:
 
 def describe_model(model: StoredModel) -> str:
     facts = model_facts(model)
-    ending = "converged" if facts["converged"] else "stopped"
+    settings = [name for name in ("penalty", "length_scale") if name in facts]
+    heading = [
+        facts["model"],
+        facts["variant"],
+        *(f"{name} {facts[name]:.3g}" for name in settings),
+    ]
+    if "converged" in facts:
+        ending = "converged" if facts["converged"] else "stopped"
+        heading.append(f"{ending} at iteration {facts['n_iterations']}")
+    else:
+        heading[1] = "from parameters"
     lines = [
-        f"<dask_apm.Model: {facts['model']}, {facts['variant']}, penalty {facts['penalty']:.3g}, "
-        f"{ending} at iteration {facts['n_iterations']}>",
+        f"<dask_apm.Model: {', '.join(heading)}>",
         f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
         f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}",
     ]

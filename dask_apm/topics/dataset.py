@@ -15,7 +15,7 @@ from dask_apm.engine.runner import task
 from dask_apm.topics.store import StoredModel
 
 _ATTRIBUTES = (
-    *("model", "variant", "formula", "penalty", "options"),
+    *("model", "variant", "formula", "penalty", "length_scale", "options"),
     *("n_words", "corpus_mean_length", "corpus"),
 )
 
@@ -36,6 +36,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         return stack_rows(blocks, sizes, (n_topics,) * (meta.ndim - 1), meta)
 
     shared = stack_rows([task(read_shared, model)], [n_words], (n_words,), sparse.zeros((0, 0)))
+    facts = ["mean_length", *["partition_constant"] * model.is_fixed_length]
     pairs = ("topic", "word", "neighbor")
     return xr.Dataset(
         {
@@ -46,7 +47,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
             "strength": (pairs, by_pair("strength")),
             "share": (("topic", "word"), by_word("share")),
             "weights": (("document", "topic"), by_document("weights", np.empty((0, 0)))),
-            "mean_length": ("topic", [topic["mean_length"] for topic in manifest["topics"]]),
+            **{name: ("topic", [topic[name] for topic in manifest["topics"]]) for name in facts},
         },
         coords={
             "topic": np.arange(n_topics),

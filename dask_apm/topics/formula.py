@@ -4,6 +4,7 @@ A model stores its formula by name, so that it keeps its meaning when a default 
 formula that has been released is never edited: add another and point the variant at it.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ class Formula:
 
     def n_documents(self, moments: Moments) -> int:
         """The n of the objective."""
-        return moments.n_documents - (moments.n_empty if self.by_length else 0)
+        return moments.n_filled if self.by_length else moments.n_documents
 
     def mean_length(self, moments: Moments) -> float:
         return float(moments.tokens.sum() / self.n_documents(moments))
@@ -87,9 +88,15 @@ FORMULAS = {
     )
 }
 VARIANTS = {"robust": FORMULAS["robust-1"], "paper": FORMULAS["paper"]}
+#: These differ in how θ and Φ are fitted, and not in what they mean.
+FIXED_LENGTH_FORMULAS = {"robust": "capped-1", "paper": "paper"}
 
 
 def formula_named(name: str) -> Formula:
-    if name not in FORMULAS:
-        raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")
+    require_known(name, FORMULAS)
     return FORMULAS[name]
+
+
+def require_known(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")

@@ -1,7 +1,7 @@
 """Weights and log-rates of any documents under a fitted model."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from dask_apm.errors import InputError
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import Array, Parameters, Tile
 from dask_apm.topics.formula import Formula
+from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import StoredModel
 
 _ACCURACY = 1e-10
@@ -24,7 +25,7 @@ _CHUNK_CELLS = 1 << 23
 
 
 class Scorer(NamedTuple):
-    """All that a task needs to score documents of one corpus."""
+    """All that a task needs to score documents of one corpus, under Poisson MRFs."""
 
     kind: str
     formula: Formula
@@ -44,6 +45,15 @@ class Scorer(NamedTuple):
         w_step(self.kind, tile, self.parameters, weights, _ACCURACY)
         return weights
 
+    def infer(self, counts: sp.csr_array) -> Array:
+        return self.weights(self.tile(counts))
+
+    def pseudo_likelihoods(self, counts: sp.csr_array) -> Array:
+        """Σ_s log Poisson(x_s | exp(η_s)) for each document, at its best weights."""
+        tile = self.tile(counts)
+        losses = kernels.document_losses(tile, self.parameters, self.weights(tile))
+        return -losses - log_factorials(counts)
+
     def log_rates(self, counts: sp.csr_array) -> Array:
         tile = self.tile(counts)
         # An empty document is scored as one of a single token, so that its words can be ranked.
@@ -51,6 +61,9 @@ class Scorer(NamedTuple):
         return kernels.log_rates(
             tile._replace(offsets=offsets), self.parameters, self.weights(tile)
         )
+
+
+AnyScorer: TypeAlias = Scorer | Splitter
 
 
 def by_neighbor(nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array) -> Parameters:
@@ -92,7 +105,9 @@ def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
     return {"n_unknown_words": int(np.count_nonzero(tokens)), "n_unknown_tokens": int(tokens.sum())}
 
 
-def load_scorer(model: StoredModel, positions: Array) -> Scorer:
+def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
+    if model.is_fixed_length:
+        return splitter_of(model.manifest["model"], positions, *model.components())
     own = [model.own(topic) for topic in model.topics]
     parameters = by_neighbor(model.by_word("nodes"), own, model.shared())
     manifest = model.manifest
@@ -101,11 +116,11 @@ def load_scorer(model: StoredModel, positions: Array) -> Scorer:
     )
 
 
-def infer_weights(span: Span, scorer: Scorer) -> Array:
-    return scorer.weights(scorer.tile(scorer.counts(span)))
+def infer_weights(span: Span, scorer: AnyScorer) -> Array:
+    return scorer.infer(scorer.counts(span))
 
 
-def infer_log_rates(span: Span, scorer: Scorer) -> Array:
+def infer_log_rates(span: Span, scorer: AnyScorer) -> Array:
     return scorer.log_rates(scorer.counts(span))
 
 
@@ -123,7 +138,7 @@ def _score(
     model: StoredModel,
     corpus: StoredCorpus,
     spans: list[Span],
-    function: Callable[[Span, Scorer], Array],
+    function: Callable[[Span, AnyScorer], Array],
     labels: tuple[str, Array],
 ) -> xr.DataArray:
     positions = match_words(model.words, model.manifest["corpus"], corpus)

@@ -12,9 +12,12 @@ from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
+from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics.blocks import Block, pair_blocks, whole
-from dask_apm.topics.formula import formula_named
+from dask_apm.topics.component import Component
+from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, formula_named, require_known
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
+from dask_apm.topics.splitter import splitter_of
 
 
 def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
@@ -41,27 +44,78 @@ def word_positions(dataset: xr.Dataset, corpus: StoredCorpus) -> Array:
     """For each word of the corpus, its place in the dataset, or -1."""
     if "word" not in dataset.dims:
         raise InputError("the dataset has no dimension 'word'; select topics only")
-    return match_words(dataset["word"].values, _attribute(dataset, "corpus"), corpus)
+    return match_words(dataset["word"].values, attribute(dataset, "corpus"), corpus)
+
+
+def kind_of(dataset: xr.Dataset) -> str:
+    return str(attribute(dataset, "model"))
 
 
 def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
+    if kind_of(dataset) in FIXED_LENGTH_MODELS:
+        return task(splitter_of, kind_of(dataset), positions, *component_tasks(dataset))
     nodes = variable(dataset, "nodes", "word")
     coefficients = variable(dataset, "coefficients", "word", "neighbor")
-    words, n_words = dataset["word"].values, _attribute(dataset, "n_words")
-    if words.size != n_words or not np.array_equal(words, dataset["neighbor"].values):
-        raise InputError(
-            f"scoring documents needs all {n_words:,} words of the model, in one order along "
-            "'word' and 'neighbor'; select topics only"
-        )
+    n_words = _count_all_words(dataset)
     shared = []
     # Only a shortcut, which is lost where `concat` or `where` has given it a topic dimension.
     if "shared_coefficients" in dataset and dataset["shared_coefficients"].ndim == 2:
         shared = pair_blocks(variable(dataset, "shared_coefficients", "word", "neighbor"))
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
-    formula = formula_named(_attribute(dataset, "formula"))
-    facts = _attribute(dataset, "model"), formula, _attribute(dataset, "corpus_mean_length")
+    formula = formula_named(attribute(dataset, "formula"))
+    facts = kind_of(dataset), formula, attribute(dataset, "corpus_mean_length")
     return task(build_scorer, facts, positions, whole(nodes), common, *parts)
+
+
+def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
+    """A task for each topic of a fixed-length model."""
+    require_known(attribute(dataset, "formula"), FIXED_LENGTH_FORMULAS.values())
+    names = "mean_length", "partition_constant"
+    facts = [whole(variable(dataset, name)) for name in names]
+    scale, graphs = attribute(dataset, "length_scale") or 1.0, graphs_task(dataset)
+    return tasks_over(build_component, range(topic_labels(dataset).size), graphs, scale, *facts)
+
+
+def graphs_task(dataset: xr.Dataset) -> Delayed:
+    """The nodes, and each topic's edges."""
+    nodes, edges = (
+        variable(dataset, "nodes", "word"),
+        variable(dataset, "edges", "word", "neighbor"),
+    )
+    parts = tasks_over(place_block, pair_blocks(edges), None, _count_all_words(dataset))
+    return task(join_graphs, whole(nodes), *parts)
+
+
+def join_graphs(
+    nodes: Array, *parts: list[tuple[int, sp.csr_array]]
+) -> tuple[Array, list[sp.csr_array]]:
+    nodes = np.atleast_2d(nodes)
+    graphs = _join(parts, *nodes.shape)
+    if any((graph != graph.T).nnz or graph.diagonal().any() for graph in graphs):
+        raise InputError("the dataset's edges must be symmetric, with a zero diagonal")
+    return nodes, graphs
+
+
+def build_component(
+    topic: int,
+    graphs: tuple[Array, list[sp.csr_array]],
+    length_scale: float,
+    mean_lengths: Array,
+    constants: Array,
+) -> Component:
+    nodes, edges = graphs[0][topic], graphs[1][topic]
+    return Component(nodes, edges, mean_lengths.item(topic), length_scale, constants.item(topic))
+
+
+def _count_all_words(dataset: xr.Dataset) -> int:
+    words, n_words = dataset["word"].values, attribute(dataset, "n_words")
+    if words.size != n_words or not np.array_equal(words, dataset["neighbor"].values):
+        raise InputError(
+            f"scoring documents needs all {n_words:,} words of the model, in one order along "
+            "'word' and 'neighbor'; select topics only"
+        )
+    return int(n_words)
 
 
 def place_block(
@@ -105,7 +159,7 @@ def _join(parts: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:
     return graphs
 
 
-def _attribute(dataset: xr.Dataset, name: str) -> Any:
+def attribute(dataset: xr.Dataset, name: str) -> Any:
     if name not in dataset.attrs:
         raise InputError(
             f"the dataset has no attribute {name!r}; pass a model, or topics of its dataset"

@@ -8,11 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.kernels.records import Array
+from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version, draft, make_group
-from dask_apm.topics.formula import Formula, formula_named
+from dask_apm.topics.component import Component
+from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, Formula, formula_named, require_known
 
+#: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
+SCALES = ("word_scale", "neighbor_scale")
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -20,8 +24,6 @@ class WordArrays(NamedTuple):
     word: Array
     nodes: Array  # topic × word
     share: Array  # topic × word
-    word_scale: Array  # the factors of the penalty weights c_st
-    neighbor_scale: Array
 
 
 def symmetrise(coefficients: sp.csr_array) -> sp.csr_array:
@@ -37,21 +39,41 @@ def write_documents(data: Location, tile: int, weights: Array, ids: Array) -> No
     write_arrays(data / "documents" / tile, {"weights": weights, "id": ids})
 
 
-def write_words(data: Location, words: WordArrays) -> None:
-    write_arrays(data / "words", words._asdict())
+def write_words(data: Location, words: WordArrays, **scales: Array) -> None:
+    write_arrays(data / "words", words._asdict() | scales)
 
 
 def write_shared(data: Location, coefficients: sp.csr_array) -> None:
-    write_arrays(data / "shared", _csr_arrays("coefficients", coefficients))
+    write_arrays(data / "shared", csr_arrays("coefficients", coefficients))
 
 
-def write_topic(data: Location, topic: int, own: sp.csr_array, strength: sp.csr_array) -> None:
-    """`own` leaves out the shared coefficients, and `strength` is the upper triangle."""
-    arrays = _csr_arrays("coefficients", own) | _csr_arrays("strength", strength)
+def write_topic(
+    data: Location,
+    topic: int,
+    own: sp.csr_array,
+    strength: sp.csr_array,
+    edges: sp.csr_array | None = None,
+) -> None:
+    """`own` leaves out the shared coefficients, and `strength` is the upper triangle.
+
+    Only a fixed-length topic has `edges` that do not follow from its coefficients.
+    """
+    arrays = csr_arrays("coefficients", own) | csr_arrays("strength", strength)
+    if edges is not None:
+        arrays |= csr_arrays("edges", sp.triu(edges, format="csr"))
     write_arrays(data / "topics" / topic, arrays)
 
 
-def _csr_arrays(name: str, matrix: sp.csr_array) -> dict[str, Array]:
+def component_facts(component: Component) -> dict[str, Any]:
+    """What the manifest holds of a fixed-length topic."""
+    return {
+        "mean_length": component.mean_length,
+        "partition_constant": component.constant,
+        "n_edges": int(component.edges.nnz) // 2,
+    }
+
+
+def csr_arrays(name: str, matrix: sp.csr_array) -> dict[str, Array]:
     parts = matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)
     return dict(zip(_csr_names(name), parts, strict=True))
 
@@ -60,7 +82,7 @@ def _csr_names(name: str) -> list[str]:
     return [f"{name}_{part}" for part in _CSR_PARTS]
 
 
-def _read_csr(group: Location, name: str) -> sp.csr_array:
+def read_csr(group: Location, name: str) -> sp.csr_array:
     data, indices, indptr = read_arrays(group, *_csr_names(name))
     return sp.csr_array((data, indices, indptr), shape=(indptr.size - 1,) * 2)
 
@@ -85,6 +107,10 @@ class StoredModel:
     def formula(self) -> Formula:
         return formula_named(self.manifest["formula"])
 
+    @property
+    def is_fixed_length(self) -> bool:
+        return self.manifest["model"] in FIXED_LENGTH_MODELS
+
     @cached_property
     def words(self) -> Array:
         return self.by_word("word")
@@ -99,28 +125,44 @@ class StoredModel:
 
     def matrix(self, name: str, topic: int) -> sp.csr_array:
         """``coefficients``, ``edges`` or ``strength``."""
-        if name == "edges":
+        if name == "edges" and not self.is_fixed_length:
             return symmetrise(self.matrix("coefficients", topic))
         if name == "coefficients":
             return self.own(topic) + self.shared()
-        upper = _read_csr(self.data / "topics" / topic, name)
+        upper = read_csr(self.data / "topics" / topic, name)
         return upper + upper.T
 
     def own(self, topic: int) -> sp.csr_array:
         """What a topic adds to the shared coefficients."""
-        return _read_csr(self.data / "topics" / topic, "coefficients")
+        return read_csr(self.data / "topics" / topic, "coefficients")
 
     def shared(self) -> sp.csr_array:
-        return _read_csr(self.data / "shared", "coefficients")
+        return read_csr(self.data / "shared", "coefficients")
+
+    def components(self) -> list[Component]:
+        """The topics of a fixed-length model."""
+        require_known(self.manifest["formula"], FIXED_LENGTH_FORMULAS.values())
+        nodes, scale = self.by_word("nodes"), self.manifest["length_scale"] or 1.0
+        return [
+            Component(
+                nodes[j],
+                self.matrix("edges", j),
+                own["mean_length"],
+                scale,
+                own["partition_constant"],
+            )
+            for j, own in enumerate(self.manifest["topics"])
+        ]
 
     def is_at(self, root: Location) -> bool:
         return root == self.version.root and self.data.exists()
 
     def copy_to(self, root: Location, *, overwrite: bool) -> None:
         matrices = _csr_names("coefficients") + _csr_names("strength")
+        matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))
         groups = {
-            "words": list(WordArrays._fields),
+            "words": [*WordArrays._fields, *(() if self.is_fixed_length else SCALES)],
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": ["weights", "id"] for tile in tiles},

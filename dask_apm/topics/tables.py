@@ -7,12 +7,20 @@ import scipy.sparse as sp
 from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel
 
+_LABEL_WORDS = 6
+
 
 def leading_words(share: Array, n: int) -> tuple[Array, Array]:
     """The topics and positions of each topic's `n` largest shares, zeros left out."""
     ranked = np.argsort(-share, axis=1, kind="stable")[:, :n]
     topics, ranks = np.nonzero(np.take_along_axis(share, ranked, axis=1))
     return topics, ranked[topics, ranks]
+
+
+def labels(words: Array, share: Array) -> list[list[str]]:
+    """A few words to know each topic by."""
+    owners, leading = leading_words(share, _LABEL_WORDS)
+    return [list(words[leading[owners == topic]]) for topic in range(len(share))]
 
 
 def top_words(model: StoredModel, n: int) -> pd.DataFrame:

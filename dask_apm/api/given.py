@@ -1,0 +1,53 @@
+"""Making a model from its parameters."""
+
+from typing import Any
+
+from dask_apm.api.model import Model
+from dask_apm.corpus.labels import Labels, read_labels
+from dask_apm.corpus.workspace import temporary_place
+from dask_apm.engine.runner import Runner
+from dask_apm.fitting import given
+from dask_apm.options import MODELS, Options, one_of, positive
+from dask_apm.storage.versions import draft
+from dask_apm.topics.store import StoredModel
+
+
+def from_parameters(
+    nodes: Any,
+    edges: Any = None,
+    *,
+    words: Labels | None = None,
+    model: str = "lpmrf",
+    mean_length: Any = None,
+    length_scale: float = 2.0,
+) -> Model:
+    """Make a temporary model from parameters, which are kept exactly as given.
+
+    Parameters
+    ----------
+    nodes
+        θ, by word or by topic and word.
+    edges
+        Φ, or Θ for Poisson MRFs, which are those of ``variant="paper"``. A symmetric matrix with a
+        zero diagonal, dense or sparse; a sequence or 3-D array of them, by topic; or None.
+    words
+        The names of the words, as for `ingest`.
+    model
+        Any kind that `fit` takes.
+    mean_length, length_scale
+        L̄, for all topics or for each, and c. A fixed-length topic's edges are weighted by
+        ω(L) = 1 / (1 + (L / (c·L̄))²), so a huge `length_scale` gives ω = 1.
+
+    Examples
+    --------
+    >>> model = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], mean_length=6)  # doctest: +SKIP
+    >>> model.sample(3, length=4).toarray()  # doctest: +SKIP
+    """
+    kind, scale = one_of("model", model, MODELS), positive("length_scale", length_scale)
+    components = given.read_components(nodes, edges, kind, mean_length, scale)
+    options, names = Options(len(components), kind, "paper"), read_labels(words, "words")
+    root = temporary_place(Runner.choose(None), None, None) / "model"
+    with draft(root, "model", overwrite=False) as new:
+        return Model(
+            StoredModel(new.commit(given.write_model(components, names, options, new.data)))
+        )

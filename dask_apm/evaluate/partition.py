@@ -1,0 +1,142 @@
+"""The log partition of fixed-length topics: estimates, bounds, and whether they agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.delayed import Delayed
+
+from dask_apm.engine.runner import Runner, task
+from dask_apm.errors import InputError
+from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
+from dask_apm.evaluate.bounds import LowerBound, lower_bound, upper_bound
+from dask_apm.kernels.records import Array
+from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
+from dask_apm.topics.component import Component
+from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, variable
+
+_STANDARD_ERRORS = 3
+# Near a multinomial the bound is so tight that some of many lengths would cross it by chance.
+_LEAST_EXCESS = 0.01
+_WIDEST_SPREAD = 1.0
+_NAMED_TOPICS = 3
+
+
+class Verdict(NamedTuple):
+    """On one topic's a_L, at the lengths of its estimates."""
+
+    constant: float
+    estimates: Estimates
+    bound: LowerBound
+
+    @property
+    def excess(self) -> Array:
+        """Positive where the bound is clearly above the estimate."""
+        margin = np.maximum(_STANDARD_ERRORS * self.estimates.std_error, _LEAST_EXCESS)
+        return self.bound(self.estimates.lengths) - self.estimates.log_mean - margin
+
+    @property
+    def refuted(self) -> Array:
+        return (self.excess > 0) | (self.estimates.spread >= _WIDEST_SPREAD)
+
+
+def require_normaliser(dataset: xr.Dataset, wanted: str) -> None:
+    if (kind := kind_of(dataset)) not in FIXED_LENGTH_MODELS:
+        raise InputError(
+            f"the model is of the kind {kind!r}, which has no normaliser and so no {wanted}; use "
+            "word_prediction or pseudo_likelihood, or fit model='lpmrf'"
+        )
+
+
+def verdict_tasks(
+    dataset: xr.Dataset, components: list[Delayed], lengths: Array | None, annealing: Annealing
+) -> list[Delayed]:
+    """At `lengths`, or each topic's published ones. The constant always comes from the latter."""
+    tasks, mean_lengths = [], np.atleast_1d(variable(dataset, "mean_length").values)
+    if not (np.isfinite(mean_lengths) & (mean_lengths >= 0)).all():
+        raise InputError("the dataset's 'mean_length' must be finite and not negative")
+    for component, mean_length in zip(components, mean_lengths, strict=True):
+        published = protocol_lengths(mean_length)
+        wanted = published if lengths is None else lengths
+        estimates = estimate_task(component, np.union1d(published, wanted), annealing)
+        bound = task(lower_bound, component)
+        tasks.append(task(judge, component, estimates, bound, published, wanted))
+    return tasks
+
+
+def judge(
+    component: Component, estimates: Estimates, bound: LowerBound, published: Array, wanted: Array
+) -> Verdict:
+    return Verdict(constant(component, estimates.at(published)), estimates.at(wanted), bound)
+
+
+def log_partition(
+    dataset: xr.Dataset, lengths: Array | None, annealing: Annealing, runner: Runner
+) -> tuple[xr.Dataset, str | None]:
+    """The result, and what to warn of."""
+    require_normaliser(dataset, "log partition")
+    components, topics = component_tasks(dataset), topic_labels(dataset)
+    if lengths is None:
+        lengths = protocol_lengths(float(dataset["mean_length"].mean()))
+    verdicts = verdict_tasks(dataset, components, lengths, annealing)
+    tables = [task(tabulate, *pair) for pair in zip(components, verdicts, strict=True)]
+    rows, found = zip(*runner.compute(tables), strict=True)
+    result = xr.Dataset(
+        {name: (("topic", "length"), [row[name] for row in rows]) for name in rows[0]},
+        coords={"topic": topics, "length": pd.Index(lengths)},
+        attrs=vars(annealing).copy(),
+    )
+    result["constant"] = "topic", [verdict.constant for verdict in found]
+    return result, objection(dataset, list(found))
+
+
+def tabulate(component: Component, verdict: Verdict) -> tuple[dict[str, Array], Verdict]:
+    estimates, lengths = verdict.estimates, verdict.estimates.lengths
+    base = component.multinomial_partition(lengths)
+    return {
+        "estimate": base + estimates.log_mean,
+        "std_error": estimates.std_error,
+        "effective_sample_size": estimates.n_effective,
+        "spread": estimates.spread,
+        "lower_bound": base + verdict.bound(lengths),
+        "upper_bound": base + upper_bound(component, lengths),
+        "approximation": base
+        + component._replace(constant=verdict.constant).approximation(lengths),
+        "multinomial": base,
+        "refuted": verdict.refuted,
+    }, verdict
+
+
+def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
+    words, pairs = dataset["word"].values, zip(topic_labels(dataset), verdicts, strict=True)
+    refuted = [(topic, verdict) for topic, verdict in pairs if verdict.refuted.any()]
+    if not refuted:
+        return None
+    sentences = [
+        f"In topic {topic}, {_evidence(own, words)}." for topic, own in refuted[:_NAMED_TOPICS]
+    ]
+    if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
+        sentences.append(f"Also refuted: topic {', '.join(rest)}.")
+    return (
+        f"the estimate of the log partition is refuted. {' '.join(sentences)} "
+        "Compare models by word_prediction, which needs no normaliser"
+    )
+
+
+def _evidence(verdict: Verdict, words: Array) -> str:
+    estimates, missed = verdict.estimates, verdict.excess.max() > 0
+    worst = np.argmax(verdict.excess if missed else estimates.spread)
+    length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
+    *others, last = [repr(str(word)) for word in words[verdict.bound.culprits(length)]] or [""]
+    names = f"{', '.join(others)} and {last}" if others else last
+    if missed:
+        return (
+            f"AIS has missed the dominant mode: documents full of {names or 'ordinary words'} give "
+            f"a_{length} >= {verdict.bound(estimates.lengths[at])[0]:,.2f}, and it found "
+            f"{estimates.log_mean[worst]:,.2f}"
+        )
+    return (
+        f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
+        f"{f', where the edges favour {names}' * bool(names)}; a larger n_sweeps may narrow it"
+    )

@@ -1,0 +1,80 @@
+"""Perplexity by the published protocol, and the least that it can truly be."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dask_apm.corpus.segments import Span
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.errors import InputError
+from dask_apm.evaluate import masked
+from dask_apm.evaluate.partition import Verdict, objection, verdict_tasks
+from dask_apm.kernels.records import Array
+from dask_apm.options import Annealing
+from dask_apm.topics.component import Component
+from dask_apm.topics.inference import unknown_words
+from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, word_positions
+from dask_apm.topics.splitter import Splitter, splitter_of
+
+_ROUNDING = 1e-9
+
+
+def perplexity(
+    dataset: xr.Dataset, corpus: StoredCorpus, annealing: Annealing, runner: Runner
+) -> tuple[xr.Dataset, str | None]:
+    """The result, and what to warn of."""
+    positions, components = word_positions(dataset, corpus), component_tasks(dataset)
+    if not corpus.vocabulary.tokens[positions >= 0].any():
+        raise InputError("no document has any of the model's words")
+    verdicts = runner.compute(verdict_tasks(dataset, components, None, annealing))
+    splitters = task(both_splitters, kind_of(dataset), positions, verdicts, *components)
+    parts = runner.compute(tasks_over(score_span, corpus.tiles(), splitters))
+    values, highest, lengths = (np.concatenate(part) for part in zip(*parts, strict=True))
+
+    figure, at_least = (
+        masked.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
+    )
+    warning = objection(dataset, verdicts)
+    if not warning and at_least > figure * (1 + _ROUNDING):
+        warning = (
+            "at the lengths of these documents, the approximation of the log partition lies below "
+            "its exact lower bound. Compare models by word_prediction, which needs no normaliser"
+        )
+    if warning:
+        warning = f"the perplexity of {figure:,.4g} is at least {at_least:,.4g} in truth; {warning}"
+    result = xr.Dataset(
+        {
+            "perplexity": figure,
+            "at_least": at_least,
+            "refuted": bool(warning),
+            "constant": ("topic", [verdict.constant for verdict in verdicts]),
+            "log_likelihood": ("document", values),
+            "length": ("document", lengths),
+        },
+        coords={"topic": topic_labels(dataset), "document": pd.RangeIndex(values.size)},
+        attrs=unknown_words(corpus, positions),
+    )
+    return result, warning
+
+
+def both_splitters(
+    kind: str, positions: Array, verdicts: list[Verdict], *components: Component
+) -> tuple[Splitter, Splitter]:
+    """With the approximate normalisers, and with their lower bounds."""
+    pairs = zip(components, verdicts, strict=True)
+    splitter = splitter_of(
+        kind, positions, *(own._replace(constant=v.constant) for own, v in pairs)
+    )
+    return splitter, replace(splitter, normalisers=[verdict.bound for verdict in verdicts])
+
+
+def score_span(span: Span, splitters: tuple[Splitter, Splitter]) -> tuple[Array, Array, Array]:
+    approximate, bounded = splitters
+    counts = approximate.counts(span)
+    split = approximate.split(counts)
+    # Under the bounds a document may prefer other topics, and must be given its best.
+    highest = [bounded.split(counts, start).log_likelihood for start in (split.parts, None)]
+    return split.log_likelihood, np.maximum(*highest), counts.sum(axis=1)

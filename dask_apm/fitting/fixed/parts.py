@@ -1,0 +1,88 @@
+"""The state of a fixed-length fit: the part of each document that each topic holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.segments import read_segment, write_counts
+from dask_apm.kernels.records import Array
+from dask_apm.storage.location import Location
+from dask_apm.topics.splitter import Split, Splitter, part_lengths
+
+
+class PartSums(NamedTuple):
+    """Sums over the parts that are not empty, and over the moves that led to them."""
+
+    n_parts: Array  # by topic
+    tokens: Array  # Σ z_s, by topic and word
+    holders: Array  # Σ 1 where z_s > 0
+    squares: Array  # Σ z_s² / L
+    log_likelihood: float = 0.0
+    gain: float = 0.0
+
+
+@dataclass(frozen=True)
+class Parts:
+    """In Zarr, by tile: a row for each document, and the column topic·p + word."""
+
+    folder: Location
+    n_topics: int
+    n_words: int
+    n_tiles: int
+    step: int = 0
+
+    @property
+    def location(self) -> Location:
+        return self.folder / self.step
+
+    @property
+    def tiles(self) -> range:
+        return range(self.n_tiles)
+
+    def next(self) -> Parts:
+        return replace(self, step=self.step + 1)
+
+    def read(self, tile: int) -> sp.csr_array:
+        return read_segment(self.location / tile, self.n_topics * self.n_words)
+
+    def of_topic(self, tile: int, topic: int) -> sp.csr_array:
+        """Its parts that are not empty."""
+        own = self.read(tile)[:, topic * self.n_words : (topic + 1) * self.n_words]
+        return own[np.flatnonzero(np.diff(own.indptr))]
+
+    def whole(self, parts: sp.csr_array) -> sp.csr_array:
+        """The documents that `parts` add up to."""
+        layout = parts.data, parts.indices % self.n_words, parts.indptr
+        counts = sp.csr_array(layout, (parts.shape[0], self.n_words), copy=True)
+        counts.sum_duplicates()
+        return counts
+
+    def write(self, tile: int, parts: sp.csr_array) -> PartSums:
+        write_counts(self.location / tile, parts)
+        lengths, values = part_lengths(parts, self.n_topics), parts.data.astype(float)
+        rows = np.repeat(np.arange(len(lengths)), np.diff(parts.indptr))
+        squares = values**2 / lengths[rows, parts.indices // self.n_words]
+        tokens, holders, squares = (
+            np.bincount(parts.indices, terms, parts.shape[1]).reshape(self.n_topics, -1)
+            for terms in (values, None, squares)
+        )
+        return PartSums(np.count_nonzero(lengths, axis=0), tokens, holders, squares)
+
+    def write_split(self, tile: int, split: Split) -> PartSums:
+        return self.write(tile, split.parts)._replace(
+            log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum()
+        )
+
+
+class Point(NamedTuple):
+    parts: Parts
+    sums: PartSums
+
+
+def move_documents(tile: int, parts: Parts, splitter: Splitter, afresh: bool) -> PartSums:
+    old = parts.read(tile)
+    return parts.next().write_split(tile, splitter.split(parts.whole(old), None if afresh else old))

@@ -1,0 +1,159 @@
+"""One refit of every topic on its parts: regressions over word blocks, then its constant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from dask.delayed import Delayed
+from scipy.special import log_softmax
+
+from dask_apm.engine.plan import Plan, deal_blocks, plan_memory
+from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.evaluate.annealing import constant, estimate_task, protocol_lengths
+from dask_apm.fitting import working_set
+from dask_apm.fitting.designs import Designs
+from dask_apm.fitting.fixed.capping import make_sound
+from dask_apm.fitting.fixed.objective import Objective, Setting, multinomials, objectives
+from dask_apm.fitting.fixed.parts import Parts, Point
+from dask_apm.fitting.regressions import Regressions, Solution
+from dask_apm.kernels.records import Array, Design, WorkingSet
+from dask_apm.options import Annealing, Options
+from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
+from dask_apm.storage.location import Location
+from dask_apm.topics.component import Component
+from dask_apm.topics.store import csr_arrays, read_csr
+
+# What a design takes for each stored count, each part, and each word.
+_DESIGN_BYTES = 26, 120, 16
+
+
+class Graphs(NamedTuple):
+    """The topics after a refit, as the driver knows them."""
+
+    components: Sequence[Component | Delayed]
+    folder: Location | None = None
+    stored: tuple[int, ...] = ()  # the topics that have regressions in `folder`
+    n_coefficients: int = 0
+    n_full: int = 0  # regressions that reached max_neighbors
+    n_unsettled: int = 0
+
+    def place(self, topic: int) -> Location | None:
+        return self.folder / topic if self.folder and topic in self.stored else None
+
+    def remove(self) -> None:
+        if self.folder:
+            self.folder.remove()
+
+
+class _Finished(NamedTuple):
+    component: Component
+    sizes: Array  # of the regressions
+    n_unsettled: int
+
+
+@dataclass(frozen=True)
+class Refits:
+    options: Options
+    runner: Runner
+    memory: int | None
+    accuracy: float  # per token
+    annealing: Annealing | None  # None leaves the constants at 0
+
+    def run(self, point: Point, setting: Setting, old: Graphs, folder: Location) -> Graphs:
+        """Starts from the regressions of `old`, and stores the new ones in `folder`."""
+        goals = objectives(point.sums, setting, self.options.variant == "robust")
+        plan, results = self._plan(point), []
+        for topic, goal in goals.items():
+            blocks = deal_blocks(point.sums.tokens[topic], -(-plan.n_blocks // len(goals)))
+            shared = topic, goal, point.parts, old.place(topic), plan, self.accuracy
+            solved = tasks_over(regress_block, blocks, *shared, self.options.max_neighbors)
+            finished = task(finish_topic, goal, folder / topic, *solved)
+            results.append(self._facts_task(finished, goal.edge_free.mean_length))
+
+        components: list[Component | Delayed] = [*multinomials(point.sums, setting.length_scale)]
+        constants, sizes, n_unsettled = zip(*self.runner.compute(results), strict=True)
+        for (topic, goal), value in zip(goals.items(), constants, strict=True):
+            facts = goal.edge_free.mean_length, setting.length_scale, value
+            components[topic] = task(load_component, folder / topic, *facts)
+        n_full = int(np.sum(np.array(sizes) >= self.options.max_neighbors))
+        return Graphs(
+            components, folder, tuple(goals), int(np.sum(sizes)), n_full, sum(n_unsettled)
+        )
+
+    def _facts_task(self, finished: Delayed, mean_length: float) -> Delayed:
+        value: Delayed | float = 0.0
+        if self.annealing:
+            component = task(getattr, finished, "component")
+            estimates = estimate_task(component, protocol_lengths(mean_length), self.annealing)
+            value = task(constant, component, estimates)
+        return task(topic_facts, finished, value)
+
+    def _plan(self, point: Point) -> Plan:
+        parts, sums = point
+        amounts = sums.holders.sum(), sums.n_parts.sum(), sums.tokens.size * parts.n_tiles
+        tile_bytes = np.full(parts.n_tiles, np.dot(_DESIGN_BYTES, amounts) // parts.n_tiles)
+        return plan_memory(self.runner.resources(), self.memory, tile_bytes, parts.n_words)
+
+
+def regress_block(
+    words: Array,
+    topic: int,
+    goal: Objective,
+    parts: Parts,
+    old: Location | None,
+    plan: Plan,
+    accuracy: float,
+    max_neighbors: int,
+) -> Solution:
+    penalty, build = goal.penalty, partial(_design, parts, topic, goal)
+    name = (parts.location.url, topic, goal.edge_free.length_scale)
+    designs = Designs(name, parts.tiles, build, plan.kept_tiles)
+    tokens = penalty.n_documents * np.exp(penalty.log_rates)
+    regressions = Regressions(designs, penalty, tokens, max_neighbors, plan.batch_bytes)
+    start = working_set.take(working_set.without_edges(penalty.log_rates[None]), words)
+    if old:
+        # Word by word, since a document that has just arrived can make an old rate overflow.
+        warm = working_set.take(read_regressions(old), words)
+        better = regressions.objective(warm) < regressions.objective(start)
+        choices = (warm, better), (start, ~better)
+        start = working_set.join([working_set.take(one, np.flatnonzero(at)) for one, at in choices])
+    return regressions.solve(start, accuracy)
+
+
+def _design(parts: Parts, topic: int, goal: Objective, tile: int) -> Design | None:
+    own = parts.of_topic(tile, topic)
+    return goal.design(own) if own.nnz else None
+
+
+def finish_topic(goal: Objective, place: Location, *blocks: Solution) -> _Finished:
+    regressions = working_set.join([block.coefficients for block in blocks])
+    (nodes,), (coefficients,), _ = working_set.by_topic(regressions, 1, False)
+    edges = (coefficients + coefficients.T) / 4
+    component = goal.edge_free._replace(nodes=log_softmax(nodes), edges=edges)
+    if goal.robust:
+        component = make_sound(goal.edge_free, edges)
+    arrays = regressions._asdict() | csr_arrays("edges", component.edges)
+    write_arrays(place, arrays | {"nodes": component.nodes})
+    n_unsettled = sum(block.n_unsettled for block in blocks)
+    return _Finished(component, np.diff(coefficients.indptr), n_unsettled)
+
+
+def topic_facts(finished: _Finished, value: float) -> tuple[float, Array, int]:
+    return value, finished.sizes, finished.n_unsettled
+
+
+def read_regressions(place: Location) -> WorkingSet:
+    return WorkingSet(*read_arrays(place, *WorkingSet._fields))
+
+
+def read_coefficients(place: Location | None, n_words: int) -> sp.csr_array:
+    if place is None:
+        return sp.csr_array((n_words, n_words))
+    return working_set.by_topic(read_regressions(place), 1, False).own[0]
+
+
+def load_component(place: Location, *facts: float) -> Component:
+    return Component(read_array(place / "nodes"), read_csr(place, "edges"), *facts)
