@@ -3,13 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench quality clean
+.PHONY: demo test lint bench quality fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -21,6 +21,9 @@ bench: $(VENV)/.bench
 
 quality: $(VENV)/.bench
 	$(BIN)/python benchmarks/quality.py --cache $(VENV)/lda
+
+fixed-length: $(VENV)/.bench
+	$(BIN)/python benchmarks/fixed_length.py --cache $(VENV)/lda
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache

@@ -1,9 +1,13 @@
 """tomotopy's LDA, as plain arrays."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import tomotopy
+
+from dask_apm.engine.seeds import uniform_by_row
+from dask_apm.evaluate.masked import default_masks, score_masks
 
 SWEEPS = 1000
 FOLD_IN_PASSES = 50
@@ -51,3 +55,11 @@ def log_rates(lda, counts):
         ratios.data /= (weights @ lda.topics)[rows, columns]
         weights = weights * (ratios @ lda.topics.T) + lda.alpha
     return np.log(weights @ lda.topics)
+
+
+def word_prediction(lda, counts):
+    """Recall@10, MRR and masked perplexity, on the very masks of `dask_apm.word_prediction`."""
+    n = counts.shape[0]
+    draws = uniform_by_row(range(n), 1, 0)[:, 0]
+    scores = score_masks(counts, partial(log_rates, lda), draws, default_masks(n), 10)
+    return scores.recall.mean(), scores.reciprocal_rank.mean(), np.exp(scores.surprise.mean())

@@ -17,8 +17,6 @@ from measure import DATA
 from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm
-from dask_apm.engine.seeds import uniform_by_row
-from dask_apm.evaluate.masked import default_masks, score_masks
 from dask_apm.evaluate.ratings import read_ratings
 
 N_TOPICS = 5
@@ -94,12 +92,8 @@ def run(name, split, seed, cache):
     baselines = {}
     for k in LDA_TOPICS[name]:
         peer = baselines[k] = lda.train_once(split.train, k, seed, cache / f"{name}-{k}-{seed}.npz")
-        if split.test is not None:  # The very masks that `word_prediction` used.
-            n = split.test.shape[0]
-            rates, draws = functools.partial(lda.log_rates, peer), uniform_by_row(range(n), 1, 0)
-            scores = score_masks(split.test, rates, draws[:, 0], default_masks(n), 10)
-            recall, mrr, surprise, _ = map(np.mean, scores)
-            yield name, f"LDA, k={k}", masked_scores(recall, mrr, np.exp(surprise))
+        if split.test is not None:
+            yield name, f"LDA, k={k}", masked_scores(*lda.word_prediction(peer, split.test))
         shares = {"share": (("topic", "word"), peer.topics)}
         topics = xr.Dataset(shares, {"word": split.words}, dataset.attrs)
         yield name, f"LDA, k={k}", topic_scores(topics, peer.weights, split)

@@ -69,6 +69,31 @@ def test_same_model_everywhere(store, client, model, variant, unfinished):
         assert_same_model(fit(store, **options), expected)
 
 
+@pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "lpmrf", "penalty": "auto", "max_iter": 2},
+        {"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1},
+    ],
+    ids=["robust", "paper"],
+)
+def test_same_fixed_length_model_everywhere(store, client, options, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.holdout._SAMPLE_ENTRIES", 50_000)
+    expected = fit(store, **options)
+    with get_task_stream(client) as stream:
+        assert_same_model(fit(store, client=client, **options), expected)
+    for name in ("regress_block", "run_chains", "move_documents"):
+        assert len(workers_that_ran(stream, name)) == 2
+    with dask.config.set(num_workers=5):
+        assert_same_model(fit(store, memory="1MB", **options), expected)
+
+    for function, argument in [(dask_apm.log_partition, [9]), (dask_apm.perplexity, store)]:
+        here, there = (function(expected, argument, n_chains=6, client=c) for c in (None, client))
+        assert here.identical(there)
+    assert not (expected.sample(40) != expected.sample(40, client=client)).nnz
+
+
 def test_same_penalty_path_everywhere(store, client, monkeypatch, unfinished):
     monkeypatch.setattr("dask_apm.fitting.holdout._SAMPLE_ENTRIES", 50_000)
     expected, found = (

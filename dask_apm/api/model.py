@@ -53,7 +53,8 @@ class Model:
     @property
     def history(self) -> pd.DataFrame:
         """A row for each alternation: iteration, objective, n_coefficients, seconds."""
-        return pd.DataFrame(self._stored.manifest["history"], columns=Record._fields)
+        table = pd.DataFrame(self._stored.manifest["history"], columns=Record._fields)
+        return table.astype(Record.__annotations__)
 
     @property
     def penalty_path(self) -> pd.DataFrame:

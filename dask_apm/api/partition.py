@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from dask_apm.options import Annealing, document_length, whole_number
 
 if TYPE_CHECKING:
     from distributed import Client
+
+MOST_LENGTHS = 10_000
 
 
 def log_partition(
@@ -155,8 +158,11 @@ def _lengths(lengths: Any) -> Array:
     items = lengths if isinstance(lengths, Iterable) and not isinstance(lengths, str) else [lengths]
     # `np.ceil` and `np.linspace` give whole numbers as floats.
     items = (int(item) if isinstance(item, float) and item.is_integer() else item for item in items)
-    if not (checked := [document_length("each of lengths", item) for item in items]):
+    checked = [document_length("each of lengths", item) for item in islice(items, MOST_LENGTHS + 1)]
+    if not checked:
         raise InputError("lengths is empty")
+    if len(checked) > MOST_LENGTHS:
+        raise InputError(f"give at most {MOST_LENGTHS:,} lengths; `constant` serves for all others")
     return np.array(checked)
 
 

@@ -17,8 +17,9 @@ from dask_apm.topics.component import Component, as_csr
 
 _LEAST_CHAINS, _MOST_TASKS = 5, 50  # in one task, and for one group of lengths
 _FEW_CHAINS = 10
-# The sweeps are halved each time the length doubles from here, which bounds a chain's time.
-_LONG = 2048
+# To bound a chain's time, its sweeps are halved each time its length doubles from the longest
+# published one, or from the nearer of these.
+_LONG = 2048, 16384
 
 
 class Estimates(NamedTuple):
@@ -53,9 +54,17 @@ def fitting_effort(options: Options) -> Annealing:
     return Annealing(Annealing.n_chains if published else _FEW_CHAINS, seed=options.seed)
 
 
-def estimate_task(component: Component | Delayed, lengths: Array, annealing: Annealing) -> Delayed:
+def constant_task(component: Component | Delayed, mean_length: float, effort: Annealing) -> Delayed:
+    estimates = estimate_task(component, mean_length, protocol_lengths(mean_length), effort)
+    return task(constant, component, estimates)
+
+
+def estimate_task(
+    component: Component | Delayed, mean_length: float, lengths: Array, annealing: Annealing
+) -> Delayed:
     """`lengths` are distinct and rising. The result at one does not depend on the others."""
-    halvings, groups = np.ceil(np.log2(np.maximum(lengths / _LONG, 1))).astype(int), []
+    long = np.clip(protocol_lengths(mean_length)[-1], *_LONG)
+    halvings, groups = np.ceil(np.log2(np.maximum(lengths / long, 1))).astype(int), []
     streams = np.random.SeedSequence(annealing.seed).generate_state(annealing.n_chains, np.uint64)
     batches = np.array_split(streams, min(_MOST_TASKS, -(-streams.size // _LEAST_CHAINS)))
     for n_halvings in np.unique(halvings).tolist():

@@ -22,7 +22,7 @@ _LEAST_COUPLING = 0.5
 # A climb this near to the ordinary documents' mode, by total variation, has fallen into it.
 _MERGED = 0.05
 _NAMED_WORDS = 8
-_NAMED_MASS = 0.8
+_NAMED_SHARE = 0.15  # of the largest lift
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,7 @@ def _modes(component: Component, top: float) -> list[tuple[float, float, Array]]
 
 def _leading(excess: Array) -> Array:
     words = np.argsort(-excess, kind="stable")[:_NAMED_WORDS]
-    before = np.cumsum(excess[words]) - excess[words]
-    return words[(before < _NAMED_MASS * excess[excess > 0].sum()) & (excess[words] > 0)]
+    return words[excess[words] > _NAMED_SHARE * excess.max()]
 
 
 def upper_bound(component: Component, lengths: Array) -> Array:

@@ -59,7 +59,7 @@ def verdict_tasks(
     for component, mean_length in zip(components, mean_lengths, strict=True):
         published = protocol_lengths(mean_length)
         wanted = published if lengths is None else lengths
-        estimates = estimate_task(component, np.union1d(published, wanted), annealing)
+        estimates = estimate_task(component, mean_length, np.union1d(published, wanted), annealing)
         bound = task(lower_bound, component)
         tasks.append(task(judge, component, estimates, bound, published, wanted))
     return tasks
@@ -130,13 +130,12 @@ def _evidence(verdict: Verdict, words: Array) -> str:
     length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
     *others, last = [repr(str(word)) for word in words[verdict.bound.culprits(length)]] or [""]
     names = f"{', '.join(others)} and {last}" if others else last
-    if missed:
-        return (
-            f"AIS has missed the dominant mode: documents full of {names or 'ordinary words'} give "
-            f"a_{length} >= {verdict.bound(estimates.lengths[at])[0]:,.2f}, and it found "
-            f"{estimates.log_mean[worst]:,.2f}"
-        )
+    spread = f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
+    advice = f"{spread}, which a larger n_sweeps may narrow"
+    if not missed:
+        return f"the edges favour {names}, and {advice}" if names else advice
     return (
-        f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
-        f"{f', where the edges favour {names}' * bool(names)}; a larger n_sweeps may narrow it"
-    )
+        f"AIS has missed the dominant mode: documents full of {names or 'ordinary words'} give "
+        f"a_{length} >= {verdict.bound(estimates.lengths[at])[0]:,.2f}, and it found "
+        f"{estimates.log_mean[worst]:,.2f}"
+    ) + (f"; {advice}" if estimates.spread[worst] >= _WIDEST_SPREAD else "")

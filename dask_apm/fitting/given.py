@@ -9,9 +9,9 @@ import xarray as xr
 from scipy.special import softmax
 
 from dask_apm.corpus.labels import check_length, numbered
-from dask_apm.engine.runner import Runner, task
+from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.evaluate.annealing import constant, estimate_task, fitting_effort, protocol_lengths
+from dask_apm.evaluate.annealing import constant_task, fitting_effort
 from dask_apm.fitting.result import Result
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, MAX_LENGTH, Options, is_multinomial
@@ -85,10 +85,7 @@ def write_model(
 
 def _with_constants(components: list[Component], options: Options) -> list[Component]:
     annealing = fitting_effort(options)
-    tasks = [
-        task(constant, one, estimate_task(one, protocol_lengths(one.mean_length), annealing))
-        for one in components
-    ]
+    tasks = [constant_task(one, one.mean_length, annealing) for one in components]
     pairs = zip(components, Runner().compute(tasks), strict=True)
     return [component._replace(constant=value) for component, value in pairs]
 

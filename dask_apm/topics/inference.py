@@ -57,7 +57,8 @@ class Scorer(NamedTuple):
     def log_rates(self, counts: sp.csr_array) -> Array:
         tile = self.tile(counts)
         # An empty document is scored as one of a single token, so that its words can be ranked.
-        offsets = np.where(np.isfinite(tile.offsets), tile.offsets, -np.log(self.mean_length))
+        one_token = -np.log(self.mean_length or 1)
+        offsets = np.where(np.isfinite(tile.offsets), tile.offsets, one_token)
         return kernels.log_rates(
             tile._replace(offsets=offsets), self.parameters, self.weights(tile)
         )

@@ -24,6 +24,8 @@ _STARTS = 12
 # A rival lies this far from the topic's word frequencies, and comes this near to them in F.
 _DIVERGENCE, _NEARLY = 0.1, 0.02
 _LEAST_CUT, _MOST_CUT = 0.1, 0.5
+# Where ω·L is small, words follow θ alone, which must therefore stay near their frequencies.
+_FARTHEST_NODES = 0.25
 # After this many rounds every edge is cut as well, which is sure to end.
 _PATIENCE = 8
 
@@ -35,6 +37,8 @@ def make_sound(edge_free: Component, edges: sp.csr_array) -> Component:
         component = edge_free._replace(nodes=_matching_nodes(edge_free, edges))
         component = component._replace(edges=_capped(component, edges))
         cuts = _cuts(component, edge_free.nodes)
+        if np.sum(np.exp(component.nodes) * (component.nodes - edge_free.nodes)) > _FARTHEST_NODES:
+            cuts = np.maximum(cuts, _LEAST_CUT)
         if not cuts.any():
             break
         edges = component.edges

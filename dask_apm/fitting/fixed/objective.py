@@ -24,6 +24,10 @@ class Setting(NamedTuple):
     penalty: float
     length_scale: float
 
+    def damping(self, robust: bool) -> float:
+        """Of the predictors, in a part of the mean length."""
+        return 1 / (1 + self.length_scale**-2) if robust else 1.0
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -69,7 +73,7 @@ def objectives(sums: PartSums, setting: Setting, robust: bool) -> dict[int, Obje
         if n := int(sums.n_parts[topic]):
             scales, ridge = (np.ones(edge_free.nodes.size),) * 2, 0.0
             if robust:
-                damping = edge_free.weighting(edge_free.mean_length)
+                damping = setting.damping(robust)
                 scales = word_scales[topic] / typical, neighbor_scales[topic] * damping
                 ridge = _EDGE_RIDGE * edge_free.mean_length
             log_rates = np.log(sums.tokens[topic] / n + SMOOTHING)

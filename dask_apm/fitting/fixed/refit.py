@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from dask_apm.engine.plan import Plan, deal_blocks, plan_memory
 from dask_apm.engine.runner import Runner, task, tasks_over
-from dask_apm.evaluate.annealing import constant, estimate_task, protocol_lengths
+from dask_apm.evaluate.annealing import constant_task
 from dask_apm.fitting import working_set
 from dask_apm.fitting.designs import Designs
 from dask_apm.fitting.fixed.capping import make_sound
@@ -36,6 +36,7 @@ class Graphs(NamedTuple):
     components: Sequence[Component | Delayed]
     folder: Location | None = None
     stored: tuple[int, ...] = ()  # the topics that have regressions in `folder`
+    damping: float = 1.0  # of their predictors
     n_coefficients: int = 0
     n_full: int = 0  # regressions that reached max_neighbors
     n_unsettled: int = 0
@@ -46,6 +47,11 @@ class Graphs(NamedTuple):
     def remove(self) -> None:
         if self.folder:
             self.folder.remove()
+
+
+class _Warm(NamedTuple):
+    place: Location
+    stretch: float  # makes up for a change in the damping
 
 
 class _Finished(NamedTuple):
@@ -64,11 +70,13 @@ class Refits:
 
     def run(self, point: Point, setting: Setting, old: Graphs, folder: Location) -> Graphs:
         """Starts from the regressions of `old`, and stores the new ones in `folder`."""
-        goals = objectives(point.sums, setting, self.options.variant == "robust")
+        robust = self.options.variant == "robust"
+        goals, damping = objectives(point.sums, setting, robust), setting.damping(robust)
         plan, results = self._plan(point), []
         for topic, goal in goals.items():
             blocks = deal_blocks(point.sums.tokens[topic], -(-plan.n_blocks // len(goals)))
-            shared = topic, goal, point.parts, old.place(topic), plan, self.accuracy
+            warm = _Warm(place, old.damping / damping) if (place := old.place(topic)) else None
+            shared = topic, goal, point.parts, warm, plan, self.accuracy
             solved = tasks_over(regress_block, blocks, *shared, self.options.max_neighbors)
             finished = task(finish_topic, goal, folder / topic, *solved)
             results.append(self._facts_task(finished, goal.edge_free.mean_length))
@@ -80,15 +88,13 @@ class Refits:
             components[topic] = task(load_component, folder / topic, *facts)
         n_full = int(np.sum(np.array(sizes) >= self.options.max_neighbors))
         return Graphs(
-            components, folder, tuple(goals), int(np.sum(sizes)), n_full, sum(n_unsettled)
+            components, folder, tuple(goals), damping, int(np.sum(sizes)), n_full, sum(n_unsettled)
         )
 
     def _facts_task(self, finished: Delayed, mean_length: float) -> Delayed:
         value: Delayed | float = 0.0
         if self.annealing:
-            component = task(getattr, finished, "component")
-            estimates = estimate_task(component, protocol_lengths(mean_length), self.annealing)
-            value = task(constant, component, estimates)
+            value = constant_task(task(getattr, finished, "component"), mean_length, self.annealing)
         return task(topic_facts, finished, value)
 
     def _plan(self, point: Point) -> Plan:
@@ -103,7 +109,7 @@ def regress_block(
     topic: int,
     goal: Objective,
     parts: Parts,
-    old: Location | None,
+    old: _Warm | None,
     plan: Plan,
     accuracy: float,
     max_neighbors: int,
@@ -115,8 +121,9 @@ def regress_block(
     regressions = Regressions(designs, penalty, tokens, max_neighbors, plan.batch_bytes)
     start = working_set.take(working_set.without_edges(penalty.log_rates[None]), words)
     if old:
+        warm = working_set.take(read_regressions(old.place), words)
+        warm.values[warm.features > 0] *= old.stretch
         # Word by word, since a document that has just arrived can make an old rate overflow.
-        warm = working_set.take(read_regressions(old), words)
         better = regressions.objective(warm) < regressions.objective(start)
         choices = (warm, better), (start, ~better)
         start = working_set.join([working_set.take(one, np.flatnonzero(at)) for one, at in choices])
