@@ -46,7 +46,8 @@ def test_public_names_are_documented():
 def test_the_readme_runs(counts, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"counts": counts, "words": [f"word{number}" for number in range(40)]}
-    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    pages = [ROOT / "README.md", ROOT / "docs/fixed-length.md"]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, names)
     assert "strength" in capsys.readouterr().out
