@@ -16,6 +16,7 @@ MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 VARIANTS = ("robust", "paper")
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
+HUGE = 1e30
 MAX_TOPICS = 1000
 MAX_LENGTH = 10**6  # of a document, under a fixed-length model
 
@@ -52,7 +53,7 @@ class Options:
         self.tol = _non_negative("tol", self.tol)
         self.seed = whole_number("seed", self.seed, 0)
         if not (isinstance(self.length_scale, str) and self.length_scale == "auto"):
-            self.length_scale = positive("length_scale", self.length_scale, "'auto' or ")
+            self.length_scale = positive("length_scale", self.length_scale, "'auto' or ", 0.01)
 
 
 @dataclass
@@ -102,10 +103,12 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def positive(name: str, value: object, other: str = "") -> float:
+def positive(name: str, value: object, other: str = "", least: float = 1e-30) -> float:
     """Within bounds that keep every product and square of such numbers finite."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-30 <= float(value) <= 1e30:
-        raise InputError(f"{name} must be {other}a number above 0 (1e-30 to 1e30), got {value!r}")
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= HUGE:
+        raise InputError(
+            f"{name} must be {other}a number from {least:g} to {HUGE:g}, got {value!r}"
+        )
     return float(value)
 
 

@@ -50,7 +50,7 @@ def test_every_kind(store, kind, variant, tmp_path):
     np.testing.assert_allclose(np.exp(dataset.nodes).sum("word"), 1)
     np.testing.assert_allclose(dataset.share.sum("word"), 1)
 
-    edges, topics = model.top_edges(2), [weights[j == SUBJECTS].mean(0).argmax() for j in range(3)]
+    edges, topics = model.top_edges(3), [weights[j == SUBJECTS].mean(0).argmax() for j in range(3)]
     found = {
         (t, *sorted([int(s[1:]), int(n[1:])])) for t, s, n, *_ in edges.itertuples(index=False)
     }
@@ -98,6 +98,28 @@ def test_a_published_refit_is_optimal_on_each_topics_documents():
         assert fitted.mean_length == pytest.approx(x.sum() / len(x))
         np.testing.assert_allclose(plain.dataset.nodes[topic], np.log(means / means.sum()))
     assert not topics_of(model)[0].edges[59].any()
+
+
+@pytest.mark.parametrize("lengths", [[9], range(1, 16)])
+def test_competing_for_the_length_makes_no_edges(lengths):
+    random = np.random.default_rng(0)
+    counts = random.multinomial(random.choice(lengths, 8000), np.ones(10) / 10)
+    with warnings.catch_warnings(action="ignore", category=dask_apm.FitWarning):
+        auto = fit(counts[:5000], 1, penalty="auto", length_scale="auto")
+    truth = dask_apm.perplexity(dask_apm.from_parameters(np.zeros(10)), counts[5000:]).perplexity
+    for model in (auto, fit(counts[:5000], 1, penalty=1e-4)):
+        assert abs(topics_of(model)[0].edges.mean()) < 0.02
+        assert dask_apm.perplexity(model, counts[5000:]).perplexity < 1.01 * truth
+
+
+def test_the_default_recovers_the_edges_of_its_own_samples():
+    upper = np.diag([0.06, 0, -0.15, 0] * 5, 1)
+    counts = dask_apm.from_parameters(np.zeros(21), upper + upper.T, mean_length=12).sample(
+        6000, n_sweeps=10
+    )
+    (topic,) = topics_of(fit(counts, 1, penalty=0.002))
+    for value in (0.06, 0, -0.15):
+        assert topic.edges[np.triu(upper == value, 1)].mean() == pytest.approx(value, abs=0.02)
 
 
 def test_the_default_is_capped_and_keeps_the_word_frequencies(store):
@@ -187,9 +209,10 @@ def test_more_topics_than_the_documents_can_fill(kind, variant):
 
 @pytest.mark.filterwarnings("ignore::dask_apm.FitWarning", "ignore::dask_apm.RefutedWarning")
 @pytest.mark.parametrize("variant", ["robust", "paper"])
-def test_one_huge_document_among_those_fitted(variant):
+@pytest.mark.parametrize("n_topics", [1, 3])
+def test_one_huge_document_among_those_fitted(variant, n_topics):
     counts = np.vstack([COUNTS, COUNTS[0] * 100_000 // COUNTS[0].sum()])
-    model = fit(counts, 1, variant=variant)
+    model = fit(counts, n_topics, variant=variant, max_iter=2)
     assert dask_apm.perplexity(model, HELD_OUT, n_chains=4).perplexity < 60
     assert np.isfinite(model.log_rates(counts[-2:])).all()
 
@@ -205,7 +228,7 @@ def test_one_kind_starts_another(store):
 @pytest.mark.parametrize(
     ("counts", "options", "message"),
     [
-        (COUNTS, {"length_scale": 0}, "length_scale must be 'auto' or a number above 0"),
+        (COUNTS, {"length_scale": 0}, "length_scale must be 'auto' or a number from 0.01"),
         (COUNTS[5:9], {"n_topics": 4, "variant": "paper", "min_df": 1}, "3 non-empty documents"),
         (COUNTS * 10**5, {}, "the limit for fixed-length models is 1,000,000"),
     ],
@@ -226,4 +249,4 @@ def test_the_commands(store, tmp_path, capsys):
     shown = capsys.readouterr()
     assert "(refuted)" in shown.out
     assert "at least" in shown.out
-    assert shown.err.startswith("dask-apm: warning: the perplexity")
+    assert shown.err.startswith("dask-apm: warning: the estimate of the log partition")

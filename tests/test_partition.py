@@ -177,8 +177,28 @@ def test_perplexity_is_refuted_where_only_the_approximation_fails():
     """The published lengths end at 6, and the edge takes over beyond 20."""
     model = model_of(hidden_mode(2, 1.2)._replace(mean_length=2, length_scale=30))
     assert not dask_apm.log_partition(model).refuted.any()
-    with pytest.warns(RefutedWarning, match="at the lengths of these documents"):
+    with pytest.warns(RefutedWarning, match="lengths of these documents.*'3[89]' and '3[89]'"):
         assert dask_apm.perplexity(model, np.ones((2, 40), int)).refuted
+
+
+def test_an_edge_that_no_chain_meets_and_that_hardly_counts_refutes_nothing():
+    result = dask_apm.perplexity(model_of(hidden_mode(2, 0.1)), np.ones((2, 40), int))
+    assert result.at_least == pytest.approx(result.perplexity.item())
+    assert not result.refuted
+
+
+def test_the_upper_bound_of_a_long_chain_of_words():
+    edges = sp.diags_array([np.full(9999, 0.1)] * 2, offsets=[1, -1])
+    model = dask_apm.from_parameters(np.zeros(10_000), edges, mean_length=2, length_scale=np.inf)
+    result = dask_apm.log_partition(model, 1, n_chains=2)
+    assert 0.2 * np.cos(np.pi / 10_001) <= result.upper_bound - result.multinomial < 0.201
+
+
+def test_topics_of_two_models_keep_their_length_scales():
+    models = [model_of(random_topic(4, "mixed", 0)._replace(length_scale=c)) for c in (2, 0.5)]
+    joined = xr.concat([model.dataset for model in models], "topic", data_vars="all")
+    alone = [dask_apm.log_partition(model, 9).estimate.item() for model in models]
+    assert dask_apm.log_partition(joined, 9).estimate.values.ravel().tolist() == alone
 
 
 def test_ten_thousand_words_and_a_huge_document():
@@ -247,7 +267,7 @@ def test_poisson_mrfs_say_that_they_have_no_normaliser(model, corpus):
         ("log_partition", {"lengths": [10**7]}, "at most 1,000,000"),
         ("log_partition", {"n_chains": 1}, "n_chains must be"),
         ("perplexity", {"corpus": np.zeros((2, 5), int)}, "no document has any"),
-        ("perplexity", {"corpus": np.full((2, 5), 10**6)}, "5,000,000 tokens, and the limit"),
+        ("perplexity", {"corpus": np.full((2, 5), 10**6)}, "too long: the limit"),
         ("exact_probabilities", {}, "needs length"),
         ("exact_probabilities", {"length": 2, "max_count": 2}, "takes no max_count"),
         ("exact_probabilities", {"length": 1000}, "outcomes, and the limit"),

@@ -129,15 +129,20 @@ def test_parameters_are_kept_in_any_form(kind, tmp_path):
     model.save(tmp_path / "model")
     forms = edges.tolist(), [sp.coo_matrix(one) for one in edges], sparse.COO(edges), dataset.edges
     others = [dask_apm.from_parameters(dataset.nodes, form, **options) for form in forms]
+    del options["words"]
+    others.append(dask_apm.from_parameters(dataset.nodes.T, dataset.edges.T, **options))
     for other in [*others, dask_apm.open_model(tmp_path / "model")]:
         assert_same_model(other, model, 0)
+        assert other.dataset.word.values.tolist() == list("abcd")
+    with pytest.raises(ValueError, match="the same words, in one order"):
+        dask_apm.from_parameters(dataset.nodes[:, ::-1], dataset.edges, **options)
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"nodes": [0, np.nan]}, "nodes must be finite"),
-        ({"nodes": ["a", "b"]}, "nodes must be an array of real numbers"),
+        ({"nodes": ["a", "b"]}, "nodes must be a rectangular array of real numbers"),
         ({"nodes": []}, "nodes must be by word"),
         ({"nodes": np.zeros((2, 2))}, "edges must be 2 of 2 × 2"),
         ({"edges": [0, 1]}, "edges must be 1 of 2 × 2"),

@@ -1,5 +1,6 @@
 """Making a model from its parameters."""
 
+import math
 from typing import Any
 
 from dask_apm.api.model import Model
@@ -7,7 +8,7 @@ from dask_apm.corpus.labels import Labels, read_labels
 from dask_apm.corpus.workspace import temporary_place
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting import given
-from dask_apm.options import MODELS, Options, one_of, positive
+from dask_apm.options import HUGE, MODELS, Options, one_of, positive
 from dask_apm.storage.versions import draft
 from dask_apm.topics.store import StoredModel
 
@@ -31,19 +32,21 @@ def from_parameters(
         Φ, or Θ for Poisson MRFs, which are those of ``variant="paper"``. A symmetric matrix with a
         zero diagonal, dense or sparse; a sequence or 3-D array of them, by topic; or None.
     words
-        The names of the words, as for `ingest`.
+        The names of the words, as for `ingest`. By default, the ``word`` coordinate of `nodes`.
     model
         Any kind that `fit` takes.
     mean_length, length_scale
         L̄, for all topics or for each, and c. A fixed-length topic's edges are weighted by
-        ω(L) = 1 / (1 + (L / (c·L̄))²), so a huge `length_scale` gives ω = 1.
+        ω(L) = 1 / (1 + (L / (c·L̄))²), so an infinite `length_scale` gives ω = 1.
 
     Examples
     --------
     >>> model = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], mean_length=6)  # doctest: +SKIP
     >>> model.sample(3, length=4).toarray()  # doctest: +SKIP
     """
-    kind, scale = one_of("model", model, MODELS), positive("length_scale", length_scale)
+    kind = one_of("model", model, MODELS)
+    scale = HUGE if length_scale == math.inf else positive("length_scale", length_scale)
+    nodes, edges, words = given.without_labels(nodes, edges, words)
     components = given.read_components(nodes, edges, kind, mean_length, scale)
     options, names = Options(len(components), kind, "paper"), read_labels(words, "words")
     root = temporary_place(Runner.choose(None), None, None) / "model"

@@ -122,7 +122,7 @@ class Model:
 
         A document gets Dirichlet weights and a Poisson length, its length is split among the
         topics, and each part is a Gibbs chain of its own. In a mixture it gets one topic, by
-        their prevalence.
+        their prevalence. The mean length is the corpus's or, with one topic, that topic's.
 
         Parameters
         ----------

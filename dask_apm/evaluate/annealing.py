@@ -1,5 +1,6 @@
 """Estimates of a_L by annealed importance sampling, as tasks over chains and lengths."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from dask_apm.options import MAX_LENGTH, Annealing, Options
 from dask_apm.topics.component import Component, as_csr
 
 _LEAST_CHAINS, _MOST_TASKS = 5, 50  # in one task, and for one group of lengths
-_FEW_CHAINS = 10
+_FEW_CHAINS, _FEWEST_CHAINS = 10, 4
+# Chains × mean length, for a constant that only serves to split documents.
+_CHAIN_TOKENS = 20_000
 # To bound a chain's time, its sweeps are halved each time its length doubles from the longest
 # published one, or from the nearer of these.
-_LONG = 2048, 16384
+_LONG = 2048, 6144
 
 
 class Estimates(NamedTuple):
@@ -55,6 +58,9 @@ def fitting_effort(options: Options) -> Annealing:
 
 
 def constant_task(component: Component | Delayed, mean_length: float, effort: Annealing) -> Delayed:
+    """For splitting documents. A topic of very long ones gets fewer chains."""
+    affordable = max(_FEWEST_CHAINS, int(_CHAIN_TOKENS / max(mean_length, 1)))
+    effort = replace(effort, n_chains=min(effort.n_chains, affordable))
     estimates = estimate_task(component, mean_length, protocol_lengths(mean_length), effort)
     return task(constant, component, estimates)
 

@@ -4,7 +4,8 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
+import scipy.sparse as sp
+from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from scipy.special import gammaln, logsumexp
 
 from dask_apm.engine.runner import stop_if_cancelled
@@ -21,6 +22,7 @@ _RUNG = 1.3  # the ratio of one coupling to the next
 _LEAST_COUPLING = 0.5
 # A climb this near to the ordinary documents' mode, by total variation, has fallen into it.
 _MERGED = 0.05
+_RESTARTS, _ROUGHLY = 50, 1e-3
 _NAMED_WORDS = 8
 _NAMED_SHARE = 0.15  # of the largest lift
 
@@ -101,8 +103,15 @@ def _leading(excess: Array) -> Array:
 
 def upper_bound(component: Component, lengths: Array) -> Array:
     """ω(L)·L²·λ_max(Φ)."""
-    largest = 0.0
-    if component.edges.nnz:
-        start = np.random.default_rng(0).random(component.nodes.size)
-        largest = eigsh(component.edges, 1, which="LA", v0=start, return_eigenvectors=False)[0]
+    largest = _largest_eigenvalue(component.edges) if component.edges.nnz else 0.0
     return component._replace(constant=largest).approximation(lengths)
+
+
+def _largest_eigenvalue(edges: sp.csr_array) -> float:
+    """Lanczos comes at it from below, by at most the residual, which is therefore added."""
+    start = np.random.default_rng(0).random(edges.shape[0])
+    try:
+        values, vectors = eigsh(edges, 1, which="LA", v0=start, maxiter=_RESTARTS)
+    except ArpackNoConvergence:  # The largest lie close together, as in a long chain of words.
+        values, vectors = eigsh(edges, 1, which="LA", v0=start, tol=_ROUGHLY)
+    return float(values[0] + np.sqrt(np.sum((edges @ vectors - values * vectors) ** 2)))

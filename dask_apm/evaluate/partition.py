@@ -18,9 +18,10 @@ from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, va
 
 _STANDARD_ERRORS = 3
 # Near a multinomial the bound is so tight that some of many lengths would cross it by chance.
-_LEAST_EXCESS = 0.01
+LEAST_EXCESS = 0.01
 _WIDEST_SPREAD = 1.0
 _NAMED_TOPICS = 3
+ADVICE = "Compare models by word_prediction, which needs no normaliser"
 
 
 class Verdict(NamedTuple):
@@ -33,7 +34,7 @@ class Verdict(NamedTuple):
     @property
     def excess(self) -> Array:
         """Positive where the bound is clearly above the estimate."""
-        margin = np.maximum(_STANDARD_ERRORS * self.estimates.std_error, _LEAST_EXCESS)
+        margin = np.maximum(_STANDARD_ERRORS * self.estimates.std_error, LEAST_EXCESS)
         return self.bound(self.estimates.lengths) - self.estimates.log_mean - margin
 
     @property
@@ -118,18 +119,19 @@ def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
     ]
     if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
         sentences.append(f"Also refuted: topic {', '.join(rest)}.")
-    return (
-        f"the estimate of the log partition is refuted. {' '.join(sentences)} "
-        "Compare models by word_prediction, which needs no normaliser"
-    )
+    return f"the estimate of the log partition is refuted. {' '.join(sentences)} {ADVICE}"
+
+
+def listed(words: Array) -> str:
+    *others, last = [repr(str(word)) for word in words] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _evidence(verdict: Verdict, words: Array) -> str:
     estimates, missed = verdict.estimates, verdict.excess.max() > 0
     worst = np.argmax(verdict.excess if missed else estimates.spread)
     length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
-    *others, last = [repr(str(word)) for word in words[verdict.bound.culprits(length)]] or [""]
-    names = f"{', '.join(others)} and {last}" if others else last
+    names = listed(words[verdict.bound.culprits(length)])
     spread = f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
     advice = f"{spread}, which a larger n_sweeps may narrow"
     if not missed:

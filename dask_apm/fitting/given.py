@@ -27,6 +27,21 @@ _LARGEST = 1e6
 _ASYMMETRY = 1e-6  # of the largest edge, which rounding may leave
 
 
+def without_labels(nodes: Any, edges: Any, words: Any) -> tuple[Any, Any, Any]:
+    """Put DataArrays in order by their dimensions' names, and take the words from them."""
+    found, order = [], ("topic", "word", "neighbor")
+    arrays = [nodes, edges]
+    for place, array in enumerate(arrays):
+        if isinstance(array, xr.DataArray):
+            if set(array.dims) <= set(order):
+                array = array.transpose(*order, missing_dims="ignore")
+            found += [array[name].values for name in order[1:] if name in array.indexes]
+            arrays[place] = array.compute().data
+    if not all(np.array_equal(other, found[0]) for other in found):
+        raise InputError("nodes and edges must have the same words, in one order")
+    return arrays[0], arrays[1], found[0] if found and words is None else words
+
+
 def read_components(
     nodes: Any, edges: Any, kind: str, mean_length: Any, length_scale: float
 ) -> list[Component]:
@@ -46,7 +61,8 @@ def read_components(
         lengths = _numbers(mean_length, "mean_length")
         if lengths.shape not in ((), (1,), (len(nodes),)) or not np.all(lengths > 1 / MAX_LENGTH):
             raise InputError(
-                f"mean_length must be a number above 0, or one for each topic; got {mean_length!r}"
+                f"mean_length must be a number above {1 / MAX_LENGTH:g}, or one for each topic; "
+                f"got {mean_length!r}"
             )
     elif has_edges and kind in FIXED_LENGTH_MODELS:
         raise InputError("give mean_length: with length_scale, it sets how edges fade with length")
@@ -140,7 +156,9 @@ def _numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values).astype(float, order="C", casting="same_kind")
     except (TypeError, ValueError) as error:
-        raise InputTypeError(f"{name} must be an array of real numbers: {error}") from error
+        raise InputTypeError(f"{name} must be a rectangular array of real numbers") from error
     if not np.all(np.abs(array) <= _LARGEST):
-        raise InputError(f"{name} must be finite, and at most {_LARGEST:,.0f} in size")
+        raise InputError(
+            f"{name} must be finite, and at most {_LARGEST:,.0f} in size; -1000 serves for log 0"
+        )
     return array

@@ -98,6 +98,8 @@ def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> f
     linear = column_dot(design.counts, working.words[row], rates)
     if design.smoothing:
         linear += design.smoothing * total(rates)
+    if design.surplus.size:
+        linear -= design.surplus[working.words[row]] * working.values[working.indptr[row]]
     exp_in_place(rates)
     return total(rates) - linear
 

@@ -28,17 +28,21 @@ def draw_tokens(
     exp_in_place(factors)
     exp_in_place(inverses)
     largest = max(factors.max(), inverses.max())
-    sums = np.empty(-(-nodes.size // _BLOCK))
+    sums, counts = np.empty(-(-nodes.size // _BLOCK)), np.zeros(nodes.size)
+    for word in tokens:
+        counts[word] += 1
 
     for _ in range(n_sweeps):
         for slot in range(tokens.size):
+            counts[tokens[slot]] -= 1
             _scale(odds, edges, inverses, tokens[slot])
             mass = _block_sums(odds, sums)
             if slot == 0 or largest > _WIDEST_DRIFT or not 1 / _WIDEST_DRIFT < mass < _WIDEST_DRIFT:
-                _fresh_odds(nodes, edges, tokens, slot, odds)
+                _fresh_odds(nodes, edges, counts, odds)
                 mass = _block_sums(odds, sums)
             stream, chance = uniform(stream)
             tokens[slot] = _pick(odds, sums, chance * mass)
+            counts[tokens[slot]] += 1
             _scale(odds, edges, factors, tokens[slot])
 
 
@@ -49,10 +53,7 @@ def _scale(odds: Array, edges: Csr, factors: Array, word: np.uint32) -> None:
 
 
 @kernel
-def _fresh_odds(nodes: Array, edges: Csr, tokens: Array, left_out: int, odds: Array) -> None:
-    counts = np.zeros(nodes.size)
-    for slot in range(tokens.size):
-        counts[tokens[slot]] += slot != left_out
+def _fresh_odds(nodes: Array, edges: Csr, counts: Array, odds: Array) -> None:
     copy(odds, nodes)
     for word in range(nodes.size):
         if counts[word]:

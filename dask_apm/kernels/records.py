@@ -12,6 +12,7 @@ Index arrays are unsigned, which spares every look-up numba's test for a negativ
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -45,6 +46,7 @@ class Design(NamedTuple):
     weights: Array  # document × topic, padded with zeros to whole vectors
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
+    surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit
 
 
 class WorkingSet(NamedTuple):

@@ -49,6 +49,8 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
         subtract_counts(design, working.words[row], rates)
         for a in range(features.size):
             sums.gradient[first + a] += column_dot(design.features, features[a], rates)
+        if design.surplus.size:
+            sums.gradient[first] += design.surplus[working.words[row]]
 
 
 @kernel

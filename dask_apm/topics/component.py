@@ -56,7 +56,7 @@ def longest_length(counts: sp.csr_array) -> int:
     longest = int(counts.sum(axis=1).max(initial=0))
     if longest > MAX_LENGTH:
         raise InputError(
-            f"a document has {longest:,} tokens, and the limit for fixed-length models is "
-            f"{MAX_LENGTH:,}; cut it into shorter documents"
+            f"a document is too long: the limit for fixed-length models is {MAX_LENGTH:,} "
+            "tokens; cut it into shorter documents"
         )
     return longest

@@ -12,7 +12,7 @@ import xarray as xr
 
 from dask_apm.engine.lazy import stack_rows
 from dask_apm.engine.runner import task
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
 
 _ATTRIBUTES = (
     *("model", "variant", "formula", "penalty", "length_scale", "options"),
@@ -36,7 +36,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         return stack_rows(blocks, sizes, (n_topics,) * (meta.ndim - 1), meta)
 
     shared = stack_rows([task(read_shared, model)], [n_words], (n_words,), sparse.zeros((0, 0)))
-    facts = ["mean_length", *["partition_constant"] * model.is_fixed_length]
+    facts = COMPONENT_FACTS if model.is_fixed_length else ["mean_length"]
     pairs = ("topic", "word", "neighbor")
     return xr.Dataset(
         {

@@ -18,6 +18,7 @@ from dask_apm.topics.component import Component
 from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, formula_named, require_known
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
 from dask_apm.topics.splitter import splitter_of
+from dask_apm.topics.store import COMPONENT_FACTS
 
 
 def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
@@ -71,10 +72,11 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
 def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
     """A task for each topic of a fixed-length model."""
     require_known(attribute(dataset, "formula"), FIXED_LENGTH_FORMULAS.values())
-    names = "mean_length", "partition_constant"
-    facts = [whole(variable(dataset, name)) for name in names]
-    scale, graphs = attribute(dataset, "length_scale") or 1.0, graphs_task(dataset)
-    return tasks_over(build_component, range(topic_labels(dataset).size), graphs, scale, *facts)
+    facts, graphs = (
+        [whole(variable(dataset, name)) for name in COMPONENT_FACTS],
+        graphs_task(dataset),
+    )
+    return tasks_over(build_component, range(topic_labels(dataset).size), graphs, *facts)
 
 
 def graphs_task(dataset: xr.Dataset) -> Delayed:
@@ -98,14 +100,9 @@ def join_graphs(
 
 
 def build_component(
-    topic: int,
-    graphs: tuple[Array, list[sp.csr_array]],
-    length_scale: float,
-    mean_lengths: Array,
-    constants: Array,
+    topic: int, graphs: tuple[Array, list[sp.csr_array]], *facts: Array
 ) -> Component:
-    nodes, edges = graphs[0][topic], graphs[1][topic]
-    return Component(nodes, edges, mean_lengths.item(topic), length_scale, constants.item(topic))
+    return Component(graphs[0][topic], graphs[1][topic], *(values.item(topic) for values in facts))
 
 
 def _count_all_words(dataset: xr.Dataset) -> int:

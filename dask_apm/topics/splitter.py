@@ -80,7 +80,9 @@ class Splitter:
 
     def _topics(self, counts: sp.csr_array) -> Topics:
         lengths = np.arange(longest_length(counts) + 1)
-        normalisers = np.array([normaliser(lengths) for normaliser in self.normalisers])
+        normalisers = np.empty((len(self.nodes), lengths.size))
+        for row, normaliser in zip(normalisers, self.normalisers, strict=True):
+            row[:] = normaliser(lengths)
         return Topics(self.nodes, self.edges, self.reach, normalisers, gammaln(lengths + 1))
 
 

@@ -17,6 +17,8 @@ from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, Formula, formula_name
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
+#: What the manifest holds of each fixed-length topic, in the order of a `Component`.
+COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -65,12 +67,8 @@ def write_topic(
 
 
 def component_facts(component: Component) -> dict[str, Any]:
-    """What the manifest holds of a fixed-length topic."""
-    return {
-        "mean_length": component.mean_length,
-        "partition_constant": component.constant,
-        "n_edges": int(component.edges.nnz) // 2,
-    }
+    facts = dict(zip(COMPONENT_FACTS, component[2:], strict=True))
+    return facts | {"n_edges": int(component.edges.nnz) // 2}
 
 
 def csr_arrays(name: str, matrix: sp.csr_array) -> dict[str, Array]:
@@ -142,15 +140,9 @@ class StoredModel:
     def components(self) -> list[Component]:
         """The topics of a fixed-length model."""
         require_known(self.manifest["formula"], FIXED_LENGTH_FORMULAS.values())
-        nodes, scale = self.by_word("nodes"), self.manifest["length_scale"] or 1.0
+        nodes = self.by_word("nodes")
         return [
-            Component(
-                nodes[j],
-                self.matrix("edges", j),
-                own["mean_length"],
-                scale,
-                own["partition_constant"],
-            )
+            Component(nodes[j], self.matrix("edges", j), *(own[name] for name in COMPONENT_FACTS))
             for j, own in enumerate(self.manifest["topics"])
         ]
 

@@ -79,6 +79,7 @@ def _cuts(component: Component, log_usual: Array) -> Array:
             shift = chances - usual
             lift, push = shift / np.maximum(chances, usual), edges.data * (shift[s] * shift[t])
             blame = np.abs(lift[s] * lift[t]) * (push > 0) * ((lift[s] > 0) | (lift[t] > 0))
+            blame = blame if blame.any() else np.ones(edges.nnz)
             needed = excess / max(coupling * np.sum(blame * push), excess)
             np.maximum(cuts, np.clip(1.5 * needed, _LEAST_CUT, _MOST_CUT) * blame, out=cuts)
     return cuts

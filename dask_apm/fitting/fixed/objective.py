@@ -38,15 +38,27 @@ class Objective:
     edge_free: Component
 
     def design(self, parts: sp.csr_array) -> Design:
-        """The robust variant is given each length, and damps the predictors as ω will."""
-        tile = FORMULAS["paper"].tile(parts, mean_length=1.0)
+        """The robust loss for word s is, with u = ω(L)·Θ_s·x,
+
+            (L/L̄)·exp(θ_s + u·(L − 1)/L) − x_s·(θ_s + u)
+
+        which approximates that of the Gibbs conditionals. Each of the L tokens that could be s
+        sees only the L − 1 others. Without that factor, words would repel just by competing for
+        the length.
+        """
+        tile, (n_parts, n_words) = FORMULAS["paper"].tile(parts, mean_length=1.0), parts.shape
+        surplus: Array = np.zeros(0)
         if self.robust:
-            lengths = parts.sum(axis=1)
-            damping = np.repeat(self.edge_free.weighting(lengths), np.diff(parts.indptr))
+            lengths, counts = parts.sum(axis=1), tile.counts
+            spread = np.repeat(lengths, np.diff(parts.indptr))
+            # The factor goes into the predictors. The responses undo it, except for the node.
+            predictors = self.edge_free.weighting(spread) * counts * (1 - 1 / spread)
+            extra = np.where(spread > 1, counts / np.maximum(spread - 1, 1), 0)
             offsets = np.log(lengths / self.edge_free.mean_length)
-            tile = tile._replace(predictors=damping * tile.counts, offsets=offsets)
-        design = build_design(tile, np.ones((parts.shape[0], 1)), parts.shape[1])
-        return design._replace(smoothing=SMOOTHING)
+            tile = tile._replace(counts=counts + extra, predictors=predictors, offsets=offsets)
+            surplus = np.bincount(tile.words, extra, n_words)
+        design = build_design(tile, np.ones((n_parts, 1)), n_words)
+        return design._replace(smoothing=SMOOTHING, surplus=surplus)
 
 
 def multinomials(sums: PartSums, length_scale: float = 1.0) -> list[Component]:
