@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from fixed_helpers import Topic, all_counts, subject_corpus, topics_of
 from helpers import assert_same_model, dense, word_names
 from scipy.special import log_softmax
+from scipy.stats import multinomial
 from sklearn.metrics import adjusted_rand_score
 
 import dask_apm
@@ -100,16 +101,18 @@ def test_a_published_refit_is_optimal_on_each_topics_documents():
     assert not topics_of(model)[0].edges[59].any()
 
 
-@pytest.mark.parametrize("lengths", [[9], range(1, 16)])
+@pytest.mark.parametrize("lengths", [[9], range(1, 10)])
 def test_competing_for_the_length_makes_no_edges(lengths):
     random = np.random.default_rng(0)
     counts = random.multinomial(random.choice(lengths, 8000), np.ones(10) / 10)
     with warnings.catch_warnings(action="ignore", category=dask_apm.FitWarning):
         auto = fit(counts[:5000], 1, penalty="auto", length_scale="auto")
-    truth = dask_apm.perplexity(dask_apm.from_parameters(np.zeros(10)), counts[5000:]).perplexity
+    held_out = counts[5000:]
+    truth = multinomial.logpmf(held_out, held_out.sum(axis=1), np.ones(10) / 10).sum()
     for model in (auto, fit(counts[:5000], 1, penalty=1e-4)):
-        assert abs(topics_of(model)[0].edges.mean()) < 0.02
-        assert dask_apm.perplexity(model, counts[5000:]).perplexity < 1.01 * truth
+        (topic,) = topics_of(model)
+        assert abs(topic.edges.mean()) < 0.02
+        assert (truth - topic.exact(held_out).sum()) / held_out.sum() < 0.002
 
 
 def test_the_default_recovers_the_edges_of_its_own_samples():

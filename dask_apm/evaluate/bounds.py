@@ -17,6 +17,7 @@ from dask_apm.topics.component import Component, as_csr, entry_rows
 _PAIRS = 10
 # The sums over two words cost L² in all. Beyond this they are hardly above their own mode's bound.
 _LONGEST_SUM = 1024
+_SHORT = 32
 _MODES = 6
 _RUNG = 1.3  # the ratio of one coupling to the next
 _LEAST_COUPLING = 0.5
@@ -59,9 +60,9 @@ class LowerBound:
 
 def lower_bound(component: Component) -> LowerBound:
     nodes, edges, coupling = component.log_chances, component.edges, largest_coupling(component)
-    places = np.unique(
-        [strongest_pairs(nodes, edges, part * coupling, _PAIRS) for part in (1, 0.25)]
-    )
+    # The best pairs of long documents, and of short ones.
+    couplings = min(coupling, _LONGEST_SUM), min(coupling / 4, _SHORT)
+    places = np.unique([strongest_pairs(nodes, edges, one, _PAIRS) for one in couplings])
     pairs = np.column_stack([entry_rows(edges)[places], edges.indices[places]])
     lengths = np.arange(_LONGEST_SUM + 1 if places.size else 0)
     tables = component.weighting(lengths), gammaln(lengths + 1)
