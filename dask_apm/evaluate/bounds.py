@@ -11,8 +11,8 @@ from scipy.special import gammaln, logsumexp
 from dask_apm.engine.runner import stop_if_cancelled
 from dask_apm.evaluate.modes import largest_coupling, narrow_modes, start_at, strongest_pairs
 from dask_apm.kernels.modes import climb, two_word_sums
-from dask_apm.kernels.records import Array
-from dask_apm.topics.component import Component, as_csr, entry_rows
+from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.topics.component import Component, as_csr, weighting
 
 _PAIRS = 10
 # The sums over two words cost L² in all. Beyond this they are hardly above their own mode's bound.
@@ -55,7 +55,7 @@ class LowerBound:
         return self.leading[by_mode.argmax()]
 
     def _by_mode(self, length: Array | int, energy: Array, divergence: Array) -> Array:
-        return length * ((length - 1) / (1 + (length / self.reach) ** 2) * energy - divergence)
+        return length * ((length - 1) * weighting(length, self.reach) * energy - divergence)
 
 
 def lower_bound(component: Component) -> LowerBound:
@@ -63,7 +63,7 @@ def lower_bound(component: Component) -> LowerBound:
     # The best pairs of long documents, and of short ones.
     couplings = min(coupling, _LONGEST_SUM), min(coupling / 4, _SHORT)
     places = np.unique([strongest_pairs(nodes, edges, one, _PAIRS) for one in couplings])
-    pairs = np.column_stack([entry_rows(edges)[places], edges.indices[places]])
+    pairs = np.column_stack([row_numbers(edges)[places], edges.indices[places]])
     lengths = np.arange(_LONGEST_SUM + 1 if places.size else 0)
     tables = component.weighting(lengths), gammaln(lengths + 1)
     sums = two_word_sums(nodes[pairs[:, 0]], nodes[pairs[:, 1]], edges.data[places], *tables)

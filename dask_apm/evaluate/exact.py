@@ -13,7 +13,14 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics.component import Component
-from dask_apm.topics.selection import attribute, component_tasks, graphs_task, kind_of, topic_labels
+from dask_apm.topics.selection import (
+    attribute,
+    component_tasks,
+    graphs_task,
+    kind_of,
+    model_words,
+    topic_labels,
+)
 
 MAX_WORDS = 20
 MAX_CELLS = 2 * 10**7  # outcomes, times words and topics
@@ -77,9 +84,7 @@ def cut_graphs(
 
 
 def _places(dataset: xr.Dataset, words: Array | None) -> Array:
-    if "word" not in dataset.dims:
-        raise InputError("the dataset has no dimension 'word'; select topics only")
-    known = pd.Index(dataset["word"].values)
+    known = pd.Index(model_words(dataset))
     places: Array = np.arange(known.size) if words is None else known.get_indexer(pd.Index(words))
     if words is not None and (places < 0).any():
         raise InputError(f"the model does not have the word {words[places < 0][0]!r}")

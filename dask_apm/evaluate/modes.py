@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.kernels.modes import climb_circles
-from dask_apm.kernels.records import Array, Csr
+from dask_apm.kernels.records import Array, Csr, row_numbers
 from dask_apm.options import MAX_LENGTH
-from dask_apm.topics.component import Component, entry_rows
+from dask_apm.topics.component import Component, as_csr
 
 # A circle is a word and this many of the neighbors that it attracts most.
 _CIRCLE = 31
@@ -50,7 +50,7 @@ def start_at(nodes: Array, words: Array, chances: Array) -> Array:
 
 def strongest_pairs(nodes: Array, edges: sp.csr_array, coupling: float, n: int) -> Array:
     """Places in ``edges.data`` of the `n` positive edges with the highest F at half and half."""
-    words = entry_rows(edges)
+    words = row_numbers(edges)
     places = np.flatnonzero((edges.data > 0) & (words < edges.indices))
     values = (nodes[words] + nodes[edges.indices] + coupling * edges.data)[places]
     return places[np.argsort(-values, kind="stable")[:n]]
@@ -59,7 +59,7 @@ def strongest_pairs(nodes: Array, edges: sp.csr_array, coupling: float, n: int) 
 def _circles(nodes: Array, edges: Csr, coupling: float) -> Csr:
     """Rows of words, with an even start."""
     positive = edges.values > 0
-    words, neighbors = entry_rows(edges)[positive], edges.columns[positive]
+    words, neighbors = row_numbers(edges)[positive], edges.columns[positive]
     # The log of what the edge adds to the chance of drawing the pair.
     pull = 2 * coupling * edges.values[positive]
     gains = nodes[words] + nodes[neighbors] + pull + np.log(-np.expm1(-pull) + np.finfo(float).tiny)
@@ -73,6 +73,4 @@ def _circles(nodes: Array, edges: Csr, coupling: float) -> Csr:
 
     rows, columns = np.r_[words[near], centers], np.r_[neighbors[near], centers]
     members = sp.csr_array((np.ones(rows.size), (rows, columns)), (nodes.size,) * 2)[centers]
-    return Csr(
-        members.indptr.astype(np.uint32), members.indices.astype(np.uint32), np.zeros(members.nnz)
-    )
+    return as_csr(members, float)._replace(values=np.zeros(members.nnz))

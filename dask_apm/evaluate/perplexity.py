@@ -21,7 +21,7 @@ from dask_apm.evaluate.partition import (
 )
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
-from dask_apm.topics.component import Component
+from dask_apm.topics.component import Component, weighting
 from dask_apm.topics.inference import unknown_words
 from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, word_positions
 from dask_apm.topics.splitter import Splitter, splitter_of
@@ -67,7 +67,7 @@ def _shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> 
     lengths = np.union1d(lengths, [1])  # Parts can be shorter than any document.
     gaps = np.array(
         [
-            own.bound(lengths) - own.constant * lengths**2 / (1 + (lengths / own.bound.reach) ** 2)
+            own.bound(lengths) - own.constant * lengths**2 * weighting(lengths, own.bound.reach)
             for own in verdicts
         ]
     )

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 
 from dask_apm.corpus.working import WorkingCopy
 from dask_apm.engine.plan import Plan
-from dask_apm.engine.runner import task, tasks_over
+from dask_apm.engine.runner import Runner, task, tasks_over
 from dask_apm.evaluate.masked import perplexity, score_masks
 from dask_apm.fitting import working_set
 from dask_apm.fitting.alternation import Alternation, Point, load_parameters, regressions_at
@@ -110,16 +110,20 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
 
 
 def _score(alternation: Alternation, point: Point, holdout: Holdout) -> Trial:
-    problem, held_out, size = (
-        alternation.problem,
-        holdout.held_out,
-        alternation.n_coefficients(point),
-    )
+    problem, size = alternation.problem, alternation.n_coefficients(point)
     scorer = task(load_scorer, point.state, problem)
-    tasks = tasks_over(score_held_out, held_out.tiles, held_out, scorer, problem.options.seed)
     penalty = problem.penalty.level * holdout.fraction**SIZE_POWER
-    scores = np.hstack(alternation.runner.compute(tasks))
-    return Trial(penalty, size, size >= held_out.n_words, *scores)
+    return run_trial(
+        penalty, size, scorer, holdout.held_out, problem.options.seed, alternation.runner
+    )
+
+
+def run_trial(
+    penalty: float, size: int, scorer: Delayed, held_out: WorkingCopy, seed: int, runner: Runner
+) -> Trial:
+    """Score the held-out documents under a model of `size` coefficients."""
+    scores = runner.compute(tasks_over(score_held_out, held_out.tiles, held_out, scorer, seed))
+    return Trial(penalty, size, size >= held_out.n_words, *np.hstack(scores))
 
 
 def describe(trial: Trial, seconds: float) -> Step:

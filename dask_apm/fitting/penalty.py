@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_apm.corpus.working import Moments
-from dask_apm.fitting.working_set import row_numbers
-from dask_apm.kernels.records import Array, Penalties, WorkingSet
+from dask_apm.kernels.records import Array, Penalties, WorkingSet, row_numbers
 from dask_apm.options import Options
 from dask_apm.topics.formula import Formula
 

@@ -20,7 +20,7 @@ from dask_apm.fitting import working_set
 from dask_apm.fitting.penalty import Penalty
 from dask_apm.kernels.gradient import add_block_gradient, aligned_zeros
 from dask_apm.kernels.newton import newton_targets
-from dask_apm.kernels.records import Array, Design, WorkingSet
+from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 from dask_apm.kernels.statistics import add_losses, add_statistics, hessian_sizes, zero_statistics
 from dask_apm.kernels.vectors import WORD_LANES
 
@@ -117,7 +117,7 @@ class Regressions:
         """The rows and edges to add, from one panel of `_edge_gradients`, which is overwritten."""
         penalty, n_rows = self.penalty, working.words.size
         held = working.features >= penalty.n_layers
-        size[working.features[held] - penalty.n_layers, working_set.row_numbers(working)[held]] = 0
+        size[working.features[held] - penalty.n_layers, row_numbers(working)[held]] = 0
 
         bound = _NEARLY * penalty.n_documents * penalty.level * penalty.word_scale[working.words]
         edges, rows = np.divmod(np.flatnonzero(size > bound.astype(np.float32)), n_rows)
@@ -154,7 +154,7 @@ class Regressions:
             steps = np.resize(sizes, rows.size)
             trials = working_set.take(working, rows)
             at = working_set.positions(working, rows)
-            step = steps[working_set.row_numbers(trials)]
+            step = steps[row_numbers(trials)]
             trials = trials._replace(values=(1 - step) * trials.values + step * targets[at])
             reached = self.objective(trials)
             reached[~(reached <= objective[rows] - _ARMIJO * steps * promised[rows])] = np.inf

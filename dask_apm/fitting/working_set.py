@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
 
 def without_edges(nodes: Array) -> WorkingSet:
@@ -18,11 +18,6 @@ def without_edges(nodes: Array) -> WorkingSet:
         np.tile(np.arange(n_layers, dtype=np.uint32), n_words),
         nodes.T.flatten(),
     )
-
-
-def row_numbers(working: WorkingSet) -> Array:
-    """The row of each coefficient."""
-    return np.repeat(np.arange(working.words.size), np.diff(working.indptr))
 
 
 def positions(working: WorkingSet, rows: Array) -> Array:

@@ -109,3 +109,8 @@ class Topics(NamedTuple):
     reach: Array  # c·L̄ by topic, the length at which ω is ½
     normalisers: Array  # topic × L: a_L, up to the longest document
     log_factorials: Array  # as far
+
+
+def row_numbers(matrix: Any) -> Array:
+    """The row of each stored value, for anything that has an `indptr`."""
+    return np.repeat(np.arange(matrix.indptr.size - 1), np.diff(matrix.indptr))

@@ -34,7 +34,7 @@ class Component(NamedTuple):
         return log_softmax(self.nodes)
 
     def weighting(self, lengths: Any) -> Any:
-        return 1 / (1 + (lengths / self.reach) ** 2)
+        return weighting(lengths, self.reach)
 
     def approximation(self, lengths: Array) -> Array:
         return self.constant * self.weighting(lengths) * np.square(lengths, dtype=float)
@@ -43,13 +43,14 @@ class Component(NamedTuple):
         return lengths * logsumexp(self.nodes) - gammaln(lengths + 1)
 
 
+def weighting(lengths: Any, reach: float) -> Any:
+    """ω(L)."""
+    return 1 / (1 + (lengths / reach) ** 2)
+
+
 def as_csr(matrix: sp.csr_array, dtype: Any) -> Csr:
     indptr, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
     return Csr(indptr, columns, matrix.data.astype(dtype))
-
-
-def entry_rows(matrix: sp.csr_array | Csr) -> Array:
-    return np.repeat(np.arange(matrix.indptr.size - 1), np.diff(matrix.indptr))
 
 
 def longest_length(counts: sp.csr_array) -> int:

@@ -41,11 +41,15 @@ def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataAr
     return found if found.dims == order else found.transpose(*order)
 
 
-def word_positions(dataset: xr.Dataset, corpus: StoredCorpus) -> Array:
-    """For each word of the corpus, its place in the dataset, or -1."""
+def model_words(dataset: xr.Dataset) -> Array:
     if "word" not in dataset.dims:
         raise InputError("the dataset has no dimension 'word'; select topics only")
-    return match_words(dataset["word"].values, attribute(dataset, "corpus"), corpus)
+    return dataset["word"].values
+
+
+def word_positions(dataset: xr.Dataset, corpus: StoredCorpus) -> Array:
+    """For each word of the corpus, its place in the dataset, or -1."""
+    return match_words(model_words(dataset), attribute(dataset, "corpus"), corpus)
 
 
 def kind_of(dataset: xr.Dataset) -> str:

@@ -42,13 +42,16 @@ class Splitter:
 
     def split(self, counts: sp.csr_array, start: sp.csr_array | None = None) -> Split:
         """Improve the parts `start`. Without them a document starts in its likeliest topic."""
+        return self._split(counts, start, self._topics(counts))
+
+    def _split(self, counts: sp.csr_array, start: sp.csr_array | None, topics: Topics) -> Split:
         counts.sort_indices()
         if is_mixture(self.kind):
-            return self._assign(counts, start)
+            return self._assign(counts, start, topics)
         if start is None:
-            start = self._assign(counts, None).parts
+            start = self._assign(counts, None, topics).parts
         parts, before, after = splits.improve_splits(
-            as_csr(counts, np.int64), as_csr(start, np.int64), self._topics(counts)
+            as_csr(counts, np.int64), as_csr(start, np.int64), topics
         )
         matrix = sp.csr_array((parts.values, parts.columns, parts.indptr), start.shape)
         return Split(matrix, after, after - before)
@@ -57,8 +60,9 @@ class Splitter:
         return part_weights(self.split(counts).parts, len(self.nodes))
 
     def log_rates(self, counts: sp.csr_array) -> Array:
-        parts = as_csr(self.split(counts).parts, np.int64)
-        chances = splits.next_word_chances(parts, self._topics(counts))
+        topics = self._topics(counts)
+        parts = as_csr(self._split(counts, None, topics).parts, np.int64)
+        chances = splits.next_word_chances(parts, topics)
         return np.log(np.maximum(chances, np.exp(-EXP_LIMIT), out=chances), out=chances)
 
     def pseudo_likelihoods(self, counts: sp.csr_array) -> Array:
@@ -69,8 +73,9 @@ class Splitter:
         lengths = counts.sum(axis=1)
         return linear + lengths * (np.log(np.maximum(lengths, 1)) - 1) - log_factorials(counts)
 
-    def _assign(self, counts: sp.csr_array, start: sp.csr_array | None) -> Split:
-        scores, rows = self.whole_likelihoods(counts), np.arange(counts.shape[0])
+    def _assign(self, counts: sp.csr_array, start: sp.csr_array | None, topics: Topics) -> Split:
+        scores = splits.whole_likelihoods(as_csr(counts, np.int64), topics)
+        rows = np.arange(counts.shape[0])
         best = old = scores.argmax(axis=1)
         if start is not None:
             old = part_lengths(start, len(self.nodes)).argmax(axis=1)

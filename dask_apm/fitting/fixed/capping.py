@@ -13,8 +13,8 @@ from scipy.special import log_softmax
 from dask_apm.engine.runner import stop_if_cancelled
 from dask_apm.evaluate.modes import largest_coupling, narrow_modes, start_at
 from dask_apm.kernels.modes import climb
-from dask_apm.kernels.records import Array
-from dask_apm.topics.component import Component, as_csr, entry_rows
+from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.topics.component import Component, as_csr
 
 # At 2, a pair of words would be as likely as all other documents together.
 _KAPPA = 0.8
@@ -49,7 +49,7 @@ def make_sound(edge_free: Component, edges: sp.csr_array) -> Component:
 def _capped(component: Component, edges: sp.csr_array) -> sp.csr_array:
     """Φ_st ≤ −κ·(θ_s + θ_t + log 4) / (c·L̄), but no positive edge turns negative."""
     nodes, capped = component.nodes, edges.copy()
-    room = -(nodes[entry_rows(edges)] + nodes[edges.indices] + np.log(4))
+    room = -(nodes[row_numbers(edges)] + nodes[edges.indices] + np.log(4))
     capped.data = np.minimum(edges.data, _KAPPA * np.maximum(room, 0) / component.reach)
     capped.eliminate_zeros()
     return capped
@@ -69,7 +69,7 @@ def _cuts(component: Component, log_usual: Array) -> Array:
     graph, coupling = as_csr(edges, float), _MARGIN * largest_coupling(component)
     to_beat = coupling * np.sum(usual * (edges @ usual)) - np.sum(usual * (log_usual - nodes))
     modes = itertools.islice(narrow_modes(nodes, graph, coupling), _STARTS)
-    s, t, cuts = entry_rows(edges), edges.indices, np.zeros(edges.nnz)
+    s, t, cuts = row_numbers(edges), edges.indices, np.zeros(edges.nnz)
     for logs in [log_usual.copy(), *(start_at(nodes, *mode) for mode in modes)]:
         stop_if_cancelled()
         energy, divergence = climb(nodes, graph, coupling, logs)

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.segments import read_segment, write_counts
-from dask_apm.kernels.records import Array
+from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.storage.location import Location
-from dask_apm.topics.splitter import Split, Splitter, part_lengths
+from dask_apm.topics.splitter import Splitter, part_lengths
 
 
 class PartSums(NamedTuple):
@@ -64,18 +64,13 @@ class Parts:
     def write(self, tile: int, parts: sp.csr_array) -> PartSums:
         write_counts(self.location / tile, parts)
         lengths, values = part_lengths(parts, self.n_topics), parts.data.astype(float)
-        rows = np.repeat(np.arange(len(lengths)), np.diff(parts.indptr))
+        rows = row_numbers(parts)
         squares = values**2 / lengths[rows, parts.indices // self.n_words]
         tokens, holders, squares = (
             np.bincount(parts.indices, terms, parts.shape[1]).reshape(self.n_topics, -1)
             for terms in (values, None, squares)
         )
         return PartSums(np.count_nonzero(lengths, axis=0), tokens, holders, squares)
-
-    def write_split(self, tile: int, split: Split) -> PartSums:
-        return self.write(tile, split.parts)._replace(
-            log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum()
-        )
 
 
 class Point(NamedTuple):
@@ -85,4 +80,6 @@ class Point(NamedTuple):
 
 def move_documents(tile: int, parts: Parts, splitter: Splitter, afresh: bool) -> PartSums:
     old = parts.read(tile)
-    return parts.next().write_split(tile, splitter.split(parts.whole(old), None if afresh else old))
+    split = splitter.split(parts.whole(old), None if afresh else old)
+    sums = parts.next().write(tile, split.parts)
+    return sums._replace(log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum())

@@ -19,15 +19,13 @@ from dask_apm.fitting.fixed.capping import make_sound
 from dask_apm.fitting.fixed.objective import Objective, Setting, multinomials, objectives
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.regressions import Regressions, Solution
+from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array, Design, WorkingSet
 from dask_apm.options import Annealing, Options
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.topics.component import Component
 from dask_apm.topics.store import csr_arrays, read_csr
-
-# What a design takes for each stored count, each part, and each word.
-_DESIGN_BYTES = 26, 120, 16
 
 
 class Graphs(NamedTuple):
@@ -99,8 +97,12 @@ class Refits:
 
     def _plan(self, point: Point) -> Plan:
         parts, sums = point
-        amounts = sums.holders.sum(), sums.n_parts.sum(), sums.tokens.size * parts.n_tiles
-        tile_bytes = np.full(parts.n_tiles, np.dot(_DESIGN_BYTES, amounts) // parts.n_tiles)
+        used = sums.n_parts > 0
+        by_tile = -(-np.array([sums.holders.sum(axis=1), sums.n_parts]).T[used] // parts.n_tiles)
+        size = sum(
+            design_bytes(n_entries, np.ones((n, 1)), parts.n_words) for n_entries, n in by_tile
+        )
+        tile_bytes = np.full(parts.n_tiles, size)
         return plan_memory(self.runner.resources(), self.memory, tile_bytes, parts.n_words)
 
 

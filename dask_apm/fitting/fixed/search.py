@@ -16,7 +16,7 @@ from dask_apm.fitting.fixed.objective import Setting, noise_level
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.fixed.refit import Graphs, Refits
 from dask_apm.fitting.fixed.stages import splitter_task
-from dask_apm.fitting.path import SIZE_POWER, describe, score_held_out
+from dask_apm.fitting.path import SIZE_POWER, describe, run_trial
 from dask_apm.fitting.problem import Problem
 from dask_apm.fitting.progress import Progress
 from dask_apm.options import Annealing
@@ -112,9 +112,9 @@ class _Search:
         on_sample = setting._replace(penalty=setting.penalty / self.shrinkage)
         graphs = self.refits.run(point, on_sample, start.graphs if start else Graphs([]), folder)
         splitter, size = splitter_task(options.model, graphs), graphs.n_coefficients
-        tasks = tasks_over(score_held_out, held_out.tiles, held_out, splitter, options.seed)
-        scores = np.hstack(self.refits.runner.compute(tasks))
-        trial = Trial(setting.penalty, size, size >= held_out.n_words, *scores)
+        trial = run_trial(
+            setting.penalty, size, splitter, held_out, options.seed, self.refits.runner
+        )
         step = describe(trial, time.perf_counter() - began)
         self.progress.say(
             f"penalty {setting.penalty:.3g}, length scale {setting.length_scale:g}: {size:,} "
