@@ -6,7 +6,7 @@ Only the names listed here are public. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING
 
-from dask_apm.errors import Error, FitWarning, RefutedWarning
+from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
@@ -21,6 +21,7 @@ __all__ = [
     "Corpus",
     "Error",
     "FitWarning",
+    "IngestWarning",
     "Model",
     "RefutedWarning",
     "coherence",

@@ -11,7 +11,16 @@ from typing import Any, NoReturn
 
 from dask_apm import __version__
 from dask_apm.errors import Error
-from dask_apm.options import MODELS, RANKINGS, SIGNS, VARIANTS, Annealing, Options
+from dask_apm.options import (
+    FORMATS,
+    MODELS,
+    ORIENTATIONS,
+    RANKINGS,
+    SIGNS,
+    VARIANTS,
+    Annealing,
+    Options,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,6 +61,8 @@ def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
     # Before Python 3.12, argparse misses an optional positional argument that follows a flag.
     if options.command == "evaluate" and options.store is None and rest and rest[0][:1] != "-":
         options.store = rest.pop(0)
+    while options.command == "ingest" and rest and rest[0][:1] != "-":
+        options.sources, options.store = [*options.sources, options.store], rest.pop(0)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return vars(options)
@@ -69,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in [
         ("demo", "fit the standard library's docstrings and print the topics", _demo),
-        ("ingest", "store a matrix of counts as a corpus", _ingest),
+        ("ingest", "store texts or counts as a corpus", _ingest),
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
         ("topics", "print each topic's words and edges", _topics),
@@ -90,11 +101,43 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 def _ingest(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="documents × words: .npz, Matrix Market or a Zarr array")
+    add("sources", metavar="SOURCE", nargs="+", help="a file, folder, glob pattern or Zarr store")
     add("store", metavar="STORE", help="where to store the corpus")
-    add("--words", metavar="FILE", help="the words, one on each line")
+    add("--format", choices=FORMATS, help="where the name does not tell; text is a document a file")
+    add("--encoding", default="utf-8", help="of all text files (default: %(default)s)")
     add("--ids", metavar="FILE", help="the documents' ids, one on each line")
     _overwrite(parser, "the corpus at STORE")
+    _progress(parser)
+
+    add = parser.add_argument_group("text").add_argument
+    add(
+        "--stop-words",
+        default="auto",
+        metavar="LIST",
+        help="a language such as fr, several as fr,en, a file, or none (default: English)",
+    )
+    add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
+
+    add = parser.add_argument_group("tables").add_argument
+    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
+    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
+    add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
+    add(
+        "--metadata-columns",
+        action="extend",
+        type=lambda names: [name.strip() for name in names.split(",")],
+        metavar="NAMES",
+        help="columns to keep, such as date,outlet",
+    )
+    add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+
+    add = parser.add_argument_group("counts").add_argument
+    add("--words", metavar="FILE", help="the words, one on each line")
+    add("--rows", choices=ORIENTATIONS, help="what a matrix's rows are, if --words does not tell")
+    add("--layer", metavar="NAME", help="the AnnData layer or xarray variable with the counts")
+    add("--word-column", metavar="NAME", help="in a long table of document, word and count")
+    add("--count-column", metavar="NAME", help="in such a table")
 
 
 def _info(parser: argparse.ArgumentParser) -> None:
@@ -103,7 +146,7 @@ def _info(parser: argparse.ArgumentParser) -> None:
 
 def _fit(parser: argparse.ArgumentParser) -> None:
     add, default = parser.add_argument, " (default: %(default)s)"
-    add("store", metavar="STORE", help="a corpus, or a 2-D Zarr array of counts")
+    add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
     add("out", metavar="MODEL", help="where to store the model")
     _number(parser, "--n-topics", Options.n_topics, "number of topics")
     add("--model", choices=MODELS, default=Options.model, help="kind of model" + default)

@@ -25,6 +25,10 @@ class StoreError(Error, OSError):
     """A store that cannot be read or written whole."""
 
 
+class IngestWarning(UserWarning):
+    """A source that was read, but with something passed over, renamed or left as text."""
+
+
 class FitWarning(UserWarning):
     """A fit that gave a model, but perhaps not the one that was wanted."""
 

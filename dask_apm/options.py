@@ -16,6 +16,11 @@ MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 VARIANTS = ("robust", "paper")
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
+FORMATS = (
+    *("text", "lines", "csv", "jsonl", "excel", "parquet"),
+    *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),
+)
+ORIENTATIONS = ("documents", "words")
 HUGE = 1e30
 MAX_TOPICS = 1000
 MAX_LENGTH = 10**6  # of a document, under a fixed-length model

@@ -1,6 +1,7 @@
 """What each command does. It returns its result as plain data and as text."""
 
 import tempfile
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dask_apm.api import corpus as corpora
@@ -8,8 +9,7 @@ from dask_apm.api import evaluate as evaluations
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
-from dask_apm.corpus.docstrings import TOKENIZER, count_docstrings
-from dask_apm.corpus.ingest import write_corpus
+from dask_apm.corpus.docstrings import library_docstrings
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import MAX_TOP
@@ -25,8 +25,21 @@ class Result(NamedTuple):
     text: str
 
 
-def ingest(source: str, store: str, **options: Any) -> Result:
-    corpora.ingest(source, store, **options)
+@dataclass(frozen=True)
+class _Path:
+    """Marks a string as a path. pathlib would spoil a URL."""
+
+    text: str
+
+    def __fspath__(self) -> str:
+        return self.text
+
+    __str__ = __fspath__
+
+
+def ingest(sources: list[str], store: str, **options: Any) -> Result:
+    paths = [_Path(source) for source in sources]
+    corpora.ingest(paths, store, **options)
     return info(store)
 
 
@@ -68,7 +81,9 @@ def evaluate(
     if scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
     if store is not None:
-        corpus = corpora.Corpus(corpora.resolve_corpus(store, words, Runner(), None, None))
+        corpus = corpora.Corpus(
+            evaluations.shared_corpus(store, fitted.dataset, words, Runner(), None)
+        )
         results["word_prediction"] = evaluations.word_prediction(
             fitted, corpus, top=top, n_masks=n_masks, seed=seed
         )
@@ -84,11 +99,9 @@ def evaluate(
 def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Result:
     Options(n_topics)  # Refuse a bad value before the work.
     with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
-        folder, (counts, words, ids) = Location.of(out or scratch), count_docstrings()
+        folder, documents = Location.of(out or scratch), library_docstrings()
         root = folder / "corpus.zarr"
-        write_corpus(
-            counts, root, Runner(), words=words, ids=ids, overwrite=overwrite, tokenizer=TOKENIZER
-        )
+        corpora.ingest(documents, root.url, overwrite=overwrite, progress=progress)
         model = fit_model(
             root.url,
             n_topics,
@@ -97,7 +110,7 @@ def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Res
             progress=progress,
         )
         result = _topics(model, 10, 8, "positive")
-    heading = f"Topics in {len(ids):,} docstrings of Python's standard library"
+    heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
     return result._replace(text=f"{heading}\n\n{result.text}")
 
 

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import scipy.sparse as sp
 
 from dask_apm.corpus.ingest import write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.lazy import lazy_counts
+from dask_apm.corpus.readers.arrays import is_zarr_array, is_zarr_group
+from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.segments import read_span
-from dask_apm.corpus.sources import is_zarr_array
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.workspace import temporary_place
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError
 from dask_apm.options import flag
 from dask_apm.storage.location import Location, PathLike
-from dask_apm.storage.versions import open_version
+from dask_apm.storage.versions import kind_of, open_version
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,7 +46,10 @@ class Corpus:
 
     @property
     def counts(self) -> xr.DataArray:
-        """The counts by document and word: lazy, in sparse blocks, with the coordinate ``id``."""
+        """The counts by document and word: lazy, in sparse blocks.
+
+        Its coordinates by document are ``id``, the metadata columns and any ``preview``.
+        """
         return lazy_counts(self._stored)
 
     def to_scipy(self) -> sp.csr_array:
@@ -66,42 +72,97 @@ def ingest(
     words: Labels | None = None,
     ids: Labels | None = None,
     overwrite: bool = False,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    text_column: str | int | None = None,
+    id_column: str | int | Literal[False] | None = None,
+    metadata_columns: Iterable[str] | None = None,
+    date_format: str | None = None,
+    preview: bool = True,
+    tokenizer: Callable[[str], Iterable[Any]] | None = None,
+    stop_words: PathLike | Iterable[str] | None = "auto",
+    word_column: str | int | None = None,
+    count_column: str | int | None = None,
+    sheet: str | None = None,
+    layer: str | None = None,
+    rows: Literal["documents", "words"] | None = None,
     client: Client | None = None,
     storage_options: dict[str, Any] | None = None,
+    progress: bool = True,
 ) -> Corpus:
-    """Check a matrix of counts and store it as a corpus.
+    """Store texts, or counts of words, as a corpus.
 
     Parameters
     ----------
     source
-        Documents × words: a numpy, scipy, pydata-sparse, Dask or Zarr array, or the path of a
-        Zarr array, a scipy ``.npz`` file or a Matrix Market file.
+        A path, URL, folder or glob pattern, or a list of `pathlib.Path`: of text files, lines,
+        CSV, TSV, JSON Lines, Excel or Parquet; or of counts as UCI, LDA-C, Matrix Market, 10x,
+        ``.npz``, Zarr, xarray or AnnData. Or an object: a pandas or Dask DataFrame, a Dask bag,
+        an iterable of strings, token lists or records, a gensim corpus, an array of
+        documents × words, an xarray object or an AnnData.
     path
         The folder or URL to store it at.
     words, ids
-        The names of the columns and of the rows: a sequence, or a text file with one on each
-        line. By default they are numbered from "0".
+        The names of the columns of counts, and of the documents: a sequence, a gensim dictionary,
+        or a file with one on each line. By default the source's own, else numbers from "0".
     overwrite
         Replace a corpus that is there. Anything else at `path` is never replaced.
+    format
+        Where a file's name does not tell it: "text" (a document in each file), "lines", "csv",
+        "jsonl", "excel", "parquet", "uci", "lda-c", "mtx", "10x", "npz" or "h5ad".
+    encoding
+        Of all text files, word lists included.
+    text_column, id_column
+        By default the obvious ones. With ``id_column=False`` the documents are numbered.
+    metadata_columns
+        Columns to keep. They become coordinates of the counts and of a model's weights.
+    date_format
+        Such as "%d/%m/%Y", where a kept column's dates do not show their order.
+    preview
+        Keep the first 200 characters of each text.
+    tokenizer
+        A function from a text to its tokens, in place of the built-in rules.
+    stop_words
+        A language such as "fr", several as "fr,en", a list, a file, or None. "auto" is English
+        for text, and none for lists of tokens.
+    word_column, count_column
+        Of a long table, whose `id_column` names the documents.
+    sheet
+        The sheet of a workbook that has several with documents.
+    layer
+        The layer of an AnnData, or the variable of an xarray dataset, that holds the counts.
+    rows
+        What the rows of a Matrix Market file or an xarray array are, where nothing else tells.
     client
-        Runs the tasks of a Dask or Zarr source. By default the current client, else threads.
+        A ``distributed.Client``. By default the current one, else Dask's threads.
     storage_options
-        Passed to fsspec for a URL.
+        Passed to fsspec for URLs.
+    progress
+        Show a counter on a terminal.
+
+    Warns
+    -----
+    IngestWarning
+        When rows or files are passed over, or a column is renamed or left as text.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> ingest(np.array([[2, 0], [1, 3]]), "pets.zarr", words=["cat", "dog"])
-    <dask_apm.Corpus: 2 documents, 2 words, 6 tokens>
+    >>> ingest(["The cat sat.", "Cats and dogs!"], "pets.zarr")
+    <dask_apm.Corpus: 2 documents, 4 words, 4 tokens>
+    >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
     """
+    reading = Reading(
+        *(words, ids, format, encoding, text_column, id_column, metadata_columns, date_format),
+        *(word_column, count_column, sheet, layer, rows, tokenizer, stop_words, preview),
+        storage_options,
+    )
     stored = write_corpus(
         source,
         Location.of(path, storage_options),
         Runner.choose(client),
-        words=words,
-        ids=ids,
+        reading,
         overwrite=flag("overwrite", overwrite),
-        storage_options=storage_options,
+        progress=flag("progress", progress),
     )
     return Corpus(stored)
 
@@ -118,19 +179,24 @@ def location_of(corpus: Any, storage_options: dict[str, Any] | None) -> Location
 
 
 def resolve_corpus(
-    corpus: Any,
-    words: Labels | None,
-    runner: Runner,
-    work_dir: Location | None,
-    storage_options: dict[str, Any] | None,
+    corpus: Any, reading: Reading, runner: Runner, work_dir: Location | None = None
 ) -> StoredCorpus:
-    """Pin a corpus. A plain array is stored as a temporary one, so that all look alike."""
-    location = location_of(corpus, storage_options)
-    if location and not isinstance(corpus, Corpus) and not is_zarr_array(location):
-        corpus = open_corpus(corpus, storage_options=storage_options)
+    """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
+    location = location_of(corpus, reading.storage_options)
+    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, reading):
+        corpus = open_corpus(corpus, storage_options=reading.storage_options)
     if isinstance(corpus, Corpus):
-        if words is not None:
+        if reading.words is not None:
             raise InputError("words names the columns of a plain array; a corpus has its own")
+        reading.takes("a corpus, which has been read already", refuse=("ids", "format"))
         return corpus._stored
     root = temporary_place(runner, work_dir, location) / "corpus"
-    return write_corpus(corpus, root, runner, words=words, storage_options=storage_options)
+    return write_corpus(corpus, root, runner, replace(reading, preview=False))
+
+
+def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
+    """A model knows how to read new files. For a fit, `ingest` has the options that they need."""
+    if kind_of(location):
+        return True
+    has_counts = is_zarr_array(location) or is_zarr_group(location)
+    return reading.earlier is None and not (has_counts or location.url.lower().endswith(".h5ad"))

@@ -10,6 +10,7 @@ import xarray as xr
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
@@ -192,9 +193,16 @@ def dataset_of(model: Any, storage_options: dict[str, Any] | None) -> xr.Dataset
 
 
 def shared_corpus(
-    corpus: Any, words: Labels | None, runner: Runner, storage_options: dict[str, Any] | None
+    corpus: Any,
+    dataset: xr.Dataset,
+    words: Labels | None,
+    runner: Runner,
+    storage_options: dict[str, Any] | None,
 ) -> StoredCorpus:
-    stored = resolve_corpus(corpus, words, runner, None, storage_options)
+    earlier = dataset.attrs.get("corpus", {})
+    stored = resolve_corpus(
+        corpus, Reading(words, storage_options=storage_options, earlier=earlier), runner
+    )
     require_shared(stored.version.root, runner)
     return stored
 
@@ -207,4 +215,4 @@ def _resolve(
     storage_options: dict[str, Any] | None,
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
     dataset, runner = dataset_of(model, storage_options), Runner.choose(client)
-    return dataset, shared_corpus(corpus, words, runner, storage_options), runner
+    return dataset, shared_corpus(corpus, dataset, words, runner, storage_options), runner

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from dask_apm.api.corpus import location_of, resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.workspace import require_shared, temporary_place
 from dask_apm.engine.plan import parse_memory
 from dask_apm.engine.runner import Runner
@@ -63,7 +64,8 @@ def fit(
     Parameters
     ----------
     corpus
-        A `Corpus`, the path or URL of one or of a 2-D Zarr array of counts, or an array.
+        A `Corpus`; the path or URL of one, of a 2-D Zarr array of counts, or of an xarray or
+        AnnData store; or any object that `ingest` takes.
     n_topics
         The number of topics. With 1, the model is a single distribution.
     model
@@ -135,7 +137,9 @@ def fit(
         require_shared(new.data, runner)
         work = temporary_place(runner, folder or new.data, None)
         try:
-            stored = resolve_corpus(corpus, words, runner, work, storage_options)
+            stored = resolve_corpus(
+                corpus, Reading(words, storage_options=storage_options), runner, work
+            )
             with report_progress(options.max_iter, enabled=progress) as reporter:
                 manifest = Job(options, runner, budget, reporter).run(stored, start, new.data, work)
         finally:

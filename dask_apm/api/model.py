@@ -8,6 +8,7 @@ import pandas as pd
 
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
@@ -85,13 +86,22 @@ class Model:
         *,
         words: Labels | None = None,
         storage_options: dict[str, Any] | None = None,
+        **options: Any,
     ) -> xr.DataArray:
         """The weights of documents, lazily, by document and topic.
 
-        `corpus` and `words` are as for `fit`. Words are matched by name. Unknown ones are
-        dropped, and counted in the attributes ``n_unknown_words`` and ``n_unknown_tokens``.
+        `corpus` is a `Corpus`, its path, or anything that `ingest` takes, with the `options` of
+        `ingest` that describe it. Text is split as the fitted corpus was, with the same stop
+        words; if that took a `tokenizer`, pass it again.
+
+        Words are matched by name. Unknown ones are dropped, and counted in the attributes
+        ``n_unknown_words`` and ``n_unknown_tokens``.
+
+        Examples
+        --------
+        >>> model.transform(["Rates rose again.", "A late goal won it."])  # doctest: +SKIP
         """
-        return inference.transform(self._stored, self._pin(corpus, words, storage_options))
+        return inference.transform(self._stored, self._pin(corpus, words, storage_options, options))
 
     def log_rates(
         self,
@@ -99,13 +109,14 @@ class Model:
         *,
         words: Labels | None = None,
         storage_options: dict[str, Any] | None = None,
+        **options: Any,
     ) -> xr.DataArray:
         """The log of each word's expected count given the rest of its document, lazily.
 
         The arguments are as for `transform`. The result is dense, by document and word. A
         fixed-length model gives the log of each word's chance of being one more token.
         """
-        return inference.log_rates(self._stored, self._pin(corpus, words, storage_options))
+        return inference.log_rates(self._stored, self._pin(corpus, words, storage_options, options))
 
     def sample(
         self,
@@ -166,9 +177,20 @@ class Model:
         self._held, self._temporary = None, []
 
     def _pin(
-        self, corpus: Any, words: Labels | None, options: dict[str, Any] | None
+        self,
+        corpus: Any,
+        words: Labels | None,
+        storage_options: dict[str, Any] | None,
+        options: dict[str, Any],
     ) -> StoredCorpus:
-        stored = resolve_corpus(corpus, words, Runner.choose(None), None, options)
+        if unknown := sorted(set(options) - set(SOURCE_OPTIONS)):
+            raise InputTypeError(
+                f"{unknown[0]} is no option for new documents, which take "
+                f"{', '.join(SOURCE_OPTIONS)}"
+            )
+        earlier = self._stored.manifest["corpus"]
+        reading = Reading(words, **options, storage_options=storage_options, earlier=earlier)
+        stored = resolve_corpus(corpus, reading, Runner.choose(None))
         if stored.version.root.lease:
             # `persist` on a cluster drops a result's graph while its tasks have yet to read.
             self._temporary.append(stored.version.root)

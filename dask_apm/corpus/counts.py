@@ -1,5 +1,6 @@
 """Checking counts, and bringing any in-memory matrix to one canonical CSR form."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,38 +14,45 @@ MAX_DOCUMENTS = 10**9
 MAX_WORDS = 10**7
 
 
-def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    """What can be refused before any value is read."""
+def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "") -> None:
+    """What can be refused before any value is read. Errors start with `prefix`."""
     if len(shape) != 2:
-        raise InputError(f"counts must be 2-D (documents × words), got shape {shape}")
-    check_dtype(dtype)
+        raise InputError(f"{prefix}counts must be 2-D (documents × words), got shape {shape}")
+    check_dtype(dtype, prefix)
     for size, limit, name in zip(
         shape, (MAX_DOCUMENTS, MAX_WORDS), ("documents", "words"), strict=True
     ):
         if size == 0:
-            raise InputError(f"there are no {name}: the counts have shape {shape}")
+            raise InputError(f"{prefix}there are no {name}: the counts have shape {shape}")
         if size > limit:
-            raise InputError(f"the counts have {size:,} {name}; the limit is {limit:,}")
+            raise InputError(f"{prefix}the counts have {size:,} {name}; the limit is {limit:,}")
 
 
-def check_dtype(dtype: np.dtype[Any]) -> None:
+def check_dtype(dtype: np.dtype[Any], prefix: str = "") -> None:
     if dtype.kind not in "biuf":
-        raise InputTypeError(f"counts must be real numbers, got dtype {dtype}")
+        raise InputTypeError(f"{prefix}counts must be real numbers, got dtype {dtype}")
 
 
-def clean_counts(block: Any, corner: tuple[int, int] = (0, 0), origin: int = 0) -> sp.csr_array:
+def clean_counts(block: Any, corner: tuple[int, int] = (0, 0), prefix: str = "") -> sp.csr_array:
     """Sorted int64 CSR, with duplicate entries summed and zeros dropped.
 
-    Errors give places in the whole matrix, where `block` starts at `corner`, and number its
-    first row and column `origin`.
+    Errors give places in the whole matrix, where `block` starts at `corner`.
     """
+
+    def check(rows: Array, columns: Array, values: Array) -> None:
+        def place(entry: int) -> str:
+            row, column = int(rows[entry]) + corner[0], int(columns[entry]) + corner[1]
+            return f"{prefix}the count at row {row}, column {column} (numbered from 0)"
+
+        check_counts(values, place)
+
     rows, columns, values = _entries(block)
-    _check_values(rows, columns, values, corner, origin)
+    check(rows, columns, values)
     # Summed after widening: in the input's own type, 200 + 100 could be 44.
     counts = sp.csr_array((values.astype(np.int64), (rows, columns)), shape=block.shape)
     counts.eliminate_zeros()
     if counts.nnz and counts.data.max() > MAX_COUNT:
-        _check_values(*_entries(counts), corner, origin)
+        check(*_entries(counts))
     return counts
 
 
@@ -64,15 +72,17 @@ def _entries(block: Any) -> tuple[Array, Array, Array]:
     return rows, columns, dense[rows, columns]
 
 
-def _check_values(
-    rows: Array, columns: Array, values: Array, corner: tuple[int, int], origin: int
-) -> None:
-    wide = values.astype(np.float64, copy=False)
-    bad = np.flatnonzero(~((wide >= 0) & (wide <= MAX_COUNT) & (wide == np.floor(wide))))
-    if not bad.size:
+def first_outside(numbers: Array, least: int, most: int) -> int | None:
+    """The position of the first that is not a whole number between these."""
+    wide = numbers.astype(np.float64, copy=False)
+    bad = np.flatnonzero(~((wide >= least) & (wide <= most) & (wide == np.floor(wide))))
+    return int(bad[0]) if bad.size else None
+
+
+def check_counts(values: Array, place: Callable[[int], str]) -> None:
+    if (first := first_outside(values, 0, MAX_COUNT)) is None:
         return
-    first = bad[np.lexsort((columns[bad], rows[bad]))[0]]
-    value = values[first]
+    value = float(values[first])
     if np.isnan(value):
         cause = "NaN; a word that is absent has the count 0"
     elif value < 0:
@@ -82,6 +92,5 @@ def _check_values(
     elif value > MAX_COUNT:
         cause = f"{value:.15g}, above the limit of {MAX_COUNT:,}"
     else:
-        cause = f"fractional ({value}); give whole counts, not TF-IDF or frequencies"
-    row, column = int(rows[first]) + corner[0] + origin, int(columns[first]) + corner[1] + origin
-    raise InputError(f"the count at row {row}, column {column} (numbered from {origin}) is {cause}")
+        cause = f"fractional ({value:.15g}); give whole counts, not TF-IDF or frequencies"
+    raise InputError(f"{place(first)} is {cause}")

@@ -5,56 +5,28 @@ import os
 import re
 import sysconfig
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import scipy.sparse as sp
 
 from dask_apm.errors import NotFoundError
 
 _SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "turtledemo"}
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
-_LEAST_TOKENS = 8
-_STOP_WORDS = """
-    about after all already also always and another any are been before being between both but
-    can cannot could did does doesn don each either else etc for from had has have here how
-    however into isn its itself just like may might more most much must not only other otherwise
-    our out over same see shall should since some such than that the their them then there these
-    they this those through thus too under unless until use used uses using via was well were
-    what when where whether which while whose will with within without would yet you your
-    """
-TOKENIZER: dict[str, Any] = {
-    "pattern": r"\b[a-z]{3,}\b",
-    "lowercase": True,
-    "stop_words": _STOP_WORDS.split(),
-}
+_LEAST_WORDS = 14
 
 
-class Docstrings(NamedTuple):
-    counts: sp.coo_array
-    words: list[str]
-    ids: list[str]
-
-
-def count_docstrings() -> Docstrings:
-    """A document for each distinct docstring of some length. No module is imported or run."""
+def library_docstrings() -> list[dict[str, str]]:
+    """The id and text of each distinct docstring of some length. No module is imported or run."""
     library = Path(sysconfig.get_path("stdlib"))
-    pattern, stop_words = re.compile(TOKENIZER["pattern"]), set(TOKENIZER["stop_words"])
-    documents: dict[tuple[str, ...], str] = {}
+    documents: dict[tuple[str, ...], dict[str, str]] = {}
     for name, text in _docstrings(library):
-        tokens = tuple(word for word in pattern.findall(text.lower()) if word not in stop_words)
-        if len(tokens) >= _LEAST_TOKENS:
-            documents.setdefault(tokens, name)
+        # The examples of a docstring are code and numbers.
+        prose = "\n\n".join(part for part in text.split("\n\n") if ">>>" not in part)
+        if len(words := tuple(re.findall("[a-z]{2,}", prose.lower()))) >= _LEAST_WORDS:
+            documents.setdefault(words, {"id": name, "text": prose})
     if not documents:
         raise NotFoundError(f"the demo reads the standard library's source; {library} has none")
-
-    words = sorted({word for tokens in documents for word in tokens})
-    columns = {word: column for column, word in enumerate(words)}
-    cells = Counter((row, columns[word]) for row, tokens in enumerate(documents) for word in tokens)
-    counts = sp.coo_array((list(cells.values()), tuple(zip(*cells, strict=True))))
-    return Docstrings(counts, words, list(documents.values()))
+    return list(documents.values())
 
 
 def _docstrings(library: Path) -> Iterator[tuple[str, str]]:

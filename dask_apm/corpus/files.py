@@ -1,57 +1,190 @@
-"""Count matrices in files."""
+"""Finding the user's files, and opening them."""
 
+import bz2
+import contextlib
+import functools
+import glob
+import gzip
+import io
+import itertools
+import lzma
+import os
+import posixpath
+import re
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
 
-import scipy.sparse as sp
+import fsspec
+import pyarrow as pa
 
-from dask_apm.corpus.counts import check_matrix, clean_counts
-from dask_apm.corpus.matrix_market import read_matrix_market
 from dask_apm.errors import Error, InputError, NotFoundError
+from dask_apm.storage.location import Location, PathLike
 
-_MATRIX_MARKET = (".mtx", ".mtx.gz", ".mtx.bz2", ".mm")
-_UNREADABLE = (
-    ValueError,
-    TypeError,
-    OSError,
-    EOFError,
-    KeyError,
-    OverflowError,
-    MemoryError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
+
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda raw: pa.input_stream(raw, "zstd"),
+}
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+# What systems and editors leave among a folder's files.
+_CLUTTER = re.compile(r"(^|/)(\.|~\$|__MACOSX/|(_SUCCESS|_(common_)?metadata|Thumbs\.db)$)")
 
 
-def read_counts(path: Path, n_words: int | None) -> sp.csr_array:
-    """Documents × words, checked. `n_words` is the length of the word list, if there is one."""
-    if not path.exists():
-        raise NotFoundError(f"{path} does not exist")
-    name = path.name.lower()
-    if not name.endswith((".npz", *_MATRIX_MARKET)):
-        raise InputError(
-            f"cannot tell the format of {path}: expected a Zarr array, a scipy .npz file "
-            f"or Matrix Market ({', '.join(_MATRIX_MARKET)})"
+@dataclass(frozen=True)
+class File:
+    path: str  # as messages give it
+    name: str  # inside its folder
+    opener: Callable[[], IO[bytes]]
+    is_named: bool = True  # by the user, and not found in a folder or by a pattern
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def plain_name(self) -> str:
+        """In lower case, without its folders or the suffix of its compression."""
+        name = posixpath.basename(self.name).lower()
+        stem, suffix = posixpath.splitext(name)
+        return stem if suffix in _DECOMPRESSORS else name
+
+    @contextlib.contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        decompress = _DECOMPRESSORS.get(posixpath.splitext(self.name)[1].lower())
+        with _readable(self.path), self.opener() as raw:
+            yield decompress(raw) if decompress else raw
+
+    @contextlib.contextmanager
+    def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
+        """`encoding` is None where the user has no such option, and must use UTF-8."""
+        try:
+            with self.binary() as stream:
+                yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
+        except UnicodeError as error:
+            advice = "name its encoding with the encoding option, such as cp1252, latin-1 or utf-16"
+            raise InputError(
+                f"{self} is not {(encoding or 'utf-8').removesuffix('-sig').upper()} text "
+                f"({_undecoded(error)}); {advice if encoding else 'save it as UTF-8'}"
+            ) from error
+
+    def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
+        with self.text(encoding, errors) as stream:
+            for number in itertools.count(1):
+                if not (line := stream.readline(MAX_CHARACTERS + 2)):
+                    return
+                if len(line) - line.endswith("\n") > MAX_CHARACTERS:
+                    raise too_long(f"{self}, line {number}")
+                yield line
+
+
+def too_long(place: str) -> InputError:
+    return InputError(
+        f"{place} is longer than the limit of {MAX_CHARACTERS:,} characters; split it into "
+        "shorter documents"
+    )
+
+
+def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> list[File]:
+    """The files that paths, folders, zip archives and glob patterns stand for, in that order."""
+    found = [_expand(path, options) for path in paths]
+    # Paths that are given together name their files from the folder that holds them all.
+    root = posixpath.commonpath([folder for _, folder, _, _ in found])
+    files = []
+    for filesystem, _, names, is_named in found:
+        for name in names:
+            shown = name if "file" in filesystem.protocol else filesystem.unstrip_protocol(name)
+            opener = functools.partial(filesystem.open, name, "rb")
+            file = File(shown, name.removeprefix(root).lstrip("/"), opener, is_named)
+            files += _members(file, len(paths) > 1 or not is_named) if _is_zip(name) else [file]
+    return files
+
+
+def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, list[str], bool]:
+    location = Location.of(path, options)
+    # Not the location's own path: where a link leads, a file may have another suffix or none.
+    url = os.path.expanduser(os.fspath(path).removeprefix("file://"))
+    filesystem, place = fsspec.url_to_fs(url, **location.options)
+    if location.is_local:  # fsspec takes "::" in a name for a chain of protocols.
+        filesystem, place = fsspec.filesystem("file"), os.path.abspath(url).replace(os.sep, "/")
+    if filesystem.isfile(place):
+        return filesystem, posixpath.dirname(place), [place], True
+    if filesystem.isdir(place):
+        folder, names = place, _walk(place) if location.is_local else filesystem.find(place)
+    elif filesystem.exists(place):
+        raise InputError(f"{path} is neither a file nor a folder; save a pipe's output first")
+    elif glob.has_magic(place):
+        folder = place
+        while not filesystem.isdir(folder) and glob.has_magic(folder):
+            folder = posixpath.dirname(folder)
+        pattern = glob.escape(folder) + place.removeprefix(folder)
+        matches = (
+            glob.glob(pattern, recursive=True) if location.is_local else filesystem.glob(place)
         )
+        names = [name.replace(os.sep, "/") for name in matches if not filesystem.isdir(name)]
+    else:
+        raise NotFoundError(f"{path} does not exist")
+    if not (names := _tidy(names, folder)):
+        raise NotFoundError(f"found no files at {path}")
+    return filesystem, folder, names, False
+
+
+def _walk(folder: str) -> list[str]:
+    """fsspec would pass over links to folders, and folders that cannot be read."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    walk = os.walk(folder, onerror=refuse, followlinks=True)
+    return [f"{parent}/{name}".replace(os.sep, "/") for parent, _, names in walk for name in names]
+
+
+def _tidy(names: Sequence[str], folder: str) -> list[str]:
+    """Without clutter or Zarr stores, and with part 2 before part 10."""
+    groups = {name.removesuffix("zarr.json") for name in names if name.endswith("/zarr.json")}
+    stores = tuple(g for g in groups if f"{posixpath.dirname(g[:-1])}/" not in groups)
+    kept = (
+        name
+        for name in names
+        if not (_CLUTTER.search(name.removeprefix(folder)) or name.startswith(stores))
+    )
+    return sorted(kept, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(24), name), name))
+
+
+def _is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def _members(file: File, in_company: bool) -> list[File]:
+    with _readable(file.path):
+        archive = zipfile.ZipFile(file.opener())  # Open for as long as a member is held.
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise InputError(f"{file} needs a password; unpack it first")
+    names = _tidy([member.filename for member in archive.infolist() if not member.is_dir()], "")
+    if not names:
+        raise NotFoundError(f"found no files in {file}")
+    prefix, is_named = f"{file.name}/" * in_company, file.is_named and len(names) == 1
+    return [
+        File(f"{file}/{name}", prefix + name, functools.partial(archive.open, name), is_named)
+        for name in names
+    ]
+
+
+@contextlib.contextmanager
+def _readable(path: str) -> Iterator[None]:
     try:
-        return _npz(path) if name.endswith(".npz") else _matrix_market(path, n_words)
-    except Error as error:
-        raise type(error)(f"{path}: {error}") from error
-    except _UNREADABLE as error:
-        form = "a matrix from scipy.sparse.save_npz" if name.endswith(".npz") else "Matrix Market"
-        raise InputError(f"cannot read {path} as {form}: {error}") from error
+        yield
+    except Error:
+        raise
+    except (*_UNREADABLE, NotImplementedError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
 
 
-def _npz(path: Path) -> sp.csr_array:
-    matrix = sp.load_npz(path)
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()  # scipy's C code trusts the indices.
-    check_matrix(matrix.shape, matrix.dtype)
-    return clean_counts(matrix)
-
-
-def _matrix_market(path: Path, n_words: int | None) -> sp.csr_array:
-    counts = clean_counts(read_matrix_market(path), origin=1)
-    words_are_rows = counts.shape[0] == n_words != counts.shape[1]
-    return counts.T.tocsr() if words_are_rows else counts
+def _undecoded(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return str(error)
+    return f"{error.reason} in {error.object[max(0, error.start - 20) : error.end + 20]!r}"

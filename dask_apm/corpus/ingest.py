@@ -1,103 +1,117 @@
-"""Filling a corpus store: plan the segments, write them in parallel, publish the manifest."""
+"""Filling a corpus store: read the source, write segments in parallel, publish the manifest."""
 
+import warnings
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.labels import Labels, check_length, numbered, read_labels
-from dask_apm.corpus.segments import write_segment
-from dask_apm.corpus.sources import open_source
-from dask_apm.corpus.store import StoredCorpus, Vocabulary
+from dask_apm.corpus.labels import numbered
+from dask_apm.corpus.readers.sources import open_source
+from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.segments import write_counts
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.store import Lengths, StoredCorpus, Vocabulary
 from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.runner import Runner, task
+from dask_apm.errors import IngestWarning
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import draft, make_group
+from dask_apm.storage.versions import Draft, Manifest, draft, make_group
 
 # A segment is read whole, so these bound the memory of every reader.
 _SEGMENT_DOCUMENTS = 4096
 _SEGMENT_ENTRIES = 1 << 21
+_MOST_WARNINGS = 8
 
 
 class _Written(NamedTuple):
     segments: list[dict[str, Any]]
-    document_frequency: Array
-    tokens: Array
+    totals: sp.csr_array  # Two rows: each word's documents, and its tokens.
+    lengths: Counter[int]
 
 
 def write_corpus(
     source: Any,
     root: Location,
     runner: Runner,
+    reading: Reading,
     *,
-    words: Labels | None = None,
-    ids: Labels | None = None,
     overwrite: bool = False,
-    storage_options: dict[str, Any] | None = None,
-    tokenizer: dict[str, Any] | None = None,
+    progress: bool = False,
 ) -> StoredCorpus:
-    """`tokenizer` records the settings that turned text into these counts."""
     with draft(root, "corpus", overwrite=overwrite) as new:
-        names, given_ids = read_labels(words, "words"), read_labels(ids, "ids")
-        counts = open_source(source, None if names is None else names.size, storage_options)
-        n_documents, n_words = counts.shape
-        check_length(names, "words", n_words, "columns")
-        check_length(given_ids, "ids", n_documents, "rows")
-        if counts.in_memory:
-            runner = Runner()
-        require_shared(new.data, runner)
-
-        folder = f"{new.path}/segments"
-        make_group(root / folder)
-        written: _Written = runner.sum(
-            [
-                task(
-                    write_segments,
-                    piece,
-                    rows,
-                    None if given_ids is None else given_ids[rows.start : rows.stop],
-                    root,
-                    folder,
-                )
-                for rows, piece in counts.pieces
-            ]
-        )
-        names = numbered(range(n_words)) if names is None else names
-        vocabulary = Vocabulary(names, written.document_frequency, written.tokens)
-        write_arrays(new.data / "vocabulary", vocabulary._asdict())
-        manifest = {
-            "n_documents": int(n_documents),
-            "n_words": int(n_words),
-            "n_entries": int(written.document_frequency.sum()),
-            "n_tokens": int(written.tokens.sum()),
-            "generated_words": words is None,
-            "vocabulary": f"{new.path}/vocabulary",
-            "segments": written.segments,
-            "metadata": [],
-            "tokenizer": tokenizer,
-        }
+        stage = Stage(new.data, runner, progress)
+        opened = open_source(source, reading, stage)
+        reading.check_shape(opened.shape, opened.name)
+        manifest = _write(opened, reading, new, Runner() if opened.in_memory else runner)
+        stage.folder.remove()
+        # Before the commit: where warnings are errors, the call fails and changes nothing.
+        for note in reading.notes[:_MOST_WARNINGS]:
+            warnings.warn(note, IngestWarning, stacklevel=3)
+        if (n_more := len(reading.notes) - _MOST_WARNINGS) > 0:
+            warnings.warn(f"{n_more:,} more such warnings", IngestWarning, stacklevel=3)
         return StoredCorpus(new.commit(manifest))
 
 
+def _write(source: Source, reading: Reading, new: Draft, runner: Runner) -> Manifest:
+    require_shared(new.data, runner)
+    folder = f"{new.path}/segments"
+    make_group(new.root / folder)
+    known = {**source.labels, **({} if reading.id_list is None else {"id": reading.id_list})}
+    tasks = []
+    for rows, counts, labels in source.pieces:
+        own = {name: texts[rows.start : rows.stop] for name, texts in known.items()}
+        tasks.append(task(write_segments, counts, rows, labels, own, new.root, folder))
+    written: _Written = runner.sum(tasks)
+
+    n_documents, n_words = source.shape
+    words = source.words if reading.word_list is None else reading.word_list
+    names = numbered(range(n_words)) if words is None else words
+    vocabulary = Vocabulary(names, *written.totals.toarray())
+    write_arrays(new.data / "vocabulary", vocabulary._asdict())
+    lengths = Lengths(*np.array(sorted(written.lengths.items()), np.int64).T)
+    write_arrays(new.data / "lengths", lengths._asdict())
+    return {
+        "n_documents": int(n_documents),
+        "n_words": int(n_words),
+        "n_entries": int(vocabulary.document_frequency.sum()),
+        "n_tokens": int(vocabulary.tokens.sum()),
+        "generated_words": words is None,
+        "vocabulary": f"{new.path}/vocabulary",
+        "lengths": f"{new.path}/lengths",
+        "segments": written.segments,
+        "metadata": list(source.metadata),
+        "tokenizer": None,
+        "text_column": None,
+        "preview": False,
+        **source.facts,
+    }
+
+
 def write_segments(
-    counts: sp.csr_array, rows: range, ids: Array | None, root: Location, folder: str
+    counts: sp.csr_array,
+    rows: range,
+    staged: dict[str, Array] | None,
+    known: dict[str, Array],
+    root: Location,
+    folder: str,
 ) -> _Written:
+    labels = {**(staged or {}), **known}
     step = min(_SEGMENT_DOCUMENTS, _SEGMENT_ENTRIES * len(rows) // max(1, counts.nnz))
     segments = []
     for part in row_ranges(len(rows), max(1, step)):
-        cut = slice(part.start, part.stop)
-        path, segment = f"{folder}/{rows[part.start]}", counts[cut]
-        write_segment(root / path, segment, numbered(rows[cut]) if ids is None else ids[cut])
+        cut, path = slice(part.start, part.stop), f"{folder}/{rows[part.start]}"
+        own = {name: texts[cut] for name, texts in labels.items()}
+        if "id" not in own:
+            own["id"] = numbered(rows[cut])
+        write_counts(root / path, counts[cut], **own)
         segments.append(
-            {
-                "path": path,
-                "n_documents": len(part),
-                "n_empty": int(np.sum(np.diff(segment.indptr) == 0)),
-                "generated_ids": ids is None,
-            }
+            {"path": path, "n_documents": len(part), "generated_ids": "id" not in labels}
         )
     frequency = np.bincount(counts.indices, minlength=counts.shape[1])
-    return _Written(segments, frequency, counts.sum(axis=0))
+    totals = sp.csr_array(np.array([frequency, counts.sum(axis=0)], np.int64))
+    return _Written(segments, totals, Counter(counts.sum(axis=1).tolist()))

@@ -9,11 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from dask_apm.corpus.files import File
 from dask_apm.errors import InputError, InputTypeError, NotFoundError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import PathLike
 
-Labels: TypeAlias = Iterable[str | int] | PathLike
+Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | PathLike
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -22,22 +23,24 @@ def numbered(numbers: range) -> Array:
     return np.array([str(number) for number in numbers], dtype=object)
 
 
-def read_labels(labels: Labels | None, name: str) -> Array | None:
-    """Distinct strings, from a sequence or from a text file with one on each line."""
+def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -> Array | None:
+    """Distinct strings: a sequence, a mapping from 0, 1, …, or a file with one on each line."""
     if labels is None:
         return None
-    places: Mapping[int, object]
     if isinstance(labels, str | os.PathLike):
-        places, unit = read_lines(Path(os.path.expanduser(labels)), name), f"{labels}, lines"
-    elif isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
+        return distinct_labels(read_lines(Path(labels), name, encoding), name, f"{labels}, lines")
+    if isinstance(labels, Mapping) and set(labels) == set(range(len(labels))):
+        labels = [labels[number] for number in range(len(labels))]
+    if isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):
         raise InputTypeError(
-            f"{name} must be a sequence in the order of the counts, or the path of a text file; "
-            f"got {type(labels).__name__}"
+            f"{name} must be a sequence in the order of the counts, a mapping from 0, 1, …, or "
+            f"the path of a text file; got {type(labels).__name__}"
         )
-    else:
-        items = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
-        places, unit = dict(enumerate(items)), "positions"
+    items = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
+    return distinct_labels(dict(enumerate(items)), name, "positions")
 
+
+def distinct_labels(places: Mapping[int, object], name: str, unit: str) -> Array:
     seen: dict[str, int] = {}
     for place, label in places.items():
         if not isinstance(label, str | Integral):
@@ -52,21 +55,21 @@ def read_labels(labels: Labels | None, name: str) -> Array | None:
 
 def check_length(labels: Array | None, name: str, size: int, axis: str, of: str = "counts") -> None:
     if labels is not None and labels.size != size:
-        raise InputError(f"got {labels.size:,} {name} for {of} with {size:,} {axis}")
+        surplus = f"; the first too many is {labels[size]!r:.60}" if labels.size > size else ""
+        raise InputError(f"got {labels.size:,} {name} for {of} with {size:,} {axis}{surplus}")
 
 
-def read_lines(path: Path, name: str) -> dict[int, str]:
+def read_lines(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:
     """The lines that are not blank, stripped, by their numbers."""
-    lines = enumerate(read_text(path, name).split("\n"), 1)
+    lines = enumerate(_file(path, name).lines(encoding), 1)
     return {number: line.strip() for number, line in lines if line.strip()}
 
 
 def read_text(path: Path, name: str) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError as error:
-        raise NotFoundError(f"the file of {name}, {path}, does not exist") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from error
-    except OSError as error:
-        raise InputError(f"cannot read the {name} from {path}: {error.strerror}") from error
+    return "".join(_file(path, name).lines(None))
+
+
+def _file(path: Path, name: str) -> File:
+    if not (path := Path(os.path.expanduser(path))).exists():
+        raise NotFoundError(f"the file of {name}, {path}, does not exist")
+    return File(str(path), path.name, lambda: path.open("rb"))

@@ -56,8 +56,12 @@ def read_span(span: Span, n_words: int) -> sp.csr_array:
 
 
 def read_ids(span: Span) -> Array:
+    return read_texts(span, "id")
+
+
+def read_texts(span: Span, name: str) -> Array:
     return np.concatenate(
-        [read_array(part.segment / "id")[part.start : part.stop] for part in span]
+        [read_array(part.segment / name)[part.start : part.stop] for part in span]
     )
 
 

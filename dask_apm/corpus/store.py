@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from dask_apm.corpus.metadata import Column
 from dask_apm.corpus.segments import Slice, Span
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.kernels.records import Array
@@ -30,6 +31,13 @@ class Vocabulary(NamedTuple):
     tokens: Array
 
 
+class Lengths(NamedTuple):
+    """How many documents have each number of tokens, from the shortest up."""
+
+    length: Array
+    n_documents: Array
+
+
 @dataclass(frozen=True)
 class StoredCorpus:
     version: Version
@@ -41,6 +49,15 @@ class StoredCorpus:
     @property
     def n_words(self) -> int:
         return int(self.version.manifest["n_words"])
+
+    @property
+    def metadata(self) -> list[Column]:
+        return list(self.version.manifest["metadata"])
+
+    @property
+    def lengths(self) -> Lengths:
+        group = self.version.root / self.version.manifest["lengths"]
+        return Lengths(*read_arrays(group, *Lengths._fields))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

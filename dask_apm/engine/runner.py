@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import operator
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 8
+_MOST_AHEAD = 64
 _PATIENCE_SECONDS = 10
 _this_thread = threading.local()
 
@@ -94,14 +97,23 @@ class Runner:
         """The results, in order. Before it raises, it lets the tasks that are running end."""
         if self.client is not None:
             return _on_client(self.client, tasks)
-        cancelled = threading.Event()
-        with ThreadPoolExecutor(
-            _local_threads(), "dask-apm", setattr, (_this_thread, "cancelled", cancelled)
-        ) as pool:
-            try:
-                return list(dask.base.compute(*tasks, scheduler="threads", pool=pool))
-            finally:
-                cancelled.set()
+        with _threads() as pool:
+            return list(dask.base.compute(*tasks, scheduler="threads", pool=pool))
+
+    def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
+        """Pass the results to `consume` in order, taking only a few tasks ahead of them."""
+        if self.client is None:
+            with _threads() as pool:
+                futures = (pool.submit(one.compute, scheduler="sync") for one in tasks)
+                _in_order(futures, deque(), _local_threads() + 1, consume)
+            return
+        pending: deque[Any] = deque()
+        try:
+            ahead = min(2 * self.resources().threads, _MOST_AHEAD)
+            _in_order(map(self.client.compute, tasks), pending, ahead, consume)
+        except BaseException:
+            _abandon(self.client, list(pending), {future.key for future in pending})
+            raise
 
     def everywhere(self, check: Callable[[], bool]) -> bool:
         """Whether `check` holds in every process that runs tasks."""
@@ -117,20 +129,47 @@ class Runner:
         return Resources(sum(threads), max(threads), min(limits, default=_machine_memory()))
 
 
+@contextlib.contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(
+        _local_threads(), "dask-apm", setattr, (_this_thread, "cancelled", cancelled)
+    )
+    try:
+        yield pool
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _in_order(
+    futures: Iterator[Any], pending: deque[Any], ahead: int, consume: Callable[[Any], object]
+) -> None:
+    while True:
+        pending.extend(itertools.islice(futures, ahead - len(pending)))
+        if not pending:
+            return
+        consume(pending[0].result())
+        pending.popleft()
+
+
 def _on_client(client: Client, tasks: Sequence[Delayed]) -> list[Any]:
     futures = client.compute(list(tasks))
     try:
         return list(client.gather(futures))
     except BaseException:
-        client.cancel(futures)
-        # A running task cannot be stopped, and could write after the caller has tidied up.
-        keys = {key for one in tasks for key in one.dask}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            time.sleep(0.1)
-            if all(keys.isdisjoint(running) for running in client.run(_running_keys).values()):
-                break
+        _abandon(client, futures, {key for one in tasks for key in one.dask})
         raise
+
+
+def _abandon(client: Client, futures: list[Any], keys: set[Any]) -> None:
+    """A running task cannot be stopped, and could write after the caller has tidied up."""
+    client.cancel(futures)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        if all(keys.isdisjoint(running) for running in client.run(_running_keys).values()):
+            break
 
 
 def _running_keys(dask_worker: Any) -> list[Any]:

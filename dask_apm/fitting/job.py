@@ -21,8 +21,9 @@ from dask_apm.fitting.summary import write_model
 from dask_apm.options import FIXED_LENGTH_MODELS, Options
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
+from dask_apm.topics.store import copy_metadata
 
-_CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer")
+_CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer", "text_column")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Job:
         problem = Problem.of(
             options, *write_working_copy(corpus, chosen, work / "tiles", self.runner)
         )
+        copy_metadata(corpus, data, self.runner)
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
             f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
@@ -58,7 +60,8 @@ class Job:
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
         facts = {name: corpus.version.manifest[name] for name in _CORPUS_FACTS}
         facts = {"version": corpus.version.number, **facts}
-        return result.manifest(options, facts, int(chosen.size), problem.copy.tile_sizes)
+        manifest = result.manifest(options, facts, int(chosen.size), problem.copy.tile_sizes)
+        return manifest | {"metadata": corpus.metadata}
 
 
 def fit_admixture(context: Context) -> Result:

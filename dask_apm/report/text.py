@@ -4,6 +4,7 @@ import unicodedata
 from typing import Any
 
 import numpy as np
+from dask.utils import format_bytes
 
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.topics import tables
@@ -11,20 +12,28 @@ from dask_apm.topics.store import StoredModel
 
 _REPR_TOPICS = 10
 _WIDTH = 80
+_QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 
 
 def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
     manifest, vocabulary = corpus.version.manifest, corpus.vocabulary
     commonest = np.argsort(-vocabulary.tokens, kind="stable")[:10]
+    lengths, n_documents = corpus.lengths
+    quantiles = np.quantile(
+        lengths, list(_QUANTILES.values()), method="inverted_cdf", weights=n_documents
+    )
     return {
         "kind": "corpus",
         "version": corpus.version.number,
         "n_documents": corpus.n_documents,
-        "n_empty_documents": sum(segment["n_empty"] for segment in manifest["segments"]),
+        "n_empty_documents": int(n_documents[lengths == 0].sum()),
         "n_words": corpus.n_words,
         "n_tokens": manifest["n_tokens"],
-        "n_segments": len(manifest["segments"]),
+        "length_quantiles": dict(zip(_QUANTILES, map(int, quantiles), strict=True)),
         "commonest_words": list(vocabulary.word[commonest[vocabulary.tokens[commonest] > 0]]),
+        "metadata": {column["name"]: column["type"] for column in corpus.metadata},
+        "n_segments": len(manifest["segments"]),
+        "size_on_disk": corpus.version.root.n_bytes(),
     }
 
 
@@ -66,12 +75,17 @@ def topic_facts(model: StoredModel, n_words: int, n_edges: int, sign: str) -> li
 def format_facts(facts: dict[str, Any]) -> str:
     labels = [name.removeprefix("n_").replace("_", " ") for name in facts]
     width = max(map(len, labels)) + 2
-    return "\n".join(
-        wrap(label.ljust(width), value)
-        if isinstance(value, list)
-        else label.ljust(width) + _show(value)
-        for label, value in zip(labels, facts.values(), strict=True)
-    )
+    lines = []
+    for label, (name, value) in zip(labels, facts.items(), strict=True):
+        if name == "size_on_disk":
+            value = format_bytes(value)
+        elif isinstance(value, dict):
+            value = [f"{key}: {_show(own)}" for key, own in value.items()]
+        is_list = isinstance(value, list)
+        lines.append(
+            wrap(label.ljust(width), value) if is_list else label.ljust(width) + _show(value)
+        )
+    return "\n".join(lines)
 
 
 def format_topics(topics: list[dict[str, Any]]) -> str:

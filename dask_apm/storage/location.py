@@ -106,9 +106,14 @@ class Location:
             return []
         return [entry.rstrip("/").rpartition("/")[2] for entry in filesystem.ls(path, detail=False)]
 
-    def read(self) -> bytes:
+    def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         filesystem, path = self._resolve()
-        return bytes(filesystem.cat_file(path))
+        return bytes(filesystem.cat_file(path, start=start, end=stop))
+
+    def n_bytes(self) -> int:
+        """Of all the files inside."""
+        filesystem, path = self._resolve()
+        return sum(file["size"] for file in filesystem.find(path, detail=True).values())
 
     def create(self, content: bytes) -> None:
         """Make a file appear whole or not at all. Raises FileExistsError if it is there."""

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import sparse
 import xarray as xr
 
+from dask_apm.corpus.lazy import column_coordinates
 from dask_apm.engine.lazy import stack_rows
 from dask_apm.engine.runner import task
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
@@ -55,6 +56,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
             "neighbor": model.words,
             "document": pd.RangeIndex(sum(sizes)),
             "id": ("document", by_document("id", np.empty(0, object))),
+            **column_coordinates(manifest["metadata"], model.by_document, sizes),
         },
         attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )

@@ -89,7 +89,9 @@ def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> A
             f"the model was fitted to {fitted['n_words']:,} unnamed columns, and these counts have "
             f"{given['n_words']:,}; give the same columns, or name them with the words option"
         )
-    positions: Array = pd.Index(words).get_indexer(pd.Index(corpus.vocabulary.word))
+    if not corpus.n_words:
+        raise InputError("the corpus has no words")
+    positions = _positions(words, corpus)
     if (positions < 0).all():
         advice = "name the columns with the words option"
         if not given["generated_words"]:
@@ -99,6 +101,10 @@ def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> A
             f"the model has {words[0]!r}; {advice}"
         )
     return positions
+
+
+def _positions(words: Array, corpus: StoredCorpus) -> Array:
+    return pd.Index(words).get_indexer(pd.Index(corpus.vocabulary.word))
 
 
 def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
@@ -142,7 +148,12 @@ def _score(
     function: Callable[[Span, AnyScorer], Array],
     labels: tuple[str, Array],
 ) -> xr.DataArray:
-    positions = match_words(model.words, model.manifest["corpus"], corpus)
+    fitted = model.manifest["corpus"]
+    # A few new texts may well have no known word. Counts that have none are a mistake.
+    is_text = corpus.version.manifest["tokenizer"] and not fitted["generated_words"]
+    positions = (
+        _positions(model.words, corpus) if is_text else match_words(model.words, fitted, corpus)
+    )
     blocks = tasks_over(function, spans, task(load_scorer, model, positions))
-    scores = by_document(spans, blocks, labels, np.empty((0, 0)))
+    scores = by_document(spans, corpus.metadata, blocks, labels, np.empty((0, 0)))
     return scores.assign_attrs(unknown_words(corpus, positions))

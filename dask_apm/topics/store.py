@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from dask_apm.corpus.segments import Span, read_texts
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
@@ -39,6 +42,18 @@ def prepare(data: Location) -> None:
 
 def write_documents(data: Location, tile: int, weights: Array, ids: Array) -> None:
     write_arrays(data / "documents" / tile, {"weights": weights, "id": ids})
+
+
+def copy_metadata(corpus: StoredCorpus, data: Location, runner: Runner) -> None:
+    """A model keeps its own copy, since its corpus may be replaced or removed."""
+    if names := [column["array"] for column in corpus.metadata]:
+        prepare(data)
+        runner.compute(tasks_over(write_metadata, enumerate(corpus.tiles()), names, data))
+
+
+def write_metadata(item: tuple[int, Span], names: list[str], data: Location) -> None:
+    tile, span = item
+    write_arrays(data / "documents" / tile, {name: read_texts(span, name) for name in names})
 
 
 def write_words(data: Location, words: WordArrays, **scales: Array) -> None:
@@ -118,7 +133,7 @@ class StoredModel:
         return read_array(self.data / "words" / name)
 
     def by_document(self, name: str, tile: int) -> Array:
-        """``weights`` or ``id``."""
+        """``weights``, ``id`` or the array of a column of metadata."""
         return read_array(self.data / "documents" / tile / name)
 
     def matrix(self, name: str, topic: int) -> sp.csr_array:
@@ -153,11 +168,12 @@ class StoredModel:
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))
+        metadata = [column["array"] for column in self.manifest["metadata"]]
         groups = {
             "words": [*WordArrays._fields, *(() if self.is_fixed_length else SCALES)],
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
-            **{f"documents/{tile}": ["weights", "id"] for tile in tiles},
+            **{f"documents/{tile}": ["weights", "id", *metadata] for tile in tiles},
         }
         with draft(root, "model", overwrite=overwrite) as new:
             prepare(new.data)

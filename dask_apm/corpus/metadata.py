@@ -1,0 +1,177 @@
+"""Columns that are kept beside the documents.
+
+They are stored as text. The manifest says how that text is read, which is the first way that
+fits every value: so nothing is lost to a guess, and no batch needs to know of another.
+"""
+
+import datetime
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+
+#: What a manifest holds of a column: its name, array, type and format.
+Column: TypeAlias = dict[str, str]
+#: A type, and the format in which its values are written.
+Way: TypeAlias = tuple[str, str]
+
+DTYPES = {"text": "O", "integer": "i8", "real": "f8", "boolean": "?", "date": "M8[us]"}
+#: The names that a model's dataset, or a result by document, has a use for.
+RESERVED = {
+    *("document", "topic", "word", "neighbor", "id", "preview", "counts", "log_rates", "nodes"),
+    *("coefficients", "shared_coefficients", "edges", "strength", "share", "weights"),
+    *("mean_length", "length_scale", "partition_constant"),
+}
+
+_ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+_WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
+_NUMBERS = {
+    ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
+    ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
+    ("real", "decimal comma"): rf"{_WHOLE}(,[0-9]+)?",
+    ("real", "thousands comma"): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}(,[0-9]{{3}})+)(\.[0-9]+)?",
+}
+_DAYS = (
+    *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
+    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
+    *("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_DATES = ("iso", "%Y-%m", *map("".join, itertools.product(_DAYS, _TIMES)))
+
+
+def array_name(position: int) -> str:
+    return f"metadata_{position}"
+
+
+def read_values(texts: Array, column: Column) -> Array:
+    if column["type"] == "text":
+        return texts
+    way = column["type"], column["format"]
+    values = {text: None if _is_absent(text) else _parse(text, way) for text in set(texts)}
+    return np.array([values[text] for text in texts], DTYPES[column["type"]])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What some consecutive values of a column show."""
+
+    ways: tuple[Way, ...] | None = None  # that fit them all; None if there is no value
+    first: str = ""  # the first value and its place
+    misfit: str = ""  # the value that ended the last way
+    doubt: str = ""  # a value on which the ways disagree
+    has_gaps: bool = False
+
+    def __add__(self, later: "Evidence") -> "Evidence":
+        gaps = self.has_gaps or later.has_gaps
+        if self.ways is None or later.ways is None:
+            own = later if self.ways is None else self
+            return Evidence(own.ways, own.first, own.misfit, own.doubt, gaps)
+        ways = tuple(way for way in self.ways if way in later.ways)
+        misfit = later.misfit or later.first if self.ways and not ways else self.misfit
+        return Evidence(ways, self.first, misfit, self.doubt or later.doubt, gaps)
+
+
+def examine(
+    texts: Sequence[str], place: Callable[[int], str], date_format: str | None, *, numeric: bool
+) -> Evidence:
+    """Without `numeric` the values came as strings, where they could have been numbers."""
+    ways = [("date", date_format)] if date_format else []
+    ways += [*_NUMBERS, ("boolean", "plain")] if numeric else []
+    ways += [("date", form) for form in (_DATES[:1] if date_format else _DATES)]
+    distinct = dict.fromkeys(texts)
+    present = [text for text in distinct if not _is_absent(text)]
+    has_gaps, doubt = len(present) < len(distinct), ""
+    if not present:
+        return Evidence(has_gaps=has_gaps)
+
+    def shown(text: str) -> str:
+        return f"{text!r:.60} ({place(texts.index(text))})"
+
+    for number, text in enumerate(present):
+        values = {way: value for way in ways if (value := _parse(text, way)) is not None}
+        if not (ways := list(values)):
+            return Evidence((), shown(present[0]), shown(text) if number else "", "", has_gaps)
+        if not doubt and len({values[way] for way in _rivals(ways)}) > 1:
+            doubt = shown(text)
+    return Evidence(tuple(ways), shown(present[0]), "", doubt, has_gaps)
+
+
+def settle(names: Sequence[str], evidence: Iterable[Evidence], notes: list[str]) -> list[Column]:
+    columns = []
+    for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
+        kind, form = _way(name, found, notes)
+        own = name
+        while own in RESERVED or (own != name and own in names):
+            own += "_"
+        if own != name:
+            notes.append(f"the column {name!r} is kept as {own!r}, since a model uses its name")
+        columns.append({"name": own, "array": array_name(position), "type": kind, "format": form})
+    return columns
+
+
+def _way(name: str, found: Evidence, notes: list[str]) -> Way:
+    ways = [w for w in found.ways or () if not found.has_gaps or w[0] in ("real", "date")]
+    if found.doubt and len(rivals := _rivals(ways)) > 1:
+        if ways[0][0] == "date":
+            raise InputError(
+                f"the dates in the column {name!r}, such as {found.doubt}, may have the day or "
+                f"the month first; give the date_format option, {rivals[0][1]} or {rivals[1][1]}"
+            )
+        notes.append(
+            f"the column {name!r} is kept as text, since the comma in {found.doubt} may mark "
+            "decimals or thousands"
+        )
+    elif ways:
+        return ways[0]
+    elif found.misfit:
+        notes.append(
+            f"the column {name!r} is kept as text, since {found.misfit} is not written like "
+            f"{found.first}"
+        )
+    return "text", "plain"
+
+
+def _rivals(ways: Sequence[Way]) -> list[Way]:
+    """The first way, and those that could give its values another meaning."""
+    if not ways or ways[0][1] in ("plain", "iso"):
+        return list(ways[:1])
+    return [way for way in ways if way[0] == ways[0][0] and way[1] != "iso"]
+
+
+def _is_absent(text: str) -> bool:
+    return len(text) < 5 and text.lower() in _ABSENT
+
+
+@functools.cache
+def _pattern(way: Way) -> re.Pattern[str]:
+    return re.compile(_NUMBERS[way])
+
+
+def _parse(text: str, way: Way) -> Any:
+    """None where the text is not written that way. A time with a zone is given in UTC."""
+    kind, form = way
+    if kind == "boolean":
+        return {"true": True, "false": False}.get(text.lower())
+    if kind != "date":
+        if not _pattern(way).fullmatch(text):
+            return None
+        number = text.replace(",", "." if form == "decimal comma" else "")
+        return int(number) if kind == "integer" else float(number)
+    if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
+        return None
+    try:
+        if form == "iso":
+            time = datetime.datetime.fromisoformat(text)
+        else:
+            time = datetime.datetime.strptime(text, form)
+        return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        return None

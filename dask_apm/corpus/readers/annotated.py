@@ -1,0 +1,131 @@
+"""AnnData, in memory, in Zarr or in HDF5. Observations are the documents."""
+
+import contextlib
+import importlib.util
+from collections.abc import Iterator
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+import zarr
+
+from dask_apm.corpus.counts import check_matrix, clean_counts
+from dask_apm.corpus.files import File
+from dask_apm.corpus.readers.arrays import dense_step, from_array
+from dask_apm.corpus.readers.labelled import LABELLED_OPTIONS, with_labels
+from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.staging.entries import RUN_ENTRIES, Entries, from_runs, sort_entries
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.engine.lazy import row_ranges
+from dask_apm.errors import Error, InputError
+from dask_apm.storage.location import Location
+
+
+def is_anndata_store(location: Location) -> bool:
+    return all((location / name).exists() for name in ("obs", "var")) and (
+        zarr.open_group(location.store(read_only=True), mode="r").attrs.get("encoding-type")
+        == "anndata"
+    )
+
+
+def from_anndata(data: Any, reading: Reading, stage: Stage) -> Source:
+    name = "the AnnData"
+    layers = {**data.layers, **({} if data.raw is None else {"raw": None})}
+    _check_layer(name, data.X is not None, list(layers), reading)
+    owner = data.raw if reading.layer == "raw" and "raw" not in data.layers else data
+    matrix = owner.X if reading.layer is None or owner is not data else data.layers[reading.layer]
+    source = _from_matrix(matrix, _called(name, list(layers), reading), stage)
+    return with_labels(source, owner.var_names, data.obs_names, dict(data.obs.items()), reading)
+
+
+def from_anndata_store(location: Location, reading: Reading, stage: Stage) -> Source:
+    _require_anndata(str(location))
+    group = zarr.open_group(location.store(read_only=True), mode="r")
+    return _from_group(group, str(location), reading, stage)
+
+
+def from_h5ad(file: File, reading: Reading, stage: Stage) -> Source:
+    _require_anndata(file.path)
+    import h5py
+
+    with file.binary() as stream, h5py.File(stream) as group:
+        return _from_group(group, file.path, reading, stage)
+
+
+def _require_anndata(name: str) -> None:
+    if importlib.util.find_spec("anndata") is None:
+        raise InputError(f"reading {name} needs the extra 'anndata': pip install anndata")
+
+
+def _from_group(group: Any, name: str, reading: Reading, stage: Stage) -> Source:
+    from anndata.io import read_elem, sparse_dataset
+
+    paths = {layer: f"layers/{layer}" for layer in group.get("layers", ())}
+    if "raw" in group and hasattr(group["raw"], "keys"):
+        paths.setdefault("raw", "raw/X")
+    _check_layer(name, "X" in group, list(paths), reading)
+    path = paths.get(reading.layer, "X")
+    with _readable(name):
+        obs, var = (
+            read_elem(group["obs"]),
+            read_elem(group["raw/var" if path == "raw/X" else "var"]),
+        )
+        matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
+        if tuple(matrix.shape) != (len(obs), len(var)):
+            raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {matrix.shape} counts")
+        source = _from_matrix(matrix, _called(name, list(paths), reading), stage)
+    return with_labels(source, var.index, obs.index, dict(obs.items()), reading)
+
+
+def _check_layer(name: str, has_x: bool, layers: list[str], reading: Reading) -> None:
+    reading.takes(name, *LABELLED_OPTIONS)
+    if not has_x if reading.layer is None else reading.layer not in layers:
+        raise InputError(f"{name} has no {reading.layer or 'X'!r}; its layers are {layers}")
+
+
+def _called(name: str, layers: list[str], reading: Reading) -> str:
+    """X is often normalised, with the counts in a layer."""
+    if reading.layer is None and layers:
+        return f"X of {name} (the layer option of ingest can choose from {layers})"
+    return name
+
+
+@contextlib.contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (KeyError, ValueError, TypeError, RuntimeError, OSError) as error:
+        raise InputError(f"cannot read {name} as AnnData: {error}") from error
+
+
+def _from_matrix(matrix: Any, name: str, stage: Stage) -> Source:
+    if sp.issparse(matrix) or isinstance(matrix, np.ndarray | da.Array):
+        return from_array(matrix, name)
+    check_matrix(matrix.shape, matrix.dtype, f"{name}: ")
+    runs = sort_entries(block_entries, _blocks(matrix), stage, name)
+    return from_runs(runs, matrix.shape, name)
+
+
+def _blocks(matrix: Any) -> Iterator[tuple[tuple[int, int], Any]]:
+    """Of a matrix on disk, each with its corner, in the direction in which it is stored."""
+    if not hasattr(matrix, "group"):
+        for rows in row_ranges(matrix.shape[0], dense_step(matrix.shape[1])):
+            yield (rows.start, 0), matrix[rows.start : rows.stop]
+        return
+    indptr, start = matrix.group["indptr"][...].astype(np.int64), 0
+    while start < indptr.size - 1:
+        stop = max(start + 1, int(np.searchsorted(indptr, indptr[start] + RUN_ENTRIES)) - 1)
+        is_csr = matrix.format == "csr"
+        block = matrix[start:stop] if is_csr else matrix[:, start:stop]
+        block.check_format()  # scipy's C code trusts the indices.
+        yield (start, 0) if is_csr else (0, start), block
+        start = stop
+
+
+def block_entries(part: tuple[tuple[int, int], Any], name: str) -> Entries:
+    corner, block = part
+    entries = clean_counts(block, corner, f"{name}: ").tocoo()
+    return Entries(entries.row + corner[0], entries.col + corner[1], entries.data, entries.nnz)

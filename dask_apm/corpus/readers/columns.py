@@ -1,0 +1,129 @@
+"""Which column of a table holds what."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dask_apm.corpus.metadata import array_name
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.staging.rows import Layout
+from dask_apm.errors import InputError
+
+# The first of each wins where it is present. Of the others, there must be only one.
+TEXT_NAMES = (
+    *("text", "texts", "fulltext", "rawtext", "content", "contents", "body", "document", "doc"),
+    *("article", "abstract", "summary", "description", "review", "reviewtext", "comment"),
+    *("commenttext", "message", "tweet", "post", "sentence", "paragraph", "speech", "transcript"),
+    "tokens",
+)
+ID_NAMES = ("id", "docid", "documentid")
+WORD_NAMES = ("word", "term", "token", "feature", "wordid", "termid")
+COUNT_NAMES = ("count", "counts", "n", "freq", "frequency", "tf", "value")
+_DOCUMENT_NAMES = ("document", "doc", "docid", "documentid")
+_SHOWN = 12
+
+
+class Choice(NamedTuple):
+    layout: Layout
+    positions: list[int]  # of each field's column
+
+
+class Columns:
+    """A table's headings. They are matched without regard to case, spaces or underscores."""
+
+    def __init__(self, names: Sequence[Any], where: str) -> None:
+        self.names, self.where = [str(name).strip() for name in names], where
+        self.keys = [key_of(name) for name in self.names]
+
+    def __str__(self) -> str:
+        names = [name for name in self.names if name]
+        more = f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)
+        return ", ".join(f"{name!r:.40}" for name in names[:_SHOWN]) + more
+
+    def named(self, name: Any, option: str) -> int:
+        found = self._positions(self.names, [str(name).strip()])
+        found = found or self._positions(self.keys, [key_of(str(name))])
+        if not found:
+            raise InputError(f"{self.where} has no column {name!r} for {option}; it has {self}")
+        if len(found) > 1:
+            raise InputError(f"{self.where} has {len(found)} columns called {name!r}; rename one")
+        return found[0]
+
+    def find(self, given: Any, obvious: Sequence[str], option: str) -> int | None:
+        if given is not None:
+            return None if given is False else self.named(given, option)
+        found = self._positions(self.keys, obvious[:1]) or self._positions(self.keys, obvious)
+        if len(found) > 1:
+            rivals = " and ".join(repr(self.names[position]) for position in found)
+            raise InputError(f"{self.where} has the columns {rivals}; choose with {option}")
+        return found[0] if found else None
+
+    def has(self, obvious: Sequence[str]) -> bool:
+        return bool(self._positions(self.keys, obvious))
+
+    def metadata(self, reading: Reading) -> dict[str, int]:
+        places = (self.named(name, "metadata_columns") for name in reading.metadata)
+        return {array_name(number): place for number, place in enumerate(places)}
+
+    @staticmethod
+    def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+        return [position for position, name in enumerate(names) if name and name in wanted]
+
+
+def key_of(name: str) -> str:
+    return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
+
+
+def is_long(columns: Columns, reading: Reading) -> bool:
+    if reading.word_column is not None or reading.count_column is not None:
+        return True
+    is_text = reading.text_column is not None or columns.has(TEXT_NAMES[:1])
+    return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
+
+
+def choose(columns: Columns, reading: Reading, *, is_typed: bool) -> Choice:
+    """Without `is_typed`, the headings are a row of cells that may prove to be data."""
+    if is_long(columns, reading):
+        fields, text_column = _long_fields(columns, reading), None
+    else:
+        fields = _text_fields(columns, reading, is_typed)
+        text_column = columns.names[fields["text"]]
+    fields |= columns.metadata(reading)
+    return Choice(Layout(tuple(fields), is_typed, text_column), list(fields.values()))
+
+
+def _text_fields(columns: Columns, reading: Reading, is_typed: bool) -> dict[str, int]:
+    id_ = columns.find(reading.id_column, ID_NAMES, "id_column")
+    earlier = (reading.earlier or {}).get("text_column")
+    given = reading.text_column
+    if given is None and earlier and columns.has([key_of(earlier)]):
+        given = earlier
+    taken = {id_, *columns.metadata(reading).values()}
+    free = Columns(
+        ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
+    )
+    text = (free if given is None else columns).find(given, TEXT_NAMES, "text_column")
+    others = [position for position, name in enumerate(free.names) if name]
+    if text is None and len(others) == 1 and (is_typed or id_ is not None):
+        text = others[0]
+    if text is None:
+        advice = "" if is_typed else ". A file with no header can be read with the format 'lines'"
+        raise InputError(
+            f"cannot tell which column of {columns.where} holds the text; choose with the "
+            f"text_column option among {columns}{advice}"
+        )
+    return {"text": text} if id_ is None else {"text": text, "id": id_}
+
+
+def _long_fields(columns: Columns, reading: Reading) -> dict[str, int]:
+    document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
+    fields = {}
+    for field, obvious in (("word", WORD_NAMES), ("count", COUNT_NAMES), ("id", document_names)):
+        option = f"{field}_column"
+        if (position := columns.find(getattr(reading, option), obvious, option)) is None:
+            raise InputError(
+                f"{columns.where} looks like a table of document, word and count; choose its "
+                f"{option} among {columns}, or the text_column if it holds text"
+            )
+        fields[field] = position
+    return fields

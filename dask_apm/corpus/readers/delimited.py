@@ -1,0 +1,115 @@
+"""CSV and TSV files.
+
+The standard library parses them. Unlike pandas and Arrow, it tells the line of each row, takes
+rows of any width above the header, and gives every cell as it was written.
+"""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
+from dask_apm.corpus.readers.grid import (
+    HEAD_ROWS,
+    Header,
+    Record,
+    data_rows,
+    find_header,
+    is_blank,
+)
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.staging.rows import Table
+from dask_apm.errors import InputError
+
+# The first stands for none: where there is one column, a comma is part of the text.
+_SEPARATORS = "\x1f,;\t|"
+_HEAD_CHARACTERS = 1 << 17
+_QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
+
+
+def read_delimited(file: File, reading: Reading) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
+    lines = itertools.islice(file.lines(reading.encoding), HEAD_ROWS)
+    head = [line[:_HEAD_CHARACTERS] for line in lines]
+    headers = {mark: find_header(_head(head, mark), file.path, reading) for mark in _SEPARATORS}
+    separator, header = max(headers.items(), key=lambda item: item[1].merit)
+    layout = header.chosen().layout
+    is_plain = separator == "\t" and _has_a_row_on_each_line(file, reading.encoding, header)
+    records = itertools.chain(
+        (record for record in _head(head, separator) if record[0] < header.number),
+        (_plain if is_plain else _quoted)(file, reading.encoding, header.number, separator),
+    )
+    rows = data_rows(_even(records, header, file), header, f"{file}, line", reading.notes)
+    return Table(layout, rows)
+
+
+def _head(lines: list[str], separator: str) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number = 1
+    for cells in reader:
+        yield number, cells
+        number = reader.line_num + 1
+
+
+def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[Record]:
+    """From line `number` on."""
+    size, n_above = 0, number - 1
+
+    def measured(lines: Iterable[str]) -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line)) > MAX_CHARACTERS + 1:
+                raise too_long(f"{file}: unless a quote is left open, the row at line {number}")
+            # A line of spaces is a blank row, where "" is a missing text.
+            yield "\n" if size == len(line) and line.isspace() else line
+
+    lines = measured(itertools.islice(file.lines(encoding), n_above, None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield number, cells
+            number, size = n_above + reader.line_num + 1, 0
+    except csv.Error as error:
+        raise InputError(
+            f"{file}, line {number}: a quoted cell does not end at a closing quote ({error}); "
+            'the file is truncated, or a quote inside the cell is not written as ""'
+        ) from error
+
+
+def _has_a_row_on_each_line(file: File, encoding: str, header: Header) -> bool:
+    """Many TSV files are written with no quoting, so that a quote is only a character."""
+    lines = itertools.islice(file.lines(encoding), header.number - 1, None)
+    n_tabs = len(header.cells) - 1
+    return all(line.count("\t") == n_tabs or line.isspace() for line in lines)
+
+
+def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[Record]:
+    for number, line in itertools.islice(enumerate(file.lines(encoding), 1), first - 1, None):
+        cells = [cell.lstrip(" ") for cell in line.removesuffix("\n").split(separator)]
+        if not line.endswith("\n") and cells[-1][:1] == '"' and cells[-1].count('"') % 2:
+            raise InputError(
+                f"{file}, line {number}: the file ends inside a quote; is it truncated?"
+            )
+        yield number, [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
+
+
+def _even(records: Iterable[Record], header: Header, file: File) -> Iterator[Record]:
+    """Refuse a row of another width, whose cells cannot be trusted to be in their columns."""
+    width = max(position for position, name in enumerate(header.cells, 1) if name.strip())
+    widths = {width, len(header.cells)}
+    is_first = True
+    for number, cells in records:
+        if number > header.number and not is_blank(cells):
+            if is_first and len(cells) > width:  # Rows may end in a separator, if all do.
+                widths.add(len(cells))
+            is_first = False
+            if len(cells) not in widths or (len(cells) > width and not is_blank(cells[width:])):
+                cause = "the file is truncated, or a line break is not inside quotes"
+                if len(cells) > width:
+                    cause = "a cell that holds the separator must be inside quotes"
+                raise InputError(
+                    f"{file}, line {number}: the header has {width} cells and this row has "
+                    f"{len(cells)}; {cause}"
+                )
+        yield number, cells

@@ -1,0 +1,82 @@
+"""Telling the format of files."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from dask_apm.corpus.files import File
+from dask_apm.corpus.readers.bags import LDA_C_LINE
+from dask_apm.corpus.readers.matrix_market import ten_x_files
+from dask_apm.corpus.reading import Reading
+from dask_apm.errors import InputError
+from dask_apm.options import FORMATS
+
+_SUFFIXES = {
+    **dict.fromkeys(["", ".txt", ".text", ".md", ".rst"], "text"),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".mtx", ".mm"], "mtx"),
+    **dict.fromkeys([".ldac", ".lda-c"], "lda-c"),
+    **{".uci": "uci", ".npz": "npz", ".h5ad": "h5ad"},
+}
+_ADVICE = {
+    **dict.fromkeys([".xls", ".xlsb", ".ods"], "save it as .xlsx or .csv"),
+    **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it first"),
+    **dict.fromkeys([".pdf", ".doc", ".docx", ".odt", ".rtf"], "extract its text first"),
+}
+_UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t]++[-0-9.e]++\s")
+_LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
+
+
+def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[File]]:
+    """The one format of the files, and those among them to read."""
+    if reading.format is not None:
+        return reading.format, files
+    if ten_x_files(files):
+        return "10x", files
+    kinds: dict[str | None, list[File]] = {}
+    for file in files:
+        kinds.setdefault(_format(file, reading, len(files) <= _LOOKED_INTO), []).append(file)
+    unknown = kinds.pop(None, [])
+    if culprits := [file for file in unknown if file.is_named or not kinds]:
+        advice = f"give the format option, one of {', '.join(FORMATS)}"
+        advice = _ADVICE.get(_suffix(culprits[0]), advice)
+        raise InputError(f"cannot tell the format of {culprits[0]}; {advice}")
+    if len(kinds) > 1:
+        examples = ", ".join(f"{own[0]} ({kind})" for kind, own in kinds.items())
+        raise InputError(
+            f"the files are of several formats: {examples}; name those to read, or give a "
+            "pattern such as 'folder/*.txt'. A word list goes in the words option"
+        )
+    if unknown:
+        more = f", and {len(unknown) - 1:,} more" * (len(unknown) > 1)
+        reading.notes.append(f"skipped a file of no known format ({unknown[0]}){more}")
+    ((kind, chosen),) = kinds.items()
+    is_one_file = len(files) == 1 and files[0].is_named
+    return "lines" if kind == "text" and is_one_file else str(kind), chosen
+
+
+def _suffix(file: File) -> str:
+    suffix = posixpath.splitext(file.plain_name)[1]
+    return "" if suffix[1:].isdigit() else suffix  # as in business.001
+
+
+def _format(file: File, reading: Reading, look_inside: bool) -> str | None:
+    kind = _SUFFIXES.get(suffix := _suffix(file))
+    if not look_inside or not (kind == "text" or suffix == ".dat"):
+        return kind
+    with file.text(reading.encoding, "replace") as stream:
+        start = stream.read(1 << 12)
+    if start.startswith("%%MatrixMarket"):
+        return "mtx"
+    if _UCI_START.match(f"{start}\n") or file.plain_name.startswith("docword."):
+        return "uci"
+    # Up to the last whole pair. "3 10:30 11:00 12:15" could be text, but is far likelier counts.
+    lines = start[: max(start.rfind(" "), start.rfind("\n"))].strip().split("\n")
+    if re.match(r"[\s0]*[1-9][0-9]*[ \t]+[0-9]+:", start) and all(
+        LDA_C_LINE.fullmatch(line) for line in lines if line.strip()
+    ):
+        return "lda-c"
+    return kind

@@ -1,0 +1,143 @@
+"""pandas and Dask DataFrames: of text, long, or with a column for each word."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dask_apm.corpus.counts import check_counts
+from dask_apm.corpus.labels import read_labels
+from dask_apm.corpus.readers.arrays import dense_step
+from dask_apm.corpus.readers.columns import ID_NAMES, Columns, choose, is_long
+from dask_apm.corpus.readers.tables import from_parts
+from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.staging.rows import Batch, Layout, Row, Table, batches
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.tokenizer import Counted
+from dask_apm.engine.runner import task
+from dask_apm.errors import InputError
+
+_NAME = "the DataFrame"
+_ROWS_AT_ONCE = 256
+
+
+class _Plan(NamedTuple):
+    layout: Layout
+    positions: list[int]  # Of each field, among the columns and then the levels of the index.
+    words: list[int]  # the columns of counts
+
+
+def from_frame(frame: Any, reading: Reading, stage: Stage) -> Source:
+    reading.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
+    if frame.ndim == 1:
+        frame = frame.to_frame("text")
+    if isinstance(frame, pd.DataFrame):
+        plan = _plan(frame, reading)
+        parts: Any = ([batch] for batch in _batches(frame, f"{_NAME}'s row", plan))
+    else:
+        from dask.dataframe.dispatch import make_meta
+
+        plan = _plan(make_meta(frame), reading)
+        partitions = frame.to_delayed()
+        parts = [
+            task(partition_batches, partition, number, plan)
+            for number, partition in enumerate(partitions)
+        ]
+    return from_parts(parts, plan.layout, _NAME, reading, stage)
+
+
+def partition_batches(frame: pd.DataFrame, number: int, plan: _Plan) -> list[Batch]:
+    return list(_batches(frame, f"{_NAME}'s partition {number}, row", plan))
+
+
+def _plan(frame: pd.DataFrame, reading: Reading) -> _Plan:
+    n_columns, index = frame.shape[1], frame.index
+    levels = ["" if name is None or name in frame.columns else name for name in index.names]
+    columns = Columns([*frame.columns, *levels], _NAME)
+    if (plan := _wide_plan(frame, columns, reading)) is None:
+        plan = _Plan(*choose(columns, reading, is_typed=True), [])
+    # A plain index of numbers only counts the rows, and one of dates or groups may repeat.
+    names_rows = index.nlevels == 1 and index.dtype.kind in "OU" and index.is_unique
+    if names_rows and "id" not in plan.layout.fields and reading.id_column is None:
+        layout = plan.layout._replace(fields=(*plan.layout.fields, "id"))
+        return _Plan(layout, [*plan.positions, n_columns], plan.words)
+    return plan
+
+
+def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan | None:
+    """Where all is numbers, "text", "word" and "id" are words like any other."""
+    options = reading.text_column, reading.word_column, reading.count_column
+    if any(option is not None for option in options):
+        return None
+    fields, n_columns = columns.metadata(reading), frame.shape[1]
+    is_number = [dtype.kind in "biuf" for dtype in frame.dtypes]
+    labels = [
+        name if n >= n_columns or not is_number[n] else "" for n, name in enumerate(columns.names)
+    ]
+    among = Columns(labels, _NAME) if reading.id_column is None else columns
+    if (id_ := among.find(reading.id_column, ID_NAMES, "id_column")) is not None:
+        fields = {"id": id_, **fields}
+    words = sorted(set(range(n_columns)) - set(fields.values()))
+    if not words or not all(is_number[position] for position in words):
+        return None
+    if len(words) <= 3 and is_long(columns, reading):
+        return None
+    if reading.id_column is None and id_ is None and _may_be_ids(frame, columns, words[0]):
+        raise InputError(
+            f"{_NAME}'s column {columns.names[words[0]]!r} may hold ids or the counts of a word; "
+            "name it as the id_column, or give id_column=False"
+        )
+    read_labels(frame.columns[words], f"{_NAME}'s columns")
+    return _Plan(Layout(tuple(fields)), list(fields.values()), words)
+
+
+def _may_be_ids(frame: pd.DataFrame, columns: Columns, position: int) -> bool:
+    is_named_so = columns.keys[position] in (*ID_NAMES, "document", "doc", "unnamed:0")
+    return is_named_so and frame.iloc[:, position].is_unique
+
+
+def _batches(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Batch]:
+    if not plan.words:
+        yield from batches(Table(plan.layout, _rows(frame, origin, plan)))
+        return
+    words = pa.array([str(name) for name in frame.columns[plan.words]], pa.large_string())
+    for start in range(0, len(frame), step := dense_step(len(words))):
+        part = frame.iloc[start : start + step]
+        cells = dict(zip(plan.layout.fields, _cells(part, plan), strict=True))
+        counts = _counts(part.iloc[:, plan.words], origin, start)
+        numbers = range(start, start + len(part))
+        yield Batch([origin] * len(part), numbers, cells, Counted(counts, words))
+
+
+def _rows(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Row]:
+    step = _ROWS_AT_ONCE * (64 if plan.layout.is_long else 1)
+    for start in range(0, len(frame), step):
+        cells = zip(*_cells(frame.iloc[start : start + step], plan), strict=True)
+        yield from zip(itertools.repeat(origin), itertools.count(start), cells)
+
+
+def _cells(frame: pd.DataFrame, plan: _Plan) -> list[Any]:
+    n_columns = frame.shape[1]
+    return [
+        (
+            frame.iloc[:, at] if at < n_columns else frame.index.get_level_values(at - n_columns)
+        ).tolist()
+        for at in plan.positions
+    ]
+
+
+def _counts(frame: pd.DataFrame, origin: str, start: int) -> sp.csr_array:
+    if all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+        frame = frame.fillna(0)  # pandas 3 makes NaN of the zeros of a scipy matrix of floats.
+    entries = sp.coo_array(frame.to_numpy(np.float64, na_value=np.nan))
+
+    def place(entry: int) -> str:
+        word = frame.columns[entries.col[entry]]
+        return f"the count of {word!r} in {origin} {start + entries.row[entry]}"
+
+    check_counts(entries.data, place)
+    return entries.tocsr().astype(np.int64)

@@ -1,0 +1,109 @@
+"""Sources that are given by their paths: Zarr stores, files, folders and patterns."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import scipy.sparse as sp
+import zarr
+
+from dask_apm.corpus.files import File, find_files
+from dask_apm.corpus.readers import annotated, plain
+from dask_apm.corpus.readers.arrays import from_array, is_zarr_array, is_zarr_group
+from dask_apm.corpus.readers.bags import from_lda_c
+from dask_apm.corpus.readers.delimited import read_delimited
+from dask_apm.corpus.readers.excel import read_excel
+from dask_apm.corpus.readers.formats import find_format
+from dask_apm.corpus.readers.labelled import LABELLED_OPTIONS, from_xarray_store
+from dask_apm.corpus.readers.matrix_market import from_matrix_market, from_ten_x
+from dask_apm.corpus.readers.numbers import from_uci
+from dask_apm.corpus.readers.parquet import read_parquet
+from dask_apm.corpus.readers.records import read_json_lines
+from dask_apm.corpus.readers.tables import from_table
+from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.staging.rows import Row, Table
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.errors import Error, InputError
+from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.versions import kind_of
+
+_COLUMNS = (*TEXT_OPTIONS, *TABLE_OPTIONS)
+#: Each format's reader, and the options that it has a use for.
+_TABLES: dict[str, tuple[Callable[[File, Reading], Table], Sequence[str]]] = {
+    "text": (plain.read_whole, (*TEXT_OPTIONS, "id_column")),
+    "lines": (plain.read_lines, TEXT_OPTIONS),
+    "csv": (read_delimited, _COLUMNS),
+    "jsonl": (read_json_lines, _COLUMNS),
+    "parquet": (read_parquet, _COLUMNS),
+    "excel": (read_excel, (*_COLUMNS, "sheet")),
+}
+
+
+def from_paths(paths: Sequence[PathLike], reading: Reading, stage: Stage) -> Source:
+    location = Location.of(paths[0], reading.storage_options)
+    if len(paths) == 1 and (is_zarr_array(location) or is_zarr_group(location)):
+        return _from_zarr(location, reading, stage)
+    kind, files = find_format(find_files(paths, reading.storage_options), reading)
+    name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    if kind == "10x":
+        reading.takes("a 10x folder", "words")
+        return from_ten_x(files, reading, stage)
+    options = (_TABLES.get(kind) or _MATRICES[kind])[1]
+    reading.takes(f"{name}, which has the format {kind!r}", *options)
+    if kind in _TABLES:
+        return from_table(_joined(files, _TABLES[kind][0], reading), name, reading, stage)
+    if len(files) > 1:
+        raise InputError(f"counts are read from one file, and got {files[0]} and {files[1]}")
+    return _MATRICES[kind][0](files[0], reading, stage)
+
+
+def _from_zarr(location: Location, reading: Reading, stage: Stage) -> Source:
+    if is_zarr_array(location):
+        reading.takes("a Zarr array", "words")
+        array = zarr.open_array(location.store(read_only=True), mode="r")
+        return from_array(array, str(location))
+    if kind := kind_of(location):
+        raise InputError(f"{location} is a {kind} store already, not a source of counts")
+    if annotated.is_anndata_store(location):
+        return annotated.from_anndata_store(location, reading, stage)
+    return from_xarray_store(location, reading)
+
+
+def _joined(
+    files: Sequence[File], read: Callable[[File, Reading], Table], reading: Reading
+) -> Table:
+    first = read(files[0], reading)
+
+    def later_rows() -> Iterator[Row]:
+        for file in files[1:]:
+            table = read(file, reading)
+            if table.layout.fields != first.layout.fields:
+                raise InputError(
+                    f"{files[0]} gives {' and '.join(first.layout.fields[:3])}, and {file} gives "
+                    f"{' and '.join(table.layout.fields[:3])}; the files need the same columns"
+                )
+            yield from table.rows
+
+    return Table(first.layout, itertools.chain(first.rows, later_rows()))
+
+
+def _from_npz(file: File, _reading: Reading, _stage: Stage) -> Source:
+    try:
+        with file.binary() as stream:
+            matrix = sp.load_npz(stream)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()  # scipy's C code trusts the indices.
+    except Error:
+        raise
+    except (ValueError, TypeError, KeyError, OverflowError, MemoryError) as error:
+        form = "a matrix from scipy.sparse.save_npz"
+        raise InputError(f"cannot read {file} as {form}: {error}") from error
+    return from_array(matrix, file.path)
+
+
+_MATRICES: dict[str, tuple[Callable[[File, Reading, Stage], Source], Sequence[str]]] = {
+    "mtx": (from_matrix_market, ("words", "rows")),
+    "uci": (from_uci, ("words",)),
+    "lda-c": (from_lda_c, ("words",)),
+    "npz": (_from_npz, ("words",)),
+    "h5ad": (annotated.from_h5ad, LABELLED_OPTIONS),
+}

@@ -1,0 +1,40 @@
+"""Plain text: a document in each file, or on each line."""
+
+from collections.abc import Iterator
+
+from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.staging.rows import Layout, Row, Table
+
+
+def read_whole(file: File, reading: Reading) -> Table:
+    with file.text(reading.encoding) as stream:
+        text = stream.read(1 << 16)  # A large read would allocate its size for every file.
+        if len(text) == 1 << 16:
+            text += stream.read(MAX_CHARACTERS + 1 - len(text))
+    if len(text) > MAX_CHARACTERS:
+        raise too_long(f"{file}, which is one document unless the format is 'lines',")
+    return Table(Layout(("text", "id")), [(file.path, -1, (text, file.name))])
+
+
+def read_lines(file: File, reading: Reading) -> Table:
+    return Table(Layout(("text",)), _lines(file, reading))
+
+
+def _lines(file: File, reading: Reading) -> Iterator[Row]:
+    """A blank line may stand for a missing text, so it keeps its row, except at the end."""
+    origin, last, n_blank, first_blank = f"{file}, line", 0, 0, 0
+    for number, line in enumerate(file.lines(reading.encoding), 1):
+        if line.isspace():
+            continue
+        for blank in range(last + 1, number):
+            n_blank, first_blank = n_blank + 1, first_blank or blank
+            yield origin, blank, ("",)
+        yield origin, number, (line.removesuffix("\n"),)
+        last = number
+    if n_blank:
+        more = f", and {n_blank - 1:,} more" * (n_blank > 1)
+        reading.notes.append(
+            f"kept a blank line as an empty document, so that rows follow lines ({origin} "
+            f"{first_blank}){more}"
+        )

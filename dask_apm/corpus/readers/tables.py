@@ -1,0 +1,30 @@
+"""From the rows of any table to a source."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dask_apm.corpus.reading import METADATA_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.staging.documents import from_documents
+from dask_apm.corpus.staging.long import from_long
+from dask_apm.corpus.staging.rows import Layout, Table, batches
+from dask_apm.corpus.staging.stage import Stage
+
+_ANY_TABLE = ("id_column", "sheet", *METADATA_OPTIONS)
+
+
+def from_table(table: Table, name: str, reading: Reading, stage: Stage) -> Source:
+    return from_parts(([batch] for batch in batches(table)), table.layout, name, reading, stage)
+
+
+def from_parts(
+    parts: Iterable[Any], layout: Layout, name: str, reading: Reading, stage: Stage
+) -> Source:
+    """Each part is a list of batches, or a task that gives one."""
+    if layout.is_long:
+        reading.takes("a long table of counts", "word_column", "count_column", *_ANY_TABLE)
+        return from_long(parts, layout, name, reading, stage)
+    if "text" in layout.fields:
+        reading.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
+    else:
+        reading.takes("a table with a column for each word", *_ANY_TABLE)
+    return from_documents(parts, layout, name, reading, stage)

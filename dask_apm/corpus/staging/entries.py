@@ -1,0 +1,121 @@
+"""Entries (document, word, count) in any order, sorted by document in bounded memory.
+
+Each part becomes a run: a file of its entries, sorted. A segment then reads one range of each.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.counts import MAX_DOCUMENTS, check_matrix, clean_counts
+from dask_apm.corpus.reading import Piece, Source
+from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS
+from dask_apm.corpus.staging.stage import Stage, put
+from dask_apm.engine.lazy import row_ranges
+from dask_apm.engine.runner import task
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.storage.location import Location
+
+RUN_ENTRIES = 1 << 20
+
+_ENTRY = np.dtype([("document", "<u4"), ("word", "<u4"), ("count", "<u4")])
+_STRIDE = 1024  # entries between two marks
+_PIECE_MARKS = 2048
+_MOST_EMPTY = MAX_DOCUMENTS // 100
+
+
+class Entries(NamedTuple):
+    """Checked already, and numbered from 0."""
+
+    documents: Array
+    words: Array
+    counts: Array
+    n_read: int = 0  # as the file's header counts them
+
+
+class Run(NamedTuple):
+    file: Location
+    marks: Array  # the document of every so many entries, and of the last
+    n_words: int
+    n_read: int
+
+
+def sort_entries(
+    parse: Callable[..., Entries], parts: Iterable[Any], stage: Stage, *shared: Any
+) -> list[Run]:
+    """Run ``parse(part, *shared)`` for each part."""
+    runs: list[Run] = []
+
+    def consume(run: Run) -> int:
+        runs.append(run)
+        return run.n_read
+
+    stage.run(parse_entries, iter(parts), parse, shared, consume=consume, unit="entries")
+    return runs
+
+
+def parse_entries(
+    part: Any, folder: Location, parse: Callable[..., Entries], shared: Sequence[Any]
+) -> Run:
+    return write_run(parse(part, *shared), folder)
+
+
+def write_run(entries: Entries, folder: Location) -> Run:
+    order = np.argsort(entries.documents, kind="stable")
+    table = np.empty(order.size, _ENTRY)
+    table["document"], table["word"] = entries.documents[order], entries.words[order]
+    table["count"] = entries.counts[order]
+    marks = np.append(table["document"][::_STRIDE], table["document"][-1:])
+    n_words = int(table["word"].max()) + 1 if order.size else 0
+    return Run(put(folder, table.tobytes()), marks, n_words, entries.n_read)
+
+
+def check_header(shape: tuple[int, int], n_entries: int, name: str) -> None:
+    """A few bytes must not set off hours of writing empty documents."""
+    check_matrix(shape, np.dtype(int), f"{name}: ")
+    if shape[0] - n_entries > _MOST_EMPTY:
+        raise InputError(
+            f"{name} claims {shape[0]:,} documents for {n_entries:,} counts; the limit is "
+            f"{_MOST_EMPTY:,} more documents than counts"
+        )
+
+
+def from_runs(runs: Sequence[Run], shape: tuple[int, int], name: str) -> Source:
+    check_header(shape, shape[0], name)
+    runs = [run for run in runs if run.marks.size]
+    firsts, lasts = (np.array([run.marks[end] for run in runs]) for end in (0, -1))
+    # The marks of all runs are a sample of the entries, so these cuts share them out evenly.
+    marks = np.sort(np.concatenate([np.zeros(1, np.uint32), *(run.marks for run in runs)]))
+    cuts = np.unique([*marks[::_PIECE_MARKS].tolist(), shape[0]]).tolist()
+    pieces = []
+    for start, stop in itertools.pairwise(cuts):
+        for part in row_ranges(stop - start, BATCH_DOCUMENTS):
+            rows = range(start + part.start, start + part.stop)
+            near = np.flatnonzero((firsts < rows.stop) & (lasts >= rows.start))
+            reads = [_byte_range(runs[number], rows) for number in near]
+            pieces.append(Piece(rows, task(gather_entries, reads, rows, shape[1])))
+    return Source(shape, pieces, name)
+
+
+def _byte_range(run: Run, rows: range) -> tuple[Location, int, int]:
+    first, last = np.searchsorted(run.marks, [rows.start, rows.stop]).tolist()
+    size = _STRIDE * _ENTRY.itemsize
+    return run.file, max(first - 1, 0) * size, last * size
+
+
+def gather_entries(
+    reads: Sequence[tuple[Location, int, int]], rows: range, n_words: int
+) -> sp.csr_array:
+    tables = [np.empty(0, _ENTRY)]
+    for file, start, stop in reads:
+        table = np.frombuffer(file.read(start, stop), _ENTRY)
+        tables.append(table[(table["document"] >= rows.start) & (table["document"] < rows.stop)])
+    table = np.concatenate(tables)
+    places = table["document"] - rows.start, table["word"]
+    return clean_counts(
+        sp.coo_array((table["count"], places), (len(rows), n_words)), (rows.start, 0)
+    )

@@ -1,0 +1,98 @@
+"""Long tables, whose rows each give a document, a word and a count."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dask_apm.corpus.counts import MAX_DOCUMENTS, check_counts
+from dask_apm.corpus.metadata import Evidence, settle
+from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.staging.entries import Entries, Run, from_runs, write_run
+from dask_apm.corpus.staging.rows import Batch, Layout
+from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.storage.location import Location
+
+
+class _Staged(NamedTuple):
+    file: Location
+    evidence: list[Evidence]
+
+
+def from_long(
+    parts: Iterable[Any], layout: Layout, name: str, reading: Reading, stage: Stage
+) -> Source:
+    """Each part is a list of batches, or a task that gives one."""
+    documents, words = Numbering("documents", MAX_DOCUMENTS), Numbering()
+    evidence = [Evidence()] * len(layout.metadata)
+    kept: dict[str, dict[str, str]] = {field: {} for field in layout.metadata}
+    runs: list[Run] = []
+
+    def consume(results: list[_Staged]) -> int:
+        before = len(runs)
+        for staged in results:
+            table = get_table(staged.file)
+            rows, columns = _numbers(table["id"], documents), _numbers(table["word"], words)
+            entries = Entries(rows, columns, np.asarray(table["count"]), rows.size)
+            runs.append(write_run(entries, stage.folder))
+            evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
+            for column, (field, values) in zip(reading.metadata, kept.items(), strict=True):
+                _keep(values, table["id"], table[field], f"{name}: the column {column!r}")
+        return sum(run.n_read for run in runs[before:])
+
+    stage.run(check_batches, parts, layout, reading.date_format, consume=consume, unit="entries")
+    if not runs:
+        raise InputError(f"there are no documents in {name}")
+    labels = {field: np.array(list(values.values()), object) for field, values in kept.items()}
+    return from_runs(runs, (len(documents), len(words)), name)._replace(
+        words=words.names(),
+        labels={"id": documents.names(), **labels},
+        metadata=settle(reading.metadata, evidence, reading.notes),
+    )
+
+
+def check_batches(
+    batches: Sequence[Batch], folder: Location, layout: Layout, date_format: str | None
+) -> list[_Staged]:
+    results = []
+    for batch in batches:
+        advice = "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
+        advice = advice if layout.is_typed else "every row needs a document, a word and a count"
+        texts, evidence = batch.metadata(layout, date_format)
+        texts["id"] = batch.names("id", advice)
+        texts["word"] = [unicodedata.normalize("NFC", w) for w in batch.names("word", advice)]
+        results.append(_Staged(put_table(folder, {**texts, "count": _counts(batch)}), evidence))
+    return results
+
+
+def _counts(batch: Batch) -> Array:
+    counts = np.empty(len(batch.numbers))
+    for row, cell in enumerate(batch.cells["count"]):
+        try:
+            counts[row] = float(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"{batch.place(row)}: the count {cell!r:.40} is no number") from None
+        if isinstance(cell, str) and cell.strip()[-4:-3] == "." and 1 <= counts[row] < 1000:
+            raise InputError(
+                f"{batch.place(row)}: the point in the count {cell!r} may mark decimals or "
+                "thousands; give whole counts with no mark, not TF-IDF or frequencies"
+            )
+    check_counts(counts, lambda row: f"{batch.place(row)}: the count")
+    return counts.astype(np.uint32)
+
+
+def _numbers(names: pa.Array, numbering: Numbering) -> Array:
+    coded = names.dictionary_encode()
+    return numbering.number(coded.dictionary)[np.asarray(coded.indices)]
+
+
+def _keep(values: dict[str, str], ids: pa.Array, texts: pa.Array, column: str) -> None:
+    """A document's value may stand on all its rows, or on some."""
+    for name, text in dict.fromkeys(zip(ids.to_pylist(), texts.to_pylist(), strict=True)):
+        values[name] = values.get(name) or text
+        if text and text != values[name]:
+            raise InputError(f"{column} has {values[name]!r} and {text!r} for document {name!r}")

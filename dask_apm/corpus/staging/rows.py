@@ -1,0 +1,132 @@
+"""Rows of any table, in batches that remember where each came from."""
+
+import datetime
+import numbers
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.corpus.files import MAX_CHARACTERS, too_long
+from dask_apm.corpus.metadata import Evidence, examine
+from dask_apm.corpus.tokenizer import Counted, valid
+from dask_apm.errors import InputError
+
+BATCH_DOCUMENTS = 4096
+BATCH_CHARACTERS = 1 << 22
+_BATCH_ENTRIES = 1 << 16
+
+#: Where it is, as in ("a.csv, line", 7) or ("a.txt", -1), and a cell for each field.
+Row: TypeAlias = tuple[str, int, Sequence[Any]]
+
+
+class Layout(NamedTuple):
+    """A row's fields are ``text``, or ``word`` and ``count``; any ``id``; then the metadata."""
+
+    fields: tuple[str, ...]
+    is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
+    text_column: str | None = None
+
+    @property
+    def is_long(self) -> bool:
+        return "word" in self.fields
+
+    @property
+    def metadata(self) -> list[str]:
+        return [name for name in self.fields if name.startswith("metadata")]
+
+
+class Table(NamedTuple):
+    layout: Layout
+    rows: Iterable[Row]
+
+
+@dataclass(frozen=True)
+class Batch:
+    origins: Sequence[str]
+    numbers: Sequence[int]
+    cells: dict[str, Sequence[Any]]
+    counted: Counted | None = None  # where the table has counts in place of text
+
+    def place(self, row: int) -> str:
+        return place_of(self.origins[row], self.numbers[row])
+
+    def names(self, field: str, advice: str) -> list[str]:
+        """Cells that none may lack."""
+        names = [cell_text(cell) for cell in self.cells[field]]
+        if "" in names:
+            raise InputError(f"{self.place(names.index(''))} has no {field}; {advice}")
+        return names
+
+    def metadata(
+        self, layout: Layout, date_format: str | None
+    ) -> tuple[dict[str, list[str]], list[Evidence]]:
+        texts, evidence = {}, []
+        for field in layout.metadata:
+            cells = self.cells[field]
+            own = texts[field] = [unicodedata.normalize("NFC", cell_text(cell)) for cell in cells]
+            numeric = not (layout.is_typed and any(isinstance(c, str) and c for c in cells))
+            evidence.append(examine(own, self.place, date_format, numeric=numeric))
+        return texts, evidence
+
+
+def place_of(origin: str, number: int) -> str:
+    return origin if number < 0 else f"{origin} {number}"
+
+
+def batches(table: Table) -> Iterator[Batch]:
+    fields = table.layout.fields
+    most_rows = _BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
+
+    def batch(rows: list[Row]) -> Batch:
+        origins, numbers, cells = zip(*rows, strict=True)
+        return Batch(origins, numbers, dict(zip(fields, zip(*cells, strict=True), strict=True)))
+
+    rows, total = [], 0
+    for row in table.rows:
+        if (size := _size(row[2][0])) > MAX_CHARACTERS:
+            raise too_long(place_of(*row[:2]))
+        rows.append(row)
+        total += size
+        if len(rows) == most_rows or total >= BATCH_CHARACTERS:
+            yield batch(rows)
+            rows, total = [], 0
+    if rows:
+        yield batch(rows)
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (pd.api.types.is_scalar(cell) and bool(pd.isna(cell)))
+
+
+def cell_text(cell: Any) -> str:
+    """As it would stand in a CSV file. 7.0 is 7, since a gap makes pandas' integers floats."""
+    if isinstance(cell, str):
+        return valid(cell.strip())
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(float(cell)) < 1e15:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return valid(str(cell))
+
+
+def is_plain(cell: Any) -> bool:
+    """Whether a spreadsheet could have made this of a typed text."""
+    return isinstance(
+        cell, numbers.Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta
+    )
+
+
+def _size(cell: Any) -> int:
+    if isinstance(cell, str):
+        return len(cell)
+    if isinstance(cell, list | tuple | np.ndarray):
+        return sum(len(token) for token in cell if isinstance(token, str))
+    return 0

@@ -1,0 +1,144 @@
+"""From texts, or lists of tokens, to counts of words.
+
+Text is first cut where only ASCII decides, in Arrow and outside the GIL. The rules that need
+Unicode's tables then run on the distinct pieces alone, which are few.
+"""
+
+import itertools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+import scipy.sparse as sp
+
+from dask_apm.kernels.records import Array
+
+MAX_WORD_LENGTH = 255
+
+_PART = 1 << 22  # characters that are split at a time
+_ASCII = re.sub(rb"[^a-z0-9'\x80-\xff]", b" ", bytes(range(256)).lower())
+_CUT = re.compile(r"[\x00-&(-/:-@]")
+
+# Soft hyphens, joiners, direction marks and the Arabic tatweel; but a zero-width space separates.
+_INVISIBLE = regex.compile(r"(?V1)[[\p{Default_Ignorable_Code_Point}\u0640]--\u200b]+")
+# Normalising would glue ™ or a footnote's ¹ to the word before it.
+_SYMBOLS = regex.compile(r"(?V1)[[\p{So}\p{No}]--\p{Han}]+")
+_SEPARATORS = regex.compile(
+    r"[^\p{L}\p{M}\p{N}'\n](?<!l·(?=l)|\p{Hebrew}[׳״](?=\p{Hebrew}))\p{M}*|(?<=^|['\n])\p{M}+"
+)
+# In Ukrainian and Belarusian the apostrophe is part of the spelling.
+_CYRILLIC_APOSTROPHE = regex.compile(r"'(?<=\p{Cyrillic}')(?=\p{Cyrillic})")
+
+
+class Counted(NamedTuple):
+    counts: sp.csr_array  # document × word
+    words: Any  # an Arrow array, in the order of first appearance
+
+
+def fold(text: str) -> str:
+    """One spelling for all that differs only in case or in how Unicode encodes it."""
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+    text = unicodedata.normalize("NFKC", text.replace("i\u0307", "i"))  # from the Turkish İ
+    return text.replace("’", "'").replace("ʼ", "'")
+
+
+def spaced(text: str) -> str:
+    """Folded, with spaces for all but letters, their marks, digits, apostrophes and line ends."""
+    text = _SEPARATORS.sub(" ", fold(_SYMBOLS.sub(" ", text)))
+    return _CYRILLIC_APOSTROPHE.sub("ʼ", text)
+
+
+def count_texts(texts: Sequence[str], stop_words: Collection[str]) -> Counted:
+    counts, pieces = _count_pieces(texts)
+    rare = pc.invert(pc.ascii_is_alnum(pieces))
+    if odd := pieces.filter(rare).to_pylist():
+        lines = pa.array(spaced("\n".join(odd)).split("\n"), pa.large_string())
+        pieces = pc.replace_with_mask(pieces, rare, lines)
+
+    # "won't" is looked up whole, so that it need not take "won" with it.
+    stop = pa.array(list(stop_words), pa.large_string())
+    piece, forms = _flatten(pc.ascii_split_whitespace(pieces))
+    kept = pc.invert(pc.is_in(pc.utf8_trim(forms, "'"), stop))
+    form, words = _flatten(pc.split_pattern(forms.filter(kept), "'"))
+    piece = piece[np.asarray(kept)][form]
+
+    length = np.asarray(pc.utf8_length(words))
+    wanted = (length > 1) & (length <= MAX_WORD_LENGTH)
+    single = np.flatnonzero(length == 1)
+    wanted[single] = pc.match_substring_regex(words.take(single), r"[\p{Han}\p{Hangul}]")
+    wanted &= ~np.asarray(pc.is_in(words, stop))
+    spelling = _tally(piece[wanted], words.filter(wanted), len(pieces))
+    return Counted(counts @ spelling.counts, spelling.words)
+
+
+def count_tokens(documents: Sequence[Sequence[str]], stop_words: Collection[str]) -> Counted:
+    """Tokens keep their case and their length. Blank ones and stop words are left out."""
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+    columns = np.fromiter(map(numbers.__getitem__, itertools.chain(*documents)), np.int64)
+    rows = np.repeat(np.arange(len(documents)), list(map(len, documents)))
+    counts = _ones(rows, columns, (len(documents), len(numbers)))
+    words = {
+        number: unicodedata.normalize("NFC", valid(token))
+        for token, number in numbers.items()
+        if token.strip() and not (stop_words and fold(token) in stop_words)
+    }
+    names = pa.array(list(words.values()), pa.large_string())
+    spelling = _tally(np.array(list(words), np.int64), names, len(numbers))
+    return Counted(counts @ spelling.counts, spelling.words)
+
+
+def valid(text: str) -> str:
+    """With an escape for half an emoji, or a byte of a file's name, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _count_pieces(texts: Sequence[str]) -> Counted:
+    """Counts of what lies between ASCII spaces and punctuation."""
+    groups = []
+    for rows, parts in _groups(texts):
+        plain = [part.encode(errors="replace").translate(_ASCII) for part in parts]
+        part, pieces = _flatten(pc.ascii_split_whitespace(pa.array(plain, pa.large_string())))
+        groups.append(_tally(np.array(rows)[part], pieces, len(texts)))
+    if len(groups) == 1:
+        return groups[0]
+    pieces = pa.concat_arrays([group.words for group in groups])
+    same = _tally(np.arange(len(pieces)), pieces, len(pieces))
+    return Counted(sp.hstack([group.counts for group in groups], "csr") @ same.counts, same.words)
+
+
+def _groups(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
+    """Long texts in parts, with their rows, so that their tokens are never all in memory."""
+    rows: list[int] = []
+    parts: list[str] = []
+    for row, text in enumerate(texts):
+        start = 0
+        while len(text) - start > _PART and (cut := _CUT.search(text, start + _PART)):
+            yield [*rows, row], [*parts, text[start : cut.start()]]
+            rows, parts, start = [], [], cut.start()
+        rows.append(row)
+        parts.append(text[start:])
+    yield rows, parts
+
+
+def _flatten(lists: Any) -> tuple[Array, Any]:
+    return np.asarray(pc.list_parent_indices(lists)), lists.flatten()
+
+
+def _tally(rows: Array, words: Any, n_rows: int) -> Counted:
+    coded = words.dictionary_encode()
+    shape = n_rows, len(coded.dictionary)
+    return Counted(_ones(rows, np.asarray(coded.indices), shape), coded.dictionary)
+
+
+def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_array:
+    """How often each place is named. `rows` are in order."""
+    indptr = np.searchsorted(rows, np.arange(shape[0] + 1))
+    counts = sp.csr_array((np.ones(rows.size, np.int64), columns.copy(), indptr), shape)
+    # A product sums duplicates in linear time, where sum_duplicates would sort.
+    return counts @ sp.eye_array(shape[1], dtype=np.int64, format="csr")
