@@ -6,8 +6,11 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from helpers import planted_corpus, word_names
+from ingest_helpers import Ingester
 
 import dask_apm
+from dask_apm.corpus.readers import annotated, bags, iterables, numbers
+from dask_apm.corpus.staging import entries, rows, stage
 
 DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 
@@ -64,3 +67,23 @@ def unfinished():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit stopped at max_iter", dask_apm.FitWarning)
         yield
+
+
+@pytest.fixture
+def ingest(tmp_path):
+    return Ingester(tmp_path)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """So that a few documents take the paths of many."""
+    for module in (rows, entries):
+        monkeypatch.setattr(module, "BATCH_DOCUMENTS", 3)
+    for module in (bags, numbers):
+        monkeypatch.setattr(module, "BATCH_CHARACTERS", 40)
+    for module in (annotated, iterables):
+        monkeypatch.setattr(module, "RUN_ENTRIES", 20)
+    monkeypatch.setattr(rows, "_BATCH_ENTRIES", 7)
+    monkeypatch.setattr(stage, "_LEAST_WAITING", 100)
+    monkeypatch.setattr(entries, "_STRIDE", 2)
+    monkeypatch.setattr(entries, "_PIECE_MARKS", 9)

@@ -48,6 +48,25 @@ def test_from_a_file_to_topics(run, counts, model):
         )
 
 
+@pytest.mark.filterwarnings("always::dask_apm.IngestWarning")
+def test_from_tables_to_a_corpus(run, tmp_path):
+    (tmp_path / "a.csv").write_text("Title\nkey;day;note\n1;2020-01-01;le chat, le chien\n")
+    (tmp_path / "b.csv").write_text("key,day,note\n1,,\n1,,chat chat chat\n1,,chat\n")
+    options = "--text-column note --no-id-column --metadata-columns day,key --stop-words fr"
+    status, out, err = run(f"ingest a.csv b.csv {options} corpus --no-preview")
+    assert (status, err.count("\n")) == (0, 1)
+    assert err.startswith("dask-apm: warning: skipped a row above the header")
+    assert "metadata          day: date, key: integer\n" in out
+    files = [path for path in (tmp_path / "corpus").rglob("*") if path.is_file()]
+    assert json.loads(run("info corpus --json")[1]) == {
+        **{"kind": "corpus", "version": 1, "n_documents": 4, "n_empty_documents": 1},
+        **{"n_words": 2, "n_tokens": 6, "commonest_words": ["chat", "chien"], "n_segments": 1},
+        "length_quantiles": {"min": 0, "25%": 0, "50%": 1, "75%": 2, "99%": 3, "max": 3},
+        "metadata": {"day": "date", "key": "integer"},
+        "size_on_disk": sum(path.stat().st_size for path in files),
+    }
+
+
 def test_evaluate(run, model, model_path, corpus, tmp_path):
     run("ingest counts.npz corpus --words words.txt")
     edge = model.top_edges(1).iloc[0]
@@ -76,7 +95,9 @@ def test_evaluate(run, model, model_path, corpus, tmp_path):
         ("info absent", "does not exist"),
         ("topics corpus", "not a model store"),
         ("ingest counts.npz corpus", "overwrite"),
-        ("ingest words.txt other", "cannot tell the format"),
+        ("ingest corpus other", "corpus store already"),
+        ("ingest counts.npz other --stop-words fr", "does not apply"),
+        ("ingest words.txt words.txt", "not a corpus store"),
         ("ingest counts.npz words.txt/inside", "cannot write"),
         ("fit counts.npz model", "`ingest` makes one"),
         ("fit corpus corpus --overwrite", "not a model store"),

@@ -59,6 +59,10 @@ SOURCES = {
 }
 
 
+def orientation(kind):
+    return {"rows": "documents"} if "mtx" in kind else {}
+
+
 @pytest.fixture
 def matrix():
     matrix = np.random.default_rng(0).poisson(0.8, (10, 7)).astype(float)
@@ -74,7 +78,7 @@ def store(tmp_path):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_source_gives_the_same_counts(kind, matrix, tmp_path, store):
-    dask_apm.ingest(SOURCES[kind](matrix, tmp_path), store)
+    dask_apm.ingest(SOURCES[kind](matrix, tmp_path), store, **orientation(kind))
     corpus = dask_apm.open_corpus(store)
     assert (corpus.n_documents, corpus.words) == (10, list("0123456"))
     np.testing.assert_array_equal(corpus.to_scipy().toarray(), matrix)
@@ -89,7 +93,7 @@ def test_a_bad_count_is_named_with_its_place(kind, value, cause, matrix, tmp_pat
     origin = int(kind.startswith("mtx"))
     place = rf"row {7 + origin}, column {5 + origin} \(numbered from {origin}\)"
     with pytest.raises(ValueError, match=f"{place}.*{cause}") as caught:
-        dask_apm.ingest(SOURCES[kind](matrix, tmp_path), store)
+        dask_apm.ingest(SOURCES[kind](matrix, tmp_path), store, **orientation(kind))
     assert isinstance(caught.value, dask_apm.Error)
     assert not store.exists()
 
@@ -159,7 +163,7 @@ def test_truncated_files(write, matrix, tmp_path, store):
     path = write(matrix, tmp_path)
     os.truncate(path, os.path.getsize(path) // 2)
     with pytest.raises(dask_apm.Error, match=r"cannot read .*counts\."):
-        dask_apm.ingest(path, store)
+        dask_apm.ingest(path, store, **orientation(write.__name__))
 
 
 def test_a_damaged_zarr_source(matrix, tmp_path, store):
@@ -181,7 +185,7 @@ def test_every_form_of_matrix_market(convert, field, symmetry, tmp_path, store):
     matrix = np.random.default_rng(0).poisson(1, (5, 5))
     matrix = matrix + matrix.T if symmetry == "symmetric" else matrix[:, :3]
     scipy.io.mmwrite(tmp_path / "m.mtx", convert(matrix), "né", field, symmetry=symmetry)
-    stored = dask_apm.ingest(tmp_path / "m.mtx", store).to_scipy().toarray()
+    stored = dask_apm.ingest(tmp_path / "m.mtx", store, rows="documents").to_scipy().toarray()
     np.testing.assert_array_equal(stored, matrix > 0 if field == "pattern" else matrix)
 
 
@@ -193,8 +197,8 @@ def test_every_form_of_matrix_market(convert, field, symmetry, tmp_path, store):
         ("1 2 0\n", [[0, 0]]),
         ("1 2 1\n1 2 2.5\n", "row 1, column 2.*fractional"),
         ("1 2 1\n1 2 1,200\n", "line 3 is not 3 numbers: '1 2 1,200'"),
-        ("1 2 1\n1 2 1 200\n", "4 numbers each"),
-        ("1 2 1\n0 1 1\n", "entry 1 is in row 0, and the header gives rows 1 to 1"),
+        ("1 2 1\n1 2 1 200\n", "line 3 is not 3 numbers"),
+        ("1 2 1\n0 1 1\n", "line 3: row 0 is out of range; the header gives rows 1 to 1"),
         ("1 2 1\n1 3 1\n", "column 3"),
         ("1 2 1\n1 1 1\n1 2 1\n", "promises 1 entries, and it has 2"),
         ("1000000000000 2 1\n1 1 1\n", "the limit is"),
@@ -205,9 +209,11 @@ def test_matrix_market_entries_are_never_misread(body, outcome, tmp_path, store)
     path.write_bytes(f"%%MatrixMarket matrix coordinate integer general\n{body}".encode())
     if isinstance(outcome, str):
         with pytest.raises(dask_apm.Error, match=outcome):
-            dask_apm.ingest(path, store)
+            dask_apm.ingest(path, store, rows="documents")
     else:
-        assert dask_apm.ingest(path, store).to_scipy().toarray().tolist() == outcome
+        assert (
+            dask_apm.ingest(path, store, rows="documents").to_scipy().toarray().tolist() == outcome
+        )
 
 
 def test_labels_stay_text(store):

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import dask
 import dask.array as da
+import dask.bag as db
 import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
 from helpers import assert_same_model, planted_corpus
+from ingest_helpers import contents
 
 import dask_apm
 from dask_apm.engine.plan import deal_blocks, plan_memory
@@ -162,6 +164,16 @@ def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
     with pytest.raises(dask_apm.Error, match="row 8000, column 41"):
         dask_apm.ingest(da.from_array(bad, (3000, 30)), tmp_path / "store", client=client)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("convert", [iter, lambda texts: db.from_sequence(texts, npartitions=4)])
+def test_text_is_split_on_the_workers(convert, client, ingest):
+    texts = [f"Word{number % 700} and café{number % 13}" for number in range(20_000)]
+    with get_task_stream(client) as stream:
+        corpus = ingest(convert(texts), client=client, tokenizer=lambda text: text.split())
+    assert workers_that_ran(stream, "count_batches")
+    assert contents(corpus) == contents(ingest(texts, tokenizer=str.split))
+    ingest.refuses(convert([*texts, b"bytes", *texts]), "neither a string", client=client)
 
 
 def test_a_store_that_workers_cannot_see(store, client):

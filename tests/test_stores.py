@@ -14,6 +14,7 @@ import zarr
 from helpers import assert_same_model
 
 import dask_apm
+from dask_apm.api import commands
 from dask_apm.fitting import alternation
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import draft, open_version
@@ -25,6 +26,7 @@ def fit(corpus, **options):
 
 def read_all(path):
     if json.loads((path / "zarr.json").read_text())["attributes"]["dask_apm"] == "corpus":
+        commands.info(path)
         return dask_apm.open_corpus(path).counts.compute()
     return dask_apm.open_model(path).dataset.compute()
 

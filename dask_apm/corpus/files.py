@@ -127,7 +127,8 @@ def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, l
         )
         names = [name.replace(os.sep, "/") for name in matches if not filesystem.isdir(name)]
     else:
-        raise NotFoundError(f"{path} does not exist")
+        advice = "; a string is a path, and a text goes in a list" * (" " in str(path))
+        raise NotFoundError(f"{path!s:.300} does not exist{advice}")
     if not (names := _tidy(names, folder)):
         raise NotFoundError(f"found no files at {path}")
     return filesystem, folder, names, False

@@ -4,6 +4,7 @@ Text is first cut where only ASCII decides, in Arrow and outside the GIL. The ru
 Unicode's tables then run on the distinct pieces alone, which are few.
 """
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -56,10 +57,7 @@ def spaced(text: str) -> str:
 
 def count_texts(texts: Sequence[str], stop_words: Collection[str]) -> Counted:
     counts, pieces = _count_pieces(texts)
-    rare = pc.invert(pc.ascii_is_alnum(pieces))
-    if odd := pieces.filter(rare).to_pylist():
-        lines = pa.array(spaced("\n".join(odd)).split("\n"), pa.large_string())
-        pieces = pc.replace_with_mask(pieces, rare, lines)
+    pieces = _spaced_pieces(pieces)
 
     # "won't" is looked up whole, so that it need not take "won" with it.
     stop = pa.array(list(stop_words), pa.large_string())
@@ -96,6 +94,33 @@ def count_tokens(documents: Sequence[Sequence[str]], stop_words: Collection[str]
 def valid(text: str) -> str:
     """With an escape for half an emoji, or a byte of a file's name, which UTF-8 cannot hold."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def arrow_texts(texts: Sequence[str]) -> Any:
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:
+        return pa.array(list(map(valid, texts)), pa.large_string())
+
+
+def _spaced_pieces(pieces: Any) -> Any:
+    """`spaced` of each. Most need no more than their lower case, which Arrow gives faster."""
+    wide = pc.invert(pc.ascii_is_alnum(pieces))
+    some = pieces.filter(wide)
+    odd = pc.invert(pc.match_substring_regex(some, _simple_pattern()))
+    texts, some = some.filter(odd).to_pylist(), pc.utf8_lower(some)
+    if texts:
+        some = pc.replace_with_mask(some, odd, arrow_texts(spaced("\n".join(texts)).split("\n")))
+    return pc.replace_with_mask(pieces, wide, some)
+
+
+@functools.cache
+def _simple_pattern() -> str:
+    """Latin, Greek, Cyrillic, Armenian, Hebrew or Arabic letters, none of which combine."""
+    letters = [c for c in map(chr, [*range(0x250), *range(0x370, 0x700)]) if c.isalpha()]
+    lower = pc.utf8_lower(arrow_texts(letters)).to_pylist()
+    simple = "".join(c for c, small in zip(letters, lower, strict=True) if spaced(c) == small)
+    return f"^([0-9{simple}]*|[0-9'{''.join(c for c in simple if ord(c) < 0x250)}]*)$"
 
 
 def _count_pieces(texts: Sequence[str]) -> Counted:

@@ -31,11 +31,11 @@ def is_anndata_store(location: Location) -> bool:
 
 def from_anndata(data: Any, reading: Reading, stage: Stage) -> Source:
     name = "the AnnData"
-    layers = {**data.layers, **({} if data.raw is None else {"raw": None})}
-    _check_layer(name, data.X is not None, list(layers), reading)
+    layers = [*filter(None, data.layers), *["raw"] * (data.raw is not None)]
+    _check_layer(name, data.X is not None, layers, reading)
     owner = data.raw if reading.layer == "raw" and "raw" not in data.layers else data
     matrix = owner.X if reading.layer is None or owner is not data else data.layers[reading.layer]
-    source = _from_matrix(matrix, _called(name, list(layers), reading), stage)
+    source = _from_matrix(matrix, _called(name, layers, reading), stage)
     return with_labels(source, owner.var_names, data.obs_names, dict(data.obs.items()), reading)
 
 
@@ -115,13 +115,16 @@ def _blocks(matrix: Any) -> Iterator[tuple[tuple[int, int], Any]]:
         for rows in row_ranges(matrix.shape[0], dense_step(matrix.shape[1])):
             yield (rows.start, 0), matrix[rows.start : rows.stop]
         return
-    indptr, start = matrix.group["indptr"][...].astype(np.int64), 0
+    # anndata's own slices depend on scipy's private methods, and break between its releases.
+    indices, data = matrix.group["indices"], matrix.group["data"]
+    indptr, start, is_csr = matrix.group["indptr"][...].astype(np.int64), 0, matrix.format == "csr"
     while start < indptr.size - 1:
         stop = max(start + 1, int(np.searchsorted(indptr, indptr[start] + RUN_ENTRIES)) - 1)
-        is_csr = matrix.format == "csr"
-        block = matrix[start:stop] if is_csr else matrix[:, start:stop]
+        own = slice(int(indptr[start]), int(indptr[stop]))
+        parts = data[own], indices[own], indptr[start : stop + 1] - own.start
+        block = sp.csr_array(parts, (stop - start, matrix.shape[is_csr]))
         block.check_format()  # scipy's C code trusts the indices.
-        yield (start, 0) if is_csr else (0, start), block
+        yield ((start, 0), block) if is_csr else ((0, start), block.T)
         start = stop
 
 

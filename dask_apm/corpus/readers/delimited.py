@@ -100,7 +100,8 @@ def _even(records: Iterable[Record], header: Header, file: File) -> Iterator[Rec
     widths = {width, len(header.cells)}
     is_first = True
     for number, cells in records:
-        if number > header.number and not is_blank(cells):
+        is_usual = len(cells) == width and not is_first
+        if not is_usual and number > header.number and not is_blank(cells):
             if is_first and len(cells) > width:  # Rows may end in a separator, if all do.
                 widths.add(len(cells))
             is_first = False

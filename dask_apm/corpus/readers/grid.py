@@ -82,7 +82,7 @@ def data_rows(
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
-    return not any(map(_is_filled, cells))
+    return not (cells and _is_filled(cells[0])) and not any(map(_is_filled, cells))
 
 
 def _is_filled(cell: Any) -> bool:

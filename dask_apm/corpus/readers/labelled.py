@@ -29,8 +29,8 @@ def from_xarray_store(location: Location, reading: Reading) -> Source:
         dataset = xr.Dataset()
     if not dataset.data_vars:
         raise InputError(
-            f"{location} is a Zarr group that holds no dataset of xarray or AnnData; give the "
-            "path of the array inside it"
+            f"{location} is a Zarr group, but not a corpus store, an xarray dataset or AnnData; "
+            "give the path of the array inside it"
         )
     return from_xarray(dataset, str(location), reading)
 

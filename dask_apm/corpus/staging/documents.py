@@ -16,7 +16,7 @@ from dask_apm.corpus.reading import Piece, Reading, Source
 from dask_apm.corpus.splitting import Splitting, token_texts
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text, is_missing, is_plain, place_of
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put, put_table
-from dask_apm.corpus.tokenizer import Counted, valid
+from dask_apm.corpus.tokenizer import Counted, arrow_texts
 from dask_apm.engine.runner import task
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
@@ -53,17 +53,21 @@ def from_documents(
     has_text = "text" in layout.fields
     recipe = _Recipe(layout, reading.splitting(), reading.preview and has_text, reading.date_format)
     words, evidence = Numbering(), [Evidence()] * len(layout.metadata)
-    done: list[tuple[range, _Staged, Location]] = []
+    done: list[tuple[range, _Staged]] = []
+    numbers: list[Location] = []
     kinds: dict[str, str] = {}
     hashes: list[Array] = []
+
+    def keep_numbers(own: Array) -> None:
+        numbers.append(put(stage.folder, own.tobytes()))
 
     def consume(results: list[_Staged]) -> int:
         for staged in results:
             start = done[-1][0].stop if done else 0
             if (stop := start + staged.n_documents) > MAX_DOCUMENTS:
                 raise InputError(f"{name} has more documents than the limit of {MAX_DOCUMENTS:,}")
-            numbers = words.number(get_table(staged.words)["word"])
-            done.append((range(start, stop), staged, put(stage.folder, numbers.tobytes())))
+            done.append((range(start, stop), staged))
+            words.add(get_table(staged.words)["word"], keep_numbers)
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
             kinds.update(_one_kind(staged.kinds | kinds))
             if "id" in layout.fields and reading.ids is None:
@@ -73,14 +77,14 @@ def from_documents(
     stage.run(count_batches, parts, recipe, consume=consume, unit="documents")
     if not done:
         raise InputError(f"there are no documents in {name}")
-    _check_ids(hashes, [staged.labels for _, staged, _ in done])
+    _check_ids(hashes, [staged.labels for _, staged in done])
+    names, facts = words.finish(), {}
     # New documents may well be empty, but a corpus to fit is not.
-    if not len(words) and reading.earlier is None:
+    if not names.size and reading.earlier is None:
         raise InputError(
             f"there are no words in {name}: every document is empty, or holds only stop words "
             "and single letters"
         )
-    names, facts = words.names(), {}
     if has_text:
         settings = recipe.splitting.settings(of_text="text" in kinds)
         facts = {
@@ -91,8 +95,8 @@ def from_documents(
         if "text" in kinds and reading.tokenizer is None:
             _note_unspaced(names, reading.notes)
     pieces = [
-        Piece(rows, task(renumber, staged.counts, numbers, names.size), task(labels_of, staged))
-        for rows, staged, numbers in done
+        Piece(rows, task(renumber, staged.counts, own, names.size), task(labels_of, staged))
+        for (rows, staged), own in zip(done, numbers, strict=True)
     ]
     columns = settle(reading.metadata, evidence, reading.notes)
     shape = done[-1][0].stop, names.size
@@ -113,7 +117,8 @@ def _count_batch(batch: Batch, folder: Location, recipe: _Recipe) -> _Staged:
         counted = _count(documents, "tokens" in kinds, recipe.splitting, batch)
         if recipe.preview:
             labels["preview"] = list(map(_preview, documents))
-    counts, origins = counted.counts, [valid(origin) for origin in batch.origins]
+    counts = counted.counts
+    texts = {name: arrow_texts(own) for name, own in {**labels, "origin": batch.origins}.items()}
     by_document = {
         "words": pa.LargeListArray.from_arrays(counts.indptr, counts.indices.astype(np.uint32)),
         "counts": pa.LargeListArray.from_arrays(counts.indptr, counts.data.astype(np.uint32)),
@@ -121,8 +126,8 @@ def _count_batch(batch: Batch, folder: Location, recipe: _Recipe) -> _Staged:
     return _Staged(
         put_table(folder, by_document),
         put_table(folder, {"word": counted.words}),
-        put_table(folder, {**labels, "origin": origins, "number": list(batch.numbers)}),
-        len(origins),
+        put_table(folder, {**texts, "number": np.array(batch.numbers)}),
+        len(batch.numbers),
         kinds,
         evidence,
     )
@@ -165,9 +170,13 @@ def _one_kind(kinds: dict[str, str]) -> dict[str, str]:
 
 
 def _preview(document: str | list[str]) -> str:
-    start = document[: 4 * PREVIEW_CHARACTERS]  # enough, even if every accent stands apart
-    text = start if isinstance(start, str) else " ".join(start)
-    return unicodedata.normalize("NFC", valid(text))[:PREVIEW_CHARACTERS]
+    if not isinstance(document, str):
+        document = " ".join(document[:PREVIEW_CHARACTERS])
+    start = document[: PREVIEW_CHARACTERS + 1]
+    if start.isascii() or unicodedata.is_normalized("NFC", start):
+        return start[:PREVIEW_CHARACTERS]
+    # Enough, even if every accent stands apart from its letter.
+    return unicodedata.normalize("NFC", document[: 4 * PREVIEW_CHARACTERS])[:PREVIEW_CHARACTERS]
 
 
 def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:

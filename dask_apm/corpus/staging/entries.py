@@ -61,10 +61,7 @@ def sort_entries(
 def parse_entries(
     part: Any, folder: Location, parse: Callable[..., Entries], shared: Sequence[Any]
 ) -> Run:
-    return write_run(parse(part, *shared), folder)
-
-
-def write_run(entries: Entries, folder: Location) -> Run:
+    entries = parse(part, *shared)
     order = np.argsort(entries.documents, kind="stable")
     table = np.empty(order.size, _ENTRY)
     table["document"], table["word"] = entries.documents[order], entries.words[order]
@@ -97,7 +94,7 @@ def from_runs(runs: Sequence[Run], shape: tuple[int, int], name: str) -> Source:
             rows = range(start + part.start, start + part.stop)
             near = np.flatnonzero((firsts < rows.stop) & (lasts >= rows.start))
             reads = [_byte_range(runs[number], rows) for number in near]
-            pieces.append(Piece(rows, task(gather_entries, reads, rows, shape[1])))
+            pieces.append(Piece(rows, task(gather_entries, reads, rows, shape[1], name)))
     return Source(shape, pieces, name)
 
 
@@ -108,7 +105,7 @@ def _byte_range(run: Run, rows: range) -> tuple[Location, int, int]:
 
 
 def gather_entries(
-    reads: Sequence[tuple[Location, int, int]], rows: range, n_words: int
+    reads: Sequence[tuple[Location, int, int]], rows: range, n_words: int, name: str
 ) -> sp.csr_array:
     tables = [np.empty(0, _ENTRY)]
     for file, start, stop in reads:
@@ -117,5 +114,5 @@ def gather_entries(
     table = np.concatenate(tables)
     places = table["document"] - rows.start, table["word"]
     return clean_counts(
-        sp.coo_array((table["count"], places), (len(rows), n_words)), (rows.start, 0)
+        sp.coo_array((table["count"], places), (len(rows), n_words)), (rows.start, 0), f"{name}: "
     )

@@ -1,5 +1,6 @@
 """Long tables, whose rows each give a document, a word and a count."""
 
+import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ import pyarrow as pa
 from dask_apm.corpus.counts import MAX_DOCUMENTS, check_counts
 from dask_apm.corpus.metadata import Evidence, settle
 from dask_apm.corpus.reading import Reading, Source
-from dask_apm.corpus.staging.entries import Entries, Run, from_runs, write_run
+from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import Batch, Layout
-from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table
+from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put, put_table
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
@@ -20,6 +21,7 @@ from dask_apm.storage.location import Location
 
 class _Staged(NamedTuple):
     file: Location
+    n_rows: int
     evidence: list[Evidence]
 
 
@@ -30,27 +32,32 @@ def from_long(
     documents, words = Numbering("documents", MAX_DOCUMENTS), Numbering()
     evidence = [Evidence()] * len(layout.metadata)
     kept: dict[str, dict[str, str]] = {field: {} for field in layout.metadata}
-    runs: list[Run] = []
+    done: list[Location] = []
+    numbers: dict[str, list[Location]] = {"id": [], "word": []}
+
+    def keep_numbers(field: str, own: Array) -> None:
+        numbers[field].append(put(stage.folder, own.tobytes()))
 
     def consume(results: list[_Staged]) -> int:
-        before = len(runs)
         for staged in results:
+            done.append(staged.file)
             table = get_table(staged.file)
-            rows, columns = _numbers(table["id"], documents), _numbers(table["word"], words)
-            entries = Entries(rows, columns, np.asarray(table["count"]), rows.size)
-            runs.append(write_run(entries, stage.folder))
+            for field, numbering in (("id", documents), ("word", words)):
+                numbering.add(table[field].dictionary, functools.partial(keep_numbers, field))
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
             for column, (field, values) in zip(reading.metadata, kept.items(), strict=True):
                 _keep(values, table["id"], table[field], f"{name}: the column {column!r}")
-        return sum(run.n_read for run in runs[before:])
+        return sum(staged.n_rows for staged in results)
 
-    stage.run(check_batches, parts, layout, reading.date_format, consume=consume, unit="entries")
-    if not runs:
+    stage.run(check_batches, parts, layout, reading.date_format, consume=consume, unit="rows")
+    if not done:
         raise InputError(f"there are no documents in {name}")
+    ids, names = documents.finish(), words.finish()
+    runs = sort_entries(numbered_entries, zip(done, *numbers.values(), strict=True), stage)
     labels = {field: np.array(list(values.values()), object) for field, values in kept.items()}
-    return from_runs(runs, (len(documents), len(words)), name)._replace(
-        words=words.names(),
-        labels={"id": documents.names(), **labels},
+    return from_runs(runs, (ids.size, names.size), name)._replace(
+        words=names,
+        labels={"id": ids, **labels},
         metadata=settle(reading.metadata, evidence, reading.notes),
     )
 
@@ -63,9 +70,11 @@ def check_batches(
         advice = "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
         advice = advice if layout.is_typed else "every row needs a document, a word and a count"
         texts, evidence = batch.metadata(layout, date_format)
-        texts["id"] = batch.names("id", advice)
-        texts["word"] = [unicodedata.normalize("NFC", w) for w in batch.names("word", advice)]
-        results.append(_Staged(put_table(folder, {**texts, "count": _counts(batch)}), evidence))
+        words = [unicodedata.normalize("NFC", word) for word in batch.names("word", advice)]
+        names = {"id": batch.names("id", advice), "word": words}
+        coded = {field: pa.array(own).dictionary_encode() for field, own in names.items()}
+        file = put_table(folder, {**texts, **coded, "count": _counts(batch)})
+        results.append(_Staged(file, len(words), evidence))
     return results
 
 
@@ -85,9 +94,13 @@ def _counts(batch: Batch) -> Array:
     return counts.astype(np.uint32)
 
 
-def _numbers(names: pa.Array, numbering: Numbering) -> Array:
-    coded = names.dictionary_encode()
-    return numbering.number(coded.dictionary)[np.asarray(coded.indices)]
+def numbered_entries(files: tuple[Location, Location, Location]) -> Entries:
+    table = get_table(files[0], "id", "word", "count")
+    rows, columns = (
+        np.frombuffer(numbers.read(), np.int64)[np.asarray(table[field].indices)]
+        for field, numbers in zip(("id", "word"), files[1:], strict=True)
+    )
+    return Entries(rows, columns, np.asarray(table["count"]), rows.size)
 
 
 def _keep(values: dict[str, str], ids: pa.Array, texts: pa.Array, column: str) -> None:

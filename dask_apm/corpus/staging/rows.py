@@ -1,10 +1,11 @@
 """Rows of any table, in batches that remember where each came from."""
 
 import datetime
-import numbers
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -81,21 +82,21 @@ def batches(table: Table) -> Iterator[Batch]:
     fields = table.layout.fields
     most_rows = _BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
 
-    def batch(rows: list[Row]) -> Batch:
-        origins, numbers, cells = zip(*rows, strict=True)
-        return Batch(origins, numbers, dict(zip(fields, zip(*cells, strict=True), strict=True)))
-
-    rows, total = [], 0
-    for row in table.rows:
-        if (size := _size(row[2][0])) > MAX_CHARACTERS:
-            raise too_long(place_of(*row[:2]))
-        rows.append(row)
-        total += size
-        if len(rows) == most_rows or total >= BATCH_CHARACTERS:
-            yield batch(rows)
-            rows, total = [], 0
-    if rows:
-        yield batch(rows)
+    rows = iter(table.rows)
+    while True:
+        # Flat lists: a container held for each row would set off Python's full collections.
+        origins, numbers, cells, total = [], [], list[Any](), 0
+        for origin, number, own in itertools.islice(rows, most_rows):
+            if (size := _size(own[0])) > MAX_CHARACTERS:
+                raise too_long(place_of(origin, number))
+            origins.append(origin)
+            numbers.append(number)
+            cells += own
+            if (total := total + size) >= BATCH_CHARACTERS:
+                break
+        if not origins:
+            return
+        yield Batch(origins, numbers, {f: cells[n :: len(fields)] for n, f in enumerate(fields)})
 
 
 def is_missing(cell: Any) -> bool:
@@ -119,9 +120,7 @@ def cell_text(cell: Any) -> str:
 
 def is_plain(cell: Any) -> bool:
     """Whether a spreadsheet could have made this of a typed text."""
-    return isinstance(
-        cell, numbers.Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta
-    )
+    return isinstance(cell, Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta)
 
 
 def _size(cell: Any) -> int:

@@ -16,6 +16,8 @@ from dask_apm.errors import InputError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location, unique_name
 
+_LEAST_WAITING = 1 << 17
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -54,24 +56,38 @@ class Stage:
 
 
 class Numbering:
-    """Numbers names in the order of their first appearance."""
+    """Numbers names in the order of their first appearance.
+
+    Each time, the known names are hashed again. So new ones wait until they are as many, and
+    `then` gets their numbers later, but in the order in which they came.
+    """
 
     def __init__(self, what: str = "words", limit: int = MAX_WORDS) -> None:
-        self._numbers: dict[str, int] = {}
-        self._what, self._limit = what, limit
+        self._known = pa.array([], pa.large_string())
+        self._waiting: list[tuple[Any, Callable[[Array], object]]] = []
+        self._n_waiting, self._what, self._limit = 0, what, limit
 
-    def __len__(self) -> int:
-        return len(self._numbers)
+    def add(self, names: Any, then: Callable[[Array], object]) -> None:
+        self._waiting.append((names.cast(pa.large_string()), then))
+        self._n_waiting += len(names) + 64
+        if self._n_waiting >= max(len(self._known), _LEAST_WAITING):
+            self._number()
 
-    def number(self, names: Any) -> Array:
-        numbers = self._numbers
-        found = [numbers.setdefault(name, len(numbers)) for name in names.to_pylist()]
-        if len(numbers) > self._limit:
+    def finish(self) -> Array:
+        self._number()
+        return self._known.to_numpy(zero_copy_only=False)
+
+    def _number(self) -> None:
+        start, waiting = len(self._known), self._waiting
+        coded = pa.concat_arrays(
+            [self._known, *(names for names, _ in waiting)]
+        ).dictionary_encode()
+        self._known, self._waiting, self._n_waiting = coded.dictionary, [], 0
+        if len(self._known) > self._limit:
             raise InputError(f"there are more {self._what} than the limit of {self._limit:,}")
-        return np.array(found, np.int64)
-
-    def names(self) -> Array:
-        return np.array(list(self._numbers), object)
+        for names, then in waiting:
+            then(np.asarray(coded.indices[start : start + len(names)], np.int64))
+            start += len(names)
 
 
 def put(folder: Location, content: bytes) -> Location:

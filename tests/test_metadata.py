@@ -1,0 +1,120 @@
+"""Columns that are kept beside the documents, and reach the model."""
+
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dask_apm
+from dask_apm.corpus import store as corpus_store
+from dask_apm.topics.store import StoredModel
+
+
+def column(ingest, cells, **options):
+    rows = "".join(f"cats;{cell}\n" for cell in cells.split("|"))
+    path = ingest.file("a.csv", f"text;KEPT\n{rows}")
+    return ingest.noting(path, metadata_columns="kept", **options).counts.kept.values
+
+
+def days(*dates):
+    return np.array(dates, "M8[us]")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1|-2|3|2020", np.array([1, -2, 3, 2020])),
+        ("1|2|3||NA", np.array([1, 2, 3, np.nan, np.nan])),
+        ("1|2|3|2.5|1e3", np.array([1, 2, 3, 2.5, 1000])),
+        ("1|1,250|3|2,5", np.array([1, 1.25, 3, 2.5])),
+        ("1|1,250|3|1,000,000.5", np.array([1, 1250, 3, 1000000.5])),
+        ("TRUE|false", np.array([True, False])),
+        ("007|NA| US |e\u0301|", np.array(["007", "NA", "US", "é", ""], object)),
+        ("NA|NA", np.array(["NA", "NA"], object)),
+        ("|||1601-02-03|2020-01-01T01:00+02:00", days(*["NaT"] * 3, "1601-02-03", "2019-12-31T23")),
+        ("01/02/2024|1/2/2024||13/02/2024", days("2024-02-01", "2024-02-01", "NaT", "2024-02-13")),
+        ("1/2/24 3:04 PM|1/13/24 3:04 AM", days("2024-01-02T15:04", "2024-01-13T03:04")),
+        ("01/01/2024|02/02/2024", days("2024-01-01", "2024-02-02")),
+        ("3 May 2024|4 May 2024", days("2024-05-03", "2024-05-04")),
+        ("01.02.2024", days("2024-02-01")),
+    ],
+)
+def test_a_type_fits_every_value(cells, expected, ingest, small_batches):
+    np.testing.assert_array_equal(column(ingest, cells), expected, strict=True)
+    assert not ingest.notes
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        (
+            "2020-01-01|2020-01-02|2020-01-03|soon",
+            "'soon' (FILE, line 5) is not written like '2020",
+        ),
+        ("12345|01234", "'01234' (FILE, line 3) is not written like '12345'"),
+        ("1,250|2", "the comma in '1,250' (FILE, line 2) may mark decimals or thousands"),
+    ],
+)
+def test_a_column_that_stays_text_says_why(cells, note, ingest, small_batches):
+    assert list(column(ingest, cells)) == cells.split("|")
+    assert note.replace("FILE", str(ingest.folder / "a.csv")) in ingest.notes
+
+
+def test_the_order_of_day_and_month_is_asked_for(ingest):
+    with pytest.raises(
+        dask_apm.Error, match=r"'01/02/2024' .*line 3.*date_format option, %d/%m/%Y or"
+    ):
+        column(ingest, "01/01/2024|01/02/2024")
+    assert column(ingest, "01/02/2024", date_format="%m/%d/%Y") == days("2024-01-02")
+    assert column(ingest, "20240102", date_format="%Y%m%d") == days("2024-01-02")
+    ingest.refuses(["cats"], "date_format must be like", date_format="DD/MM/YYYY")
+
+
+def test_a_frame_keeps_its_types(ingest):
+    frame = pd.DataFrame(
+        {
+            "code": ["1", "2"],
+            "big": [2**59 + 1, 0],
+            "real": [0.1 + 0.2, 1e-30],
+            "when": pd.to_datetime(["2020-01-01 00:00:00.25", None]),
+            "flag": [True, False],
+            "topic": pd.Categorical(["a", "b"]),
+        }
+    )
+    counts = ingest.noting(frame.assign(text="cats"), metadata_columns=frame.columns).counts
+    assert "'topic' is kept as 'topic_'" in ingest.notes
+    for name, values in frame.rename(columns={"topic": "topic_"}).items():
+        np.testing.assert_array_equal(counts[name].values, values.to_numpy())
+
+
+@pytest.mark.parametrize("kind", ["apm", "multinomial"])
+def test_prevalence_over_time_is_one_groupby(kind, counts, ingest, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_store, "_TILE_DOCUMENTS", 150)
+    frame = pd.DataFrame(counts).add_prefix("w")
+    frame = frame.assign(date=pd.date_range("2019-12-01", periods=400), outlet=["a", "b"] * 200)
+    corpus = ingest(frame, metadata_columns=["date", "outlet"])
+    model = dask_apm.fit(corpus, 2, model=kind, penalty=0.03, tol=0.01, progress=False)
+    assert list(model.transform(corpus).groupby("outlet").mean().outlet) == ["a", "b"]
+    model.save(tmp_path / "model")
+    shutil.rmtree(tmp_path / ".store-1")
+
+    reads, read = [], StoredModel.by_document
+    with monkeypatch.context() as patch:
+        patch.setattr(StoredModel, "by_document", lambda *a: reads.append(a[1:]) or read(*a))
+        dataset = dask_apm.open_model(tmp_path / "model").dataset
+        assert "outlet" in repr(dataset.sel(topic=0))
+        assert not reads
+        assert list(dataset.outlet[[161, 160]].values) == ["b", "a"]
+        assert reads == [("metadata_1", 1)]
+
+    weights = pickle.loads(pickle.dumps(dask_apm.open_model(tmp_path / "model").dataset)).weights
+    table = pd.DataFrame(weights.values)
+    np.testing.assert_allclose(
+        weights.groupby("date.year").mean(), table.groupby(frame.date.dt.year).mean()
+    )
+    np.testing.assert_allclose(weights.groupby("outlet").mean(), table.groupby(frame.outlet).mean())
+    assert weights.resample(date="YS").count().values[:, 0].tolist() == [31, 366, 3]
+    assert weights[-1].date == frame.date.iloc[-1]
+    np.testing.assert_array_equal(weights.date[::-7], frame.date[::-7])

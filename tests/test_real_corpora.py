@@ -1,0 +1,48 @@
+"""Each public corpus goes in with one command, has its published totals, and fits."""
+
+import json
+
+import pytest
+
+import dask_apm
+from dask_apm.cli import main
+
+pytestmark = pytest.mark.data
+
+
+@pytest.mark.parametrize(
+    ("arguments", "totals"),
+    [
+        ("classic3/train.mtx.gz --words classic3/words.txt", (3501, 1000, None)),
+        ("imdb/counts.npz --words imdb/words.txt", (100_000, 10_000, None)),
+        ("wikipedia/train.npz --words wikipedia/words.txt", (4000, 1688, None)),
+        ("bbc/bbc.mtx.gz --words bbc/bbc.terms --ids bbc/bbc.docs", (2225, 9635, None)),
+        ("kos/docword.kos.txt.gz", (3430, 6906, 467_714)),
+        ("ap/ap.dat.gz --words ap/vocab.txt", (2246, 10_473, 435_838)),
+        ("vital/en.jsonl.gz", (10_033, None, None)),
+        ("vital/fr.jsonl.gz --stop-words fr", (9955, None, None)),
+        ("state_union --encoding latin-1", (65, None, None)),
+    ],
+)
+def test_one_command(arguments, totals, data, tmp_path, monkeypatch, capsys, unfinished):
+    monkeypatch.chdir(data)
+    assert main(["ingest", *arguments.split(), str(tmp_path / "store"), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    for name, total in zip(("n_documents", "n_words", "n_tokens"), totals, strict=True):
+        assert total in (facts[name], None)
+    model = dask_apm.fit(tmp_path / "store", 2, max_words=30, penalty=0.01, max_iter=1)
+    assert len(model.top_edges(3)) == 6
+
+
+def test_files_that_are_not_utf_8_are_named(data, ingest):
+    ingest.refuses(data / "state_union", r"1954-Eisenhower\.txt is not UTF-8.*encoding option")
+
+
+def test_a_word_list_with_a_stray_last_line(data, ingest):
+    source, words = (
+        data / "kos/docword.kos.txt.gz",
+        (data / "kos/vocab.kos.txt").read_text().split(),
+    )
+    ingest.refuses(source, "the first too many is 'temp'", words=[*words[:6906], "temp"])
+    corpus = ingest(source, words=words[:6906])
+    assert corpus.words[corpus.to_scipy().sum(axis=0).argmax()] == "bush"
