@@ -53,6 +53,7 @@ def test_a_type_fits_every_value(cells, expected, ingest, small_batches):
             "2020-01-01|2020-01-02|2020-01-03|soon",
             "'soon' (FILE, line 5) is not written like '2020",
         ),
+        ("#DIV/0!|2.5|3", "'#DIV/0!' (FILE, line 2) is not written like '2.5'"),
         ("12345|01234", "'01234' (FILE, line 3) is not written like '12345'"),
         ("1,250|2", "the comma in '1,250' (FILE, line 2) may mark decimals or thousands"),
     ],
@@ -70,6 +71,11 @@ def test_the_order_of_day_and_month_is_asked_for(ingest):
     assert column(ingest, "01/02/2024", date_format="%m/%d/%Y") == days("2024-01-02")
     assert column(ingest, "20240102", date_format="%Y%m%d") == days("2024-01-02")
     ingest.refuses(["cats"], "date_format must be like", date_format="DD/MM/YYYY")
+
+
+def test_a_spreadsheets_days_get_a_warning(ingest):
+    ingest.noting(ingest.file("a.csv", "date,text\n43835,cats\n"), metadata_columns=["date"])
+    assert "count of days" in ingest.notes
 
 
 def test_a_frame_keeps_its_types(ingest):

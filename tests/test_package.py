@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from helpers import word_names
 
 import dask_apm
 
@@ -45,8 +48,10 @@ def test_public_names_are_documented():
 
 def test_the_readme_runs(counts, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    names = {"counts": counts, "words": [f"word{number}" for number in range(40)]}
-    pages = [ROOT / "README.md", ROOT / "docs/fixed-length.md"]
+    texts = [" ".join(np.repeat(word_names(40), row)) for row in counts]
+    pd.DataFrame({"date": pd.date_range("2020", periods=400), "text": texts}).to_csv("news.csv")
+    names = {}
+    pages = [ROOT / "README.md", ROOT / "docs/fixed-length.md", ROOT / "docs/inputs.md"]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, names)

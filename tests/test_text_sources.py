@@ -100,6 +100,10 @@ def test_every_sequence_of_texts(convert, ingest):
     assert (bags(corpus), list(corpus.counts.id.values)) == (BAGS, list("0123456"))
 
 
+def test_texts_that_are_all_numbers(ingest):
+    assert bags(ingest(pd.DataFrame({"Text": [42, 17]}))) == [{"42": 1}, {"17": 1}]
+
+
 def test_token_lists_in_tables(ingest, tmp_path):
     frame = pd.DataFrame({"tokens": [[], ["a", "B", "a"], None]})
     frame.to_parquet(tmp_path / "a.parquet")

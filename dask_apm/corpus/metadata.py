@@ -31,7 +31,9 @@ RESERVED = {
 }
 
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+_SAMPLE = 20
 _WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
+_SERIAL = re.compile(r"'[1-5][0-9]{4}\b")
 _NUMBERS = {
     ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
     ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
@@ -97,8 +99,14 @@ def examine(
 
     for number, text in enumerate(present):
         values = {way: value for way in ways if (value := _parse(text, way)) is not None}
-        if not (ways := list(values)):
-            return Evidence((), shown(present[0]), shown(text) if number else "", "", has_gaps)
+        if not values and number:
+            return Evidence((), shown(present[0]), shown(text), "", has_gaps)
+        if not values:  # The first value may be the odd one.
+            others = present[1:_SAMPLE]
+            if others and any(all(_parse(t, way) is not None for t in others) for way in ways):
+                return Evidence((), shown(others[0]), shown(text), "", has_gaps)
+            return Evidence((), shown(text), "", "", has_gaps)
+        ways = list(values)
         if not doubt and len({values[way] for way in _rivals(ways)}) > 1:
             doubt = shown(text)
     return Evidence(tuple(ways), shown(present[0]), "", doubt, has_gaps)
@@ -130,6 +138,11 @@ def _way(name: str, found: Evidence, notes: list[str]) -> Way:
             "decimals or thousands"
         )
     elif ways:
+        if ways[0][0] != "date" and "date" in name.lower() and _SERIAL.match(found.first):
+            notes.append(
+                f"the column {name!r} is kept as numbers, though {found.first} may be a "
+                "spreadsheet's count of days; format its cells as dates and save it again"
+            )
         return ways[0]
     elif found.misfit:
         notes.append(

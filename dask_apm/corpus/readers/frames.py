@@ -1,23 +1,24 @@
 """pandas and Dask DataFrames: of text, long, or with a column for each word."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_apm.corpus.counts import check_counts
 from dask_apm.corpus.labels import read_labels
 from dask_apm.corpus.readers.arrays import dense_step
-from dask_apm.corpus.readers.columns import ID_NAMES, Columns, choose, is_long
+from dask_apm.corpus.readers.columns import ID_NAMES, TEXT_NAMES, Columns, choose, is_long
 from dask_apm.corpus.readers.tables import from_parts
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
-from dask_apm.corpus.staging.rows import Batch, Layout, Row, Table, batches
+from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Table, batches
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.corpus.tokenizer import Counted
+from dask_apm.corpus.tokenizer import Counted, arrow_texts
+from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.runner import task
 from dask_apm.errors import InputError
 
@@ -84,6 +85,8 @@ def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan
     words = sorted(set(range(n_columns)) - set(fields.values()))
     if not words or not all(is_number[position] for position in words):
         return None
+    if len(words) == 1 and columns.keys[words[0]] in TEXT_NAMES:
+        return None
     if len(words) <= 3 and is_long(columns, reading):
         return None
     if reading.id_column is None and id_ is None and _may_be_ids(frame, columns, words[0]):
@@ -104,40 +107,46 @@ def _batches(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Batch]:
     if not plan.words:
         yield from batches(Table(plan.layout, _rows(frame, origin, plan)))
         return
-    words = pa.array([str(name) for name in frame.columns[plan.words]], pa.large_string())
-    for start in range(0, len(frame), step := dense_step(len(words))):
-        part = frame.iloc[start : start + step]
-        cells = dict(zip(plan.layout.fields, _cells(part, plan), strict=True))
-        counts = _counts(part.iloc[:, plan.words], origin, start)
-        numbers = range(start, start + len(part))
-        yield Batch([origin] * len(part), numbers, cells, Counted(counts, words))
+    table, n_words = frame.iloc[:, plan.words], len(plan.words)
+    words = arrow_texts([str(name) for name in table.columns])
+    # Sparse columns are slow to slice, and what they hold is small.
+    whole = _sparse_matrix(table)
+    step = dense_step(n_words) if whole is None else BATCH_DOCUMENTS
+    for rows in row_ranges(len(frame), step):
+        cut = slice(rows.start, rows.stop)
+        block = (
+            table.iloc[cut].to_numpy(np.float64, na_value=np.nan) if whole is None else whole[cut]
+        )
+        entries = sp.coo_array(block)
+        check_counts(entries.data, functools.partial(_place, entries, words, origin, rows))
+        counted = Counted(entries.tocsr().astype(np.int64), words)
+        cells = {
+            f: _column(frame, at)[cut].tolist()
+            for f, at in zip(plan.layout.fields, plan.positions, strict=True)
+        }
+        yield Batch([origin] * len(rows), rows, cells, counted)
+
+
+def _place(entries: sp.coo_array, words: Any, origin: str, rows: range, entry: int) -> str:
+    word = words[int(entries.col[entry])].as_py()
+    return f"the count of {word!r} in {origin} {rows[entries.row[entry]]}"
+
+
+def _sparse_matrix(table: pd.DataFrame) -> sp.csr_array | None:
+    """pandas 3 makes NaN of the zeros of a scipy matrix of floats, so that is taken for 0."""
+    if not all(isinstance(own, pd.SparseDtype) and not own.fill_value > 0 for own in table.dtypes):
+        return None
+    return sp.csr_array(table.sparse.to_coo())
 
 
 def _rows(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Row]:
     step = _ROWS_AT_ONCE * (64 if plan.layout.is_long else 1)
+    columns = [_column(frame, position) for position in plan.positions]
     for start in range(0, len(frame), step):
-        cells = zip(*_cells(frame.iloc[start : start + step], plan), strict=True)
+        cells = zip(*(column[start : start + step].tolist() for column in columns), strict=True)
         yield from zip(itertools.repeat(origin), itertools.count(start), cells)
 
 
-def _cells(frame: pd.DataFrame, plan: _Plan) -> list[Any]:
-    n_columns = frame.shape[1]
-    return [
-        (
-            frame.iloc[:, at] if at < n_columns else frame.index.get_level_values(at - n_columns)
-        ).tolist()
-        for at in plan.positions
-    ]
-
-
-def _counts(frame: pd.DataFrame, origin: str, start: int) -> sp.csr_array:
-    if all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
-        frame = frame.fillna(0)  # pandas 3 makes NaN of the zeros of a scipy matrix of floats.
-    entries = sp.coo_array(frame.to_numpy(np.float64, na_value=np.nan))
-
-    def place(entry: int) -> str:
-        word = frame.columns[entries.col[entry]]
-        return f"the count of {word!r} in {origin} {start + entries.row[entry]}"
-
-    check_counts(entries.data, place)
-    return entries.tocsr().astype(np.int64)
+def _column(frame: pd.DataFrame, position: int) -> Any:
+    level = position - frame.shape[1]
+    return (frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)).array
