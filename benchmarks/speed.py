@@ -33,7 +33,7 @@ class IterationClock(io.StringIO):
 
 
 def ingest(source, store):
-    dask_apm.ingest(DATA / source, store)
+    dask_apm.ingest(DATA / source, store, rows="documents" if ".mtx" in source else None)
 
 
 def compile_kernels():
