@@ -49,6 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Error, OSError) as error:
         _say(f"error: {error}")
         return 2
+    except MemoryError as error:
+        _say(f"error: out of memory. {error}")
+        return 1
     except KeyboardInterrupt:
         _say("interrupted")
         return 130
@@ -116,6 +119,7 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         help="a language such as fr, several as fr,en, a file, or none (default: English)",
     )
+    add("--extra-stop-words", metavar="FILE", help="more of them, one on each line")
     add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
 
     add = parser.add_argument_group("tables").add_argument

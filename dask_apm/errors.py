@@ -9,6 +9,10 @@ class InputError(Error, ValueError):
     """Data or an option with a value that cannot be used."""
 
 
+class EmptyError(InputError):
+    """A file with nothing in it."""
+
+
 class InputTypeError(Error, TypeError):
     """An argument of a kind that is not accepted."""
 

@@ -140,7 +140,7 @@ def test_demo(run):
     assert dask_apm.open_corpus("demo/corpus.zarr").n_documents > 2000
     assert out.count("\nTopic ") == out.count("\n  edges  ") == 8
     assert "(none)" not in out
-    assert "reading + writing" in out
+    assert "lock + acquired" in out
 
 
 def test_help_loads_no_heavy_library():

@@ -13,6 +13,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 import xarray as xr
+import zarr
 from gensim import corpora, matutils
 from helpers import assert_same_model, word_names
 
@@ -177,6 +178,7 @@ def test_the_orientation_is_asked_for(ingest, tmp_path):
 def test_genes_with_one_symbol(ingest, tmp_path):
     folder = as_mtx(tmp_path, np.eye(3, 2)).parent
     ingest.file("genes.tsv", "G1\tA\nG2\tB\nG3\tA\n")
+    ingest.refuses(folder, "has one barcodes.tsv, and this has none")
     ingest.file("barcodes.tsv", "x\n")
     ingest.refuses(folder, r"got 1 barcodes in .*barcodes\.tsv")
     ingest.file("barcodes.tsv", "x\ny\n")
@@ -194,7 +196,14 @@ def test_genes_with_one_symbol(ingest, tmp_path):
         ("a.uci", "2 3 1\n1 2 1\n", "first three lines"),
         ("a.uci", "999999999\n3\n1\n1 2 1\n", "claims 999,999,999 documents for 1 counts"),
         ("a.ldac", "1 0:1\n3 0:1 1:2", "line 2 promises 3 words and has 2"),
-        ("a.dat", "1 0:1\n2 0:1 1:", "line 2 is not LDA-C"),
+        ("a.txt", "2\n3\n1\n1 2 1.5E-1\n", "line 4: .*TF-IDF"),
+        ("a.txt", "1 0:0,5\n", "line 1 is not LDA-C"),
+        (
+            "a.mtx",
+            "%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 3\n1 2 3\n",
+            "line 4: ",
+        ),
+        ("a.txt", "1 0:1\n2 0:1 1:", "line 2 is not LDA-C"),
         ("a.txt", "1 0:1\n\n2 0:1 3:1\n", "line 3: the word id 3 is out of range.* 0 to 2"),
         ("a.dat", "2 0:1 1:0.37\n", "line 1: the count of word 1 .*TF-IDF"),
         ("a.ldac", "2 0:4294967295 0:1\n", "row 0, column 0.*above the limit"),
@@ -214,6 +223,9 @@ def test_a_bad_file_is_named_with_its_place(name, content, message, ingest):
         (WIDE.replace(0, np.nan), "count of 'text' in the DataFrame's row 0 is NaN"),
         (WIDE.set_axis(list("abcdefa"), axis=1), "duplicate: 'a'"),
         (pd.DataFrame({"id": [7, 8], "cat": [1, 1]}), "may hold ids or the counts of a word"),
+        (pd.DataFrame({"cat": [1, 1], "doc_id": [7, 8]}), "'doc_id' may hold ids"),
+        (pd.DataFrame({"document": ["f1", "f2"], "aa": [1, 2]}), "'document' .* looks like ids"),
+        (pd.DataFrame({"document": ["d1"], "word": ["aa"], "tfidf": [0.5]}), "TF-IDF"),
         (LONG.assign(n=0.37), "row 0: the count is fractional"),
         (LONG.replace("NA", np.nan), "has no word; pandas reads"),
         (LONG.drop(columns="Doc"), "choose its id_column"),
@@ -223,6 +235,65 @@ def test_a_bad_file_is_named_with_its_place(name, content, message, ingest):
 )
 def test_bad_counts_in_memory(source, message, ingest):
     ingest.refuses(source, message)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pd.DataFrame({"doc": [7, 7, 9], "word": [5, 6, 5], "n": [1, 2, 3], "year": [1, 1, 2]}),
+        pd.Series(
+            [1, 2, 3], pd.MultiIndex.from_tuples([(7, 5), (7, 6), (9, 5)], names=["doc", "word"])
+        ),
+        pd.DataFrame({5: [1.0, 3], 6: [2.0, 0]}, pd.Index([7, 9], name="paper")).astype(
+            "Sparse[float]"
+        ),
+        xr.DataArray([[1, 2], [3, 0]], {"doc": [7, 9], "word": ("x", ["5", "6"])}, ("doc", "x")),
+        anndata.AnnData(
+            np.array([[1, 2], [3, 0]]),
+            pd.DataFrame({"ID": ["p", "p"]}, pd.Index(["7", "9"], object)),
+            pd.DataFrame(index=pd.Index(["5", "6"], object)),
+        ),
+    ],
+)
+def test_labels_are_not_taken_for_counts_or_lost(source, ingest):
+    corpus = ingest(source)
+    assert corpus.to_scipy().toarray().tolist() == [[1, 2], [3, 0]]
+    assert (corpus.words, list(corpus.counts.id.values)) == (["5", "6"], ["7", "9"])
+
+
+def test_what_a_file_cannot_prove_gets_a_warning(ingest):
+    ingest.noting(ingest.file("a.ldac", "2 0:1 1:12"), words=["heading", "a", "b"])
+    assert "only the first 2 of the 3 words; check" in ingest.notes
+    assert "does not end with a line break" in ingest.notes
+    ingest.noting(ingest.file("a.uci", "1\n1\n1\n1 1 12"))
+    assert "does not end with a line break" in ingest.notes
+
+
+def test_gensims_files_are_no_word_lists(ingest, tmp_path):
+    dictionary = corpora.Dictionary([WORDS])
+    dictionary.save(str(tmp_path / "a.dict"))
+    dictionary.save_as_text(tmp_path / "a.txt")
+    for name in ("a.dict", "a.txt"):
+        ingest.refuses(BOW, "is loaded with gensim", words=tmp_path / name)
+
+
+@pytest.mark.parametrize("part", ["data", "indices", "indptr"])
+def test_a_missing_chunk_of_anndata(part, ingest, tmp_path):
+    matrix = sp.csr_matrix(np.ones((100, 20)))
+    labels = (pd.DataFrame(index=pd.Index(map(str, range(n)), object)) for n in matrix.shape)
+    anndata.AnnData(matrix, *labels).write_zarr(tmp_path / "a.zarr")
+    array = zarr.open_array(tmp_path / "a.zarr/X" / part)
+    array[array.shape[0] // 2 :] = 0  # as Zarr reads it
+    ingest.refuses(tmp_path / "a.zarr", "damaged|lack a chunk")
+
+
+def test_zarr_groups_for_xarray(ingest, tmp_path):
+    group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2)
+    attributes = {"_ARRAY_DIMENSIONS": ["document", "word"]}
+    group.create_array("n", data=MATRIX, fill_value=0, attributes=attributes)
+    np.testing.assert_array_equal(ingest(tmp_path / "a.zarr").to_scipy().toarray(), MATRIX)
+    group.create_array("m", shape=(10**12, 7), dtype="i4")
+    ingest.refuses(tmp_path / "a.zarr", "the limit is")
 
 
 def test_long_tables(ingest):
@@ -273,9 +344,13 @@ def test_random_files_are_read_exactly_or_refused(kind, seed, ingest, small_batc
     }
 
     def saved(lines):
-        return ingest.file("a", "\ufeff" * (seed % 2) + "\n".join(lines).replace("\n", ending))
+        return ingest.file(
+            "a", "\ufeff" * (seed % 2) + "\n".join([*lines, ""]).replace("\n", ending)
+        )
 
-    np.testing.assert_array_equal(ingest(saved(lines), **options).to_scipy().toarray(), matrix)
+    np.testing.assert_array_equal(
+        ingest.noting(saved(lines), **options).to_scipy().toarray(), matrix
+    )
     for _ in range(4):  # A stray character, anywhere in the counts, is found at its line.
         row = rng.randrange(0 if kind == "lda-c" else 3, len(lines))
         cut = rng.randrange(len(lines[row].rstrip()) + 1)

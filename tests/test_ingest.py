@@ -193,7 +193,7 @@ def test_every_form_of_matrix_market(convert, field, symmetry, tmp_path, store):
     ("body", "outcome"),
     [
         ("1 2 1\n1 2 2e3\n", [[0, 2000]]),
-        ("% note\r\n\r\n1 2 1\r\n\r\n1\t2  3.0", [[0, 3]]),
+        ("% note\r\n\r\n1 2 1\r\n\r\n1\t2  3.0\r\n", [[0, 3]]),
         ("1 2 0\n", [[0, 0]]),
         ("1 2 1\n1 2 2.5\n", "row 1, column 2.*fractional"),
         ("1 2 1\n1 2 1,200\n", "line 3 is not 3 numbers: '1 2 1,200'"),

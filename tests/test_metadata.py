@@ -38,6 +38,7 @@ def days(*dates):
         ("1/2/24 3:04 PM|1/13/24 3:04 AM", days("2024-01-02T15:04", "2024-01-13T03:04")),
         ("01/01/2024|02/02/2024", days("2024-01-01", "2024-02-02")),
         ("3 May 2024|4 May 2024", days("2024-05-03", "2024-05-04")),
+        ("Wed Oct 10 20:19:24 +0200 2018", days("2018-10-10T18:19:24")),
         ("01.02.2024", days("2024-02-01")),
     ],
 )
@@ -68,14 +69,24 @@ def test_the_order_of_day_and_month_is_asked_for(ingest):
         dask_apm.Error, match=r"'01/02/2024' .*line 3.*date_format option, %d/%m/%Y or"
     ):
         column(ingest, "01/01/2024|01/02/2024")
+    with pytest.raises(dask_apm.Error, match="date_format"):
+        column(ingest, "24-01-15")
     assert column(ingest, "01/02/2024", date_format="%m/%d/%Y") == days("2024-01-02")
     assert column(ingest, "20240102", date_format="%Y%m%d") == days("2024-01-02")
     ingest.refuses(["cats"], "date_format must be like", date_format="DD/MM/YYYY")
 
 
-def test_a_spreadsheets_days_get_a_warning(ingest):
-    ingest.noting(ingest.file("a.csv", "date,text\n43835,cats\n"), metadata_columns=["date"])
-    assert "count of days" in ingest.notes
+@pytest.mark.parametrize(("cell", "form"), [("43835", None), ("31/01/2024", "%Y-%m-%d")])
+def test_a_column_called_date_that_is_none(cell, form, ingest):
+    path = ingest.file("a.csv", f"date,text\n{cell},cats\n")
+    ingest.noting(path, metadata_columns=["date"], date_format=form)
+    assert f"'{cell}' ({path}, line 2) is no date" in ingest.notes
+
+
+def test_a_date_format_leaves_other_numbers_alone(ingest):
+    records = [{"text": "cats", "year": 2020, "likes": 1200}]
+    counts = ingest(records, metadata_columns=["year", "likes"], date_format="%Y").counts
+    assert (counts.year.values, counts.likes.values) == (days("2020"), 1200)
 
 
 def test_a_frame_keeps_its_types(ingest):

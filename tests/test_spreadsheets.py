@@ -44,6 +44,65 @@ def test_as_saved(text, note, ingest):
     assert ingest.notes == (note and f"skipped {note}".replace("FILE", str(path)))
 
 
+@pytest.mark.parametrize(
+    ("text", "texts"),
+    [
+        (",type,text\n0,comment,aa\n1,post,bb\n2,text,cc\n", "aa|bb|cc"),
+        (",type,body\n0,text,aa\n1,post,bb\n", "aa|bb"),
+        ("type,body\ntext,aa\ntext,bb\n", "aa|bb"),
+        ("state,text\nCA,aa\nID,bb\nTX,cc\n", "aa|bb|cc"),
+        (
+            "label\ttext\nx\taa\ny\tcall, text, or mail\nz\tb, c, d\n",
+            "aa|call, text, or mail|b, c, d",
+        ),
+        (
+            "label,text\nx,Home | Article | Contact\ny,a; text; b\n",
+            "Home | Article | Contact|a; text; b",
+        ),
+        ("score;text\n1,5;aa\n2,5;bb\n", "aa|bb"),
+        ("Survey of customers, 2024\ndate,text\n2020-01-01,aa\n", "aa"),
+        ("Exported,today\n\nname,review\nann,aa\n", "aa"),
+        ("Summary\nid,body,age\n1,aa,3\n", "aa"),
+        ("text\ncall, text, or mail\naa\n", "call, text, or mail|aa"),
+        ("review\naa\nbb, cc\n", "aa|bb, cc"),
+        ("id,text\n1,aa\n\ufeffid,text\n2,bb\n", "aa|bb"),
+    ],
+)
+def test_cells_of_data_are_no_header(text, texts, ingest):
+    assert "|".join(ingest.noting(ingest.file("a.csv", text)).counts.preview.values) == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "column"),
+    [
+        ("Description,A survey\nname,text\nann,aa\nbob,bb\n", "may be row 1 or row 2", "text"),
+        ("type,body\ntext,aa\nimage,bb\n", "may be row 1 or row 2", "body"),
+        ("Summary\nid,answer,age\n1,aa,3\n2,bb,4\n", "among 'id', 'answer', 'age'", "answer"),
+        (
+            "id,type,body,summary\n\n1,article,aa,x\n\n2,review,bb,y\n",
+            "'body' and 'summary'",
+            "body",
+        ),
+        (
+            "id,term,n,comment\n1,fall,30,aa\n2,spring,20,bb\n",
+            "may hold text, or a count",
+            "comment",
+        ),
+    ],
+)
+def test_a_doubt_is_settled_by_text_column(text, message, column, ingest):
+    path = ingest.file("a.csv", text)
+    ingest.refuses(path, message)
+    assert ingest.noting(path, text_column=column).words == ["aa", "bb"]
+
+
+def test_the_text_can_be_kept_too(ingest):
+    counts = ingest(
+        ingest.file("a.csv", "id,text,label\n1,aa,pos\n"), metadata_columns="text"
+    ).counts
+    assert (list(counts.word), list(counts.text)) == (["aa"], ["aa"])
+
+
 def test_one_column(ingest):
     path = ingest.file("a.csv", 'Reviews\ntext\ncats, dogs; mice\n""\n"two\nlines"\ntext\n')
     expected = [{"cats": 1, "dogs": 1, "mice": 1}, {}, {"two": 1, "lines": 1}, {"text": 1}]
@@ -71,7 +130,8 @@ def test_tabs_with_no_quoting(ingest):
         ("id,text,note\n1,a,\n2,cats, dogs,\n", "line 3: .*separator must be inside quotes"),
         ("id,text\n1,aa\n,bb\n", "line 3 has no id"),
         ("a,kind,b\n1,comment,x\n", "holds the text; .* among 'a', 'kind', 'b'"),
-        ("cats and dogs\nmice\n", "no header can be read with the format 'lines'"),
+        ("cats and dogs\nmice\n", "header missing.*the format 'lines'"),
+        ("1,review,aa\n2,comment,bb\n", "may be missing, as row 1 looks like data"),
         ("id,text\n", "no documents"),
         ("", "no documents"),
     ],
@@ -129,3 +189,10 @@ def test_a_workbook_with_two_tables(ingest, tmp_path):
     ingest.refuses(path, r"sheets \['A', 'B'\]; choose with the sheet option")
     ingest.refuses(path, "no sheet 'C'", sheet="C")
     assert ingest(path, sheet="B").words == ["dogs"]
+    codebook = [["Variable", "Description"], ["answer", "What was said"]]
+    workbook(path, Data=[["name", "answer"], ["ann", "cats"]], Codebook=codebook)
+    ingest.refuses(path, "the sheet option")
+    assert ingest.noting(path, text_column="answer", sheet="Data").words == ["cats"]
+    workbook(path, Data=[["name", "text"], ["ann", "cats"]], Other=[["a", "b"], [1, 2]])
+    assert ingest.noting(path).words == ["cats"]
+    assert "skipped ['Other']" in ingest.notes

@@ -64,6 +64,7 @@ TABLES = {
     "jsonl": saved("a.jsonl", "to_json", orient="records", lines=True),
     "excel": saved("a.xlsx", "to_excel", startrow=2, startcol=1),
     "parquet": saved("a.parquet", "to_parquet", row_group_size=2),
+    "parquet.gz": saved("a.parquet.gz", "to_parquet", compression="gzip"),
     "parquet folder": as_parquet_folder,
     "folder of parts": in_parts,
     "url": as_url,
@@ -89,7 +90,7 @@ def test_every_table_gives_the_same_corpus(kind, ingest, tmp_path, small_batches
 @pytest.mark.parametrize(
     "convert",
     [
-        *(tuple, iter, np.array, pd.Series),
+        *(tuple, iter, np.array, pd.Series, pa.array),
         lambda texts: db.from_sequence(["skip", *texts], 1).filter(lambda text: text != "skip"),
         lambda texts: dd.from_pandas(pd.Series(texts), 2),
         lambda texts: [42 if text == "42" else text or np.nan for text in texts],
@@ -101,7 +102,25 @@ def test_every_sequence_of_texts(convert, ingest):
 
 
 def test_texts_that_are_all_numbers(ingest):
-    assert bags(ingest(pd.DataFrame({"Text": [42, 17]}))) == [{"42": 1}, {"17": 1}]
+    assert bags(ingest.noting(pd.DataFrame({"Text": [42, 17]}))) == [{"42": 1}, {"17": 1}]
+    assert "nothing but numbers" in ingest.notes
+
+
+def test_columns_that_parquet_only_implies(ingest, tmp_path):
+    frame = pd.DataFrame({"year": [2020, 2021], "text": ["cats", "dogs"]})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["year"])
+    assert ingest(tmp_path / "parts", metadata_columns="year").counts.year.values.tolist() == [
+        2020,
+        2021,
+    ]
+    for index in (pd.RangeIndex(7, 9, name="id"), pd.Index(["7", "8"])):
+        frame.set_axis(index).to_parquet(tmp_path / "a.parquet")
+        assert list(ingest(tmp_path / "a.parquet").counts.id.values) == ["7", "8"]
+
+
+def test_pairs_of_text_and_label_get_a_warning(ingest):
+    ingest.noting([("the plot is very good", "pos")])
+    assert "a list or tuple is taken for the tokens" in ingest.notes
 
 
 def test_token_lists_in_tables(ingest, tmp_path):
@@ -142,11 +161,17 @@ def test_a_document_in_each_file(ingest, tmp_path, monkeypatch):
         ingest.file(f"in [1]/{name}", text)
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for name, text in reversed({**texts, "__MACOSX/._a": b"\xff"}.items()):
-            archive.writestr(name, text)
+            archive.writestr(f"./{name}", text)
     dask_apm.ingest(["old"], folder / "inside.zarr")
     expected = [{"two": 1, "lines": 1}, {}, {"seven": 1}, {"cats": 1}]
     monkeypatch.chdir(tmp_path)
-    for source in (folder, "in [1]/**/*", tmp_path / "all.zip", (folder / name for name in texts)):
+    for source in (
+        folder,
+        "in [1]/**/*",
+        "in [1]/*",
+        tmp_path / "all.zip",
+        (folder / name for name in texts),
+    ):
         corpus = ingest(source)
         assert (bags(corpus), list(corpus.counts.id.values)) == (expected, list(texts))
 
@@ -191,7 +216,8 @@ def test_json_as_it_comes(ingest):
         '\ufeff{"text": "cats \\ud83d", "id": 12345678901234567890}',
         '{"id": "3", "extra": {"a": []}}',
     ]
-    corpus = ingest(ingest.file("a.json", "\n".join(lines)))
+    corpus = ingest.noting(ingest.file("a.json", "\n".join(lines)))
+    assert ingest.notes.startswith("kept a record with no 'Text' as an empty document")
     assert bags(corpus) == [{"42": 1}, {"cats": 1}, {}]
     assert list(corpus.counts.id.values) == ["1.10", "12345678901234567890", "3"]
 
@@ -258,8 +284,12 @@ def test_duplicate_ids_in_two_files(ingest, small_batches):
     second.write_text('text,id\n"two\nlines",09\ndogs,1\n')
     ingest.refuses([first, second], r"'1' is a duplicate.*a\.csv, line 3 and at .*b\.csv, line 4")
     assert ingest([first, second], id_column=False).n_documents == 11
-    second.write_text("text\ndogs\n")
-    ingest.refuses([first, second], "the files need the same columns")
+    for text in ("text\ndogs\n", "id,label\n10,pos\n"):
+        second.write_text(text)
+        ingest.refuses([first, second], "the files need the same columns")
+    second.write_text("")
+    assert ingest.noting([second, first]).n_documents == 9
+    assert ingest.notes == f"skipped {second}, which is empty"
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])

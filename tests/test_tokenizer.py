@@ -26,7 +26,7 @@ from dask_apm.corpus import tokenizer
         ("كـــتاب، قلم؟ می\u200cروم", "كتاب قلم میروم"),
         ("צה״ל col·legi a·b", "צה״ל col·legi"),
         ("ﬁne ＷＩＤＥ soft\u00adware zero\u200bwidth", "fine wide software zero width"),
-        ("Apple™ note¹ 👩\u200d🔬 ok\ud83d", "apple note ok"),
+        ("Apple™ CO₂ note¹ 👩\u200d🔬 ok\ud83d", "apple co2 note ok"),
         ("l’école O'Brien's well-known snake_case", "école brien well known snake case"),
         ("中 文 한 x 7 42 3D no\u00a0break\x00nul", "中 文 한 42 3d no break nul"),
         (f"{'a' * 255} {'b' * 256}", "a" * 255),
@@ -113,6 +113,13 @@ def test_plain_text_is_counted_as_by_scikit_learn(ingest, small_batches):
 def test_stop_lists(stop_words, words, ingest):
     text = "The world won, 'won’t' WILL dans l'été" + " covid-19" * ("fr" not in stop_words)
     assert ingest([text], stop_words=stop_words).words == words.split()
+
+
+def test_stop_lists_spare_the_words_of_topics(ingest):
+    words = "state research état valeur trabajo recht menschen россия война"
+    assert ingest([f"{words} de и"], stop_words="en,fr,es,de,ru").words == words.split()
+    assert ingest(["the cat said no"], extra_stop_words=["Said"]).words == ["cat"]
+    assert ingest(["और भाषा"], stop_words="hi").words == ["भाषा"]
 
 
 def test_a_contraction_is_stopped_whole(ingest):

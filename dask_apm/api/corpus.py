@@ -81,6 +81,7 @@ def ingest(
     preview: bool = True,
     tokenizer: Callable[[str], Iterable[Any]] | None = None,
     stop_words: PathLike | Iterable[str] | None = "auto",
+    extra_stop_words: PathLike | Iterable[str] | None = None,
     word_column: str | int | None = None,
     count_column: str | int | None = None,
     sheet: str | None = None,
@@ -125,6 +126,8 @@ def ingest(
     stop_words
         A language such as "fr", several as "fr,en", a list, a file, or None. "auto" is English
         for text, and none for lists of tokens.
+    extra_stop_words
+        A list or a file, to add to them.
     word_column, count_column
         Of a long table, whose `id_column` names the documents.
     sheet
@@ -152,9 +155,24 @@ def ingest(
     >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
     """
     reading = Reading(
-        *(words, ids, format, encoding, text_column, id_column, metadata_columns, date_format),
-        *(word_column, count_column, sheet, layer, rows, tokenizer, stop_words, preview),
-        storage_options,
+        words=words,
+        ids=ids,
+        format=format,
+        encoding=encoding,
+        text_column=text_column,
+        id_column=id_column,
+        metadata_columns=metadata_columns,
+        date_format=date_format,
+        word_column=word_column,
+        count_column=count_column,
+        sheet=sheet,
+        layer=layer,
+        rows=rows,
+        tokenizer=tokenizer,
+        stop_words=stop_words,
+        extra_stop_words=extra_stop_words,
+        preview=preview,
+        storage_options=storage_options,
     )
     stored = write_corpus(
         source,

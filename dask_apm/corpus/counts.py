@@ -12,6 +12,7 @@ from dask_apm.kernels.records import Array
 MAX_COUNT = 2**32 - 1
 MAX_DOCUMENTS = 10**9
 MAX_WORDS = 10**7
+_MOST_EMPTY = 10**7
 
 
 def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "") -> None:
@@ -26,6 +27,15 @@ def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "")
             raise InputError(f"{prefix}there are no {name}: the counts have shape {shape}")
         if size > limit:
             raise InputError(f"{prefix}the counts have {size:,} {name}; the limit is {limit:,}")
+
+
+def check_empty(n_documents: int, n_entries: int, prefix: str) -> None:
+    """A few bytes must not set off hours of writing empty documents."""
+    if n_documents - n_entries > _MOST_EMPTY:
+        raise InputError(
+            f"{prefix}the shape claims {n_documents:,} documents for {n_entries:,} counts; the "
+            f"limit is {_MOST_EMPTY:,} more documents than counts"
+        )
 
 
 def check_dtype(dtype: np.dtype[Any], prefix: str = "") -> None:

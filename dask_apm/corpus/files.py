@@ -13,7 +13,7 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -33,7 +33,7 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 }
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # What systems and editors leave among a folder's files.
-_CLUTTER = re.compile(r"(^|/)(\.|~\$|__MACOSX/|(_SUCCESS|_(common_)?metadata|Thumbs\.db)$)")
+_CLUTTER = re.compile(r"(^|/)(\.(?!\.?/)|~\$|__MACOSX/|(_SUCCESS|_(common_)?metadata|Thumbs\.db)$)")
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class File:
         return stem if suffix in _DECOMPRESSORS else name
 
     @contextlib.contextmanager
-    def binary(self) -> Iterator[IO[bytes]]:
+    def binary(self, *, as_stored: bool = False) -> Iterator[IO[bytes]]:
         decompress = _DECOMPRESSORS.get(posixpath.splitext(self.name)[1].lower())
         with _readable(self.path), self.opener() as raw:
-            yield decompress(raw) if decompress else raw
+            yield decompress(raw) if decompress and not as_stored else raw
 
     @contextlib.contextmanager
     def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
@@ -113,8 +113,10 @@ def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, l
         filesystem, place = fsspec.filesystem("file"), os.path.abspath(url).replace(os.sep, "/")
     if filesystem.isfile(place):
         return filesystem, posixpath.dirname(place), [place], True
+    walk = _walk if location.is_local else filesystem.find
+    advice = "; a string is a path, and a text goes in a list" * (" " in str(path))
     if filesystem.isdir(place):
-        folder, names = place, _walk(place) if location.is_local else filesystem.find(place)
+        folder, names = place, walk(place)
     elif filesystem.exists(place):
         raise InputError(f"{path} is neither a file nor a folder; save a pipe's output first")
     elif glob.has_magic(place):
@@ -125,12 +127,15 @@ def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, l
         matches = (
             glob.glob(pattern, recursive=True) if location.is_local else filesystem.glob(place)
         )
-        names = [name.replace(os.sep, "/") for name in matches if not filesystem.isdir(name)]
+        names = {
+            name.replace(os.sep, "/")
+            for match in matches
+            for name in (walk(match) if filesystem.isdir(match) else [match])
+        }
     else:
-        advice = "; a string is a path, and a text goes in a list" * (" " in str(path))
         raise NotFoundError(f"{path!s:.300} does not exist{advice}")
     if not (names := _tidy(names, folder)):
-        raise NotFoundError(f"found no files at {path}")
+        raise NotFoundError(f"found no files at {path!s:.300}{advice}")
     return filesystem, folder, names, False
 
 
@@ -144,7 +149,7 @@ def _walk(folder: str) -> list[str]:
     return [f"{parent}/{name}".replace(os.sep, "/") for parent, _, names in walk for name in names]
 
 
-def _tidy(names: Sequence[str], folder: str) -> list[str]:
+def _tidy(names: Collection[str], folder: str) -> list[str]:
     """Without clutter or Zarr stores, and with part 2 before part 10."""
     groups = {name.removesuffix("zarr.json") for name in names if name.endswith("/zarr.json")}
     stores = tuple(g for g in groups if f"{posixpath.dirname(g[:-1])}/" not in groups)
@@ -170,7 +175,12 @@ def _members(file: File, in_company: bool) -> list[File]:
         raise NotFoundError(f"found no files in {file}")
     prefix, is_named = f"{file.name}/" * in_company, file.is_named and len(names) == 1
     return [
-        File(f"{file}/{name}", prefix + name, functools.partial(archive.open, name), is_named)
+        File(
+            f"{file}/{name}",
+            prefix + name.removeprefix("./"),
+            functools.partial(archive.open, name),
+            is_named,
+        )
         for name in names
     ]
 

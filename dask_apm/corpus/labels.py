@@ -16,6 +16,7 @@ from dask_apm.storage.location import PathLike
 
 Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | PathLike
 
+_GENSIM = "A gensim dictionary is loaded with gensim, and passed as the words option"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -28,7 +29,15 @@ def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -
     if labels is None:
         return None
     if isinstance(labels, str | os.PathLike):
-        return distinct_labels(read_lines(Path(labels), name, encoding), name, f"{labels}, lines")
+        if name == "words" and Path(labels).suffix == ".dict":
+            raise InputError(f"{labels} is taken for a saved gensim dictionary. {_GENSIM}")
+        lines = read_lines(Path(labels), name, encoding)
+        if number := next((n for n, line in lines.items() if "\t" in line), None):
+            raise InputError(
+                f"{labels}, line {number} has several columns, where the {name} must stand alone "
+                f"on their lines{f'. {_GENSIM}' * (name == 'words')}"
+            )
+        return distinct_labels(lines, name, f"{labels}, lines")
     if isinstance(labels, Mapping) and set(labels) == set(range(len(labels))):
         labels = [labels[number] for number in range(len(labels))]
     if isinstance(labels, Mapping | Set | bytes) or not isinstance(labels, Iterable):

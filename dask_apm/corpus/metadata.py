@@ -33,7 +33,8 @@ RESERVED = {
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
 _SAMPLE = 20
 _WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
-_SERIAL = re.compile(r"'[1-5][0-9]{4}\b")
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datetime|timestamp|created.?at)(?![a-z])")
+_PERIOD_NAME = re.compile(r"(?i)date|time|year|month|day")
 _NUMBERS = {
     ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
     ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
@@ -43,10 +44,15 @@ _NUMBERS = {
 _DAYS = (
     *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
     *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%y-%m-%d", "%d %b %Y", "%d %B %Y"),
+    *("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DATES = ("iso", "%Y-%m", *map("".join, itertools.product(_DAYS, _TIMES)))
+_DATES = (
+    *("iso", "%Y-%m", "%Y-%m-%d %H:%M:%S UTC"),
+    *("%a %b %d %H:%M:%S %z %Y", "%a, %d %b %Y %H:%M:%S %z"),  # of tweets, and of email
+    *map("".join, itertools.product(_DAYS, _TIMES)),
+)
 
 
 def array_name(position: int) -> str:
@@ -115,7 +121,9 @@ def examine(
 def settle(names: Sequence[str], evidence: Iterable[Evidence], notes: list[str]) -> list[Column]:
     columns = []
     for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
-        kind, form = _way(name, found, notes)
+        # A date_format such as %Y also fits a column of likes.
+        is_date = len(names) == 1 or bool(_PERIOD_NAME.search(name))
+        kind, form = _way(name, found, notes, is_date=is_date)
         own = name
         while own in RESERVED or (own != name and own in names):
             own += "_"
@@ -125,8 +133,10 @@ def settle(names: Sequence[str], evidence: Iterable[Evidence], notes: list[str])
     return columns
 
 
-def _way(name: str, found: Evidence, notes: list[str]) -> Way:
+def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
     ways = [w for w in found.ways or () if not found.has_gaps or w[0] in ("real", "date")]
+    if not is_date and any(kind != "date" for kind, _ in ways):
+        ways = [way for way in ways if way[0] != "date"]
     if found.doubt and len(rivals := _rivals(ways)) > 1:
         if ways[0][0] == "date":
             raise InputError(
@@ -137,18 +147,19 @@ def _way(name: str, found: Evidence, notes: list[str]) -> Way:
             f"the column {name!r} is kept as text, since the comma in {found.doubt} may mark "
             "decimals or thousands"
         )
-    elif ways:
-        if ways[0][0] != "date" and "date" in name.lower() and _SERIAL.match(found.first):
-            notes.append(
-                f"the column {name!r} is kept as numbers, though {found.first} may be a "
-                "spreadsheet's count of days; format its cells as dates and save it again"
-            )
-        return ways[0]
-    elif found.misfit:
+    elif not ways and found.misfit:
         notes.append(
             f"the column {name!r} is kept as text, since {found.misfit} is not written like "
             f"{found.first}"
         )
+    else:
+        way = ways[0] if ways else ("text", "plain")
+        if way[0] != "date" and found.first and _DATE_NAME.search(name):
+            notes.append(
+                f"the column {name!r} is kept as {way[0]}, since {found.first} is no date in a "
+                "known format; give the date_format option, or format a sheet's cells as dates"
+            )
+        return way
     return "text", "plain"
 
 

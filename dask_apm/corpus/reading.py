@@ -20,7 +20,7 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, ORIENTATIONS, flag, one_of
 
-TEXT_OPTIONS = ("tokenizer", "stop_words")
+TEXT_OPTIONS = ("tokenizer", "stop_words", "extra_stop_words")
 METADATA_OPTIONS = ("metadata_columns", "date_format")
 TABLE_OPTIONS = ("text_column", "id_column", "word_column", "count_column", *METADATA_OPTIONS)
 #: Those that new documents take. Their stop words are the earlier corpus's.
@@ -75,6 +75,7 @@ class Reading:
     rows: str | None = None
     tokenizer: Any = None
     stop_words: Any = "auto"
+    extra_stop_words: Any = None
     preview: bool = True
     storage_options: dict[str, Any] | None = None
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
@@ -116,7 +117,9 @@ class Reading:
 
     def splitting(self) -> Splitting:
         if self.earlier is None:
-            return Splitting.new(self.tokenizer, self.stop_words, self.encoding)
+            return Splitting.new(
+                self.tokenizer, self.stop_words, self.extra_stop_words, self.encoding
+            )
         return Splitting.restore(self.tokenizer, self.earlier.get("tokenizer"))
 
     def takes(self, what: str, *allowed: str, refuse: Sequence[str] = ()) -> None:
@@ -162,3 +165,7 @@ def _check_date_format(form: Any) -> None:
             raise ValueError("it has no year")
     except (TypeError, ValueError, re.error) as error:
         raise InputError(f"date_format must be like '%d/%m/%Y', got {form!r}: {error}") from error
+
+
+def counted_note(what: str, first: object, count: int) -> str:
+    return f"{what} ({first})" + f", and {count - 1:,} more" * (count > 1)

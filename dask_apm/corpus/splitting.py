@@ -1,27 +1,15 @@
 """How a corpus's text becomes words: the settings that are given, stored and used again."""
 
-import contextlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import stopwords
-import stopwordsiso
-
-from dask_apm.corpus.labels import read_lines
+from dask_apm.corpus.stop_lists import named_list, own_list
 from dask_apm.corpus.tokenizer import Counted, count_texts, count_tokens, fold, spaced, valid
 from dask_apm.errors import InputError, InputTypeError, StoreError
 
 #: Names the rules in `tokenizer`. Other rules need another name, and these must stay.
 BUILT_IN = "unicode-1"
-_CODES = {name: code for code, name in stopwords.LANGUAGE_MAPPING.items() if len(code) == 2}
-# The package's list is Snowball's, which is made for search, and keeps words that lead every topic.
-_MORE_ENGLISH = """
-    also although among another can either etc even ever every however just many may might much
-    must neither shall since though thus upon us via whether whose will within without yet
-    """
 _MISSING = {
     "callable": "the corpus's text was split by the function {function}, and no code is stored; "
     "pass it again as the tokenizer option, or give lists of tokens",
@@ -40,14 +28,19 @@ class Splitting:
     refusal: str = ""  # why text cannot be split
 
     @classmethod
-    def new(cls, function: Any, stop_words: Any, encoding: str) -> "Splitting":
+    def new(cls, function: Any, stop_words: Any, extra: Any, encoding: str) -> "Splitting":
         is_auto = isinstance(stop_words, str) and stop_words == "auto"
-        entries, is_own = _stop_list("en" if is_auto else stop_words, encoding)
-        whole = frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
+        common, own = named_list("en" if is_auto else stop_words, encoding)
+        own += own_list(extra, "extra_stop_words", encoding)
+
+        def whole(entries: list[str]) -> frozenset[str]:
+            return frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
+
         # The user's "covid-19" must stop both its parts. A language's phrase must not.
-        forms = [spaced(entry).split() for entry in entries]
-        split = frozenset(w.strip("'") for own in forms if is_own or len(own) == 1 for w in own)
-        return cls(function, whole if function else split, frozenset() if is_auto else whole)
+        single = [entry for entry in common if len(spaced(entry).split()) == 1]
+        split = frozenset(form.strip("'") for form in spaced(" ".join(single + own)).split())
+        for_text = split if function is None else whole(common + own)
+        return cls(function, for_text, whole(own if is_auto else common + own))
 
     @classmethod
     def restore(cls, function: Any, settings: dict[str, Any] | None) -> "Splitting":
@@ -55,9 +48,9 @@ class Splitting:
         method, stop_words = settings["method"], frozenset(settings["stop_words"])
         if method not in (BUILT_IN, *_MISSING):
             raise StoreError(f"this release does not know the tokenizer {method!r}: upgrade")
-        if method == BUILT_IN and function:
+        if method == BUILT_IN and function is not None:
             raise InputError("the corpus's text was split by the built-in tokenizer; pass no other")
-        refusal = "" if function else _MISSING.get(method, "").format_map(settings)
+        refusal = "" if function is not None else _MISSING.get(method, "").format_map(settings)
         return cls(function, stop_words, stop_words, refusal)
 
     def settings(self, *, of_text: bool) -> dict[str, Any]:
@@ -101,35 +94,3 @@ def token_texts(tokens: Iterable[Any], place: str) -> list[str]:
         if not isinstance(text, str):
             raise InputTypeError(f"{place} has the token {text!r:.80}, which is not a string")
     return texts
-
-
-def _stop_list(given: Any, encoding: str) -> tuple[list[str], bool]:
-    """The entries, and whether they are the user's own."""
-    if given is None or (isinstance(given, str) and given.lower() == "none"):
-        return [], True
-    if isinstance(given, str):
-        with contextlib.suppress(KeyError):
-            return [word for name in given.split(",") for word in _language(name)], False
-        if not os.path.exists(os.path.expanduser(given)):
-            raise InputError(
-                f"stop_words is {given!r}, which is neither a file nor one of the languages "
-                f"{', '.join(sorted(stopwordsiso.langs()))}"
-            )
-    if isinstance(given, str | os.PathLike):
-        return list(read_lines(Path(given), "stop words", encoding).values()), True
-    entries = list(given) if isinstance(given, Iterable) else [given]
-    if not all(isinstance(entry, str) for entry in entries):
-        raise InputTypeError(
-            f"stop_words must be a language, a list of words, a file or None; got {given!r:.80}"
-        )
-    return entries, True
-
-
-def _language(name: str) -> Iterable[str]:
-    name = name.strip().lower()
-    code = _CODES.get(name, name)
-    if code == "en":  # The English of stopwords-iso has "world", "state" and "research".
-        return [*stopwords.get_stopwords("en"), *_MORE_ENGLISH.split()]
-    if not stopwordsiso.has_lang(code):
-        raise KeyError(code)
-    return stopwordsiso.stopwords(code)

@@ -29,7 +29,7 @@ _CUT = re.compile(r"[\x00-&(-/:-@]")
 # Soft hyphens, joiners, direction marks and the Arabic tatweel; but a zero-width space separates.
 _INVISIBLE = regex.compile(r"(?V1)[[\p{Default_Ignorable_Code_Point}\u0640]--\u200b]+")
 # Normalising would glue ™ or a footnote's ¹ to the word before it.
-_SYMBOLS = regex.compile(r"(?V1)[[\p{So}\p{No}]--\p{Han}]+")
+_SYMBOLS = regex.compile(r"(?V1)[[\p{So}\p{No}]--[\p{Han}₀-₉]]+")
 _SEPARATORS = regex.compile(
     r"[^\p{L}\p{M}\p{N}'\n](?<!l·(?=l)|\p{Hebrew}[׳״](?=\p{Hebrew}))\p{M}*|(?<=^|['\n])\p{M}+"
 )

@@ -21,6 +21,8 @@ from dask_apm.engine.lazy import row_ranges
 from dask_apm.errors import Error, InputError
 from dask_apm.storage.location import Location
 
+_LONGEST_RUN = 256
+
 
 def is_anndata_store(location: Location) -> bool:
     return all((location / name).exists() for name in ("obs", "var")) and (
@@ -36,7 +38,7 @@ def from_anndata(data: Any, reading: Reading, stage: Stage) -> Source:
     owner = data.raw if reading.layer == "raw" and "raw" not in data.layers else data
     matrix = owner.X if reading.layer is None or owner is not data else data.layers[reading.layer]
     source = _from_matrix(matrix, _called(name, layers, reading), stage)
-    return with_labels(source, owner.var_names, data.obs_names, dict(data.obs.items()), reading)
+    return with_labels(source, owner.var_names, data.obs_names, _columns(data.obs), reading)
 
 
 def from_anndata_store(location: Location, reading: Reading, stage: Stage) -> Source:
@@ -53,6 +55,10 @@ def from_h5ad(file: File, reading: Reading, stage: Stage) -> Source:
         return _from_group(group, file.path, reading, stage)
 
 
+def _columns(obs: Any) -> dict[str, Any]:
+    return {name: obs[name] for name in obs.columns}
+
+
 def _require_anndata(name: str) -> None:
     if importlib.util.find_spec("anndata") is None:
         raise InputError(f"reading {name} needs the extra 'anndata': pip install anndata")
@@ -67,15 +73,16 @@ def _from_group(group: Any, name: str, reading: Reading, stage: Stage) -> Source
     _check_layer(name, "X" in group, list(paths), reading)
     path = paths.get(reading.layer, "X")
     with _readable(name):
+        matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
+        check_matrix(matrix.shape, matrix.dtype, f"{name}: ")  # before its labels are read
         obs, var = (
             read_elem(group["obs"]),
             read_elem(group["raw/var" if path == "raw/X" else "var"]),
         )
-        matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
         if tuple(matrix.shape) != (len(obs), len(var)):
             raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {matrix.shape} counts")
         source = _from_matrix(matrix, _called(name, list(paths), reading), stage)
-    return with_labels(source, var.index, obs.index, dict(obs.items()), reading)
+    return with_labels(source, var.index, obs.index, _columns(obs), reading)
 
 
 def _check_layer(name: str, has_x: bool, layers: list[str], reading: Reading) -> None:
@@ -105,11 +112,11 @@ def _from_matrix(matrix: Any, name: str, stage: Stage) -> Source:
     if sp.issparse(matrix) or isinstance(matrix, np.ndarray | da.Array):
         return from_array(matrix, name)
     check_matrix(matrix.shape, matrix.dtype, f"{name}: ")
-    runs = sort_entries(block_entries, _blocks(matrix), stage, name)
+    runs = sort_entries(block_entries, _blocks(matrix, name), stage, name)
     return from_runs(runs, matrix.shape, name)
 
 
-def _blocks(matrix: Any) -> Iterator[tuple[tuple[int, int], Any]]:
+def _blocks(matrix: Any, name: str) -> Iterator[tuple[tuple[int, int], Any]]:
     """Of a matrix on disk, each with its corner, in the direction in which it is stored."""
     if not hasattr(matrix, "group"):
         for rows in row_ranges(matrix.shape[0], dense_step(matrix.shape[1])):
@@ -118,14 +125,28 @@ def _blocks(matrix: Any) -> Iterator[tuple[tuple[int, int], Any]]:
     # anndata's own slices depend on scipy's private methods, and break between its releases.
     indices, data = matrix.group["indices"], matrix.group["data"]
     indptr, start, is_csr = matrix.group["indptr"][...].astype(np.int64), 0, matrix.format == "csr"
+    if indptr.size != matrix.shape[not is_csr] + 1 or indptr[-1] != data.shape[0]:
+        raise InputError(f"{name} is damaged: its indptr does not fit its shape and its data")
     while start < indptr.size - 1:
         stop = max(start + 1, int(np.searchsorted(indptr, indptr[start] + RUN_ENTRIES)) - 1)
         own = slice(int(indptr[start]), int(indptr[stop]))
         parts = data[own], indices[own], indptr[start : stop + 1] - own.start
         block = sp.csr_array(parts, (stop - start, matrix.shape[is_csr]))
         block.check_format()  # scipy's C code trusts the indices.
+        # Zarr reads a missing chunk as zeros: as no counts, or as one index over and over.
+        repeats = np.any(np.diff(block.tocoo().row[block.indices == 0]) == 0)
+        if _has_run(block.data == 0) or (repeats and _has_run(block.indices == 0)):
+            raise InputError(
+                f"{name} seems to lack a chunk, as zeros stand in a long run after entry "
+                f"{own.start:,}; if they belong there, load it with anndata and pass that"
+            )
         yield ((start, 0), block) if is_csr else ((0, start), block.T)
         start = stop
+
+
+def _has_run(flags: Any) -> bool:
+    ends = np.flatnonzero(~np.concatenate([[False], flags, [False]]))
+    return bool(np.diff(ends).max() > _LONGEST_RUN)
 
 
 def block_entries(part: tuple[tuple[int, int], Any], name: str) -> Entries:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import sparse
 import zarr
 
-from dask_apm.corpus.counts import check_dtype, check_matrix, clean_counts
+from dask_apm.corpus.counts import check_dtype, check_empty, check_matrix, clean_counts
 from dask_apm.corpus.reading import Piece, Source
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.runner import task
@@ -50,6 +50,7 @@ def from_array(array: Any, name: str = "counts") -> Source:
 
 def _from_memory(matrix: Any, prefix: str) -> Source:
     check_matrix(matrix.shape, matrix.dtype, prefix)
+    check_empty(matrix.shape[0], getattr(matrix, "nnz", matrix.shape[0]), prefix)
     step = _PIECE_DOCUMENTS
     if isinstance(matrix, np.ndarray):
         step = dense_step(matrix.shape[1])

@@ -1,13 +1,14 @@
 """Documents as pairs of a word's id, from 0, and its count: LDA-C files and gensim's corpora."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_apm.corpus.counts import MAX_WORDS, check_counts, first_outside
 from dask_apm.corpus.files import File
+from dask_apm.corpus.readers.numbers import note_last_line
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import BATCH_CHARACTERS
@@ -16,7 +17,7 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 
 _NUMBER = r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+"
-LDA_C_LINE = re.compile(rf"\s*+([0-9]{{1,18}})((?:[ \t]++-?+[0-9]++:{_NUMBER})*+)\s*+", re.ASCII)
+_LDA_C_LINE = re.compile(rf"\s*+([0-9]{{1,18}})((?:[ \t]++-?+[0-9]++:{_NUMBER})*+)\s*+", re.ASCII)
 
 
 class Bags(NamedTuple):
@@ -34,7 +35,7 @@ class _Lines(NamedTuple):
 
 
 def from_lda_c(file: File, reading: Reading, stage: Stage) -> Source:
-    return from_bags(_blocks(file, reading.encoding), _parse_lines, file.path, reading, stage)
+    return from_bags(_blocks(file, reading), _parse_lines, file.path, reading, stage)
 
 
 def from_bags(
@@ -56,7 +57,19 @@ def from_bags(
     limit = MAX_WORDS if words is None else words.size
     reason = "the limit is" if words is None else f"the {reading.called('words')} allow"
     runs = sort_entries(bag_entries, counted(), stage, parse, limit, reason)
-    n_words = max((run.n_words for run in runs), default=0) if words is None else limit
+    n_used = max((run.n_words for run in runs), default=0)
+    n_words = n_used if words is None else limit
+    # These formats do not state their words. A dictionary's ids cannot slip, and a list's can.
+    if (
+        words is not None
+        and n_used < limit
+        and reading.earlier is None
+        and not isinstance(reading.words, Mapping)
+    ):
+        reading.notes.append(
+            f"{name} uses only the first {n_used:,} of the {limit:,} {reading.called('words')}; "
+            f"check that they belong together, and that word 0 is {words[0]!r:.60}"
+        )
     return from_runs(runs, (n_documents, n_words), name)
 
 
@@ -76,12 +89,13 @@ def bag_entries(part: Any, parse: Callable[[Any], Bags] | None, limit: int, reas
     return Entries(rows + bags.first, words, counts, rows.size)
 
 
-def _blocks(file: File, encoding: str) -> Iterator[tuple[int, _Lines]]:
+def _blocks(file: File, reading: Reading) -> Iterator[tuple[int, _Lines]]:
     """An empty document is written as 0, so a blank line is none."""
     lines, first, size = {}, 0, 0
-    for number, line in enumerate(file.lines(encoding, "replace"), 1):
+    for number, line in enumerate(file.lines(reading.encoding, "replace"), 1):
         if not line.isspace():
             lines[number] = line
+            note_last_line(line, file, reading)
         if (size := size + len(line) + 64) >= BATCH_CHARACTERS:
             yield len(lines), _Lines(first, f"{file}, line", lines)
             lines, first, size = {}, first + len(lines), 0
@@ -91,7 +105,7 @@ def _blocks(file: File, encoding: str) -> Iterator[tuple[int, _Lines]]:
 def _parse_lines(block: _Lines) -> Bags:
     sizes, tables = [], [np.empty(0)]
     for number, line in block.lines.items():
-        if not (parts := LDA_C_LINE.fullmatch(line)):
+        if not (parts := _LDA_C_LINE.fullmatch(line)):
             raise InputError(
                 f"{block.origin} {number} is not LDA-C, such as '2 0:1 7:3'; it ends in "
                 f"{line.strip()[-40:]!r}. Is the file truncated?"
@@ -102,6 +116,6 @@ def _parse_lines(block: _Lines) -> Bags:
                 f"{block.origin} {number} promises {parts[1]} words and has {sizes[-1]}. Is the "
                 "file truncated?"
             )
-        tables.append(np.array(parts[2].replace(":", " ").split(), np.float64))
+        tables.append(np.fromstring(parts[2].replace(":", " "), sep=" "))
     pairs = np.concatenate(tables).reshape(-1, 2)
     return Bags(block.first, np.array(sizes, np.int64), pairs, block.origin, list(block.lines))

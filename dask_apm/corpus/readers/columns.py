@@ -16,10 +16,12 @@ TEXT_NAMES = (
     *("commenttext", "message", "tweet", "post", "sentence", "paragraph", "speech", "transcript"),
     "tokens",
 )
+#: These may also name the documents of a table of counts.
+TEXT_OR_ID = ("document", "doc")
 ID_NAMES = ("id", "docid", "documentid")
-WORD_NAMES = ("word", "term", "token", "feature", "wordid", "termid")
-COUNT_NAMES = ("count", "counts", "n", "freq", "frequency", "tf", "value")
-_DOCUMENT_NAMES = ("document", "doc", "docid", "documentid")
+WORD_NAMES = ("word", "words", "term", "token", "lemma", "ngram", "feature", "wordid", "termid")
+COUNT_NAMES = ("count", "counts", "cnt", "n", "freq", "frequency", "tf", "tfidf", "value")
+_DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
 _SHOWN = 12
 
 
@@ -102,12 +104,17 @@ def _text_fields(columns: Columns, reading: Reading, is_typed: bool) -> dict[str
     free = Columns(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
-    text = (free if given is None else columns).find(given, TEXT_NAMES, "text_column")
+    among = (
+        free
+        if given is None and free.has(TEXT_NAMES) and not columns.has(TEXT_NAMES[:1])
+        else columns
+    )
+    text = among.find(given, TEXT_NAMES, "text_column")
     others = [position for position, name in enumerate(free.names) if name]
     if text is None and len(others) == 1 and (is_typed or id_ is not None):
         text = others[0]
     if text is None:
-        advice = "" if is_typed else ". A file with no header can be read with the format 'lines'"
+        advice = "" if is_typed else ". Is its header missing? Plain lines have the format 'lines'"
         raise InputError(
             f"cannot tell which column of {columns.where} holds the text; choose with the "
             f"text_column option among {columns}{advice}"
@@ -117,6 +124,14 @@ def _text_fields(columns: Columns, reading: Reading, is_typed: bool) -> dict[str
 
 def _long_fields(columns: Columns, reading: Reading) -> dict[str, int]:
     document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
+    texts = [name for name in TEXT_NAMES if name not in _DOCUMENT_NAMES]
+    is_told = reading.word_column is not None or reading.count_column is not None
+    kept = set(columns.metadata(reading).values())
+    if not is_told and any(key in texts and n not in kept for n, key in enumerate(columns.keys)):
+        raise InputError(
+            f"{columns.where} may hold text, or a count of a word in each row; give the "
+            f"text_column or the word_column among {columns}"
+        )
     fields = {}
     for field, obvious in (("word", WORD_NAMES), ("count", COUNT_NAMES), ("id", document_names)):
         option = f"{field}_column"

@@ -10,20 +10,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
-from dask_apm.corpus.readers.grid import (
-    HEAD_ROWS,
-    Header,
-    Record,
-    data_rows,
-    find_header,
-    is_blank,
-)
+from dask_apm.corpus.readers.grid import Record, data_rows, filled, is_blank
+from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Table
 from dask_apm.errors import InputError
 
-# The first stands for none: where there is one column, a comma is part of the text.
-_SEPARATORS = "\x1f,;\t|"
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"  # Where there is one column, a comma is part of the text.
 _HEAD_CHARACTERS = 1 << 17
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
@@ -32,16 +26,39 @@ def read_delimited(file: File, reading: Reading) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
     lines = itertools.islice(file.lines(reading.encoding), HEAD_ROWS)
     head = [line[:_HEAD_CHARACTERS] for line in lines]
-    headers = {mark: find_header(_head(head, mark), file.path, reading) for mark in _SEPARATORS}
-    separator, header = max(headers.items(), key=lambda item: item[1].merit)
-    layout = header.chosen().layout
+    separator, header = _separator(head, file, reading)
+    layout, positions = header.chosen()
     is_plain = separator == "\t" and _has_a_row_on_each_line(file, reading.encoding, header)
-    records = itertools.chain(
+    records: Iterable[Record] = itertools.chain(
         (record for record in _head(head, separator) if record[0] < header.number),
         (_plain if is_plain else _quoted)(file, reading.encoding, header.number, separator),
     )
-    rows = data_rows(_even(records, header, file), header, f"{file}, line", reading.notes)
-    return Table(layout, rows)
+    records, top = _even(records, header, file), (header.number, header.cells)
+    return Table(layout, data_rows(records, top, positions, f"{file}, line", reading.notes))
+
+
+def _separator(head: list[str], file: File, reading: Reading) -> tuple[str, Header]:
+    """The one under which most rows are as wide as their header."""
+    marks = _SEPARATORS + _NO_SEPARATOR
+    headers = {mark: find_header(_head(head, mark), file.path, reading) for mark in marks}
+    narrow = headers.pop(_NO_SEPARATOR)
+
+    def n_even(header: Header) -> int:
+        sizes = len(header.cells), filled(header.cells)[-1] + 1
+        return sum(len(c) in sizes or filled(c)[-1] + 1 in sizes for _, c in header.below)
+
+    wide = {mark: header for mark, header in headers.items() if len(header.cells) > 1}
+    if not wide:
+        return _NO_SEPARATOR, narrow
+    mark = max(
+        wide,
+        key=lambda m: (wide[m].n_known > 1, n_even(wide[m]), wide[m].is_usable, -wide[m].number),
+    )
+    best = wide[mark]
+    is_table = n_even(best) >= 0.9 * len(best.below) > 0 and (best.is_usable or not narrow.is_exact)
+    if best.n_known > 1 or is_table or not (narrow.is_usable or narrow.is_exact):
+        return mark, best
+    return _NO_SEPARATOR, narrow
 
 
 def _head(lines: list[str], separator: str) -> Iterator[Record]:
@@ -72,7 +89,7 @@ def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[
             number, size = n_above + reader.line_num + 1, 0
     except csv.Error as error:
         raise InputError(
-            f"{file}, line {number}: a quoted cell does not end at a closing quote ({error}); "
+            f"{file}, line {number}: a quoted cell does not end at a closing quote; "
             'the file is truncated, or a quote inside the cell is not written as ""'
         ) from error
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.grid import HEAD_ROWS, Record, data_rows, find_header
+from dask_apm.corpus.readers.grid import Record, data_rows, filled
+from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Row, Table
 from dask_apm.errors import Error, InputError
@@ -30,18 +31,29 @@ def read_excel(file: File, reading: Reading) -> Table:
             )
             for title in titles
         }
-    if len(usable := [title for title, header in headers.items() if header.merit[0]]) > 1:
-        raise InputError(
-            f"{file} has documents on the sheets {usable}; choose with the sheet option"
-        )
-    title, header = max(headers.items(), key=lambda item: item[1].merit[:2])
+    title = _sheet(headers, file, reading)
+    header = headers[title]
+    layout, positions = header.chosen()
 
     def rows() -> Iterator[Row]:
         with _workbook(file) as book:
-            origin = f"{file}, sheet {title!r}, row"
-            yield from data_rows(_records(book[title]), header, origin, reading.notes)
+            origin, top = f"{file}, sheet {title!r}, row", (header.number, header.cells)
+            yield from data_rows(_records(book[title]), top, positions, origin, reading.notes)
 
-    return Table(header.chosen().layout, rows())
+    return Table(layout, rows())
+
+
+def _sheet(headers: dict[str, Header], file: File, reading: Reading) -> str:
+    tables = [title for title, header in headers.items() if header.below]
+    likely = [title for title in tables if headers[title].is_usable or headers[title].is_sure]
+    if not any(headers[title].is_sure for title in likely):  # A codebook has a "Description".
+        likely = [t for t in tables if t in likely or len(filled(headers[t].cells)) > 1]
+    if len(likely) > 1:
+        raise InputError(f"{file} has tables on the sheets {likely}; choose with the sheet option")
+    title = [*likely, *tables, *headers][0]
+    if others := [other for other in tables if other != title]:
+        reading.notes.append(f"read the sheet {title!r} of {file}, and skipped {others}")
+    return title
 
 
 @contextlib.contextmanager

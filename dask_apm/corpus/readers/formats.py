@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.bags import LDA_C_LINE
-from dask_apm.corpus.readers.matrix_market import ten_x_files
-from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.readers.matrix_market import is_ten_x
+from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.errors import InputError
 from dask_apm.options import FORMATS
 
@@ -26,7 +25,11 @@ _ADVICE = {
     **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it first"),
     **dict.fromkeys([".pdf", ".doc", ".docx", ".odt", ".rtf"], "extract its text first"),
 }
-_UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t]++[-0-9.e]++\s")
+_UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t]++[^\sa-df-z]++\s")
+# A first line of nothing but pairs. "2 10:30 11:00" could be text, but is far likelier counts.
+_LDA_C_START = re.compile(
+    r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
+)
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 
 
@@ -34,7 +37,7 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
     """The one format of the files, and those among them to read."""
     if reading.format is not None:
         return reading.format, files
-    if ten_x_files(files):
+    if is_ten_x(files):
         return "10x", files
     kinds: dict[str | None, list[File]] = {}
     for file in files:
@@ -51,15 +54,15 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
             "pattern such as 'folder/*.txt'. A word list goes in the words option"
         )
     if unknown:
-        more = f", and {len(unknown) - 1:,} more" * (len(unknown) > 1)
-        reading.notes.append(f"skipped a file of no known format ({unknown[0]}){more}")
+        note = "skipped a file of no known format"
+        reading.notes.append(counted_note(note, unknown[0], len(unknown)))
     ((kind, chosen),) = kinds.items()
     is_one_file = len(files) == 1 and files[0].is_named
     return "lines" if kind == "text" and is_one_file else str(kind), chosen
 
 
 def _suffix(file: File) -> str:
-    suffix = posixpath.splitext(file.plain_name)[1]
+    suffix = posixpath.splitext(file.plain_name.replace(".parquet.gzip", ".parquet"))[1]
     return "" if suffix[1:].isdigit() else suffix  # as in business.001
 
 
@@ -73,10 +76,4 @@ def _format(file: File, reading: Reading, look_inside: bool) -> str | None:
         return "mtx"
     if _UCI_START.match(f"{start}\n") or file.plain_name.startswith("docword."):
         return "uci"
-    # Up to the last whole pair. "3 10:30 11:00 12:15" could be text, but is far likelier counts.
-    lines = start[: max(start.rfind(" "), start.rfind("\n"))].strip().split("\n")
-    if re.match(r"[\s0]*[1-9][0-9]*[ \t]+[0-9]+:", start) and all(
-        LDA_C_LINE.fullmatch(line) for line in lines if line.strip()
-    ):
-        return "lda-c"
-    return kind
+    return "lda-c" if _LDA_C_START.match(start) else kind

@@ -12,7 +12,14 @@ import scipy.sparse as sp
 from dask_apm.corpus.counts import check_counts
 from dask_apm.corpus.labels import read_labels
 from dask_apm.corpus.readers.arrays import dense_step
-from dask_apm.corpus.readers.columns import ID_NAMES, TEXT_NAMES, Columns, choose, is_long
+from dask_apm.corpus.readers.columns import (
+    ID_NAMES,
+    TEXT_NAMES,
+    TEXT_OR_ID,
+    Columns,
+    choose,
+    is_long,
+)
 from dask_apm.corpus.readers.tables import from_parts
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Table, batches
@@ -24,6 +31,7 @@ from dask_apm.errors import InputError
 
 _NAME = "the DataFrame"
 _ROWS_AT_ONCE = 256
+_WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
 
 
 class _Plan(NamedTuple):
@@ -34,8 +42,12 @@ class _Plan(NamedTuple):
 
 def from_frame(frame: Any, reading: Reading, stage: Stage) -> Source:
     reading.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
-    if frame.ndim == 1:
-        frame = frame.to_frame("text")
+    if frame.ndim == 1:  # groupby(["document", "word"]).size() gives counts.
+        frame = frame.to_frame(
+            "count"
+            if frame.dtype.kind in "iuf" and getattr(frame.index, "nlevels", 1) > 1
+            else "text"
+        )
     if isinstance(frame, pd.DataFrame):
         plan = _plan(frame, reading)
         parts: Any = ([batch] for batch in _batches(frame, f"{_NAME}'s row", plan))
@@ -61,8 +73,14 @@ def _plan(frame: pd.DataFrame, reading: Reading) -> _Plan:
     columns = Columns([*frame.columns, *levels], _NAME)
     if (plan := _wide_plan(frame, columns, reading)) is None:
         plan = _Plan(*choose(columns, reading, is_typed=True), [])
-    # A plain index of numbers only counts the rows, and one of dates or groups may repeat.
-    names_rows = index.nlevels == 1 and index.dtype.kind in "OU" and index.is_unique
+    # An index of numbers with no name only counts the rows, and one of dates or groups may repeat.
+    kinds = "OU" if index.name is None else "OUiu"
+    names_rows = (
+        index.nlevels == 1
+        and index.dtype.kind in kinds
+        and index.is_unique
+        and n_columns not in plan.positions
+    )
     if names_rows and "id" not in plan.layout.fields and reading.id_column is None:
         layout = plan.layout._replace(fields=(*plan.layout.fields, "id"))
         return _Plan(layout, [*plan.positions, n_columns], plan.words)
@@ -85,22 +103,25 @@ def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan
     words = sorted(set(range(n_columns)) - set(fields.values()))
     if not words or not all(is_number[position] for position in words):
         return None
-    if len(words) == 1 and columns.keys[words[0]] in TEXT_NAMES:
+    is_text = [key in TEXT_NAMES and key not in TEXT_OR_ID for key in columns.keys]
+    if (len(words) == 1 and is_text[words[0]]) or "text" in columns.keys[n_columns:]:
         return None
-    if len(words) <= 3 and is_long(columns, reading):
+    if len(words) <= _WIDEST_LONG and is_long(columns, reading):
         return None
-    if reading.id_column is None and id_ is None and _may_be_ids(frame, columns, words[0]):
-        raise InputError(
-            f"{_NAME}'s column {columns.names[words[0]]!r} may hold ids or the counts of a word; "
-            "name it as the id_column, or give id_column=False"
-        )
+    for position in words if reading.id_column is None and id_ is None else ():
+        if _may_be_ids(frame, columns, position):
+            raise InputError(
+                f"{_NAME}'s column {columns.names[position]!r} may hold ids or the counts of a "
+                "word; name it as the id_column, or give id_column=False"
+            )
     read_labels(frame.columns[words], f"{_NAME}'s columns")
     return _Plan(Layout(tuple(fields)), list(fields.values()), words)
 
 
 def _may_be_ids(frame: pd.DataFrame, columns: Columns, position: int) -> bool:
-    is_named_so = columns.keys[position] in (*ID_NAMES, "document", "doc", "unnamed:0")
-    return is_named_so and frame.iloc[:, position].is_unique
+    """Of a Dask DataFrame only the columns are known, so there the first is the one suspect."""
+    is_named_so = columns.keys[position] in (*ID_NAMES, *TEXT_OR_ID, "unnamed:0")
+    return is_named_so and (len(frame) > 1 or not position) and frame.iloc[:, position].is_unique
 
 
 def _batches(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Batch]:
@@ -133,8 +154,8 @@ def _place(entries: sp.coo_array, words: Any, origin: str, rows: range, entry: i
 
 
 def _sparse_matrix(table: pd.DataFrame) -> sp.csr_array | None:
-    """pandas 3 makes NaN of the zeros of a scipy matrix of floats, so that is taken for 0."""
-    if not all(isinstance(own, pd.SparseDtype) and not own.fill_value > 0 for own in table.dtypes):
+    dtypes = set(table.dtypes)
+    if len(dtypes) > 1 or getattr(dtypes.pop(), "fill_value", None) != 0:
         return None
     return sp.csr_array(table.sparse.to_coo())
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+import zarr
 
+from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import distinct_labels
 from dask_apm.corpus.metadata import settle
 from dask_apm.corpus.readers.arrays import from_array
@@ -19,12 +21,18 @@ from dask_apm.storage.location import Location
 LABELLED_OPTIONS = ("words", "layer", "id_column", *METADATA_OPTIONS)
 
 _WORD_AXES = (*WORD_NAMES, "vocab", "vocabulary", "gene", "var")
-_DOCUMENT_AXES = (*ID_NAMES, "document", "doc", "cell", "obs", "sample", "dim0")
+_DOCUMENT_AXES = (*ID_NAMES, "document", "doc", "cell", "obs", "sample")
 
 
 def from_xarray_store(location: Location, reading: Reading) -> Source:
+    store = location.store(read_only=True)
+    for key, array in zarr.open_group(store, mode="r", use_consolidated=False).arrays():
+        if max(array.shape, default=0) > MAX_DOCUMENTS:  # xarray would load its coordinate.
+            raise InputError(
+                f"{location}: {key} has the shape {array.shape}; the limit is {MAX_DOCUMENTS:,}"
+            )
     try:
-        dataset = xr.open_zarr(location.store(read_only=True), consolidated=False)
+        dataset = xr.open_zarr(store, consolidated=False)
     except (KeyError, ValueError, TypeError, OSError):
         dataset = xr.Dataset()
     if not dataset.data_vars:
@@ -40,12 +48,21 @@ def from_xarray(data: xr.Dataset | xr.DataArray, name: str, reading: Reading) ->
     counts = data if isinstance(data, xr.DataArray) else _variable(data, name, reading.layer)
     if counts.ndim != 2:
         raise InputError(f"counts must be 2-D (documents × words), and {name} has {counts.dims}")
+    if counts.encoding.get("_FillValue") == 0:  # xarray has made NaN of its zeros.
+        counts = counts.fillna(0)
     if _words_are_rows(counts, name, reading):
         counts = counts.T
     document, word = counts.dims
     variables = data.coords if isinstance(data, xr.DataArray) else data.variables
     columns = {str(key): own for key, own in variables.items() if own.dims == (document,)}
     words, index = (counts.indexes.get(axis) for axis in (word, document))
+    if words is None or words.dtype.kind in "iu":
+        named = (
+            own
+            for key, own in variables.items()
+            if own.dims == (word,) and key_of(str(key)) in _WORD_AXES
+        )
+        words = next((own for own in named if own.dtype.kind not in "iuf"), words)
     source = from_array(counts.data, name)
     return with_labels(source, words, index, columns, reading)
 
@@ -56,7 +73,9 @@ def with_labels(
     """`columns` are by document. Those that are used are held in memory."""
     name, names = source.name, Columns(list(columns), source.name)
     values = list(columns.values())
-    if (position := names.find(reading.id_column, ID_NAMES, "id_column")) is not None:
+    # Beside names of its own, an "id" is likelier that of a patient or an author.
+    obvious = ID_NAMES if index is None or index.dtype.kind in "iu" else ()
+    if (position := names.find(reading.id_column, obvious, "id_column")) is not None:
         index = values[position]
     cells = {field: list(np.asarray(values[at])) for field, at in names.metadata(reading).items()}
     rows = range(source.shape[0])
@@ -95,4 +114,7 @@ def _words_are_rows(counts: xr.DataArray, name: str, reading: Reading) -> bool:
     by_words = first in _WORD_AXES or second in documents
     if reading.rows is None and by_documents != by_words:
         return by_words
+    if reading.rows is None and first == "dim0":  # Unnamed, it is an array like any other.
+        words = reading.word_list
+        return words is not None and counts.shape[0] == words.size != counts.shape[1]
     return reading.words_are_rows((counts.shape[0], counts.shape[1]), f"{name} {counts.dims}")

@@ -26,17 +26,22 @@ def from_matrix_market(file: File, reading: Reading, stage: Stage) -> Source:
     return from_numbers(file, form._replace(words_are_rows=words_are_rows), reading, stage)
 
 
-def ten_x_files(files: Sequence[File]) -> list[File] | None:
-    """The matrix, the features and the barcodes, if there is just one of each."""
-    found = [[file for file in files if file.plain_name.endswith(names)] for names in _TEN_X]
-    return [own[0] for own in found] if all(len(own) == 1 for own in found) else None
+def is_ten_x(files: Sequence[File]) -> bool:
+    matrices, features, barcodes = _ten_x_files(files)
+    return bool(matrices and (features or barcodes))
+
+
+def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
+    return [[file for file in files if file.plain_name.endswith(names)] for names in _TEN_X]
 
 
 def from_ten_x(files: Sequence[File], reading: Reading, stage: Stage) -> Source:
     """Cells are the documents, and the symbols of genes the words."""
-    if (found := ten_x_files(files)) is None:
-        raise InputError("a 10x folder has one each of matrix.mtx, features.tsv and barcodes.tsv")
-    matrix, features, barcodes = found
+    for found, wanted in zip(_ten_x_files(files), _TEN_X, strict=True):
+        if len(found) != 1:
+            has = " and ".join(map(str, found[:2])) or "none"
+            raise InputError(f"a 10x folder has one {' or '.join(wanted)}, and this has {has}")
+    (matrix,), (features,), (barcodes,) = _ten_x_files(files)
     genes, cells = (_rows(file, reading.encoding) for file in (features, barcodes))
     symbols = {line: row[:2][-1] for line, row in genes.items()}
     uses = Counter(symbols.values())  # A few symbols belong to several genes.

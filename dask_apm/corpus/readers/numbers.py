@@ -61,7 +61,7 @@ def from_numbers(file: File, form: Form, reading: Reading, stage: Stage) -> Sour
     shape = form.shape[::-1] if form.words_are_rows else form.shape
     check_header(shape, form.n_entries, file.path)
     reading.check_shape(shape, file.path)
-    runs = sort_entries(parse_block, _blocks(file, form, reading.encoding), stage, form)
+    runs = sort_entries(parse_block, _blocks(file, form, reading), stage, form)
     if (n_read := sum(run.n_read for run in runs)) != form.n_entries:
         raise InputError(
             f"cannot read {file}: its header promises {form.n_entries:,} entries, and it has "
@@ -70,8 +70,17 @@ def from_numbers(file: File, form: Form, reading: Reading, stage: Stage) -> Sour
     return from_runs(runs, shape, file.path)
 
 
-def _blocks(file: File, form: Form, encoding: str) -> Iterator[_Block]:
-    with file.text(encoding, "replace") as stream:
+def note_last_line(text: str, file: File, reading: Reading) -> None:
+    if text[-1] != "\n" and re.search(
+        r"[\s:][0-9]+\Z", text[-40:]
+    ):  # A cut after a point is harmless.
+        reading.notes.append(
+            f"{file} does not end with a line break; if it was cut off, its last count is wrong"
+        )
+
+
+def _blocks(file: File, form: Form, reading: Reading) -> Iterator[_Block]:
+    with file.text(reading.encoding, "replace") as stream:
         for _ in range(form.n_header_lines):
             stream.readline()
         line, entry = form.n_header_lines + 1, 0
@@ -82,6 +91,7 @@ def _blocks(file: File, form: Form, encoding: str) -> Iterator[_Block]:
                 raise InputError(
                     f"cannot read {file}: line {line + n_lines} is too long for an entry"
                 )
+            note_last_line(text, file, reading)
             yield _Block(line, entry, text)
             line += n_lines
             entry += len(_ENTRY_LINE.findall(text)) if form.width == 1 else 0
@@ -114,6 +124,10 @@ def parse_block(block: _Block, form: Form) -> Entries:
         ),
     )
     if form.is_symmetric:
+        if (above := np.flatnonzero(rows < columns)).size:
+            raise InputError(
+                f"{line_of(int(above[0]))}: a symmetric matrix lists no entry above its diagonal"
+            )
         off = rows != columns
         rows, columns = np.append(rows, columns[off]), np.append(columns, rows[off])
         counts = np.append(counts, counts[off])

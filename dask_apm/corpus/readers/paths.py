@@ -10,6 +10,7 @@ from dask_apm.corpus.files import File, find_files
 from dask_apm.corpus.readers import annotated, plain
 from dask_apm.corpus.readers.arrays import from_array, is_zarr_array, is_zarr_group
 from dask_apm.corpus.readers.bags import from_lda_c
+from dask_apm.corpus.readers.columns import key_of
 from dask_apm.corpus.readers.delimited import read_delimited
 from dask_apm.corpus.readers.excel import read_excel
 from dask_apm.corpus.readers.formats import find_format
@@ -20,9 +21,9 @@ from dask_apm.corpus.readers.parquet import read_parquet
 from dask_apm.corpus.readers.records import read_json_lines
 from dask_apm.corpus.readers.tables import from_table
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
-from dask_apm.corpus.staging.rows import Row, Table
+from dask_apm.corpus.staging.rows import Layout, Row, Table
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.errors import Error, InputError
+from dask_apm.errors import EmptyError, Error, InputError
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import kind_of
 
@@ -71,18 +72,32 @@ def _from_zarr(location: Location, reading: Reading, stage: Stage) -> Source:
 def _joined(
     files: Sequence[File], read: Callable[[File, Reading], Table], reading: Reading
 ) -> Table:
-    first = read(files[0], reading)
+    def tables() -> Iterator[tuple[File, Table]]:
+        for file in files:
+            try:
+                yield file, read(file, reading)
+            except EmptyError:
+                if len(files) == 1:
+                    raise
+                reading.notes.append(f"skipped {file}, which is empty")
+
+    def described(layout: Layout) -> str:
+        named = {"text": f"the text in {key_of(layout.text_column or 'text')!r}"}
+        return " and ".join(named.get(f, f) for f in layout.fields if f not in layout.metadata)
 
     def later_rows() -> Iterator[Row]:
-        for file in files[1:]:
-            table = read(file, reading)
-            if table.layout.fields != first.layout.fields:
+        for file, table in rest:
+            if table.layout != first.layout and described(table.layout) != described(first.layout):
                 raise InputError(
-                    f"{files[0]} gives {' and '.join(first.layout.fields[:3])}, and {file} gives "
-                    f"{' and '.join(table.layout.fields[:3])}; the files need the same columns"
+                    f"{first_file} has {described(first.layout)}, and {file} has "
+                    f"{described(table.layout)}; the files need the same columns"
                 )
             yield from table.rows
 
+    rest = tables()
+    if (found := next(rest, None)) is None:
+        raise EmptyError(f"there are no documents in {files[0]} or the other files")
+    first_file, first = found
     return Table(first.layout, itertools.chain(first.rows, later_rows()))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
-from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 
 
@@ -33,8 +33,5 @@ def _lines(file: File, reading: Reading) -> Iterator[Row]:
         yield origin, number, (line.removesuffix("\n"),)
         last = number
     if n_blank:
-        more = f", and {n_blank - 1:,} more" * (n_blank > 1)
-        reading.notes.append(
-            f"kept a blank line as an empty document, so that rows follow lines ({origin} "
-            f"{first_blank}){more}"
-        )
+        note = "kept a blank line as an empty document, so that rows follow lines"
+        reading.notes.append(counted_note(note, f"{origin} {first_blank}", n_blank))

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.columns import Columns, choose, key_of
-from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading
+from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, counted_note
 from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, Row, Table, is_missing
-from dask_apm.errors import InputError, InputTypeError
+from dask_apm.errors import EmptyError, InputError, InputTypeError
 
 #: Its number, and itself.
 Item: TypeAlias = tuple[int, Any]
@@ -23,7 +23,9 @@ def read_json_lines(file: File, reading: Reading) -> Table:
     items = _json_items(file, reading.encoding)
     head = take_head(items)
     layout, keys = plan_items([item for _, item in head], file.path, reading)
-    return Table(layout, item_rows(itertools.chain(head, items), keys, f"{file}, line"))
+    return Table(
+        layout, item_rows(itertools.chain(head, items), keys, f"{file}, line", reading.notes)
+    )
 
 
 def take_head(items: Iterator[Item]) -> list[Item]:
@@ -48,7 +50,7 @@ def plan_items(
 ) -> tuple[Layout, list[Any] | None]:
     """The layout and, for records, the key of each field."""
     if not head:
-        raise InputError(f"there are no documents in {where}")
+        raise EmptyError(f"there are no documents in {where}")
     if not isinstance(next(itertools.filterfalse(is_empty, head), None), Mapping):
         reading.takes(f"{where}, whose documents have no columns", *TEXT_OPTIONS)
         return Layout(("text",)), None
@@ -59,18 +61,29 @@ def plan_items(
     others = {key_of(str(key)): key for record in records for key in record}
     keys += [key for folded, key in others.items() if folded not in known]
     reading.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
-    layout, positions = choose(Columns(keys, where), reading, is_typed=True)
+    start = f"the start of {where}" if len(head) >= _HEAD_ITEMS else where
+    layout, positions = choose(Columns(keys, start), reading, is_typed=True)
     return layout, [keys[position] for position in positions]
 
 
-def item_rows(items: Iterable[Item], keys: Sequence[Any] | None, origin: str) -> Iterator[Row]:
+def item_rows(
+    items: Iterable[Item], keys: Sequence[Any] | None, origin: str, notes: list[str]
+) -> Iterator[Row]:
+    n_lacking = first_lacking = 0
     for number, item in items:
         if keys is None:
             yield origin, number, (list(item) if isinstance(item, Iterator) else item,)
-        elif isinstance(item, Mapping):
-            yield origin, number, [item[k] if k in item else _in_any_case(item, k) for k in keys]
+        elif isinstance(item, dict | Mapping) or is_missing(item):
+            item = item if isinstance(item, dict | Mapping) else {}
+            cells = [item[key] if key in item else _in_any_case(item, key) for key in keys]
+            if cells[0] is None and keys[0] not in item:
+                n_lacking, first_lacking = n_lacking + 1, first_lacking if n_lacking else number
+            yield origin, number, cells
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
+    if keys and n_lacking:
+        note = f"kept a record with no {keys[0]!r} as an empty document"
+        notes.append(counted_note(note, f"{origin} {first_lacking}", n_lacking))
 
 
 def _in_any_case(record: Mapping[Any, Any], key: Any) -> Any:

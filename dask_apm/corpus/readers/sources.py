@@ -48,7 +48,7 @@ def open_source(source: Any, reading: Reading, stage: Stage) -> Source:
         reading.takes("an array of counts, which is documents × words", "words")
         return from_array(source)
     # Other libraries' tables give their columns, or their columns' names, when iterated.
-    if hasattr(source, "columns") and hasattr(source, "to_pandas"):
+    if hasattr(source, "to_pandas"):
         return from_frame(source.to_pandas(), reading, stage)
     is_unfit = isinstance(source, Mapping | Set | bytes) or hasattr(source, "columns")
     if isinstance(source, Iterable) and not is_unfit:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from dask_apm.corpus.readers.columns import TEXT_OR_ID, key_of
 from dask_apm.corpus.reading import METADATA_OPTIONS, TEXT_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.documents import from_documents
 from dask_apm.corpus.staging.long import from_long
@@ -21,10 +22,13 @@ def from_parts(
 ) -> Source:
     """Each part is a list of batches, or a task that gives one."""
     if layout.is_long:
-        reading.takes("a long table of counts", "word_column", "count_column", *_ANY_TABLE)
+        reading.takes(
+            "a long table of counts", "word_column", "count_column", *_ANY_TABLE, refuse=["ids"]
+        )
         return from_long(parts, layout, name, reading, stage)
     if "text" in layout.fields:
         reading.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
     else:
         reading.takes("a table with a column for each word", *_ANY_TABLE)
-    return from_documents(parts, layout, name, reading, stage)
+    is_guess = reading.text_column is None and key_of(layout.text_column or "") in TEXT_OR_ID
+    return from_documents(parts, layout, name, reading, stage, may_be_ids=is_guess)

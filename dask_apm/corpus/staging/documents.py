@@ -28,11 +28,13 @@ _OTHER_IDS = (
     "choose another id_column, or number the documents with id_column=False (--no-id-column)"
 )
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]{6}"
+_SENTENCE = r"(\S+\s+){3}\S"
 
 
 class _Recipe(NamedTuple):
     layout: Layout
     splitting: Splitting
+    has_ids: bool
     preview: bool
     date_format: str | None
 
@@ -44,14 +46,27 @@ class _Staged(NamedTuple):
     n_documents: int
     kinds: dict[str, str]  # "text" or "tokens", and the first place that has it
     evidence: list[Evidence]
+    has_phrases: bool
 
 
 def from_documents(
-    parts: Iterable[Any], layout: Layout, name: str, reading: Reading, stage: Stage
+    parts: Iterable[Any],
+    layout: Layout,
+    name: str,
+    reading: Reading,
+    stage: Stage,
+    *,
+    may_be_ids: bool,
 ) -> Source:
-    """Each part is a list of batches, or a task that gives one."""
+    """Each part is a list of batches, or a task that gives one.
+
+    With `may_be_ids`, only the values can tell whether the column of the text is one.
+    """
     has_text = "text" in layout.fields
-    recipe = _Recipe(layout, reading.splitting(), reading.preview and has_text, reading.date_format)
+    has_ids = "id" in layout.fields and reading.ids is None and reading.id_column is not False
+    recipe = _Recipe(
+        layout, reading.splitting(), has_ids, reading.preview and has_text, reading.date_format
+    )
     words, evidence = Numbering(), [Evidence()] * len(layout.metadata)
     done: list[tuple[range, _Staged]] = []
     numbers: list[Location] = []
@@ -70,13 +85,18 @@ def from_documents(
             words.add(get_table(staged.words)["word"], keep_numbers)
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
             kinds.update(_one_kind(staged.kinds | kinds))
-            if "id" in layout.fields and reading.ids is None:
+            if has_ids:
                 hashes.append(_hashes(get_table(staged.labels, "id")["id"]))
         return sum(staged.n_documents for staged in results)
 
     stage.run(count_batches, parts, recipe, consume=consume, unit="documents")
     if not done:
         raise InputError(f"there are no documents in {name}")
+    if may_be_ids and not any(staged.has_phrases for _, staged in done):
+        raise InputError(
+            f"the column {layout.text_column!r} of {name} looks like ids, not like text; name the "
+            "text_column or, for a table of counts, the id_column"
+        )
     _check_ids(hashes, [staged.labels for _, staged in done])
     names, facts = words.finish(), {}
     # New documents may well be empty, but a corpus to fit is not.
@@ -92,8 +112,9 @@ def from_documents(
             "text_column": layout.text_column,
             "preview": recipe.preview,
         }
-        if "text" in kinds and reading.tokenizer is None:
-            _note_unspaced(names, reading.notes)
+        _note_unsplit(
+            names, reading.notes, is_built_in="text" in kinds and reading.tokenizer is None
+        )
     pieces = [
         Piece(rows, task(renumber, staged.counts, own, names.size), task(labels_of, staged))
         for (rows, staged), own in zip(done, numbers, strict=True)
@@ -109,11 +130,12 @@ def count_batches(batches: Sequence[Batch], folder: Location, recipe: _Recipe) -
 
 def _count_batch(batch: Batch, folder: Location, recipe: _Recipe) -> _Staged:
     labels, evidence = batch.metadata(recipe.layout, recipe.date_format)
-    if "id" in batch.cells:
+    if recipe.has_ids:
         labels["id"] = batch.names("id", f"give it one, {_OTHER_IDS}")
-    counted, kinds = batch.counted, dict[str, str]()
+    counted, kinds, has_phrases = batch.counted, dict[str, str](), False
     if counted is None:
         documents, kinds = _documents(batch)
+        has_phrases = "tokens" in kinds or any(" " in document for document in documents)
         counted = _count(documents, "tokens" in kinds, recipe.splitting, batch)
         if recipe.preview:
             labels["preview"] = list(map(_preview, documents))
@@ -130,6 +152,7 @@ def _count_batch(batch: Batch, folder: Location, recipe: _Recipe) -> _Staged:
         len(batch.numbers),
         kinds,
         evidence,
+        has_phrases,
     )
 
 
@@ -217,11 +240,16 @@ def _check_ids(hashes: list[Array], files: Sequence[Location]) -> None:
                 seen[name] = place_of(origin, number)
 
 
-def _note_unspaced(words: Array, notes: list[str]) -> None:
-    sample = pa.array(words[:: 1 + words.size // 10_000], pa.large_string())
-    runs = sample.filter(pc.match_substring_regex(sample, _UNSPACED))
-    if len(runs) > len(sample) / 5:
+def _note_unsplit(words: Array, notes: list[str], *, is_built_in: bool) -> None:
+    sample = arrow_texts(words[:: 1 + words.size // 10_000].tolist())
+    if is_built_in and pc.all(pc.utf8_is_digit(sample)).as_py():
         notes.append(
-            f"much of the text has no spaces between its words, so that {runs[0].as_py()!r:.40} "
-            "counts as one; pass a tokenizer for its language, such as jieba.lcut for Chinese"
+            "the text holds nothing but numbers; a file of counts needs the format option, and a "
+            "DataFrame of counts its other columns named as id_column or metadata_columns"
         )
+    found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
+    if len(found) > len(sample) / 5:
+        advice = "a list or tuple is taken for the tokens of one document"
+        if is_built_in:
+            advice = "for text without spaces pass a tokenizer, such as jieba.lcut for Chinese"
+        notes.append(f"whole phrases such as {found[0].as_py()!r:.60} count as one word; {advice}")

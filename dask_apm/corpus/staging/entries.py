@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.counts import MAX_DOCUMENTS, check_matrix, clean_counts
+from dask_apm.corpus.counts import check_empty, check_matrix, clean_counts
 from dask_apm.corpus.reading import Piece, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS
 from dask_apm.corpus.staging.stage import Stage, put
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.runner import task
-from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
@@ -25,7 +24,6 @@ RUN_ENTRIES = 1 << 20
 _ENTRY = np.dtype([("document", "<u4"), ("word", "<u4"), ("count", "<u4")])
 _STRIDE = 1024  # entries between two marks
 _PIECE_MARKS = 2048
-_MOST_EMPTY = MAX_DOCUMENTS // 100
 
 
 class Entries(NamedTuple):
@@ -72,13 +70,8 @@ def parse_entries(
 
 
 def check_header(shape: tuple[int, int], n_entries: int, name: str) -> None:
-    """A few bytes must not set off hours of writing empty documents."""
     check_matrix(shape, np.dtype(int), f"{name}: ")
-    if shape[0] - n_entries > _MOST_EMPTY:
-        raise InputError(
-            f"{name} claims {shape[0]:,} documents for {n_entries:,} counts; the limit is "
-            f"{_MOST_EMPTY:,} more documents than counts"
-        )
+    check_empty(shape[0], n_entries, f"{name}: ")
 
 
 def from_runs(runs: Sequence[Run], shape: tuple[int, int], name: str) -> Source:

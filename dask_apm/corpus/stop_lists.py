@@ -1,0 +1,73 @@
+"""Stop lists: by language, or the user's own.
+
+A search engine's long list would drop "world", "state" or "война". So the short lists of function
+words that bm25s carries come first, and stopwordsiso serves the other languages.
+"""
+
+import functools
+import importlib.metadata
+import os
+import runpy
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import stopwordsiso
+
+from dask_apm.corpus.labels import read_lines
+from dask_apm.errors import InputError, InputTypeError
+
+_SHORT = {
+    **{"da": "danish", "de": "german", "en": "english", "es": "spanish", "fr": "french"},
+    **{"it": "italian", "nl": "dutch", "no": "norwegian", "pt": "portuguese", "ru": "russian"},
+    "sv": "swedish",
+}
+_CODES = {name: code for code, name in _SHORT.items()}
+# Function words that the English list lacks, and that would lead every topic.
+_MORE_ENGLISH = """
+    also although among another cannot could either etc even ever every however many may might
+    much must neither shall since though thus upon us via whether whose within without would yet
+    """
+
+
+def named_list(given: Any, encoding: str) -> tuple[list[str], list[str]]:
+    """The ``stop_words`` option, as the entries of languages and the user's own."""
+    if not isinstance(given, str):
+        return [], own_list(given, "stop_words", encoding)
+    if given.lower() == "none":
+        return [], []
+    names = [name.strip().lower() for name in given.split(",")]
+    codes = [_CODES.get(name, name) for name in names]
+    if set(codes) <= stopwordsiso.langs():
+        return [word for code in codes for word in _language(code)], []
+    if not os.path.exists(os.path.expanduser(given)):
+        raise InputError(
+            f"stop_words is {given!r}, which is neither a file nor one of the languages "
+            f"{', '.join(sorted(stopwordsiso.langs()))}"
+        )
+    return [], own_list(given, "stop_words", encoding)
+
+
+def own_list(given: Any, option: str, encoding: str) -> list[str]:
+    if isinstance(given, str | os.PathLike):
+        return list(read_lines(Path(given), option, encoding).values())
+    entries = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(entry, str) for entry in entries):
+        raise InputTypeError(f"{option} must be a list of words or a file, got {given!r:.80}")
+    return entries
+
+
+def _language(code: str) -> Iterable[str]:
+    if code not in _SHORT:
+        return stopwordsiso.stopwords(code)
+    if code != "en":
+        return _short_lists()[f"STOPWORDS_{_SHORT[code].upper()}"]
+    # Contractions are looked up whole here, so the "won" of "won't" is not needed.
+    return {*_short_lists()["STOPWORDS_EN_PLUS"], *_MORE_ENGLISH.split()} - {"won", "don", "haven"}
+
+
+@functools.cache
+def _short_lists() -> dict[str, Any]:
+    """The one module of lists. Importing its package would start JAX where that is installed."""
+    file = importlib.metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
+    return runpy.run_path(str(file))
