@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -72,7 +73,11 @@ def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _say(message: str) -> None:
-    print("dask-apm:", *message.splitlines(), file=sys.stderr)
+    """On one line, and without the control characters by which a name could steer a terminal."""
+    line = re.sub(
+        r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], " ".join(message.splitlines())
+    )
+    print("dask-apm:", line, file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:

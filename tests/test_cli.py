@@ -133,6 +133,10 @@ def test_words_cannot_steer_the_terminal(run, counts):
         assert r"\x1b[2J" in text
 
 
+def test_names_of_files_cannot_steer_the_terminal(run):
+    assert r"at \x1b[2J" in run("ingest \x1b[2J corpus")[2]
+
+
 def test_demo(run):
     status, out, err = run("demo --out demo")
     assert status == 0

@@ -30,6 +30,8 @@ def days(*dates):
         ("1|2|3|2.5|1e3", np.array([1, 2, 3, 2.5, 1000])),
         ("1|1,250|3|2,5", np.array([1, 1.25, 3, 2.5])),
         ("1|1,250|3|1,000,000.5", np.array([1, 1250, 3, 1000000.5])),
+        ("1.300|2,5", np.array([1300, 2.5])),
+        ("1.300|0.125", np.array([1.3, 0.125])),
         ("TRUE|false", np.array([True, False])),
         ("007|NA| US |e\u0301|", np.array(["007", "NA", "US", "é", ""], object)),
         ("NA|NA", np.array(["NA", "NA"], object)),
@@ -76,11 +78,16 @@ def test_the_order_of_day_and_month_is_asked_for(ingest):
     ingest.refuses(["cats"], "date_format must be like", date_format="DD/MM/YYYY")
 
 
-@pytest.mark.parametrize(("cell", "form"), [("43835", None), ("31/01/2024", "%Y-%m-%d")])
-def test_a_column_called_date_that_is_none(cell, form, ingest):
-    path = ingest.file("a.csv", f"date,text\n{cell},cats\n")
-    ingest.noting(path, metadata_columns=["date"], date_format=form)
-    assert f"'{cell}' ({path}, line 2) is no date" in ingest.notes
+def test_a_column_called_date_that_is_none(ingest):
+    path = ingest.file("a.csv", "date,text\n43835,cats\n")
+    ingest.noting(path, metadata_columns=["date"])
+    assert f"'43835' ({path}, line 2) is no date" in ingest.notes
+    ingest.refuses(path, "fits none of .*'43835'", metadata_columns=["date"], date_format="%Y-%m")
+
+
+def test_a_point_that_could_mark_thousands(ingest):
+    assert list(column(ingest, "950|1.200")) == [950, 1.2]
+    assert "the point in '1.200'" in ingest.notes
 
 
 def test_a_date_format_leaves_other_numbers_alone(ingest):
@@ -94,7 +101,8 @@ def test_a_frame_keeps_its_types(ingest):
         {
             "code": ["1", "2"],
             "big": [2**59 + 1, 0],
-            "real": [0.1 + 0.2, 1e-30],
+            "real": [0.1 + 0.2, 1.7e15],
+            "mills": [1.125, 2.375],
             "when": pd.to_datetime(["2020-01-01 00:00:00.25", None]),
             "flag": [True, False],
             "topic": pd.Categorical(["a", "b"]),

@@ -132,6 +132,7 @@ def test_tabs_with_no_quoting(ingest):
         ("a,kind,b\n1,comment,x\n", "holds the text; .* among 'a', 'kind', 'b'"),
         ("cats and dogs\nmice\n", "header missing.*the format 'lines'"),
         ("1,review,aa\n2,comment,bb\n", "may be missing, as row 1 looks like data"),
+        ("pos,review,aa\nneg,comment,bb\n", "may be missing"),
         ("id,text\n", "no documents"),
         ("", "no documents"),
     ],

@@ -214,7 +214,7 @@ def test_json_as_it_comes(ingest):
         '{"ID": 1.10, "Text": 42}',
         "",
         '\ufeff{"text": "cats \\ud83d", "id": 12345678901234567890}',
-        '{"id": "3", "extra": {"a": []}}',
+        '{"id": "3", "_id": {"a": []}}',
     ]
     corpus = ingest.noting(ingest.file("a.json", "\n".join(lines)))
     assert ingest.notes.startswith("kept a record with no 'Text' as an empty document")

@@ -8,9 +8,9 @@ import datetime
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from dask_apm.kernels.records import Array
 Column: TypeAlias = dict[str, str]
 #: A type, and the format in which its values are written.
 Way: TypeAlias = tuple[str, str]
+#: Strings where there could have been numbers, Python's numbers, or cells that people typed.
+CameAs: TypeAlias = Literal["strings", "values", "cells"]
 
 DTYPES = {"text": "O", "integer": "i8", "real": "f8", "boolean": "?", "date": "M8[us]"}
 #: The names that a model's dataset, or a result by document, has a use for.
@@ -40,6 +42,11 @@ _NUMBERS = {
     ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
     ("real", "decimal comma"): rf"{_WHOLE}(,[0-9]+)?",
     ("real", "thousands comma"): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}(,[0-9]{{3}})+)(\.[0-9]+)?",
+    ("real", "thousands point"): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}(\.[0-9]{{3}})+)(,[0-9]+)?",
+}
+_MARKS = {  # of thousands, and of decimals
+    **dict.fromkeys(["plain", "thousands comma"], (",", ".")),
+    **dict.fromkeys(["decimal comma", "thousands point"], (".", ",")),
 }
 _DAYS = (
     *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
@@ -74,29 +81,30 @@ class Evidence:
     ways: tuple[Way, ...] | None = None  # that fit them all; None if there is no value
     first: str = ""  # the first value and its place
     misfit: str = ""  # the value that ended the last way
-    doubt: str = ""  # a value on which the ways disagree
     has_gaps: bool = False
+    #: A value on which two ways disagree.
+    doubts: Mapping[tuple[Way, Way], str] = field(default_factory=dict)
 
     def __add__(self, later: "Evidence") -> "Evidence":
         gaps = self.has_gaps or later.has_gaps
         if self.ways is None or later.ways is None:
-            own = later if self.ways is None else self
-            return Evidence(own.ways, own.first, own.misfit, own.doubt, gaps)
+            return replace(later if self.ways is None else self, has_gaps=gaps)
         ways = tuple(way for way in self.ways if way in later.ways)
         misfit = later.misfit or later.first if self.ways and not ways else self.misfit
-        return Evidence(ways, self.first, misfit, self.doubt or later.doubt, gaps)
+        return Evidence(ways, self.first, misfit, gaps, {**later.doubts, **self.doubts})
 
 
 def examine(
-    texts: Sequence[str], place: Callable[[int], str], date_format: str | None, *, numeric: bool
+    texts: Sequence[str], place: Callable[[int], str], date_format: str | None, came_as: CameAs
 ) -> Evidence:
-    """Without `numeric` the values came as strings, where they could have been numbers."""
     ways = [("date", date_format)] if date_format else []
-    ways += [*_NUMBERS, ("boolean", "plain")] if numeric else []
+    if came_as != "strings":
+        ways += [way for way in _NUMBERS if came_as == "cells" or way[1] == "plain"]
+        ways.append(("boolean", "plain"))
     ways += [("date", form) for form in (_DATES[:1] if date_format else _DATES)]
     distinct = dict.fromkeys(texts)
     present = [text for text in distinct if not _is_absent(text)]
-    has_gaps, doubt = len(present) < len(distinct), ""
+    has_gaps, doubts = len(present) < len(distinct), {}
     if not present:
         return Evidence(has_gaps=has_gaps)
 
@@ -106,20 +114,24 @@ def examine(
     for number, text in enumerate(present):
         values = {way: value for way in ways if (value := _parse(text, way)) is not None}
         if not values and number:
-            return Evidence((), shown(present[0]), shown(text), "", has_gaps)
+            return Evidence((), shown(present[0]), shown(text), has_gaps)
         if not values:  # The first value may be the odd one.
             others = present[1:_SAMPLE]
             if others and any(all(_parse(t, way) is not None for t in others) for way in ways):
-                return Evidence((), shown(others[0]), shown(text), "", has_gaps)
-            return Evidence((), shown(text), "", "", has_gaps)
+                return Evidence((), shown(others[0]), shown(text), has_gaps)
+            return Evidence((), shown(text), "", has_gaps)
         ways = list(values)
-        if not doubt and len({values[way] for way in _rivals(ways)}) > 1:
-            doubt = shown(text)
-    return Evidence(tuple(ways), shown(present[0]), "", doubt, has_gaps)
+        for one, other in itertools.combinations(ways, 2):
+            is_rival = one[0] == other[0] and other[1] != "iso" and values[one] != values[other]
+            if is_rival and (one, other) not in doubts:
+                doubts[one, other] = shown(text)
+    return Evidence(tuple(ways), shown(present[0]), "", has_gaps, doubts)
 
 
-def settle(names: Sequence[str], evidence: Iterable[Evidence], notes: list[str]) -> list[Column]:
-    columns = []
+def settle(
+    names: Sequence[str], evidence: Iterable[Evidence], date_format: str | None, notes: list[str]
+) -> list[Column]:
+    columns, n_notes = [], len(notes)
     for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
         # A date_format such as %Y also fits a column of likes.
         is_date = len(names) == 1 or bool(_PERIOD_NAME.search(name))
@@ -130,6 +142,11 @@ def settle(names: Sequence[str], evidence: Iterable[Evidence], notes: list[str])
         if own != name:
             notes.append(f"the column {name!r} is kept as {own!r}, since a model uses its name")
         columns.append({"name": own, "array": array_name(position), "type": kind, "format": form})
+    if date_format and not any(column["type"] == "date" for column in columns):
+        causes = "".join(f"; {note}" for note in notes[n_notes:])
+        raise InputError(
+            f"date_format is {date_format!r}, which fits none of the metadata_columns{causes}"
+        )
     return columns
 
 
@@ -137,14 +154,18 @@ def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
     ways = [w for w in found.ways or () if not found.has_gaps or w[0] in ("real", "date")]
     if not is_date and any(kind != "date" for kind, _ in ways):
         ways = [way for way in ways if way[0] != "date"]
-    if found.doubt and len(rivals := _rivals(ways)) > 1:
+    if rival := next((way for way in ways if (ways[0], way) in found.doubts), None):
+        doubt = found.doubts[ways[0], rival]
         if ways[0][0] == "date":
             raise InputError(
-                f"the dates in the column {name!r}, such as {found.doubt}, may have the day or "
-                f"the month first; give the date_format option, {rivals[0][1]} or {rivals[1][1]}"
+                f"the dates in the column {name!r}, such as {doubt}, can be read in "
+                f"two orders; give the date_format option, {ways[0][1]} or {rival[1]}"
             )
+        if ways[0][1] == "plain":  # Far more often than not, a point marks decimals.
+            notes.append(f"in the column {name!r}, the point in {doubt} is taken for decimals")
+            return ways[0]
         notes.append(
-            f"the column {name!r} is kept as text, since the comma in {found.doubt} may mark "
+            f"the column {name!r} is kept as text, since the comma in {doubt} may mark "
             "decimals or thousands"
         )
     elif not ways and found.misfit:
@@ -161,13 +182,6 @@ def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
             )
         return way
     return "text", "plain"
-
-
-def _rivals(ways: Sequence[Way]) -> list[Way]:
-    """The first way, and those that could give its values another meaning."""
-    if not ways or ways[0][1] in ("plain", "iso"):
-        return list(ways[:1])
-    return [way for way in ways if way[0] == ways[0][0] and way[1] != "iso"]
 
 
 def _is_absent(text: str) -> bool:
@@ -187,7 +201,8 @@ def _parse(text: str, way: Way) -> Any:
     if kind != "date":
         if not _pattern(way).fullmatch(text):
             return None
-        number = text.replace(",", "." if form == "decimal comma" else "")
+        thousands, decimals = _MARKS[form]
+        number = text.replace(thousands, "").replace(decimals, ".")
         return int(number) if kind == "integer" else float(number)
     if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
         return None

@@ -54,7 +54,10 @@ class Columns:
     def find(self, given: Any, obvious: Sequence[str], option: str) -> int | None:
         if given is not None:
             return None if given is False else self.named(given, option)
-        found = self._positions(self.keys, obvious[:1]) or self._positions(self.keys, obvious)
+        found = self._positions([name.lower() for name in self.names], obvious[:1])
+        found = (
+            found or self._positions(self.keys, obvious[:1]) or self._positions(self.keys, obvious)
+        )
         if len(found) > 1:
             rivals = " and ".join(repr(self.names[position]) for position in found)
             raise InputError(f"{self.where} has the columns {rivals}; choose with {option}")

@@ -120,9 +120,13 @@ def _has_number(row: Header) -> bool:
 
 
 def _recurs(row: Header) -> bool:
-    """Whether a cell comes again in its column, as a heading would not."""
+    """Whether a cell comes again in its column, or its like does, as a heading would not."""
+
+    def kind(cell: Any) -> Any:
+        return "text" if key_of(str(cell)) in TEXT_NAMES and len(row.cells) > 1 else cell
+
     return any(
-        cells != row.cells and cells[n : n + 1] == row.cells[n : n + 1]
+        cells != row.cells and n < len(cells) and kind(cells[n]) == kind(row.cells[n])
         for _, cells in row.below
         for n in filled(row.cells)
     )

@@ -87,7 +87,7 @@ def with_labels(
     return source._replace(
         words=None if words is None or reading.words is not None else _labels(words, "words", name),
         labels=labels,
-        metadata=settle(reading.metadata, evidence, reading.notes),
+        metadata=settle(reading.metadata, evidence, reading.date_format, reading.notes),
     )
 
 

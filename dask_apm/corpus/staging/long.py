@@ -58,7 +58,7 @@ def from_long(
     return from_runs(runs, (ids.size, names.size), name)._replace(
         words=names,
         labels={"id": ids, **labels},
-        metadata=settle(reading.metadata, evidence, reading.notes),
+        metadata=settle(reading.metadata, evidence, reading.date_format, reading.notes),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.files import MAX_CHARACTERS, too_long
-from dask_apm.corpus.metadata import Evidence, examine
+from dask_apm.corpus.metadata import CameAs, Evidence, examine
 from dask_apm.corpus.tokenizer import Counted, valid
 from dask_apm.errors import InputError
 
@@ -69,8 +69,10 @@ class Batch:
         for field in layout.metadata:
             cells = self.cells[field]
             own = texts[field] = [unicodedata.normalize("NFC", cell_text(cell)) for cell in cells]
-            numeric = not (layout.is_typed and any(isinstance(c, str) and c for c in cells))
-            evidence.append(examine(own, self.place, date_format, numeric=numeric))
+            came_as: CameAs = "cells"
+            if layout.is_typed:
+                came_as = "strings" if any(isinstance(c, str) and c for c in cells) else "values"
+            evidence.append(examine(own, self.place, date_format, came_as))
         return texts, evidence
 
 
@@ -109,8 +111,8 @@ def cell_text(cell: Any) -> str:
         return valid(cell.strip())
     if is_missing(cell):
         return ""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(float(cell)) < 1e15:
-        return str(int(cell))
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell)) if abs(float(cell)) < 1e15 else np.format_float_scientific(cell)
     if isinstance(cell, datetime.datetime):
         return cell.isoformat().removesuffix("T00:00:00")
     if isinstance(cell, bytes):
