@@ -2,7 +2,6 @@
 
 import bz2
 import contextlib
-import functools
 import glob
 import gzip
 import io
@@ -26,45 +25,69 @@ from dask_apm.storage.location import Location, PathLike
 MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda raw: pa.input_stream(raw, "zstd"),
+    "gz": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zst": lambda raw: pa.input_stream(raw, "zstd"),
 }
-_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+)
 # What systems and editors leave among a folder's files.
 _CLUTTER = re.compile(r"(^|/)(\.(?!\.?/)|~\$|__MACOSX/|(_SUCCESS|_(common_)?metadata|Thumbs\.db)$)")
 
 
-@dataclass(frozen=True)
+def open_local(path: str) -> IO[bytes]:
+    return open(path, "rb", 1 << 13)
+
+
+@dataclass(slots=True)
 class File:
+    """Light, since a folder may hold millions."""
+
     path: str  # as messages give it
-    name: str  # inside its folder
-    opener: Callable[[], IO[bytes]]
+    start: int  # of its name inside its folder
+    opener: Callable[[str], IO[bytes]] = open_local  # takes the path
     is_named: bool = True  # by the user, and not found in a folder or by a pattern
 
     def __str__(self) -> str:
         return self.path
 
     @property
+    def name(self) -> str:
+        return self.path[self.start :]
+
+    @property
     def plain_name(self) -> str:
         """In lower case, without its folders or the suffix of its compression."""
-        name = posixpath.basename(self.name).lower()
-        stem, suffix = posixpath.splitext(name)
-        return stem if suffix in _DECOMPRESSORS else name
+        name = self.path.rpartition("/")[2].lower()
+        stem, _, suffix = name.rpartition(".")
+        return stem if stem and suffix in _DECOMPRESSORS else name
 
     @contextlib.contextmanager
-    def binary(self, *, as_stored: bool = False) -> Iterator[IO[bytes]]:
-        decompress = _DECOMPRESSORS.get(posixpath.splitext(self.name)[1].lower())
-        with _readable(self.path), self.opener() as raw:
-            yield decompress(raw) if decompress and not as_stored else raw
+    def binary(self) -> Iterator[IO[bytes]]:
+        """As it is stored."""
+        try:
+            with self.opener(self.path) as raw:
+                yield raw
+        except _UNREADABLE as error:
+            raise _unreadable(self.path, error) from error
 
     @contextlib.contextmanager
     def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
         """`encoding` is None where the user has no such option, and must use UTF-8."""
+        decompress = _DECOMPRESSORS.get(self.path.rpartition(".")[2].lower())
         try:
-            with self.binary() as stream:
+            with self.opener(self.path) as raw:
+                stream = decompress(raw) if decompress else raw
                 yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
+        except _UNREADABLE as error:
+            raise _unreadable(self.path, error) from error
         except UnicodeError as error:
             advice = "name its encoding with the encoding option, such as cp1252, latin-1 or utf-16"
             raise InputError(
@@ -96,10 +119,13 @@ def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> lis
     root = posixpath.commonpath([folder for _, folder, _, _ in found])
     files = []
     for filesystem, _, names, is_named in found:
+        is_local = "file" in filesystem.protocol
+        opener = open_local if is_local else filesystem.open
         for name in names:
-            shown = name if "file" in filesystem.protocol else filesystem.unstrip_protocol(name)
-            opener = functools.partial(filesystem.open, name, "rb")
-            file = File(shown, name.removeprefix(root).lstrip("/"), opener, is_named)
+            shown = name if is_local else filesystem.unstrip_protocol(name)
+            file = File(
+                shown, len(shown) - len(name.removeprefix(root).lstrip("/")), opener, is_named
+            )
             files += _members(file, len(paths) > 1 or not is_named) if _is_zip(name) else [file]
     return files
 
@@ -166,33 +192,31 @@ def _is_zip(name: str) -> bool:
 
 
 def _members(file: File, in_company: bool) -> list[File]:
-    with _readable(file.path):
-        archive = zipfile.ZipFile(file.opener())  # Open for as long as a member is held.
+    try:
+        archive = zipfile.ZipFile(file.opener(file.path))  # Open for as long as a member is held.
+    except _UNREADABLE as error:
+        raise _unreadable(file.path, error) from error
     if any(member.flag_bits & 1 for member in archive.infolist()):
         raise InputError(f"{file} needs a password; unpack it first")
     names = _tidy([member.filename for member in archive.infolist() if not member.is_dir()], "")
     if not names:
         raise NotFoundError(f"found no files in {file}")
-    prefix, is_named = f"{file.name}/" * in_company, file.is_named and len(names) == 1
-    return [
-        File(
-            f"{file}/{name}",
-            prefix + name.removeprefix("./"),
-            functools.partial(archive.open, name),
-            is_named,
-        )
-        for name in names
-    ]
+    members = {f"{file}/{name.removeprefix('./')}": name for name in names}
+    start, is_named = (
+        file.start if in_company else len(file.path) + 1,
+        file.is_named and len(names) == 1,
+    )
+
+    def open_member(path: str) -> IO[bytes]:
+        return archive.open(members[path])
+
+    return [File(path, start, open_member, is_named) for path in members]
 
 
-@contextlib.contextmanager
-def _readable(path: str) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except (*_UNREADABLE, NotImplementedError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+def _unreadable(path: str, error: Exception) -> Exception:
+    if isinstance(error, Error):  # of a store that is written meanwhile
+        return type(error)(*error.args)
+    return InputError(f"cannot read {path}: {error}")
 
 
 def _undecoded(error: UnicodeError) -> str:

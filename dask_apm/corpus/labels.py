@@ -81,4 +81,4 @@ def read_text(path: Path, name: str) -> str:
 def _file(path: Path, name: str) -> File:
     if not (path := Path(os.path.expanduser(path))).exists():
         raise NotFoundError(f"the file of {name}, {path}, does not exist")
-    return File(str(path), path.name, lambda: path.open("rb"))
+    return File(str(path), 0)

@@ -1,6 +1,5 @@
 """Telling the format of files."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 
@@ -62,8 +61,8 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
 
 
 def _suffix(file: File) -> str:
-    suffix = posixpath.splitext(file.plain_name.replace(".parquet.gzip", ".parquet"))[1]
-    return "" if suffix[1:].isdigit() else suffix  # as in business.001
+    stem, _, suffix = file.plain_name.replace(".parquet.gzip", ".parquet").rpartition(".")
+    return f".{suffix}" if stem and not suffix.isdigit() else ""  # as in business.001
 
 
 def _format(file: File, reading: Reading, look_inside: bool) -> str | None:

@@ -15,7 +15,11 @@ from dask_apm.corpus.staging.entries import check_header
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import InputError
 
-_TEN_X = (("matrix.mtx",), ("features.tsv", "genes.tsv"), ("barcodes.tsv",))
+_TEN_X: Sequence[tuple[str, ...]] = (
+    ("matrix.mtx",),
+    ("features.tsv", "genes.tsv"),
+    ("barcodes.tsv",),
+)
 
 
 def from_matrix_market(file: File, reading: Reading, stage: Stage) -> Source:
@@ -32,7 +36,9 @@ def is_ten_x(files: Sequence[File]) -> bool:
 
 
 def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
-    return [[file for file in files if file.plain_name.endswith(names)] for names in _TEN_X]
+    any_name = sum(_TEN_X, ())
+    likely = [file for file in files if file.plain_name.endswith(any_name)]
+    return [[file for file in likely if file.plain_name.endswith(names)] for names in _TEN_X]
 
 
 def from_ten_x(files: Sequence[File], reading: Reading, stage: Stage) -> Source:

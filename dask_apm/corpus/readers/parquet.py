@@ -65,7 +65,7 @@ def _rows(file: File, columns: list[str | Iterator[Any]], step: int) -> Iterator
 def _opened(file: File) -> Iterator[Any]:
     import pyarrow.parquet
 
-    with file.binary(as_stored=True) as stream:  # In a.parquet.gz, the compression is inside.
+    with file.binary() as stream:  # In a.parquet.gz, the compression is inside.
         try:
             yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         except (pa.ArrowException, UnicodeError) as error:

@@ -6,6 +6,8 @@ from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
 from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 
+_FILES = Layout(("text", "id"))
+
 
 def read_whole(file: File, reading: Reading) -> Table:
     with file.text(reading.encoding) as stream:
@@ -14,7 +16,7 @@ def read_whole(file: File, reading: Reading) -> Table:
             text += stream.read(MAX_CHARACTERS + 1 - len(text))
     if len(text) > MAX_CHARACTERS:
         raise too_long(f"{file}, which is one document unless the format is 'lines',")
-    return Table(Layout(("text", "id")), [(file.path, -1, (text, file.name))])
+    return Table(_FILES, [(file.path, -1, (text, file.name))])
 
 
 def read_lines(file: File, reading: Reading) -> Table:
