@@ -60,6 +60,7 @@ def test_counts_with_a_word_list(kind, ingest, tmp_path, small_batches):
     np.testing.assert_array_equal(corpus.to_scipy().toarray(), MATRIX)
     assert corpus.words == WORDS
     ingest.refuses(source, r"words in .*short\.txt", words=ingest.file("short.txt", "a\nb\n"))
+    ingest.refuses(source, r"none\.txt, is empty", words=ingest.file("none.txt", "\n"))
     twice = ingest.file("twice.txt", "a\nb\nc\na\ne\nf\ng\n")
     ingest.refuses(source, r"duplicate: 'a' \(.*twice\.txt, lines 1 and 4", words=twice)
 

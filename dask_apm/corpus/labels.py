@@ -31,7 +31,8 @@ def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -
     if isinstance(labels, str | os.PathLike):
         if name == "words" and Path(labels).suffix == ".dict":
             raise InputError(f"{labels} is taken for a saved gensim dictionary. {_GENSIM}")
-        lines = read_lines(Path(labels), name, encoding)
+        if not (lines := read_lines(Path(labels), name, encoding)):
+            raise InputError(f"the file of {name}, {labels}, is empty")
         if number := next((n for n, line in lines.items() if "\t" in line), None):
             raise InputError(
                 f"{labels}, line {number} has several columns, where the {name} must stand alone "
