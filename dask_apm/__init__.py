@@ -6,6 +6,7 @@ Only the names listed here are public. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING
 
+from dask_apm import allocators as _allocators  # noqa: F401
 from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs L
 SCRIPT = """
 import contextlib, io, json, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)
-import dask
 from dask_apm.cli import main
+import dask
 dask.config.set(num_workers=2)
 for number, source in enumerate(sys.argv[1:]):
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
@@ -40,6 +40,7 @@ def test_limits_under_a_memory_cap(tmp_path):
         "docword.b.txt": (f"3\n3\n{10**12}\n1 1 1\n".encode(), "and it has 1"),
         "a.ldac": (f"{10**12} 0:1\n".encode(), "and has 1"),
         "lines.txt.gz": (huge("cats\n" * 9000, 3000), f"line 9001 is {too_long}"),
+        "wide.txt.gz": (gzip.compress("😀 ".encode() * 500_000) * 3000, f"line 1 is {too_long}"),
         "folder/a.txt.gz": (huge("", 3000), too_long),
         "a.jsonl.gz": (huge('{"text": "', 3000, '"}'), too_long),
         "a.csv.gz": (

@@ -15,7 +15,7 @@ import dask_apm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("errors", "options", "kernels", "storage", "engine", "corpus"),
+    *("allocators", "errors", "options", "kernels", "storage", "engine", "corpus"),
     *("topics", "evaluate", "fitting", "report", "api", "cli"),
 ]
 FORBIDDEN = {"kernels": {"dask", "zarr", "scipy", "xarray"}, "engine": {"zarr", "numba", "xarray"}}

@@ -23,6 +23,7 @@ from dask_apm.errors import Error, InputError, NotFoundError
 from dask_apm.storage.location import Location, PathLike
 
 MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
+READ_CHARACTERS = 1 << 16
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
@@ -98,11 +99,22 @@ class File:
     def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
         with self.text(encoding, errors) as stream:
             for number in itertools.count(1):
-                if not (line := stream.readline(MAX_CHARACTERS + 2)):
+                if not (line := stream.readline(READ_CHARACTERS)):
                     return
-                if len(line) - line.endswith("\n") > MAX_CHARACTERS:
-                    raise too_long(f"{self}, line {number}")
+                if line[-1] != "\n":
+                    line = read_on(line, stream.readline, f"{self}, line {number}", "\n")
                 yield line
+
+
+def read_on(start: str, read: Callable[[int], str], place: str, end: str | None = None) -> str:
+    """Up to `end`, or the end of the file. Pieces are not joined until they are known to fit."""
+    pieces, size = [start], len(start)
+    while pieces[-1][-1:] != end and (piece := read(READ_CHARACTERS)):
+        pieces.append(piece)
+        if (size := size + len(piece)) - (piece[-1] == end) > MAX_CHARACTERS:
+            pieces.clear()  # The error would keep them.
+            raise too_long(place)
+    return "".join(pieces)
 
 
 def too_long(place: str) -> InputError:

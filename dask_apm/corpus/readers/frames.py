@@ -43,11 +43,8 @@ class _Plan(NamedTuple):
 def from_frame(frame: Any, reading: Reading, stage: Stage) -> Source:
     reading.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
     if frame.ndim == 1:  # groupby(["document", "word"]).size() gives counts.
-        frame = frame.to_frame(
-            "count"
-            if frame.dtype.kind in "iuf" and getattr(frame.index, "nlevels", 1) > 1
-            else "text"
-        )
+        is_count = frame.dtype.kind in "iuf" and getattr(frame.index, "nlevels", 1) > 1
+        frame = frame.to_frame("count" if is_count else "text")
     if isinstance(frame, pd.DataFrame):
         plan = _plan(frame, reading)
         parts: Any = ([batch] for batch in _batches(frame, f"{_NAME}'s row", plan))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
+from dask_apm.corpus.files import READ_CHARACTERS, File, read_on
 from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 
@@ -11,11 +11,9 @@ _FILES = Layout(("text", "id"))
 
 def read_whole(file: File, reading: Reading) -> Table:
     with file.text(reading.encoding) as stream:
-        text = stream.read(1 << 16)  # A large read would allocate its size for every file.
-        if len(text) == 1 << 16:
-            text += stream.read(MAX_CHARACTERS + 1 - len(text))
-    if len(text) > MAX_CHARACTERS:
-        raise too_long(f"{file}, which is one document unless the format is 'lines',")
+        if len(text := stream.read(READ_CHARACTERS)) == READ_CHARACTERS:
+            place = f"{file}, which is one document unless the format is 'lines',"
+            text = read_on(text, stream.read, place)
     return Table(_FILES, [(file.path, -1, (text, file.name))])
 
 
