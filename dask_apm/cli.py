@@ -4,7 +4,6 @@ import argparse
 import io
 import json
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -22,6 +21,7 @@ from dask_apm.options import (
     Annealing,
     Options,
 )
+from dask_apm.report.escapes import printable
 
 
 class _Parser(argparse.ArgumentParser):
@@ -73,11 +73,7 @@ def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _say(message: str) -> None:
-    """On one line, and without the control characters by which a name could steer a terminal."""
-    line = re.sub(
-        r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], " ".join(message.splitlines())
-    )
-    print("dask-apm:", line, file=sys.stderr)
+    print("dask-apm:", *map(printable, message.splitlines()), file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -146,9 +146,10 @@ def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, l
     location = Location.of(path, options)
     # Not the location's own path: where a link leads, a file may have another suffix or none.
     url = os.path.expanduser(os.fspath(path).removeprefix("file://"))
-    filesystem, place = fsspec.url_to_fs(url, **location.options)
     if location.is_local:  # fsspec takes "::" in a name for a chain of protocols.
         filesystem, place = fsspec.filesystem("file"), os.path.abspath(url).replace(os.sep, "/")
+    else:
+        filesystem, place = fsspec.url_to_fs(url, **location.options)
     if filesystem.isfile(place):
         return filesystem, posixpath.dirname(place), [place], True
     walk = _walk if location.is_local else filesystem.find

@@ -1,12 +1,12 @@
 """Summaries of corpora and models: as plain data, and as text for a terminal."""
 
-import unicodedata
 from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
 
 from dask_apm.corpus.store import StoredCorpus
+from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
@@ -120,7 +120,7 @@ def describe_model(model: StoredModel) -> str:
         f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}",
     ]
     for number, topic in enumerate(model.manifest["topics"][:_REPR_TOPICS]):
-        words = ", ".join(map(_printable, topic["label"]))
+        words = ", ".join(map(printable, topic["label"]))
         lines.append(f"{number:3} {topic['prevalence']:4.0%}  {words}")
     if len(model.topics) > _REPR_TOPICS:
         lines.append(f"    and {len(model.topics) - _REPR_TOPICS} more")
@@ -138,13 +138,8 @@ def _show(value: object) -> str:
 def wrap(label: str, items: list[str]) -> str:
     """A list after a label, broken only between items."""
     lines = [""]
-    for item in map(_printable, items or ["(none)"]):
+    for item in map(printable, items or ["(none)"]):
         if lines[-1] and len(label) + len(lines[-1]) + len(item) + 2 > _WIDTH:
             lines.append("")
         lines[-1] += f" {item}," if lines[-1] else f"{item},"
     return label + f"\n{' ' * len(label)}".join(lines).removesuffix(",")
-
-
-def _printable(text: str) -> str:
-    """Escape control characters, with which a word could steer the terminal."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)

@@ -113,7 +113,7 @@ def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[Re
 
 def _even(records: Iterable[Record], header: Header, file: File) -> Iterator[Record]:
     """Refuse a row of another width, whose cells cannot be trusted to be in their columns."""
-    width = max(position for position, name in enumerate(header.cells, 1) if name.strip())
+    width = filled(header.cells)[-1] + 1
     widths = {width, len(header.cells)}
     is_first = True
     for number, cells in records:

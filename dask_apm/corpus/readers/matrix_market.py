@@ -43,11 +43,12 @@ def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
 
 def from_ten_x(files: Sequence[File], reading: Reading, stage: Stage) -> Source:
     """Cells are the documents, and the symbols of genes the words."""
-    for found, wanted in zip(_ten_x_files(files), _TEN_X, strict=True):
+    parts = _ten_x_files(files)
+    for found, wanted in zip(parts, _TEN_X, strict=True):
         if len(found) != 1:
             has = " and ".join(map(str, found[:2])) or "none"
             raise InputError(f"a 10x folder has one {' or '.join(wanted)}, and this has {has}")
-    (matrix,), (features,), (barcodes,) = _ten_x_files(files)
+    (matrix,), (features,), (barcodes,) = parts
     genes, cells = (_rows(file, reading.encoding) for file in (features, barcodes))
     symbols = {line: row[:2][-1] for line, row in genes.items()}
     uses = Counter(symbols.values())  # A few symbols belong to several genes.

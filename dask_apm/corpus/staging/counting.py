@@ -12,7 +12,7 @@ from dask_apm.corpus.metadata import Evidence
 from dask_apm.corpus.splitting import Splitting, token_texts
 from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text, is_missing, is_plain
-from dask_apm.corpus.staging.stage import get_table, put_table
+from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
 from dask_apm.corpus.tokenizer import Counted, arrow_texts
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
@@ -119,7 +119,7 @@ def _preview(document: str | list[str]) -> str:
 
 def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
     words, counts = get_table(file).values()
-    columns = np.frombuffer(numbers.read(), np.int64)[np.asarray(words.flatten())]
+    columns = read_numbers(numbers, words.flatten())
     parts = np.array(counts.flatten(), np.int64), columns, np.array(words.offsets)
     return sp.csr_array(parts, (len(words), n_words)).sorted_indices()
 

@@ -18,12 +18,11 @@ from dask_apm.corpus.staging.counting import (
 )
 from dask_apm.corpus.staging.ids import check_ids, hash_ids
 from dask_apm.corpus.staging.rows import Layout
-from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put
+from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.tokenizer import arrow_texts
 from dask_apm.engine.runner import task
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.storage.location import Location
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]{6}"
 _SENTENCE = r"(\S+\s+){3}\S"
@@ -47,14 +46,10 @@ def from_documents(
     recipe = Recipe(
         layout, reading.splitting(), has_ids, reading.preview and has_text, reading.date_format
     )
-    words, evidence = Numbering(), [Evidence()] * len(layout.metadata)
+    words, evidence = Numbering(stage.folder), [Evidence()] * len(layout.metadata)
     done: list[tuple[range, Staged]] = []
-    numbers: list[Location] = []
     kinds: dict[str, str] = {}
     hashes: list[Array] = []
-
-    def keep_numbers(own: Array) -> None:
-        numbers.append(put(stage.folder, own.tobytes()))
 
     def consume(results: list[Staged]) -> int:
         for staged in results:
@@ -62,7 +57,7 @@ def from_documents(
             if (stop := start + staged.n_documents) > MAX_DOCUMENTS:
                 raise InputError(f"{name} has more documents than the limit of {MAX_DOCUMENTS:,}")
             done.append((range(start, stop), staged))
-            words.add(get_table(staged.words)["word"], keep_numbers)
+            words.add(get_table(staged.words)["word"])
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
             kinds.update(one_kind(staged.kinds | kinds))
             if has_ids:
@@ -97,7 +92,7 @@ def from_documents(
         )
     pieces = [
         Piece(rows, task(renumber, staged.counts, own, names.size), task(labels_of, staged))
-        for (rows, staged), own in zip(done, numbers, strict=True)
+        for (rows, staged), own in zip(done, words.files, strict=True)
     ]
     columns = settle(reading.metadata, evidence, reading.date_format, reading.notes)
     shape = done[-1][0].stop, names.size

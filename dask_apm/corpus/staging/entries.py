@@ -75,7 +75,7 @@ def check_header(shape: tuple[int, int], n_entries: int, name: str) -> None:
 
 
 def from_runs(runs: Sequence[Run], shape: tuple[int, int], name: str) -> Source:
-    check_header(shape, shape[0], name)
+    check_matrix(shape, np.dtype(int), f"{name}: ")
     runs = [run for run in runs if run.marks.size]
     firsts, lasts = (np.array([run.marks[end] for run in runs]) for end in (0, -1))
     # The marks of all runs are a sample of the entries, so these cuts share them out evenly.

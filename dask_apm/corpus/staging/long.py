@@ -1,6 +1,5 @@
 """Long tables, whose rows each give a document, a word and a count."""
 
-import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from dask_apm.corpus.metadata import Evidence, settle
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import Batch, Layout
-from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put, put_table
+from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table, read_numbers
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
@@ -29,21 +28,17 @@ def from_long(
     parts: Iterable[Any], layout: Layout, name: str, reading: Reading, stage: Stage
 ) -> Source:
     """Each part is a list of batches, or a task that gives one."""
-    documents, words = Numbering("documents", MAX_DOCUMENTS), Numbering()
+    documents, words = Numbering(stage.folder, "documents", MAX_DOCUMENTS), Numbering(stage.folder)
     evidence = [Evidence()] * len(layout.metadata)
     kept: dict[str, dict[str, str]] = {field: {} for field in layout.metadata}
     done: list[Location] = []
-    numbers: dict[str, list[Location]] = {"id": [], "word": []}
-
-    def keep_numbers(field: str, own: Array) -> None:
-        numbers[field].append(put(stage.folder, own.tobytes()))
 
     def consume(results: list[_Staged]) -> int:
         for staged in results:
             done.append(staged.file)
             table = get_table(staged.file)
-            for field, numbering in (("id", documents), ("word", words)):
-                numbering.add(table[field].dictionary, functools.partial(keep_numbers, field))
+            documents.add(table["id"].dictionary)
+            words.add(table["word"].dictionary)
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
             for column, (field, values) in zip(reading.metadata, kept.items(), strict=True):
                 _keep(values, table["id"], table[field], f"{name}: the column {column!r}")
@@ -53,7 +48,9 @@ def from_long(
     if not done:
         raise InputError(f"there are no documents in {name}")
     ids, names = documents.finish(), words.finish()
-    runs = sort_entries(numbered_entries, zip(done, *numbers.values(), strict=True), stage)
+    runs = sort_entries(
+        numbered_entries, zip(done, documents.files, words.files, strict=True), stage
+    )
     labels = {field: np.array(list(values.values()), object) for field, values in kept.items()}
     return from_runs(runs, (ids.size, names.size), name)._replace(
         words=names,
@@ -96,10 +93,8 @@ def _counts(batch: Batch) -> Array:
 
 def numbered_entries(files: tuple[Location, Location, Location]) -> Entries:
     table = get_table(files[0], "id", "word", "count")
-    rows, columns = (
-        np.frombuffer(numbers.read(), np.int64)[np.asarray(table[field].indices)]
-        for field, numbers in zip(("id", "word"), files[1:], strict=True)
-    )
+    rows = read_numbers(files[1], table["id"].indices)
+    columns = read_numbers(files[2], table["word"].indices)
     return Entries(rows, columns, np.asarray(table["count"]), rows.size)
 
 

@@ -58,17 +58,18 @@ class Stage:
 class Numbering:
     """Numbers names in the order of their first appearance.
 
-    Each time, the known names are hashed again. So new ones wait until they are as many, and
-    `then` gets their numbers later, but in the order in which they came.
+    Each time, the known names are hashed again, so new ones wait until they are as many. After
+    `finish`, `files` has the numbers of each list that was added, for `read_numbers`.
     """
 
-    def __init__(self, what: str = "words", limit: int = MAX_WORDS) -> None:
+    def __init__(self, folder: Location, what: str = "words", limit: int = MAX_WORDS) -> None:
+        self.files: list[Location] = []
         self._known = pa.array([], pa.large_string())
-        self._waiting: list[tuple[Any, Callable[[Array], object]]] = []
-        self._n_waiting, self._what, self._limit = 0, what, limit
+        self._waiting: list[Any] = []
+        self._n_waiting, self._folder, self._what, self._limit = 0, folder, what, limit
 
-    def add(self, names: Any, then: Callable[[Array], object]) -> None:
-        self._waiting.append((names.cast(pa.large_string()), then))
+    def add(self, names: Any) -> None:
+        self._waiting.append(names.cast(pa.large_string()))
         self._n_waiting += len(names) + 64
         if self._n_waiting >= max(len(self._known), _LEAST_WAITING):
             self._number()
@@ -79,15 +80,19 @@ class Numbering:
 
     def _number(self) -> None:
         start, waiting = len(self._known), self._waiting
-        coded = pa.concat_arrays(
-            [self._known, *(names for names, _ in waiting)]
-        ).dictionary_encode()
+        coded = pa.concat_arrays([self._known, *waiting]).dictionary_encode()
         self._known, self._waiting, self._n_waiting = coded.dictionary, [], 0
         if len(self._known) > self._limit:
             raise InputError(f"there are more {self._what} than the limit of {self._limit:,}")
-        for names, then in waiting:
-            then(np.asarray(coded.indices[start : start + len(names)], np.int64))
+        for names in waiting:
+            numbers = np.asarray(coded.indices[start : start + len(names)], np.int64)
+            self.files.append(put(self._folder, numbers.tobytes()))
             start += len(names)
+
+
+def read_numbers(file: Location, positions: Any) -> Array:
+    """The numbers of the names at `positions` of a list that a `Numbering` was given."""
+    return np.frombuffer(file.read(), np.int64)[np.asarray(positions)]
 
 
 def put(folder: Location, content: bytes) -> Location:
