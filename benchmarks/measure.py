@@ -1,15 +1,21 @@
 """What the benchmarks share: the data, the unit of speed, and isolated processes."""
 
+import argparse
+import contextlib
 import multiprocessing
 import os
 import resource
 import sys
+import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+import dask_apm
 
 DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 
@@ -39,3 +45,36 @@ def in_new_process(function, *arguments):
     """So that the peak memory is this work's own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def compile_kernels():
+    counts = np.random.default_rng(0).poisson(1, (200, 20))
+    with warnings.catch_warnings(action="ignore"):
+        for variant in ("robust", "paper"):
+            dask_apm.fit(counts, 2, variant=variant, tol=1, progress=False)
+
+
+def loopback_client(n_workers, **options):
+    from distributed import Client
+
+    return Client(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def arguments(description, benchmarks):
+    """The benchmarks that the command line names, and a folder for their corpora."""
+    known = {function.__name__: function for function in benchmarks}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)} (default: all)")
+    parser.add_argument("--cache", help="keep the corpora in this folder")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(known):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        yield [known[name] for name in given.names or known], Path(given.cache or scratch)

@@ -12,7 +12,7 @@ import time
 import warnings
 
 import numpy as np
-from measure import DATA, in_new_process, peak_bytes, unit_seconds
+from measure import DATA, compile_kernels, in_new_process, peak_bytes, unit_seconds
 
 import dask_apm
 
@@ -34,11 +34,6 @@ class IterationClock(io.StringIO):
 
 def ingest(source, store):
     dask_apm.ingest(DATA / source, store, rows="documents" if ".mtx" in source else None)
-
-
-def compile_kernels():
-    counts = np.random.default_rng(0).poisson(1, (50, 20))
-    dask_apm.fit(counts, 2, penalty=0.01, tol=1, progress=False, **PAPER)
 
 
 def regressions(store):

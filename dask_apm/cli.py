@@ -1,6 +1,7 @@
 """The ``dask-apm`` command: arguments in, tables out."""
 
 import argparse
+import contextlib
 import io
 import json
 import os
@@ -43,19 +44,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            result = getattr(commands, command)(**options)
+            result = commands.run(command, **options)
         print(json.dumps(result.data) if as_json else result.text, flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
-        _say(f"error: {error}")
+        _say(_with_notes(f"error: {error}", error))
         return 2
     except MemoryError as error:
         _say(f"error: out of memory. {error}")
         return 1
-    except KeyboardInterrupt:
-        _say("interrupted")
+    except KeyboardInterrupt as error:
+        _say(_with_notes("interrupted", error))
         return 130
+    except SystemExit as error:
+        _say(_with_notes("terminated", error))
+        raise
     return 0
 
 
@@ -70,6 +74,10 @@ def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return vars(options)
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    return ". ".join([message, *getattr(error, "__notes__", ())])
 
 
 def _say(message: str) -> None:
@@ -92,6 +100,10 @@ def _parser() -> argparse.ArgumentParser:
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
+        if name in ("ingest", "fit", "evaluate"):
+            _cluster(command)
+        if name != "demo":
+            _storage(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 
@@ -184,8 +196,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--tol", type=float, default=Options.tol, help="stop at this gain per token" + default)
     _number(parser, "--seed", Options.seed, "decides the start")
     add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
-    add("--memory", metavar="SIZE", help="working memory, such as 2GB")
-    _overwrite(parser, "the model at MODEL")
+    add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
+    add("--dry-run", action="store_true", help="show the plan for memory and tasks, and stop")
+    _overwrite(parser, "the model at MODEL, or another call's checkpoint")
     _progress(parser)
 
 
@@ -217,6 +230,25 @@ def _topics(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
     )
+
+
+def _cluster(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (default: on threads)")
+    add("--workers", type=int, metavar="N", help="run on N new processes of this machine")
+
+
+def _storage(parser: argparse.ArgumentParser) -> None:
+    meaning = "passed to fsspec for URLs; keep secrets in the environment, where no log shows them"
+    parser.add_argument("--storage-options", type=_json_object, metavar="JSON", help=meaning)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    # Without the text, which may hold a secret.
+    raise argparse.ArgumentTypeError('must be a JSON object, such as {"anon": true}')
 
 
 def _number(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str) -> None:

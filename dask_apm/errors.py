@@ -1,8 +1,15 @@
 """What the package raises. Each error is also the built-in exception that fits it."""
 
+import re
+
+_URL_QUERY = re.compile(r"(://[^\s?]*\?)\S*=[^\s;:,]*")
+
 
 class Error(Exception):
     """The base of every error that names a mistake in the input, an option or a store."""
+
+    def __str__(self) -> str:
+        return _URL_QUERY.sub(r"\1***", super().__str__())  # It may be a signature.
 
 
 class InputError(Error, ValueError):
@@ -27,6 +34,14 @@ class ExistsError(Error, FileExistsError):
 
 class StoreError(Error, OSError):
     """A store that cannot be read or written whole."""
+
+
+class TooLargeError(Error, ValueError):
+    """A job that the memory at hand cannot hold."""
+
+
+class ClusterError(Error, OSError):
+    """A scheduler or workers that cannot do the work."""
 
 
 class IngestWarning(UserWarning):

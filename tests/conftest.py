@@ -50,6 +50,19 @@ def corpus(counts, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def large():
+    """Three tiles, the last one short."""
+    return planted_corpus(n_documents=9000, n_words=70, n_edges=10, seed=2).counts
+
+
+@pytest.fixture(scope="session")
+def tiled(large, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiles") / "store"
+    dask_apm.ingest(large, path)
+    return path
+
+
+@pytest.fixture(scope="session")
 def model_path(corpus, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "store"
     dask_apm.fit(corpus, 3, penalty=0.03, out=path, progress=False)

@@ -197,7 +197,7 @@ def test_the_seed_decides_the_start(corpus, variant, unfinished):
 def test_the_start_samples_interleaved_subjects_evenly(monkeypatch, unfinished):
     subjects = np.arange(2000) % 4
     counts = np.random.default_rng(0).poisson(0.05 + np.repeat(np.eye(4), 20, axis=1)[subjects])
-    monkeypatch.setattr("dask_apm.fitting.start._SAMPLE_TOKENS", counts.sum() / 4)
+    monkeypatch.setattr("dask_apm.fitting.start.SAMPLE_TOKENS", counts.sum() / 4)
     found = fit(counts, 4, max_iter=1, penalty=0.01).dataset.weights.values.argmax(axis=1)
     assert len(set(zip(subjects, found, strict=True))) == len(set(found)) == 4
 

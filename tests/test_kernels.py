@@ -17,12 +17,16 @@ from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Penalties, WorkingSet
 from dask_apm.kernels.start import em_pass, log_likelihood
-from dask_apm.kernels.statistics import add_losses, add_statistics, zero_statistics
+from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
 from dask_apm.kernels.vectors import WORD_LANES
 from dask_apm.topics.formula import VARIANTS
 from dask_apm.topics.inference import by_neighbor
 
 N, P = 203, 37  # Neither fills a whole number of vectors.
+
+
+def zero_statistics(working):
+    return as_statistics(working, np.zeros(statistics_size(working)))
 
 
 class Case:
@@ -200,7 +204,7 @@ def test_pair_sums(case):
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
     arrays = [*design.features, *design.predictors, *design.counts, *design[3:6]]
-    estimate = design_bytes(case.tile.words.size, case.w, P)
+    estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
     assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
 
 

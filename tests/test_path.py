@@ -102,7 +102,7 @@ def test_the_published_score_is_not_followed_once_recall_falls():
 
 
 def test_a_large_corpus_is_sampled(planted, drawn, monkeypatch):
-    monkeypatch.setattr(holdout, "_SAMPLE_ENTRIES", np.count_nonzero(planted) // 4)
+    monkeypatch.setattr(holdout, "SAMPLE_ENTRIES", np.count_nonzero(planted) // 4)
     steps = dask_apm.fit(planted, 1, variant="paper").penalty_path
     assert 440 < len(np.vstack(drawn)) < 560
     largest = abs(np.cov(drawn[0].T, bias=True) * (1 - np.eye(60))).max()

@@ -5,6 +5,7 @@ import io
 import re
 import sys
 import weakref
+from functools import partial
 from typing import NamedTuple
 
 import dask
@@ -13,45 +14,24 @@ import dask.bag as db
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, get_task_stream
-from helpers import assert_same_model, planted_corpus
+from cluster_helpers import fit, loopback_client
+from distributed import get_task_stream
+from helpers import assert_same_model
 from ingest_helpers import contents
 
 import dask_apm
-from dask_apm.engine.plan import deal_blocks, plan_memory
-from dask_apm.engine.runner import Resources, Runner, tasks_over
+from dask_apm.engine.plan import plan_step
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting import alternation, designs
 
 CASES = [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
 
 
 @pytest.fixture(scope="module")
-def large():
-    """Three tiles, the last one short."""
-    return planted_corpus(n_documents=9000, n_words=70, n_edges=10, seed=2).counts
-
-
-@pytest.fixture(scope="module")
-def store(large, tmp_path_factory):
-    path = tmp_path_factory.mktemp("tiles") / "store"
-    dask_apm.ingest(large, path)
-    return path
-
-
-@pytest.fixture(scope="module")
 def client():
-    with Client(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        set_as_default=False,
-    ) as client:
+    with loopback_client() as client:
         yield client
-
-
-def fit(store, **options):
-    return dask_apm.fit(store, 3, **{"max_iter": 3, "penalty": 0.02, "progress": False, **options})
 
 
 def workers_that_ran(stream, name):
@@ -59,16 +39,15 @@ def workers_that_ran(stream, name):
 
 
 @pytest.mark.parametrize(("model", "variant"), CASES)
-def test_same_model_everywhere(store, client, model, variant, unfinished):
+def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     options = {"model": model, "variant": variant}
-    expected = fit(store, **options)
+    expected = fit(tiled, **options)
     with get_task_stream(client) as stream:
-        assert_same_model(fit(store, client=client, **options), expected)
+        assert_same_model(fit(tiled, client=client, **options), expected)
     assert len(workers_that_ran(stream, "phi_step")) == 2
-    for memory in ("1MB", "20MB"):
-        assert_same_model(fit(store, memory=memory, **options), expected)
     with dask.config.set(num_workers=5):
-        assert_same_model(fit(store, **options), expected)
+        assert_same_model(fit(tiled, **options), expected)
+    assert_same_model(fit(tiled, memory="20MB", **options), expected)
 
 
 @pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
@@ -80,27 +59,50 @@ def test_same_model_everywhere(store, client, model, variant, unfinished):
     ],
     ids=["robust", "paper"],
 )
-def test_same_fixed_length_model_everywhere(store, client, options, monkeypatch, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.holdout._SAMPLE_ENTRIES", 50_000)
-    expected = fit(store, **options)
+def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.holdout.SAMPLE_ENTRIES", 50_000)
+    expected = fit(tiled, **options)
     with get_task_stream(client) as stream:
-        assert_same_model(fit(store, client=client, **options), expected)
+        assert_same_model(fit(tiled, client=client, **options), expected)
     for name in ("regress_block", "run_chains", "move_documents"):
         assert len(workers_that_ran(stream, name)) == 2
     with dask.config.set(num_workers=5):
-        assert_same_model(fit(store, memory="1MB", **options), expected)
+        assert_same_model(fit(tiled, memory="20MB", **options), expected)
 
-    for function, argument in [(dask_apm.log_partition, [9]), (dask_apm.perplexity, store)]:
+    for function, argument in [(dask_apm.log_partition, [9]), (dask_apm.perplexity, tiled)]:
         here, there = (function(expected, argument, n_chains=6, client=c) for c in (None, client))
         assert here.identical(there)
     assert not (expected.sample(40) != expected.sample(40, client=client)).nnz
 
 
-def test_same_penalty_path_everywhere(store, client, monkeypatch, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.holdout._SAMPLE_ENTRIES", 50_000)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": "auto", "max_iter": 2},
+        {"variant": "paper", "max_iter": 2},
+        {"model": "lpmrf-mixture", "length_scale": 2, "max_iter": 1},
+    ],
+    ids=["robust", "paper", "fixed-length"],
+)
+def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypatch, unfinished):
+    """Sixteen words are one block, so that a second thread has nothing to do but take a range."""
+    for name in ("_LEAST_ENTRIES", "_ENTRIES_PER_WORD"):
+        monkeypatch.setattr(f"dask_apm.engine.ranges.{name}", 1)
+    small = partial(fit, tiled, max_words=16, **options)
+    with dask.config.set(num_workers=1):
+        whole = small()
+    with get_task_stream(client) as stream:
+        assert_same_model(small(client=client), whole, 0)
+    assert len(workers_that_ran(stream, "sum_range")) == 2
+    with dask.config.set(num_workers=7):
+        assert_same_model(small(), whole, 0)
+
+
+def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.holdout.SAMPLE_ENTRIES", 50_000)
     expected, found = (
-        fit(store, penalty="auto", max_iter=1, **options)
-        for options in ({}, {"client": client, "memory": "1MB"})
+        fit(tiled, penalty="auto", max_iter=1, **options)
+        for options in ({}, {"client": client, "memory": "20MB"})
     )
     assert_same_model(found, expected)
     pd.testing.assert_frame_equal(
@@ -108,13 +110,13 @@ def test_same_penalty_path_everywhere(store, client, monkeypatch, unfinished):
     )
 
 
-def test_same_scores_on_a_cluster(store, client, unfinished):
-    model = fit(store, penalty=0.03, max_iter=1)
+def test_same_scores_on_a_cluster(tiled, client, unfinished):
+    model = fit(tiled, penalty=0.03, max_iter=1)
     rated = pd.DataFrame({"word": range(69), "neighbor": range(1, 70), "score": range(69)})
     for evaluate, data, name in [
-        (dask_apm.word_prediction, store, "predict_words"),
-        (dask_apm.pseudo_likelihood, store, "score_span"),
-        (dask_apm.coherence, store, "count_meetings"),
+        (dask_apm.word_prediction, tiled, "predict_words"),
+        (dask_apm.pseudo_likelihood, tiled, "score_span"),
+        (dask_apm.coherence, tiled, "count_meetings"),
         (dask_apm.evocation, rated, "pick_pairs"),
     ]:
         with get_task_stream(client) as stream:
@@ -123,26 +125,25 @@ def test_same_scores_on_a_cluster(store, client, unfinished):
         assert workers_that_ran(stream, name)
 
 
-def test_same_model_when_every_word_is_a_batch(store, monkeypatch, unfinished):
-    expected = fit(store, max_words=20)
-    monkeypatch.setattr(
-        alternation, "plan_memory", lambda *a: plan_memory(*a)._replace(batch_bytes=1)
-    )
-    assert_same_model(fit(store, max_words=20), expected)
+def test_same_model_when_every_word_is_a_batch(tiled, monkeypatch, unfinished):
+    expected = fit(tiled, max_words=20)
+    monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(batch_bytes=1))
+    assert_same_model(fit(tiled, max_words=20), expected)
 
 
-def test_same_model_however_the_corpus_was_cut(store, large, tmp_path, unfinished):
+def test_same_model_however_the_corpus_was_cut(tiled, large, tmp_path, unfinished):
     corpus = dask_apm.ingest(da.from_array(large, (2500, 30)), tmp_path / "other")
-    assert_same_model(fit(corpus), fit(store), 0)
+    assert_same_model(fit(corpus), fit(tiled), 0)
 
 
-def test_tiles_are_decoded_once_while_they_fit(store, monkeypatch, unfinished):
+def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
     built, build = [], designs.build_design
     monkeypatch.setattr(designs, "build_design", lambda *a: built.append(1) or build(*a))
     with dask.config.set(num_workers=1):
-        fit(store, max_iter=1)
+        fit(tiled, max_iter=1)
         assert len(built) == 3 * 2  # tiles × blocks
-        fit(store, max_iter=1, memory="1MB")
+        monkeypatch.setattr("dask_apm.engine.plan._KEPT_SHARE", 0)
+        fit(tiled, max_iter=1)
     assert len(built) > 30
     assert not designs._shared
 
@@ -176,9 +177,9 @@ def test_text_is_split_on_the_workers(convert, client, ingest):
     ingest.refuses(convert([*texts, b"bytes", *texts]), "neither a string", client=client)
 
 
-def test_a_store_that_workers_cannot_see(store, client):
+def test_a_store_that_workers_cannot_see(tiled, client):
     with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
-        fit(store, client=client, out="memory://only-here/model")
+        fit(tiled, client=client, out="memory://only-here/model")
     corpus = dask_apm.ingest(np.ones((9, 9)), "memory://only-here/corpus")
     with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
         fit(corpus, client=client)
@@ -207,15 +208,6 @@ def test_a_sum_holds_few_parts_at_once():
     with dask.config.set(num_workers=1):
         assert Runner().sum(tasks_over(part, range(500))).value == sum(range(500))
     assert max(counted) < 30
-
-
-def test_plan():
-    resources, tiles = Resources(8, 4, 10**10), np.full(10, 10**8)
-    assert plan_memory(resources, None, tiles, 5000).kept_tiles == 10
-    assert plan_memory(resources, 10**9, tiles, 5000) == (5, 10**9 // 8, 8)
-    assert plan_memory(resources, None, tiles, 3).n_blocks == 1
-    blocks = deal_blocks(np.array([1, 9, 2, 8, 5]), 2)
-    assert [block.tolist() for block in blocks] == [[0, 1, 4], [2, 3]]
 
 
 def test_log_lines_off_a_terminal(corpus, capsys, unfinished):

@@ -130,7 +130,7 @@ def test_a_model_survives_until_its_replacement_is_whole(corpus, model, tmp_path
         patch.setattr(alternation, "w_step", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit(corpus, out=tmp_path, overwrite=True)
-    assert sorted(tmp_path.rglob("*")) == files
+    assert sorted(path for path in tmp_path.rglob("*") if "checkpoint" not in path.parts) == files
     assert_same_model(dask_apm.open_model(tmp_path, version=1), model, 0)
 
     fit(corpus, out=tmp_path, overwrite=True)
@@ -165,7 +165,9 @@ def test_a_failed_writer_removes_only_its_own_files(tmp_path):
 def test_a_task_that_outlives_its_fit_is_no_obstacle(corpus, tmp_path):
     with draft(Location.of(tmp_path), "model", overwrite=False) as abandoned:
         pass
-    (abandoned.data / "late").create(b"")
+    with pytest.raises(dask_apm.Error, match="it was removed"):
+        (abandoned.data / "late").create(b"")
+    (abandoned.root / abandoned.path / "already on its way").create(b"")
     assert_same_model(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
 
 
@@ -180,9 +182,8 @@ def test_a_temporary_model_can_be_copied_but_not_pickled(corpus):
 def test_a_file_is_created_only_once(tmp_path):
     for root in (tmp_path, f"memory://{tmp_path.name}"):
         file = Location.of(root) / "file"
-        file.create(b"first")
-        with pytest.raises(FileExistsError):
-            file.create(b"second")
+        assert file.create(b"first")
+        assert not file.create(b"second")
         assert file.read() == b"first"
 
 

@@ -1,16 +1,19 @@
 """What each command does. It returns its result as plain data and as text."""
 
+import contextlib
 import tempfile
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
+from dask_apm.api.dry_run import plan_fit
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
 from dask_apm.corpus.docstrings import library_docstrings
 from dask_apm.engine.runner import Runner
+from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.options import Annealing, Options, whole_number
@@ -37,17 +40,34 @@ class _Path:
     __str__ = __fspath__
 
 
+def run(command: str, **options: Any) -> Result:
+    """With the client that the options ask for as the current one."""
+    address, n_workers = options.pop("scheduler", None), options.pop("workers", None)
+    if n_workers is not None:
+        whole_number("workers", n_workers, 1)
+    if options.pop("dry_run", False):
+        command, options["n_workers"], n_workers = "dry_run", n_workers, None
+    with tidy_on_sigterm(), contextlib.ExitStack() as stack:
+        if address is not None or n_workers:
+            from dask_apm.engine.launch import connect, start_workers
+
+            stack.enter_context(start_workers(n_workers) if n_workers else connect(address))
+        result: Result = globals()[command](**options)
+        return result
+
+
 def ingest(sources: list[str], store: str, **options: Any) -> Result:
     paths = [_Path(source) for source in sources]
     corpora.ingest(paths, store, **options)
-    return info(store)
+    return info(store, options["storage_options"])
 
 
-def info(store: str) -> Result:
-    if kind_of(Location.of(store)) == "model":
-        facts = text.model_facts(open_model(store)._stored)
+def info(store: str, storage_options: dict[str, Any] | None = None) -> Result:
+    if kind_of(Location.of(store, storage_options)) == "model":
+        facts = text.model_facts(open_model(store, storage_options=storage_options)._stored)
     else:
-        facts = text.corpus_facts(corpora.open_corpus(store)._stored)
+        corpus = corpora.open_corpus(store, storage_options=storage_options)
+        facts = text.corpus_facts(corpus._stored)
     return Result(facts, text.format_facts(facts))
 
 
@@ -56,9 +76,16 @@ def fit(store: str, out: str, **options: Any) -> Result:
     return Result(text.model_facts(model._stored), repr(model))
 
 
-def topics(store: str, n_words: int, n_edges: int, sign: str) -> Result:
+def dry_run(store: str, out: str, n_workers: int | None, **options: Any) -> Result:
+    facts = plan_fit(store, out, n_workers, options)
+    return Result(facts, text.format_facts(facts))
+
+
+def topics(
+    store: str, n_words: int, n_edges: int, sign: str, storage_options: dict[str, Any] | None
+) -> Result:
     sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
-    return _topics(open_model(store), *sizes, sign)
+    return _topics(open_model(store, storage_options=storage_options), *sizes, sign)
 
 
 def evaluate(
@@ -73,16 +100,19 @@ def evaluate(
     scores: str | None,
     m: int,
     by: str,
+    storage_options: dict[str, Any] | None,
 ) -> Result:
     if store is None and scores is None:
         raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
     effort = vars(Annealing(n_chains, n_sweeps, seed))
-    fitted, results = open_model(model), {}
+    fitted, results = open_model(model, storage_options=storage_options), {}
     if scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
     if store is not None:
         corpus = corpora.Corpus(
-            evaluations.shared_corpus(store, fitted.dataset, words, Runner(), None)
+            evaluations.shared_corpus(
+                store, fitted.dataset, words, Runner.choose(None), storage_options
+            )
         )
         results["word_prediction"] = evaluations.word_prediction(
             fitted, corpus, top=top, n_masks=n_masks, seed=seed

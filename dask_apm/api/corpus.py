@@ -196,20 +196,27 @@ def location_of(corpus: Any, storage_options: dict[str, Any] | None) -> Location
     return Location.of(corpus, storage_options) if isinstance(corpus, str | os.PathLike) else None
 
 
+def pinned_corpus(corpus: Any, reading: Reading) -> StoredCorpus | None:
+    """None for a source that has yet to be stored."""
+    location = location_of(corpus, reading.storage_options)
+    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, reading):
+        corpus = open_corpus(corpus, storage_options=reading.storage_options)
+    if not isinstance(corpus, Corpus):
+        return None
+    if reading.words is not None:
+        raise InputError("words names the columns of a plain array; a corpus has its own")
+    reading.takes("a corpus, which has been read already", refuse=("ids", "format"))
+    return corpus._stored
+
+
 def resolve_corpus(
     corpus: Any, reading: Reading, runner: Runner, work_dir: Location | None = None
 ) -> StoredCorpus:
     """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
-    location = location_of(corpus, reading.storage_options)
-    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, reading):
-        corpus = open_corpus(corpus, storage_options=reading.storage_options)
-    if isinstance(corpus, Corpus):
-        if reading.words is not None:
-            raise InputError("words names the columns of a plain array; a corpus has its own")
-        reading.takes("a corpus, which has been read already", refuse=("ids", "format"))
-        return corpus._stored
-    root = temporary_place(runner, work_dir, location) / "corpus"
-    return write_corpus(corpus, root, runner, replace(reading, preview=False))
+    if stored := pinned_corpus(corpus, reading):
+        return stored
+    place = temporary_place(runner, work_dir, location_of(corpus, reading.storage_options))
+    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=False))
 
 
 def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:

@@ -21,6 +21,7 @@ from dask_apm.evaluate import likelihood, masked
 from dask_apm.evaluate.matrices import pair_matrix
 from dask_apm.evaluate.ratings import read_ratings
 from dask_apm.options import RANKINGS, one_of, whole_number
+from dask_apm.topics.inference import require_room
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -204,6 +205,7 @@ def shared_corpus(
         corpus, Reading(words, storage_options=storage_options, earlier=earlier), runner
     )
     require_shared(stored.version.root, runner)
+    require_room(stored, dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1), runner)
     return stored
 
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from dask_apm.api.corpus import location_of, resolve_corpus
+from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.workspace import require_shared, temporary_place
-from dask_apm.engine.plan import parse_memory
+from dask_apm.corpus.workspace import temporary_place
+from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.runner import Runner
+from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning
 from dask_apm.fitting.job import Job
 from dask_apm.fitting.progress import report_progress
 from dask_apm.options import Options, flag
 from dask_apm.storage.location import Location, PathLike
-from dask_apm.storage.versions import draft
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -93,15 +94,18 @@ def fit(
     seed
         Decides the start. The scheduler, the workers and `memory` never change the model.
     out
-        Where to store the model. Without it the model is temporary, until `Model.save`.
+        Where to store the model. Without it the model is temporary, until `Model.save`. It holds
+        a checkpoint after each iteration, from which the same call resumes.
     overwrite
-        Replace a model at `out`, once the new one is finished.
+        Replace a model at `out`, once the new one is finished, or give up another call's
+        checkpoint there.
     work_dir
         Where to keep working files. Every worker must see it. By default, inside `out`.
     client
         A ``distributed.Client``. By default the current one, else Dask's threads.
     memory
         Working memory per process, such as "2GB". By default, from the machine or the workers.
+        A job that needs more is refused at the start.
     storage_options
         Passed to fsspec for URLs.
     progress
@@ -122,29 +126,25 @@ def fit(
         *(n_topics, model, variant, penalty, max_words, min_df, max_neighbors),
         *(max_iter, tol, seed, length_scale),
     )
-    runner, budget = Runner.choose(client), parse_memory(memory)
+    runner = Runner.choose(client, parse_memory(memory))
     overwrite, progress = flag("overwrite", overwrite), flag("progress", progress)
-    if isinstance(init, str | os.PathLike):
-        init = open_model(init, storage_options=storage_options)
-    start = init._stored if isinstance(init, Model) else init
+    reading = Reading(words, storage_options=storage_options)
+    start = stored_init(init, storage_options)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
-    if out is None:
-        root = temporary_place(runner, folder, location_of(corpus, storage_options)) / "model"
-    else:
-        root = Location.of(out, storage_options)
-
-    with draft(root, "model", overwrite=overwrite) as new:
-        require_shared(new.data, runner)
-        work = temporary_place(runner, folder or new.data, None)
-        try:
-            stored = resolve_corpus(
-                corpus, Reading(words, storage_options=storage_options), runner, work
-            )
-            with report_progress(options.max_iter, enabled=progress) as reporter:
-                manifest = Job(options, runner, budget, reporter).run(stored, start, new.data, work)
-        finally:
-            work.remove()
-        version = new.commit(manifest)
-    for message in manifest["warnings"]:
+    with tidy_on_sigterm(), report_progress(options.max_iter, enabled=progress) as reporter:
+        source = pinned_corpus(corpus, reading) or partial(resolve_corpus, corpus, reading, runner)
+        runner.wait_for_workers(reporter.say)
+        if out is None:
+            root = temporary_place(runner, folder, location_of(corpus, storage_options)) / "model"
+        else:
+            root = Location.of(out, storage_options)
+        version = Job(options, start, root, overwrite, runner, reporter).run(source, folder)
+    for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=2)
     return Model(StoredModel(version))
+
+
+def stored_init(init: Any, storage_options: dict[str, Any] | None) -> Any:
+    if isinstance(init, str | os.PathLike):
+        init = open_model(init, storage_options=storage_options)
+    return init._stored if isinstance(init, Model) else init

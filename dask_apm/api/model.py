@@ -10,6 +10,7 @@ from dask_apm.api.corpus import resolve_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.path import Step
@@ -190,7 +191,10 @@ class Model:
             )
         earlier = self._stored.manifest["corpus"]
         reading = Reading(words, **options, storage_options=storage_options, earlier=earlier)
-        stored = resolve_corpus(corpus, reading, Runner.choose(None))
+        runner = Runner.choose(None)
+        stored = resolve_corpus(corpus, reading, runner)
+        require_shared(stored.version.root, runner)
+        inference.require_room(stored, len(self._stored.topics), self._stored.words.size, runner)
         if stored.version.root.lease:
             # `persist` on a cluster drops a result's graph while its tasks have yet to read.
             self._temporary.append(stored.version.root)

@@ -144,6 +144,11 @@ def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> lis
 
 def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, list[str], bool]:
     location = Location.of(path, options)
+    with location.trying_to("read"):
+        return _list(path, location)
+
+
+def _list(path: PathLike, location: Location) -> tuple[Any, str, list[str], bool]:
     # Not the location's own path: where a link leads, a file may have another suffix or none.
     url = os.path.expanduser(os.fspath(path).removeprefix("file://"))
     if location.is_local:  # fsspec takes "::" in a name for a chain of protocols.

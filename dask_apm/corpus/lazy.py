@@ -16,7 +16,7 @@ from dask_apm.corpus.metadata import DTYPES, Column, read_values
 from dask_apm.corpus.segments import Span, read_ids, read_span, read_texts, span_length
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.lazy import stack_rows
-from dask_apm.engine.runner import tasks_over
+from dask_apm.engine.tasks import tasks_over
 from dask_apm.kernels.records import Array
 
 _PREVIEW = {"name": "preview", "array": "preview", "type": "text", "format": "plain"}

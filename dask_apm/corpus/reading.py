@@ -50,6 +50,7 @@ class Source(NamedTuple):
     pieces: list[Piece]
     name: str = "counts"
     in_memory: bool = False  # Sending it to a cluster would cost more than storing it from here.
+    chunk_bytes: int = 0  # of a dense chunk, which cannot be read in parts
     words: Array | None = None
     labels: Mapping[str, Array] = {}  # as in a piece, for all documents
     metadata: Sequence[Column] = ()
@@ -77,7 +78,7 @@ class Reading:
     stop_words: Any = "auto"
     extra_stop_words: Any = None
     preview: bool = True
-    storage_options: dict[str, Any] | None = None
+    storage_options: dict[str, Any] | None = field(default=None, repr=False)
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
     #: What the user should know of how the source was read.

@@ -67,9 +67,33 @@ def read_texts(span: Span, name: str) -> Array:
 
 def read_words(span: Span, positions: Array, n_words: int) -> sp.csr_array:
     """The counts of `n_words` chosen words. `positions` numbers them, with -1 for the others."""
-    entries = read_span(span, positions.size).tocoo()
-    columns = positions[entries.col]
-    kept = columns >= 0
-    return sp.csr_array(
-        (entries.data[kept], (entries.row[kept], columns[kept])), shape=(entries.shape[0], n_words)
-    )
+    parts = [_read_chosen(part, positions, n_words) for part in span]
+    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+
+
+def _read_chosen(part: Slice, positions: Array, n_words: int) -> sp.csr_array:
+    indptr = read_array(part.segment / "indptr")[part.start : part.stop + 1]
+    own = slice(indptr[0], indptr[-1])
+    columns = positions[read_array(part.segment / "indices")[own]]
+    kept = np.flatnonzero(columns >= 0)
+    values = read_array(part.segment / "data")[own][kept].astype(np.int64)
+    layout = values, columns[kept], np.searchsorted(kept, indptr - indptr[0])
+    counts = sp.csr_array(layout, shape=(indptr.size - 1, n_words))
+    counts.sort_indices()
+    return counts
+
+
+def digest_counts(counts: sp.csr_array, first_row: int) -> int:
+    """A hash of each (row, word, count), added up, so that it does not depend on any cut."""
+    rows = np.arange(first_row, first_row + counts.shape[0], dtype=np.uint64)
+    mixed = np.repeat(_scramble(rows), np.diff(counts.indptr))
+    mixed += (counts.indices.astype(np.uint64) << 32) + counts.data.astype(np.uint64)
+    return int(_scramble(mixed).sum())
+
+
+def _scramble(values: Array) -> Array:
+    """In place, by the constants of SplitMix64."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        values ^= values >> shift
+        values *= factor
+    return values

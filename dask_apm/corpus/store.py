@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from dask_apm.corpus.metadata import Column
 from dask_apm.corpus.segments import Slice, Span
 from dask_apm.engine.lazy import row_ranges
@@ -23,6 +25,11 @@ def tile_rows(
 ) -> list[range]:
     step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * n_documents // max(1, n_entries))
     return row_ranges(n_documents, max(1, step))
+
+
+def reading_bytes(tile_entries: float, segment_entries: float, n_words: int) -> int:
+    """The most that reading a tile and deriving its predictors take. A segment is read whole."""
+    return int(60 * tile_entries + 12 * segment_entries) + 4 * n_words
 
 
 class Vocabulary(NamedTuple):
@@ -68,6 +75,21 @@ class StoredCorpus:
         """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""
         ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"], most_documents)
         return [self._span(rows) for rows in ranges]
+
+    @property
+    def tile_entries(self) -> Array:
+        """About how many counts each tile has."""
+        totals = np.cumsum([0, *self._segment_entries])
+        ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"])
+        return np.diff(np.interp([0, *(rows.stop for rows in ranges)], self._starts, totals))
+
+    @property
+    def reading_bytes(self) -> int:
+        return reading_bytes(self.tile_entries.max(), max(self._segment_entries), self.n_words)
+
+    @property
+    def _segment_entries(self) -> list[int]:
+        return [segment["n_entries"] for segment in self.version.manifest["segments"]]
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -15,7 +15,8 @@ from dask_apm.corpus.segments import (
     write_segment,
 )
 from dask_apm.corpus.store import StoredCorpus, Vocabulary
-from dask_apm.engine.runner import Runner, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array

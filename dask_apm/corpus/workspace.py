@@ -21,7 +21,7 @@ def temporary_place(runner: Runner, work_dir: Location | None, corpus: Location 
         place = work_dir.temporary()
         make_group(place)
         require_shared(place, runner)
-        return place
+        return place.anchored()
     for parent in [Location.of(tempfile.gettempdir()), *([corpus.parent] if corpus else [])]:
         try:
             return temporary_place(runner, parent, None)

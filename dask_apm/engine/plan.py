@@ -1,57 +1,97 @@
-"""How the Φ step spends its memory. A plan changes the speed of a fit, never its result."""
+"""How the Φ step spends its memory and threads. A plan changes its speed, never its result."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
-from dask.utils import parse_bytes
 
-from dask_apm.engine.runner import Resources
-from dask_apm.errors import InputError
+from dask_apm.engine.memory import Resources
+from dask_apm.engine.ranges import Ranges
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import WORD_LANES
 
-# Of a process's limit. The rest is for the libraries, and for the tile that each thread decodes.
-_DEFAULT_SHARE = 0.4
 # While the tiles stay decoded a pass costs no reading, and larger batches gain nothing.
 _AMPLE_BATCH = 128 << 20
-# Below this a pass would read the corpus for a handful of words.
-_LEAST_BATCH = 1 << 20
-_LEAST_MEMORY = 10**6
-# More blocks than threads let a free thread take over from a slow one.
-_BLOCKS_PER_THREAD = 2
+_LARGEST_BATCH = 1 << 30
+_KEPT_SHARE = 0.6
+# More tasks than threads let a free thread take over from a slow one.
+_TASKS_PER_THREAD = 2
+# Decoding a tile costs about as much as fitting a third of this many words to it.
+_WORDS_PER_PROCESS = 256
+# Beside the tile itself: its counts, and the arrays that it is made from.
+_DECODING_BYTES = 36  # per count
+
+
+class Load(NamedTuple):
+    """What a Φ step has to hold."""
+
+    ranges: Ranges
+    n_words: int
+    n_layers: int
+    all_tiles: int  # bytes, decoded
+    largest_tile: int
+    largest_entries: int
+
+    @property
+    def n_panels(self) -> int:
+        return -(-self.n_words // WORD_LANES)
+
+    @property
+    def panel_bytes(self) -> int:
+        """The gradient of the fewest words that are fitted together."""
+        return 4 * self.n_layers * self.n_words * WORD_LANES
+
+    @property
+    def decoding_bytes(self) -> int:
+        return self.largest_tile + _DECODING_BYTES * self.largest_entries
+
+    @property
+    def least_bytes(self) -> int:
+        """For one thread."""
+        return self.decoding_bytes + (_copies(self.ranges, 1) + 1) * self.panel_bytes
 
 
 class Plan(NamedTuple):
-    kept_tiles: int  # the first tiles stay decoded, shared by the threads of a process
-    batch_bytes: int  # per thread, for the statistics of one pass
-    n_blocks: int
+    ranges: Ranges
+    keeps_tiles: bool  # decoded, shared by the threads of a process
+    is_split: bool  # by document range: then each pass is a graph, and the driver runs the rounds
+    batch_bytes: int  # for the statistics of the words that share one read of the tiles
+    n_blocks: int  # at least
 
 
-def plan_memory(resources: Resources, memory: int | None, tile_bytes: Array, n_words: int) -> Plan:
-    """Keep every tile if half the memory holds them; otherwise spend that half on batches."""
-    memory = memory or int(_DEFAULT_SHARE * resources.memory_limit)
-    kept_tiles = int(np.searchsorted(np.cumsum(tile_bytes), memory // 2, side="right"))
-    batch_bytes = max(_LEAST_BATCH, memory // 2 // resources.threads_per_process)
-    n_blocks = resources.threads
-    if kept_tiles == tile_bytes.size:
-        batch_bytes = min(batch_bytes, _AMPLE_BATCH)
-        n_blocks *= _BLOCKS_PER_THREAD
-    return Plan(kept_tiles, batch_bytes, min(n_blocks, -(-n_words // WORD_LANES)))
+def plan_step(resources: Resources, load: Load) -> Plan:
+    """Give each task a block of words while that keeps all threads busy and reads little."""
+    memory, threads, ranges = resources.memory, resources.threads, load.ranges
+    fits = load.all_tiles <= _KEPT_SHARE * memory and (
+        load.all_tiles + resources.threads_per_process * load.least_bytes <= memory
+    )
+    most_processes = max(2, load.n_words // _WORDS_PER_PROCESS)
+    has_blocks = threads <= load.n_panels and resources.processes <= most_processes
+    is_split = ranges.depth > 0 and not (fits and has_blocks)
+    keeps_tiles = fits and not is_split
+
+    room = (memory - keeps_tiles * load.all_tiles) // resources.threads_per_process
+    room -= load.decoding_bytes + load.panel_bytes
+    batch_bytes = room // (_copies(ranges, threads) if is_split else ranges.depth + 1)
+    batch_bytes = min(batch_bytes, _AMPLE_BATCH if keeps_tiles else _LARGEST_BATCH)
+    n_blocks = threads * _TASKS_PER_THREAD if keeps_tiles else threads
+    if is_split:
+        n_blocks = -(-threads * _TASKS_PER_THREAD // ranges.n_ranges)
+    n_blocks = min(n_blocks, load.n_panels)
+    return Plan(ranges, keeps_tiles, is_split, max(batch_bytes, load.panel_bytes), n_blocks)
+
+
+def _copies(ranges: Ranges, threads: int) -> int:
+    """Of a batch, for each thread: two that are added, their sum, and those that wait."""
+    return 3 + -(-ranges.depth // threads) if ranges.depth else 1
 
 
 def deal_blocks(cost: Array, n_blocks: int) -> list[Array]:
-    """Deal the words out like cards, dearest first, so that the blocks cost about the same."""
-    order = np.argsort(-cost, kind="stable")
-    return [np.sort(order[first::n_blocks]) for first in range(n_blocks)]
-
-
-def parse_memory(memory: int | str | None) -> int | None:
-    if memory is None:
-        return None
-    try:
-        size = parse_bytes(memory)
-    except (AttributeError, OverflowError, TypeError, ValueError):
-        size = 0
-    if size < _LEAST_MEMORY:
-        raise InputError(f"memory must be a size of at least 1MB, such as '2GB'; got {memory!r}")
-    return size
+    """Each item, dearest first, goes to the cheapest block. The dearest block comes first."""
+    totals = [(0.0, block) for block in range(min(n_blocks, cost.size))]
+    owners, order = np.empty(cost.size, int), np.argsort(-cost, kind="stable")
+    for item, own in zip(order.tolist(), cost[order].tolist(), strict=True):
+        total, owners[item] = totals[0]
+        heapq.heapreplace(totals, (total + own, totals[0][1]))
+    blocks = (np.flatnonzero(owners == block) for _, block in sorted(totals, reverse=True))
+    return [block for block in blocks if block.size]

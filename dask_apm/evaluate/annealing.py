@@ -8,7 +8,7 @@ from dask.delayed import Delayed
 from scipy.special import logsumexp
 
 from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import stop_if_cancelled, task, tasks_over
+from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.kernels.annealing import LENGTH_LANES, Lanes, log_weights
 from dask_apm.kernels.draws import alias_table
 from dask_apm.kernels.gradient import aligned_zeros

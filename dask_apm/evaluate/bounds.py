@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine.runner import stop_if_cancelled
+from dask_apm.engine.tasks import stop_if_cancelled
 from dask_apm.evaluate.modes import largest_coupling, narrow_modes, start_at, strongest_pairs
 from dask_apm.kernels.modes import climb, two_word_sums
 from dask_apm.kernels.records import Array, row_numbers

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine.runner import Runner, task
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS

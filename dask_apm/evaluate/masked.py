@@ -10,8 +10,9 @@ from scipy.special import digamma
 
 from dask_apm.corpus.segments import Span, span_rows
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import Runner, stop_if_cancelled, tasks_over
+from dask_apm.engine.runner import Runner
 from dask_apm.engine.seeds import uniform_by_row
+from dask_apm.engine.tasks import stop_if_cancelled, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array

@@ -7,7 +7,8 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
-from dask_apm.engine.runner import Runner, task
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError
 from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
 from dask_apm.evaluate.bounds import LowerBound, lower_bound, upper_bound

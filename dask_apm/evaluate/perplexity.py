@@ -8,7 +8,8 @@ import xarray as xr
 
 from dask_apm.corpus.segments import Span
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.evaluate import masked
 from dask_apm.evaluate.partition import (

@@ -1,4 +1,4 @@
-"""The driver's loop: a Φ step over word blocks, then a W step over tiles, each one graph."""
+"""One alternation: a Φ step over word blocks, then a W step over tiles."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from dask_apm.engine.plan import Plan, deal_blocks, plan_memory
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.plan import Load, plan_step
+from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import once, task, tasks_over
 from dask_apm.fitting import working_set
 from dask_apm.fitting.designs import weighted_designs
+from dask_apm.fitting.passes import Passes, Schedule, Split, map_blocks
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.fitting.progress import Progress, Record
 from dask_apm.fitting.regressions import Regressions, Solution
@@ -36,73 +39,70 @@ class Point(NamedTuple):
     n_unsettled: int = 0
 
 
-class Outcome(NamedTuple):
-    point: Point
-    history: list[Record]
-    converged: bool
-
-
 @dataclass(frozen=True)
 class Alternation:
     problem: Problem
     runner: Runner
-    memory: int | None
     progress: Progress
 
-    def begin(self, start: Sequence[Delayed], folder: Location) -> Point:
+    def begin(self, start: Sequence[Delayed], location: Location) -> Point:
         """Store the weights that `start` gives for each tile, and a Φ without edges."""
-        problem, state = self.problem, State(folder, 0)
+        problem, state = self.problem, State(location)
         places = np.ogrid[: problem.penalty.n_layers, : problem.copy.n_words]
         coefficients = working_set.without_edges(problem.penalty.center(*places))
         state.write_coefficients(coefficients)
+        shared = once(problem), once(state)
         tile_bytes = self.runner.compute(
-            [task(store_start, tile, weights, problem, state) for tile, weights in enumerate(start)]
+            [task(store_start, tile, weights, *shared) for tile, weights in enumerate(start)]
         )
         return Point(state, np.array(tile_bytes), coefficients)
 
-    def run(self, point: Point) -> Outcome:
-        problem, options = self.problem, self.problem.options
-        history: list[Record] = []
-        converged, gain = False, 0.0
-        while not converged and point.state.iteration < options.max_iter:
-            began = time.perf_counter()
-            accuracy = max(options.tol, _WARM_ACCURACY) if history else options.tol
-            point = self.advance(point, accuracy, _WEIGHTS_ACCURACY * max(options.tol, gain))
-            if history:
-                gain = (history[-1].objective - point.objective) / problem.mean_length
-                converged = gain < options.tol
-            else:
-                converged = options.n_topics == 1 and not point.n_unsettled  # W cannot move.
-            size, seconds = self.n_coefficients(point), time.perf_counter() - began
-            history.append(Record(point.state.iteration, point.objective, size, seconds))
-            self.progress.advance(history[-1])
-        return Outcome(point, history, converged)
+    def iterate(self, point: Point, history: Sequence[Record]) -> tuple[Point, Record]:
+        """The alternation that follows those of `history`."""
+        began, tol = time.perf_counter(), self.problem.options.tol
+        accuracy = max(tol, _WARM_ACCURACY) if history else tol
+        point = self.advance(point, accuracy, _WEIGHTS_ACCURACY * max(tol, self._gain(history)))
+        size, seconds = self.n_coefficients(point), time.perf_counter() - began
+        return point, Record(len(history) + 1, point.objective, size, seconds)
+
+    def has_converged(self, point: Point, history: Sequence[Record]) -> bool:
+        if len(history) == 1:
+            return self.problem.options.n_topics == 1 and not point.n_unsettled  # W cannot move.
+        return bool(history) and self._gain(history) < self.problem.options.tol
+
+    def _gain(self, history: Sequence[Record]) -> float:
+        if len(history) < 2:
+            return 0.0
+        return (history[-2].objective - history[-1].objective) / self.problem.mean_length
 
     def advance(self, point: Point, phi_accuracy: float, weights_accuracy: float) -> Point:
-        """One alternation, after which the old state is removed."""
-        problem, state, penalty = self.problem, point.state, self.problem.penalty
+        """One alternation. The old state stays."""
+        problem, new, penalty = self.problem, point.state.next(), self.problem.penalty
         self.progress.phase("fitting graphs")
         parts: list[Solution] = self.over_blocks(phi_step, point, phi_accuracy)
         coefficients = working_set.join([part.coefficients for part in parts])
-        state.next().write_coefficients(coefficients)
+        new.write_coefficients(coefficients)
 
         self.progress.phase("fitting weights")
-        parameters = task(load_parameters, state.next(), problem)
-        shared = problem, state, parameters, weights_accuracy
+        shared = problem, point.state, new, task(load_parameters, new, problem), weights_accuracy
         results = self.runner.compute(tasks_over(weights_step, problem.copy.tiles, *shared))
         losses, tile_bytes = zip(*results, strict=True)
-        state.location.remove()
 
         objective = float(sum(losses) + penalty.by_row(coefficients).sum()) / penalty.n_documents
         n_unsettled = sum(part.n_unsettled for part in parts)
-        return Point(state.next(), np.array(tile_bytes), coefficients, objective, n_unsettled)
+        return Point(new, np.array(tile_bytes), coefficients, objective, n_unsettled)
 
     def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
-        """``function(words, problem, state, plan, *more)`` for each block of words."""
-        problem, resources = self.problem, self.runner.resources()
-        plan = plan_memory(resources, self.memory, point.tile_bytes, problem.copy.n_words)
-        blocks = deal_blocks(problem.tokens, plan.n_blocks)
-        return self.runner.compute(tasks_over(function, blocks, problem, point.state, plan, *more))
+        """``function(words, schedule, problem, state, *more)`` for each block of words."""
+        problem, sizes, n_words = self.problem, point.tile_bytes, self.problem.copy.n_words
+        ranges = Ranges.of(sizes.size, problem.n_entries, n_words)
+        total, largest = int(sizes.sum()), int(sizes.max())
+        entries = problem.n_entries * largest // total
+        load = Load(ranges, n_words, problem.penalty.n_layers, total, largest, entries)
+        split = Split(plan_step(self.runner.resources(), load), self.runner)
+        shared = problem, point.state, *more
+        results = map_blocks(function, point.coefficients, problem.penalty, split, *shared)
+        return results if split.plan.is_split else self.runner.compute(results)
 
     def n_coefficients(self, point: Point) -> int:
         return int(np.sum(point.coefficients.features >= self.problem.penalty.n_layers))
@@ -113,19 +113,16 @@ def store_start(tile: int, weights: Array, problem: Problem, state: State) -> in
     return state.write_weights(tile, problem.tile(tile), weights, problem)
 
 
-def regressions_at(problem: Problem, state: State, plan: Plan) -> Regressions:
-    return Regressions(
-        weighted_designs(problem, state, plan.kept_tiles),
-        problem.penalty,
-        problem.tokens,
-        problem.options.max_neighbors,
-        plan.batch_bytes,
-    )
+def regressions_at(problem: Problem, state: State, schedule: Schedule) -> Regressions:
+    passes = Passes(weighted_designs(problem, state), schedule)
+    return Regressions(passes, problem.penalty, problem.tokens, problem.options.max_neighbors)
 
 
-def phi_step(words: Array, problem: Problem, state: State, plan: Plan, accuracy: float) -> Solution:
+def phi_step(
+    words: Array, schedule: Schedule, problem: Problem, state: State, accuracy: float
+) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    return regressions_at(problem, state, plan).solve(working, accuracy)
+    return regressions_at(problem, state, schedule).solve(working, accuracy)
 
 
 def load_parameters(state: State, problem: Problem) -> Parameters:
@@ -133,8 +130,8 @@ def load_parameters(state: State, problem: Problem) -> Parameters:
 
 
 def weights_step(
-    number: int, problem: Problem, state: State, parameters: Parameters, accuracy: float
+    number: int, problem: Problem, state: State, new: State, parameters: Parameters, accuracy: float
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), state.weights(number)
     loss = w_step(problem.options.model, tile, parameters, weights, accuracy)
-    return loss, state.next().write_weights(number, tile, weights, problem)
+    return loss, new.write_weights(number, tile, weights, problem)

@@ -8,16 +8,17 @@ from dask_apm.fitting.problem import Problem
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.start import Init
 from dask_apm.kernels.records import Array
+from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.storage.location import Location
 
 
 class Context(NamedTuple):
     problem: Problem
     runner: Runner
-    memory: int | None
     progress: Progress
     corpus: StoredCorpus
     init: Init
     words: Array  # those that are fitted
     data: Location  # for the model's arrays
     work: Location
+    checkpoint: Checkpoint

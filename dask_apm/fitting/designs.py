@@ -1,10 +1,12 @@
-"""The tiles of one Φ step, decoded on demand and kept while the memory plan allows."""
+"""The tiles of one Φ step, decoded on demand and kept if the memory plan allows."""
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from weakref import WeakValueDictionary
 
-from dask_apm.engine.runner import stop_if_cancelled
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.records import Design
@@ -22,25 +24,28 @@ _shared: WeakValueDictionary[tuple[Hashable, int], _Held] = WeakValueDictionary(
 @dataclass(frozen=True)
 class Designs:
     name: Hashable  # the same for all tasks that would build the same designs
-    tiles: range
     build: Callable[[int], Design | None]  # None for a tile without documents
-    kept_tiles: int
+    keeps: bool = False
     _kept: dict[int, _Held] = field(default_factory=dict)
 
-    def __iter__(self) -> Iterator[Design]:
-        for tile in self.tiles:
-            stop_if_cancelled()
+    def keeping(self) -> Designs:
+        """What that one keeps lasts as long as this one."""
+        return replace(self, keeps=True)
+
+    def of(self, tile: int) -> Design | None:
+        if not self.keeps:
+            return self.build(tile)
+        if tile not in self._kept:
             key = (self.name, tile)
             held = _shared.get(key) or _Held(self.build(tile))
-            if tile < self.kept_tiles:
-                held = self._kept[tile] = _shared.setdefault(key, held)
-            if held.design is not None:
-                yield held.design
+            self._kept[tile] = _shared.setdefault(key, held)
+        return self._kept[tile].design
 
 
-def weighted_designs(problem: Problem, state: State, kept_tiles: int) -> Designs:
-    def build(tile: int) -> Design:
-        n_words, shared = problem.copy.n_words, problem.penalty.shared
-        return build_design(problem.tile(tile), state.weights(tile), n_words, shared)
+def weighted_designs(problem: Problem, state: State) -> Designs:
+    return Designs(state.location.url, partial(_build, problem, state))
 
-    return Designs(state.location.url, problem.copy.tiles, build, kept_tiles)
+
+def _build(problem: Problem, state: State, tile: int) -> Design:
+    n_words, shared = problem.copy.n_words, problem.penalty.shared
+    return build_design(problem.tile(tile), state.weights(tile), n_words, shared)

@@ -10,13 +10,14 @@ from dask_apm.corpus.segments import write_counts
 from dask_apm.corpus.store import tile_rows
 from dask_apm.corpus.working import WorkingCopy
 from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
 
-_SAMPLE_ENTRIES = 10**6
+SAMPLE_ENTRIES = 10**6
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 2000
 _HELD_OUT_TILES = 2
@@ -40,7 +41,7 @@ def draw_holdout(
 
 
 def sample_fraction(problem: Problem) -> float:
-    return problem.sample_fraction(_SAMPLE_ENTRIES / problem.n_entries)
+    return problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
 
 
 def sample_rows(taking_part: Array, fraction: float, seed: int, tile: int) -> Array:
@@ -79,7 +80,7 @@ def split_sample(
     if drawn is None:
         return None
     kept, held_out = drawn
-    fitted, start = counts[kept], State(folder / "start", 0)
+    fitted, start = counts[kept], State(folder / "start")
     tiles = tile_rows(kept.size, fitted.nnz)
     for tile, rows in enumerate(tiles):
         write_arrays(start.location / "tiles" / tile, {"weights": weights[kept[rows]]})

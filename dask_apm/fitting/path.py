@@ -8,13 +8,14 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_apm.corpus.working import WorkingCopy
-from dask_apm.engine.plan import Plan
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.evaluate.masked import perplexity, score_masks
 from dask_apm.fitting import working_set
 from dask_apm.fitting.alternation import Alternation, Point, load_parameters, regressions_at
 from dask_apm.fitting.choice import PublishedRule, RobustRule, Trial
 from dask_apm.fitting.holdout import Holdout, draw_holdout
+from dask_apm.fitting.passes import Schedule
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.fitting.progress import Progress
 from dask_apm.kernels.records import Array
@@ -59,8 +60,8 @@ def walk_path(alternation: Alternation, start: State, folder: Location) -> Path:
     problem = alternation.problem
     alternation.progress.phase("choosing the penalty")
     holdout = draw_holdout(problem, start, folder, alternation.runner)
-    best = State(folder / "best", 0)
-    steps = _walk(alternation, holdout, folder / "state", best) if holdout else []
+    best = State(folder / "best")
+    steps = _walk(alternation, holdout, folder / "states", best) if holdout else []
     if not steps:
         return Path([], problem.penalty.level)
     level = next(step.penalty for step in steps if step.chosen)
@@ -83,7 +84,9 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
             repeats = min(_PAPER_ALTERNATIONS, -(-options.max_iter // _USUAL_STEPS))
 
     alternation = replace(whole, problem=problem, progress=Progress())
-    point = alternation.begin(tasks_over(holdout.start.weights, problem.copy.tiles), folder)
+    point = alternation.begin(
+        tasks_over(holdout.start.weights, problem.copy.tiles), folder / "first"
+    )
     level = max(alternation.over_blocks(emptying_level, point))
     steps: list[Step] = []
     trials, fitted = [], []
@@ -91,7 +94,8 @@ def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -
         began = time.perf_counter()
         alternation = replace(alternation, problem=problem.at_level(level))
         for _ in range(repeats):
-            point = alternation.advance(point, _ACCURACY, _WEIGHTS_ACCURACY)
+            point, old = alternation.advance(point, _ACCURACY, _WEIGHTS_ACCURACY), point
+            old.state.location.remove()
         trials.append(_score(alternation, point, holdout))
         steps.append(describe(trials[-1], time.perf_counter() - began))
         fitted.append(point.coefficients)
@@ -137,8 +141,8 @@ def describe(trial: Trial, seconds: float) -> Step:
     )
 
 
-def emptying_level(words: Array, problem: Problem, state: State, plan: Plan) -> float:
-    regressions = replace(regressions_at(problem, state, plan), max_neighbors=0)
+def emptying_level(words: Array, schedule: Schedule, problem: Problem, state: State) -> float:
+    regressions = replace(regressions_at(problem, state, schedule), max_neighbors=0)
     nodes = regressions.solve(working_set.take(state.coefficients(), words), _ACCURACY**2)
     return regressions.emptying_level(nodes.coefficients)
 

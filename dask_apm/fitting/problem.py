@@ -14,7 +14,7 @@ from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array, Tile, WorkingSet
 from dask_apm.options import Options
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
-from dask_apm.storage.location import Location
+from dask_apm.storage.location import Location, unique_name
 from dask_apm.topics.formula import VARIANTS, Formula
 
 _SAMPLE_DOCUMENTS = 100  # at least, for each topic
@@ -45,15 +45,18 @@ class Problem:
         return float(self.tokens.sum() / self.n_filled)
 
     def sample_fraction(self, wanted: float) -> float:
-        """The part of the documents to sample: `wanted`, or more if the topics need more."""
-        least = _SAMPLE_DOCUMENTS * self.options.n_topics / self.penalty.n_documents
-        return min(1.0, max(wanted, least))
+        return sample_fraction(wanted, self.options.n_topics, self.penalty.n_documents)
 
     def at_level(self, level: float) -> Problem:
         return replace(self, penalty=replace(self.penalty, level=level))
 
     def tile(self, tile: int) -> Tile:
         return self.formula.tile(self.copy.counts(tile), self.mean_length)
+
+
+def sample_fraction(wanted: float, n_topics: int, n_documents: int) -> float:
+    """The part of the documents to sample: `wanted`, or more if the topics need more."""
+    return min(1.0, max(wanted, _SAMPLE_DOCUMENTS * n_topics / n_documents))
 
 
 def check_enough_documents(n_topics: int, n_documents: int, which: str = "") -> None:
@@ -68,15 +71,11 @@ def check_enough_documents(n_topics: int, n_documents: int, which: str = "") -> 
 class State:
     """Φ and W after one iteration, in Zarr, so that no worker holds anything irreplaceable."""
 
-    folder: Location
-    iteration: int
-
-    @property
-    def location(self) -> Location:
-        return self.folder / self.iteration
+    location: Location
 
     def next(self) -> State:
-        return State(self.folder, self.iteration + 1)
+        """A new place beside this one."""
+        return State(self.location.parent / unique_name())
 
     def coefficients(self) -> WorkingSet:
         return WorkingSet(*read_arrays(self.location / "coefficients", *WorkingSet._fields))
@@ -101,4 +100,5 @@ class State:
             )
         weights = np.where(np.isfinite(tile.offsets)[:, None], weights, 1 / n_topics)
         write_arrays(self.location / "tiles" / number, {"weights": weights})
-        return design_bytes(tile.words.size, weights, problem.copy.n_words, problem.penalty.shared)
+        used, shared = np.count_nonzero(weights) / len(weights), problem.penalty.shared
+        return design_bytes(tile.words.size, weights.shape, used, problem.copy.n_words, shared)

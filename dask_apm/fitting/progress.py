@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tqdm import tqdm
@@ -32,7 +32,10 @@ class Progress:
         """What is being done just now."""
 
     def advance(self, record: Record) -> None:
-        """An iteration has ended."""
+        """An iteration has ended, and is in the checkpoint."""
+
+    def resume(self, history: Sequence[Record]) -> None:
+        self.say(f"Resuming from the checkpoint after iteration {len(history)}")
 
 
 class _Lines(Progress):
@@ -59,7 +62,7 @@ class _Bar(Progress):
 
     def advance(self, record: Record) -> None:
         self._bar.set_postfix_str(record.describe(), refresh=False)
-        self._bar.update()
+        self._bar.update(record.iteration - self._bar.n)
 
 
 @contextlib.contextmanager

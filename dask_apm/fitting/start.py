@@ -8,8 +8,8 @@ from dask.delayed import Delayed
 
 from dask_apm.corpus.segments import span_rows
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import stop_if_cancelled, task, tasks_over
 from dask_apm.engine.seeds import uniform_by_row
+from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.problem import Problem
 from dask_apm.kernels.records import Array, Tile
@@ -20,7 +20,7 @@ from dask_apm.topics.store import StoredModel
 
 Init: TypeAlias = StoredModel | Array | None
 
-_SAMPLE_TOKENS = 10**6
+SAMPLE_TOKENS = 10**6
 _RESTARTS = 4
 _TRIAL_PASSES = 60
 # Topics that share most of their words take this long to part.
@@ -84,7 +84,7 @@ def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
 
 
 def sample_tasks(problem: Problem) -> list[Delayed]:
-    chance = problem.sample_fraction(_SAMPLE_TOKENS / problem.tokens.sum())
+    chance = problem.sample_fraction(SAMPLE_TOKENS / problem.tokens.sum())
     return tasks_over(sample_tile, problem.copy.tiles, chance, problem)
 
 

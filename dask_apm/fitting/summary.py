@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.engine.runner import Runner, sum_task, task, tasks_over
+from dask_apm.engine.lazy import row_ranges
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import add_in_turn, once, sum_task, task, tasks_over
 from dask_apm.fitting.problem import Problem, State
 from dask_apm.fitting.strength import TopicSums, edge_pairs, strength, topic_sums
 from dask_apm.fitting.working_set import Phi
@@ -13,6 +15,8 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
 from dask_apm.topics.tables import labels
+
+_MOST_TASKS = 4096
 
 
 class _Written(NamedTuple):
@@ -30,10 +34,11 @@ def write_model(
     """
     store.prepare(data)
     tiles, penalty, phi = problem.copy.tiles, problem.penalty, task(state.phi, problem)
-    topics = []
+    groups, topics = tile_groups(len(tiles), problem.options.n_topics), []
+    shared = once(problem), once(state)
     for topic in range(problem.options.n_topics):
-        pairs = task(load_pairs, topic, phi, problem)
-        sums = sum_task(tasks_over(sum_topic, tiles, topic, pairs, problem, state))
+        pairs = task(load_pairs, topic, phi, shared[0])
+        sums = sum_task(tasks_over(sum_topic, groups, topic, pairs, *shared))
         topics.append(task(write_topic, topic, phi, pairs, sums, data))
     documents = tasks_over(write_documents, tiles, problem, state, data)
     results = runner.compute([task(write_shared, phi, data), *topics, *documents])
@@ -53,14 +58,21 @@ def write_model(
     ]
 
 
+def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
+    """The tiles of each task that sums for one topic."""
+    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
+
+
 def load_pairs(topic: int, phi: Phi, problem: Problem) -> sp.coo_array:
     return edge_pairs(phi.own[topic] + phi.shared, problem.tokens)
 
 
 def sum_topic(
-    tile: int, topic: int, pairs: sp.coo_array, problem: Problem, state: State
+    tiles: range, topic: int, pairs: sp.coo_array, problem: Problem, state: State
 ) -> TopicSums:
-    return topic_sums(problem.tile(tile), state.weights(tile), topic, pairs)
+    return add_in_turn(
+        topic_sums(problem.tile(tile), state.weights(tile), topic, pairs) for tile in tiles
+    )
 
 
 def write_topic(

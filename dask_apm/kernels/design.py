@@ -38,10 +38,11 @@ def word_columns(tile: Tile, values: Array, n_words: int, subsets: Array | None 
     return columns._replace(indptr=columns.indptr[used.shape[1] :])
 
 
-def design_bytes(n_entries: int, weights: Array, n_words: int, shared: bool = False) -> int:
-    """About what `build_design` returns, for a tile with `n_entries` counts."""
-    n_documents, n_topics = weights.shape
-    used = np.count_nonzero(weights) / n_documents
+def design_bytes(
+    n_entries: int, shape: tuple[int, ...], used: float, n_words: int, shared: bool = False
+) -> int:
+    """About what `build_design` returns, for weights of `shape` with `used` above 0 in a row."""
+    n_documents, n_topics = shape
     copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
     dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + TOPIC_LANES)
     return int(10 * copies * (n_entries + n_documents) + dense)

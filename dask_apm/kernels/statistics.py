@@ -17,11 +17,15 @@ def hessian_sizes(working: WorkingSet) -> Array:
     return sizes * (sizes + 1) // 2
 
 
-def zero_statistics(working: WorkingSet) -> Statistics:
+def statistics_size(working: WorkingSet) -> int:
+    return working.words.size + working.values.size + int(hessian_sizes(working).sum())
+
+
+def as_statistics(working: WorkingSet, sums: Array) -> Statistics:
+    """Views of one array of `statistics_size` values."""
+    loss, gradient, hessian = np.split(sums, np.cumsum([working.words.size, working.values.size]))
     start = np.concatenate([[0], np.cumsum(hessian_sizes(working))])
-    return Statistics(
-        np.zeros(working.words.size), np.zeros(working.values.size), start, np.zeros(start[-1])
-    )
+    return Statistics(loss, gradient, start, hessian)
 
 
 @kernel

@@ -6,12 +6,14 @@ import numpy as np
 from dask.utils import format_bytes
 
 from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.memory import size_text
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
 _REPR_TOPICS = 10
 _WIDTH = 80
+_PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncompressed")
 _QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 
 
@@ -79,6 +81,8 @@ def format_facts(facts: dict[str, Any]) -> str:
     for label, (name, value) in zip(labels, facts.items(), strict=True):
         if name == "size_on_disk":
             value = format_bytes(value)
+        elif name in _PLANNED_SIZES:
+            value = size_text(value, up=name == "memory_needed")
         elif isinstance(value, dict):
             value = [f"{key}: {_show(own)}" for key, own in value.items()]
         is_list = isinstance(value, list)

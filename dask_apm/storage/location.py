@@ -8,6 +8,7 @@ import re
 import shutil
 import uuid
 import weakref
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,9 +18,13 @@ from fsspec.implementations.local import LocalFileSystem
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
-from dask_apm.errors import InputError, InputTypeError
+from dask_apm.errors import Error, InputError, InputTypeError, StoreError
+from dask_apm.storage.credentials import refuse_password, without_secrets
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_TEMPORARY = "dask-apm-"
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
 
 
 def unique_name() -> str:
@@ -28,6 +33,10 @@ def unique_name() -> str:
 
 def is_unique_name(name: str) -> bool:
     return re.fullmatch("[0-9a-f]{16}", name) is not None
+
+
+def is_temporary_name(name: str) -> bool:
+    return name.startswith(_TEMPORARY) and is_unique_name(name.removeprefix(_TEMPORARY))
 
 
 class _Lease:
@@ -40,6 +49,7 @@ class Location:
 
     url: str
     options: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    anchor: str | None = field(default=None, repr=False, compare=False)
     lease: _Lease | None = field(default=None, repr=False, compare=False)
 
     @classmethod
@@ -51,10 +61,16 @@ class Location:
             raise InputError("expected a path or a URL, got an empty string")
         if "://" not in url or url.startswith("file://"):
             return cls(os.path.realpath(os.path.expanduser(url.removeprefix("file://"))))
+        refuse_password(url)
+        if not isinstance(storage_options, Mapping | None):
+            raise InputTypeError("storage_options must be a dictionary")
+        protocol = url.partition("://")[0]
         try:
-            fsspec.get_filesystem_class(url.partition("://")[0])
+            fsspec.get_filesystem_class(protocol)
         except (ImportError, ValueError) as error:
-            raise InputError(f"cannot open {url}: {error}") from error
+            extra = _EXTRAS.get(protocol)
+            cause = f'it needs the extra "{extra}" of dask_apm' if extra else error
+            raise InputError(f"cannot open {url}: {cause}") from error
         return cls(url.rstrip("/"), dict(storage_options or {}))
 
     def __str__(self) -> str:
@@ -64,7 +80,7 @@ class Location:
         return replace(self, url=f"{self.url}/{name}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Location, (self.url, self.options)  # The lease stays with the driver.
+        return Location, (self.url, self.options, self.anchor)  # The lease stays with the driver.
 
     def __deepcopy__(self, _memo: object) -> Location:
         return self  # With its lease.
@@ -80,9 +96,36 @@ class Location:
             url=self.url.rpartition("/")[0] if not self.is_local else os.path.dirname(self.url),
         )
 
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def anchored(self) -> Location:
+        """This Zarr group, as a place that can be written to only while the group is there."""
+        return replace(self, anchor=self.url)
+
+    def require_anchor(self) -> None:
+        """Without this, a worker that does not share the folder would make one of its own."""
+        if self.anchor and not (replace(self, url=self.anchor) / "zarr.json").exists():
+            raise StoreError(
+                f"cannot write to {self.anchor}: it was removed, or this process cannot see it"
+            )
+
+    @contextlib.contextmanager
+    def trying_to(self, action: str) -> Iterator[None]:
+        """Turn a failure into a `StoreError`. An object store's library has errors of its own."""
+        failure = OSError if self.is_local else Exception
+        try:
+            yield
+        except Error:
+            raise
+        except failure as error:
+            cause = without_secrets(str(error) or type(error).__name__, self.options)
+            raise StoreError(f"cannot {action} {self}: {cause}") from None
+
     def temporary(self) -> Location:
         """A new place inside this one, removed when no location made from it is left."""
-        place, lease = self / f"dask-apm-{unique_name()}", _Lease()
+        place, lease = self / f"{_TEMPORARY}{unique_name()}", _Lease()
         weakref.finalize(lease, place.remove)
         return replace(place, lease=lease)
 
@@ -92,65 +135,78 @@ class Location:
         return FsspecStore.from_url(self.url, self.options or None, read_only=read_only)
 
     def exists(self) -> bool:
-        filesystem, path = self._resolve()
-        return bool(filesystem.exists(path))
+        with self._opened("read") as (filesystem, path):
+            return bool(filesystem.exists(path))
 
     def is_file(self) -> bool:
-        filesystem, path = self._resolve()
-        return bool(filesystem.isfile(path))
+        with self._opened("read") as (filesystem, path):
+            return bool(filesystem.isfile(path))
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if there is no such folder."""
-        filesystem, path = self._resolve()
-        if not filesystem.isdir(path):
-            return []
-        return [entry.rstrip("/").rpartition("/")[2] for entry in filesystem.ls(path, detail=False)]
+        with self._opened("read") as (filesystem, path):
+            entries: list[str] = []
+            with contextlib.suppress(FileNotFoundError):
+                entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
+            return [entry.rstrip("/").rpartition("/")[2] for entry in entries]
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
-        filesystem, path = self._resolve()
-        return bytes(filesystem.cat_file(path, start=start, end=stop))
+        with self._opened("read") as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start, end=stop))
 
     def n_bytes(self) -> int:
         """Of all the files inside."""
-        filesystem, path = self._resolve()
-        return sum(file["size"] for file in filesystem.find(path, detail=True).values())
+        with self._opened("read") as (filesystem, path):
+            return sum(file["size"] for file in filesystem.find(path, detail=True).values())
 
-    def create(self, content: bytes) -> None:
-        """Make a file appear whole or not at all. Raises FileExistsError if it is there."""
-        filesystem, path = self._resolve()
-        if not self.is_local:
-            filesystem.pipe_file(path, content, mode="create")
-            return
-        draft = Path(f"{path}.{unique_name()}")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(content)
-            os.link(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+    def create(self, content: bytes) -> bool:
+        """Make a file appear whole or not at all, and say whether it was absent."""
+        self.require_anchor()
+        with self._opened("write") as (filesystem, path):
+            try:
+                if self.is_local:
+                    _link(path, content)
+                else:
+                    filesystem.pipe_file(path, content, mode="create")
+            except FileExistsError:
+                if not self.exists():  # A file stands where a folder should.
+                    raise
+                return False
+        return True
 
     def remove(self) -> None:
+        """As far as it can be done: what is left does no harm, and an error could hide another."""
         if self.is_local:
             shutil.rmtree(self.url, ignore_errors=True)
-        elif self.exists():
-            filesystem, path = self._resolve()
+            return
+        with contextlib.suppress(StoreError), self._opened("remove") as (filesystem, path):
             filesystem.rm(path, recursive=True)
 
     def remove_file(self) -> None:
-        filesystem, path = self._resolve()
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(StoreError), self._opened("remove") as (filesystem, path):
             filesystem.rm_file(path)
 
     def remove_if_empty(self) -> None:
-        filesystem, path = self._resolve()
-        with contextlib.suppress(OSError):
-            if not self.names():
-                filesystem.rmdir(path)
+        if self.is_local:  # An object store has no folders, and would remove a bucket.
+            with contextlib.suppress(OSError):
+                os.rmdir(self.url)
 
-    def _resolve(self) -> tuple[Any, str]:
-        if self.is_local:
-            return LocalFileSystem(), self.url
-        # Another process may have written since the last listing.
-        filesystem, path = fsspec.url_to_fs(self.url, **self.options)
-        filesystem.invalidate_cache()
-        return filesystem, path
+    @contextlib.contextmanager
+    def _opened(self, action: str) -> Iterator[tuple[Any, str]]:
+        with self.trying_to(action):
+            if self.is_local:
+                yield LocalFileSystem(), self.url
+            else:
+                filesystem, path = fsspec.url_to_fs(self.url, **self.options)
+                filesystem.invalidate_cache()  # Another process may have written meanwhile.
+                yield filesystem, path
+
+
+def _link(path: str, content: bytes) -> None:
+    draft = Path(f"{path}.{unique_name()}")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.write_bytes(content)
+        os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint"
 
 
 class Version(NamedTuple):
@@ -38,7 +39,7 @@ def read_node(location: Location) -> dict[str, Any]:
         return {}
     try:
         return dict(json.loads(file.read()))
-    except (OSError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         raise StoreError(f"cannot read {file}: {error}") from error
 
 
@@ -59,8 +60,9 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
         raise InputError(f"{root} is not a {kind} store; `{maker}` makes one")
     numbers = _numbers(root)
     if not numbers:
+        advice = "; the same fit goes on from its checkpoint" * (root / CHECKPOINT).exists()
         raise StoreError(
-            f"{root} holds no finished {kind}: its writer stopped, or is still running"
+            f"{root} holds no finished {kind}: its writer stopped, or is still running{advice}"
         )
     if number is None:
         number = numbers[-1]
@@ -87,27 +89,27 @@ class Draft:
 
     @property
     def data(self) -> Location:
-        return self.root / self.path
+        return (self.root / self.path).anchored()
 
     def commit(self, manifest: Manifest) -> Version:
-        """Publish the draft in place of all earlier versions."""
+        """Publish the draft in place of all earlier versions and drafts."""
         manifest = {"format_version": FORMAT_VERSION, "data": [self.path], **manifest}
+        # Listed first: a draft that is there now was started before this commit, and has lost.
+        folders = [name for name in (self.root / "data").names() if is_unique_name(name)]
         earlier = _numbers(self.root)
         # A later version may have removed the manifest whose presence would have refused this one.
         outrun = max(earlier, default=0) >= self.number
         if outrun or not make_group(self.root / "manifests" / self.number, manifest):
-            raise ExistsError(
-                f"another process wrote to {self.root} meanwhile, and its version stands"
-            )
+            raise _outrun(self.root)
         for number in earlier:
-            _remove_version(self.root, number)
+            (self.root / "manifests" / number).remove()
+        for name in set(folders) - {self.data.name}:
+            (self.root / "data" / name).remove()
         return Version(self.root, self.number, manifest)
 
 
-@contextlib.contextmanager
-def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
-    """Start the next version. Unless it is committed, it leaves nothing behind."""
-    was_there = root.exists()
+def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
+    """Of the version that a writer would make, if it may."""
     if kind_of(root) != kind and (root.is_file() or root.names()) and not _is_debris(root):
         raise ExistsError(f"{root} holds something that is not a {kind} store; choose another path")
     numbers = _numbers(root)
@@ -115,31 +117,56 @@ def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
         raise ExistsError(f"{root} already holds a {kind}; use the overwrite option to replace it")
     if numbers:
         open_version(root, kind)  # A newer format's data could not be found and removed.
+    return max(numbers, default=0) + 1
 
-    new = Draft(root, max(numbers, default=0) + 1, f"data/{unique_name()}")
+
+def is_published(root: Location, path: str) -> bool:
+    """Whether the latest version has the data at `path`."""
+    return path in _read_manifest(root, max(_numbers(root), default=0)).get("data", [])
+
+
+@contextlib.contextmanager
+def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
+    """Start the next version. Unless it is committed, it leaves nothing behind."""
+    was_there = root.exists()
+    new = Draft(root, next_number(root, kind, overwrite=overwrite), f"data/{unique_name()}")
     try:
         make_group(root, {"dask_apm": kind})
-        for group in (root / "manifests", root / "data", new.data):
-            make_group(group)
+        for name in ("manifests", "data", new.path):
+            make_group(root / name)
         yield new
+    except StoreError:
+        if max(_numbers(root), default=0) >= new.number and not is_published(root, new.path):
+            raise _outrun(root) from None  # The winner has removed this draft.
+        raise
     finally:
-        if new.path not in _read_manifest(root, new.number).get("data", []):
-            new.data.remove()
-            _remove_skeleton(root)
-            if not was_there:
-                root.remove_if_empty()
+        with contextlib.suppress(StoreError):  # The first error names the cause.
+            if not is_published(root, new.path):
+                new.data.remove()
+                _remove_skeleton(root)
+                if not was_there:
+                    root.remove_if_empty()
+
+
+def _outrun(root: Location) -> ExistsError:
+    return ExistsError(f"another process wrote to {root} meanwhile, and its version stands")
 
 
 def _is_debris(root: Location) -> bool:
-    """Whether all there is was written by a task that outlived the removal of its draft."""
-    names = (root / "data").names()
-    return root.names() == ["data"] and bool(names) and all(map(is_unique_name, names))
+    """Whether all there is was left by a writer killed at its first file, or by a late task."""
+    names = root.names()
+    if names == ["data"]:
+        names = (root / "data").names()
+    else:
+        names = [name.partition("zarr.json.")[2] for name in names]
+    return bool(names) and all(map(is_unique_name, names))
 
 
 def _remove_skeleton(root: Location) -> None:
-    """Undo the groups of a store that holds no version and no draft, sparing any other file."""
+    """Undo the groups of a store that holds nothing of any writer, sparing any other file."""
     groups = [root / "manifests", root / "data"]
-    if all(set(group.names()) <= {"zarr.json"} for group in groups):
+    is_empty = all(set(group.names()) <= {"zarr.json"} for group in groups)
+    if is_empty and not (root / CHECKPOINT).exists():
         for group in groups:
             group.remove()
         (root / "zarr.json").remove_file()
@@ -148,13 +175,7 @@ def _remove_skeleton(root: Location) -> None:
 def make_group(location: Location, attributes: dict[str, Any] | None = None) -> bool:
     """Create a Zarr group in one step, and say whether it was absent."""
     node = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
-    try:
-        (location / "zarr.json").create(json.dumps(node, indent=1).encode())
-    except OSError as error:
-        if isinstance(error, FileExistsError) and (location / "zarr.json").exists():
-            return False
-        raise StoreError(f"cannot write {location}: {error}") from error
-    return True
+    return (location / "zarr.json").create(json.dumps(node, indent=1).encode())
 
 
 def _read_manifest(root: Location, number: int) -> Manifest:
@@ -163,15 +184,10 @@ def _read_manifest(root: Location, number: int) -> Manifest:
 
 
 def _numbers(root: Location) -> list[int]:
-    manifests = root / "manifests"
-    names = [name for name in manifests.names() if name.isdecimal()]
-    return sorted(int(name) for name in names if (manifests / name / "zarr.json").exists())
+    return numbers_in(root / "manifests")
 
 
-def _remove_version(root: Location, number: int) -> None:
-    paths = _read_manifest(root, number).get("data", [])
-    (root / "manifests" / number).remove()
-    # Only what the store lists is removed, whatever an edited manifest may point at.
-    for name in (root / "data").names():
-        if f"data/{name}" in paths:
-            (root / "data" / name).remove()
+def numbers_in(folder: Location) -> list[int]:
+    """Of the groups there that are named by a number."""
+    names = [name for name in folder.names() if name.isdecimal()]
+    return sorted(int(name) for name in names if (folder / name / "zarr.json").exists())

@@ -10,7 +10,7 @@ import sparse
 import xarray as xr
 from dask.delayed import Delayed
 
-from dask_apm.engine.runner import task
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from dask_apm.corpus.lazy import column_coordinates
 from dask_apm.engine.lazy import stack_rows
-from dask_apm.engine.runner import task
+from dask_apm.engine.tasks import task
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
 
 _ATTRIBUTES = (

@@ -9,9 +9,11 @@ import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.corpus.lazy import by_document
-from dask_apm.corpus.segments import Span, read_words
+from dask_apm.corpus.segments import Span, read_words, span_length
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import task, tasks_over
+from dask_apm.engine.memory import Needs
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import Array, Parameters, Tile
@@ -22,6 +24,7 @@ from dask_apm.topics.store import StoredModel
 _ACCURACY = 1e-10
 # The most cells in one chunk of log-rates, which are dense.
 _CHUNK_CELLS = 1 << 23
+_BATCH_BYTES = 32 << 20  # for the rates of the documents that an evaluation scores at once
 
 
 class Scorer(NamedTuple):
@@ -110,6 +113,12 @@ def _positions(words: Array, corpus: StoredCorpus) -> Array:
 def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
     tokens = corpus.vocabulary.tokens[positions < 0]
     return {"n_unknown_words": int(np.count_nonzero(tokens)), "n_unknown_tokens": int(tokens.sum())}
+
+
+def require_room(corpus: StoredCorpus, n_topics: int, n_words: int, runner: Runner) -> None:
+    """Refuse to score a corpus with workers that cannot hold a tile of it."""
+    dense = 8 * n_topics * (4 * n_words + 2 * span_length(corpus.tiles()[0]))
+    runner.making_room(Needs(corpus.reading_bytes + dense + _BATCH_BYTES))
 
 
 def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import Runner, stop_if_cancelled, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.draws import alias_table
 from dask_apm.kernels.gibbs import draw_tokens

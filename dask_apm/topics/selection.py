@@ -9,7 +9,7 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import task, tasks_over
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.segments import Span, read_texts
 from dask_apm.corpus.store import StoredCorpus
-from dask_apm.engine.runner import Runner, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays

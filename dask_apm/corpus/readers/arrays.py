@@ -1,5 +1,6 @@
 """Arrays of counts, documents × words: numpy, scipy, pydata-sparse, Dask and Zarr."""
 
+import math
 from typing import Any
 
 import dask.array as da
@@ -11,7 +12,8 @@ import zarr
 from dask_apm.corpus.counts import check_dtype, check_empty, check_matrix, clean_counts
 from dask_apm.corpus.reading import Piece, Source
 from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import task
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError, StoreError
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import read_node
@@ -19,6 +21,7 @@ from dask_apm.storage.versions import read_node
 # Small chunks are joined up to this many documents, or this many cells of a dense matrix.
 _PIECE_DOCUMENTS = 4096
 _PIECE_CELLS = 1 << 24
+_SAMPLED_PIECES = 8
 
 
 def is_array(source: Any) -> bool:
@@ -37,7 +40,9 @@ def is_zarr_group(location: Location) -> bool:
 def from_array(array: Any, name: str = "counts") -> Source:
     """Errors of a named array start with its name."""
     prefix = "" if name == "counts" else f"{name}: "
+    chunk_bytes = 0
     if isinstance(array, zarr.Array):
+        chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
         check_matrix(array.shape, array.dtype, prefix)
         if isinstance(array.store, zarr.storage.LocalStore):
             # On a worker in another folder, a relative path would read as zeros.
@@ -45,7 +50,21 @@ def from_array(array: Any, name: str = "counts") -> Source:
             array = zarr.open_array(root.store(read_only=True), path=array.path, mode="r")
         array = da.from_array(array, array.chunks, name=False, getitem=read_chunk)
     read = _from_dask if isinstance(array, da.Array) else _from_memory
-    return read(array, prefix)._replace(name=name)
+    return read(array, prefix)._replace(name=name, chunk_bytes=chunk_bytes)
+
+
+def open_zarr_array(location: Location) -> Source:
+    with location.trying_to("read"):
+        array = zarr.open_array(location.store(read_only=True), mode="r")
+    return from_array(array, str(location))
+
+
+def sample_zarr_array(location: Location) -> tuple[sp.csr_array, int]:
+    """Some evenly spaced chunks' rows, and the number of all rows."""
+    source = open_zarr_array(location)
+    pieces = source.pieces[:: -(-len(source.pieces) // _SAMPLED_PIECES)]
+    counts = Runner().compute([piece.counts for piece in pieces])
+    return sp.vstack(counts, format="csr"), source.shape[0]
 
 
 def _from_memory(matrix: Any, prefix: str) -> Source:

@@ -26,7 +26,7 @@ from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Ta
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.tokenizer import Counted, arrow_texts
 from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import task
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError
 
 _NAME = "the DataFrame"

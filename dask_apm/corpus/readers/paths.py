@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import scipy.sparse as sp
-import zarr
 
 from dask_apm.corpus.files import File, find_files
 from dask_apm.corpus.readers import annotated, plain
-from dask_apm.corpus.readers.arrays import from_array, is_zarr_array, is_zarr_group
+from dask_apm.corpus.readers.arrays import from_array, is_zarr_array, is_zarr_group, open_zarr_array
 from dask_apm.corpus.readers.bags import from_lda_c
 from dask_apm.corpus.readers.columns import key_of
 from dask_apm.corpus.readers.delimited import read_delimited
@@ -60,8 +59,7 @@ def from_paths(paths: Sequence[PathLike], reading: Reading, stage: Stage) -> Sou
 def _from_zarr(location: Location, reading: Reading, stage: Stage) -> Source:
     if is_zarr_array(location):
         reading.takes("a Zarr array", "words")
-        array = zarr.open_array(location.store(read_only=True), mode="r")
-        return from_array(array, str(location))
+        return open_zarr_array(location)
     if kind := kind_of(location):
         raise InputError(f"{location} is a {kind} store already, not a source of counts")
     if annotated.is_anndata_store(location):

@@ -20,7 +20,7 @@ from dask_apm.corpus.staging.ids import check_ids, hash_ids
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.tokenizer import arrow_texts
-from dask_apm.engine.runner import task
+from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 

@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from dask_apm.corpus.counts import MAX_WORDS
 from dask_apm.corpus.workspace import require_shared
-from dask_apm.engine.runner import Runner, task, tasks_over
-from dask_apm.errors import InputError, StoreError
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location, unique_name
 
@@ -98,10 +99,7 @@ def read_numbers(file: Location, positions: Any) -> Array:
 def put(folder: Location, content: bytes) -> Location:
     """Under a new name, so that a task that is run again cannot meet its own file."""
     file = folder / unique_name()
-    try:
-        file.create(content)
-    except OSError as error:
-        raise StoreError(f"cannot write {file}: {error}") from error
+    file.create(content)
     return file
 
 

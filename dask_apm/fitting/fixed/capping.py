@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_softmax
 
-from dask_apm.engine.runner import stop_if_cancelled
+from dask_apm.engine.tasks import stop_if_cancelled
 from dask_apm.evaluate.modes import largest_coupling, narrow_modes, start_at
 from dask_apm.kernels.modes import climb
 from dask_apm.kernels.records import Array, row_numbers

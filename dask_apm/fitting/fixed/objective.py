@@ -1,7 +1,7 @@
 """What a topic's regressions minimise, in each variant, and its multinomial."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +27,11 @@ class Setting(NamedTuple):
     def damping(self, robust: bool) -> float:
         """Of the predictors, in a part of the mean length."""
         return 1 / (1 + self.length_scale**-2) if robust else 1.0
+
+
+class Choice(NamedTuple):
+    setting: Setting
+    steps: list[dict[str, Any]]  # the rows of the penalty path
 
 
 @dataclass(frozen=True)

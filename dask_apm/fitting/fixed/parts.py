@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.segments import read_segment, write_counts
 from dask_apm.kernels.records import Array, row_numbers
-from dask_apm.storage.location import Location
+from dask_apm.storage.location import Location, unique_name
 from dask_apm.topics.splitter import Splitter, part_lengths
 
 
@@ -25,26 +24,21 @@ class PartSums(NamedTuple):
     gain: float = 0.0
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(NamedTuple):
     """In Zarr, by tile: a row for each document, and the column topic·p + word."""
 
-    folder: Location
+    location: Location
     n_topics: int
     n_words: int
     n_tiles: int
-    step: int = 0
-
-    @property
-    def location(self) -> Location:
-        return self.folder / self.step
 
     @property
     def tiles(self) -> range:
         return range(self.n_tiles)
 
     def next(self) -> Parts:
-        return replace(self, step=self.step + 1)
+        """A new place beside this one."""
+        return self._replace(location=self.location.parent / unique_name())
 
     def read(self, tile: int) -> sp.csr_array:
         return read_segment(self.location / tile, self.n_topics * self.n_words)
@@ -78,8 +72,10 @@ class Point(NamedTuple):
     sums: PartSums
 
 
-def move_documents(tile: int, parts: Parts, splitter: Splitter, afresh: bool) -> PartSums:
+def move_documents(
+    tile: int, parts: Parts, new: Parts, splitter: Splitter, afresh: bool
+) -> PartSums:
     old = parts.read(tile)
     split = splitter.split(parts.whole(old), None if afresh else old)
-    sums = parts.next().write(tile, split.parts)
+    sums = new.write(tile, split.parts)
     return sums._replace(log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum())

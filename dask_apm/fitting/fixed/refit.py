@@ -10,14 +10,17 @@ import scipy.sparse as sp
 from dask.delayed import Delayed
 from scipy.special import log_softmax
 
-from dask_apm.engine.plan import Plan, deal_blocks, plan_memory
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.plan import Load, Plan, plan_step
+from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
 from dask_apm.evaluate.annealing import constant_task
 from dask_apm.fitting import working_set
 from dask_apm.fitting.designs import Designs
 from dask_apm.fitting.fixed.capping import make_sound
 from dask_apm.fitting.fixed.objective import Objective, Setting, multinomials, objectives
 from dask_apm.fitting.fixed.parts import Parts, Point
+from dask_apm.fitting.passes import Passes, Schedule, Split, map_blocks
 from dask_apm.fitting.regressions import Regressions, Solution
 from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array, Design, WorkingSet
@@ -31,7 +34,7 @@ from dask_apm.topics.store import csr_arrays, read_csr
 class Graphs(NamedTuple):
     """The topics after a refit, as the driver knows them."""
 
-    components: Sequence[Component | Delayed]
+    edge_free: Sequence[Component]  # with their constants
     folder: Location | None = None
     stored: tuple[int, ...] = ()  # the topics that have regressions in `folder`
     damping: float = 1.0  # of their predictors
@@ -42,9 +45,11 @@ class Graphs(NamedTuple):
     def place(self, topic: int) -> Location | None:
         return self.folder / topic if self.folder and topic in self.stored else None
 
-    def remove(self) -> None:
-        if self.folder:
-            self.folder.remove()
+    def components(self) -> list[Component | Delayed]:
+        return [
+            task(load_component, place, *own[2:]) if (place := self.place(topic)) else own
+            for topic, own in enumerate(self.edge_free)
+        ]
 
 
 class _Warm(NamedTuple):
@@ -62,7 +67,6 @@ class _Finished(NamedTuple):
 class Refits:
     options: Options
     runner: Runner
-    memory: int | None
     accuracy: float  # per token
     annealing: Annealing | None  # None leaves the constants at 0
 
@@ -70,23 +74,22 @@ class Refits:
         """Starts from the regressions of `old`, and stores the new ones in `folder`."""
         robust = self.options.variant == "robust"
         goals, damping = objectives(point.sums, setting, robust), setting.damping(robust)
-        plan, results = self._plan(point), []
+        split, results = Split(self._plan(point, len(goals)), self.runner), []
         for topic, goal in goals.items():
-            blocks = deal_blocks(point.sums.tokens[topic], -(-plan.n_blocks // len(goals)))
+            cold = working_set.without_edges(goal.penalty.log_rates[None])
             warm = _Warm(place, old.damping / damping) if (place := old.place(topic)) else None
-            shared = topic, goal, point.parts, warm, plan, self.accuracy
-            solved = tasks_over(regress_block, blocks, *shared, self.options.max_neighbors)
+            shared = topic, goal, point.parts, warm, self.accuracy, self.options.max_neighbors
+            solved = map_blocks(regress_block, cold, goal.penalty, split, *shared)
             finished = task(finish_topic, goal, folder / topic, *solved)
             results.append(self._facts_task(finished, goal.edge_free.mean_length))
 
-        components: list[Component | Delayed] = [*multinomials(point.sums, setting.length_scale)]
+        topics = multinomials(point.sums, setting.length_scale)
         constants, sizes, n_unsettled = zip(*self.runner.compute(results), strict=True)
-        for (topic, goal), value in zip(goals.items(), constants, strict=True):
-            facts = goal.edge_free.mean_length, setting.length_scale, value
-            components[topic] = task(load_component, folder / topic, *facts)
+        for topic, value in zip(goals, constants, strict=True):
+            topics[topic] = topics[topic]._replace(constant=value)
         n_full = int(np.sum(np.array(sizes) >= self.options.max_neighbors))
         return Graphs(
-            components, folder, tuple(goals), damping, int(np.sum(sizes)), n_full, sum(n_unsettled)
+            topics, folder, tuple(goals), damping, int(np.sum(sizes)), n_full, sum(n_unsettled)
         )
 
     def _facts_task(self, finished: Delayed, mean_length: float) -> Delayed:
@@ -95,32 +98,37 @@ class Refits:
             value = constant_task(task(getattr, finished, "component"), mean_length, self.annealing)
         return task(topic_facts, finished, value)
 
-    def _plan(self, point: Point) -> Plan:
-        parts, sums = point
-        used = sums.n_parts > 0
-        by_tile = -(-np.array([sums.holders.sum(axis=1), sums.n_parts]).T[used] // parts.n_tiles)
-        size = sum(
-            design_bytes(n_entries, np.ones((n, 1)), parts.n_words) for n_entries, n in by_tile
-        )
-        tile_bytes = np.full(parts.n_tiles, size)
-        return plan_memory(self.runner.resources(), self.memory, tile_bytes, parts.n_words)
+    def _plan(self, point: Point, n_topics: int) -> Plan:
+        """For each of the `n_topics` that have parts."""
+        (_, _, n_words, n_tiles), sums = point
+        entries, n_entries = sums.holders.sum(axis=1), int(sums.holders.sum())
+        sizes = [
+            design_bytes(own // n_tiles, (n_parts // n_tiles, 1), 1, n_words)
+            for own, n_parts in zip(entries, sums.n_parts, strict=True)
+        ]
+        ranges = Ranges.of(n_tiles, n_entries // len(sizes), n_words)
+        # A tile is read with the parts of all topics, and may be all of one.
+        load = Load(ranges, n_words, 1, n_tiles * sum(sizes), sum(sizes), n_entries // n_tiles)
+        plan = plan_step(self.runner.resources(), load)
+        return plan if plan.is_split else plan._replace(n_blocks=-(-plan.n_blocks // n_topics))
 
 
 def regress_block(
     words: Array,
+    schedule: Schedule,
     topic: int,
     goal: Objective,
     parts: Parts,
     old: _Warm | None,
-    plan: Plan,
     accuracy: float,
     max_neighbors: int,
 ) -> Solution:
     penalty, build = goal.penalty, partial(_design, parts, topic, goal)
     name = (parts.location.url, topic, goal.edge_free.length_scale)
-    designs = Designs(name, parts.tiles, build, plan.kept_tiles)
     tokens = penalty.n_documents * np.exp(penalty.log_rates)
-    regressions = Regressions(designs, penalty, tokens, max_neighbors, plan.batch_bytes)
+    regressions = Regressions(
+        Passes(Designs(name, build), schedule), penalty, tokens, max_neighbors
+    )
     start = working_set.take(working_set.without_edges(penalty.log_rates[None]), words)
     if old:
         warm = working_set.take(read_regressions(old.place), words)

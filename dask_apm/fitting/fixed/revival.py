@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from dask.delayed import Delayed
 
-from dask_apm.engine.runner import Runner, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
 from dask_apm.kernels.records import Array
 from dask_apm.topics.splitter import Splitter, part_lengths, whole_parts
@@ -35,9 +36,8 @@ def revive(point: Point, emptied: list[int], splitter: Delayed, runner: Runner) 
                 moves[tile][row] = topic
                 n_parts[owners] -= 1
                 n_parts[topic] += 1
-    sums = runner.sum(tasks_over(hand_over, enumerate(moves), parts))
-    parts.location.remove()
-    return Point(parts.next(), sums)
+    new = parts.next()
+    return Point(new, runner.sum(tasks_over(hand_over, enumerate(moves), parts, new)))
 
 
 def find_candidates(
@@ -61,11 +61,11 @@ def merge_candidates(enough: int, *by_tile: list[list[_Candidate]]) -> list[list
     ]
 
 
-def hand_over(item: tuple[int, dict[int, int]], parts: Parts) -> PartSums:
+def hand_over(item: tuple[int, dict[int, int]], parts: Parts, new: Parts) -> PartSums:
     tile, moves = item
     held = parts.read(tile)
     rows, topics = np.array(list(moves), int), np.array(list(moves.values()), int)
     moved = whole_parts(parts.whole(held[rows]), topics, parts.n_topics)
     order = np.arange(held.shape[0])
     order[rows] = held.shape[0] + np.arange(rows.size)
-    return parts.next().write(tile, sp.vstack([held, moved], format="csr")[order])
+    return new.write(tile, sp.vstack([held, moved], format="csr")[order])

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.store import tile_rows
 from dask_apm.corpus.working import WorkingCopy
-from dask_apm.engine.runner import add_up, task, tasks_over
+from dask_apm.engine.tasks import add_up, task, tasks_over
 from dask_apm.fitting import holdout
 from dask_apm.fitting.choice import RobustRule, Trial
-from dask_apm.fitting.fixed.objective import Setting, noise_level
+from dask_apm.fitting.fixed.objective import Choice, Setting, noise_level
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.fixed.refit import Graphs, Refits
 from dask_apm.fitting.fixed.stages import splitter_task
@@ -28,11 +28,6 @@ _FIRST_PENALTY = 16  # times the noise level
 _ACCURACY = 0.01
 # The constants only split the held-out documents, and may be rough.
 _CHAINS, _SWEEPS = 4, 32
-
-
-class Choice(NamedTuple):
-    setting: Setting
-    steps: list[dict[str, Any]]  # the rows of the penalty path
 
 
 class _Sample(NamedTuple):
@@ -136,6 +131,6 @@ def split_sample(parts: Parts, seed: int, folder: Location, *tiles: sp.csr_array
         return None
     fitted, held_out = sampled[drawn[0]], drawn[1]
     ranges = tile_rows(fitted.shape[0], fitted.nnz)
-    copy = replace(parts, folder=folder / "parts", n_tiles=len(ranges))
+    copy = parts._replace(location=folder / "parts", n_tiles=len(ranges))
     sums = [copy.write(tile, fitted[rows.start : rows.stop]) for tile, rows in enumerate(ranges)]
     return _Sample(Point(copy, add_up(*sums)), held_out)

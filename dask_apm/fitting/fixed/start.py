@@ -8,7 +8,8 @@ from dask.delayed import Delayed
 
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.working import WorkingCopy
-from dask_apm.engine.runner import Runner, stop_if_cancelled, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import once, stop_if_cancelled, task, tasks_over
 from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
 from dask_apm.fitting.problem import Problem
 from dask_apm.fitting.start import Init, sample_tasks, start_tasks
@@ -22,15 +23,16 @@ _MAX_PASSES = 100
 
 
 def first_point(
-    problem: Problem, corpus: StoredCorpus, init: Init, folder: Location, runner: Runner
+    problem: Problem, corpus: StoredCorpus, init: Init, location: Location, runner: Runner
 ) -> Point:
     copy, options = problem.copy, problem.options
     if init is None and options.variant == "paper" and options.n_topics > 1:
         scores = _cluster_tasks(problem)
     else:
         scores = start_tasks(problem, corpus, init)
-    parts = Parts(folder, options.n_topics, copy.n_words, len(copy.tiles))
-    stored = [task(store_start, tile, own, copy, parts) for tile, own in enumerate(scores)]
+    parts = Parts(location, options.n_topics, copy.n_words, len(copy.tiles))
+    shared = once(copy), once(parts)
+    stored = [task(store_start, tile, own, *shared) for tile, own in enumerate(scores)]
     return Point(parts, runner.sum(stored))
 
 

@@ -6,11 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.working import WorkingCopy
-from dask_apm.engine.runner import Runner, sum_task, task, tasks_over
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import add_in_turn, sum_task, task, tasks_over
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.fixed.refit import Graphs, read_coefficients
 from dask_apm.fitting.problem import Problem
 from dask_apm.fitting.strength import TopicSums, edge_pairs, strength, topic_sums
+from dask_apm.fitting.summary import tile_groups
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
@@ -27,11 +29,11 @@ def write_model(
     (parts, sums), topics = point, []
     store.prepare(data)
     store.write_shared(data, sp.csr_array((words.size, words.size)))
-    holders = sums.holders.sum(axis=0)
-    for topic, component in enumerate(graphs.components):
+    holders, groups = sums.holders.sum(axis=0), tile_groups(parts.n_tiles, parts.n_topics)
+    for topic, component in enumerate(graphs.components()):
         pairs, met = task(load_pairs, component, problem), None
         if graphs.place(topic) and sums.n_parts[topic]:
-            met = sum_task(tasks_over(sum_topic, parts.tiles, topic, pairs, parts))
+            met = sum_task(tasks_over(sum_topic, groups, topic, pairs, parts))
         found = component, graphs.place(topic), pairs, met, holders
         topics.append(task(write_topic, topic, *found, data))
     documents = tasks_over(write_documents, parts.tiles, parts, problem.copy, data)
@@ -51,10 +53,12 @@ def load_pairs(component: Component, problem: Problem) -> sp.coo_array:
     return edge_pairs(component.edges, problem.tokens)
 
 
-def sum_topic(tile: int, topic: int, pairs: sp.coo_array, parts: Parts) -> TopicSums:
+def sum_topic(tiles: range, topic: int, pairs: sp.coo_array, parts: Parts) -> TopicSums:
     """Given each part's length, as the model is. The mean length cancels in a correlation."""
-    own = parts.of_topic(tile, topic)
-    return topic_sums(VARIANTS["robust"].tile(own, 1.0), np.ones((own.shape[0], 1)), 0, pairs)
+    return add_in_turn(
+        topic_sums(VARIANTS["robust"].tile(own, 1.0), np.ones((own.shape[0], 1)), 0, pairs)
+        for own in (parts.of_topic(tile, topic) for tile in tiles)
+    )
 
 
 def write_topic(

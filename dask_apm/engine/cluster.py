@@ -1,0 +1,147 @@
+"""Running tasks on a distributed cluster, whose workers may come, go, or be the wrong ones."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask.config
+from dask.delayed import Delayed
+from dask.utils import key_split
+from distributed import Client, KilledWorker
+from distributed.comm.core import CommClosedError
+
+from dask_apm.engine.memory import Needs, Resources, machine_memory
+from dask_apm.engine.runner import Runner, in_order
+from dask_apm.engine.tasks import other_release, release
+from dask_apm.errors import ClusterError
+
+_MOST_AHEAD = 64
+_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class ClusterRunner(Runner):
+    client: Client = field(kw_only=True)
+    # What the workers last were, for the moments when a dead one has yet to be replaced.
+    _workers: list[tuple[int, int]] = field(default_factory=list)
+
+    @classmethod
+    def checked(cls, client: Client, memory: int | None) -> ClusterRunner:
+        runner = cls(memory, client=client)
+        runner._require_same_release()
+        return runner
+
+    def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
+        futures: list[Any] = []
+        with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
+            futures += self._submit(list(tasks))
+            return list(self.client.gather(futures))
+
+    def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
+        pending: deque[Any] = deque()
+        ahead = min(2 * self.resources().threads, _MOST_AHEAD)
+        with self._running(pending, lambda: {future.key for future in pending}):
+            in_order(map(self._submit, tasks), pending, ahead, consume)
+
+    def everywhere(self, check: Callable[[], bool]) -> bool:
+        return all(self._ask(check).values())
+
+    def wait_for_workers(self, say: Callable[[str], object]) -> None:
+        """With a task, since an adaptive cluster starts no worker until it has one."""
+        self.resources()
+        if not self._workers:
+            say("Waiting for the cluster's first worker")
+            with self._failures():
+                self.client.submit(int, pure=False).result()
+            self._require_same_release()
+
+    def resources(self) -> Resources:
+        with self._failures():
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        # Workers without a limit are taken to share a machine like this one.
+        on_host = Counter(worker["host"] for worker in workers)
+        self._workers[:] = [
+            (one["nthreads"], one["memory_limit"] or machine_memory() // on_host[one["host"]])
+            for one in workers
+        ] or self._workers
+        threads, limits = zip(*self._workers or [(1, machine_memory())], strict=True)
+        return Resources(sum(threads), max(threads), len(threads), min(limits), self.memory)
+
+    def making_room(self, needs: Needs) -> Runner:
+        needs.require(self.resources(), "a worker")
+        return self
+
+    def _submit(self, tasks: Any) -> Any:
+        # A pass carries its coefficients in the graph, since scattered data dies with its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return self.client.compute(tasks)
+
+    def _ask(self, question: Callable[..., Any]) -> dict[str, Any]:
+        """The answers by address, but for workers that die before they give one."""
+        with self._failures():
+            answers = self.client.run(question, on_error="return")
+        for one in answers.values():
+            is_dead = type(one) is OSError or isinstance(one, CommClosedError | ConnectionError)
+            if isinstance(one, Exception) and not is_dead:
+                raise one
+        return {worker: one for worker, one in answers.items() if not isinstance(one, Exception)}
+
+    def _require_same_release(self) -> None:
+        def installed() -> str:  # A local function is sent whole, and needs no package to arrive.
+            found = "none"
+            with contextlib.suppress(ImportError):
+                from dask_apm import __version__
+
+                found = __version__
+                from dask_apm.engine import tasks
+
+                found = tasks.release()
+            return found
+
+        for worker, theirs in self._ask(installed).items():
+            if theirs != release():
+                raise other_release(f"the worker {worker}", theirs, release())
+
+    @contextlib.contextmanager
+    def _running(self, futures: Iterable[Any], keys: Callable[[], set[Any]]) -> Iterator[None]:
+        """If anything goes wrong, cancel `futures`, and let the tasks with these `keys` end."""
+        with self._failures():
+            try:
+                yield
+            except BaseException:
+                if self.client.status == "running":
+                    with contextlib.suppress(Exception):  # The first error names the cause.
+                        self._abandon(list(futures), keys())
+                raise
+
+    def _abandon(self, futures: list[Any], keys: set[Any]) -> None:
+        self.client.cancel(futures)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.1)
+            active = self._ask(lambda dask_worker: list(dask_worker.active_keys))
+            if all(map(keys.isdisjoint, active.values())):
+                break
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except KilledWorker as error:
+            raise ClusterError(
+                f"{error.allowed_failures + 1} workers died while running {key_split(error.task)}; "
+                "if they ran out of memory, give them more, or lower the memory option"
+            ) from None
+        except Exception as error:
+            is_lost = isinstance(error, CancelledError | CommClosedError)
+            if is_lost or self.client.status != "running":
+                raise ClusterError(
+                    "the scheduler was lost or restarted, or it cancelled the tasks"
+                ) from error
+            raise

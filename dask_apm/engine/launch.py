@@ -1,0 +1,27 @@
+"""A client for a command: of a scheduler that is running, or of new workers on this machine."""
+
+import logging
+
+from distributed import Client
+
+from dask_apm.engine.memory import machine_memory
+from dask_apm.errors import ClusterError
+
+
+def connect(address: str) -> Client:
+    try:
+        return Client(address)
+    except (OSError, ValueError) as error:
+        raise ClusterError(f"cannot reach a scheduler at {address}: {error}") from None
+
+
+def start_workers(n_workers: int) -> Client:
+    """Processes of one thread each, which share this machine's memory and listen on loopback."""
+    return Client(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        memory_limit=machine_memory() // n_workers,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=logging.CRITICAL,  # A task's error reaches the caller, who reports it once.
+    )

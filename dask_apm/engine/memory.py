@@ -1,0 +1,87 @@
+"""The memory that there is, and refusing a job that needs more."""
+
+from typing import NamedTuple
+
+from dask.utils import parse_bytes
+
+from dask_apm.errors import InputError, TooLargeError
+
+# Python, the libraries, and the compiler after it has made the kernels.
+LIBRARY_BYTES = 400 * 10**6
+# A worker pauses at this part of its limit, and never goes on if nothing can be freed.
+_PAUSE_SHARE = 0.8
+_DEFAULT_SHARE = 0.4
+_LEAST_MEMORY = 10**6
+
+
+class Resources(NamedTuple):
+    threads: int  # in all processes together
+    threads_per_process: int
+    processes: int
+    limit: int  # bytes, of the smallest process
+    wanted: int | None = None  # the memory option
+
+    @property
+    def most_memory(self) -> int:
+        return max(0, int(_PAUSE_SHARE * self.limit) - LIBRARY_BYTES)
+
+    @property
+    def memory(self) -> int:
+        """The working memory of each process."""
+        return min(self.wanted or int(_DEFAULT_SHARE * self.limit), self.most_memory)
+
+
+class Needs(NamedTuple):
+    """The least working memory with which a job runs."""
+
+    per_thread: int
+    alone: int = 0  # for a task that runs with no other beside it
+    remedy: str = ""  # how to make the job smaller
+
+    def per_process(self, threads: int) -> int:
+        return max(threads * self.per_thread, self.alone)
+
+    def require(self, resources: Resources, process: str) -> None:
+        threads = resources.threads_per_process
+        needed = self.per_process(threads)
+        if needed <= min(resources.wanted or needed, resources.most_memory):
+            return
+        ways = ["give each worker fewer threads"] * (needed > self.per_process(1))
+        ways += [self.remedy] * bool(self.remedy)
+        others = "".join(f", or {way}" for way in ways)
+        if needed <= resources.most_memory:
+            raise TooLargeError(
+                f"the job needs {size_text(needed, up=True)} of working memory in each process, "
+                f"and memory is {size_text(resources.memory)}; raise the memory option{others}"
+            )
+        limit = size_text((needed + LIBRARY_BYTES) / _PAUSE_SHARE, up=True)
+        raise TooLargeError(
+            f"the job needs a memory limit of {limit} for each process, and {process} has "
+            f"{size_text(resources.limit)}; give it more memory{others}"
+        )
+
+
+def size_text(n_bytes: float, *, up: bool = False) -> str:
+    """In a form that the memory option takes."""
+    megabytes = int(-(-n_bytes // 10**6) if up else round(n_bytes / 10**6))
+    if megabytes < 1000:
+        return f"{megabytes}MB"
+    return f"{-(-megabytes // 100) / 10 if up else megabytes / 1000:.1f}GB"
+
+
+def machine_memory() -> int:
+    from distributed.system import MEMORY_LIMIT  # It honours cgroups and rlimits.
+
+    return int(MEMORY_LIMIT)
+
+
+def parse_memory(memory: int | str | None) -> int | None:
+    if memory is None:
+        return None
+    try:
+        size = parse_bytes(memory)
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        size = 0
+    if size < _LEAST_MEMORY:
+        raise InputError(f"memory must be a size of at least 1MB, such as '2GB'; got {memory!r}")
+    return size
