@@ -13,7 +13,7 @@ from typing import Any
 import dask.config
 from dask.delayed import Delayed
 from dask.utils import key_split
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, as_completed
 from distributed.comm.core import CommClosedError
 
 from dask_apm.engine.memory import Needs, Resources, machine_memory
@@ -41,6 +41,10 @@ class ClusterRunner(Runner):
         futures: list[Any] = []
         with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
             futures += self._submit(list(tasks))
+            # If it were `gather` that waited, Ctrl-C would leave a traceback in the log.
+            for future in as_completed(futures, loop=self.client.loop):
+                if future.status != "finished":
+                    future.result()
             return list(self.client.gather(futures))
 
     def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:

@@ -1,0 +1,151 @@
+"""A real cluster whose workers die, join or are the wrong ones, and stores that fail under it."""
+
+import contextlib
+import errno
+import os
+import resource
+import shutil
+import signal
+import threading
+
+import pytest
+from cluster_helpers import files_of, fit, loopback_client
+from distributed import get_task_stream
+from helpers import assert_same_model
+
+import dask_apm
+from dask_apm.cli import main
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
+from dask_apm.errors import ClusterError, StoreError
+from dask_apm.fitting.progress import Progress
+
+pytestmark = pytest.mark.usefixtures("unfinished")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_client() as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.wait_for_workers(2, timeout=100)
+    return cluster
+
+
+@pytest.fixture(scope="module")
+def expected(tiled):
+    with pytest.warns(dask_apm.FitWarning, match="max_iter"):
+        return fit(tiled)
+
+
+def die_in(client, name, marker):
+    """The first worker to call that function of the alternation is killed after the call."""
+
+    def install():
+        from dask_apm.fitting import alternation
+
+        owner, _, attribute = name.rpartition(".")
+        owner = getattr(alternation, owner) if owner else alternation
+        function = getattr(owner, attribute)
+
+        def fatal(*arguments):
+            result = function(*arguments)
+            with contextlib.suppress(FileExistsError):
+                marker.mkdir()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        setattr(owner, attribute, fatal)
+
+    client.run(install)
+
+
+@pytest.mark.parametrize("name", ["Regressions._step", "w_step"])
+def test_a_worker_is_killed(tiled, expected, client, name, tmp_path):
+    before = set(client.nthreads())
+    die_in(client, name, tmp_path / "killed")
+    assert_same_model(fit(tiled, client=client), expected, 0)
+    assert len(before - set(client.nthreads())) == 1
+
+
+def test_workers_join_and_then_the_scheduler_is_lost(tiled, expected, tmp_path, monkeypatch):
+    def after_an_iteration(_progress, record):
+        if record.iteration == 1:
+            client.cluster.scale(2)
+            client.wait_for_workers(2, timeout=100)
+        else:
+            done.extend(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+            client.loop.call_later(0.1, client.cluster.scheduler.close)
+
+    done = []
+    with loopback_client(0, timeout=5) as client, monkeypatch.context() as patch:
+        patch.setattr(Progress, "advance", after_an_iteration)
+        threading.Timer(0.5, client.cluster.scale, [1]).start()
+        with pytest.raises(ClusterError, match="the scheduler was lost"):
+            fit(tiled, client=client, out=tmp_path)
+    assert len(done) == 2
+    assert all(done)
+    assert_same_model(fit(tiled, out=tmp_path), expected, 0)
+
+
+@pytest.mark.parametrize("damage", [os.remove, lambda path: path.write_bytes(b"x" * 99)])
+def test_a_damaged_chunk(tiled, client, tmp_path, damage):
+    store = shutil.copytree(tiled, tmp_path / "corpus")
+    damage(max(store.glob("data/**/c/*"), key=lambda path: path.stat().st_size))
+    with pytest.raises(StoreError, match=r"corpus/data/.* (missing|damaged|corrupt)"):
+        fit(store, client=client, out=tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_worker_with_another_version(tiled, client, tmp_path):
+    def pretend(version):
+        dask_apm.__version__ = version
+
+    runner, worker = Runner.choose(client), list(client.nthreads())[:1]
+    client.run(pretend, "0.0.1", workers=worker)
+    try:
+        with pytest.raises(ClusterError, match=f"{worker[0]} has another version"):
+            fit(tiled, client=client, out=tmp_path / "model")
+        client.run(pretend, "0.0.1")
+        with pytest.raises(ClusterError, match=r"another version of dask_apm: 0\.0\.1"):
+            runner.compute([task(int)])  # As if it had joined later.
+    finally:
+        client.run(pretend, dask_apm.__version__)
+    assert not list(tmp_path.iterdir())
+
+
+def test_workers_that_cannot_write(tiled, client, tmp_path):
+    """A limit on the size of files makes the system refuse writes midway, as a full disk does."""
+
+    def limit(size):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    old = fit(tiled, out=tmp_path, max_iter=1)
+    before = files_of(tmp_path)
+    client.run(limit, 5000)
+    try:
+        with pytest.raises(StoreError, match=os.strerror(errno.EFBIG)):
+            fit(tiled, client=client, out=tmp_path, overwrite=True)
+    finally:
+        client.run(limit, resource.RLIM_INFINITY)
+    assert files_of(tmp_path) == before
+    assert_same_model(dask_apm.open_model(tmp_path), old, 0)
+
+
+def test_the_scheduler_flag(tiled, expected, client, tmp_path):
+    line = ["fit", tiled, tmp_path, "--n-topics", 3, "--penalty", 0.02, "--max-iter", 3]
+    with get_task_stream(client) as stream:
+        assert main([*map(str, line), "--scheduler", client.scheduler.address]) == 0
+    assert any(str(record["key"]).startswith("phi_step") for record in stream.data)
+    assert_same_model(dask_apm.open_model(tmp_path), expected, 0)
+
+
+def test_a_task_that_kills_every_worker(client):
+    def fatal():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(ClusterError, match="4 workers died while running fatal"):
+        Runner.choose(client).compute([task(fatal)])
