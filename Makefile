@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench ingest quality fixed-length clean
+.PHONY: demo test lint bench cluster ingest quality fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py
+
+cluster: $(VENV)/.bench
+	$(BIN)/python benchmarks/workers.py
+	$(BIN)/python benchmarks/memory.py
 
 ingest: $(VENV)/.bench
 	$(BIN)/python benchmarks/ingest.py

@@ -1,0 +1,95 @@
+"""The time of one alternation on more cores than there are, from its tasks run one by one."""
+
+import dataclasses
+import heapq
+import time
+from collections import defaultdict
+from typing import NamedTuple
+from unittest import mock
+
+import psutil
+
+import dask_apm
+from dask_apm.engine import tasks
+from dask_apm.engine.memory import Resources
+from dask_apm.engine.runner import Runner
+from dask_apm.fitting.alternation import Alternation
+
+# Assumed, and not measured.
+WORKER_BYTES = 4 * 10**9
+STORAGE_BYTES_PER_SECOND, WORKER_BYTES_PER_SECOND = 2e9, 2e8
+SECONDS_PER_TASK, SECONDS_PER_GRAPH = 0.001, 0.05
+
+
+class Task(NamedTuple):
+    seconds: float
+    bytes_read: int
+    bytes_received: int  # as the results of other tasks
+
+
+class Projected(NamedTuple):
+    n_tasks: int
+    task_seconds: float
+    bytes_read: int
+    driver_seconds: float
+    seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Recorder(Runner):
+    """One thread, which is given the plan for `n_cores` workers."""
+
+    n_cores: int = 1
+    graphs: list = dataclasses.field(default_factory=list)  # each a list of tasks by name
+
+    def resources(self):
+        return Resources(self.n_cores, 1, self.n_cores, WORKER_BYTES)
+
+    def compute(self, graph):
+        self.graphs.append(defaultdict(list))
+        return super().compute(graph)
+
+    def run_task(self, _release, function, *arguments):
+        counters = psutil.Process().io_counters
+        read, began = counters().read_chars, time.perf_counter()
+        result = function(*arguments)
+        seconds = time.perf_counter() - began
+        received = sum(getattr(argument, "nbytes", 0) for argument in arguments)
+        task = Task(seconds, counters().read_chars - read, received)
+        self.graphs[-1][function.__name__].append(task)
+        return result
+
+
+def stage_seconds(stage, n_cores):
+    """A free core takes the next task, unless the storage or the scheduler is the limit."""
+    free = [0.0] * n_cores
+    for task in stage:
+        moving = (task.bytes_read + task.bytes_received) / WORKER_BYTES_PER_SECOND
+        heapq.heapreplace(free, free[0] + task.seconds + moving)
+    reading = sum(task.bytes_read for task in stage) / STORAGE_BYTES_PER_SECOND
+    return max(*free, reading, SECONDS_PER_TASK * len(stage))
+
+
+def project(store, all_cores, **options):
+    """Of the second alternation of a fit, by number of cores."""
+    iterate, found = Alternation.iterate, {}
+
+    def repeated(alternation, point, history):
+        for n_cores in all_cores if history else ():
+            recorder = Recorder(threads=1, n_cores=n_cores)
+            with mock.patch.object(tasks, "_run", recorder.run_task):
+                _, record = iterate(
+                    dataclasses.replace(alternation, runner=recorder), point, history
+                )
+            stages = [stage for graph in recorder.graphs for stage in graph.values()]
+            done = [task for stage in stages for task in stage]
+            busy, read = sum(task.seconds for task in done), sum(task.bytes_read for task in done)
+            driver = record.seconds - busy
+            seconds = driver + SECONDS_PER_GRAPH * len(recorder.graphs)
+            seconds += sum(stage_seconds(stage, n_cores) for stage in stages)
+            found[n_cores] = Projected(len(done), busy, read, driver, seconds)
+        return iterate(alternation, point, history)
+
+    with mock.patch.object(Alternation, "iterate", repeated):
+        dask_apm.fit(store, max_iter=2, progress=False, **options)
+    return found
