@@ -6,13 +6,13 @@ python benchmarks/memory.py [large] [growth] [--cache FOLDER]
 import tempfile
 import time
 import warnings
+from unittest import mock
 
 from made_up import N_TOPICS, store_made_up
 from measure import arguments, compile_kernels, in_new_process, loopback_client, peak_bytes
 
 import dask_apm
-
-FIT = {"max_iter": 3, "tol": 0.01}
+from dask_apm.fitting.alternation import Alternation
 
 
 def watched_fit(store, cluster_options, fit_options):
@@ -20,7 +20,9 @@ def watched_fit(store, cluster_options, fit_options):
     warnings.filterwarnings("ignore", "the fit stopped at max_iter")
     with loopback_client(2, **cluster_options) as client, tempfile.TemporaryDirectory() as out:
         workers, began = set(client.nthreads()), time.perf_counter()
-        model = dask_apm.fit(store, N_TOPICS, out=out, client=client, **FIT, **fit_options)
+        # A loose `tol` shortens the first alternation, and must not spare the later ones.
+        with mock.patch.object(Alternation, "has_converged", return_value=False):
+            model = dask_apm.fit(store, N_TOPICS, out=out, client=client, **fit_options)
         events = [event for worker in workers for _, event in client.get_events(worker)]
         trouble = {
             "killed": len(workers - set(client.nthreads())),
@@ -45,7 +47,7 @@ def large(folder):
     store = stored(folder, 7_600_000, 400, 160)
     n_entries = dask_apm.open_corpus(store)._stored.version.manifest["n_entries"]
     history, seconds, peaks, trouble = in_new_process(
-        watched_fit, store, {"memory_limit": "750MB"}, {}
+        watched_fit, store, {"memory_limit": "750MB"}, {"max_iter": 3, "tol": 0.1}
     )
     print(
         f"large: {n_entries:,} counts, {8 * n_entries / 1e9:.2f} GB as CSR with 32-bit numbers\n"
@@ -59,7 +61,8 @@ def growth(folder):
     results = []
     for n_documents in (100_000, 1_000_000):
         store = stored(folder, n_documents, 1000, 100)
-        history, _, peaks, _ = in_new_process(watched_fit, store, {}, {"memory": "64MB"})
+        options = {"max_iter": 2, "tol": 0.01, "memory": "64MB"}
+        history, _, peaks, _ = in_new_process(watched_fit, store, {}, options)
         results.append((history.seconds, peaks))
         print(
             f"growth, {n_documents:,} documents: alternations of "
@@ -67,7 +70,7 @@ def growth(folder):
         )
     (few_seconds, few_peaks), (seconds, peaks) = results
     grown = max(peak / few for peak, few in zip(peaks, few_peaks, strict=True))
-    ratios = (seconds / few_seconds).dropna()
+    ratios = seconds / few_seconds
     print(
         f"  peak memory: at most {grown:.2f} times (target 1.2)\n"
         f"  time by alternation: {ratios.round(1).tolist()} times (target 12)"

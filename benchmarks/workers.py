@@ -28,6 +28,7 @@ def imdb(folder):
 
 def timed_fit(store, n_workers):
     """A whole fit of 5 topics in 5 alternations; on two threads if there are no workers."""
+    fit = dask_apm.fit  # Every process makes its imports before the clock starts.
     warnings.filterwarnings("ignore", "the fit stopped at max_iter")
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(tempfile.TemporaryDirectory())
@@ -35,7 +36,7 @@ def timed_fit(store, n_workers):
         if n_workers:
             stack.enter_context(loopback_client(n_workers)).run(exec, "import dask_apm.api.fit")
         began = time.perf_counter()
-        model = dask_apm.fit(store, 5, max_iter=5, out=out, progress=False)
+        model = fit(store, 5, max_iter=5, out=out, progress=False)
         return time.perf_counter() - began, model.history
 
 
@@ -45,7 +46,7 @@ def speedup(folder):
         seconds[n_workers], history = in_new_process(timed_fit, imdb(folder), n_workers)
         print(
             f"{name}: {seconds[n_workers]:.1f} s, of which {history.seconds.sum():.1f} s in "
-            f"{len(history)} alternations; objective {history.objective.iloc[-1]!r}",
+            f"{len(history)} alternations; objective {history.objective.iloc[-1]}",
             flush=True,
         )
     print(

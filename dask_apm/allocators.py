@@ -1,21 +1,38 @@
-"""Making room under ``ulimit -v``, which counts addresses that are reserved and never used.
+"""Two settings of the C library's allocator.
 
-Arrow's own allocator reserves 1 GB, and glibc 64 MB for each thread. Arrow chooses its allocator
-when it is loaded, so this runs when the package is imported. With no such limit it does nothing.
+``ulimit -v`` counts addresses that are reserved and never used. Arrow's own allocator reserves
+1 GB, and glibc 64 MB for each thread. Arrow chooses its allocator when it is loaded, so room is
+made when the package is imported. With no such limit the import changes nothing.
 """
 
+import functools
 import os
 import sys
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_DASK_TRIM_THRESHOLD = "65536"
+_LARGEST_REUSED = 32 << 20  # glibc's own bound, where no threshold is set
+
+
+def _set(option: int, value: int) -> None:
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # Not every C library has it.
+        mallopt(option, value)
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Undo a default of Dask's workers, under which every array of a tile is new pages to clear."""
+    if sys.platform == "linux" and os.environ.get("MALLOC_TRIM_THRESHOLD_") == _DASK_TRIM_THRESHOLD:
+        _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        _set(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)
+
 
 if sys.platform == "linux":
     import resource
 
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-        import ctypes
-
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        mallopt = getattr(ctypes.CDLL(None), "mallopt", None)  # Not every C library has it.
-        if mallopt is not None and "MALLOC_ARENA_MAX" not in os.environ:
-            mallopt(_M_ARENA_MAX, 2)
+        if "MALLOC_ARENA_MAX" not in os.environ:
+            _set(_M_ARENA_MAX, 2)

@@ -15,7 +15,7 @@ _AMPLE_BATCH = 128 << 20
 _LARGEST_BATCH = 1 << 30
 _KEPT_SHARE = 0.6
 # More tasks than threads let a free thread take over from a slow one.
-_TASKS_PER_THREAD = 2
+_TASKS_PER_THREAD, _BLOCKS_PER_THREAD = 2, 4
 # Decoding a tile costs about as much as fitting a third of this many words to it.
 _WORDS_PER_PROCESS = 256
 # Beside the tile itself: its counts, and the arrays that it is made from.
@@ -74,7 +74,7 @@ def plan_step(resources: Resources, load: Load) -> Plan:
     room -= load.decoding_bytes + load.panel_bytes
     batch_bytes = room // (_copies(ranges, threads) if is_split else ranges.depth + 1)
     batch_bytes = min(batch_bytes, _AMPLE_BATCH if keeps_tiles else _LARGEST_BATCH)
-    n_blocks = threads * _TASKS_PER_THREAD if keeps_tiles else threads
+    n_blocks = threads * _BLOCKS_PER_THREAD if keeps_tiles else threads
     if is_split:
         n_blocks = -(-threads * _TASKS_PER_THREAD // ranges.n_ranges)
     n_blocks = min(n_blocks, load.n_panels)

@@ -16,6 +16,7 @@ from dask.delayed import Delayed, delayed
 from dask.utils import funcname
 
 import dask_apm
+from dask_apm.allocators import reuse_freed_memory
 from dask_apm.errors import ClusterError, Error
 
 FAN_IN = 8
@@ -83,6 +84,7 @@ def once(argument: Any) -> Delayed:
 def _run(expected: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if release() != expected:  # A worker may have joined after the others were asked.
         raise other_release("a worker", release(), expected)
+    reuse_freed_memory()
     try:
         return function(*arguments)
     except Error as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -17,29 +17,33 @@ class _Held:
     design: Design | None  # A tuple cannot be referred to weakly.
 
 
-# The tasks running in one process share what they keep. It is freed when the last one ends.
+# The tasks in one process share what they keep. It is freed with the last shelf that has it.
 _shared: WeakValueDictionary[tuple[Hashable, int], _Held] = WeakValueDictionary()
+
+
+class Shelf:
+    """Keeps tiles from task to task. As their argument, it lasts until the last of them ends."""
+
+    def __init__(self) -> None:
+        self.tiles: dict[int, _Held] = {}
+
+    def __reduce__(self) -> tuple[type[Shelf], tuple[()]]:
+        return Shelf, ()  # Another process fills its own.
 
 
 @dataclass(frozen=True)
 class Designs:
     name: Hashable  # the same for all tasks that would build the same designs
     build: Callable[[int], Design | None]  # None for a tile without documents
-    keeps: bool = False
-    _kept: dict[int, _Held] = field(default_factory=dict)
-
-    def keeping(self) -> Designs:
-        """What that one keeps lasts as long as this one."""
-        return replace(self, keeps=True)
+    shelf: Shelf | None = None
 
     def of(self, tile: int) -> Design | None:
-        if not self.keeps:
+        if self.shelf is None:
             return self.build(tile)
-        if tile not in self._kept:
-            key = (self.name, tile)
-            held = _shared.get(key) or _Held(self.build(tile))
-            self._kept[tile] = _shared.setdefault(key, held)
-        return self._kept[tile].design
+        key = (self.name, tile)
+        held = _shared.get(key) or _shared.setdefault(key, _Held(self.build(tile)))
+        self.shelf.tiles[tile] = held
+        return held.design
 
 
 def weighted_designs(problem: Problem, state: State) -> Designs:

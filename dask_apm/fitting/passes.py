@@ -1,7 +1,7 @@
 """Passes over the tiles: all within one task, or with a task for each range of documents."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from dask_apm.engine.ranges import Ranges
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import once, stop_if_cancelled, task, tasks_over
 from dask_apm.fitting import working_set
-from dask_apm.fitting.designs import Designs
+from dask_apm.fitting.designs import Designs, Shelf
 from dask_apm.fitting.penalty import Penalty
 from dask_apm.fitting.sums import Kind, row_costs
 from dask_apm.kernels.gradient import aligned_zeros
@@ -26,7 +26,14 @@ class Split(NamedTuple):
     runner: Runner
 
 
-Schedule: TypeAlias = Plan | Split
+class Whole(NamedTuple):
+    """A plan whose passes each task makes by itself."""
+
+    plan: Plan
+    shelf: Shelf | None
+
+
+Schedule: TypeAlias = Split | Whole
 
 
 def map_blocks(
@@ -43,7 +50,8 @@ def map_blocks(
     if split.plan.is_split:
         return [function(working.words, split, *shared)]
     blocks = deal_blocks(row_costs(working, penalty), split.plan.n_blocks)
-    return tasks_over(function, blocks, split.plan, *shared)
+    whole = Whole(split.plan, Shelf() if split.plan.keeps_tiles else None)
+    return tasks_over(function, blocks, whole, *shared)
 
 
 @dataclass(frozen=True)
@@ -55,10 +63,12 @@ class Passes:
         """For each batch: its rows, and what `kind` makes of their sum."""
         if isinstance(self.schedule, Split):
             return self._hand_out(kind, working, *self.schedule)
-        return list(self._here(kind, working, self.schedule))
+        return list(self._here(kind, working, *self.schedule))
 
-    def _here(self, kind: Kind, working: WorkingSet, plan: Plan) -> Iterator[tuple[Array, Any]]:
-        designs = self.designs.keeping() if plan.keeps_tiles else self.designs
+    def _here(
+        self, kind: Kind, working: WorkingSet, plan: Plan, shelf: Shelf | None
+    ) -> Iterator[tuple[Array, Any]]:
+        designs = replace(self.designs, shelf=shelf)
         batches = kind.batches(working, plan.batch_bytes, 1)
         parts = [working_set.take(working, rows) for rows in batches]
         room = [_zeros(kind, max(map(kind.size, parts))) for _ in range(plan.ranges.depth + 1)]
