@@ -61,7 +61,8 @@ def growth(folder):
     results = []
     for n_documents in (100_000, 1_000_000):
         store = stored(folder, n_documents, 1000, 100)
-        options = {"max_iter": 2, "tol": 0.01, "memory": "64MB"}
+        # About what "auto" gives the smaller corpus. It would give the larger one more edges.
+        options = {"penalty": 0.0085, "max_iter": 2, "tol": 0.01, "memory": "64MB"}
         history, _, peaks, _ = in_new_process(watched_fit, store, {}, options)
         results.append((history.seconds, peaks))
         print(

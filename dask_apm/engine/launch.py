@@ -2,6 +2,7 @@
 
 import logging
 
+import dask.config
 from distributed import Client
 
 from dask_apm.engine.memory import machine_memory
@@ -17,13 +18,15 @@ def connect(address: str) -> Client:
 
 def start_workers(n_workers: int) -> Client:
     """Processes of one thread each, which share this machine's memory and listen on loopback."""
-    return Client(
-        n_workers=n_workers,
-        threads_per_worker=1,
-        memory_limit=machine_memory() // n_workers,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        # A terminal sends Ctrl-C to the workers too, but it is the driver that must stop them.
-        preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
-        silence_logs=logging.CRITICAL,  # A task's error reaches the caller, who reports it once.
-    )
+    # The profiler's history would take about 70 MB in each of them.
+    with dask.config.set({"distributed.worker.profile.enabled": False}):
+        return Client(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            memory_limit=machine_memory() // n_workers,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            # A terminal sends Ctrl-C to the workers too, but it is the driver that must stop them.
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
+            silence_logs=logging.CRITICAL,  # A task's error reaches the caller, who reports it.
+        )
