@@ -8,13 +8,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 
 import dask
 from made_up import repeated_array
 from measure import DATA, arguments, compile_kernels, in_new_process, loopback_client
 from projection import project
+from turns import Job, time_in_turns
 
 import dask_apm
 
@@ -26,7 +26,8 @@ def imdb(folder):
     return path
 
 
-def timed_fit(store, n_workers):
+@contextlib.contextmanager
+def prepared_fit(store, n_workers):
     """A whole fit of 5 topics in 5 alternations; on two threads if there are no workers."""
     fit = dask_apm.fit  # Every process makes its imports before the clock starts.
     warnings.filterwarnings("ignore", "the fit stopped at max_iter")
@@ -35,23 +36,19 @@ def timed_fit(store, n_workers):
         stack.enter_context(dask.config.set(num_workers=2))
         if n_workers:
             stack.enter_context(loopback_client(n_workers)).run(exec, "import dask_apm.api.fit")
-        began = time.perf_counter()
-        model = fit(store, 5, max_iter=5, out=out, progress=False)
-        return time.perf_counter() - began, model.history
+        yield lambda: fit(store, 5, max_iter=5, out=out, progress=False).history.objective.iloc[-1]
 
 
 def speedup(folder):
-    seconds = {}
-    for name, n_workers in (("one worker", 1), ("two workers", 2), ("two threads", 0)):
-        seconds[n_workers], history = in_new_process(timed_fit, imdb(folder), n_workers)
-        print(
-            f"{name}: {seconds[n_workers]:.1f} s, of which {history.seconds.sum():.1f} s in "
-            f"{len(history)} alternations; objective {history.objective.iloc[-1]}",
-            flush=True,
-        )
+    store = imdb(folder)
+    # One worker has turns twice as long, so that all three end at about the same time.
+    jobs = [Job(prepared_fit, (store, n), turn) for n, turn in ((1, 2.0), (2, 1.0), (0, 1.0))]
+    (one, two, threads), objectives = zip(*time_in_turns(jobs), strict=True)
     print(
-        f"two workers are {seconds[1] / seconds[2]:.2f} times as fast as one (target 1.7), and "
-        f"cost {seconds[2] / seconds[0] - 1:+.1%} over threads (target 15%)"
+        f"one worker {one:.1f} s, two workers {two:.1f} s, two threads {threads:.1f} s; "
+        f"objectives {', '.join(map(str, objectives))}\n"
+        f"two workers are {one / two:.2f} times as fast as one (target 1.7), and "
+        f"cost {two / threads - 1:+.1%} over threads (target 15%)"
     )
 
 

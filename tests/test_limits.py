@@ -1,11 +1,14 @@
-"""Input past a limit is refused, by the real command under a cap of 2 GB."""
+"""Input past a limit is refused, by the real command under a cap of 2 GB; and the allocator."""
 
 import gzip
 import json
+import os
+import platform
 import subprocess
 import sys
 
 import pytest
+from distributed.config import defaults
 
 from dask_apm.corpus.files import MAX_CHARACTERS
 
@@ -65,3 +68,28 @@ def test_a_long_document_in_memory(ingest, monkeypatch):
     monkeypatch.setattr("dask_apm.corpus.staging.rows.MAX_CHARACTERS", 10)
     for document in ("cats " * 3, ["cats"] * 3):
         ingest.refuses([document], "document 0 is longer than the limit")
+
+
+FAULTS = """
+import resource
+import numpy as np
+from dask_apm.engine.tasks import task
+def page_faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        np.ones(1 << 20, np.uint8)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+print(page_faults(), task(page_faults).compute(scheduler="sync"))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+@pytest.mark.parametrize("is_default", [True, False])
+def test_tasks_reuse_freed_memory_unless_the_user_has_set_a_threshold(is_default):
+    name = "MALLOC_TRIM_THRESHOLD_"
+    threshold = defaults["distributed"]["nanny"]["pre-spawn-environ"][name] if is_default else 0
+    output = subprocess.check_output(
+        [sys.executable, "-c", FAULTS], env=os.environ | {name: str(threshold)}
+    )
+    outside, inside = map(int, output.split())
+    assert (inside < outside / 10) == is_default
