@@ -46,8 +46,9 @@ def megabytes(peaks):
 def large(folder):
     store = stored(folder, 7_600_000, 400, 160)
     n_entries = dask_apm.open_corpus(store)._stored.version.manifest["n_entries"]
+    options = {"penalty": 0.0085, "max_iter": 2, "tol": 1}
     history, seconds, peaks, trouble = in_new_process(
-        watched_fit, store, {"memory_limit": "750MB"}, {"max_iter": 3, "tol": 0.1}
+        watched_fit, store, {"memory_limit": "750MB"}, options
     )
     print(
         f"large: {n_entries:,} counts, {8 * n_entries / 1e9:.2f} GB as CSR with 32-bit numbers\n"

@@ -13,7 +13,9 @@ import dask_apm
 from dask_apm.engine import tasks
 from dask_apm.engine.memory import Resources
 from dask_apm.engine.runner import Runner
+from dask_apm.fitting import designs
 from dask_apm.fitting.alternation import Alternation
+from dask_apm.fitting.passes import Whole
 
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9
@@ -24,7 +26,8 @@ SECONDS_PER_TASK, SECONDS_PER_GRAPH = 0.001, 0.05
 class Task(NamedTuple):
     seconds: float
     bytes_read: int
-    bytes_received: int  # as the results of other tasks
+    bytes_received: int = 0  # as the results of other tasks
+    is_repeated: bool = False  # by every worker: the decoding of a tile that it keeps
 
 
 class Projected(NamedTuple):
@@ -50,24 +53,48 @@ class Recorder(Runner):
         return super().compute(graph)
 
     def run_task(self, _release, function, *arguments):
-        counters = psutil.Process().io_counters
-        read, began = counters().read_chars, time.perf_counter()
-        result = function(*arguments)
-        seconds = time.perf_counter() - began
-        received = sum(getattr(argument, "nbytes", 0) for argument in arguments)
-        task = Task(seconds, counters().read_chars - read, received)
-        self.graphs[-1][function.__name__].append(task)
+        keeps_tiles = any(isinstance(one, Whole) and one.shelf for one in arguments)
+        build, kept = designs._build, []
+
+        def recorded_build(*arguments):
+            design, task = measured(build, *arguments)
+            kept.append(task._replace(is_repeated=True))
+            return design
+
+        with mock.patch.object(designs, "_build", recorded_build if keeps_tiles else build):
+            result, task = measured(function, *arguments)
+        own = Task(
+            task.seconds - sum(one.seconds for one in kept),
+            task.bytes_read - sum(one.bytes_read for one in kept),
+            sum(getattr(argument, "nbytes", 0) for argument in arguments),
+        )
+        self.graphs[-1][function.__name__] += [own, *kept]
         return result
+
+
+def measured(function, *arguments):
+    counters = psutil.Process().io_counters
+    read, began = counters().read_chars, time.perf_counter()
+    result = function(*arguments)
+    return result, Task(time.perf_counter() - began, counters().read_chars - read)
+
+
+def on_cores(stage, n_cores):
+    """The tasks, with a copy of the repeated ones for each core that has any other, in front."""
+    others = [task for task in stage if not task.is_repeated]
+    repeated = [task for task in stage if task.is_repeated]
+    return [task for task in repeated for _ in range(min(n_cores, len(others)))] + others
 
 
 def stage_seconds(stage, n_cores):
     """A free core takes the next task, unless the storage or the scheduler is the limit."""
-    free = [0.0] * n_cores
+    n_scheduled = sum(not task.is_repeated for task in stage)
+    free = [0.0] * min(n_cores, n_scheduled)
     for task in stage:
         moving = (task.bytes_read + task.bytes_received) / WORKER_BYTES_PER_SECOND
         heapq.heapreplace(free, free[0] + task.seconds + moving)
     reading = sum(task.bytes_read for task in stage) / STORAGE_BYTES_PER_SECOND
-    return max(*free, reading, SECONDS_PER_TASK * len(stage))
+    return max(*free, reading, SECONDS_PER_TASK * n_scheduled)
 
 
 def project(store, all_cores, **options):
@@ -82,12 +109,14 @@ def project(store, all_cores, **options):
                     dataclasses.replace(alternation, runner=recorder), point, history
                 )
             stages = [stage for graph in recorder.graphs for stage in graph.values()]
+            driver = record.seconds - sum(task.seconds for stage in stages for task in stage)
+            stages = [on_cores(stage, n_cores) for stage in stages]
             done = [task for stage in stages for task in stage]
             busy, read = sum(task.seconds for task in done), sum(task.bytes_read for task in done)
-            driver = record.seconds - busy
             seconds = driver + SECONDS_PER_GRAPH * len(recorder.graphs)
             seconds += sum(stage_seconds(stage, n_cores) for stage in stages)
-            found[n_cores] = Projected(len(done), busy, read, driver, seconds)
+            n_tasks = sum(not task.is_repeated for task in done)
+            found[n_cores] = Projected(n_tasks, busy, read, driver, seconds)
         return iterate(alternation, point, history)
 
     with mock.patch.object(Alternation, "iterate", repeated):

@@ -52,6 +52,7 @@ def _suspended(job):
         yield pipe, processes
     finally:
         _each(processes, psutil.Process.resume)
+        pipe.close()
         child.join()
 
 
@@ -60,6 +61,9 @@ def _serve(job, pipe):
         pipe.send("ready")
         pipe.recv()
         pipe.send(work())
+        pipe.poll(
+            None
+        )  # Until it is closed: suspended while it tidied up, a client would time out.
 
 
 def _each(processes, action):

@@ -141,7 +141,7 @@ def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
     monkeypatch.setattr(designs, "build_design", lambda *a: built.append(1) or build(*a))
     with dask.config.set(num_workers=1):
         fit(tiled, max_iter=1)
-        assert len(built) == 3 * 2  # tiles × blocks
+        assert len(built) == 3
         monkeypatch.setattr("dask_apm.engine.plan._KEPT_SHARE", 0)
         fit(tiled, max_iter=1)
     assert len(built) > 30

@@ -18,7 +18,7 @@ def connect(address: str) -> Client:
 
 def start_workers(n_workers: int) -> Client:
     """Processes of one thread each, which share this machine's memory and listen on loopback."""
-    # The profiler's history would take about 70 MB in each of them.
+    # The profiler's history would take about 70 MB in each worker.
     with dask.config.set({"distributed.worker.profile.enabled": False}):
         return Client(
             n_workers=n_workers,
