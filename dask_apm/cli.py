@@ -197,7 +197,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _number(parser, "--seed", Options.seed, "decides the start")
     add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
     add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
-    add("--dry-run", action="store_true", help="show the plan for memory and tasks, and stop")
+    meaning = "show the plan and stop; --workers beyond the cores count as on machines like this"
+    add("--dry-run", action="store_true", help=meaning)
     _overwrite(parser, "the model at MODEL, or another call's checkpoint")
     _progress(parser)
 

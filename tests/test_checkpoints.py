@@ -1,10 +1,13 @@
 """A fit that is stopped in any way goes on, with the same call, to the same model."""
 
+import contextlib
+import errno
 import os
 import signal
 import subprocess
 import sys
 
+import dask.array as da
 import numpy as np
 import pytest
 from cluster_helpers import files_of, fit, wait_until
@@ -12,8 +15,10 @@ from helpers import assert_same_model
 
 import dask_apm
 from dask_apm.errors import StoreError
+from dask_apm.fitting import admixture
 from dask_apm.storage import versions
-from dask_apm.storage.checkpoints import Checkpoint
+from dask_apm.storage.checkpoints import Checkpoint, latest_record
+from dask_apm.storage.location import Location
 
 pytestmark = [
     pytest.mark.usefixtures("unfinished"),
@@ -137,6 +142,83 @@ def test_a_failure_at_the_commit_keeps_the_checkpoint(corpus, out, monkeypatch, 
             fit(corpus, out=out)
     assert_same_model(fit(corpus, out=out, progress=True), fit(corpus), 0)
     assert "iteration 1/3" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ESTALE, "stale")])
+def test_a_failed_look_at_the_new_manifest_removes_nothing(corpus, out, failure, monkeypatch):
+    commit, stat = versions.Draft.commit, os.stat
+
+    def failing(path, **options):
+        if "manifests/1/" in str(path):
+            monkeypatch.setattr(os, "stat", stat)
+            raise failure
+        return stat(path, **options)
+
+    def committing(*arguments):
+        version = commit(*arguments)
+        monkeypatch.setattr(os, "stat", failing)
+        return version
+
+    expected = fit(corpus)
+    monkeypatch.setattr(versions.Draft, "commit", committing)
+    with pytest.raises(KeyboardInterrupt) if failure.args == () else contextlib.nullcontext():
+        fit(corpus, out=out)
+    assert_same_model(dask_apm.open_model(out), expected, 0)
+
+
+def test_stopped_after_the_commit_and_then_again(corpus, out, monkeypatch):
+    for place in (Checkpoint, "remove"), (versions.Draft, "commit"):
+        with monkeypatch.context() as patch:
+            patch.setattr(*place, lambda *_: interrupt())
+            with pytest.raises(KeyboardInterrupt):
+                fit(corpus, out=out)
+    assert_same_model(fit(corpus, out=out), fit(corpus), 0)
+
+
+def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, out, monkeypatch):
+    begin = admixture._begin
+
+    def disturbed(context):
+        monkeypatch.undo()
+        with pytest.raises(dask_apm.Error, match="unfinished fit with seed=0"):
+            fit(corpus, out=out, seed=5)
+        return begin(context)
+
+    monkeypatch.setattr(admixture, "_begin", disturbed)
+    assert_same_model(fit(corpus, out=out), fit(corpus), 0)
+
+
+def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus, counts):
+    def read(block):
+        running = Checkpoint(root, latest_record(root))
+        running.save(running.position, [running.states / name for name in running.record.states])
+        return block
+
+    root, source = Location.of(stopped), da.from_array(counts).map_blocks(read, meta=counts[:0])
+    model = fit(source, words=corpus.words, out=stopped)
+    np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_ours"),
+    [
+        ("data/2024010112000000/notes.txt", False),
+        ("data/2024010112000000/zarr.json", False),
+        ("checkpoint/weights.pt", False),
+        ("zarr.json.0123456789abcdef", True),
+        ("data/0123456789abcdef/dask-apm-0123456789abcdef/batch", True),
+        ("checkpoint/states/0123456789abcdef/tiles/0/weights/c/0/0", True),
+    ],
+)
+def test_only_the_leavings_of_a_writer_are_written_over(corpus, out, name, is_ours):
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_text("{}")
+    if is_ours:
+        assert_same_model(fit(corpus, out=out, max_iter=1), fit(corpus, max_iter=1), 0)
+    else:
+        with pytest.raises(dask_apm.Error, match="not a model store"):
+            fit(corpus, out=out, overwrite=True)
+        assert (out / name).read_text() == "{}"
 
 
 def test_a_damaged_checkpoint_is_named(stopped, corpus):

@@ -9,15 +9,17 @@ import signal
 import threading
 
 import pytest
+import zarr
 from cluster_helpers import files_of, fit, loopback_client
 from distributed import get_task_stream
 from helpers import assert_same_model
 
 import dask_apm
 from dask_apm.cli import main
+from dask_apm.engine.memory import Needs
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task
-from dask_apm.errors import ClusterError, StoreError
+from dask_apm.errors import ClusterError, StoreError, TooLargeError
 from dask_apm.fitting.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("unfinished")
@@ -115,6 +117,41 @@ def test_a_worker_with_another_version(tiled, client, tmp_path):
     finally:
         client.run(pretend, dask_apm.__version__)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_empty_cluster_is_waited_for_and_a_small_worker_is_named(caplog):
+    with loopback_client(0, memory_limit="2GB") as client:
+        runner = Runner.choose(client)
+        threading.Timer(0.5, client.cluster.scale, [1]).start()
+        runner = runner.making_room(Needs(10**9))
+        assert "Waiting for the cluster's first worker" in caplog.text
+        assert runner.resources().limit == 2 * 10**9
+        client.cluster.new_spec["options"] = client.cluster.new_spec["options"] | {
+            "memory_limit": "1GB"
+        }
+        client.cluster.scale(2)
+        client.wait_for_workers(2, timeout=100)
+        with pytest.raises(TooLargeError, match=r"a worker that has joined has 1\.0GB"):
+            runner.resources()
+
+
+def test_too_many_workers_are_refused_before_any_starts(tiled, tmp_path, capsys):
+    assert main(["fit", str(tiled), str(tmp_path), "--workers", "100000"]) == 2
+    assert "lower the workers option" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--n-topics", "401"], "more topics than"), (["--memory", "1MB"], "raise the memory option")],
+)
+@pytest.mark.parametrize("more", [[], ["--dry-run"]])
+def test_a_plain_array_is_refused_unstored(
+    counts, flags, message, more, tmp_path, monkeypatch, capsys
+):
+    zarr.save_array(tmp_path / "plain", counts)
+    monkeypatch.delattr("dask_apm.fitting.job.draft")
+    assert main(["fit", str(tmp_path / "plain"), str(tmp_path / "model"), *flags, *more]) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_workers_that_cannot_write(tiled, client, tmp_path):

@@ -66,6 +66,29 @@ def test_errors_name_the_place_and_no_secret(options, counts):
     assert SECRET not in str(failed.value)
 
 
+def test_a_url_is_never_written_to_as_a_pattern(options, counts):
+    given = {"storage_options": options}
+    fsspec.filesystem("s3", **options).touch("bucket/run1/")  # A folder, as a console makes one.
+    dask_apm.ingest(counts, "s3://bucket/run1", **given)
+    for url in ("s3://bucket/run[1]", "s3://bucket/run*"):
+        with pytest.raises(dask_apm.Error, match="cannot write to a URL that holds"):
+            dask_apm.ingest(counts, url, overwrite=True, **given)
+        with pytest.raises(dask_apm.Error, match="cannot write to a URL that holds"):
+            fit("s3://bucket/run1", work_dir=url, **given)
+    assert dask_apm.open_corpus("s3://bucket/run1", **given).n_documents == len(counts)
+
+
+def test_a_url_for_a_local_file_is_refused_unseen(model, counts, ingest):
+    url = f"s3://{KEY}:{SECRET}@bucket/list.txt"
+    for call in (
+        lambda: ingest(counts, words=url),
+        lambda: ingest(["a text"], stop_words=url),
+        lambda: dask_apm.evocation(model, url),
+    ):
+        with pytest.raises(dask_apm.Error, match=r"local path, not as a URL$"):
+            call()
+
+
 @pytest.mark.parametrize("out", [None, "model"])
 def test_a_read_only_corpus(tiled, tmp_path, out):
     """The superuser may write anyway, so the times of change are compared too."""

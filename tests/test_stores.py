@@ -17,7 +17,7 @@ import dask_apm
 from dask_apm.api import commands
 from dask_apm.fitting import alternation
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import draft, open_version
+from dask_apm.storage.versions import draft, make_group, open_version
 
 
 def fit(corpus, **options):
@@ -167,7 +167,7 @@ def test_a_task_that_outlives_its_fit_is_no_obstacle(corpus, tmp_path):
         pass
     with pytest.raises(dask_apm.Error, match="it was removed"):
         (abandoned.data / "late").create(b"")
-    (abandoned.root / abandoned.path / "already on its way").create(b"")
+    make_group(abandoned.root / abandoned.path / "already on its way")
     assert_same_model(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
 
 

@@ -109,11 +109,10 @@ def evaluate(
     if scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
     if store is not None:
-        corpus = corpora.Corpus(
-            evaluations.shared_corpus(
-                store, fitted.dataset, words, Runner.choose(None), storage_options
-            )
+        stored, _ = evaluations.shared_corpus(
+            store, fitted.dataset, words, Runner.choose(None), storage_options
         )
+        corpus = corpora.Corpus(stored)
         results["word_prediction"] = evaluations.word_prediction(
             fitted, corpus, top=top, n_masks=n_masks, seed=seed
         )

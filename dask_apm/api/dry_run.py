@@ -20,7 +20,7 @@ from dask_apm.storage.location import Location
 
 
 def plan_fit(store: str, out: str, n_workers: int | None, given: dict[str, Any]) -> dict[str, Any]:
-    """Refuses what the fit would refuse at its start. `given` has the other options of `fit`."""
+    """Refuses what can be foreseen with no writing. `given` has the other options of `fit`."""
     options = Options(**{own.name: given[own.name] for own in fields(Options)})
     runner, secrets = Runner.choose(None, parse_memory(given["memory"])), given["storage_options"]
     if n_workers:
@@ -33,7 +33,9 @@ def plan_fit(store: str, out: str, n_workers: int | None, given: dict[str, Any])
     )
     earlier, _ = job.inspect()
     if is_zarr_array(source):
-        extent, resumes = Extent.of_sample(*sample_zarr_array(source), options), {}
+        sample = sample_zarr_array(source)
+        job.admit_sample(*sample)
+        extent, resumes = Extent.of_sample(*sample, options), {}
     else:
         corpus = resolve_corpus(store, Reading(given["words"], storage_options=secrets), Runner())
         resumes = {"resumes": job.admit(corpus, earlier).resumes}

@@ -199,14 +199,14 @@ def shared_corpus(
     words: Labels | None,
     runner: Runner,
     storage_options: dict[str, Any] | None,
-) -> StoredCorpus:
+) -> tuple[StoredCorpus, Runner]:
     earlier = dataset.attrs.get("corpus", {})
     stored = resolve_corpus(
         corpus, Reading(words, storage_options=storage_options, earlier=earlier), runner
     )
     require_shared(stored.version.root, runner)
-    require_room(stored, dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1), runner)
-    return stored
+    n_topics, n_words = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
+    return stored, require_room(stored, n_topics, n_words, runner)
 
 
 def _resolve(
@@ -217,4 +217,4 @@ def _resolve(
     storage_options: dict[str, Any] | None,
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
     dataset, runner = dataset_of(model, storage_options), Runner.choose(client)
-    return dataset, shared_corpus(corpus, dataset, words, runner, storage_options), runner
+    return dataset, *shared_corpus(corpus, dataset, words, runner, storage_options)

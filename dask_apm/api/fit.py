@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.workspace import temporary_place
 from dask_apm.engine.memory import parse_memory
@@ -134,11 +135,15 @@ def fit(
     with tidy_on_sigterm(), report_progress(options.max_iter, enabled=progress) as reporter:
         source = pinned_corpus(corpus, reading) or partial(resolve_corpus, corpus, reading, runner)
         runner.wait_for_workers(reporter.say)
+        place = location_of(corpus, storage_options)
         if out is None:
-            root = temporary_place(runner, folder, location_of(corpus, storage_options)) / "model"
+            root = temporary_place(runner, folder, place) / "model"
         else:
             root = Location.of(out, storage_options)
-        version = Job(options, start, root, overwrite, runner, reporter).run(source, folder)
+        job = Job(options, start, root, overwrite, runner, reporter)
+        if callable(source) and place and is_zarr_array(place):
+            job.admit_sample(*sample_zarr_array(place))
+        version = job.run(source, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=2)
     return Model(StoredModel(version))

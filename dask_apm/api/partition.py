@@ -108,7 +108,7 @@ def perplexity(
     annealing, runner = Annealing(n_chains, n_sweeps, seed), Runner.choose(client)
     dataset = dataset_of(model, storage_options)
     partition.require_normaliser(dataset, "perplexity")
-    stored = shared_corpus(corpus, dataset, words, runner, storage_options)
+    stored, runner = shared_corpus(corpus, dataset, words, runner, storage_options)
     return _warned(*_perplexity.perplexity(dataset, stored, annealing, runner))
 
 

@@ -29,9 +29,10 @@ def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -
     if labels is None:
         return None
     if isinstance(labels, str | os.PathLike):
-        if name == "words" and Path(labels).suffix == ".dict":
+        path = local_path(labels, name)
+        if name == "words" and path.suffix == ".dict":
             raise InputError(f"{labels} is taken for a saved gensim dictionary. {_GENSIM}")
-        if not (lines := read_lines(Path(labels), name, encoding)):
+        if not (lines := read_lines(path, name, encoding)):
             raise InputError(f"the file of {name}, {labels}, is empty")
         if number := next((n for n, line in lines.items() if "\t" in line), None):
             raise InputError(
@@ -69,6 +70,12 @@ def check_length(labels: Array | None, name: str, size: int, axis: str, of: str 
         raise InputError(f"got {labels.size:,} {name} for {of} with {size:,} {axis}{surplus}")
 
 
+def local_path(given: PathLike, name: str) -> Path:
+    if "://" in os.fspath(given):  # It is not shown, since it may hold a secret.
+        raise InputError(f"the file of {name} must be given as a local path, not as a URL")
+    return Path(os.path.expanduser(given))
+
+
 def read_lines(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:
     """The lines that are not blank, stripped, by their numbers."""
     lines = enumerate(_file(path, name).lines(encoding), 1)
@@ -80,6 +87,6 @@ def read_text(path: Path, name: str) -> str:
 
 
 def _file(path: Path, name: str) -> File:
-    if not (path := Path(os.path.expanduser(path))).exists():
+    if not path.exists():
         raise NotFoundError(f"the file of {name}, {path}, does not exist")
     return File(str(path), 0)

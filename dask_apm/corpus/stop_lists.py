@@ -9,12 +9,11 @@ import importlib.metadata
 import os
 import runpy
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import stopwordsiso
 
-from dask_apm.corpus.labels import read_lines
+from dask_apm.corpus.labels import local_path, read_lines
 from dask_apm.errors import InputError, InputTypeError
 
 _SHORT = {
@@ -40,7 +39,7 @@ def named_list(given: Any, encoding: str) -> tuple[list[str], list[str]]:
     codes = [_CODES.get(name, name) for name in names]
     if set(codes) <= stopwordsiso.langs():
         return [word for code in codes for word in _language(code)], []
-    if not os.path.exists(os.path.expanduser(given)):
+    if not local_path(given, "stop_words").exists():
         raise InputError(
             f"stop_words is {given!r}, which is neither a file nor one of the languages "
             f"{', '.join(sorted(stopwordsiso.langs()))}"
@@ -50,7 +49,7 @@ def named_list(given: Any, encoding: str) -> tuple[list[str], list[str]]:
 
 def own_list(given: Any, option: str, encoding: str) -> list[str]:
     if isinstance(given, str | os.PathLike):
-        return list(read_lines(Path(given), option, encoding).values())
+        return list(read_lines(local_path(given, option), option, encoding).values())
     entries = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(entry, str) for entry in entries):
         raise InputTypeError(f"{option} must be a list of words or a file, got {given!r:.80}")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask.config
@@ -21,6 +22,8 @@ from dask_apm.engine.runner import Runner, in_order
 from dask_apm.engine.tasks import other_release, release
 from dask_apm.errors import ClusterError
 
+_log = logging.getLogger("dask_apm")
+
 _MOST_AHEAD = 64
 _PATIENCE_SECONDS = 10
 
@@ -28,6 +31,7 @@ _PATIENCE_SECONDS = 10
 @dataclass(frozen=True)
 class ClusterRunner(Runner):
     client: Client = field(kw_only=True)
+    needs: Needs | None = None  # Workers that join later are held to them too.
     # What the workers last were, for the moments when a dead one has yet to be replaced.
     _workers: list[tuple[int, int]] = field(default_factory=list)
 
@@ -54,16 +58,19 @@ class ClusterRunner(Runner):
             in_order(map(self._submit, tasks), pending, ahead, consume)
 
     def everywhere(self, check: Callable[[], bool]) -> bool:
+        self.wait_for_workers(_log.warning)
         return all(self._ask(check).values())
 
     def wait_for_workers(self, say: Callable[[str], object]) -> None:
         """With a task, since an adaptive cluster starts no worker until it has one."""
-        self.resources()
+        if not self._workers:
+            self.resources()
         if not self._workers:
             say("Waiting for the cluster's first worker")
             with self._failures():
                 self.client.submit(int, pure=False).result()
             self._require_same_release()
+            self.resources()
 
     def resources(self) -> Resources:
         with self._failures():
@@ -75,11 +82,15 @@ class ClusterRunner(Runner):
             for one in workers
         ] or self._workers
         threads, limits = zip(*self._workers or [(1, machine_memory())], strict=True)
-        return Resources(sum(threads), max(threads), len(threads), min(limits), self.memory)
+        found = Resources(sum(threads), max(threads), len(threads), min(limits), self.memory)
+        if self.needs:
+            self.needs.require(found, "a worker that has joined")
+        return found
 
     def making_room(self, needs: Needs) -> Runner:
+        self.wait_for_workers(_log.warning)
         needs.require(self.resources(), "a worker")
-        return self
+        return replace(self, needs=needs)
 
     def _submit(self, tasks: Any) -> Any:
         # A pass carries its coefficients in the graph, since scattered data dies with its worker.
@@ -115,6 +126,7 @@ class ClusterRunner(Runner):
     @contextlib.contextmanager
     def _running(self, futures: Iterable[Any], keys: Callable[[], set[Any]]) -> Iterator[None]:
         """If anything goes wrong, cancel `futures`, and let the tasks with these `keys` end."""
+        self.wait_for_workers(_log.warning)
         with self._failures():
             try:
                 yield
@@ -140,7 +152,8 @@ class ClusterRunner(Runner):
         except KilledWorker as error:
             raise ClusterError(
                 f"{error.allowed_failures + 1} workers died while running {key_split(error.task)}; "
-                "if they ran out of memory, give them more, or lower the memory option"
+                "their logs say whether they ran out of memory, or could not import this version "
+                "of dask_apm"
             ) from None
         except Exception as error:
             is_lost = isinstance(error, CancelledError | CommClosedError)

@@ -5,8 +5,8 @@ import logging
 import dask.config
 from distributed import Client
 
-from dask_apm.engine.memory import machine_memory
-from dask_apm.errors import ClusterError
+from dask_apm.engine.memory import LEAST_LIMIT, machine_memory, size_text
+from dask_apm.errors import ClusterError, TooLargeError
 
 
 def connect(address: str) -> Client:
@@ -18,6 +18,11 @@ def connect(address: str) -> Client:
 
 def start_workers(n_workers: int) -> Client:
     """Processes of one thread each, which share this machine's memory and listen on loopback."""
+    if n_workers > (most := machine_memory() // LEAST_LIMIT):
+        raise TooLargeError(
+            f"a worker needs more than {size_text(LEAST_LIMIT)}, and this machine has "
+            f"{size_text(machine_memory())}; lower the workers option to {most} at most"
+        )
     # The profiler's history would take about 70 MB in each worker.
     with dask.config.set({"distributed.worker.profile.enabled": False}):
         return Client(

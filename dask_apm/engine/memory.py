@@ -10,6 +10,8 @@ from dask_apm.errors import InputError, TooLargeError
 LIBRARY_BYTES = 400 * 10**6
 # A worker pauses at this part of its limit, and never goes on if nothing can be freed.
 _PAUSE_SHARE = 0.8
+#: A worker with less has no working memory at all.
+LEAST_LIMIT = int(LIBRARY_BYTES / _PAUSE_SHARE)
 _DEFAULT_SHARE = 0.4
 _LEAST_MEMORY = 10**6
 

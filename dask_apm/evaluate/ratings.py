@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus.labels import read_lines, read_text
+from dask_apm.corpus.labels import local_path, read_lines, read_text
 from dask_apm.errors import InputError, InputTypeError
 
 Rating: TypeAlias = tuple[str, str, float]
@@ -30,7 +30,7 @@ def read_ratings(source: Any) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         ratings = _frame(source)
     elif isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))
+        path = local_path(source, "scores")
         ratings = _princeton(path) if path.is_dir() or path.suffix in (_PAIRS, _RAW) else _csv(path)
     else:
         raise InputTypeError(

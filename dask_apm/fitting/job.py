@@ -5,6 +5,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.working import choose_words, write_working_copy
 from dask_apm.corpus.workspace import require_shared, temporary_place
@@ -60,9 +63,13 @@ class Job:
             work = temporary_place(self.runner, work_dir or new.data, None)
             stack.callback(work.remove)
             if callable(source):
-                admitted = self.admit(source(work), earlier)
+                corpus = source(work)
+                earlier = latest_record(self.root)  # A running fit may have gone on meanwhile.
+                admitted = self.admit(corpus, earlier)
             assert admitted is not None
             record = earlier if admitted.resumes else Record(earlier.number)
+            if is_published(self.root, earlier.owner):
+                record = record._replace(published=earlier.owner)
             record = record._replace(owner=new.path, work=work.name, call=admitted.call)
             checkpoint = stack.enter_context(take_over(self.root, record))
             if earlier.position is not None and not admitted.resumes:
@@ -77,7 +84,8 @@ class Job:
         """The checkpoint, and whether a model may be replaced. Refuses what it can foresee."""
         earlier = latest_record(self.root)
         # A fit that was killed between its commit and its last tidying up is still to be finished.
-        replaces = self.overwrite or is_published(self.root, earlier.owner)
+        own = earlier.owner, earlier.published
+        replaces = self.overwrite or any(is_published(self.root, path) for path in own)
         next_number(self.root, "model", overwrite=replaces)
         can_resume(earlier, describe_options(self.options), self.root, overwrite=self.overwrite)
         return earlier, replaces
@@ -92,6 +100,16 @@ class Job:
         resumes = can_resume(earlier, call, self.root, overwrite=self.overwrite)
         runner = self.runner.making_room(fit_needs(Extent.of(corpus, chosen), options))
         return Admitted(corpus, chosen, init, runner, call, resumes)
+
+    def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
+        """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
+        options = self.options
+        check_enough_documents(options.n_topics, n_documents)
+        check_init(self.init, n_documents, options.n_topics)
+        sure = np.flatnonzero(np.bincount(sample.indices) >= max(options.min_df, 1))
+        if sure.size:
+            extent = Extent.of_sample(sample[:, sure], n_documents, options)
+            self.runner.making_room(fit_needs(extent, options))
 
     def _fit(
         self, admitted: Admitted, data: Location, work: Location, checkpoint: Checkpoint

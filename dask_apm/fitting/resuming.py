@@ -38,7 +38,7 @@ def _mark(init: Init) -> int | None:
 
 def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrite: bool) -> bool:
     """Another call's progress is given up only with `overwrite`."""
-    if record.position is None or record.call is None:
+    if record.call is None:
         return False
     differences = [
         _difference(name, record.call.get(name), value)
@@ -50,7 +50,7 @@ def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrit
             f"{root} holds an unfinished fit with {' and '.join(differences)}; repeat that call to "
             "resume it, or use the overwrite option to give it up"
         )
-    return not differences
+    return not differences and record.position is not None
 
 
 def _difference(name: str, old: Any, new: Any) -> str:

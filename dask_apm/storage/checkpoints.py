@@ -26,6 +26,7 @@ class Record(NamedTuple):
     call: dict[str, Any] | None = None
     position: dict[str, Any] | None = None  # None until there is something to go on from
     states: Sequence[str] = ()
+    published: str = ""  # the draft of an earlier owner that was stopped just after its commit
 
 
 def latest_record(root: Location) -> Record:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import shutil
+import stat
 import uuid
 import weakref
 from collections.abc import Iterator, Mapping
@@ -111,6 +112,11 @@ class Location:
                 f"cannot write to {self.anchor}: it was removed, or this process cannot see it"
             )
 
+    def require_no_pattern(self) -> None:
+        """Before writing, since fsspec would later remove whatever matches a pattern."""
+        if not self.is_local and re.search(r"[*?[]", self.url):
+            raise InputError(f"cannot write to a URL that holds *, ? or [, as does {self}")
+
     @contextlib.contextmanager
     def trying_to(self, action: str) -> Iterator[None]:
         """Turn a failure into a `StoreError`. An object store's library has errors of its own."""
@@ -125,6 +131,7 @@ class Location:
 
     def temporary(self) -> Location:
         """A new place inside this one, removed when no location made from it is left."""
+        self.require_no_pattern()
         place, lease = self / f"{_TEMPORARY}{unique_name()}", _Lease()
         weakref.finalize(lease, place.remove)
         return replace(place, lease=lease)
@@ -134,21 +141,35 @@ class Location:
             return LocalStore(self.url, read_only=read_only)
         return FsspecStore.from_url(self.url, self.options or None, read_only=read_only)
 
+    # For local paths, fsspec would answer "no" to any exception: to Ctrl-C, or a stale handle.
+
     def exists(self) -> bool:
         with self._opened("read") as (filesystem, path):
-            return bool(filesystem.exists(path))
+            return bool(_mode(path) if self.is_local else filesystem.exists(path))
 
     def is_file(self) -> bool:
         with self._opened("read") as (filesystem, path):
-            return bool(filesystem.isfile(path))
+            return bool(stat.S_ISREG(_mode(path)) if self.is_local else filesystem.isfile(path))
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if there is no such folder."""
         with self._opened("read") as (filesystem, path):
             entries: list[str] = []
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if self.is_local:
+                    return os.listdir(path)
                 entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
-            return [entry.rstrip("/").rpartition("/")[2] for entry in entries]
+            # An object store lists the marker of a folder among its contents.
+            entries = [entry.rstrip("/") for entry in entries if entry.rstrip("/") != path]
+            return [entry.rpartition("/")[2] for entry in entries]
+
+    def files(self) -> Iterator[str]:
+        """The paths, from here, of all the files inside."""
+        for name in self.names():
+            if (self / name).is_file():
+                yield name
+            else:
+                yield from (f"{name}/{inner}" for inner in (self / name).files())
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         with self._opened("read") as (filesystem, path):
@@ -200,6 +221,13 @@ class Location:
                 filesystem, path = fsspec.url_to_fs(self.url, **self.options)
                 filesystem.invalidate_cache()  # Another process may have written meanwhile.
                 yield filesystem, path
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.stat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
 
 
 def _link(path: str, content: bytes) -> None:

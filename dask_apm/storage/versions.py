@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -24,6 +25,11 @@ Manifest: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint"
+_DEBRIS = re.compile(
+    r"zarr\.json\.[0-9a-f]{16}"
+    rf"|(data|{CHECKPOINT}/states)/[0-9a-f]{{16}}/"
+    r"(dask-apm-[0-9a-f]{16}/.+|.+/(zarr\.[^/]+|c/[\d/]+(\.\w+\.partial)?))"
+)
 
 
 class Version(NamedTuple):
@@ -110,6 +116,7 @@ class Draft:
 
 def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
     """Of the version that a writer would make, if it may."""
+    root.require_no_pattern()
     if kind_of(root) != kind and (root.is_file() or root.names()) and not _is_debris(root):
         raise ExistsError(f"{root} holds something that is not a {kind} store; choose another path")
     numbers = _numbers(root)
@@ -154,12 +161,7 @@ def _outrun(root: Location) -> ExistsError:
 
 def _is_debris(root: Location) -> bool:
     """Whether all there is was left by a writer killed at its first file, or by a late task."""
-    names = root.names()
-    if names == ["data"]:
-        names = (root / "data").names()
-    else:
-        names = [name.partition("zarr.json.")[2] for name in names]
-    return bool(names) and all(map(is_unique_name, names))
+    return all(map(_DEBRIS.fullmatch, root.files())) and any(root.files())
 
 
 def _remove_skeleton(root: Location) -> None:

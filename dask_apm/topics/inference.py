@@ -115,10 +115,10 @@ def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
     return {"n_unknown_words": int(np.count_nonzero(tokens)), "n_unknown_tokens": int(tokens.sum())}
 
 
-def require_room(corpus: StoredCorpus, n_topics: int, n_words: int, runner: Runner) -> None:
+def require_room(corpus: StoredCorpus, n_topics: int, n_words: int, runner: Runner) -> Runner:
     """Refuse to score a corpus with workers that cannot hold a tile of it."""
     dense = 8 * n_topics * (4 * n_words + 2 * span_length(corpus.tiles()[0]))
-    runner.making_room(Needs(corpus.reading_bytes + dense + _BATCH_BYTES))
+    return runner.making_room(Needs(corpus.reading_bytes + dense + _BATCH_BYTES))
 
 
 def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
