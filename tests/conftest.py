@@ -2,6 +2,7 @@ import os
 import warnings
 from pathlib import Path
 
+import dask.config
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -13,6 +14,11 @@ from dask_apm.corpus.readers import annotated, bags, iterables, numbers
 from dask_apm.corpus.staging import entries, rows, stage
 
 DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+# Left as they are, they keep a tenth of a core busy for each idle cluster.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
+dask.config.update(dask.config.config, dask.config.collect_env())
 
 
 def pytest_runtest_setup(item):

@@ -240,14 +240,14 @@ def test_a_damaged_checkpoint_is_named(stopped, corpus):
 def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
     store = corpus._stored.version.root.url
     command = [sys.executable, "-m", "dask_apm", "fit", store, out, *flags]
-    command += ["--n-topics", "3", "--penalty", "0.02", "--max-iter", "12", "--tol", "1e-12"]
+    command += ["--n-topics", "3", "--penalty", "0.02", "--max-iter", "8", "--tol", "1e-6"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as driver:
         wait_until(lambda: list(out.glob("checkpoint/records/*[3-9]/zarr.json")))
         os.killpg(driver.pid, number)  # As a terminal does: to the workers too.
         said = driver.communicate(timeout=100)[1]
     assert driver.returncode == status
     assert "Traceback" not in said
-    model = fit(corpus, out=out, max_iter=12, tol=1e-12, progress=True)
+    model = fit(corpus, out=out, max_iter=8, tol=1e-6, progress=True)
     assert "Resuming from the checkpoint after iteration" in capsys.readouterr().err
-    assert_same_model(model, fit(corpus, max_iter=12, tol=1e-12), 0)
+    assert_same_model(model, fit(corpus, max_iter=8, tol=1e-6), 0)
     assert len(list(out.glob("data/*/"))) == 1

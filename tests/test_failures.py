@@ -83,11 +83,13 @@ def test_workers_join_and_then_the_scheduler_is_lost(tiled, expected, tmp_path, 
             client.loop.call_later(0.1, client.cluster.scheduler.close)
 
     done = []
-    with loopback_client(0, timeout=5) as client, monkeypatch.context() as patch:
+    closing = contextlib.suppress(TimeoutError)  # Dask may wait for the scheduler that it has lost.
+    with closing, loopback_client(0, timeout=5) as client, monkeypatch.context() as patch:
         patch.setattr(Progress, "advance", after_an_iteration)
         threading.Timer(0.5, client.cluster.scale, [1]).start()
-        with pytest.raises(ClusterError, match="the scheduler was lost"):
+        with pytest.raises(ClusterError) as failed:
             fit(tiled, client=client, out=tmp_path)
+    assert failed.match("the scheduler was lost")
     assert len(done) == 2
     assert all(done)
     assert_same_model(fit(tiled, out=tmp_path), expected, 0)
@@ -142,7 +144,10 @@ def test_too_many_workers_are_refused_before_any_starts(tiled, tmp_path, capsys)
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--n-topics", "401"], "more topics than"), (["--memory", "1MB"], "raise the memory option")],
+    [
+        (["--n-topics", "401"], "more topics than"),
+        (["--memory", "1MB", "--n-topics", "200"], "raise the memory option"),
+    ],
 )
 @pytest.mark.parametrize("more", [[], ["--dry-run"]])
 def test_a_plain_array_is_refused_unstored(

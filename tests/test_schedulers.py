@@ -8,13 +8,15 @@ import weakref
 from functools import partial
 from typing import NamedTuple
 
+import cluster_helpers
 import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
 import pandas as pd
 import pytest
-from cluster_helpers import fit, loopback_client
+from cluster_helpers import loopback_client
+from dask.utils import key_split
 from distributed import get_task_stream
 from helpers import assert_same_model
 from ingest_helpers import contents
@@ -24,6 +26,9 @@ from dask_apm.engine.plan import plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting import alternation, designs
+
+# A few rounds, cold and warm, take every path that many would.
+fit = partial(cluster_helpers.fit, max_iter=2, tol=0.05)
 
 CASES = [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
 
@@ -192,6 +197,23 @@ def test_persisting_the_weights_of_a_plain_array(model, counts, corpus, client):
         persisted = client.persist(model.transform(counts, words=corpus.words).data)
     gc.collect()
     np.testing.assert_array_equal(client.compute(persisted).result(), model.transform(corpus))
+
+
+@pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
+@pytest.mark.parametrize("options", [{}, {"model": "multinomial-mixture", "variant": "paper"}])
+def test_no_task_of_a_tile_depends_on_all_tiles(tiled, options, monkeypatch, unfinished):
+    """Each task carries its ancestors, so the driver's memory would grow with the tiles squared."""
+    compute, graphs = Runner.compute, []
+
+    def watched(runner, tasks):
+        graphs.append({key_split(key) for one in tasks for key in one.dask})
+        return compute(runner, tasks)
+
+    monkeypatch.setattr(Runner, "compute", watched)
+    fit(tiled, max_iter=1, **options)
+    sampling, storing = (names for names in graphs if names & {"sample_tile", "store_start"})
+    assert "store_start" not in sampling
+    assert "sample_tile" not in storing
 
 
 def test_a_sum_holds_few_parts_at_once():

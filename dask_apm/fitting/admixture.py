@@ -62,7 +62,7 @@ def _begin(context: Context) -> _Position:
     problem, runner, progress, corpus, init, _, _, work, checkpoint = context
     progress.phase("finding a start")
     alternation = Alternation(problem, runner, progress)
-    point = alternation.begin(start_tasks(problem, corpus, init), checkpoint.new_state())
+    point = alternation.begin(start_tasks(problem, corpus, init, runner), checkpoint.new_state())
     path = Path([], problem.penalty.level)
     if problem.options.penalty == "auto":
         path = walk_path(alternation, point.state, work / "path")

@@ -8,6 +8,7 @@ from dask.delayed import Delayed
 
 from dask_apm.corpus.segments import span_rows
 from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner
 from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError, InputTypeError
@@ -60,7 +61,9 @@ def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
     return weights
 
 
-def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Delayed]:
+def start_tasks(
+    problem: Problem, corpus: StoredCorpus, init: Init, runner: Runner
+) -> list[Delayed]:
     """For each tile, a task that gives its weights, up to a factor per row."""
     options = problem.options
     rows = span_rows(corpus.tiles())
@@ -75,7 +78,8 @@ def start_tasks(problem: Problem, corpus: StoredCorpus, init: Init) -> list[Dela
 
     sample = task(join_sample, *sample_tasks(problem))
     best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))
-    return tasks_over(fold_in, problem.copy.tiles, best, problem)
+    # As a task, it would give each tile a copy of a graph that lists all the tiles.
+    return tasks_over(fold_in, problem.copy.tiles, *runner.compute([best]), problem)
 
 
 def draw_weights(rows: range, n_topics: int, seed: int) -> Array:

@@ -27,9 +27,9 @@ def first_point(
 ) -> Point:
     copy, options = problem.copy, problem.options
     if init is None and options.variant == "paper" and options.n_topics > 1:
-        scores = _cluster_tasks(problem)
+        scores = _cluster_tasks(problem, runner)
     else:
-        scores = start_tasks(problem, corpus, init)
+        scores = start_tasks(problem, corpus, init, runner)
     parts = Parts(location, options.n_topics, copy.n_words, len(copy.tiles))
     shared = once(copy), once(parts)
     stored = [task(store_start, tile, own, *shared) for tile, own in enumerate(scores)]
@@ -47,11 +47,12 @@ class _Clusters(NamedTuple):
     centers: Array
 
 
-def _cluster_tasks(problem: Problem) -> list[Delayed]:
+def _cluster_tasks(problem: Problem, runner: Runner) -> list[Delayed]:
     """The best of several runs of k-means on the raw counts, of a sample if they are many."""
     sample, options = task(join_documents, *sample_tasks(problem)), problem.options
     runs = tasks_over(k_means, range(_RESTARTS), sample, options.n_topics, options.seed)
-    return tasks_over(score_tile, problem.copy.tiles, problem.copy, task(best_centers, *runs))
+    (centers,) = runner.compute([task(best_centers, *runs)])
+    return tasks_over(score_tile, problem.copy.tiles, problem.copy, centers)
 
 
 def join_documents(*parts: sp.csr_array) -> sp.csr_array:
