@@ -2,14 +2,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# In their own order, which ends with the quick files, so that both processes finish together.
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint bench cluster ingest quality fixed-length clean
+.PHONY: demo test test-all lint bench cluster ingest quality fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/.test
+	$(PYTEST)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -30,7 +30,8 @@ from dask_apm.fitting import alternation, designs
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster_helpers.fit, max_iter=2, tol=0.05)
 
-CASES = [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
+slow = partial(pytest.param, marks=pytest.mark.slow)
+CASES = [("apm", "robust"), slow("apm", "paper"), slow("pmrf-mixture", "robust")]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +61,7 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     "options",
     [
         {"model": "lpmrf", "penalty": "auto", "max_iter": 2},
-        {"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1},
+        slow({"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1}),
     ],
     ids=["robust", "paper"],
 )
@@ -84,7 +85,7 @@ def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch,
     "options",
     [
         {"penalty": "auto", "max_iter": 2},
-        {"variant": "paper", "max_iter": 2},
+        slow({"variant": "paper", "max_iter": 2}),
         {"model": "lpmrf-mixture", "length_scale": 2, "max_iter": 1},
     ],
     ids=["robust", "paper", "fixed-length"],
