@@ -61,9 +61,8 @@ def _serve(job, pipe):
         pipe.send("ready")
         pipe.recv()
         pipe.send(work())
-        pipe.poll(
-            None
-        )  # Until it is closed: suspended while it tidied up, a client would time out.
+        # Wait until it is closed: suspended while it tidied up, a client would time out.
+        pipe.poll(None)
 
 
 def _each(processes, action):

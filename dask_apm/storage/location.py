@@ -25,6 +25,8 @@ from dask_apm.storage.credentials import refuse_password, without_secrets
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _TEMPORARY = "dask-apm-"
+UNIQUE_PATTERN = "[0-9a-f]{16}"
+TEMPORARY_PATTERN = _TEMPORARY + UNIQUE_PATTERN
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
 
 
@@ -33,11 +35,11 @@ def unique_name() -> str:
 
 
 def is_unique_name(name: str) -> bool:
-    return re.fullmatch("[0-9a-f]{16}", name) is not None
+    return re.fullmatch(UNIQUE_PATTERN, name) is not None
 
 
 def is_temporary_name(name: str) -> bool:
-    return name.startswith(_TEMPORARY) and is_unique_name(name.removeprefix(_TEMPORARY))
+    return re.fullmatch(TEMPORARY_PATTERN, name) is not None
 
 
 class _Lease:

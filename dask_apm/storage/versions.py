@@ -18,7 +18,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dask_apm.errors import ExistsError, InputError, NotFoundError, StoreError
-from dask_apm.storage.location import Location, is_unique_name, unique_name
+from dask_apm.storage.location import (
+    TEMPORARY_PATTERN,
+    UNIQUE_PATTERN,
+    Location,
+    is_unique_name,
+    unique_name,
+)
 
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
@@ -26,9 +32,9 @@ Manifest: TypeAlias = dict[str, Any]
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint"
 _DEBRIS = re.compile(
-    r"zarr\.json\.[0-9a-f]{16}"
-    rf"|(data|{CHECKPOINT}/states)/[0-9a-f]{{16}}/"
-    r"(dask-apm-[0-9a-f]{16}/.+|.+/(zarr\.[^/]+|c/[\d/]+(\.\w+\.partial)?))"
+    rf"zarr\.json\.{UNIQUE_PATTERN}"
+    rf"|(data|{CHECKPOINT}/states)/{UNIQUE_PATTERN}/"
+    rf"({TEMPORARY_PATTERN}/.+|.+/(zarr\.[^/]+|c/[\d/]+(\.\w+\.partial)?))"
 )
 
 
@@ -161,7 +167,8 @@ def _outrun(root: Location) -> ExistsError:
 
 def _is_debris(root: Location) -> bool:
     """Whether all there is was left by a writer killed at its first file, or by a late task."""
-    return all(map(_DEBRIS.fullmatch, root.files())) and any(root.files())
+    matches = map(_DEBRIS.fullmatch, root.files())
+    return next(matches, None) is not None and all(matches)
 
 
 def _remove_skeleton(root: Location) -> None:
