@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dask_apm.api.given import from_parameters
     from dask_apm.api.model import Model, open_model
     from dask_apm.api.partition import exact_probabilities, log_partition, perplexity
+    from dask_apm.api.refit import compare, refit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Model",
     "RefutedWarning",
     "coherence",
+    "compare",
     "evocation",
     "exact_probabilities",
     "fit",
@@ -36,6 +38,7 @@ __all__ = [
     "open_model",
     "perplexity",
     "pseudo_likelihood",
+    "refit",
     "word_prediction",
 ]
 
@@ -47,6 +50,7 @@ _HOMES = {
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
     "fit": "fit",
+    **dict.fromkeys(["compare", "refit"], "refit"),
     "from_parameters": "given",
     "Model": "model",
     "open_model": "model",

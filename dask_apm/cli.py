@@ -95,12 +95,13 @@ def _parser() -> argparse.ArgumentParser:
         ("ingest", "store texts or counts as a corpus", _ingest),
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
+        ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
         ("topics", "print each topic's words and edges", _topics),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
-        if name in ("ingest", "fit", "evaluate"):
+        if name in ("ingest", "fit", "refit", "evaluate"):
             _cluster(command)
         if name != "demo":
             _storage(command)
@@ -122,6 +123,7 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="where the name does not tell; text is a document a file")
     add("--encoding", default="utf-8", help="of all text files (default: %(default)s)")
     add("--ids", metavar="FILE", help="the documents' ids, one on each line")
+    add("--append", action="store_true", help="add to the corpus at STORE what it does not have")
     _overwrite(parser, "the corpus at STORE")
     _progress(parser)
 
@@ -162,44 +164,61 @@ def _info(parser: argparse.ArgumentParser) -> None:
 
 
 def _fit(parser: argparse.ArgumentParser) -> None:
-    add, default = parser.add_argument, " (default: %(default)s)"
+    add = parser.add_argument
     add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
     add("out", metavar="MODEL", help="where to store the model")
     _number(parser, "--n-topics", Options.n_topics, "number of topics")
-    add("--model", choices=MODELS, default=Options.model, help="kind of model" + default)
-    add("--variant", choices=VARIANTS, default=Options.variant, help="objective" + default)
-    add(
-        "--penalty",
-        type=_number_or_auto,
-        default=Options.penalty,
-        help="larger: fewer edges" + default,
-    )
-    add(
-        "--length-scale",
-        type=_number_or_auto,
-        default=Options.length_scale,
-        metavar="C",
-        help="an LPMRF's edges halve at C times the mean length" + default,
-    )
-    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
-    add(
-        "--max-words",
-        type=_max_words,
-        default=Options.max_words,
-        metavar="N",
-        help="fit the N words in most documents, or 'all'" + default,
-    )
-    _number(parser, "--min-df", Options.min_df, "leave out words in fewer documents")
-    _number(parser, "--max-neighbors", Options.max_neighbors, "most coefficients for one word")
+    for flag, (meaning, details) in _model_options().items():
+        default = getattr(Options, flag[2:].replace("-", "_"))
+        add(flag, default=default, help=f"{meaning} (default: %(default)s)", **details)
     add("--init", metavar="MODEL", help="start from the weights that this model gives")
-    _number(parser, "--max-iter", Options.max_iter, "most alternations")
-    add("--tol", type=float, default=Options.tol, help="stop at this gain per token" + default)
-    _number(parser, "--seed", Options.seed, "decides the start")
-    add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
-    add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
+    _fitting(parser)
     meaning = "show the plan and stop; --workers beyond the cores count as on machines like this"
     add("--dry-run", action="store_true", help=meaning)
     _overwrite(parser, "the model at MODEL, or another call's checkpoint")
+
+
+def _refit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="the whole corpus, old documents and new")
+    parser.add_argument("out", metavar="MODEL", help="the model, which gets a new version")
+    _number(parser, "--keep", 3, "versions to keep, the new one included")
+    _fitting(parser)
+    group = parser.add_argument_group(
+        "overrides", "By default as stored in MODEL.", argument_default=argparse.SUPPRESS
+    )
+    for flag, (meaning, details) in _model_options().items():
+        group.add_argument(flag, help=meaning, **details)
+    meaning = "the documents' mean length; 'auto' measures it again"
+    group.add_argument("--mean-length", type=_number_or_auto, metavar="L", help=meaning)
+
+
+def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
+    whole = {"type": int, "metavar": "N"}
+    return {
+        "--model": ("kind of model", {"choices": MODELS}),
+        "--variant": ("objective", {"choices": VARIANTS}),
+        "--penalty": ("larger: fewer edges", {"type": _number_or_auto}),
+        "--length-scale": (
+            "an LPMRF's edges halve at C times the mean length",
+            {"type": _number_or_auto, "metavar": "C"},
+        ),
+        "--max-words": (
+            "fit the N words in most documents, or 'all'",
+            whole | {"type": _max_words},
+        ),
+        "--min-df": ("leave out words in fewer documents", whole),
+        "--max-neighbors": ("most coefficients for one word", whole),
+        "--max-iter": ("most alternations", whole),
+        "--tol": ("stop at this gain per token", {"type": float}),
+        "--seed": ("decides the start", whole),
+    }
+
+
+def _fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
+    add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
     _progress(parser)
 
 

@@ -17,7 +17,7 @@ class InputError(Error, ValueError):
 
 
 class EmptyError(InputError):
-    """A file with nothing in it."""
+    """A source with no documents."""
 
 
 class InputTypeError(Error, TypeError):

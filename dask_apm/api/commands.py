@@ -11,6 +11,7 @@ from dask_apm.api.dry_run import plan_fit
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
+from dask_apm.api.refit import run_refit
 from dask_apm.corpus.docstrings import library_docstrings
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
@@ -20,7 +21,7 @@ from dask_apm.options import Annealing, Options, whole_number
 from dask_apm.report import text
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import kind_of
+from dask_apm.storage.versions import kind_of, version_numbers
 
 
 class Result(NamedTuple):
@@ -58,13 +59,18 @@ def run(command: str, **options: Any) -> Result:
 
 def ingest(sources: list[str], store: str, **options: Any) -> Result:
     paths = [_Path(source) for source in sources]
-    corpora.ingest(paths, store, **options)
-    return info(store, options["storage_options"])
+    corpus = corpora.ingest(paths, store, **options)
+    if corpus._appended is None:
+        return info(store, options["storage_options"])
+    facts = text.corpus_totals(corpus._stored) | corpus._appended._asdict()
+    return Result(facts, text.format_facts(facts))
 
 
 def info(store: str, storage_options: dict[str, Any] | None = None) -> Result:
-    if kind_of(Location.of(store, storage_options)) == "model":
+    if kind_of(root := Location.of(store, storage_options)) == "model":
         facts = text.model_facts(open_model(store, storage_options=storage_options)._stored)
+        if len(kept := version_numbers(root)) > 1:
+            facts["kept_versions"] = kept
     else:
         corpus = corpora.open_corpus(store, storage_options=storage_options)
         facts = text.corpus_facts(corpus._stored)
@@ -74,6 +80,30 @@ def info(store: str, storage_options: dict[str, Any] | None = None) -> Result:
 def fit(store: str, out: str, **options: Any) -> Result:
     model = fit_model(store, out=out, **options)
     return Result(text.model_facts(model._stored), repr(model))
+
+
+def refit(
+    store: str,
+    out: str,
+    keep: int,
+    words: str | None,
+    work_dir: str | None,
+    memory: str | None,
+    storage_options: dict[str, Any] | None,
+    progress: bool,
+    **overrides: Any,
+) -> Result:
+    outcome = run_refit(
+        store, out, keep, words, work_dir, None, memory, storage_options, progress, overrides
+    )
+    manifest = outcome.model.manifest
+    facts = {
+        "outcome": "refitted" if outcome.is_new else "unchanged",
+        **text.model_facts(outcome.model),
+        "warnings": manifest["warnings"] if outcome.is_new else [],
+        "changes": manifest["changes"] if outcome.is_new else None,
+    }
+    return Result(facts, str(outcome))
 
 
 def dry_run(store: str, out: str, n_workers: int | None, **options: Any) -> Result:

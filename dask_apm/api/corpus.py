@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import scipy.sparse as sp
 
-from dask_apm.corpus.ingest import write_corpus
+from dask_apm.corpus.ingest import Appended, append_corpus, write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.lazy import lazy_counts
 from dask_apm.corpus.readers.arrays import is_zarr_array, is_zarr_group
@@ -21,7 +21,7 @@ from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError
 from dask_apm.options import flag
 from dask_apm.storage.location import Location, PathLike
-from dask_apm.storage.versions import kind_of, open_version
+from dask_apm.storage.versions import kind_of, open_version, version_numbers
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 class Corpus:
     """One version of a corpus store. Get it from `ingest` or `open_corpus`."""
 
-    def __init__(self, stored: StoredCorpus) -> None:
-        self._stored = stored
+    def __init__(self, stored: StoredCorpus, appended: Appended | None = None) -> None:
+        self._stored, self._appended = stored, appended
 
     @property
     def n_documents(self) -> int:
@@ -71,6 +71,7 @@ def ingest(
     *,
     words: Labels | None = None,
     ids: Labels | None = None,
+    append: bool = False,
     overwrite: bool = False,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -106,6 +107,10 @@ def ingest(
     words, ids
         The names of the columns of counts, and of the documents: a sequence, a gensim dictionary,
         or a file with one on each line. By default the source's own, else numbers from "0".
+    append
+        Add to the corpus that is there, if any, in one step. New words extend its vocabulary, and
+        text and tables are read as its own were. A file that it has already is skipped, and so is
+        a document with a stored id and the same content; with other content that is an error.
     overwrite
         Replace a corpus that is there. Anything else at `path` is never replaced.
     format
@@ -146,12 +151,14 @@ def ingest(
     Warns
     -----
     IngestWarning
-        When rows or files are passed over, or a column is renamed or left as text.
+        When rows, documents or files are passed over, or a column is renamed or left as text.
 
     Examples
     --------
     >>> ingest(["The cat sat.", "Cats and dogs!"], "pets.zarr")
     <dask_apm.Corpus: 2 documents, 4 words, 4 tokens>
+    >>> ingest(["The dog sat."], "pets.zarr", append=True)
+    <dask_apm.Corpus: 3 documents, 5 words, 6 tokens>
     >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
     """
     reading = Reading(
@@ -174,15 +181,16 @@ def ingest(
         preview=preview,
         storage_options=storage_options,
     )
-    stored = write_corpus(
-        source,
-        Location.of(path, storage_options),
-        Runner.choose(client),
-        reading,
-        overwrite=flag("overwrite", overwrite),
-        progress=flag("progress", progress),
-    )
-    return Corpus(stored)
+    append, overwrite = flag("append", append), flag("overwrite", overwrite)
+    if append and overwrite:
+        raise InputError("give the append option or the overwrite option, not both")
+    root, runner = Location.of(path, storage_options), Runner.choose(client)
+    progress = flag("progress", progress)
+    if append and kind_of(root) == "corpus" and version_numbers(root):
+        old = StoredCorpus(open_version(root, "corpus"))
+        return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
+    stored = write_corpus(source, root, runner, reading, overwrite=overwrite, progress=progress)
+    return Corpus(stored, Appended(stored.n_documents, stored.n_words) if append else None)
 
 
 def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None) -> Corpus:

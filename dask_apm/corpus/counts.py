@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.errors import InputError, InputTypeError
+from dask_apm.errors import EmptyError, InputError, InputTypeError
 from dask_apm.kernels.records import Array
 
 MAX_COUNT = 2**32 - 1
@@ -24,7 +24,8 @@ def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "")
         shape, (MAX_DOCUMENTS, MAX_WORDS), ("documents", "words"), strict=True
     ):
         if size == 0:
-            raise InputError(f"{prefix}there are no {name}: the counts have shape {shape}")
+            error = InputError if shape[0] else EmptyError
+            raise error(f"{prefix}there are no {name}: the counts have shape {shape}")
         if size > limit:
             raise InputError(f"{prefix}the counts have {size:,} {name}; the limit is {limit:,}")
 

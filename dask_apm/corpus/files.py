@@ -80,15 +80,18 @@ class File:
             raise _unreadable(self.path, error) from error
 
     @contextlib.contextmanager
+    def content(self) -> Iterator[IO[bytes]]:
+        """Without its compression."""
+        decompress = _DECOMPRESSORS.get(self.path.rpartition(".")[2].lower())
+        with self.binary() as raw:
+            yield decompress(raw) if decompress else raw
+
+    @contextlib.contextmanager
     def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
         """`encoding` is None where the user has no such option, and must use UTF-8."""
-        decompress = _DECOMPRESSORS.get(self.path.rpartition(".")[2].lower())
         try:
-            with self.opener(self.path) as raw:
-                stream = decompress(raw) if decompress else raw
+            with self.content() as stream:
                 yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
-        except _UNREADABLE as error:
-            raise _unreadable(self.path, error) from error
         except UnicodeError as error:
             advice = "name its encoding with the encoding option, such as cp1252, latin-1 or utf-16"
             raise InputError(

@@ -1,42 +1,31 @@
-"""Filling a corpus store: read the source, write segments in parallel, publish the manifest."""
+"""A new version of a corpus store: read the source, write its documents, publish the manifest."""
 
 import warnings
-from collections import Counter
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-import scipy.sparse as sp
-
-from dask_apm.corpus.labels import numbered
+from dask_apm.corpus.appending import joined_columns, write_addition
+from dask_apm.corpus.ledger import Ledger, write_part
+from dask_apm.corpus.merging import merge_tails
 from dask_apm.corpus.readers.sources import open_source
-from dask_apm.corpus.reading import Reading, Source
-from dask_apm.corpus.segments import digest_counts, write_counts
+from dask_apm.corpus.reading import Reading, counted_note
+from dask_apm.corpus.receipts import Receipts
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.corpus.store import Lengths, StoredCorpus, Vocabulary
-from dask_apm.corpus.workspace import require_shared
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.memory import Needs
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.writing import NOTHING, Written, write_source
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.engine.tasks import task
-from dask_apm.errors import IngestWarning
-from dask_apm.kernels.records import Array
-from dask_apm.storage.arrays import write_arrays
+from dask_apm.errors import EmptyError, IngestWarning, InputError
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import Draft, Manifest, draft, make_group
+from dask_apm.storage.versions import Draft, Manifest, Version, draft
 
-# A segment is read whole, so these bound the memory of every reader.
-_SEGMENT_DOCUMENTS = 4096
-_SEGMENT_ENTRIES = 1 << 21
 _MOST_WARNINGS = 8
 
 
-class _Written(NamedTuple):
-    segments: list[dict[str, Any]]
-    totals: sp.csr_array  # Two rows: each word's documents, and its tokens.
-    lengths: Counter[int]
-    digest: int
+class Appended(NamedTuple):
+    n_added_documents: int = 0
+    n_added_words: int = 0
+    n_skipped_documents: int = 0
+    n_skipped_files: int = 0
 
 
 def write_corpus(
@@ -48,83 +37,92 @@ def write_corpus(
     overwrite: bool = False,
     progress: bool = False,
 ) -> StoredCorpus:
+    # Nothing is ever appended to a temporary corpus.
+    receipts = reading.receipts = None if root.lease else Receipts(Ledger().sources)
     with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
-        stage = Stage(new.data, runner, progress)
-        opened = open_source(source, reading, stage)
-        reading.check_shape(opened.shape, opened.name)
-        manifest = _write(opened, reading, new, Runner() if opened.in_memory else runner)
-        stage.folder.remove()
-        # Before the commit: where warnings are errors, the call fails and changes nothing.
-        for note in reading.notes[:_MOST_WARNINGS]:
-            warnings.warn(note, IngestWarning, stacklevel=3)
-        if (n_more := len(reading.notes) - _MOST_WARNINGS) > 0:
-            warnings.warn(f"{n_more:,} more such warnings", IngestWarning, stacklevel=3)
+        written, facts = _read(source, reading, new, Stage(new.data, runner, progress))
+        manifest = written.after(NOTHING | facts)
+        if receipts:
+            receipts.is_new_matrix(manifest["n_documents"], written.digest)
+        manifest = _with_ledger(manifest, written.ledger, receipts, new)
+        _warn(reading.notes)
         return StoredCorpus(new.commit(manifest))
 
 
-def _write(source: Source, reading: Reading, new: Draft, runner: Runner) -> Manifest:
-    require_shared(new.data, runner)
-    if source.chunk_bytes:  # Which no plan can make smaller, so only the limit counts.
-        needs = Needs(2 * source.chunk_bytes, remedy=f"rechunk {source.name}")
-        runner = replace(runner, memory=None).making_room(needs)
-    make_group(new.data / "segments")
-    known = {**source.labels, **({} if reading.id_list is None else {"id": reading.id_list})}
-    tasks = []
-    for rows, counts, labels in source.pieces:
-        own = {name: texts[rows.start : rows.stop] for name, texts in known.items()}
-        tasks.append(task(write_segments, counts, rows, labels, own, new))
-    written: _Written = runner.sum(tasks)
-
-    n_documents, n_words = source.shape
-    words = source.words if reading.word_list is None else reading.word_list
-    names = numbered(range(n_words)) if words is None else words
-    vocabulary = Vocabulary(names, *written.totals.toarray())
-    write_arrays(new.data / "vocabulary", vocabulary._asdict())
-    lengths = Lengths(*np.array(sorted(written.lengths.items()), np.int64).T)
-    write_arrays(new.data / "lengths", lengths._asdict())
-    return {
-        "n_documents": int(n_documents),
-        "n_words": int(n_words),
-        "n_entries": int(vocabulary.document_frequency.sum()),
-        "n_tokens": int(vocabulary.tokens.sum()),
-        "digest": f"{written.digest % 2**64:016x}",
-        "generated_words": words is None,
-        "vocabulary": f"{new.path}/vocabulary",
-        "lengths": f"{new.path}/lengths",
-        "segments": written.segments,
-        "metadata": list(source.metadata),
-        "tokenizer": None,
-        "text_column": None,
-        "preview": False,
-        **source.facts,
-    }
-
-
-def write_segments(
-    counts: sp.csr_array,
-    rows: range,
-    staged: dict[str, Array] | None,
-    known: dict[str, Array],
-    new: Draft,
-) -> _Written:
-    labels = {**(staged or {}), **known}
-    step = min(_SEGMENT_DOCUMENTS, _SEGMENT_ENTRIES * len(rows) // max(1, counts.nnz))
-    segments = []
-    for part in row_ranges(len(rows), max(1, step)):
-        cut, path = slice(part.start, part.stop), f"segments/{rows[part.start]}"
-        own = {name: texts[cut] for name, texts in labels.items()}
-        if "id" not in own:
-            own["id"] = numbered(rows[cut])
-        write_counts(new.data / path, counts[cut], **own)
-        segments.append(
-            {
-                "path": f"{new.path}/{path}",
-                "n_documents": len(part),
-                "n_entries": int(counts.indptr[part.stop] - counts.indptr[part.start]),
-                "generated_ids": "id" not in labels,
+def append_corpus(
+    source: Any, old: StoredCorpus, runner: Runner, reading: Reading, *, progress: bool
+) -> tuple[StoredCorpus, Appended]:
+    """Publishes no version if there is no new document."""
+    with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
+        reading.inherit(old.version.manifest)
+        receipts = reading.receipts = Receipts(old.ledger("sources"))
+        incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
+        written = write_addition(old, incoming, new, runner) if incoming else None
+        (new.data / "incoming").remove()
+        manifest = old.version.manifest
+        if incoming and written:
+            manifest = written.after(manifest) | {
+                "data": [*manifest["data"], new.path],
+                "metadata": joined_columns(old, incoming, reading.notes),
+                "date_format": reading.date_format,
             }
+            manifest = merge_tails(_with_ledger(manifest, written.ledger, receipts, new), new)
+        n_added = manifest["n_documents"] - old.n_documents
+        n_skipped = incoming.n_documents - n_added if incoming else 0
+        _warn(_skipped_notes(n_skipped, receipts.skipped) + reading.notes)
+        n_words = manifest["n_words"] - old.n_words
+        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped))
+        return StoredCorpus(new.commit(manifest)) if written else old, outcome
+
+
+def _skipped_notes(n_documents: int, files: list[str]) -> list[str]:
+    notes = []
+    if files:
+        notes.append(counted_note("skipped a file that is stored already", files[0], len(files)))
+    if n_documents:
+        which = "1 document that is" if n_documents == 1 else f"{n_documents:,} documents that are"
+        notes.append(f"skipped {which} stored already, with the same id and content")
+    return notes
+
+
+def _read(source: Any, reading: Reading, new: Draft, stage: Stage) -> tuple[Written, Manifest]:
+    result = write_source(open_source(source, reading, stage), reading, new, stage.runner)
+    stage.folder.remove()
+    return result
+
+
+def _read_apart(
+    source: Any, reading: Reading, receipts: Receipts, new: Draft, stage: Stage
+) -> StoredCorpus | None:
+    """As a corpus of its own, inside the draft. None if the source has nothing new."""
+    apart = new.inside("incoming")
+    try:
+        written, facts = _read(source, reading, apart, stage)
+    except EmptyError as error:
+        reading.notes += [f"{error}; nothing was added"] * (not receipts.skipped)
+        return None
+    manifest = written.after(NOTHING | facts)
+    if not receipts.is_new_matrix(manifest["n_documents"], written.digest):
+        return None
+    if receipts.grown and not len(written.ledger.ids):
+        raise InputError(
+            f"{receipts.grown[0]} has grown since it was ingested, and its documents have no ids, "
+            "so the earlier ones would be added again; put the new ones in a file of their own"
         )
-    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
-    totals = sp.csr_array(np.array([frequency, counts.sum(axis=0)], np.int64))
-    lengths = Counter(counts.sum(axis=1).tolist())
-    return _Written(segments, totals, lengths, digest_counts(counts, rows.start))
+    ledger = written.ledger._replace(totals=Ledger().totals, lengths=Ledger().lengths)
+    return StoredCorpus(Version(new.root, new.number, _with_ledger(manifest, ledger, None, apart)))
+
+
+def _with_ledger(
+    manifest: Manifest, ledger: Ledger, receipts: Receipts | None, new: Draft
+) -> Manifest:
+    ledger = ledger._replace(sources=receipts.rows) if receipts else ledger
+    return manifest | {"ledger": [*manifest["ledger"], write_part(new, "ledger", ledger)]}
+
+
+def _warn(notes: list[str]) -> None:
+    """Before the commit: where warnings are errors, the call fails and changes nothing."""
+    for note in notes[:_MOST_WARNINGS]:
+        warnings.warn(note, IngestWarning, stacklevel=4)
+    if (n_more := len(notes) - _MOST_WARNINGS) > 0:
+        warnings.warn(f"{n_more:,} more such warnings", IngestWarning, stacklevel=4)

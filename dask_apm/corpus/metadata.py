@@ -17,8 +17,9 @@ import numpy as np
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 
-#: What a manifest holds of a column: its name, array, type and format.
-Column: TypeAlias = dict[str, str]
+#: What a manifest holds of a column: its name, array, type and format; and, for appending, its
+#: heading in the source, the ways that fit its values so far, and whether it has gaps.
+Column: TypeAlias = dict[str, Any]
 #: A type, and the format in which its values are written.
 Way: TypeAlias = tuple[str, str]
 #: Strings where there could have been numbers, Python's numbers, or cells that people typed.
@@ -135,19 +136,42 @@ def settle(
     for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
         # A date_format such as %Y also fits a column of likes.
         is_date = len(names) == 1 or bool(_PERIOD_NAME.search(name))
-        kind, form = _way(name, found, notes, is_date=is_date)
+        way = _way(name, found, notes, is_date=is_date)
         own = name
         while own in RESERVED or (own != name and own in names):
             own += "_"
         if own != name:
             notes.append(f"the column {name!r} is kept as {own!r}, since a model uses its name")
-        columns.append({"name": own, "array": array_name(position), "type": kind, "format": form})
+        names_of = {"name": own, "heading": name, "array": array_name(position)}
+        columns.append(names_of | _described(way, found))
     if date_format and not any(column["type"] == "date" for column in columns):
         causes = "".join(f"; {note}" for note in notes[n_notes:])
         raise InputError(
             f"date_format is {date_format!r}, which fits none of the metadata_columns{causes}"
         )
     return columns
+
+
+def settle_again(column: Column, later: Evidence, notes: list[str]) -> Column:
+    """A stored column with more values. Dates never turn into text for the sake of a few."""
+    name, said = column["heading"], list[str]()
+    ways = None if column["ways"] is None else tuple(map(tuple, column["ways"]))
+    found = Evidence(ways, "the stored values", has_gaps=column["has_gaps"]) + later
+    was_date = column["type"] == "date"
+    way = _way(name, found, said, is_date=was_date or bool(_PERIOD_NAME.search(name)))
+    if was_date and way[0] != "date":
+        raise InputError(
+            f"the column {name!r} holds dates in the format {column['format']!r}, and "
+            f"{found.misfit or later.first} is not written so; nothing was added"
+        )
+    if way != (column["type"], column["format"]):
+        notes += said
+    return column | _described(way, found)
+
+
+def _described(way: Way, found: Evidence) -> Column:
+    ways = None if found.ways is None else [list(own) for own in found.ways if way[0] != "text"]
+    return {"type": way[0], "format": way[1], "ways": ways, "has_gaps": found.has_gaps}
 
 
 def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:

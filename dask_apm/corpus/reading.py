@@ -14,7 +14,8 @@ from typing import Any, Literal, NamedTuple
 from dask.delayed import Delayed
 
 from dask_apm.corpus.labels import Labels, check_length, read_labels
-from dask_apm.corpus.metadata import Column
+from dask_apm.corpus.metadata import Column, Evidence, array_name, settle, settle_again
+from dask_apm.corpus.receipts import Receipts
 from dask_apm.corpus.splitting import Splitting
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
@@ -81,6 +82,9 @@ class Reading:
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
+    #: The options that were taken from the corpus that is appended to.
+    inherited: tuple[str, ...] = ()
+    receipts: Receipts | None = None
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
 
@@ -116,20 +120,62 @@ class Reading:
     def id_list(self) -> Array | None:
         return read_labels(self.ids, "ids", self.encoding)
 
-    def splitting(self) -> Splitting:
-        if self.earlier is None:
-            return Splitting.new(
-                self.tokenizer, self.stop_words, self.extra_stop_words, self.encoding
+    def inherit(self, manifest: Mapping[str, Any]) -> None:
+        """Read as the corpus with this manifest was read, where nothing else is said."""
+        headings = [column["heading"] for column in manifest["metadata"]]
+        stored = {
+            "id_column": manifest["id_column"],
+            "metadata_columns": headings,
+            "date_format": manifest["date_format"],
+        }
+        if self.ids is not None:
+            del stored["id_column"]
+        self.earlier, self.preview = manifest, self.preview and manifest["preview"]
+        self.inherited = tuple(name for name in stored if getattr(self, name) is None)
+        for name in self.inherited:
+            setattr(self, name, stored[name])
+        if new := [name for name in self.metadata if name not in headings]:
+            raise InputError(
+                f"an append cannot add the column {new[0]!r}; the corpus keeps {headings or 'none'}"
             )
-        return Splitting.restore(self.tokenizer, self.earlier.get("tokenizer"))
+
+    def settle(self, evidence: Sequence[Evidence]) -> list[Column]:
+        """`evidence` is for each of the `metadata`, or empty for a source without columns."""
+        if not evidence:
+            return []
+        if self.earlier is None or "metadata" not in self.earlier:
+            return settle(self.metadata, evidence, self.date_format, self.notes)
+        stored = {column["heading"]: column for column in self.earlier["metadata"]}
+        return [
+            settle_again(stored[name], found, self.notes) | {"array": array_name(position)}
+            for position, (name, found) in enumerate(zip(self.metadata, evidence, strict=True))
+        ]
+
+    def splitting(self) -> Splitting:
+        asked = self.tokenizer, self.stop_words, self.extra_stop_words, self.encoding
+        if self.earlier is None:
+            return Splitting.new(*asked)
+        stored = Splitting.restore(self.tokenizer, self.earlier.get("tokenizer"))
+        if self._is_given("stop_words") or self._is_given("extra_stop_words"):
+            given = Splitting.new(*asked)
+            if stored.stop_words not in (given.stop_words, given.token_stop_words):
+                raise InputError(
+                    "the corpus has other stop words, which an append cannot change; leave out "
+                    "the stop_words and extra_stop_words options to use them"
+                )
+        return stored
 
     def takes(self, what: str, *allowed: str, refuse: Sequence[str] = ()) -> None:
         """Refuse the options that would have no effect on this kind of source."""
         for own in dataclasses.fields(self):
-            value = getattr(self, own.name)
-            is_set = not (value is own.default or (isinstance(value, str) and value == own.default))
-            if is_set and own.name in (*_SPECIFIC, *refuse) and own.name not in allowed:
+            is_unfit = own.name in (*_SPECIFIC, *refuse) and own.name not in allowed
+            if is_unfit and self._is_given(own.name):
                 raise InputError(f"the {own.name} option does not apply to {what}")
+
+    def _is_given(self, name: str) -> bool:
+        value, default = getattr(self, name), getattr(Reading, name)
+        is_default = value is default or (isinstance(value, str) and value == default)
+        return not is_default and name not in self.inherited
 
     def check_shape(self, shape: tuple[int, int], of: str) -> None:
         check_length(self.word_list, self.called("words"), shape[1], "columns", of)

@@ -11,6 +11,10 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 
+# A segment is read whole, so these bound the memory of every reader.
+SEGMENT_DOCUMENTS = 4096
+SEGMENT_ENTRIES = 1 << 21
+
 
 class Slice(NamedTuple):
     segment: Location
@@ -81,19 +85,3 @@ def _read_chosen(part: Slice, positions: Array, n_words: int) -> sp.csr_array:
     counts = sp.csr_array(layout, shape=(indptr.size - 1, n_words))
     counts.sort_indices()
     return counts
-
-
-def digest_counts(counts: sp.csr_array, first_row: int) -> int:
-    """A hash of each (row, word, count), added up, so that it does not depend on any cut."""
-    rows = np.arange(first_row, first_row + counts.shape[0], dtype=np.uint64)
-    mixed = np.repeat(_scramble(rows), np.diff(counts.indptr))
-    mixed += (counts.indices.astype(np.uint64) << 32) + counts.data.astype(np.uint64)
-    return int(_scramble(mixed).sum())
-
-
-def _scramble(values: Array) -> Array:
-    """In place, by the constants of SplitMix64."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        values ^= values >> shift
-        values *= factor
-    return values

@@ -2,17 +2,19 @@
 
 import bisect
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from dask_apm.corpus.ledger import read_field
 from dask_apm.corpus.metadata import Column
 from dask_apm.corpus.segments import Slice, Span
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.kernels.records import Array
-from dask_apm.storage.arrays import read_arrays
+from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version
 
 # A tile's rates for one word stay in the first-level cache, and its rows fit in 16 bits.
@@ -62,14 +64,37 @@ class StoredCorpus:
         return list(self.version.manifest["metadata"])
 
     @property
+    def has_given_ids(self) -> bool:
+        return any("ids" in part["rows"] for part in self.version.manifest["ledger"])
+
+    @property
     def lengths(self) -> Lengths:
-        group = self.version.root / self.version.manifest["lengths"]
-        return Lengths(*read_arrays(group, *Lengths._fields))
+        return Lengths(*self.ledger("lengths").T)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        group = self.version.root / self.version.manifest["vocabulary"]
-        return Vocabulary(*read_arrays(group, *Vocabulary._fields))
+        found, totals = self.ledger("totals"), np.zeros((2, self.n_words), np.int64)
+        totals[:, found[:, 0]] = found[:, 1:].T
+        return Vocabulary(self.ledger("word"), *totals)
+
+    def ledger(self, field: str) -> Array:
+        return read_field(self.version.root, self.version.manifest["ledger"], field)
+
+    def id_parts(self) -> Iterator[Array]:
+        """The ledger's ``ids``, a part at a time."""
+        for part in self.version.manifest["ledger"]:
+            yield read_field(self.version.root, [part], "ids")
+
+    def by_segment(self, rows: Array) -> list[tuple[Location, int, Array]]:
+        """Each segment with some of the sorted `rows`, its first row, and their places in it."""
+        groups = np.split(rows, np.searchsorted(rows, self._starts[1:]))
+        return [
+            (self.version.root / segment["path"], first, own - first)
+            for segment, first, own in zip(
+                self.version.manifest["segments"], self._starts, groups, strict=False
+            )
+            if own.size
+        ]
 
     def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
         """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""

@@ -12,6 +12,7 @@ from dask_apm.fitting.progress import Record
 from dask_apm.fitting.result import Result
 from dask_apm.fitting.start import start_tasks
 from dask_apm.fitting.summary import write_model
+from dask_apm.fitting.warm import carry_layers
 from dask_apm.storage.checkpoints import Checkpoint
 
 
@@ -34,7 +35,7 @@ def fit_admixture(context: Context) -> Result:
         progress.resume(at.history)
     progress.say(f"Using penalty {at.level:.3g}")
     options, problem = problem.options, problem.at_level(at.level)
-    alternation = Alternation(problem, runner, progress)
+    alternation = Alternation(problem, runner, progress, is_warm=context.warm is not None)
     while not (converged := alternation.has_converged(at.point, at.history)):
         if len(at.history) == options.max_iter:
             break
@@ -59,14 +60,15 @@ def fit_admixture(context: Context) -> Result:
 
 
 def _begin(context: Context) -> _Position:
-    problem, runner, progress, corpus, init, _, _, work, checkpoint = context
+    problem, runner, progress, corpus, init, words, _, work, checkpoint = context
     progress.phase("finding a start")
     alternation = Alternation(problem, runner, progress)
-    point = alternation.begin(start_tasks(problem, corpus, init, runner), checkpoint.new_state())
-    path = Path([], problem.penalty.level)
+    start, path = start_tasks(problem, corpus, init, runner), Path([], problem.penalty.level)
+    warm = carry_layers(context.warm, words, problem.penalty) if context.warm else None
+    point = alternation.begin(start, checkpoint.new_state(), warm)
     if problem.options.penalty == "auto":
         path = walk_path(alternation, point.state, work / "path")
-    if path.start:
+    if path.start and not warm:
         point = alternation.begin(path.start, checkpoint.new_state())
     return _Position(point, path.level, [step._asdict() for step in path.steps])
 

@@ -44,12 +44,14 @@ class Alternation:
     problem: Problem
     runner: Runner
     progress: Progress
+    is_warm: bool = False  # whether it begins with the coefficients of an earlier model
 
-    def begin(self, start: Sequence[Delayed], location: Location) -> Point:
-        """Store the weights that `start` gives for each tile, and a Φ without edges."""
+    def begin(
+        self, start: Sequence[Delayed], location: Location, warm: WorkingSet | None = None
+    ) -> Point:
+        """Store the weights that `start` gives for each tile, and `warm` or a Φ without edges."""
         problem, state = self.problem, State(location)
-        places = np.ogrid[: problem.penalty.n_layers, : problem.copy.n_words]
-        coefficients = working_set.without_edges(problem.penalty.center(*places))
+        coefficients = warm or problem.penalty.edge_free()
         state.write_coefficients(coefficients)
         shared = once(problem), once(state)
         tile_bytes = self.runner.compute(
@@ -60,14 +62,17 @@ class Alternation:
     def iterate(self, point: Point, history: Sequence[Record]) -> tuple[Point, Record]:
         """The alternation that follows those of `history`."""
         began, tol = time.perf_counter(), self.problem.options.tol
-        accuracy = max(tol, _WARM_ACCURACY) if history else tol
-        point = self.advance(point, accuracy, _WEIGHTS_ACCURACY * max(tol, self._gain(history)))
+        accuracy = max(tol, _WARM_ACCURACY) if history or self.is_warm else tol
+        step = first_warm_step if self.is_warm and not history else phi_step
+        weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
+        point = self.advance(point, accuracy, weights_accuracy, step)
         size, seconds = self.n_coefficients(point), time.perf_counter() - began
         return point, Record(len(history) + 1, point.objective, size, seconds)
 
     def has_converged(self, point: Point, history: Sequence[Record]) -> bool:
         if len(history) == 1:
-            return self.problem.options.n_topics == 1 and not point.n_unsettled  # W cannot move.
+            is_exact = not (self.is_warm or point.n_unsettled)
+            return self.problem.options.n_topics == 1 and is_exact  # W cannot move.
         return bool(history) and self._gain(history) < self.problem.options.tol
 
     def _gain(self, history: Sequence[Record]) -> float:
@@ -75,11 +80,17 @@ class Alternation:
             return 0.0
         return (history[-2].objective - history[-1].objective) / self.problem.mean_length
 
-    def advance(self, point: Point, phi_accuracy: float, weights_accuracy: float) -> Point:
+    def advance(
+        self,
+        point: Point,
+        phi_accuracy: float,
+        weights_accuracy: float,
+        step: Callable[..., Solution] | None = None,
+    ) -> Point:
         """One alternation. The old state stays."""
         problem, new, penalty = self.problem, point.state.next(), self.problem.penalty
         self.progress.phase("fitting graphs")
-        parts: list[Solution] = self.over_blocks(phi_step, point, phi_accuracy)
+        parts: list[Solution] = self.over_blocks(step or phi_step, point, phi_accuracy)
         coefficients = working_set.join([part.coefficients for part in parts])
         new.write_coefficients(coefficients)
 
@@ -123,6 +134,13 @@ def phi_step(
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
     return regressions_at(problem, state, schedule).solve(working, accuracy)
+
+
+def first_warm_step(
+    words: Array, schedule: Schedule, problem: Problem, state: State, accuracy: float
+) -> Solution:
+    warm = working_set.take(state.coefficients(), words)
+    return regressions_at(problem, state, schedule).solve_warm(warm, accuracy, problem.options.tol)
 
 
 def load_parameters(state: State, problem: Problem) -> Parameters:

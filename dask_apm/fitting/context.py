@@ -7,6 +7,7 @@ from dask_apm.engine.runner import Runner
 from dask_apm.fitting.problem import Problem
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.start import Init
+from dask_apm.fitting.warm import Warm
 from dask_apm.kernels.records import Array
 from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.storage.location import Location
@@ -22,3 +23,8 @@ class Context(NamedTuple):
     data: Location  # for the model's arrays
     work: Location
     checkpoint: Checkpoint
+
+    @property
+    def warm(self) -> Warm | None:
+        """The earlier model, if the fit can begin with its graphs."""
+        return self.init if isinstance(self.init, Warm) and self.init.has_graphs else None

@@ -82,8 +82,8 @@ def write_model(
         components = _with_constants(components, options)
 
     store.prepare(data)
-    scales = {} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
-    store.write_words(data, store.WordArrays(words, nodes, share), **scales)
+    more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
+    store.write_words(data, store.WordArrays(words, nodes, share), **more)
     store.write_shared(data, sp.csr_array((n_words, n_words)))
     store.write_documents(data, 0, np.empty((0, n_topics)), np.empty(0, object))
     for topic, (_, edges, *_) in enumerate(components):

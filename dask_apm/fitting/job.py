@@ -20,6 +20,7 @@ from dask_apm.fitting.problem import Problem, check_enough_documents
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.resuming import can_resume, describe_inputs, describe_options
 from dask_apm.fitting.start import Init, check_init
+from dask_apm.fitting.warm import Warm
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Options
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
@@ -27,7 +28,7 @@ from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
 from dask_apm.topics.store import copy_metadata
 
-_CORPUS_FACTS = ("data", "n_words", "generated_words", "tokenizer", "text_column")
+_CORPUS_FACTS = ("data", "digest", "n_words", "generated_words", "tokenizer", "text_column")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Job:
         earlier, replaces = self.inspect()
         # Before anything is written, unless the corpus itself must be.
         admitted = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
-        with draft(self.root, "model", overwrite=replaces) as new, contextlib.ExitStack() as stack:
+        with self.start_draft(replaces) as new, contextlib.ExitStack() as stack:
             require_shared(new.data, self.runner)
             work = temporary_place(self.runner, work_dir or new.data, None)
             stack.callback(work.remove)
@@ -78,7 +79,13 @@ class Job:
             manifest = self._fit(admitted, new.data, work, checkpoint)
             work.remove()
             checkpoint.require_owned()
-            return new.commit(manifest)
+            return self.publish(new, manifest)
+
+    def start_draft(self, replaces: bool) -> contextlib.AbstractContextManager[Draft]:
+        return draft(self.root, "model", overwrite=replaces)
+
+    def publish(self, new: Draft, manifest: Manifest) -> Version:
+        return new.commit(manifest)
 
     def inspect(self) -> tuple[Record, bool]:
         """The checkpoint, and whether a model may be replaced. Refuses what it can foresee."""
@@ -118,7 +125,9 @@ class Job:
         options, progress = self.options, self.progress
         corpus, chosen, runner = admitted.corpus, admitted.chosen, admitted.runner
         progress.phase("reading counts")
-        problem = Problem.of(options, *write_working_copy(corpus, chosen, work / "tiles", runner))
+        formula = self.init.formula(options) if isinstance(self.init, Warm) else None
+        copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
+        problem = Problem.of(options, copy, moments, formula)
         copy_metadata(corpus, data, runner)
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_apm.corpus.working import Moments
+from dask_apm.fitting.working_set import without_edges
 from dask_apm.kernels.records import Array, Penalties, WorkingSet, row_numbers
 from dask_apm.options import Options
 from dask_apm.topics.formula import Formula
@@ -37,14 +38,28 @@ class Penalty:
         """A word's corpus log-rate, which a shared layer carries for all topics."""
         return self.log_rates[words] * (layers >= self.shared * (self.n_layers - 1))
 
+    def layer_nodes(self, nodes: Array) -> Array:
+        """θ, by topic and word, as the layers' nodes that give it with the least ridge."""
+        if not self.shared:
+            return nodes
+        own = self.node_ridge + self._own_ridge()
+        shift = own * (nodes - self.log_rates).sum(axis=0) / (self.node_ridge + len(nodes) * own)
+        return np.vstack([nodes - (self.log_rates + shift), self.log_rates + shift])
+
+    def _own_ridge(self) -> Array:
+        return self.topic_ridge * np.sqrt(self.n_documents * np.exp(self.log_rates))
+
+    def edge_free(self) -> WorkingSet:
+        """Every word's regression, at its center."""
+        return without_edges(self.center(*np.ogrid[: self.n_layers, : self.log_rates.size]))
+
     def terms(self, working: WorkingSet) -> Penalties:
         words = working.words[row_numbers(working)]
         is_node = working.features < self.n_layers
         neighbors = (working.features.astype(np.int64) - self.n_layers) % self.log_rates.size
         scale = np.where(is_node, 0.0, self.word_scale[words] * self.neighbor_scale[neighbors])
         own = self.shared & (working.features < self.n_layers - 1)
-        tokens = self.n_documents * np.exp(self.log_rates)
-        node_ridge = self.node_ridge + own * self.topic_ridge * np.sqrt(tokens[words])
+        node_ridge = self.node_ridge + own * self._own_ridge()[words]
         return Penalties(
             lasso=self.n_documents * self.level * scale,
             ridge=np.where(is_node, node_ridge, self.edge_ridge),

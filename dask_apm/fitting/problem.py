@@ -32,8 +32,10 @@ class Problem:
     penalty: Penalty
 
     @classmethod
-    def of(cls, options: Options, copy: WorkingCopy, moments: Moments) -> Problem:
-        formula = VARIANTS[options.variant]
+    def of(
+        cls, options: Options, copy: WorkingCopy, moments: Moments, formula: Formula | None = None
+    ) -> Problem:
+        formula = formula or VARIANTS[options.variant]
         check_enough_documents(options.n_topics, formula.n_documents(moments), "non-empty ")
         penalty = first_penalty(options, formula, moments)
         length, sizes = formula.mean_length(moments), (moments.n_entries, moments.n_filled)

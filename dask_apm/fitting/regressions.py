@@ -41,16 +41,30 @@ class Regressions:
     tokens: Array  # per word
     max_neighbors: int
 
-    def solve(self, working: WorkingSet, accuracy: float) -> Solution:
+    def solve_warm(self, warm: WorkingSet, accuracy: float, cold_accuracy: float) -> Solution:
+        """From `warm`, except that a word which is better off without it starts again.
+
+        One document that has just arrived can make an old rate overflow.
+        """
+        cold = working_set.take(self.penalty.edge_free(), warm.words)
+        is_warm = self.objective(warm) < self.objective(cold)
+        is_warm &= np.diff(warm.indptr) - self.penalty.n_layers <= self.max_neighbors
+        rows = (warm, is_warm), (cold, ~is_warm)
+        start = working_set.join([working_set.take(own, np.flatnonzero(at)) for own, at in rows])
+        by_word = np.full(self.tokens.size, cold_accuracy, float)
+        by_word[warm.words[is_warm]] = accuracy
+        return self.solve(start, by_word)
+
+    def solve(self, working: WorkingSet, accuracy: float | Array) -> Solution:
         """Improve each row until a round promises less than `accuracy` per token of its word."""
-        finished, n_unsettled = [], 0
+        finished, n_unsettled, enough = [], 0, accuracy * self.tokens
         for _ in range(_MAX_ROUNDS):
             if self.max_neighbors:
                 working = self._grow(working)
             values, promised, failed = self._step(working)
             working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_layers)
 
-            unsettled = promised > accuracy * self.tokens[working.words]
+            unsettled = promised > enough[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(working_set.take(working, np.flatnonzero(~unsettled | failed)))
             working = working_set.take(working, np.flatnonzero(unsettled & ~failed))

@@ -32,6 +32,7 @@ class Result(NamedTuple):
             "penalty": self.penalty,
             "length_scale": self.length_scale,
             "corpus_mean_length": self.mean_length,
+            "inherits_mean_length": False,
             "options": dataclasses.asdict(options),
             "corpus": corpus,
             "metadata": [],
@@ -40,6 +41,7 @@ class Result(NamedTuple):
             "topics": list(self.topics),
             "history": [record._asdict() for record in self.history],
             "penalty_path": list(self.penalty_path),
+            "changes": None,
             "converged": self.converged,
             "warnings": self._warnings(options) if self.history else [],
         }

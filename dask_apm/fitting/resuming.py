@@ -11,6 +11,7 @@ import dask_apm
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.errors import ExistsError
 from dask_apm.fitting.start import Init
+from dask_apm.fitting.warm import Warm
 from dask_apm.options import Options
 from dask_apm.storage.arrays import checksum
 from dask_apm.storage.checkpoints import Record
@@ -23,13 +24,18 @@ def describe_options(options: Options) -> dict[str, Any]:
 
 def describe_inputs(corpus: StoredCorpus, init: Init) -> dict[str, Any]:
     """By their content, since a store may be moved, or ingested again."""
-    words, counts = checksum(corpus.vocabulary.word), corpus.version.manifest["digest"]
-    return {"corpus": [corpus.n_documents, words, counts], "init": _mark(init)}
+    return {"corpus": [corpus.n_documents, corpus.version.manifest["digest"]], "init": _mark(init)}
 
 
-def _mark(init: Init) -> int | None:
+def is_refit(call: dict[str, Any]) -> bool:
+    return isinstance(call["init"], list)
+
+
+def _mark(init: Init) -> int | list[Any] | None:
     if init is None:
         return None
+    if isinstance(init, Warm):
+        return [*init.model.manifest["data"], init.mean_length]
     if isinstance(init, np.ndarray):
         return checksum(init)
     facts = json.dumps([init.manifest["topics"], init.manifest["options"]]).encode()
@@ -46,9 +52,10 @@ def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrit
         if record.call.get(name) != value
     ]
     if differences and not overwrite:
+        what = "re-fit" if is_refit(record.call) else f"fit with {' and '.join(differences)}"
         raise ExistsError(
-            f"{root} holds an unfinished fit with {' and '.join(differences)}; repeat that call to "
-            "resume it, or use the overwrite option to give it up"
+            f"{root} holds an unfinished {what}; repeat that call to resume it, or use the "
+            "overwrite option to give it up"
         )
     return not differences and record.position is not None
 

@@ -13,13 +13,14 @@ from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.problem import Problem
+from dask_apm.fitting.warm import Warm
 from dask_apm.kernels.records import Array, Tile
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.topics import inference
 from dask_apm.topics.formula import FORMULAS
 from dask_apm.topics.store import StoredModel
 
-Init: TypeAlias = StoredModel | Array | None
+Init: TypeAlias = StoredModel | Warm | Array | None
 
 SAMPLE_TOKENS = 10**6
 _RESTARTS = 4
@@ -36,8 +37,8 @@ _NEGLIGIBLE_WEIGHT = 0.1
 
 
 def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
-    if init is None:
-        return None
+    if init is None or isinstance(init, Warm):
+        return init
     if isinstance(init, StoredModel):
         if len(init.topics) != n_topics:
             raise InputError(f"init has {len(init.topics)} topics, and n_topics is {n_topics}")
@@ -67,6 +68,8 @@ def start_tasks(
     """For each tile, a task that gives its weights, up to a factor per row."""
     options = problem.options
     rows = span_rows(corpus.tiles())
+    if isinstance(init, Warm):
+        return init.weight_tasks(corpus)
     if isinstance(init, StoredModel):
         positions = inference.match_words(init.words, init.manifest["corpus"], corpus)
         scorer = task(inference.load_scorer, init, positions)

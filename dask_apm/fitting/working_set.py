@@ -45,10 +45,12 @@ def join(parts: Sequence[WorkingSet]) -> WorkingSet:
     return take(joined, np.argsort(joined.words))
 
 
-def extend(working: WorkingSet, rows: Array, features: Array) -> WorkingSet:
-    """Add `features` to `rows`, at zero."""
+def extend(
+    working: WorkingSet, rows: Array, features: Array, values: Array | float = 0.0
+) -> WorkingSet:
+    """Add `features` to `rows`."""
     rows = np.concatenate([row_numbers(working), rows])
-    values = np.concatenate([working.values, np.zeros(features.size)])
+    values = np.concatenate([working.values, np.broadcast_to(values, features.size)])
     features = np.concatenate([working.features, features.astype(np.uint32)])
     order = np.lexsort((features, rows))
     return WorkingSet(working.words, _indptr(np.bincount(rows)), features[order], values[order])

@@ -17,6 +17,14 @@ _PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncom
 _QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 
 
+def corpus_totals(corpus: StoredCorpus) -> dict[str, Any]:
+    """Those that take no reading."""
+    totals = {
+        name: corpus.version.manifest[name] for name in ("n_documents", "n_words", "n_tokens")
+    }
+    return {"kind": "corpus", "version": corpus.version.number, **totals}
+
+
 def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
     manifest, vocabulary = corpus.version.manifest, corpus.vocabulary
     commonest = np.argsort(-vocabulary.tokens, kind="stable")[:10]
@@ -25,12 +33,8 @@ def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
         lengths, list(_QUANTILES.values()), method="inverted_cdf", weights=n_documents
     )
     return {
-        "kind": "corpus",
-        "version": corpus.version.number,
-        "n_documents": corpus.n_documents,
+        **corpus_totals(corpus),
         "n_empty_documents": int(n_documents[lengths == 0].sum()),
-        "n_words": corpus.n_words,
-        "n_tokens": manifest["n_tokens"],
         "length_quantiles": dict(zip(_QUANTILES, map(int, quantiles), strict=True)),
         "commonest_words": list(vocabulary.word[commonest[vocabulary.tokens[commonest] > 0]]),
         "metadata": {column["name"]: column["type"] for column in corpus.metadata},
@@ -92,15 +96,16 @@ def format_facts(facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def format_topics(topics: list[dict[str, Any]]) -> str:
-    def pair(edge: dict[str, Any]) -> str:
-        return f"{edge['word']} {'+' if edge['weight'] > 0 else '-'} {edge['neighbor']}"
+def format_edge(edge: dict[str, Any], weight: float) -> str:
+    return f"{edge['word']} {'+' if weight > 0 else '-'} {edge['neighbor']}"
 
+
+def format_topics(topics: list[dict[str, Any]]) -> str:
     return "\n\n".join(
         f"Topic {topic['topic']}: {topic['prevalence']:.0%} of the corpus, "
         f"{topic['n_edges']:,} edges\n"
         f"{wrap('  words  ', [word['word'] for word in topic['words']])}\n"
-        f"{wrap('  edges  ', [pair(edge) for edge in topic['edges']])}"
+        f"{wrap('  edges  ', [format_edge(edge, edge['weight']) for edge in topic['edges']])}"
         for topic in topics
     )
 
@@ -142,7 +147,7 @@ def _show(value: object) -> str:
 def wrap(label: str, items: list[str]) -> str:
     """A list after a label, broken only between items."""
     lines = [""]
-    for item in map(printable, items or ["(none)"]):
+    for item in map(printable, map(str, items or ["(none)"])):
         if lines[-1] and len(label) + len(lines[-1]) + len(item) + 2 > _WIDTH:
             lines.append("")
         lines[-1] += f" {item}," if lines[-1] else f"{item},"

@@ -14,7 +14,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dask_apm.errors import ExistsError, InputError, NotFoundError, StoreError
@@ -70,25 +70,25 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
             raise InputError(f"{root} is a {found} store, not a {kind} store")
         maker = "ingest" if kind == "corpus" else "fit"
         raise InputError(f"{root} is not a {kind} store; `{maker}` makes one")
-    numbers = _numbers(root)
-    if not numbers:
-        advice = "; the same fit goes on from its checkpoint" * (root / CHECKPOINT).exists()
-        raise StoreError(
-            f"{root} holds no finished {kind}: its writer stopped, or is still running{advice}"
-        )
-    if number is None:
-        number = numbers[-1]
-    elif number not in numbers:
-        raise NotFoundError(f"{root} has no version {number!r}; it has {numbers}")
-    manifest = _read_manifest(root, number)
+    while True:
+        if not (numbers := version_numbers(root)):
+            advice = "; the same fit goes on from its checkpoint" * (root / CHECKPOINT).exists()
+            raise StoreError(
+                f"{root} holds no finished {kind}: its writer stopped, or is still running{advice}"
+            )
+        if (chosen := number or numbers[-1]) not in numbers:
+            raise NotFoundError(f"{root} has no version {number!r}; it has {numbers}")
+        # A writer may have replaced that version since it was listed.
+        if (manifest := _read_manifest(root, chosen)) or chosen in version_numbers(root):
+            break
     if "format_version" not in manifest:
-        raise StoreError(f"manifest {number} of {root} is damaged")
+        raise StoreError(f"manifest {chosen} of {root} is damaged")
     if manifest["format_version"] > FORMAT_VERSION:
         raise StoreError(
             f"{root} has format version {manifest['format_version']}, and this release reads "
             f"up to {FORMAT_VERSION}: upgrade dask_apm"
         )
-    return Version(root, number, manifest)
+    return Version(root, chosen, manifest)
 
 
 @dataclass(frozen=True)
@@ -103,21 +103,33 @@ class Draft:
     def data(self) -> Location:
         return (self.root / self.path).anchored()
 
-    def commit(self, manifest: Manifest) -> Version:
-        """Publish the draft in place of all earlier versions and drafts."""
-        manifest = {"format_version": FORMAT_VERSION, "data": [self.path], **manifest}
+    def inside(self, name: str) -> Draft:
+        """A folder of its own, for what will be removed before the commit."""
+        make_group(self.data / name)
+        return replace(self, path=f"{self.path}/{name}")
+
+    def commit(self, manifest: Manifest, keep: int = 1) -> Version:
+        """Publish the draft, and remove other drafts and all but the last `keep` versions."""
+        root, own = self.root, self.root / "manifests" / self.number
+        manifest = {"data": [self.path], **manifest, "format_version": FORMAT_VERSION}
         # Listed first: a draft that is there now was started before this commit, and has lost.
-        folders = [name for name in (self.root / "data").names() if is_unique_name(name)]
-        earlier = _numbers(self.root)
-        # A later version may have removed the manifest whose presence would have refused this one.
-        outrun = max(earlier, default=0) >= self.number
-        if outrun or not make_group(self.root / "manifests" / self.number, manifest):
-            raise _outrun(self.root)
-        for number in earlier:
-            (self.root / "manifests" / number).remove()
-        for name in set(folders) - {self.data.name}:
-            (self.root / "data" / name).remove()
-        return Version(self.root, self.number, manifest)
+        folders = {f"data/{name}" for name in (root / "data").names() if is_unique_name(name)}
+        earlier = {n: _read_manifest(root, n).get("data", []) for n in version_numbers(root)}
+        if max(earlier, default=0) >= self.number or not make_group(own, manifest):
+            raise _outrun(root)
+        # A later version may just have removed the manifest that would have refused this one. It
+        # has then removed this draft, since lost drafts go before manifests.
+        if not (self.data / "zarr.json").exists():
+            own.remove()
+            raise _outrun(root)
+        dropped = list(earlier)[: max(0, len(earlier) + 1 - keep)]
+        kept = set(manifest["data"]).union(*(earlier[n] for n in earlier if n not in dropped))
+        listed = kept.union(*earlier.values())
+        old_manifests = [f"manifests/{number}" for number in dropped]
+        for path in [*(folders - listed), *old_manifests, *(folders & listed - kept)]:
+            (root / path / "zarr.json").remove_file()  # First, so that no task writes there.
+            (root / path).remove()
+        return Version(root, self.number, manifest)
 
 
 def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
@@ -125,7 +137,7 @@ def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
     root.require_no_pattern()
     if kind_of(root) != kind and (root.is_file() or root.names()) and not _is_debris(root):
         raise ExistsError(f"{root} holds something that is not a {kind} store; choose another path")
-    numbers = _numbers(root)
+    numbers = version_numbers(root)
     if numbers and not overwrite:
         raise ExistsError(f"{root} already holds a {kind}; use the overwrite option to replace it")
     if numbers:
@@ -134,22 +146,35 @@ def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
 
 
 def is_published(root: Location, path: str) -> bool:
-    """Whether the latest version has the data at `path`."""
-    return path in _read_manifest(root, max(_numbers(root), default=0)).get("data", [])
+    """Whether some version has the data at `path`."""
+    while True:
+        numbers = version_numbers(root)
+        if any(path in _read_manifest(root, number).get("data", []) for number in numbers[::-1]):
+            return True
+        if numbers == version_numbers(root):  # Else an append may have taken it over meanwhile.
+            return False
 
 
 @contextlib.contextmanager
-def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
-    """Start the next version. Unless it is committed, it leaves nothing behind."""
+def draft(
+    root: Location, kind: Kind, *, overwrite: bool = False, after: Version | None = None
+) -> Iterator[Draft]:
+    """Start the next version, which must follow `after` if that is given.
+
+    Unless it is committed, it leaves nothing behind.
+    """
     was_there = root.exists()
-    new = Draft(root, next_number(root, kind, overwrite=overwrite), f"data/{unique_name()}")
+    number = next_number(root, kind, overwrite=overwrite or after is not None)
+    if after and number != after.number + 1:
+        raise _outrun(root)
+    new = Draft(root, number, f"data/{unique_name()}")
     try:
         make_group(root, {"dask_apm": kind})
         for name in ("manifests", "data", new.path):
             make_group(root / name)
         yield new
     except StoreError:
-        if max(_numbers(root), default=0) >= new.number and not is_published(root, new.path):
+        if max(version_numbers(root), default=0) >= new.number and not is_published(root, new.path):
             raise _outrun(root) from None  # The winner has removed this draft.
         raise
     finally:
@@ -162,7 +187,10 @@ def draft(root: Location, kind: Kind, *, overwrite: bool) -> Iterator[Draft]:
 
 
 def _outrun(root: Location) -> ExistsError:
-    return ExistsError(f"another process wrote to {root} meanwhile, and its version stands")
+    return ExistsError(
+        f"another process wrote to {root} meanwhile; its version stands, and this call "
+        "changed nothing"
+    )
 
 
 def _is_debris(root: Location) -> bool:
@@ -189,10 +217,15 @@ def make_group(location: Location, attributes: dict[str, Any] | None = None) -> 
 
 def _read_manifest(root: Location, number: int) -> Manifest:
     """Empty if there is no such version."""
-    return read_node(root / "manifests" / number).get("attributes", {})
+    try:
+        return read_node(root / "manifests" / number).get("attributes", {})
+    except StoreError:
+        if number in version_numbers(root):
+            raise
+        return {}  # It was removed while it was being read.
 
 
-def _numbers(root: Location) -> list[int]:
+def version_numbers(root: Location) -> list[int]:
     return numbers_in(root / "manifests")
 
 

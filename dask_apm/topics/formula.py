@@ -32,6 +32,8 @@ class Formula:
     #: it the topics move apart and the weights inwards, until no document belongs anywhere. It
     #: grows as the lasso does: any faster, and shared edges would take over the nodes' work.
     topic_ridge: float = 0.0
+    #: An L̄ that a re-fit has inherited, so that the coefficients keep their scale.
+    fixed_mean_length: float | None = None
 
     def tile(self, counts: sp.csr_array, mean_length: float) -> Tile:
         values = counts.data.astype(float)
@@ -49,7 +51,7 @@ class Formula:
         return moments.n_filled if self.by_length else moments.n_documents
 
     def mean_length(self, moments: Moments) -> float:
-        return float(moments.tokens.sum() / self.n_documents(moments))
+        return self.fixed_mean_length or float(moments.tokens.sum() / self.n_documents(moments))
 
     def noise_scales(self, moments: Moments) -> tuple[Array, Array]:
         """sqrt(mean(x_s)) and rms(z_t). Between unrelated words, the gradient of an edge has

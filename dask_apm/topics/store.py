@@ -21,6 +21,8 @@ from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, Formula, formula_name
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
+#: Beside those of a fixed-length model: the nodes of its regressions, from which a re-fit starts.
+INTERCEPTS = "intercepts"
 #: What the manifest holds of each fixed-length topic, in the order of a `Component`.
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -57,8 +59,8 @@ def write_metadata(item: tuple[int, Span], names: list[str], data: Location) -> 
     write_arrays(data / "documents" / tile, {name: read_texts(span, name) for name in names})
 
 
-def write_words(data: Location, words: WordArrays, **scales: Array) -> None:
-    write_arrays(data / "words", words._asdict() | scales)
+def write_words(data: Location, words: WordArrays, **more: Array) -> None:
+    write_arrays(data / "words", words._asdict() | more)
 
 
 def write_shared(data: Location, coefficients: sp.csr_array) -> None:
@@ -137,6 +139,12 @@ class StoredModel:
         """``weights``, ``id`` or the array of a column of metadata."""
         return read_array(self.data / "documents" / tile / name)
 
+    def weights(self, rows: range) -> Array:
+        starts = np.cumsum([0, *self.manifest["tile_sizes"]])
+        first, last = np.searchsorted(starts, [rows.start, rows.stop - 1], "right") - 1
+        weights = np.concatenate([self.by_document("weights", t) for t in range(first, last + 1)])
+        return weights[rows.start - starts[first] : rows.stop - starts[first]]
+
     def matrix(self, name: str, topic: int) -> sp.csr_array:
         """``coefficients``, ``edges`` or ``strength``."""
         if name == "edges" and not self.is_fixed_length:
@@ -171,7 +179,7 @@ class StoredModel:
         tiles = range(len(self.manifest["tile_sizes"]))
         metadata = [column["array"] for column in self.manifest["metadata"]]
         groups = {
-            "words": [*WordArrays._fields, *(() if self.is_fixed_length else SCALES)],
+            "words": [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)],
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": ["weights", "id", *metadata] for tile in tiles},

@@ -19,6 +19,7 @@ _SUFFIXES = {
     **dict.fromkeys([".ldac", ".lda-c"], "lda-c"),
     **{".uci": "uci", ".npz": "npz", ".h5ad": "h5ad"},
 }
+_PLAIN = ("text", "lines")
 _ADVICE = {
     **dict.fromkeys([".xls", ".xlsb", ".ods"], "save it as .xlsx or .csv"),
     **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it first"),
@@ -56,6 +57,8 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
         note = "skipped a file of no known format"
         reading.notes.append(counted_note(note, unknown[0], len(unknown)))
     ((kind, chosen),) = kinds.items()
+    if kind == "text" and (stored := (reading.earlier or {}).get("source_format")) in _PLAIN:
+        return str(stored), chosen
     is_one_file = len(files) == 1 and files[0].is_named
     return "lines" if kind == "text" and is_one_file else str(kind), chosen
 

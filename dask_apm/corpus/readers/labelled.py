@@ -9,7 +9,6 @@ import zarr
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import distinct_labels
-from dask_apm.corpus.metadata import settle
 from dask_apm.corpus.readers.arrays import from_array
 from dask_apm.corpus.readers.columns import ID_NAMES, WORD_NAMES, Columns, key_of
 from dask_apm.corpus.reading import METADATA_OPTIONS, Reading, Source
@@ -87,7 +86,7 @@ def with_labels(
     return source._replace(
         words=None if words is None or reading.words is not None else _labels(words, "words", name),
         labels=labels,
-        metadata=settle(reading.metadata, evidence, reading.date_format, reading.notes),
+        metadata=reading.settle(evidence),
     )
 
 

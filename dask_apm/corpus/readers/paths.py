@@ -40,20 +40,52 @@ _TABLES: dict[str, tuple[Callable[[File, Reading], Table], Sequence[str]]] = {
 
 def from_paths(paths: Sequence[PathLike], reading: Reading, stage: Stage) -> Source:
     location = Location.of(paths[0], reading.storage_options)
-    if len(paths) == 1 and (is_zarr_array(location) or is_zarr_group(location)):
-        return _from_zarr(location, reading, stage)
-    kind, files = find_format(find_files(paths, reading.storage_options), reading)
     name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    if len(paths) == 1 and (is_zarr_array(location) or is_zarr_group(location)):
+        source = _from_zarr(location, reading, stage)
+    else:
+        kind, files = find_format(find_files(paths, reading.storage_options), reading)
+        if kind in _TABLES:
+            return _from_tables(kind, files, name, reading, stage)
+        source = _from_matrix(kind, files, name, reading, stage)
+    if reading.receipts:
+        reading.receipts.matrix = name
+    return source
+
+
+def _from_tables(
+    kind: str, files: Sequence[File], name: str, reading: Reading, stage: Stage
+) -> Source:
+    read, options = _TABLES[kind]
+    reading.takes(f"{name}, which has the format {kind!r}", *options)
+    # A file that is one document is known by its id. A list of ids is for all the files.
+    is_named = kind == "text" and reading.id_column is not False
+    if reading.receipts and reading.ids is None and not is_named:
+        files = reading.receipts.new_files(files, kind, _selector(reading))
+    if not files:
+        raise EmptyError(f"there are no new files in {name}")
+    source = from_table(_joined(files, read, reading), name, reading, stage)
+    return source._replace(facts={**source.facts, "source_format": kind})
+
+
+def _selector(reading: Reading) -> str:
+    """What could make other documents of a file that has been read before."""
+    column = key_of(str(reading.text_column or ""))
+    stored = reading.earlier and key_of(reading.earlier["text_column"] or "")
+    return f"{reading.sheet or ''}\0{column if reading.earlier and column != stored else ''}"
+
+
+def _from_matrix(
+    kind: str, files: Sequence[File], name: str, reading: Reading, stage: Stage
+) -> Source:
     if kind == "10x":
         reading.takes("a 10x folder", "words")
         return from_ten_x(files, reading, stage)
-    options = (_TABLES.get(kind) or _MATRICES[kind])[1]
+    read, options = _MATRICES[kind]
     reading.takes(f"{name}, which has the format {kind!r}", *options)
-    if kind in _TABLES:
-        return from_table(_joined(files, _TABLES[kind][0], reading), name, reading, stage)
     if len(files) > 1:
         raise InputError(f"counts are read from one file, and got {files[0]} and {files[1]}")
-    return _MATRICES[kind][0](files[0], reading, stage)
+    return read(files[0], reading, stage)
 
 
 def _from_zarr(location: Location, reading: Reading, stage: Stage) -> Source:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
-from dask_apm.corpus.metadata import Evidence, settle
+from dask_apm.corpus.metadata import Evidence
 from dask_apm.corpus.reading import Piece, Reading, Source
 from dask_apm.corpus.staging.counting import (
     Recipe,
@@ -21,7 +21,7 @@ from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.tokenizer import arrow_texts
 from dask_apm.engine.tasks import task
-from dask_apm.errors import InputError
+from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]{6}"
@@ -66,7 +66,7 @@ def from_documents(
 
     stage.run(count_batches, parts, recipe, consume=consume, unit="documents")
     if not done:
-        raise InputError(f"there are no documents in {name}")
+        raise EmptyError(f"there are no documents in {name}")
     if may_be_ids and not any(staged.has_phrases for _, staged in done):
         raise InputError(
             f"the column {layout.text_column!r} of {name} looks like ids, not like text; name the "
@@ -94,9 +94,8 @@ def from_documents(
         Piece(rows, task(renumber, staged.counts, own, names.size), task(labels_of, staged))
         for (rows, staged), own in zip(done, words.files, strict=True)
     ]
-    columns = settle(reading.metadata, evidence, reading.date_format, reading.notes)
     shape = done[-1][0].stop, names.size
-    return Source(shape, pieces, name, words=names, metadata=columns, facts=facts)
+    return Source(shape, pieces, name, words=names, metadata=reading.settle(evidence), facts=facts)
 
 
 def _note_unsplit(words: Array, notes: list[str], *, is_built_in: bool) -> None:

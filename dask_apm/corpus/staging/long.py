@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS, check_counts
-from dask_apm.corpus.metadata import Evidence, settle
+from dask_apm.corpus.metadata import Evidence
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import Batch, Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table, read_numbers
-from dask_apm.errors import InputError
+from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
@@ -46,7 +46,7 @@ def from_long(
 
     stage.run(check_batches, parts, layout, reading.date_format, consume=consume, unit="rows")
     if not done:
-        raise InputError(f"there are no documents in {name}")
+        raise EmptyError(f"there are no documents in {name}")
     ids, names = documents.finish(), words.finish()
     runs = sort_entries(
         numbered_entries, zip(done, documents.files, words.files, strict=True), stage
@@ -55,7 +55,7 @@ def from_long(
     return from_runs(runs, (ids.size, names.size), name)._replace(
         words=names,
         labels={"id": ids, **labels},
-        metadata=settle(reading.metadata, evidence, reading.date_format, reading.notes),
+        metadata=reading.settle(evidence),
     )
 
 

@@ -9,6 +9,7 @@ from dask_apm.fitting.fixed.search import choose_setting
 from dask_apm.fitting.fixed.stages import Refit, Stages, refit_multinomials
 from dask_apm.fitting.fixed.start import first_point
 from dask_apm.fitting.fixed.summary import write_model
+from dask_apm.fitting.fixed.warm import warm_position
 from dask_apm.fitting.problem import check_enough_documents
 from dask_apm.fitting.progress import Progress
 from dask_apm.fitting.result import Result
@@ -65,7 +66,9 @@ def _reach_last_kind(context: Context, stages: Stages) -> Position:
     problem, runner, progress, corpus, init, *_, checkpoint = context
     kinds = [*(_simpler_kinds(problem.options) if init is None else []), problem.options.model]
     progress.phase("finding a start")
-    if checkpoint.position is None:
+    if checkpoint.position is None and context.warm:
+        at = warm_position(context, context.warm)
+    elif checkpoint.position is None:
         point = first_point(problem, corpus, init, checkpoint.new_state(), runner)
         at = Position.first(kinds[0], point)
     else:

@@ -76,7 +76,7 @@ class Refits:
         goals, damping = objectives(point.sums, setting, robust), setting.damping(robust)
         split, results = Split(self._plan(point, len(goals)), self.runner), []
         for topic, goal in goals.items():
-            cold = working_set.without_edges(goal.penalty.log_rates[None])
+            cold = goal.penalty.edge_free()
             warm = _Warm(place, old.damping / damping) if (place := old.place(topic)) else None
             shared = topic, goal, point.parts, warm, self.accuracy, self.options.max_neighbors
             solved = map_blocks(regress_block, cold, goal.penalty, split, *shared)
@@ -129,15 +129,11 @@ def regress_block(
     regressions = Regressions(
         Passes(Designs(name, build), schedule), penalty, tokens, max_neighbors
     )
-    start = working_set.take(working_set.without_edges(penalty.log_rates[None]), words)
-    if old:
-        warm = working_set.take(read_regressions(old.place), words)
-        warm.values[warm.features > 0] *= old.stretch
-        # Word by word, since a document that has just arrived can make an old rate overflow.
-        better = regressions.objective(warm) < regressions.objective(start)
-        choices = (warm, better), (start, ~better)
-        start = working_set.join([working_set.take(one, np.flatnonzero(at)) for one, at in choices])
-    return regressions.solve(start, accuracy)
+    if old is None:
+        return regressions.solve(working_set.take(penalty.edge_free(), words), accuracy)
+    warm = working_set.take(read_regressions(old.place), words)
+    warm.values[warm.features > 0] *= old.stretch
+    return regressions.solve_warm(warm, accuracy, accuracy)
 
 
 def _design(parts: Parts, topic: int, goal: Objective, tile: int) -> Design | None:
@@ -152,8 +148,7 @@ def finish_topic(goal: Objective, place: Location, *blocks: Solution) -> _Finish
     component = goal.edge_free._replace(nodes=log_softmax(nodes), edges=edges)
     if goal.robust:
         component = make_sound(goal.edge_free, edges)
-    arrays = regressions._asdict() | csr_arrays("edges", component.edges)
-    write_arrays(place, arrays | {"nodes": component.nodes})
+    write_regressions(place, regressions, component)
     n_unsettled = sum(block.n_unsettled for block in blocks)
     return _Finished(component, np.diff(coefficients.indptr), n_unsettled)
 
@@ -162,14 +157,21 @@ def topic_facts(finished: _Finished, value: float) -> tuple[float, Array, int]:
     return value, finished.sizes, finished.n_unsettled
 
 
+def write_regressions(place: Location, regressions: WorkingSet, component: Component) -> None:
+    arrays = regressions._asdict() | csr_arrays("edges", component.edges)
+    write_arrays(place, arrays | {"nodes": component.nodes})
+
+
 def read_regressions(place: Location) -> WorkingSet:
     return WorkingSet(*read_arrays(place, *WorkingSet._fields))
 
 
-def read_coefficients(place: Location | None, n_words: int) -> sp.csr_array:
+def read_coefficients(place: Location | None, topic: Component) -> tuple[Array, sp.csr_array]:
+    """The intercepts of the topic's regressions, and the rest."""
     if place is None:
-        return sp.csr_array((n_words, n_words))
-    return working_set.by_topic(read_regressions(place), 1, False).own[0]
+        return topic.nodes + np.log(topic.mean_length), sp.csr_array(topic.edges.shape)
+    (intercepts,), (coefficients,), _ = working_set.by_topic(read_regressions(place), 1, False)
+    return intercepts, coefficients
 
 
 def load_component(place: Location, *facts: float) -> Component:

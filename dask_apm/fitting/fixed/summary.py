@@ -38,10 +38,12 @@ def write_model(
         topics.append(task(write_topic, topic, *found, data))
     documents = tasks_over(write_documents, parts.tiles, parts, problem.copy, data)
     results = runner.compute([*topics, *documents])
-    nodes, facts = zip(*results[: len(topics)], strict=True)
+    nodes, intercepts, facts = zip(*results[: len(topics)], strict=True)
 
     share = sums.tokens / np.maximum(sums.tokens.sum(axis=1, keepdims=True), 1)
-    store.write_words(data, store.WordArrays(words, np.array(nodes), share))
+    store.write_words(
+        data, store.WordArrays(words, np.array(nodes), share), intercepts=np.array(intercepts)
+    )
     sizes = np.sum(results[len(topics) :], axis=0)
     return [
         {"prevalence": float(size / sizes.sum()), **own, "label": label}
@@ -69,13 +71,13 @@ def write_topic(
     met: TopicSums | None,
     holders: Array,
     data: Location,
-) -> tuple[Array, dict[str, Any]]:
+) -> tuple[Array, Array, dict[str, Any]]:
     strengths = sp.triu(component.edges, format="csr")
     if met is not None:
         strengths = strength(pairs, met._replace(all_holders=holders))
-    coefficients = read_coefficients(regressions, holders.size)
+    intercepts, coefficients = read_coefficients(regressions, component)
     store.write_topic(data, topic, coefficients, strengths, component.edges)
-    return component.nodes, store.component_facts(component)
+    return component.nodes, intercepts, store.component_facts(component)
 
 
 def write_documents(tile: int, parts: Parts, copy: WorkingCopy, data: Location) -> Array:

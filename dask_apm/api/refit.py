@@ -1,0 +1,186 @@
+"""Bringing a model up to date with its corpus, and seeing what changed."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from dask_apm.api.corpus import pinned_corpus, resolve_corpus
+from dask_apm.api.model import Model, open_model
+from dask_apm.corpus.labels import Labels
+from dask_apm.corpus.reading import Reading
+from dask_apm.engine.memory import parse_memory
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.errors import FitWarning, InputTypeError
+from dask_apm.fitting.progress import report_progress
+from dask_apm.fitting.refit_job import Inheritance, RefitJob
+from dask_apm.options import flag, whole_number
+from dask_apm.report.changes import format_changes
+from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.versions import open_version
+from dask_apm.topics import changes
+from dask_apm.topics.store import StoredModel
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Outcome(NamedTuple):
+    model: StoredModel
+    is_new: bool
+
+    def __str__(self) -> str:
+        if self.is_new:
+            return format_changes(self.model.manifest["changes"])
+        return f"Nothing to do: version {self.model.version.number} was fitted to this corpus"
+
+
+def refit(
+    corpus: Any,
+    path: Model | PathLike,
+    /,
+    *,
+    keep: int = 3,
+    words: Labels | None = None,
+    work_dir: PathLike | None = None,
+    client: Client | None = None,
+    memory: int | str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    progress: bool = True,
+    **overrides: Any,
+) -> Model:
+    """Fit a stored model again to a corpus that has grown, and publish it as the next version.
+
+    Topics keep their numbers, and words are matched by name and may enter or leave. Old documents
+    start from their weights and new ones from `Model.transform`; then all are optimised. If neither
+    the corpus nor an option has changed, this returns the latest version and writes nothing.
+
+    Parameters
+    ----------
+    corpus
+        The whole corpus, old documents and new, as for `fit`.
+    path
+        The model's store, or a `Model` that is in it. The latest version is the one to follow.
+    keep
+        How many versions to keep, the new one included.
+    words, work_dir, client, memory, storage_options
+        As for `fit`.
+    progress
+        Report on stderr, ending with a summary of what changed.
+    **overrides
+        Options of `fit` that decide a model, except `n_topics`; and ``mean_length``, L̄, as a number
+        or "auto". By default they are the stored ones, with the penalty and the length scale that
+        were chosen. Later re-fits inherit what is overridden.
+
+    Warns
+    -----
+    FitWarning
+        As `fit` does, and when the corpus has fewer documents than the model was fitted to.
+
+    Examples
+    --------
+    >>> ingest("today.csv", "news.zarr", append=True)  # doctest: +SKIP
+    >>> model = refit("news.zarr", "model.zarr")  # doctest: +SKIP
+    """
+    outcome = run_refit(
+        corpus, path, keep, words, work_dir, client, memory, storage_options, progress, overrides
+    )
+    if progress and sys.stderr:
+        print(outcome, file=sys.stderr)
+    return Model(outcome.model)
+
+
+def run_refit(
+    corpus: Any,
+    path: Model | PathLike,
+    keep: int,
+    words: Labels | None,
+    work_dir: PathLike | None,
+    client: Client | None,
+    memory: int | str | None,
+    storage_options: dict[str, Any] | None,
+    progress: bool,
+    overrides: dict[str, Any],
+) -> Outcome:
+    keep, progress = whole_number("keep", keep, 1), flag("progress", progress)
+    root = (
+        path._stored.version.root if isinstance(path, Model) else Location.of(path, storage_options)
+    )
+    old = StoredModel(open_version(root, "model"))
+    inherited = Inheritance.of(old, overrides)
+    folder = None if work_dir is None else Location.of(work_dir, storage_options)
+    runner = Runner.choose(client, parse_memory(memory))
+    with tidy_on_sigterm():
+        stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options))
+        reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])
+        stored = stored or resolve_corpus(corpus, reading, runner, folder)
+        if inherited.is_current(stored):
+            return Outcome(old, is_new=False)
+        if stored.n_documents < (n_fitted := sum(old.manifest["tile_sizes"])):
+            message = (
+                f"the corpus has {stored.n_documents:,} documents, and the model was fitted to "
+                f"{n_fitted:,}; a re-fit forgets those that are not in the corpus"
+            )
+            warnings.warn(message, FitWarning, stacklevel=3)
+        with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
+            runner.wait_for_workers(reporter.say)
+            job = RefitJob(inherited.options, inherited.warm, root, True, runner, reporter, keep)
+            version = job.run(stored, folder)
+    for message in version.manifest["warnings"]:
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return Outcome(StoredModel(version), is_new=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    edges: pd.DataFrame
+    topics: pd.DataFrame
+    _summary: str
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+def compare(
+    old: Model | PathLike, new: Model | PathLike, *, storage_options: dict[str, Any] | None = None
+) -> _Comparison:
+    """What changed from one model to another, topic by topic. Printed, it is a summary.
+
+    Topics are paired by number, which a re-fit keeps, and words by name.
+
+    Returns
+    -------
+    edges : DataFrame
+        Those that "appeared", "vanished" or "changed sign", by topic and the strongest first:
+        topic, word, neighbor, change, old_weight, new_weight, and strength, the larger in size of
+        the two models' strengths.
+    topics : DataFrame
+        topic; old_prevalence, new_prevalence and prevalence_change, of its share of the corpus;
+        word_shift, the part of its tokens that moved to other words, from 0 to 1; rising_words and
+        falling_words; n_appeared, n_vanished and n_changed_sign.
+
+    Examples
+    --------
+    >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
+    """
+    models = [_stored(model, storage_options) for model in (old, new)]
+    found = list(changes.differences(*models))
+    summary = changes.totals(*models) | {"topics": [changes.with_strongest(*own) for own in found]}
+    topics, edges = zip(*found, strict=True)
+    return _Comparison(
+        pd.concat(edges, ignore_index=True), pd.DataFrame(topics), format_changes(summary)
+    )
+
+
+def _stored(model: Any, storage_options: dict[str, Any] | None) -> StoredModel:
+    if isinstance(model, str | os.PathLike):
+        model = open_model(model, storage_options=storage_options)
+    if not isinstance(model, Model):
+        raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
+    return model._stored

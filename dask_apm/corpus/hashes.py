@@ -1,0 +1,51 @@
+"""Hashes of counts and texts. Stores hold them, so they must never change."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.kernels.records import Array
+
+
+def hash_texts(texts: Iterable[str]) -> Array:
+    """64 bits of BLAKE2b for each, and 0 for an empty one."""
+    digests = (
+        hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+        if text
+        else bytes(8)
+        for text in texts
+    )
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
+
+
+def hash_rows(counts: sp.csr_array) -> Array:
+    totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(_scramble(_pairs(counts)))])
+    return np.diff(totals[counts.indptr])
+
+
+def digest_counts(counts: sp.csr_array, first_row: int) -> int:
+    """A hash of each (row, word, count), added up, so that it does not depend on any cut."""
+    rows = np.arange(first_row, first_row + counts.shape[0], dtype=np.uint64)
+    mixed = np.repeat(_scramble(rows), np.diff(counts.indptr))
+    mixed += _pairs(counts)
+    return int(_scramble(mixed).sum())
+
+
+def digest_hashes(hashes: Array, first: int, name: str) -> int:
+    """The same for the hashes of consecutive texts of the array `name`."""
+    places = np.arange(first, first + hashes.size, dtype=np.uint64) + hash_texts([name])
+    return int(_scramble(_scramble(places) + hashes)[hashes != 0].sum())
+
+
+def _pairs(counts: sp.csr_array) -> Array:
+    return (counts.indices.astype(np.uint64) << 32) + counts.data.astype(np.uint64)
+
+
+def _scramble(values: Array) -> Array:
+    """In place, by the constants of SplitMix64."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        values ^= values >> shift
+        values *= factor
+    return values

@@ -1,0 +1,55 @@
+"""What a corpus knows of its documents as a whole, in parts that add up.
+
+An append writes a part for its own documents, so it need not write the vocabulary again.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_apm.kernels.records import Array
+from dask_apm.storage.arrays import read_array, write_arrays
+from dask_apm.storage.location import Location
+from dask_apm.storage.versions import Draft
+
+_SUMMED = ("totals", "lengths")
+
+
+class Ledger(NamedTuple):
+    word: Array = np.empty(0, object)  # those that are new
+    totals: Array = np.empty((0, 3), np.int64)  # a word's id, its documents and its tokens
+    lengths: Array = np.empty((0, 2), np.int64)  # a number of tokens, and its documents
+    ids: Array = np.empty((0, 2), np.uint64)  # the hash of an id that was given, and its row
+    sources: Array = np.empty((0, 3), np.uint64)  # see `receipts`
+
+    def __add__(self, later: Any) -> "Ledger":
+        return Ledger(*map(_join, self._fields, zip(self, later, strict=True)))
+
+
+def write_part(new: Draft, name: str, ledger: Ledger) -> dict[str, Any]:
+    """Returns what the manifest holds of it."""
+    arrays = {field: values for field, values in ledger._asdict().items() if len(values)}
+    write_arrays(new.data / name, arrays)
+    return {
+        "path": f"{new.path}/{name}",
+        "rows": {field: len(own) for field, own in arrays.items()},
+    }
+
+
+def read_field(root: Location, parts: Sequence[Mapping[str, Any]], field: str) -> Array:
+    own = [read_array(root / part["path"] / field) for part in parts if field in part["rows"]]
+    return _join(field, own)
+
+
+def read_ledger(root: Location, parts: Sequence[Mapping[str, Any]]) -> Ledger:
+    return Ledger(*(read_field(root, parts, field) for field in Ledger._fields))
+
+
+def _join(field: str, parts: Sequence[Array]) -> Array:
+    rows = np.concatenate([Ledger._field_defaults[field], *parts])
+    if field not in _SUMMED or len(parts) < 2:
+        return rows
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    starts = np.flatnonzero(np.diff(rows[:, 0], prepend=-1))
+    return np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])
