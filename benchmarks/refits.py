@@ -13,7 +13,7 @@ from measure import arguments, compile_kernels
 
 import dask_apm
 
-REPEATS = 3
+REPEATS = 1
 
 
 def timed(function, *given, **options):

@@ -19,6 +19,7 @@ from dask_apm.fitting import working_set
 from dask_apm.fitting.passes import Passes
 from dask_apm.fitting.penalty import Penalty
 from dask_apm.fitting.sums import Curvature, Losses, SteepestEdge, Violations
+from dask_apm.fitting.working_set import select
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
 _MAX_ROUNDS = 200
@@ -49,8 +50,7 @@ class Regressions:
         cold = working_set.take(self.penalty.edge_free(), warm.words)
         is_warm = self.objective(warm) < self.objective(cold)
         is_warm &= np.diff(warm.indptr) - self.penalty.n_layers <= self.max_neighbors
-        rows = (warm, is_warm), (cold, ~is_warm)
-        start = working_set.join([working_set.take(own, np.flatnonzero(at)) for own, at in rows])
+        start = working_set.join([select(warm, is_warm), select(cold, ~is_warm)])
         by_word = np.full(self.tokens.size, cold_accuracy, float)
         by_word[warm.words[is_warm]] = accuracy
         return self.solve(start, by_word)
@@ -66,8 +66,8 @@ class Regressions:
 
             unsettled = promised > enough[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
-            finished.append(working_set.take(working, np.flatnonzero(~unsettled | failed)))
-            working = working_set.take(working, np.flatnonzero(unsettled & ~failed))
+            finished.append(select(working, ~unsettled | failed))
+            working = select(working, unsettled & ~failed)
             if not working.words.size:
                 break
         return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)

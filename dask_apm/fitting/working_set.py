@@ -34,6 +34,10 @@ def take(working: WorkingSet, rows: Array) -> WorkingSet:
     return WorkingSet(working.words[rows], indptr, working.features[at], working.values[at])
 
 
+def select(working: WorkingSet, mask: Array) -> WorkingSet:
+    return take(working, np.flatnonzero(mask))
+
+
 def join(parts: Sequence[WorkingSet]) -> WorkingSet:
     """All the rows of `parts`, ordered by word."""
     joined = WorkingSet(

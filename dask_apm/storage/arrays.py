@@ -1,15 +1,18 @@
 """Zarr groups of arrays that are written once and checked on every read.
 
-Zarr reads a missing chunk as zeros, so each array carries a checksum of its values.
+Their layout is fixed, so the chunks are coded here with Zarr's own codecs. The zarr library takes
+some milliseconds of Python for each array, which would be a third of a small fit, and it reads a
+missing chunk as zeros.
 """
 
 import json
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
+import numcodecs.blosc
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec
+from numcodecs import Blosc, VLenUTF8
 
 from dask_apm.errors import StoreError
 from dask_apm.kernels.records import Array
@@ -17,44 +20,42 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import make_group
 
 _CHUNK_ROWS = 1 << 20
-_COMPRESSOR = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
+_BLOSC = Blosc("zstd", 1, Blosc.SHUFFLE)
+
+numcodecs.blosc.use_threads = False  # As zarr sets it: the tasks are the threads.
 
 
 def write_arrays(group: Location, arrays: Mapping[str, Array]) -> None:
-    """Write numeric arrays, and arrays of `str` objects."""
+    """Write numeric arrays, and arrays of `str` objects. A task that is run again may do so too."""
     make_group(group)
-    with group.trying_to("write"):
-        for name, values in arrays.items():
-            array = zarr.create_array(
-                (group / name).store(read_only=False),
-                shape=values.shape,
-                chunks=(max(1, min(len(values), _CHUNK_ROWS)), *values.shape[1:]),
-                dtype=str if values.dtype == object else values.dtype,
-                compressors=_COMPRESSOR,
-                attributes={"crc32": checksum(values)},
-                overwrite=True,  # A task that is run again writes the same values.
-                config={"write_empty_chunks": True},
-            )
-            array[...] = values
+    for name, values in arrays.items():
+        step = max(1, min(len(values), _CHUNK_ROWS))
+        for number, first in enumerate(range(0, len(values), step)):
+            chunk = _encode(values[first : first + step], step)
+            _chunk(group / name, number, values.ndim).put(chunk)
+        (group / name / "zarr.json").put(json.dumps(_metadata(values, step)).encode())
 
 
 def read_array(location: Location) -> Array:
-    with location.trying_to("read"):
-        try:
-            array = zarr.open_array(location.store(read_only=True), mode="r", zarr_format=3)
-            values = np.asarray(array[...])
-        except FileNotFoundError:
-            raise StoreError(
-                f"cannot read {location}: it is missing; the store was replaced or removed, or "
-                "this process cannot see it"
-            ) from None
-        except (KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise StoreError(f"{location} is damaged: {error}") from None
-    if values.dtype.kind == "T":
-        values = values.astype(object)
-    if checksum(values) != array.attrs.get("crc32"):
-        raise StoreError(f"{location} is damaged: a chunk is missing or has been changed")
-    return np.require(values, requirements=["C", "W"])  # Any other layout would compile anew.
+    missing = "it is missing; the store was replaced or removed, or this process cannot see it"
+    node = _read(location / "zarr.json", f"cannot read {location}: {missing}")
+    damaged = f"{location} is damaged: a chunk is missing or has been changed"
+    try:
+        metadata = json.loads(node)
+        (n_rows, *rest), is_text = metadata["shape"], metadata["data_type"] == "string"
+        dtype = np.dtype(object if is_text else metadata["data_type"]).newbyteorder("<")
+        step = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        chunks = [np.empty(0, dtype)]
+        for number in range(-(-n_rows // step)):
+            raw = _BLOSC.decode(_read(_chunk(location, number, 1 + len(rest)), damaged))
+            chunks.append(VLenUTF8().decode(raw) if is_text else np.frombuffer(raw, dtype))
+        values = np.concatenate(chunks).reshape(-1, *rest)[:n_rows]
+        is_whole = len(values) == n_rows and checksum(values) == metadata["attributes"]["crc32"]
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise StoreError(f"{location} is damaged: {error}") from None
+    if not is_whole:
+        raise StoreError(damaged)
+    return values
 
 
 def read_arrays(group: Location, *names: str) -> list[Array]:
@@ -64,4 +65,51 @@ def read_arrays(group: Location, *names: str) -> list[Array]:
 def checksum(values: Array) -> int:
     if values.dtype == object:
         return zlib.crc32(json.dumps(values.tolist()).encode())
-    return zlib.crc32(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).tobytes())
+    return zlib.crc32(_little_endian(values).data)
+
+
+def _little_endian(values: Array) -> Array:
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+
+
+def _chunk(array: Location, number: int, n_dimensions: int) -> Location:
+    return array / f"c/{number}{'/0' * (n_dimensions - 1)}"
+
+
+def _read(file: Location, if_absent: str) -> bytes:
+    try:
+        return file.read()
+    except StoreError:
+        if file.exists():
+            raise
+    raise StoreError(if_absent)
+
+
+def _encode(rows: Array, n_rows: int) -> bytes:
+    is_text = rows.dtype == object
+    if len(rows) < n_rows:  # Zarr's last chunk is as large as the others.
+        filling = np.full((n_rows - len(rows), *rows.shape[1:]), "" if is_text else 0, rows.dtype)
+        rows = np.concatenate([rows, filling])
+    return bytes(_BLOSC.encode(VLenUTF8().encode(rows.copy()) if is_text else _little_endian(rows)))
+
+
+def _metadata(values: Array, step: int) -> dict[str, Any]:
+    def named(name: str, **configuration: Any) -> dict[str, Any]:
+        return {"name": name, "configuration": configuration}
+
+    is_text = values.dtype == object
+    blosc = {"cname": _BLOSC.cname, "clevel": _BLOSC.clevel, "shuffle": "shuffle", "blocksize": 0}
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": values.shape,
+        "data_type": "string" if is_text else values.dtype.name,
+        "fill_value": "" if is_text else values.dtype.type().item(),
+        "chunk_grid": named("regular", chunk_shape=(step, *values.shape[1:])),
+        "chunk_key_encoding": named("default", separator="/"),
+        "codecs": [
+            named("vlen-utf8") if is_text else named("bytes", endian="little"),
+            named("blosc", typesize=1 if is_text else values.itemsize, **blosc),
+        ],
+        "attributes": {"crc32": checksum(values)},
+    }

@@ -9,7 +9,7 @@ import shutil
 import stat
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -138,10 +138,11 @@ class Location:
         weakref.finalize(lease, place.remove)
         return replace(place, lease=lease)
 
-    def store(self, *, read_only: bool) -> Store:
+    def store(self) -> Store:
+        """For reading the user's own Zarr arrays."""
         if self.is_local:
-            return LocalStore(self.url, read_only=read_only)
-        return FsspecStore.from_url(self.url, self.options or None, read_only=read_only)
+            return LocalStore(self.url, read_only=True)
+        return FsspecStore.from_url(self.url, self.options or None, read_only=True)
 
     # For local paths, fsspec would answer "no" to any exception: to Ctrl-C, or a stale handle.
 
@@ -188,7 +189,7 @@ class Location:
         with self._opened("write") as (filesystem, path):
             try:
                 if self.is_local:
-                    _link(path, content)
+                    _publish(f"{path}.{unique_name()}", path, content, os.link)
                 else:
                     filesystem.pipe_file(path, content, mode="create")
             except FileExistsError:
@@ -196,6 +197,14 @@ class Location:
                     raise
                 return False
         return True
+
+    def put(self, content: bytes) -> None:
+        """Make a file appear whole or not at all, in place of any that is there."""
+        with self._opened("write") as (filesystem, path):
+            if self.is_local:
+                _publish(f"{path}.{unique_name()}.partial", path, content, os.replace)
+            else:
+                filesystem.pipe_file(path, content)
 
     def remove(self) -> None:
         """As far as it can be done: what is left does no harm, and an error could hide another."""
@@ -232,11 +241,11 @@ def _mode(path: str) -> int:
         return 0
 
 
-def _link(path: str, content: bytes) -> None:
-    draft = Path(f"{path}.{unique_name()}")
+def _publish(name: str, path: str, content: bytes, move: Callable[[Path, str], None]) -> None:
+    draft = Path(name)
     draft.parent.mkdir(parents=True, exist_ok=True)
     try:
         draft.write_bytes(content)
-        os.link(draft, path)
+        move(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -26,7 +26,7 @@ _LONGEST_RUN = 256
 
 def is_anndata_store(location: Location) -> bool:
     return all((location / name).exists() for name in ("obs", "var")) and (
-        zarr.open_group(location.store(read_only=True), mode="r").attrs.get("encoding-type")
+        zarr.open_group(location.store(), mode="r").attrs.get("encoding-type")
         == "anndata"
     )
 
@@ -43,7 +43,7 @@ def from_anndata(data: Any, reading: Reading, stage: Stage) -> Source:
 
 def from_anndata_store(location: Location, reading: Reading, stage: Stage) -> Source:
     _require_anndata(str(location))
-    group = zarr.open_group(location.store(read_only=True), mode="r")
+    group = zarr.open_group(location.store(), mode="r")
     return _from_group(group, str(location), reading, stage)
 
 

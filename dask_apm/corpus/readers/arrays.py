@@ -47,7 +47,7 @@ def from_array(array: Any, name: str = "counts") -> Source:
         if isinstance(array.store, zarr.storage.LocalStore):
             # On a worker in another folder, a relative path would read as zeros.
             root = Location.of(array.store.root)
-            array = zarr.open_array(root.store(read_only=True), path=array.path, mode="r")
+            array = zarr.open_array(root.store(), path=array.path, mode="r")
         array = da.from_array(array, array.chunks, name=False, getitem=read_chunk)
     read = _from_dask if isinstance(array, da.Array) else _from_memory
     return read(array, prefix)._replace(name=name, chunk_bytes=chunk_bytes)
@@ -55,7 +55,7 @@ def from_array(array: Any, name: str = "counts") -> Source:
 
 def open_zarr_array(location: Location) -> Source:
     with location.trying_to("read"):
-        array = zarr.open_array(location.store(read_only=True), mode="r")
+        array = zarr.open_array(location.store(), mode="r")
     return from_array(array, str(location))
 
 

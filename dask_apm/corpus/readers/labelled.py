@@ -24,7 +24,7 @@ _DOCUMENT_AXES = (*ID_NAMES, "document", "doc", "cell", "obs", "sample")
 
 
 def from_xarray_store(location: Location, reading: Reading) -> Source:
-    store = location.store(read_only=True)
+    store = location.store()
     for key, array in zarr.open_group(store, mode="r", use_consolidated=False).arrays():
         if max(array.shape, default=0) > MAX_DOCUMENTS:  # xarray would load its coordinate.
             raise InputError(
