@@ -62,18 +62,25 @@ def new_class(_cache):
     counts, _, words, classes = corpora.bbc()
     is_test = np.random.default_rng(0).random(classes.size) < 0.1
     for late in np.unique(classes):
-        old, new = (counts[np.flatnonzero(~is_test & own)] for own in (classes != late, classes == late))
+        old, new = (
+            counts[np.flatnonzero(~is_test & own)] for own in (classes != late, classes == late)
+        )
         with tempfile.TemporaryDirectory() as folder:
             stale, (warm, _), (cold, _) = grown(old, new, words, 5, Path(folder))
             # Only the words that all three know, so that the same ones are masked.
             known = np.flatnonzero(np.isin(words, stale.dataset.word))
             test, names = counts[np.flatnonzero(is_test)][:, known], [words[at] for at in known]
             scores = [masked(own, test, names) for own in (stale, warm, cold)]
-            whole = [masked(own, counts[np.flatnonzero(is_test)], words) for own in (stale, warm, cold)]
+            whole = [
+                masked(own, counts[np.flatnonzero(is_test)], words) for own in (stale, warm, cold)
+            ]
         print(
             f"bbc, class {late} appended: masked perplexity {scores[0]:.0f} stale, {scores[1]:.0f} "
             f"re-fitted, {scores[2]:.0f} cold; closes "
-            f"{(scores[0] - scores[1]) / (scores[0] - scores[2]):.0%} of the gap (target 80%)", whole, len(warm.history), len(cold.history),
+            f"{(scores[0] - scores[1]) / (scores[0] - scores[2]):.0%} of the gap (target 80%)",
+            whole,
+            len(warm.history),
+            len(cold.history),
             flush=True,
         )
 
@@ -84,8 +91,12 @@ def year(_cache):
         whole, daily = Path(folder, "whole"), Path(folder, "daily")
         dask_apm.ingest(train, whole, words=words)
         days = np.array_split(np.arange(train.shape[0]), 365)
-        appends = [timed(dask_apm.ingest, train[day], daily, words=words, append=True)[1] for day in days]
-        seconds = [[timed(dask_apm.fit, own, 3)[1] for own in (whole, daily)] for _ in range(REPEATS)]
+        appends = [
+            timed(dask_apm.ingest, train[day], daily, words=words, append=True)[1] for day in days
+        ]
+        seconds = [
+            [timed(dask_apm.fit, own, 3)[1] for own in (whole, daily)] for _ in range(REPEATS)
+        ]
     once, many = np.median(seconds, axis=0)
     print(
         f"classic3 in 365 appends: a fit takes {many:.1f} s of CPU, and {once:.1f} s if it is stored "

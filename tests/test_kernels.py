@@ -12,13 +12,13 @@ import scipy.sparse as sp
 from dask_apm.kernels import weights as w_step
 from dask_apm.kernels.dense import EXP_LIMIT, exp_in_place
 from dask_apm.kernels.design import build_design, design_bytes, word_columns
-from dask_apm.kernels.gradient import add_block_gradient, aligned_zeros
+from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Penalties, WorkingSet
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
-from dask_apm.kernels.vectors import WORD_LANES
+from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
 from dask_apm.topics.formula import VARIANTS
 from dask_apm.topics.inference import by_neighbor
 
@@ -90,9 +90,10 @@ def test_exp_neither_overflows_nor_goes_subnormal():
 
 
 def test_block_gradient(case):
-    gradient = aligned_zeros(-(-P // WORD_LANES), case.k, P, WORD_LANES)
+    gradient = np.zeros((-(-P // WORD_LANES), case.k, P, WORD_LANES), np.float32)
+    scratch = aligned_zeros(2 * N * WORD_LANES, np.float32)
     for _ in range(2):
-        add_block_gradient(case.design, case.working, aligned_zeros(2 * N * WORD_LANES), gradient)
+        add_block_gradient(case.design, case.working, scratch, gradient)
     by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k * P)[:P]
     expected = (np.exp(case.eta) - case.x).T @ case.features[:, case.k :]
     np.testing.assert_allclose(by_word, 2 * expected, rtol=1e-5, atol=1e-4)
@@ -103,7 +104,7 @@ def test_statistics_add_up(case):
     for part in (slice(0, 60), slice(60, N)):
         tile = VARIANTS["robust"].tile(sp.csr_array(case.x[part]), 12.0)
         design = build_design(tile, case.w[part], P)
-        add_statistics(design, case.working, case.k, sums)
+        add_statistics(design, case.working, sums)
         add_losses(design, case.working, losses)
 
     np.testing.assert_allclose(sums.loss, np.sum(np.exp(case.eta) - case.x * case.eta, axis=0))
@@ -119,7 +120,7 @@ def test_statistics_add_up(case):
 
 def test_newton_targets_minimise_the_quadratic(case):
     working, sums = case.working, zero_statistics(case.working)
-    add_statistics(case.design, working, case.k, sums)
+    add_statistics(case.design, working, sums)
     lasso, ones = 2.0 * (working.features >= case.k), np.ones(working.values.size)
     targets, promised = newton_targets(working, case.k, sums, Penalties(lasso, ones, -ones))
     for word in range(P):
@@ -203,7 +204,7 @@ def test_pair_sums(case):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [*design.features, *design.predictors, *design.counts, *design[3:6]]
+    arrays = [*design.features, *design.predictors, *design.counts, *design[3:5]]
     estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
     assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
 

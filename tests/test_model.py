@@ -8,6 +8,7 @@ import sparse
 from helpers import Twin, assert_same_model, dense, word_names
 
 import dask_apm
+from dask_apm.storage.location import Location
 
 
 def refuse_to_compute(*_, **__):
@@ -15,17 +16,19 @@ def refuse_to_compute(*_, **__):
 
 
 def test_opening_and_printing_compute_nothing(model_path, corpus, monkeypatch):
-    import zarr
+    opened, read = [], Location.read
+    monkeypatch.setattr(Location, "read", lambda file: opened.append(file.url) or read(file))
 
-    opened, open_array = [], zarr.open_array
-    monkeypatch.setattr(zarr, "open_array", lambda s, **k: opened.append(s) or open_array(s, **k))
+    def arrays():
+        return [url.split("/")[-3] for url in opened if "/c/" in url]
+
     with dask.config.set(scheduler=refuse_to_compute):
         model = dask_apm.open_model(model_path)
         assert "topics: 3, words: 40, documents: 400" in repr(model)
-        assert not opened
+        assert not arrays()
         assert "coefficients" in repr(model.dataset)
         assert "coefficients" in model.dataset._repr_html_()
-        assert [store.root.name for store in opened] == ["word"]
+        assert arrays() == ["word"]
         for lazy in (corpus.counts, model.transform(corpus), model.log_rates(corpus)):
             assert "dask.array" in repr(lazy)
 

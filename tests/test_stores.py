@@ -4,20 +4,24 @@ import copy
 import gc
 import json
 import pickle
+import re
 import shutil
 import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 import zarr
+from cluster_helpers import files_of
 from helpers import assert_same_model
 
 import dask_apm
 from dask_apm.api import commands
 from dask_apm.fitting import alternation
+from dask_apm.storage import arrays
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import draft, make_group, open_version
+from dask_apm.storage.versions import draft, kind_of, make_group, open_version
 
 
 def fit(corpus, **options):
@@ -43,7 +47,8 @@ def store(request, counts, model_path, tmp_path):
 @pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
 def test_any_damaged_chunk_is_an_error(store, damage):
     chunks = [path for path in store.rglob("*") if path.is_file() and "c" in path.parts[-3:]]
-    chunks = [path for path in chunks if "_scale" not in str(path) and "topics/1" not in str(path)]
+    unread = "_scale|topics/1|ledger/(ids|sources)"  # Only appends read those of the ledger.
+    chunks = [path for path in chunks if not re.search(unread, str(path))]
     assert len(chunks) >= 7
     for chunk in chunks:
         content = chunk.read_bytes()
@@ -64,10 +69,34 @@ def test_a_store_is_a_plain_zarr_hierarchy(store):
     assert len(members) + 1 == len(list(store.rglob("zarr.json")))
 
 
+@pytest.mark.parametrize("n_rows", [0, 3, 4, 9])
+def test_zarr_reads_the_same_values(tmp_path, monkeypatch, n_rows):
+    monkeypatch.setattr(arrays, "_CHUNK_ROWS", 4)
+    numbers = np.arange(1, n_rows + 1)
+    written = {
+        "real": np.outer(numbers, [0.1, -np.inf]),
+        "big_endian": numbers.astype(">u4"),
+        "strided": np.repeat(numbers, 2)[::2],
+        "text": np.array(["é\0中" * (n % 3) for n in numbers], object),
+    }
+    arrays.write_arrays(Location.of(tmp_path), written)
+    for name, values in written.items():
+        for read in (
+            zarr.open_array(tmp_path / name)[:],
+            arrays.read_array(Location.of(tmp_path) / name),
+        ):
+            assert (read.shape, read.tolist()) == (values.shape, values.tolist())
+
+
 def test_a_newer_format_asks_for_an_upgrade(store):
     zarr.open_group(store / "manifests/1").attrs["format_version"] = 2
     with pytest.raises(dask_apm.Error, match=r"format version 2.*upgrade"):
         read_all(store)
+    before, is_corpus = files_of(store), kind_of(Location.of(store)) == "corpus"
+    extend = partial(dask_apm.ingest, append=True) if is_corpus else dask_apm.refit
+    with pytest.raises(dask_apm.Error, match=r"format version 2.*upgrade"):
+        extend(np.eye(40), store)
+    assert files_of(store) == before
 
 
 def test_a_store_can_be_moved(store):

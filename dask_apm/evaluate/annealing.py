@@ -11,8 +11,8 @@ from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
 from dask_apm.kernels.annealing import LENGTH_LANES, Lanes, log_weights
 from dask_apm.kernels.draws import alias_table
-from dask_apm.kernels.gradient import aligned_zeros
 from dask_apm.kernels.records import Array
+from dask_apm.kernels.vectors import aligned_zeros
 from dask_apm.options import MAX_LENGTH, Annealing, Options
 from dask_apm.topics.component import Component, as_csr
 
@@ -89,7 +89,7 @@ def run_chains(streams: Array, component: Component, lengths: Array, n_sweeps: i
     falling = lengths[drawn][::-1].copy()
     model = alias_table(np.exp(component.log_chances)), as_csr(component.edges, np.float32)
     lanes = Lanes(falling, 2 * component.weighting(falling))
-    scratch = aligned_zeros(component.nodes.size * LENGTH_LANES)
+    scratch = aligned_zeros(component.nodes.size * LENGTH_LANES, np.float32)
     for chain, stream in enumerate(streams):
         stop_if_cancelled()
         results[chain, drawn] = log_weights(*model, lanes, n_sweeps, stream, scratch)[::-1]

@@ -25,6 +25,8 @@ from dask_apm.topics.inference import by_neighbor, w_step
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
 # and more only if that promised this much per token.
 _WARM_ACCURACY = 0.1
+# New documents surprise some words, and more steps for those alone save a whole alternation.
+_REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
 
@@ -62,8 +64,9 @@ class Alternation:
     def iterate(self, point: Point, history: Sequence[Record]) -> tuple[Point, Record]:
         """The alternation that follows those of `history`."""
         began, tol = time.perf_counter(), self.problem.options.tol
-        accuracy = max(tol, _WARM_ACCURACY) if history or self.is_warm else tol
-        step = first_warm_step if self.is_warm and not history else phi_step
+        accuracy, step = max(tol, _WARM_ACCURACY) if history else tol, phi_step
+        if self.is_warm and not history:
+            accuracy, step = max(tol, _REFIT_ACCURACY), first_warm_step
         weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
         point = self.advance(point, accuracy, weights_accuracy, step)
         size, seconds = self.n_coefficients(point), time.perf_counter() - began

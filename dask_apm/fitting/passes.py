@@ -15,8 +15,8 @@ from dask_apm.fitting import working_set
 from dask_apm.fitting.designs import Designs, Shelf
 from dask_apm.fitting.penalty import Penalty
 from dask_apm.fitting.sums import Kind, row_costs
-from dask_apm.kernels.gradient import aligned_zeros
 from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.kernels.vectors import aligned_zeros
 
 
 class Split(NamedTuple):
@@ -128,7 +128,7 @@ def finish_pass(kind: Kind, working: WorkingSet, sums: Array) -> Any:
 
 
 def _zeros(kind: Kind, size: int) -> Array:
-    return aligned_zeros(size * np.dtype(kind.dtype).itemsize // 4).view(kind.dtype)
+    return aligned_zeros(size, kind.dtype)
 
 
 def _writable(working: WorkingSet) -> WorkingSet:

@@ -13,7 +13,7 @@ import numpy as np
 from dask_apm.engine.plan import deal_blocks
 from dask_apm.fitting import working_set
 from dask_apm.fitting.penalty import Penalty
-from dask_apm.kernels.gradient import add_block_gradient, aligned_zeros
+from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 from dask_apm.kernels.statistics import (
@@ -23,7 +23,7 @@ from dask_apm.kernels.statistics import (
     hessian_sizes,
     statistics_size,
 )
-from dask_apm.kernels.vectors import WORD_LANES
+from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
 
 # A working set may double in a round, and may always grow by this much.
 _LEAST_GROWTH = 16
@@ -82,7 +82,7 @@ class _Gradient:
         return -(-working.words.size // WORD_LANES) * math.prod(self._panel_shape)
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
-        scratch = aligned_zeros(2 * design.offsets.size * WORD_LANES)
+        scratch = aligned_zeros(2 * design.offsets.size * WORD_LANES, self.dtype)
         add_block_gradient(design, working, scratch, sums.reshape(-1, *self._panel_shape))
 
     def _panels(self, working: WorkingSet, sums: Array) -> Iterator[tuple[Array, Array]]:
@@ -173,7 +173,7 @@ class Curvature(Losses):
         return statistics_size(working)
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
-        add_statistics(design, working, self.penalty.n_layers, as_statistics(working, sums))
+        add_statistics(design, working, as_statistics(working, sums))
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
         """Where a Newton step leads, and by row what it promises and the objective."""

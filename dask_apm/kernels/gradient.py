@@ -8,19 +8,18 @@ import numpy as np
 from dask_apm.kernels.design import subtract_counts, word_rates
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Design, WorkingSet
-from dask_apm.kernels.vectors import TOPIC_GROUP, WORD_LANES, load, multiply_add, store, zeros_like
+from dask_apm.kernels.vectors import (
+    CACHE_LINE,
+    TOPIC_GROUP,
+    WORD_LANES,
+    load,
+    multiply_add,
+    store,
+    zeros_like,
+)
 
-_CACHE_LINE = 64
 # Smaller residuals decide nothing, and their products would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-20
-
-
-def aligned_zeros(*shape: int) -> Array:
-    """float32 zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    skip = -spare.ctypes.data % _CACHE_LINE // 4
-    return spare[skip : skip + size].reshape(shape)
 
 
 @kernel
@@ -47,7 +46,7 @@ def add_block_gradient(design: Design, working: WorkingSet, panel: Array, gradie
 
 @kernel
 def _transpose(by_word: Array, by_document: Array, lanes: int, n_documents: int) -> None:
-    strip = _CACHE_LINE
+    strip = CACHE_LINE
     for start in range(0, n_documents, strip):
         for lane in range(lanes):
             for i in range(start, min(start + strip, n_documents)):

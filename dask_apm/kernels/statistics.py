@@ -9,7 +9,17 @@ import numpy as np
 from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
-from dask_apm.kernels.vectors import TOPIC_LANES, load, multiply_add, store, zeros_like
+from dask_apm.kernels.vectors import (
+    FEATURE_LANES,
+    aligned_zeros,
+    load,
+    multiply_add,
+    store,
+    zeros_like,
+)
+
+# Features whose products with another are summed at once. More would not stay in the cache.
+_PANEL = 2 * FEATURE_LANES
 
 
 def hessian_sizes(working: WorkingSet) -> Array:
@@ -35,21 +45,19 @@ def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
         losses[row] += word_rates(design, working, row, rates)
 
 
+def add_statistics(design: Design, working: WorkingSet, sums: Statistics) -> None:
+    _add_statistics(design, working, aligned_zeros(design.offsets.size * _PANEL, np.float64), sums)
+
+
 @kernel
-def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Statistics) -> None:
-    rates, n_entries = np.empty(design.offsets.size), design.features.values.size
-    # Only the pages that the largest row reaches are ever touched.
-    positions, entries = np.empty(n_entries, np.uint32), np.empty(n_entries)
+def _add_statistics(design: Design, working: WorkingSet, panel: Array, sums: Statistics) -> None:
+    rates = np.empty(design.offsets.size)
     for row in range(working.words.size):
         first, last = working.indptr[row], working.indptr[row + 1]
         features = working.features[first:last]
         hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
         sums.loss[row] += word_rates(design, working, row, rates)
-        _add_node_curvature(design, features, n_topics, rates, hessian)
-        if features.size > n_topics:
-            _add_edge_curvature(
-                design.features, features, n_topics, rates, hessian, positions, entries
-            )
+        _add_curvature(design.features, features, rates, panel, hessian)
         subtract_counts(design, working.words[row], rates)
         for a in range(features.size):
             sums.gradient[first + a] += column_dot(design.features, features[a], rates)
@@ -58,65 +66,51 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
 
 
 @kernel
-def _add_node_curvature(
-    design: Design, features: Array, n_topics: int, rates: Array, hessian: Array
+def _add_curvature(
+    columns: Columns, features: Array, rates: Array, panel: Array, hessian: Array
 ) -> None:
-    """The Hessian's first k columns. A node's feature is a weight, so a vector covers several."""
-    indptr, documents, values = design.features
-    weights, width = design.weights.reshape(-1), design.weights.shape[1]
-    lanes, scaled = np.empty(TOPIC_LANES), np.empty(rates.size)
-    for a in range(features.size):
-        n_nodes = min(a + 1, n_topics)
-        column = values[indptr[features[a]] : indptr[features[a] + 1]]
-        if column.size == rates.size:
-            for i in range(rates.size):
-                scaled[i] = column[i] * rates[i]
-            for j in range(n_nodes):
-                hessian[a * (a + 1) // 2 + j] += column_dot(design.features, features[j], scaled)
-            continue
-        for first in range(0, n_nodes, TOPIC_LANES):
-            sums = zeros_like(weights)
-            for q in range(indptr[features[a]], indptr[features[a] + 1]):
-                i = documents[q]
-                sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
-            store(lanes, 0, sums)
-            for j in range(first, min(first + TOPIC_LANES, n_nodes)):
-                hessian[a * (a + 1) // 2 + j] += lanes[j - first]
+    """Spread some features over `panel`, by document, and run down each later one's column.
+
+    The longest columns come first, so that they meet the fewest panels. `panel` is left as zeros.
+    """
+    indptr, documents, values = columns
+    order, products = _longest_first(indptr, features), np.empty(_PANEL)
+    for first in range(0, order.size, _PANEL):
+        spread = order[first : first + _PANEL]
+        for lane, b in enumerate(spread):
+            for q in range(indptr[features[b]], indptr[features[b] + 1]):
+                panel[np.uint64(documents[q] * _PANEL + lane)] = values[q] * rates[documents[q]]
+        for n_before, a in enumerate(order[first:]):
+            _multiply(columns, features[a], panel, products)
+            for lane, b in enumerate(spread[: n_before + 1]):
+                high = max(a, b)
+                hessian[np.uint64(high * (high + 1) // 2 + min(a, b))] += products[lane]
+        for lane, b in enumerate(spread):
+            for q in range(indptr[features[b]], indptr[features[b] + 1]):
+                panel[np.uint64(documents[q] * _PANEL + lane)] = 0
 
 
 @kernel
-def _add_edge_curvature(
-    columns: Columns,
-    features: Array,
-    n_topics: int,
-    rates: Array,
-    hessian: Array,
-    positions: Array,
-    entries: Array,
-) -> None:
-    """The rest of the Hessian, visiting only the pairs of features that meet in a document.
+def _longest_first(indptr: Array, features: Array) -> Array:
+    """The positions of those that occur. An insertion sort costs less than their Hessian."""
+    order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0
+    for a, feature in enumerate(features):
+        length, place = indptr[feature + 1] - indptr[feature], n
+        while length and place and lengths[place - 1] < length:
+            order[place], lengths[place] = order[place - 1], lengths[place - 1]
+            place -= 1
+        order[place], lengths[place] = a, length
+        n += length > 0
+    return order[:n]
 
-    Each document lists the features seen so far, in `positions` and `entries`. A new feature
-    meets those lists, and so writes to a single row of the Hessian, which stays in cache.
-    """
+
+@kernel
+def _multiply(columns: Columns, column: int, panel: Array, products: Array) -> None:
     indptr, documents, values = columns
-    starts = np.zeros(rates.size + 1, np.uint32)
-    for a in range(n_topics, features.size):
-        for q in range(indptr[features[a]], indptr[features[a] + 1]):
-            starts[documents[q] + 1] += 1
-    for i in range(rates.size):
-        starts[i + 1] += starts[i]
-    stops = starts.copy()
-
-    for a in range(n_topics, features.size):
-        row = hessian[a * (a + 1) // 2 :]
-        square = 0.0
-        for q in range(indptr[features[a]], indptr[features[a] + 1]):
-            i = documents[q]
-            scale, stop = values[q] * rates[i], stops[i]
-            for seen in range(starts[i], stop):
-                row[positions[seen]] += scale * entries[seen]
-            square += scale * values[q]
-            positions[stop], entries[stop] = a, values[q]
-            stops[i] = stop + 1
-        row[a] += square
+    low = high = zeros_like(panel)
+    for q in range(indptr[column], indptr[column + 1]):
+        at = documents[q] * _PANEL
+        low = multiply_add(values[q], load(panel, at), low)
+        high = multiply_add(values[q], load(panel, at + FEATURE_LANES), high)
+    store(products, 0, low)
+    store(products, FEATURE_LANES, high)

@@ -7,23 +7,34 @@ code is right with SSE2, AVX2, AVX-512 and NEON. Arrays must be 1-D and contiguo
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from dask_apm.kernels.records import Array
+
 #: Lanes of a float32 vector: the words whose gradients are summed at once.
 WORD_LANES = 16
-#: Lanes of a float64 vector: the topics whose curvatures are summed at once.
-TOPIC_LANES = 8
+#: Lanes of a float64 vector: the features whose curvatures are summed at once.
+FEATURE_LANES = 8
 #: Topics whose float32 vectors are held at once: 10 of AVX2's 16 registers.
 TOPIC_GROUP = 5
+CACHE_LINE = 64
+
+
+def aligned_zeros(size: int, dtype: type) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    spare: Array = np.zeros(size + CACHE_LINE, dtype)
+    skip = -spare.ctypes.data % CACHE_LINE // spare.itemsize
+    return spare[skip : skip + size]
 
 
 class _Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        self.lanes = WORD_LANES if dtype == types.float32 else TOPIC_LANES
+        self.lanes = WORD_LANES if dtype == types.float32 else FEATURE_LANES
         super().__init__(f"Vector({dtype}, {self.lanes})")
 
 

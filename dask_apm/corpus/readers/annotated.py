@@ -26,8 +26,7 @@ _LONGEST_RUN = 256
 
 def is_anndata_store(location: Location) -> bool:
     return all((location / name).exists() for name in ("obs", "var")) and (
-        zarr.open_group(location.store(), mode="r").attrs.get("encoding-type")
-        == "anndata"
+        zarr.open_group(location.store(), mode="r").attrs.get("encoding-type") == "anndata"
     )
 
 
