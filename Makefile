@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # In their own order, which ends with the quick files, so that both processes finish together.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-all lint bench cluster ingest quality fixed-length clean
+.PHONY: demo test test-all lint bench cluster refits ingest quality fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -27,6 +27,9 @@ bench: $(VENV)/.bench
 cluster: $(VENV)/.bench
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/memory.py
+
+refits: $(VENV)/.bench
+	$(BIN)/python benchmarks/refits.py
 
 ingest: $(VENV)/.bench
 	$(BIN)/python benchmarks/ingest.py

@@ -13,7 +13,7 @@ from measure import arguments, compile_kernels
 
 import dask_apm
 
-REPEATS = 1
+REPEATS = 3
 
 
 def timed(function, *given, **options):
@@ -47,11 +47,12 @@ def tenth(_cache):
                 models = grown(train[old], train[new], words, n_topics, Path(folder))
                 stale, (warm, seconds), (cold, cold_seconds) = models
                 before, after = (own.dataset.weights.values.argmax(axis=1) for own in (stale, warm))
+                excess = masked(warm, test, words) / masked(cold, test, words) - 1
                 print(
                     f"{load.__name__}, k={n_topics}, split {seed}: "
                     f"CPU {seconds:.1f} s of {cold_seconds:.1f} s = {seconds / cold_seconds:.0%} "
                     f"(target 35%), in {len(warm.history)} and {len(cold.history)} alternations; "
-                    f"masked perplexity {masked(warm, test, words) / masked(cold, test, words) - 1:+.2%} "
+                    f"masked perplexity {excess:+.2%} "
                     f"(target 2%); same main topic {np.mean(before == after[: old.size]):.1%} "
                     "(target 90%)",
                     flush=True,
@@ -99,8 +100,8 @@ def year(_cache):
         ]
     once, many = np.median(seconds, axis=0)
     print(
-        f"classic3 in 365 appends: a fit takes {many:.1f} s of CPU, and {once:.1f} s if it is stored "
-        f"at once: {many / once - 1:+.1%} (target 20%). The last 50 appends take "
+        f"classic3 in 365 appends: a fit takes {many:.1f} s of CPU, and {once:.1f} s if "
+        f"stored at once: {many / once - 1:+.1%} (target 20%). The last 50 appends take "
         f"{np.mean(appends[-50:]) / np.mean(appends[1:51]):.2f} times as long as the first 50"
     )
 

@@ -70,5 +70,5 @@ def main(job, folder, copies):
 
 
 if __name__ == "__main__":
-    with dask.config.set(scheduler="synchronous"):  # Threads do not survive a fork.
+    with dask.config.set(num_workers=1):  # So that every run makes the same changes.
         main(JOBS[sys.argv[1]], *map(Path, sys.argv[2:]))

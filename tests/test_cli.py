@@ -26,6 +26,25 @@ def run(capsys, counts, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.filterwarnings("default::dask_apm.IngestWarning")
+def test_a_nightly_job(run, counts, model):
+    model.save("model")
+    append = "ingest {}.npz corpus --words words.txt --append --json"
+    assert json.loads(run(append.format("counts"))[1])["n_added_documents"] == 400
+    sp.save_npz("today.npz", sp.csr_array(counts[:30]))
+    for n_added, outcome in [(30, "refitted"), (0, "unchanged")]:
+        facts = json.loads(run(append.format("today"))[1])
+        assert (facts["n_added_documents"], facts["n_skipped_files"]) == (n_added, not n_added)
+        status, out, _ = run("refit corpus model --json")
+        facts = json.loads(out)
+        assert (status, facts["outcome"], facts["version"]) == (0, outcome, 2)
+        assert (facts["n_documents"], facts["penalty"]) == (430, 0.03)
+        assert bool(facts["changes"]) == bool(n_added)
+    assert run("refit corpus model --penalty 0.04 --keep 2")[1].startswith("Version 2 to 3")
+    assert json.loads(run("info model --json")[1])["kept_versions"] == [2, 3]
+    assert run("refit corpus model --n-topics 4")[0] == 2
+
+
 def test_from_a_file_to_topics(run, counts, model):
     status, out, _ = run("ingest counts.npz corpus --words words.txt")
     assert (status, out) == run("info corpus")[:2]

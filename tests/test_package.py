@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,10 @@ def test_the_readme_runs(counts, tmp_path, monkeypatch, capsys):
     texts = [" ".join(np.repeat(word_names(40), row)) for row in counts]
     pd.DataFrame({"date": pd.date_range("2020", periods=400), "text": texts}).to_csv("news.csv")
     names = {}
-    pages = [ROOT / "README.md", ROOT / "docs/fixed-length.md", ROOT / "docs/inputs.md"]
+    pages = [
+        ROOT / "README.md",
+        *(ROOT / f"docs/{n}.md" for n in ("fixed-length", "inputs", "refits")),
+    ]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, names)
@@ -64,3 +68,15 @@ def test_the_cluster_example_runs(tmp_path):
     assert result.returncode == 0, result.stderr
     assert re.search(r"bread +butter", result.stdout)
     assert re.search(r"thunder +lightning", result.stdout)
+
+
+@pytest.mark.data
+def test_the_scheduled_example_runs(data, tmp_path, capsys):
+    names = "1945-Truman.txt", "1947-Truman.txt", "1954-Eisenhower.txt"
+    replay = runpy.run_path(ROOT / "examples/state_of_the_union.py")["replay"]
+    speeches = [data / "state_union" / name for name in names]
+    replay(speeches, tmp_path)
+    assert re.search(r"Version 1 to 2: .*appeared", capsys.readouterr().err, re.DOTALL)
+    with pytest.warns(dask_apm.IngestWarning, match="stored already"):
+        replay(speeches, tmp_path)
+    assert capsys.readouterr().err.count("Nothing to do: version 2") == 2
