@@ -72,16 +72,10 @@ def new_class(_cache):
             known = np.flatnonzero(np.isin(words, stale.dataset.word))
             test, names = counts[np.flatnonzero(is_test)][:, known], [words[at] for at in known]
             scores = [masked(own, test, names) for own in (stale, warm, cold)]
-            whole = [
-                masked(own, counts[np.flatnonzero(is_test)], words) for own in (stale, warm, cold)
-            ]
         print(
             f"bbc, class {late} appended: masked perplexity {scores[0]:.0f} stale, {scores[1]:.0f} "
             f"re-fitted, {scores[2]:.0f} cold; closes "
             f"{(scores[0] - scores[1]) / (scores[0] - scores[2]):.0%} of the gap (target 80%)",
-            whole,
-            len(warm.history),
-            len(cold.history),
             flush=True,
         )
 

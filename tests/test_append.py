@@ -102,6 +102,13 @@ def test_a_stored_document_is_skipped_and_counted(append, skips, ingest):
     assert contents(corpus)[1:] == contents(ingest(NEWS))[1:]
 
 
+def test_kept_values_are_compared_and_not_their_spelling(append, skips, ingest):
+    append(
+        ingest.file("a.csv", "id,text,price\na,cats,1.0\nb,dogs,NA\n"), metadata_columns=["price"]
+    )
+    skips(ingest.file("b.csv", "id,text,price\na,cats,1\nb,dogs,\n"), "skipped 2 documents")
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

@@ -7,6 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.corpus.hashes import hash_rows, hash_texts
+from dask_apm.corpus.metadata import Column, read_values
 from dask_apm.corpus.segments import read_segment
 from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.store import StoredCorpus
@@ -28,14 +29,11 @@ def find_repeats(old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: R
     if not len(met):
         return np.empty(0, int)
     suspects = given[np.isin(given[:, 0], met[:, 0]), 1]
-    differences = [f"another {column['heading']!r}" for column in new.metadata]
     arrays = {column["name"]: column["array"] for column in old.metadata}
-    ours = dict(zip(differences, (column["array"] for column in new.metadata), strict=True))
-    theirs = dict(
-        zip(differences, (arrays[column["name"]] for column in new.metadata), strict=True)
-    )
+    ours = {f"another {column['heading']!r}": column for column in new.metadata}
+    theirs = {what: column | {"array": arrays[column["name"]]} for what, column in ours.items()}
     if new.version.manifest["preview"] and old.version.manifest["preview"]:
-        ours[_TEXT] = theirs[_TEXT] = "preview"
+        ours[_TEXT] = theirs[_TEXT] = {"array": "preview", "type": "text"}
     pairs = _describe(new, suspects, ours, numbers, runner).merge(
         _describe(old, met[:, 1], theirs, None, runner), on="id", suffixes=("", " before")
     )
@@ -56,19 +54,19 @@ def find_repeats(old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: R
 def _describe(
     corpus: StoredCorpus,
     rows: Array,
-    arrays: Mapping[str, str],
+    columns: Mapping[str, Column],
     numbers: Array | None,
     runner: Runner,
 ) -> pd.DataFrame:
     items = corpus.by_segment(np.sort(rows).astype(np.int64))
     return pd.concat(
-        runner.compute(tasks_over(hash_documents, items, arrays, corpus.n_words, numbers))
+        runner.compute(tasks_over(hash_documents, items, columns, corpus.n_words, numbers))
     )
 
 
 def hash_documents(
     item: tuple[Location, int, Array],
-    arrays: Mapping[str, str],
+    columns: Mapping[str, Column],
     n_words: int,
     numbers: Array | None,
 ) -> pd.DataFrame:
@@ -76,7 +74,10 @@ def hash_documents(
     counts = read_segment(segment, n_words)[rows]
     if numbers is not None:
         counts = renumbered(counts, numbers)
-    texts = {what: hash_texts(read_array(segment / name)[rows]) for what, name in arrays.items()}
+    texts = {}
+    for what, column in columns.items():  # By value, since one source's 1.0 is another's 1.
+        values = read_values(read_array(segment / column["array"])[rows], column)
+        texts[what] = hash_texts(map(str, values))
     ids = pd.Series(read_array(segment / "id")[rows], dtype=object)
     return pd.DataFrame({"id": ids, "row": first + rows, _COUNTS: hash_rows(counts), **texts})
 
