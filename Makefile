@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 # In their own order, which ends with the quick files, so that both processes finish together.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+# Compiling every module takes longer than installing it, so only those that are imported are.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all lint bench cluster refits ingest quality fixed-length clean
 
 demo: $(VENV)/.core
@@ -52,5 +55,5 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	@touch $@

@@ -28,6 +28,10 @@ class NotFoundError(Error, FileNotFoundError):
     """A path with nothing at it."""
 
 
+class NoFilesError(NotFoundError, EmptyError):
+    """A folder or a pattern with no files."""
+
+
 class ExistsError(Error, FileExistsError):
     """A path that holds something which must not be replaced."""
 

@@ -1,6 +1,7 @@
 """A corpus that grows holds what one stored at once would, and nothing twice."""
 
 import gzip
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,8 @@ def test_generated_ids_go_on_and_never_cause_a_skip(append):
     for _ in range(2):
         corpus = append(["cats", "cats"])
     assert contents(corpus)[2]["id"] == ["0", "1", "2", "3"]
-    assert bags(append(["cats"], ids=["0"])) == [{"cats": 1}] * 5
+    with pytest.warns(dask_apm.IngestWarning, match="came with ids and some did not"):
+        assert bags(append(["cats"], ids=["0"])) == [{"cats": 1}] * 5
 
 
 def test_a_table_is_read_as_the_first_was(append, ingest):
@@ -126,24 +128,73 @@ def test_the_same_id_with_other_content(append, refuses, column, value, message)
 
 @pytest.mark.parametrize("name", ["day.csv", "day.jsonl", "day.parquet", "day.xlsx", "day.txt"])
 def test_a_file_is_ingested_once(append, skips, tmp_path, name):
-    table, path = NEWS[["text"]], tmp_path / name
-    {
+    table, path = NEWS[["text"]][:2], tmp_path / name
+    save = {
         ".csv": lambda: table.to_csv(path, index=False),
         ".jsonl": lambda: table.to_json(path, orient="records", lines=True),
         ".parquet": lambda: table.to_parquet(path),
         ".xlsx": lambda: table.to_excel(path, index=False),
         ".txt": lambda: path.write_text("\n".join(table.text)),
-    }[path.suffix]()
-    assert append(path).n_documents == 4
+    }[path.suffix]
+    save()
+    assert append(path).n_documents == 2
+    table = NEWS[["text"]]
+    save()
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 2 documents"):
+        assert contents(append(path))[2]["preview"] == list(NEWS.text)
     skips(path, "skipped a file")
     skips(path.rename(path.with_stem("renamed")), "skipped a file")
 
 
-def test_a_file_is_known_by_its_content(append, skips, refuses, ingest):
-    append(ingest.file("today.csv", "text\ncats\n"))
-    skips(ingest.file("today.csv.gz", gzip.compress(b"text\ncats\n")), "skipped a file")
-    assert append(ingest.file("today.csv", "text\ndogs\n")).n_documents == 2
-    refuses(ingest.file("today.csv", "text\ndogs\nowls\n"), "has grown since")
+def test_a_file_is_known_by_its_documents(append, skips, ingest):
+    append(ingest.file("today.csv", "text\ncats\nbats\n"))
+    skips(ingest.file("today.csv.gz", gzip.compress(b"text\ncats\nbats\n")), "skipped a file")
+    skips(ingest.file("saved.csv", '\ufeffText\r\n"cats"\r\nbats'), "skipped a file")
+    skips(ingest.file("other.jsonl", '{"body":"cats"}\n{"body":"bats"}'), "skipped a file")
+    assert append(ingest.file("today.csv", "text\ncats\ndogs\n")).n_documents == 4
+
+
+def test_one_document_in_common_is_not_enough(append, ingest):
+    append(ingest.file("monday.csv", "text\nokay\n"))
+    assert append(ingest.file("tuesday.csv", "text\nokay\ncats\n")).n_documents == 3
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 1 document"):
+        assert append(ingest.file("monday.csv", "text\nokay\ndogs\n")).n_documents == 4
+
+
+def test_naming_the_sheet_or_the_column_adds_nothing(append, skips, tmp_path):
+    append(["first"])
+    NEWS[["text"]].assign(title="Animals").to_excel(path := tmp_path / "a.xlsx", index=False)
+    append(path)
+    skips(path, "skipped a file", sheet="Sheet1")
+    skips(path, "skipped a file", text_column="text")
+    assert append(path, text_column="title").n_documents == 9
+
+
+@pytest.mark.parametrize("columns", [["text"], ["id", "text"]])
+def test_copies_and_overlaps_that_arrive_together(append, ingest, columns):
+    for name, rows in [("1.csv", 2), ("2.csv", 2), ("3.csv", 4)]:
+        folder = ingest.file(f"in/{name}", NEWS[columns][:rows].to_csv(index=False)).parent
+    with pytest.warns(dask_apm.IngestWarning, match="skipped (a file|2 documents)"):
+        assert contents(append(folder)) == contents(ingest(NEWS[columns]))
+
+
+def test_a_file_that_is_filled_later(append, ingest):
+    append(ingest.file("in/1.csv", "text\ncats\n"))
+    ingest.file("in/2.csv", "text\ndogs\n")
+    with warnings.catch_warnings(action="ignore"):
+        append(ingest.file("in/3.csv", "text\n").parent)
+        assert append(ingest.file("in/3.csv", "text\nowls\n").parent).n_documents == 3
+
+
+@pytest.mark.parametrize("id_column", [None, False])
+def test_texts_are_known_from_any_folder(append, skips, ingest, id_column):
+    ingest.file("in/mon/empty.txt", "")
+    monday = ingest.file("in/mon/1.txt", "cats").parent
+    append(monday, id_column=id_column)
+    ingest.file("in/tue/1.txt", "cats")
+    with pytest.warns(dask_apm.IngestWarning, match="skipped a file"):
+        assert bags(append(monday.parent)) == [{"cats": 1}, {}, {"cats": 1}]
+    skips(monday.parent, "skipped a file")
 
 
 def test_a_growing_file_with_ids(append, ingest):
@@ -168,6 +219,7 @@ def test_a_day_without_documents(append, skips, ingest):
     append(NEWS)
     skips(ingest.file("empty.csv", "id,text\n"), "nothing was added")
     skips([], "nothing was added")
+    skips(ingest.file("inbox/.keep", "").parent, "found no files")
 
 
 def test_options_that_contradict_the_corpus(append, refuses, monkeypatch):

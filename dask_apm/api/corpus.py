@@ -189,8 +189,13 @@ def ingest(
     if append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))
         return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
-    stored = write_corpus(source, root, runner, reading, overwrite=overwrite, progress=progress)
-    return Corpus(stored, Appended(stored.n_documents, stored.n_words) if append else None)
+    stored = write_corpus(
+        source, root, runner, reading, overwrite=overwrite, append=append, progress=progress
+    )
+    if not (append and (receipts := reading.receipts)):
+        return Corpus(stored)
+    skipped = receipts.n_skipped_documents, len(receipts.skipped)
+    return Corpus(stored, Appended(stored.n_documents, stored.n_words, *skipped))
 
 
 def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None) -> Corpus:

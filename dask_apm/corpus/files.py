@@ -19,7 +19,7 @@ from typing import IO, Any
 import fsspec
 import pyarrow as pa
 
-from dask_apm.errors import Error, InputError, NotFoundError
+from dask_apm.errors import Error, InputError, NoFilesError, NotFoundError
 from dask_apm.storage.location import Location, PathLike
 
 MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
@@ -130,6 +130,9 @@ def too_long(place: str) -> InputError:
 def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> list[File]:
     """The files that paths, folders, zip archives and glob patterns stand for, in that order."""
     found = [_expand(path, options) for path in paths]
+    if empty := [path for path, own in zip(paths, found, strict=True) if not own[2]]:
+        error = NoFilesError if len(empty) == len(paths) else NotFoundError
+        raise error(f"found no files at {empty[0]!s:.300}{_text_advice(empty[0])}")
     # Paths that are given together name their files from the folder that holds them all.
     root = posixpath.commonpath([folder for _, folder, _, _ in found])
     files = []
@@ -161,7 +164,6 @@ def _list(path: PathLike, location: Location) -> tuple[Any, str, list[str], bool
     if filesystem.isfile(place):
         return filesystem, posixpath.dirname(place), [place], True
     walk = _walk if location.is_local else filesystem.find
-    advice = "; a string is a path, and a text goes in a list" * (" " in str(path))
     if filesystem.isdir(place):
         folder, names = place, walk(place)
     elif filesystem.exists(place):
@@ -180,10 +182,12 @@ def _list(path: PathLike, location: Location) -> tuple[Any, str, list[str], bool
             for name in (walk(match) if filesystem.isdir(match) else [match])
         }
     else:
-        raise NotFoundError(f"{path!s:.300} does not exist{advice}")
-    if not (names := _tidy(names, folder)):
-        raise NotFoundError(f"found no files at {path!s:.300}{advice}")
-    return filesystem, folder, names, False
+        raise NotFoundError(f"{path!s:.300} does not exist{_text_advice(path)}")
+    return filesystem, folder, _tidy(names, folder), False
+
+
+def _text_advice(path: PathLike) -> str:
+    return "; a string is a path, and a text goes in a list" * (" " in str(path))
 
 
 def _walk(folder: str) -> list[str]:

@@ -14,11 +14,15 @@ from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.writing import NOTHING, Written, write_source
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.errors import EmptyError, IngestWarning, InputError
+from dask_apm.errors import EmptyError, IngestWarning
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft, Manifest, Version, draft
 
 _MOST_WARNINGS = 8
+_MIXED_IDS = (
+    "some documents of the corpus came with ids and some did not; those get their numbers, "
+    "which may be the ids of others, and are not known if they come again"
+)
 
 
 class Appended(NamedTuple):
@@ -35,17 +39,19 @@ def write_corpus(
     reading: Reading,
     *,
     overwrite: bool = False,
+    append: bool = False,
     progress: bool = False,
 ) -> StoredCorpus:
     # Nothing is ever appended to a temporary corpus.
-    receipts = reading.receipts = None if root.lease else Receipts(Ledger().sources)
+    held = Ledger().sources if append else None
+    receipts = reading.receipts = None if root.lease else Receipts(held)
     with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
         written, facts = _read(source, reading, new, Stage(new.data, runner, progress))
         manifest = written.after(NOTHING | facts)
         if receipts:
             receipts.is_new_matrix(manifest["n_documents"], written.digest)
         manifest = _with_ledger(manifest, written.ledger, receipts, new)
-        _warn(reading.notes)
+        _warn((_skipped_notes(0, receipts) if receipts else []) + reading.notes)
         return StoredCorpus(new.commit(manifest))
 
 
@@ -61,6 +67,8 @@ def append_corpus(
         (new.data / "incoming").remove()
         manifest = old.version.manifest
         if incoming and written:
+            if old.has_given_ids != incoming.has_given_ids:
+                reading.notes.append(_MIXED_IDS)
             manifest = written.after(manifest) | {
                 "data": [*manifest["data"], new.path],
                 "metadata": joined_columns(old, incoming, reading.notes),
@@ -69,19 +77,20 @@ def append_corpus(
             manifest = merge_tails(_with_ledger(manifest, written.ledger, receipts, new), new)
         n_added = manifest["n_documents"] - old.n_documents
         n_skipped = incoming.n_documents - n_added if incoming else 0
-        _warn(_skipped_notes(n_skipped, receipts.skipped) + reading.notes)
+        _warn(_skipped_notes(n_skipped, receipts) + reading.notes)
+        n_skipped += receipts.n_skipped_documents
         n_words = manifest["n_words"] - old.n_words
         outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped))
         return StoredCorpus(new.commit(manifest)) if written else old, outcome
 
 
-def _skipped_notes(n_documents: int, files: list[str]) -> list[str]:
-    notes = []
+def _skipped_notes(n_documents: int, receipts: Receipts) -> list[str]:
+    notes, files = [], receipts.skipped
     if files:
         notes.append(counted_note("skipped a file that is stored already", files[0], len(files)))
-    if n_documents:
+    if n_documents := n_documents + receipts.n_skipped_documents:
         which = "1 document that is" if n_documents == 1 else f"{n_documents:,} documents that are"
-        notes.append(f"skipped {which} stored already, with the same id and content")
+        notes.append(f"skipped {which} stored already")
     return notes
 
 
@@ -104,11 +113,6 @@ def _read_apart(
     manifest = written.after(NOTHING | facts)
     if not receipts.is_new_matrix(manifest["n_documents"], written.digest):
         return None
-    if receipts.grown and not len(written.ledger.ids):
-        raise InputError(
-            f"{receipts.grown[0]} has grown since it was ingested, and its documents have no ids, "
-            "so the earlier ones would be added again; put the new ones in a file of their own"
-        )
     ledger = written.ledger._replace(totals=Ledger().totals, lengths=Ledger().lengths)
     return StoredCorpus(Version(new.root, new.number, _with_ledger(manifest, ledger, None, apart)))
 

@@ -21,7 +21,7 @@ class Ledger(NamedTuple):
     totals: Array = np.empty((0, 3), np.int64)  # a word's id, its documents and its tokens
     lengths: Array = np.empty((0, 2), np.int64)  # a number of tokens, and its documents
     ids: Array = np.empty((0, 2), np.uint64)  # the hash of an id that was given, and its row
-    sources: Array = np.empty((0, 3), np.uint64)  # see `receipts`
+    sources: Array = np.empty((0, 4), np.uint64)  # see `receipts`
 
     def __add__(self, later: Any) -> "Ledger":
         return Ledger(*map(_join, self._fields, zip(self, later, strict=True)))

@@ -12,7 +12,8 @@ from dask_apm.errors import InputError, InputTypeError, StoreError
 BUILT_IN = "unicode-1"
 _MISSING = {
     "callable": "the corpus's text was split by the function {function}, and no code is stored; "
-    "pass it again as the tokenizer option, or give lists of tokens",
+    "pass it again as the tokenizer option (of ingest, before a re-fit or an evaluation), or "
+    "give lists of tokens",
     "tokens": "the corpus was made of lists of tokens, so how to split text is not known; give "
     "lists of tokens, or a function as the tokenizer option",
     "counts": "the corpus was made of counts, so how to split text is not known; give counts, "

@@ -7,13 +7,14 @@ from typing import Any
 
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.errors import ExistsError, InputError, InputTypeError
-from dask_apm.fitting.job import Job
+from dask_apm.fitting.job import Admitted, Job
 from dask_apm.fitting.resuming import is_refit
 from dask_apm.fitting.warm import Warm
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
 from dask_apm.storage.checkpoints import Record, latest_record
 from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
 from dask_apm.topics.changes import summarise
+from dask_apm.topics.inference import match_words
 from dask_apm.topics.store import StoredModel
 
 _CHOSEN = ("penalty", "length_scale")
@@ -86,6 +87,11 @@ class RefitJob(Job):
                 f"finish, or remove {self.root / CHECKPOINT} to give it up"
             )
         return earlier, True
+
+    def admit(self, corpus: StoredCorpus, earlier: Record) -> Admitted:
+        old = self.init.model
+        match_words(old.words, old.manifest["corpus"], corpus)  # It refuses an unrelated corpus.
+        return super().admit(corpus, earlier)
 
     def start_draft(self, replaces: bool) -> AbstractContextManager[Draft]:
         return draft(self.root, "model", after=self.init.model.version)

@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import scipy.sparse as sp
 
@@ -20,6 +22,7 @@ from dask_apm.corpus.readers.parquet import read_parquet
 from dask_apm.corpus.readers.records import read_json_lines
 from dask_apm.corpus.readers.tables import from_table
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.receipts import Receipts
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import EmptyError, Error, InputError
@@ -58,14 +61,27 @@ def _from_tables(
 ) -> Source:
     read, options = _TABLES[kind]
     reading.takes(f"{name}, which has the format {kind!r}", *options)
-    # A file that is one document is known by its id. A list of ids is for all the files.
-    is_named = kind == "text" and reading.id_column is not False
-    if reading.receipts and reading.ids is None and not is_named:
+    if reading.receipts and reading.ids is None:  # A list of ids is for all the files.
         files = reading.receipts.new_files(files, kind, _selector(reading))
+        read = partial(_read_new, read, kind, reading.receipts)
     if not files:
         raise EmptyError(f"there are no new files in {name}")
     source = from_table(_joined(files, read, reading), name, reading, stage)
     return source._replace(facts={**source.facts, "source_format": kind})
+
+
+def _read_new(
+    read: Callable[[File, Reading], Table],
+    kind: str,
+    receipts: Receipts,
+    file: File,
+    reading: Reading,
+) -> Table:
+    def again() -> Table:
+        return read(file, replace(reading, notes=[]))
+
+    table = read(file, reading)
+    return table._replace(rows=receipts.new_rows(file, kind, table, again))
 
 
 def _selector(reading: Reading) -> str:
