@@ -104,7 +104,7 @@ def test_statistics_add_up(case):
     for part in (slice(0, 60), slice(60, N)):
         tile = VARIANTS["robust"].tile(sp.csr_array(case.x[part]), 12.0)
         design = build_design(tile, case.w[part], P)
-        add_statistics(design, case.working, sums)
+        add_statistics(design, case.working, case.k, sums)
         add_losses(design, case.working, losses)
 
     np.testing.assert_allclose(sums.loss, np.sum(np.exp(case.eta) - case.x * case.eta, axis=0))
@@ -120,7 +120,7 @@ def test_statistics_add_up(case):
 
 def test_newton_targets_minimise_the_quadratic(case):
     working, sums = case.working, zero_statistics(case.working)
-    add_statistics(case.design, working, sums)
+    add_statistics(case.design, working, case.k, sums)
     lasso, ones = 2.0 * (working.features >= case.k), np.ones(working.values.size)
     targets, promised = newton_targets(working, case.k, sums, Penalties(lasso, ones, -ones))
     for word in range(P):
@@ -204,7 +204,7 @@ def test_pair_sums(case):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [*design.features, *design.predictors, *design.counts, *design[3:5]]
+    arrays = [*design.features, *design.predictors, *design.counts, *design[3:6]]
     estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
     assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
 

@@ -173,7 +173,7 @@ class Curvature(Losses):
         return statistics_size(working)
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
-        add_statistics(design, working, as_statistics(working, sums))
+        add_statistics(design, working, self.penalty.n_layers, as_statistics(working, sums))
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
         """Where a Newton step leads, and by row what it promises and the objective."""

@@ -5,7 +5,7 @@ import numpy as np
 from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
 from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array, Columns, Design, Tile, WorkingSet
-from dask_apm.kernels.vectors import TOPIC_GROUP
+from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP
 
 # A node column with this share of the documents lists them all, and so runs in vector lanes.
 _FULL_COLUMN = 0.25
@@ -26,6 +26,7 @@ def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False)
         predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=tile.offsets,
+        weights=_pad(layers, DOUBLE_LANES),
         group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
     )
 
@@ -43,7 +44,7 @@ def design_bytes(
     """About what `build_design` returns, for weights of `shape` with `used` above 0 in a row."""
     n_documents, n_topics = shape
     copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
-    dense = 5 * n_words * (n_topics + 2 + shared) + 4 * n_documents * (n_topics + TOPIC_GROUP)
+    dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + DOUBLE_LANES)
     return int(10 * copies * (n_entries + n_documents) + dense)
 
 

@@ -43,6 +43,7 @@ class Design(NamedTuple):
     predictors: Columns  # g·p + t: z_t, as float32, in the documents that use topic group g
     counts: Columns
     offsets: Array
+    weights: Array  # document × topic, padded with zeros to whole vectors
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit

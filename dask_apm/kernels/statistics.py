@@ -10,7 +10,7 @@ from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
 from dask_apm.kernels.vectors import (
-    FEATURE_LANES,
+    DOUBLE_LANES,
     aligned_zeros,
     load,
     multiply_add,
@@ -19,7 +19,7 @@ from dask_apm.kernels.vectors import (
 )
 
 # Features whose products with another are summed at once. More would not stay in the cache.
-_PANEL = 2 * FEATURE_LANES
+_PANEL = 2 * DOUBLE_LANES
 
 
 def hessian_sizes(working: WorkingSet) -> Array:
@@ -45,19 +45,24 @@ def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
         losses[row] += word_rates(design, working, row, rates)
 
 
-def add_statistics(design: Design, working: WorkingSet, sums: Statistics) -> None:
-    _add_statistics(design, working, aligned_zeros(design.offsets.size * _PANEL, np.float64), sums)
+def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Statistics) -> None:
+    panel = aligned_zeros(design.offsets.size * _PANEL, np.float64)
+    _add_statistics(design, working, n_topics, panel, sums)
 
 
 @kernel
-def _add_statistics(design: Design, working: WorkingSet, panel: Array, sums: Statistics) -> None:
+def _add_statistics(
+    design: Design, working: WorkingSet, n_topics: int, panel: Array, sums: Statistics
+) -> None:
     rates = np.empty(design.offsets.size)
     for row in range(working.words.size):
         first, last = working.indptr[row], working.indptr[row + 1]
         features = working.features[first:last]
         hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
         sums.loss[row] += word_rates(design, working, row, rates)
-        _add_curvature(design.features, features, rates, panel, hessian)
+        _add_node_curvature(design, features, n_topics, rates, hessian)
+        if features.size > n_topics:
+            _add_edge_curvature(design.features, features, n_topics, rates, panel, hessian)
         subtract_counts(design, working.words[row], rates)
         for a in range(features.size):
             sums.gradient[first + a] += column_dot(design.features, features[a], rates)
@@ -66,15 +71,42 @@ def _add_statistics(design: Design, working: WorkingSet, panel: Array, sums: Sta
 
 
 @kernel
-def _add_curvature(
-    columns: Columns, features: Array, rates: Array, panel: Array, hessian: Array
+def _add_node_curvature(
+    design: Design, features: Array, n_topics: int, rates: Array, hessian: Array
 ) -> None:
-    """Spread some features over `panel`, by document, and run down each later one's column.
+    """The Hessian's first k columns. A node's feature is a weight, so a vector covers several."""
+    indptr, documents, values = design.features
+    weights, width = design.weights.reshape(-1), design.weights.shape[1]
+    lanes, scaled = np.empty(DOUBLE_LANES), np.empty(rates.size)
+    for a in range(features.size):
+        n_nodes = min(a + 1, n_topics)
+        column = values[indptr[features[a]] : indptr[features[a] + 1]]
+        if column.size == rates.size:
+            for i in range(rates.size):
+                scaled[i] = column[i] * rates[i]
+            for j in range(n_nodes):
+                hessian[a * (a + 1) // 2 + j] += column_dot(design.features, features[j], scaled)
+            continue
+        for first in range(0, n_nodes, DOUBLE_LANES):
+            sums = zeros_like(weights)
+            for q in range(indptr[features[a]], indptr[features[a] + 1]):
+                i = documents[q]
+                sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
+            store(lanes, 0, sums)
+            for j in range(first, min(first + DOUBLE_LANES, n_nodes)):
+                hessian[a * (a + 1) // 2 + j] += lanes[j - first]
+
+
+@kernel
+def _add_edge_curvature(
+    columns: Columns, features: Array, n_topics: int, rates: Array, panel: Array, hessian: Array
+) -> None:
+    """The rest: spread some features over `panel`, by document, and run down the later columns.
 
     The longest columns come first, so that they meet the fewest panels. `panel` is left as zeros.
     """
     indptr, documents, values = columns
-    order, products = _longest_first(indptr, features), np.empty(_PANEL)
+    order, products = _longest_first(indptr, features, n_topics), np.empty(_PANEL)
     for first in range(0, order.size, _PANEL):
         spread = order[first : first + _PANEL]
         for lane, b in enumerate(spread):
@@ -91,11 +123,11 @@ def _add_curvature(
 
 
 @kernel
-def _longest_first(indptr: Array, features: Array) -> Array:
-    """The positions of those that occur. An insertion sort costs less than their Hessian."""
+def _longest_first(indptr: Array, features: Array, n_topics: int) -> Array:
+    """The positions of the edges that occur. An insertion sort costs less than their Hessian."""
     order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0
-    for a, feature in enumerate(features):
-        length, place = indptr[feature + 1] - indptr[feature], n
+    for a in range(n_topics, features.size):
+        length, place = indptr[features[a] + 1] - indptr[features[a]], n
         while length and place and lengths[place - 1] < length:
             order[place], lengths[place] = order[place - 1], lengths[place - 1]
             place -= 1
@@ -111,6 +143,6 @@ def _multiply(columns: Columns, column: int, panel: Array, products: Array) -> N
     for q in range(indptr[column], indptr[column + 1]):
         at = documents[q] * _PANEL
         low = multiply_add(values[q], load(panel, at), low)
-        high = multiply_add(values[q], load(panel, at + FEATURE_LANES), high)
+        high = multiply_add(values[q], load(panel, at + DOUBLE_LANES), high)
     store(products, 0, low)
-    store(products, FEATURE_LANES, high)
+    store(products, DOUBLE_LANES, high)

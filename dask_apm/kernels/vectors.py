@@ -17,8 +17,8 @@ from dask_apm.kernels.records import Array
 
 #: Lanes of a float32 vector: the words whose gradients are summed at once.
 WORD_LANES = 16
-#: Lanes of a float64 vector: the features whose curvatures are summed at once.
-FEATURE_LANES = 8
+#: Lanes of a float64 vector: the topics or features whose curvatures are summed at once.
+DOUBLE_LANES = 8
 #: Topics whose float32 vectors are held at once: 10 of AVX2's 16 registers.
 TOPIC_GROUP = 5
 CACHE_LINE = 64
@@ -34,7 +34,7 @@ def aligned_zeros(size: int, dtype: type) -> Array:
 class _Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        self.lanes = WORD_LANES if dtype == types.float32 else FEATURE_LANES
+        self.lanes = WORD_LANES if dtype == types.float32 else DOUBLE_LANES
         super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
