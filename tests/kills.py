@@ -27,7 +27,8 @@ def start(folder):
     """A model that is behind its corpus, whose segments the next append will join."""
     counts, store = subject_corpus(140, seed=0, n_words=15)[0], folder / "corpus"
     for day, rows in enumerate(np.split(counts, 7)):
-        dask_apm.ingest(rows, store, words=word_names(15), append=True)
+        ids = [f"{day}/{row}" for row in range(rows.shape[0])]
+        dask_apm.ingest(rows, store, words=word_names(15), ids=ids, append=True)
         if day == 5:
             model = dask_apm.fit(store, 2, penalty=0.03, tol=0.01, progress=False)
     for name in ("first", "model"):

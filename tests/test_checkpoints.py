@@ -10,6 +10,7 @@ import sys
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 from cluster_helpers import files_of, fit, wait_until
 from helpers import assert_same_model
 
@@ -107,8 +108,13 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
     assert_same_model(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4), 0)
 
 
+def labelled(counts, corpus):
+    ids = corpus.counts.id.values.tolist()
+    return xr.DataArray(counts, {"document": ids, "word": corpus.words}, ("document", "word"))
+
+
 def test_the_same_counts_in_another_form_resume(stopped, corpus, counts, capsys):
-    model = fit(counts, words=corpus.words, out=stopped, memory="50MB", progress=True)
+    model = fit(labelled(counts, corpus), out=stopped, memory="50MB", progress=True)
     assert "Resuming from the checkpoint" in capsys.readouterr().err
     np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
 
@@ -195,7 +201,7 @@ def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus,
         return block
 
     root, source = Location.of(stopped), da.from_array(counts).map_blocks(read, meta=counts[:0])
-    model = fit(source, words=corpus.words, out=stopped)
+    model = fit(labelled(source, corpus), out=stopped)
     np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
 
 
