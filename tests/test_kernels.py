@@ -19,6 +19,7 @@ from dask_apm.kernels.records import Penalties, WorkingSet
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
 from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
+from dask_apm.kernels.violations import worst_violations
 from dask_apm.topics.formula import VARIANTS
 from dask_apm.topics.inference import by_neighbor
 
@@ -91,12 +92,36 @@ def test_exp_neither_overflows_nor_goes_subnormal():
 
 def test_block_gradient(case):
     gradient = np.zeros((-(-P // WORD_LANES), case.k, P, WORD_LANES), np.float32)
-    scratch = aligned_zeros(2 * N * WORD_LANES, np.float32)
+    scratch = aligned_zeros(2 * case.design.offsets.size * WORD_LANES, np.float32)
     for _ in range(2):
         add_block_gradient(case.design, case.working, scratch, gradient)
     by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k * P)[:P]
     expected = (np.exp(case.eta) - case.x).T @ case.features[:, case.k :]
     np.testing.assert_allclose(by_word, 2 * expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_worst_violations(case, shared):
+    random, n_layers = np.random.default_rng(0), case.k + shared
+    gradient = random.normal(size=(-(-P // WORD_LANES), case.k, P, WORD_LANES)).astype(np.float32)
+    scales, bounds = random.uniform(0.5, 2, P).astype(np.float32), random.uniform(0, 4, P)
+    is_held = np.hstack([np.ones((P, n_layers)), random.random((P, n_layers * P)) < 0.2])
+    held, room = sp.csr_array(is_held), random.integers(0, 12, P)
+    working = WorkingSet(
+        np.arange(P), held.indptr.astype(np.int64), held.indices.astype(np.uint32), held.data
+    )
+    places = np.cumsum([0, *room])
+    features, sizes = worst_violations(gradient, working, shared, scales, bounds, places)
+
+    by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k, P)[:P]
+    layers = np.hstack([by_word, *[by_word.sum(axis=1, keepdims=True)] * shared])
+    all_sizes = (abs(layers) / scales * (1 - np.eye(P))[:, None]).reshape(P, -1)
+    for word, own in enumerate(all_sizes * (1 - is_held[:, n_layers:])):
+        worst = [at for at in np.argsort(-own)[: room[word]] if own[at] > bounds[word]]
+        found = slice(*places[word : word + 2])
+        chosen = np.setdiff1d(features[found], 0) - n_layers
+        np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
+        assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
 
 
 def test_statistics_add_up(case):
@@ -204,7 +229,7 @@ def test_pair_sums(case):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [*design.features, *design.predictors, *design.counts, *design[3:6]]
+    arrays = [*design.features, *design.predictors, *design.counts, *design[3:8]]
     estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
     assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
 

@@ -4,14 +4,12 @@ A sum is one flat array, so that adding two is the same for every kind.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from dask_apm.engine.plan import deal_blocks
-from dask_apm.fitting import working_set
 from dask_apm.fitting.penalty import Penalty
 from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.newton import newton_targets
@@ -24,6 +22,7 @@ from dask_apm.kernels.statistics import (
     statistics_size,
 )
 from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
+from dask_apm.kernels.violations import worst_violations
 
 # A working set may double in a round, and may always grow by this much.
 _LEAST_GROWTH = 16
@@ -85,28 +84,21 @@ class _Gradient:
         scratch = aligned_zeros(2 * design.offsets.size * WORD_LANES, self.dtype)
         add_block_gradient(design, working, scratch, sums.reshape(-1, *self._panel_shape))
 
-    def _panels(self, working: WorkingSet, sums: Array) -> Iterator[tuple[Array, Array]]:
-        """For each panel: its rows, and |gradient| / neighbor_scale by edge and row."""
-        penalty, all_rows = self.penalty, np.arange(working.words.size)
-        scale = penalty.neighbor_scale.astype(np.float32)[:, None]
-        size = np.empty((penalty.n_layers, *self._panel_shape[1:]), np.float32)
-        for number, panel in enumerate(sums.reshape(-1, *self._panel_shape)):
-            rows = all_rows[number * WORD_LANES : (number + 1) * WORD_LANES]
-            np.divide(panel, scale, out=size[: len(panel)])
-            if penalty.shared:  # A document's weights sum to 1.
-                np.divide(panel.sum(axis=0), scale, out=size[-1])
-            size[:, working.words[rows], np.arange(rows.size)] = 0
-            yield rows, np.abs(size, out=size).reshape(-1, WORD_LANES)[:, : rows.size]
+    def _worst(
+        self, working: WorkingSet, sums: Array, bounds: Array, room: Array
+    ) -> tuple[Array, Array]:
+        gradient = np.require(sums, requirements="W").reshape(-1, *self._panel_shape)
+        scales = self.penalty.neighbor_scale.astype(np.float32)
+        places = np.concatenate([[0], np.cumsum(room)])
+        return worst_violations(gradient, working, self.penalty.shared, scales, bounds, places)
 
 
 class SteepestEdge(_Gradient):
     def finish(self, working: WorkingSet, sums: Array) -> float:
         """The least λ at which no edge would join these rows."""
-        steepest = max(
-            float(np.max(size / self.penalty.word_scale[working.words[rows]]))
-            for rows, size in self._panels(working, sums)
-        )
-        return steepest / self.penalty.n_documents
+        n_rows, penalty = working.words.size, self.penalty
+        _, sizes = self._worst(working, sums, np.zeros(n_rows), np.ones(n_rows, np.int64))
+        return float(np.max(sizes / penalty.word_scale[working.words])) / penalty.n_documents
 
 
 @dataclass(frozen=True)
@@ -115,26 +107,12 @@ class Violations(_Gradient):
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array]:
         """The rows and features that most violate the condition |gradient| ≤ lasso."""
-        rows, features = [], []
-        for panel_rows, size in self._panels(working, sums):
-            lanes, edges = self._worst(working_set.take(working, panel_rows), size)
-            rows.append(panel_rows[lanes])
-            features.append(self.penalty.n_layers + edges)
-        return np.concatenate(rows), np.concatenate(features)
-
-    def _worst(self, working: WorkingSet, size: Array) -> tuple[Array, Array]:
-        penalty, n_rows = self.penalty, working.words.size
-        held = working.features >= penalty.n_layers
-        size[working.features[held] - penalty.n_layers, row_numbers(working)[held]] = 0
-
-        bound = _NEARLY * penalty.n_documents * penalty.level * penalty.word_scale[working.words]
-        edges, rows = np.divmod(np.flatnonzero(size > bound.astype(np.float32)), n_rows)
-        order = np.lexsort((-size[edges, rows], rows))
-        edges, rows = edges[order], rows[order]
+        penalty = self.penalty
+        bounds = _NEARLY * penalty.n_documents * penalty.level * penalty.word_scale[working.words]
         n_held = np.diff(working.indptr) - penalty.n_layers
         room = np.minimum(np.maximum(n_held, _LEAST_GROWTH), self.max_neighbors - n_held)
-        worst = np.arange(rows.size) - np.searchsorted(rows, rows) < room[rows]
-        return rows[worst], edges[worst]
+        features, _ = self._worst(working, sums, bounds, room)
+        return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
 
 
 @dataclass(frozen=True)

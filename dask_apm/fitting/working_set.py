@@ -56,7 +56,7 @@ def extend(
     rows = np.concatenate([row_numbers(working), rows])
     values = np.concatenate([working.values, np.broadcast_to(values, features.size)])
     features = np.concatenate([working.features, features.astype(np.uint32)])
-    order = np.lexsort((features, rows))
+    order = np.argsort(rows << 32 | features, kind="stable")
     return WorkingSet(working.words, _indptr(np.bincount(rows)), features[order], values[order])
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from dask_apm.kernels.draws import branch, draw_word, uniform
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Alias, Array, Csr
-from dask_apm.kernels.vectors import WORD_LANES, load, multiply_add, store, zeros_like
+from dask_apm.kernels.vectors import WORD_LANES, load, multiply_add, spread, store
 
 #: The most lengths in one call.
 LENGTH_LANES = 4 * WORD_LANES
@@ -126,7 +126,7 @@ def _field(edges: Csr, chains: _Chains, word: np.uint32, start: int) -> None:
     for q in range(indptr[word], indptr[word + 1]):  # A branch here could not be predicted.
         met[n_met] = q
         n_met = np.uint32(n_met + np.uint32(holders[neighbors[q]] > 0))
-    a = b = c = d = zeros_like(counts)
+    a = b = c = d = spread(np.float32(0))
     for m in range(n_met):
         value, row = values[met[m]], neighbors[met[m]] * LENGTH_LANES
         a = multiply_add(value, load(counts, row), a)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
-from dask_apm.kernels.jit import kernel, reduction
+from dask_apm.kernels.dense import exp_in_place, total
+from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Columns, Design, Tile, WorkingSet
-from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP
+from dask_apm.kernels.rows import mix, new_rows, row_width
+from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, aligned_zeros
 
-# A node column with this share of the documents lists them all, and so runs in vector lanes.
-_FULL_COLUMN = 0.25
+# From this share of the documents, vector lanes over all of them beat a list of those that count.
+_DENSE = 0.25
 
 
 def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False) -> Design:
@@ -21,12 +22,17 @@ def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False)
     layers = np.hstack([weights, taking_part]) if shared else weights
     groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
+    is_dense, size = (layers > 0).mean(axis=0) >= _DENSE, len(weights)
+    rows = new_rows(layers.shape[1] + 1, size)
+    rows[:-1, :size], rows[-1, :size], rows[-1, size:] = layers.T, tile.offsets, -np.inf
     return Design(
-        features=weighted_columns(tile, tile.predictors, layers, n_words),
+        features=weighted_columns(tile, tile.predictors, layers, ~is_dense, n_words),
         predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
-        offsets=tile.offsets,
-        weights=_pad(layers, DOUBLE_LANES),
+        offsets=rows[-1],
+        weights=_aligned(_pad(layers, DOUBLE_LANES)),
+        layers=rows[:-1],
+        dense=np.flatnonzero(is_dense),
         group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
     )
 
@@ -34,7 +40,7 @@ def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False)
 def word_columns(tile: Tile, values: Array, n_words: int, subsets: Array | None = None) -> Columns:
     """`values` by word; once for each subset of the documents (document × subset), if given."""
     used = np.ones((tile.offsets.size, 1)) if subsets is None else subsets.astype(float, order="C")
-    columns = weighted_columns(tile, values, used, n_words)
+    columns = weighted_columns(tile, values, used, np.zeros(used.shape[1], bool), n_words)
     return columns._replace(indptr=columns.indptr[used.shape[1] :])
 
 
@@ -45,29 +51,33 @@ def design_bytes(
     n_documents, n_topics = shape
     copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
     dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + DOUBLE_LANES)
-    return int(10 * copies * (n_entries + n_documents) + dense)
+    return int(10 * copies * n_entries + dense + 8 * (n_topics + 2) * row_width(n_documents))
 
 
 def _pad(weights: Array, multiple: int) -> Array:
     return np.pad(weights, [(0, 0), (0, -weights.shape[1] % multiple)])
 
 
+def _aligned(values: Array) -> Array:
+    copy = aligned_zeros(values.size, values.dtype.type).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
 @kernel
-def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) -> Columns:
-    """The columns w_j, then the columns w_j·v_t, for `values` v laid out like the counts."""
+def weighted_columns(
+    tile: Tile, values: Array, weights: Array, is_listed: Array, n_words: int
+) -> Columns:
+    """The columns w_j, empty unless `is_listed`, then w_j·v_t, for `values` v beside the counts."""
     n_documents, n_topics = weights.shape
     # Shifted by one more than usual, so that filling the columns leaves their starts behind.
     cursor = np.zeros(n_topics * (n_words + 1) + 2, np.uint32)
-    full = np.empty(n_topics, np.bool_)
     for j in range(n_topics):
         for i in range(n_documents):
             if weights[i, j] > 0:
-                cursor[j + 2] += 1
+                cursor[j + 2] += is_listed[j]
                 for q in range(tile.indptr[i], tile.indptr[i + 1]):
                     cursor[n_topics + j * n_words + tile.words[q] + 2] += 1
-        full[j] = cursor[j + 2] >= _FULL_COLUMN * n_documents
-        if full[j]:
-            cursor[j + 2] = n_documents
     for column in range(1, cursor.size):
         cursor[column] += cursor[column - 1]
 
@@ -75,7 +85,7 @@ def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) ->
     products = np.empty(cursor[-1])
     for j in range(n_topics):
         for i in range(n_documents):
-            if weights[i, j] > 0 or full[j]:
+            if weights[i, j] > 0 and is_listed[j]:
                 documents[cursor[j + 1]] = i
                 products[cursor[j + 1]] = weights[i, j]
                 cursor[j + 1] += 1
@@ -91,16 +101,20 @@ def weighted_columns(tile: Tile, values: Array, weights: Array, n_words: int) ->
 @kernel
 def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> float:
     """Fill `rates` with exp(η_i) for one row's word, and return its loss Σ exp(η_i) − x_i·η_i."""
-    copy(rates, design.offsets)
-    for a in range(working.indptr[row], working.indptr[row + 1]):
-        if working.values[a] != 0:
-            _add_column(rates, working.values[a], design.features, working.features[a])
+    first, word = working.indptr[row], working.words[row]
+    mix(design.layers, design.dense, working.values[first:], design.offsets, 0.0, rates)
+    indptr, documents, values = design.features
+    for a in range(first, working.indptr[row + 1]):
+        feature, value = working.features[a], working.values[a]
+        if value != 0:
+            for q in range(indptr[feature], indptr[feature + 1]):
+                rates[documents[q]] += value * values[q]
 
-    linear = column_dot(design.counts, working.words[row], rates)
+    linear = column_dot(design.counts, word, rates)
     if design.smoothing:
-        linear += design.smoothing * total(rates)
+        linear += design.smoothing * total(rates[: len(design.weights)])
     if design.surplus.size:
-        linear -= design.surplus[working.words[row]] * working.values[working.indptr[row]]
+        linear -= design.surplus[word] * working.values[first]
     exp_in_place(rates)
     return total(rates) - linear
 
@@ -108,27 +122,16 @@ def word_rates(design: Design, working: WorkingSet, row: int, rates: Array) -> f
 @kernel
 def subtract_counts(design: Design, word: int, rates: Array) -> None:
     """Turn a word's rates into its residuals exp(η_i) − x_i."""
-    _add_column(rates, -1.0, design.counts, word)
-    for i in range(rates.size if design.smoothing else 0):
+    indptr, documents, values = design.counts
+    for q in range(indptr[word], indptr[word + 1]):
+        rates[documents[q]] -= values[q]
+    for i in range(len(design.weights) if design.smoothing else 0):
         rates[i] -= design.smoothing
 
 
 @kernel
-def _add_column(dense: Array, scale: float, columns: Columns, column: int) -> None:
-    start, stop = columns.indptr[column], columns.indptr[column + 1]
-    if stop - start == dense.size:
-        add_scaled(dense, scale, columns.values[start:stop])
-    else:
-        for q in range(start, stop):
-            dense[columns.documents[q]] += scale * columns.values[q]
-
-
-@reduction
 def column_dot(columns: Columns, column: int, dense: Array) -> float:
-    start, stop = columns.indptr[column], columns.indptr[column + 1]
-    if stop - start == dense.size:
-        return dot(columns.values[start:stop], dense)
     result = 0.0
-    for q in range(start, stop):
+    for q in range(columns.indptr[column], columns.indptr[column + 1]):
         result += columns.values[q] * dense[columns.documents[q]]
     return result

@@ -12,10 +12,11 @@ from dask_apm.kernels.vectors import (
     CACHE_LINE,
     TOPIC_GROUP,
     WORD_LANES,
+    aligned_zeros,
     load,
     multiply_add,
+    spread,
     store,
-    zeros_like,
 )
 
 # Smaller residuals decide nothing, and their products would be slow subnormal numbers.
@@ -31,7 +32,7 @@ def add_block_gradient(design: Design, working: WorkingSet, panel: Array, gradie
     n_documents = design.offsets.size
     size = n_documents * WORD_LANES
     by_document, by_word = panel[:size], panel[size : 2 * size]
-    residuals = np.empty(n_documents)
+    residuals = aligned_zeros(n_documents, np.float64)
     for first in range(0, working.words.size, WORD_LANES):
         lanes = min(WORD_LANES, working.words.size - first)
         for lane in range(lanes):
@@ -65,7 +66,7 @@ def _add_products(design: Design, residuals: Array, gradient: Array) -> None:
     indptr, documents, values = design.predictors
     n_topics, n_words = gradient.shape[:2]
     flat = gradient.reshape(-1)
-    zero, one = zeros_like(residuals), np.float32(1)
+    zero, one = spread(np.float32(0)), np.float32(1)
     for group in range(design.group_weights.shape[0]):
         weights, first = design.group_weights[group].reshape(-1), group * TOPIC_GROUP
         for t in range(n_words):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,10 +27,16 @@ def reduction(function: Callable[P, R]) -> Callable[P, R]:
     return _compile(function, {"contract", "reassoc"})
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A small helper that stays plain Python, and becomes part of any kernel that calls it."""
+    return register_jitable(forceinline=True, error_model="numpy")(function)
+
+
 def _compile(function: Callable[P, R], fastmath: set[str]) -> Callable[P, R]:
     # numba names cache files after the function and misses edits to a callee in another file.
     function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(fastmath=fastmath, **options)(function)
     with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
         dispatcher.enable_caching()
     return cast("Callable[P, R]", dispatcher)

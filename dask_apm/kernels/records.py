@@ -39,11 +39,13 @@ class Columns(NamedTuple):
 class Design(NamedTuple):
     """One tile as the Φ step sees it: the same features serve every word."""
 
-    features: Columns  # without the entries whose weight is zero, much used nodes aside
+    features: Columns  # without the entries whose weight is zero, and with the `dense` ones empty
     predictors: Columns  # g·p + t: z_t, as float32, in the documents that use topic group g
     counts: Columns
-    offsets: Array
-    weights: Array  # document × topic, padded with zeros to whole vectors
+    offsets: Array  # padded with -inf to the width of a row
+    weights: Array  # document × layer, padded with zeros to whole vectors
+    layers: Array  # the same as rows, layer × document
+    dense: Array  # the layers that so many documents use that their nodes are worked as rows
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit
@@ -80,9 +82,8 @@ class Parameters(NamedTuple):
 
     nodes: Array  # topic × word
     indptr: Array  # uint32, by neighbor
-    targets: Array  # uint32: layer·p + word
+    targets: Array  # uint32: layer·row_width(p) + word; layer k moves every topic
     values: Array
-    shared: bool  # whether any target is in layer k, which moves every topic
 
 
 class Csr(NamedTuple):

@@ -2,39 +2,64 @@
 
 import numpy as np
 
-from dask_apm.kernels.dense import dot, total
-from dask_apm.kernels.jit import reduction
+from dask_apm.kernels.dense import copy, dot, total
+from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array, Tile
+from dask_apm.kernels.vectors import (
+    DOUBLE_LANES,
+    add_lanes,
+    aligned_zeros,
+    load,
+    multiply_add,
+    spread,
+    store,
+)
 
 
-@reduction
+@kernel
 def em_pass(tile: Tile, by_word: Array, weights: Array, expected: Array, discount: float) -> None:
     """Update `weights` in place and add each word's expected counts by topic to `expected`.
 
     `by_word` is β. A topic with u of a document's counts gets a weight in proportion to
     u²/(u + discount), so that, as under a sparse prior, slight topics fade.
     """
-    n_topics = weights.shape[1]
-    used = np.empty(n_topics)
+    n_words, n_topics = by_word.shape
+    width = -(-n_topics // DOUBLE_LANES) * DOUBLE_LANES
+    # The part of a count that topic j gets is scale·w_j·β_j. Each sum takes its own factor last.
+    topics, word_sums = _padded(by_word, width), _padded(np.zeros_like(by_word), width)
+    own, used = aligned_zeros(width, np.float64), aligned_zeros(width, np.float64)
     for i in range(weights.shape[0]):
+        copy(own[:n_topics], weights[i])
         used.fill(0.0)
         for q in range(tile.indptr[i], tile.indptr[i + 1]):
-            word, count = tile.words[q], tile.counts[q]
-            chance = 0.0
-            for j in range(n_topics):
-                chance += weights[i, j] * by_word[word, j]
-            scale = count / chance
-            for j in range(n_topics):
-                part = scale * weights[i, j] * by_word[word, j]
-                used[j] += part
-                expected[word, j] += part
+            at, chances = tile.words[q] * width, spread(0.0)
+            for j in range(0, width, DOUBLE_LANES):
+                chances = multiply_add(load(own, j), load(topics, at + j), chances)
+            scale = tile.counts[q] / add_lanes(chances)
+            for j in range(0, width, DOUBLE_LANES):
+                store(used, j, multiply_add(scale, load(topics, at + j), load(used, j)))
+                store(word_sums, at + j, multiply_add(scale, load(own, j), load(word_sums, at + j)))
         if tile.indptr[i + 1] > tile.indptr[i]:
+            for j in range(width):
+                used[j] *= own[j]
             for j in range(n_topics if discount > 0 else 0):
                 used[j] *= used[j] / (used[j] + discount)
             length = total(used)
             for j in range(n_topics):
                 # The floor keeps a fading weight from becoming a slow subnormal number.
                 weights[i, j] = max(used[j] / length, 1e-12)
+    for word in range(n_words):
+        for j in range(n_topics):
+            expected[word, j] += word_sums[word, j] * by_word[word, j]
+
+
+@kernel
+def _padded(values: Array, width: int) -> Array:
+    padded = aligned_zeros(len(values) * width, np.float64).reshape(-1, width)
+    for row in range(len(values)):
+        for j in range(values.shape[1]):
+            padded[row, j] = values[row, j]
+    return padded
 
 
 @reduction

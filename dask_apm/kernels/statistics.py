@@ -6,16 +6,18 @@ With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia 
 
 import numpy as np
 
-from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.dense import copy, dot
+from dask_apm.kernels.design import subtract_counts, word_rates
+from dask_apm.kernels.jit import inlined, kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
+from dask_apm.kernels.rows import weighted_products
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     aligned_zeros,
     load,
     multiply_add,
+    spread,
     store,
-    zeros_like,
 )
 
 # Features whose products with another are summed at once. More would not stay in the cache.
@@ -40,61 +42,72 @@ def as_statistics(working: WorkingSet, sums: Array) -> Statistics:
 
 @kernel
 def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
-    rates = np.empty(design.offsets.size)
+    rates = aligned_zeros(design.offsets.size, np.float64)
     for row in range(working.words.size):
         losses[row] += word_rates(design, working, row, rates)
 
 
-def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Statistics) -> None:
-    panel = aligned_zeros(design.offsets.size * _PANEL, np.float64)
-    _add_statistics(design, working, n_topics, panel, sums)
-
-
 @kernel
-def _add_statistics(
-    design: Design, working: WorkingSet, n_topics: int, panel: Array, sums: Statistics
-) -> None:
-    rates = np.empty(design.offsets.size)
+def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Statistics) -> None:
+    size = design.offsets.size
+    rates, residuals = aligned_zeros(size, np.float64), aligned_zeros(size, np.float64)
+    panel = aligned_zeros(size * _PANEL, np.float64)
     for row in range(working.words.size):
         first, last = working.indptr[row], working.indptr[row + 1]
-        features = working.features[first:last]
+        features, gradient = working.features[first:last], sums.gradient[first:last]
         hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
         sums.loss[row] += word_rates(design, working, row, rates)
-        _add_node_curvature(design, features, n_topics, rates, hessian)
+        copy(residuals, rates)
+        subtract_counts(design, working.words[row], residuals)
+        if design.surplus.size:
+            gradient[0] += design.surplus[working.words[row]]
+
+        products = weighted_products(design.layers, design.dense, rates)
+        for a, j in enumerate(design.dense):
+            gradient[j] += dot(design.layers[j], residuals)
+            for b in range(a + 1):
+                hessian[_packed(j, design.dense[b])] += products[a, b]
+        _add_columns(design, features, n_topics, rates, residuals, gradient, hessian)
         if features.size > n_topics:
             _add_edge_curvature(design.features, features, n_topics, rates, panel, hessian)
-        subtract_counts(design, working.words[row], rates)
-        for a in range(features.size):
-            sums.gradient[first + a] += column_dot(design.features, features[a], rates)
-        if design.surplus.size:
-            sums.gradient[first] += design.surplus[working.words[row]]
+
+
+@inlined
+def _packed(a: int, b: int) -> np.uint64:
+    high = max(a, b)
+    return np.uint64(high * (high + 1) // 2 + min(a, b))
 
 
 @kernel
-def _add_node_curvature(
-    design: Design, features: Array, n_topics: int, rates: Array, hessian: Array
+def _add_columns(
+    design: Design,
+    features: Array,
+    n_topics: int,
+    rates: Array,
+    residuals: Array,
+    gradient: Array,
+    hessian: Array,
 ) -> None:
-    """The Hessian's first k columns. A node's feature is a weight, so a vector covers several."""
+    """Each sparse feature's gradient, and its curvature with the nodes.
+
+    A node's feature is a weight, so a vector covers several.
+    """
     indptr, documents, values = design.features
-    weights, width = design.weights.reshape(-1), design.weights.shape[1]
-    lanes, scaled = np.empty(DOUBLE_LANES), np.empty(rates.size)
+    weights, width, lanes = design.weights, design.weights.shape[1], np.empty(DOUBLE_LANES)
     for a in range(features.size):
-        n_nodes = min(a + 1, n_topics)
-        column = values[indptr[features[a]] : indptr[features[a] + 1]]
-        if column.size == rates.size:
-            for i in range(rates.size):
-                scaled[i] = column[i] * rates[i]
-            for j in range(n_nodes):
-                hessian[a * (a + 1) // 2 + j] += column_dot(design.features, features[j], scaled)
-            continue
-        for first in range(0, n_nodes, DOUBLE_LANES):
-            sums = zeros_like(weights)
-            for q in range(indptr[features[a]], indptr[features[a] + 1]):
+        start, stop = indptr[features[a]], indptr[features[a] + 1]
+        slope = 0.0
+        for first in range(0, n_topics if start < stop else 0, DOUBLE_LANES):
+            sums, slope = spread(0.0), 0.0
+            for q in range(start, stop):
                 i = documents[q]
+                slope += values[q] * residuals[i]
                 sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
             store(lanes, 0, sums)
-            for j in range(first, min(first + DOUBLE_LANES, n_nodes)):
-                hessian[a * (a + 1) // 2 + j] += lanes[j - first]
+            for j in range(first, min(first + DOUBLE_LANES, n_topics)):
+                if j <= a or indptr[j] == indptr[j + 1]:  # A later sparse node has its own turn.
+                    hessian[_packed(a, j)] += lanes[j - first]
+        gradient[a] += slope
 
 
 @kernel
@@ -108,16 +121,15 @@ def _add_edge_curvature(
     indptr, documents, values = columns
     order, products = _longest_first(indptr, features, n_topics), np.empty(_PANEL)
     for first in range(0, order.size, _PANEL):
-        spread = order[first : first + _PANEL]
-        for lane, b in enumerate(spread):
+        lanes = order[first : first + _PANEL]
+        for lane, b in enumerate(lanes):
             for q in range(indptr[features[b]], indptr[features[b] + 1]):
                 panel[np.uint64(documents[q] * _PANEL + lane)] = values[q] * rates[documents[q]]
         for n_before, a in enumerate(order[first:]):
             _multiply(columns, features[a], panel, products)
-            for lane, b in enumerate(spread[: n_before + 1]):
-                high = max(a, b)
-                hessian[np.uint64(high * (high + 1) // 2 + min(a, b))] += products[lane]
-        for lane, b in enumerate(spread):
+            for lane, b in enumerate(lanes[: n_before + 1]):
+                hessian[_packed(a, b)] += products[lane]
+        for lane, b in enumerate(lanes):
             for q in range(indptr[features[b]], indptr[features[b] + 1]):
                 panel[np.uint64(documents[q] * _PANEL + lane)] = 0
 
@@ -136,10 +148,10 @@ def _longest_first(indptr: Array, features: Array, n_topics: int) -> Array:
     return order[:n]
 
 
-@kernel
+@inlined
 def _multiply(columns: Columns, column: int, panel: Array, products: Array) -> None:
     indptr, documents, values = columns
-    low = high = zeros_like(panel)
+    low = high = spread(0.0)
     for q in range(indptr[column], indptr[column + 1]):
         at = documents[q] * _PANEL
         low = multiply_add(values[q], load(panel, at), low)

@@ -2,7 +2,8 @@
 
 numba keeps an array accumulator in memory, and stores it on every turn of a loop. These
 values are LLVM vectors, which LLVM splits into whatever registers the CPU has, so the same
-code is right with SSE2, AVX2, AVX-512 and NEON. Arrays must be 1-D and contiguous.
+code is right with SSE2, AVX2, AVX-512 and NEON. Arrays must be C-contiguous, and
+are indexed as if flat.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from dask_apm.kernels.jit import inlined
 from dask_apm.kernels.records import Array
 
 #: Lanes of a float32 vector: the words whose gradients are summed at once.
@@ -24,10 +26,11 @@ TOPIC_GROUP = 5
 CACHE_LINE = 64
 
 
+@inlined
 def aligned_zeros(size: int, dtype: type) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     spare: Array = np.zeros(size + CACHE_LINE, dtype)
-    skip = -spare.ctypes.data % CACHE_LINE // spare.itemsize
+    skip = -np.int64(spare.ctypes.data) % CACHE_LINE // spare.itemsize
     return spare[skip : skip + size]
 
 
@@ -51,14 +54,26 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
 
+def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.VectorType(scalar.type, lanes)(None)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def _call(builder: Any, name: str, vector: _Vector, *arguments: Any) -> Any:
+    kind = ir.FunctionType(arguments[0].type, [own.type for own in arguments])
+    name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 @intrinsic
-def zeros_like(_typing: Any, array: Any) -> Any:
-    """A vector of zeros with the array's element type."""
+def spread(_typing: Any, scalar: Any) -> Any:
+    """A vector with `scalar` in every lane."""
 
-    def generate(context: Any, _builder: Any, signature: Any, _arguments: Any) -> Any:
-        return ir.Constant(context.get_value_type(signature.return_type), None)
+    def generate(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(builder, arguments[0], signature.return_type.lanes)
 
-    return _Vector(array.dtype)(array), generate
+    return _Vector(scalar)(scalar), generate
 
 
 @intrinsic
@@ -82,20 +97,38 @@ def store(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(_typing: Any, scalar: Any, vector: Any, total: Any) -> Any:
-    """``scalar * vector + total``, fused where the CPU can."""
+def multiply_add(_typing: Any, factor: Any, vector: Any, total: Any) -> Any:
+    """``factor * vector + total``, fused where the CPU can. `factor` is a scalar or a vector."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        kind = arguments[1].type
-        first = builder.insert_element(kind(None), arguments[0], ir.IntType(32)(0))
-        everywhere = ir.VectorType(ir.IntType(32), vector.lanes)(None)
-        fused = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(kind, [kind] * 3),
-            f"llvm.fmuladd.v{vector.lanes}f{vector.dtype.bitwidth}",
-        )
-        return builder.call(
-            fused, [builder.shuffle_vector(first, first, everywhere), *arguments[1:]]
-        )
+        left = arguments[0] if factor == vector else _spread(builder, arguments[0], vector.lanes)
+        return _call(builder, "fmuladd", vector, left, *arguments[1:])
 
-    return vector(vector.dtype, vector, vector), generate
+    return vector(vector if factor == vector else vector.dtype, vector, vector), generate
+
+
+@intrinsic
+def add_lanes(_typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        sums, size = arguments[0], vector.lanes
+        while size := size // 2:
+            places = ir.VectorType(ir.IntType(32), size)
+            halves = (places(list(range(first, first + size))) for first in (0, size))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def any_beyond(_typing: Any, vector: Any, limits: Any) -> Any:
+    """``any(abs(vector) > limits)``."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        sizes, bits = _call(builder, "fabs", vector, arguments[0]), ir.IntType(vector.lanes)
+        beyond = builder.bitcast(builder.fcmp_ordered(">", sizes, arguments[1]), bits)
+        return builder.icmp_unsigned("!=", beyond, bits(0))
+
+    return types.boolean(vector, vector), generate

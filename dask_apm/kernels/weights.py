@@ -1,6 +1,7 @@
 """The W step: each document's weights, with Φ fixed.
 
-With A_js = θ_js + Σ_t Θ_jst·z_t, a document's log-rates are η = o + Aᵀw, and its loss is
+With A_js = θ_js + Σ_t Θ_jst·z_t over topic j's own edges, and S_s that sum over the shared ones,
+a document's log-rates are η = o + S + Aᵀw, and its loss is
 
     Σ_s exp(η_s) − x_s·η_s,    over w on the simplex, or over its corners for a mixture.
 """
@@ -9,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
+from dask_apm.kernels.dense import copy, dot, exp_in_place, total
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Parameters, Tile
+from dask_apm.kernels.rows import mix, new_rows, weighted_products
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 50
@@ -20,15 +22,18 @@ _ARMIJO = 1e-4
 _ROUNDING = 1e-14
 # Newton lowers a log-rate by about 1 a step, so above this loss a corner is the better start.
 _HOPELESS = 1e15
-# Words in a strip: the strips of a few topics fit the first-level cache together.
-_STRIP = 512
+# Putting one value back costs as much as copying this many.
+_UNDOING = 8
 
 
 class _Document(NamedTuple):
-    by_topic: Array  # A
-    words: Array
-    counts: Array
-    offset: float
+    """Room for one document after another."""
+
+    rows: Array  # A, and then S
+    blank: Array  # the rows of an empty document
+    observed: Array  # Σ_s x_s·row_s by row, with o added to S
+    rates: Array
+    number: Array  # of the document that it holds, alone in an array
 
 
 @kernel
@@ -37,103 +42,110 @@ def improve_weights(tile: Tile, parameters: Parameters, weights: Array, accuracy
 
     A document is done after a step that promised less than `accuracy` per token.
     """
-    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
-    loss = 0.0
+    document, loss = _room(parameters), 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
-            document = _document(tile, i, parameters, by_topic)
-            loss += _newton(document, weights[i], rates, accuracy * max(total(document.counts), 1))
+            length = _read(tile, i, parameters, document)
+            loss += _newton(document, tile.offsets[i], weights[i], accuracy * max(length, 1))
     return loss
 
 
 @kernel
 def assign_topics(tile: Tile, parameters: Parameters, weights: Array) -> float:
     """Give each document wholly to its likeliest topic, and return the tile's loss."""
-    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
-    loss = 0.0
+    document, loss = _room(parameters), 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
-            loss += _best_corner(_document(tile, i, parameters, by_topic), weights[i], rates)
+            _read(tile, i, parameters, document)
+            loss += _best_corner(document, tile.offsets[i], weights[i])
     return loss
 
 
 @kernel
 def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
     """η, by document and word."""
-    by_topic = _scratch(parameters)
-    out = np.empty((weights.shape[0], by_topic.shape[1]))
+    document, out = _room(parameters), np.empty((weights.shape[0], parameters.nodes.shape[1]))
     for i in range(weights.shape[0]):
-        _mix(_document(tile, i, parameters, by_topic), weights[i], out[i])
+        _read(tile, i, parameters, document)
+        _mix(document, tile.offsets[i], weights[i])
+        copy(out[i], document.rates)
     return out
 
 
 @kernel
 def document_losses(tile: Tile, parameters: Parameters, weights: Array) -> Array:
-    by_topic, rates = _scratch(parameters), np.empty(parameters.nodes.shape[1])
-    losses = np.zeros(weights.shape[0])
+    document, losses = _room(parameters), np.zeros(weights.shape[0])
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
-            losses[i] = _loss(_document(tile, i, parameters, by_topic), weights[i], rates)
+            _read(tile, i, parameters, document)
+            losses[i] = _loss(document, tile.offsets[i], weights[i])
     return losses
 
 
 @kernel
-def _scratch(parameters: Parameters) -> Array:
-    """Room for A, and a last row for what the topics share."""
-    return np.zeros((parameters.nodes.shape[0] + 1, parameters.nodes.shape[1]))
+def _room(parameters: Parameters) -> _Document:
+    k, n_words = parameters.nodes.shape
+    rows, blank = new_rows(k + 1, n_words), new_rows(k + 1, n_words)
+    for own in (rows, blank):
+        for j in range(k):
+            copy(own[j, :n_words], parameters.nodes[j])
+        own[k, n_words:].fill(-np.inf)
+    return _Document(rows, blank, np.empty(k + 1), new_rows(1, n_words)[0], np.zeros(1, np.int64))
 
 
 @kernel
-def _document(tile: Tile, i: int, parameters: Parameters, by_topic: Array) -> _Document:
-    nodes, indptr, targets, values, shared = parameters
-    flat = by_topic.reshape(-1)
-    copy(flat[: nodes.size], nodes.reshape(-1))
-    first, last = tile.indptr[i], tile.indptr[i + 1]
-    for q in range(first, last):
+def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> float:
+    """Put document i in the place of the last one, and return its length."""
+    _, indptr, targets, values = parameters
+    flat, blank, last = document.rows.reshape(-1), document.blank.reshape(-1), document.number[0]
+    n_changed = 0
+    for q in range(tile.indptr[last], tile.indptr[last + 1]):
+        n_changed += np.int64(indptr[tile.words[q] + 1] - indptr[tile.words[q]])
+    if n_changed * _UNDOING > flat.size:
+        copy(flat, blank)
+    else:
+        for q in range(tile.indptr[last], tile.indptr[last + 1]):
+            for c in range(indptr[tile.words[q]], indptr[tile.words[q] + 1]):
+                flat[targets[c]] = blank[targets[c]]
+
+    document.number[0], length = i, 0.0
+    for q in range(tile.indptr[i], tile.indptr[i + 1]):
         neighbor, predictor = tile.words[q], tile.predictors[q]
+        length += tile.counts[q]
         for c in range(indptr[neighbor], indptr[neighbor + 1]):
             flat[targets[c]] += predictor * values[c]
-    if shared:
-        for j in range(len(nodes)):
-            add_scaled(by_topic[j], 1.0, by_topic[-1])
-        by_topic[-1].fill(0.0)
-    return _Document(by_topic, tile.words[first:last], tile.counts[first:last], tile.offsets[i])
+    document.observed.fill(0.0)
+    for q in range(tile.indptr[i], tile.indptr[i + 1]):
+        for j in range(document.observed.size):
+            document.observed[j] += tile.counts[q] * document.rows[j, tile.words[q]]
+    document.observed[-1] += length * tile.offsets[i]
+    return length
 
 
 @kernel
-def _mix(document: _Document, weights: Array, out: Array) -> None:
-    for s in range(out.size):
-        out[s] = document.offset
+def _mix(document: _Document, offset: float, weights: Array) -> None:
+    used, size = np.empty(weights.size, np.int64), 0
     for j in range(weights.size):
-        if weights[j] > 0:
-            add_scaled(out, weights[j], document.by_topic[j])
+        used[size] = j
+        size += weights[j] > 0
+    mix(document.rows, used[:size], weights, document.rows[-1], offset, document.rates)
 
 
 @kernel
-def _observed(document: _Document, values: Array) -> float:
-    """Σ_s x_s·values_s."""
-    result = 0.0
-    for q in range(document.words.size):
-        result += document.counts[q] * values[document.words[q]]
-    return result
+def _loss(document: _Document, offset: float, weights: Array) -> float:
+    """The loss at `weights`, leaving exp(η) in the rates."""
+    _mix(document, offset, weights)
+    exp_in_place(document.rates)
+    return total(document.rates) - dot(weights, document.observed) - document.observed[-1]
 
 
 @kernel
-def _loss(document: _Document, weights: Array, rates: Array) -> float:
-    """The loss at `weights`, leaving exp(η) in `rates`."""
-    _mix(document, weights, rates)
-    linear = _observed(document, rates)
-    exp_in_place(rates)
-    return total(rates) - linear
-
-
-@kernel
-def _best_corner(document: _Document, weights: Array, rates: Array) -> float:
+def _best_corner(document: _Document, offset: float, weights: Array) -> float:
     best, lowest = 0, np.inf
     weights.fill(0.0)
     for j in range(weights.size):
         weights[j] = 1.0
-        loss = _loss(document, weights, rates)
+        loss = _loss(document, offset, weights)
         weights[j] = 0.0
         if loss < lowest:
             best, lowest = j, loss
@@ -142,24 +154,23 @@ def _best_corner(document: _Document, weights: Array, rates: Array) -> float:
 
 
 @kernel
-def _newton(document: _Document, weights: Array, rates: Array, enough: float) -> float:
-    k = weights.size
+def _newton(document: _Document, offset: float, weights: Array, enough: float) -> float:
+    k, rows, rates = weights.size, document.rows, document.rates
     gradient, target, trial = np.empty(k), np.empty(k), np.empty(k)
-    loss = _loss(document, weights, rates)
+    loss = _loss(document, offset, weights)
     if loss > _HOPELESS:
-        if _best_corner(document, trial, rates) < loss:
+        if _best_corner(document, offset, trial) < loss:
             copy(weights, trial)
-        loss = _loss(document, weights, rates)
+        loss = _loss(document, offset, weights)
 
     for _ in range(_MAX_STEPS):
         for j in range(k):
-            gradient[j] = dot(document.by_topic[j], rates)
-            gradient[j] -= _observed(document, document.by_topic[j])
+            gradient[j] = dot(rows[j], rates) - document.observed[j]
         free = _free_topics(weights, gradient)
         if free.size == 1:
             break
         copy(target, weights)
-        _minimise_on_simplex(_hessian(document.by_topic, free, rates), gradient, free, target)
+        _minimise_on_simplex(weighted_products(rows, free, rates), gradient, free, target)
         promised = 0.0
         for j in free:
             promised -= (gradient[j] - gradient[free[0]]) * (target[j] - weights[j])
@@ -170,7 +181,7 @@ def _newton(document: _Document, weights: Array, rates: Array, enough: float) ->
         for _ in range(_MAX_HALVINGS):
             for j in range(k):
                 trial[j] = (1 - step) * weights[j] + step * target[j]
-            trial_loss = _loss(document, trial, rates)
+            trial_loss = _loss(document, offset, trial)
             if trial_loss <= loss - _ARMIJO * step * promised:
                 break
             step /= 2
@@ -196,23 +207,6 @@ def _free_topics(weights: Array, gradient: Array) -> Array:
             free[size] = j
             size += 1
     return free[:size]
-
-
-@kernel
-def _hessian(by_topic: Array, free: Array, rates: Array) -> Array:
-    """Σ_s exp(η_s)·A_as·A_bs over the free topics."""
-    hessian, scaled = np.zeros((free.size, free.size)), np.empty(_STRIP)
-    for start in range(0, rates.size, _STRIP):
-        stop = min(start + _STRIP, rates.size)
-        strip = rates[start:stop]
-        for a in range(free.size):
-            row = by_topic[free[a], start:stop]
-            for s in range(row.size):
-                scaled[s] = strip[s] * row[s]
-            for b in range(a + 1):
-                hessian[a, b] += dot(by_topic[free[b], start:stop], scaled)
-                hessian[b, a] = hessian[a, b]
-    return hessian
 
 
 @kernel

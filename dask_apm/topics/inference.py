@@ -17,6 +17,7 @@ from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import Array, Parameters, Tile
+from dask_apm.kernels.rows import row_width
 from dask_apm.topics.formula import Formula
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import StoredModel
@@ -72,8 +73,10 @@ AnyScorer: TypeAlias = Scorer | Splitter
 
 def by_neighbor(nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array) -> Parameters:
     stacked = sp.vstack([*own, shared], format="csr").tocsc()
-    indptr, targets = stacked.indptr.astype(np.uint32), stacked.indices.astype(np.uint32)
-    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data, shared.nnz > 0)
+    layers, words = np.divmod(stacked.indices, nodes.shape[1])
+    targets = (layers * row_width(nodes.shape[1]) + words).astype(np.uint32)
+    indptr = stacked.indptr.astype(np.uint32)
+    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data)
 
 
 def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accuracy: float) -> float:

@@ -1,0 +1,93 @@
+"""A few long, dense rows: topics over the words in the W step, or over the documents in the Φ step.
+
+Both steps mix such rows into log-rates, and sum their products under the rates. They go through
+all the rows a strip at a time, so that each value is fetched once.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dask_apm.kernels.jit import inlined, kernel
+from dask_apm.kernels.records import Array
+from dask_apm.kernels.vectors import (
+    DOUBLE_LANES,
+    add_lanes,
+    aligned_zeros,
+    load,
+    multiply_add,
+    spread,
+    store,
+)
+
+_STRIP = 4 * DOUBLE_LANES
+
+
+@inlined
+def row_width(length: int) -> int:
+    """An odd number of strips, so that the rows do not all fall on the same lines of the cache."""
+    return (-(-length // _STRIP) | 1) * _STRIP
+
+
+@inlined
+def new_rows(n_rows: int, length: int) -> Array:
+    return aligned_zeros(n_rows * row_width(length), np.float64).reshape(n_rows, -1)
+
+
+@inlined
+def _strip(values: Array, at: int) -> tuple[Any, Any, Any, Any]:
+    return (
+        load(values, at),
+        load(values, at + DOUBLE_LANES),
+        load(values, at + 2 * DOUBLE_LANES),
+        load(values, at + 3 * DOUBLE_LANES),
+    )
+
+
+@inlined
+def _times(u: Any, v: Any, add: Any) -> tuple[Any, Any, Any, Any]:
+    return (
+        multiply_add(u[0], v[0], add[0]),
+        multiply_add(u[1], v[1], add[1]),
+        multiply_add(u[2], v[2], add[2]),
+        multiply_add(u[3], v[3], add[3]),
+    )
+
+
+@inlined
+def _everywhere(value: float) -> tuple[Any, Any, Any, Any]:
+    vector = spread(value)
+    return vector, vector, vector, vector
+
+
+@kernel
+def mix(rows: Array, chosen: Array, factors: Array, base: Array, shift: float, out: Array) -> None:
+    """out = shift + base + Σ factors[j]·rows[j], over the chosen j."""
+    for start in range(0, out.size, _STRIP):
+        sums = _times(_everywhere(1.0), _strip(base, start), _everywhere(shift))
+        for j in chosen:
+            sums = _times(_everywhere(factors[j]), _strip(rows, j * out.size + start), sums)
+        for part in range(4):
+            store(out, start + part * DOUBLE_LANES, sums[part])
+
+
+@kernel
+def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
+    """Σ rates·rows[a]·rows[b], for every two of the chosen rows."""
+    n = chosen.size
+    lanes = aligned_zeros(n * n * DOUBLE_LANES, np.float64)
+    for start in range(0, rates.size, _STRIP):
+        weights = _strip(rates, start)
+        for a in range(n):
+            left = _times(weights, _strip(rows, chosen[a] * rates.size + start), _everywhere(0.0))
+            for b in range(a + 1):
+                right, at = _strip(rows, chosen[b] * rates.size + start), (a * n + b) * DOUBLE_LANES
+                sums = load(lanes, at)
+                for part in range(4):
+                    sums = multiply_add(left[part], right[part], sums)
+                store(lanes, at, sums)
+    products = np.empty((n, n))
+    for a in range(n):
+        for b in range(a + 1):
+            products[a, b] = products[b, a] = add_lanes(load(lanes, (a * n + b) * DOUBLE_LANES))
+    return products

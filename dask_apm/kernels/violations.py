@@ -1,0 +1,64 @@
+"""Picking, from the block gradient, the edges that most violate the condition |gradient| ≤ lasso."""
+
+import numpy as np
+
+from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.kernels.vectors import WORD_LANES, any_beyond, load, multiply_add, spread, store
+
+
+@kernel
+def worst_violations(
+    gradient: Array, working: WorkingSet, shared: bool, scales: Array, bounds: Array, places: Array
+) -> tuple[Array, Array]:
+    """The features that a row lacks with the largest |gradient| / scale above its bound, and those
+    sizes. A row has the places from ``places[row]`` to ``places[row + 1]``; spare ones hold 0.
+    """
+    n_panels, n_topics, n_words = gradient.shape[:3]
+    n_layers, zero = n_topics + shared, spread(np.float32(0))
+    features, sizes = np.zeros(places[-1], np.uint32), np.zeros(places[-1], np.float32)
+    held, found = working.indptr[:-1].copy(), np.empty(WORD_LANES, np.float32)
+    limits = np.empty(WORD_LANES, np.float32)
+    for panel in range(n_panels):
+        for lane in range(WORD_LANES):
+            row = panel * WORD_LANES + lane
+            has_room = row < working.words.size and places[row] < places[row + 1]
+            limits[lane] = bounds[row] if has_room else np.inf
+        for j in range(n_layers):
+            # A document's weights sum to 1, so the shared layer's gradient is the topics' sum.
+            first, last = (j, j + 1) if j < n_topics else (0, n_topics)
+            for t in range(n_words):
+                scaled, factor = zero, np.float32(1) / scales[t]
+                for topic in range(panel * n_topics + first, panel * n_topics + last):
+                    own = load(gradient, (topic * n_words + t) * WORD_LANES)
+                    scaled = multiply_add(factor, own, scaled)
+                if not any_beyond(scaled, load(limits, 0)):
+                    continue
+                store(found, 0, scaled)
+                for lane in range(WORD_LANES):
+                    row, feature = panel * WORD_LANES + lane, n_layers + j * n_words + t
+                    if not abs(found[lane]) > limits[lane] or t == working.words[row]:
+                        continue
+                    end = working.indptr[row + 1] - 1
+                    while held[row] < end and working.features[held[row]] < feature:
+                        held[row] += 1
+                    if working.features[held[row]] != feature:
+                        room = places[row], places[row + 1]
+                        _replace_least(features, sizes, *room, feature, abs(found[lane]))
+                        limits[lane] = max(limits[lane], sizes[places[row]])
+    return features, sizes
+
+
+@kernel
+def _replace_least(
+    features: Array, sizes: Array, first: int, last: int, feature: int, size: float
+) -> None:
+    """The places from `first` to `last` are a heap, with the least size in front."""
+    at = first
+    while 2 * at - first + 1 < last:
+        left = 2 * at - first + 1
+        child = left + 1 if left + 1 < last and sizes[left + 1] < sizes[left] else left
+        if sizes[child] >= size:
+            break
+        features[at], sizes[at], at = features[child], sizes[child], child
+    features[at], sizes[at] = feature, size
