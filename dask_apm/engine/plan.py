@@ -11,7 +11,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import WORD_LANES
 
 # While the tiles stay decoded a pass costs no reading, and larger batches gain nothing.
-_AMPLE_BATCH = 128 << 20
+_AMPLE_BATCH = 32 << 20
 _LARGEST_BATCH = 1 << 30
 _KEPT_SHARE = 0.6
 # More tasks than threads let a free thread take over from a slow one.

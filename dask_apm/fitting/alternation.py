@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,9 @@ _WARM_ACCURACY = 0.1
 _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
+# The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
+# on, each word searches in every other alternation, and whenever it needs a second round.
+_DEAR_SEARCH = 10**9
 
 
 class Point(NamedTuple):
@@ -64,9 +68,12 @@ class Alternation:
     def iterate(self, point: Point, history: Sequence[Record]) -> tuple[Point, Record]:
         """The alternation that follows those of `history`."""
         began, tol = time.perf_counter(), self.problem.options.tol
-        accuracy, step = max(tol, _WARM_ACCURACY) if history else tol, phi_step
+        accuracy = max(tol, _WARM_ACCURACY) if history else tol
+        step: Callable[..., Solution] = phi_step
         if self.is_warm and not history:
             accuracy, step = max(tol, _REFIT_ACCURACY), first_warm_step
+        if history and self._takes_turns():
+            step = partial(phi_step, turn=len(history))
         weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
         point = self.advance(point, accuracy, weights_accuracy, step)
         size, seconds = self.n_coefficients(point), time.perf_counter() - began
@@ -77,6 +84,11 @@ class Alternation:
             is_exact = not (self.is_warm or point.n_unsettled)
             return self.problem.options.n_topics == 1 and is_exact  # W cannot move.
         return bool(history) and self._gain(history) < self.problem.options.tol
+
+    def _takes_turns(self) -> bool:
+        problem = self.problem
+        is_dear = problem.n_entries * problem.copy.n_words >= _DEAR_SEARCH
+        return is_dear and problem.options.n_topics > 1
 
     def _gain(self, history: Sequence[Record]) -> float:
         if len(history) < 2:
@@ -133,10 +145,16 @@ def regressions_at(problem: Problem, state: State, schedule: Schedule) -> Regres
 
 
 def phi_step(
-    words: Array, schedule: Schedule, problem: Problem, state: State, accuracy: float
+    words: Array,
+    schedule: Schedule,
+    problem: Problem,
+    state: State,
+    accuracy: float,
+    turn: int | None = None,
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    return regressions_at(problem, state, schedule).solve(working, accuracy)
+    waiting = False if turn is None else (words + turn) % 2 == 0
+    return regressions_at(problem, state, schedule).solve(working, accuracy, waiting)
 
 
 def first_warm_step(

@@ -55,19 +55,25 @@ class Regressions:
         by_word[warm.words[is_warm]] = accuracy
         return self.solve(start, by_word)
 
-    def solve(self, working: WorkingSet, accuracy: float | Array) -> Solution:
-        """Improve each row until a round promises less than `accuracy` per token of its word."""
+    def solve(
+        self, working: WorkingSet, accuracy: float | Array, waiting: bool | Array = False
+    ) -> Solution:
+        """Improve each row until a round promises less than `accuracy` per token of its word.
+
+        Rows that are `waiting` get no new edges in the first round.
+        """
         finished, n_unsettled, enough = [], 0, accuracy * self.tokens
         for _ in range(_MAX_ROUNDS):
-            if self.max_neighbors:
-                working = self._grow(working)
+            growing = np.flatnonzero(~np.broadcast_to(waiting, working.words.size))
+            if self.max_neighbors and growing.size:
+                working = self._grow(working, growing)
             values, promised, failed = self._step(working)
             working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_layers)
 
             unsettled = promised > enough[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(select(working, ~unsettled | failed))
-            working = select(working, unsettled & ~failed)
+            working, waiting = select(working, unsettled & ~failed), False
             if not working.words.size:
                 break
         return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)
@@ -76,9 +82,10 @@ class Regressions:
         """The least λ at which no edge would join these rows."""
         return max(level for _, level in self.passes.run(SteepestEdge(self.penalty), working))
 
-    def _grow(self, working: WorkingSet) -> WorkingSet:
-        found = self.passes.run(Violations(self.penalty, self.max_neighbors), working)
-        rows = np.concatenate([batch[own] for batch, (own, _) in found])
+    def _grow(self, working: WorkingSet, rows: Array) -> WorkingSet:
+        kind = Violations(self.penalty, self.max_neighbors)
+        found = self.passes.run(kind, working_set.take(working, rows))
+        rows = np.concatenate([rows[batch[own]] for batch, (own, _) in found])
         return working_set.extend(working, rows, np.concatenate([new for _, (_, new) in found]))
 
     def _step(self, working: WorkingSet) -> tuple[Array, Array, Array]:

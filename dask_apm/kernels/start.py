@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy, dot, total
+from dask_apm.kernels.dense import dot, total
 from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array, Tile
 from dask_apm.kernels.vectors import (
@@ -28,20 +28,25 @@ def em_pass(tile: Tile, by_word: Array, weights: Array, expected: Array, discoun
     # The part of a count that topic j gets is scale·w_j·β_j. Each sum takes its own factor last.
     topics, word_sums = _padded(by_word, width), _padded(np.zeros_like(by_word), width)
     own, used = aligned_zeros(width, np.float64), aligned_zeros(width, np.float64)
+    chances = np.zeros(n_words)
     for i in range(weights.shape[0]):
-        copy(own[:n_topics], weights[i])
-        used.fill(0.0)
-        for q in range(tile.indptr[i], tile.indptr[i + 1]):
-            at, chances = tile.words[q] * width, spread(0.0)
-            for j in range(0, width, DOUBLE_LANES):
-                chances = multiply_add(load(own, j), load(topics, at + j), chances)
-            scale = tile.counts[q] / add_lanes(chances)
-            for j in range(0, width, DOUBLE_LANES):
-                store(used, j, multiply_add(scale, load(topics, at + j), load(used, j)))
-                store(word_sums, at + j, multiply_add(scale, load(own, j), load(word_sums, at + j)))
-        if tile.indptr[i + 1] > tile.indptr[i]:
-            for j in range(width):
-                used[j] *= own[j]
+        words = tile.words[tile.indptr[i] : tile.indptr[i + 1]]
+        counts = tile.counts[tile.indptr[i] : tile.indptr[i + 1]]
+        for j in range(n_topics):
+            own[j] = weights[i, j]
+        for j in range(0, width, DOUBLE_LANES):
+            part = load(own, j)
+            for q in range(words.size):
+                products = multiply_add(part, load(topics, words[q] * width + j), spread(0.0))
+                chances[q] = add_lanes(products) + (chances[q] if j else 0.0)
+        for j in range(0, width, DOUBLE_LANES):
+            part, sums = load(own, j), spread(0.0)
+            for q in range(words.size):
+                at, scale = words[q] * width + j, counts[q] / chances[q]
+                sums = multiply_add(scale, load(topics, at), sums)
+                store(word_sums, at, multiply_add(scale, part, load(word_sums, at)))
+            store(used, j, multiply_add(part, sums, spread(0.0)))
+        if words.size:
             for j in range(n_topics if discount > 0 else 0):
                 used[j] *= used[j] / (used[j] + discount)
             length = total(used)
