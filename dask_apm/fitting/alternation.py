@@ -31,8 +31,8 @@ _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
 # The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
-# on, each word searches in every other alternation, and whenever it needs a second round.
-_DEAR_SEARCH = 10**9
+# on, each word searches in every third alternation, and whenever it needs a second round.
+_DEAR_SEARCH, _TURNS = 10**9, 3
 
 
 class Point(NamedTuple):
@@ -153,7 +153,7 @@ def phi_step(
     turn: int | None = None,
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    waiting = False if turn is None else (words + turn) % 2 == 0
+    waiting = False if turn is None else (words + turn) % _TURNS > 0
     return regressions_at(problem, state, schedule).solve(working, accuracy, waiting)
 
 

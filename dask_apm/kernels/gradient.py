@@ -42,7 +42,10 @@ def add_block_gradient(design: Design, working: WorkingSet, panel: Array, gradie
             for i in range(n_documents):
                 narrow[i] = residuals[i] if abs(residuals[i]) > _NEGLIGIBLE else 0.0
         _transpose(by_word, by_document, lanes, n_documents)
-        _add_products(design, by_document, gradient[first // WORD_LANES])
+        if gradient.shape[1] == 1:
+            _add_plain_products(design, by_document, gradient[first // WORD_LANES])
+        else:
+            _add_products(design, by_document, gradient[first // WORD_LANES])
 
 
 @kernel
@@ -54,6 +57,19 @@ def _transpose(by_word: Array, by_document: Array, lanes: int, n_documents: int)
                 by_document[np.uint64(i * WORD_LANES + lane)] = by_word[
                     np.uint64(lane * n_documents + i)
                 ]
+
+
+@kernel
+def _add_plain_products(design: Design, residuals: Array, gradient: Array) -> None:
+    """For a single topic, whose weights are all 1."""
+    indptr, documents, values = design.predictors
+    for t in range(gradient.shape[1]):
+        # They swap at each entry, so that neither sum waits for its last addition.
+        a, b = spread(np.float32(0)), spread(np.float32(0))
+        for q in range(indptr[t], indptr[t + 1]):
+            a, b = b, multiply_add(values[q], load(residuals, documents[q] * WORD_LANES), a)
+        sums = multiply_add(1, a, multiply_add(1, b, load(gradient, t * WORD_LANES)))
+        store(gradient, t * WORD_LANES, sums)
 
 
 @kernel

@@ -7,7 +7,7 @@ For each row, with gradient g and Hessian H at v (the ridge included), minimise 
 
 import numpy as np
 
-from dask_apm.kernels.dense import add_scaled, dot
+from dask_apm.kernels.dense import dot
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Penalties, Statistics, WorkingSet
 
@@ -17,7 +17,7 @@ _DAMPING = 1e-9
 _FLOOR = 1e-10
 _MAX_SWEEPS = 500
 # Coordinate descent ends when a sweep adds less than this part of what all sweeps gained.
-_SWEEP_GAIN = 1e-5
+_SWEEP_GAIN = 1e-4
 
 
 @kernel
@@ -60,7 +60,8 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_topics: int, values:
     for j in range(n_topics):
         for a in range(j + 1, size):
             factor = hessian[a, j] / hessian[j, j]
-            add_scaled(hessian[a, j + 1 :], -factor, hessian[j, j + 1 :])
+            for b in range(np.uint64(j + 1), np.uint64(size)):
+                hessian[a, b] -= factor * hessian[j, b]
             slope[a] -= factor * slope[j]
 
     moves = np.zeros(size)
@@ -74,7 +75,8 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_topics: int, values:
             value = shrunk if free > 0 else -shrunk
             move = value - values[a]
             if move != 0:
-                add_scaled(slope[n_topics:], move, hessian[a, n_topics:])
+                for b in range(np.uint64(n_topics), np.uint64(size)):
+                    slope[b] += move * hessian[a, b]
                 values[a] = value
                 moves[a] += move
                 gain += curvature * move * move

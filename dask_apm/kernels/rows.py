@@ -71,6 +71,27 @@ def mix(rows: Array, chosen: Array, factors: Array, base: Array, shift: float, o
             store(out, start + part * DOUBLE_LANES, sums[part])
 
 
+@inlined
+def _add_dot(u: Any, v: Any, lanes: Array, at: int) -> None:
+    sums = load(lanes, at * DOUBLE_LANES)
+    for part in range(4):
+        sums = multiply_add(u[part], v[part], sums)
+    store(lanes, at * DOUBLE_LANES, sums)
+
+
+@kernel
+def weighted_sums(rows: Array, chosen: Array, rates: Array) -> Array:
+    """Σ rates·rows[a], for each of the chosen rows."""
+    lanes, sums = aligned_zeros(chosen.size * DOUBLE_LANES, np.float64), np.empty(chosen.size)
+    for start in range(0, rates.size, _STRIP):
+        weights = _strip(rates, start)
+        for a in range(chosen.size):
+            _add_dot(weights, _strip(rows, chosen[a] * rates.size + start), lanes, a)
+    for a in range(chosen.size):
+        sums[a] = add_lanes(load(lanes, a * DOUBLE_LANES))
+    return sums
+
+
 @kernel
 def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
     """Σ rates·rows[a]·rows[b], for every two of the chosen rows."""
@@ -81,11 +102,7 @@ def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
         for a in range(n):
             left = _times(weights, _strip(rows, chosen[a] * rates.size + start), _everywhere(0.0))
             for b in range(a + 1):
-                right, at = _strip(rows, chosen[b] * rates.size + start), (a * n + b) * DOUBLE_LANES
-                sums = load(lanes, at)
-                for part in range(4):
-                    sums = multiply_add(left[part], right[part], sums)
-                store(lanes, at, sums)
+                _add_dot(left, _strip(rows, chosen[b] * rates.size + start), lanes, a * n + b)
     products = np.empty((n, n))
     for a in range(n):
         for b in range(a + 1):

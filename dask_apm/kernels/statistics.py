@@ -6,11 +6,11 @@ With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia 
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy, dot
+from dask_apm.kernels.dense import copy
 from dask_apm.kernels.design import subtract_counts, word_rates
 from dask_apm.kernels.jit import inlined, kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
-from dask_apm.kernels.rows import weighted_products
+from dask_apm.kernels.rows import weighted_products, weighted_sums
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     aligned_zeros,
@@ -63,8 +63,9 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
             gradient[0] += design.surplus[working.words[row]]
 
         products = weighted_products(design.layers, design.dense, rates)
+        slopes = weighted_sums(design.layers, design.dense, residuals)
         for a, j in enumerate(design.dense):
-            gradient[j] += dot(design.layers[j], residuals)
+            gradient[j] += slopes[a]
             for b in range(a + 1):
                 hessian[_packed(j, design.dense[b])] += products[a, b]
         _add_columns(design, features, n_topics, rates, residuals, gradient, hessian)

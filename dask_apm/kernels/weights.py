@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy, dot, exp_in_place, total
+from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Parameters, Tile
-from dask_apm.kernels.rows import mix, new_rows, weighted_products
+from dask_apm.kernels.rows import mix, new_rows, weighted_products, weighted_sums
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 50
@@ -156,7 +156,7 @@ def _best_corner(document: _Document, offset: float, weights: Array) -> float:
 @kernel
 def _newton(document: _Document, offset: float, weights: Array, enough: float) -> float:
     k, rows, rates = weights.size, document.rows, document.rates
-    gradient, target, trial = np.empty(k), np.empty(k), np.empty(k)
+    topics, target, trial = np.arange(k), np.empty(k), np.empty(k)
     loss = _loss(document, offset, weights)
     if loss > _HOPELESS:
         if _best_corner(document, offset, trial) < loss:
@@ -164,8 +164,8 @@ def _newton(document: _Document, offset: float, weights: Array, enough: float) -
         loss = _loss(document, offset, weights)
 
     for _ in range(_MAX_STEPS):
-        for j in range(k):
-            gradient[j] = dot(rows[j], rates) - document.observed[j]
+        gradient = weighted_sums(rows, topics, rates)
+        add_scaled(gradient, -1.0, document.observed)
         free = _free_topics(weights, gradient)
         if free.size == 1:
             break
