@@ -24,8 +24,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/speed.py
+bench: $(VENV)/.bench $(VENV)/peers/.done
+	PEERS_PYTHON=$(VENV)/peers/bin/python $(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scaling.py
 
 cluster: $(VENV)/.bench
 	$(BIN)/python benchmarks/workers.py
@@ -49,6 +50,12 @@ clean:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dask_apm needs Python 3.11 or newer; name one with PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
+
+# Apart from the package, since adelie needs numpy 1.
+$(VENV)/peers/.done: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet adelie glum skglm
+	@touch $@
 
 $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable .

@@ -19,13 +19,17 @@ class Lda(NamedTuple):
     alpha: np.ndarray
 
 
-def train(counts, n_topics, seed):
+def sampler_of(counts, n_topics, seed):
     """Collapsed Gibbs sampling with tomotopy's default priors, of which it tunes alpha."""
     sampler = tomotopy.LDAModel(k=n_topics, seed=seed)
-    filled = np.flatnonzero(np.diff(counts.indptr))
-    for row in filled:
+    for row in np.flatnonzero(np.diff(counts.indptr)):
         part = slice(counts.indptr[row], counts.indptr[row + 1])
         sampler.add_doc(np.repeat(counts.indices[part], counts.data[part]).astype(str).tolist())
+    return sampler
+
+
+def train(counts, n_topics, seed):
+    sampler, filled = sampler_of(counts, n_topics, seed), np.flatnonzero(np.diff(counts.indptr))
     sampler.train(SWEEPS, workers=1)
 
     topics = np.zeros((n_topics, counts.shape[1]))

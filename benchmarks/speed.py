@@ -1,26 +1,102 @@
-"""Speed of the solver, in units measured in the same run.
+"""The speed targets, beside the peers. Each benchmark rewrites its table in docs/performance.md.
 
-python benchmarks/speed.py [regressions] [alternation]
+python benchmarks/speed.py [NAME ...] [--cache FOLDER]
+
+PEERS_PYTHON names a Python that has skglm, glum and adelie.
 """
 
-import argparse
 import contextlib
 import io
+import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from pathlib import Path
+from typing import NamedTuple
 
+import corpora
 import numpy as np
-from measure import DATA, compile_kernels, in_new_process, peak_bytes, unit_seconds
+import scipy.sparse as sp
+from measure import (
+    DATA,
+    arguments,
+    compile_kernels,
+    in_new_process,
+    loopback_client,
+    peak_bytes,
+    unit_seconds,
+)
+from page import publish, table
 
 import dask_apm
 
 PAPER = {"variant": "paper", "max_words": None, "min_df": 1}
+CLASSIC3_PENALTY = 0.00297635
+GAP = 1e-6  # of the objective, relative: the accuracy at which solvers are compared
+
+
+class Run(NamedTuple):
+    cpu: float
+    clock: float
+    peak: int
+    objective: float | None = None
+    note: str = ""
+
+
+def clocks():
+    return np.array([time.process_time(), time.perf_counter()])
+
+
+def report(name, runs, verdict):
+    """`runs` gives a label and a `Run` for each row, and `verdict` has them and the unit."""
+    unit, runs = in_new_process(unit_seconds), dict(runs)
+    unit = min(unit, in_new_process(unit_seconds))
+    rows = [
+        (
+            ", ".join(filter(None, [label, run.note])),
+            f"{run.cpu / unit:.1f}",
+            *(f"{seconds:.1f} s" for seconds in run[:2]),
+            f"{run.peak / 1e9:.2f} GB",
+            "" if run.objective is None else f"{run.objective:.5f}",
+        )
+        for label, run in runs.items()
+    ]
+    heading = "", "Units", "CPU", "Clock", "Peak memory", "Objective"
+    publish(
+        name, f"{table(heading, rows)}\n\n{verdict(unit, *runs.values())} A unit was {unit:.2f} s."
+    )
+
+
+def against(figure, target, what, *, at_least=False):
+    is_met = figure >= target if at_least else figure <= target
+    return f"{figure:.3g} {what}; the target of {target} is {'met' if is_met else '**missed**'}."
+
+
+def stored(folder, name):
+    source = {"classic3": "classic3/train.mtx.gz", "imdb": "imdb/counts.npz"}[name]
+    if not (store := folder / f"{name}.zarr").exists():
+        in_new_process(_ingest, source, store)
+    return store
+
+
+def _ingest(source, store):
+    dask_apm.ingest(DATA / source, store, rows="documents" if ".mtx" in source else None)
+
+
+def whole_fit(store, n_topics, options):
+    compile_kernels()
+    began = clocks()
+    model = dask_apm.fit(store, n_topics, **{"progress": False, **options})
+    seconds, last = clocks() - began, model.history.iloc[-1]
+    note = f"{last.iteration:.0f} alternation{'s' * (len(model.history) > 1)}"
+    return Run(*seconds, peak_bytes(), last.objective, note)
 
 
 class IterationClock(io.StringIO):
-    """Stands in for stderr, and notes the process's CPU time as each iteration is logged."""
+    """Stands in for stderr, and notes the time as each iteration is logged."""
 
     def __init__(self):
         super().__init__()
@@ -28,74 +104,175 @@ class IterationClock(io.StringIO):
 
     def write(self, text):
         if text.startswith("iteration"):
-            self.marks.append(time.process_time())
-        return sys.__stderr__.write(text)
+            self.marks.append(clocks())
+        return len(text)
 
 
-def ingest(source, store):
-    dask_apm.ingest(DATA / source, store, rows="documents" if ".mtx" in source else None)
-
-
-def regressions(store):
-    """The whole call, from the corpus store to the stored model, solved to 1e-8 per token."""
-    penalty = 0.00297635
+def one_alternation(store, n_topics, number, options):
     compile_kernels()
-    began = time.process_time()
-    model = dask_apm.fit(store, 1, penalty=penalty, tol=1e-8, progress=False, **PAPER)
-    seconds, peak = time.process_time() - began, peak_bytes()
-
-    counts = dask_apm.open_corpus(store).to_scipy()
-    residuals = np.exp(model.log_rates(store).values) - counts
-    gradient = (counts.T @ residuals).T / counts.shape[0]
-    signs = np.sign(model.dataset.coefficients.data.compute().todense()[0])
-    violation = np.where(signs, abs(gradient + penalty * signs), abs(gradient) - penalty)
-    np.fill_diagonal(violation, 0)
-    note = f"worst violation of the optimality conditions: {violation.max() / penalty:.1e} of λ"
-    return seconds, peak, model.history.iloc[-1], note
-
-
-def alternation(store):
-    """The fifth alternation of a fit from the seeded start, with default memory and threads."""
-    compile_kernels()
-    warnings.filterwarnings("ignore", "the fit stopped at max_iter")
+    warnings.simplefilter("ignore", dask_apm.FitWarning)
     with contextlib.redirect_stderr(IterationClock()) as clock:
-        model = dask_apm.fit(store, 5, penalty=0.002, max_iter=5, **PAPER)
-    last = model.history.iloc[4]
-    note = f"{model.dataset.sizes['word']:,} words; {last.seconds:.0f} s by the clock"
-    return clock.marks[4] - clock.marks[3], peak_bytes(), last, note
+        model = dask_apm.fit(store, n_topics, max_iter=number, **options)
+    last = model.history.iloc[number - 1]
+    note = f"{last.n_coefficients:,.0f} coefficients"
+    return Run(*(clock.marks[-1] - clock.marks[-2]), peak_bytes(), last.objective, note)
 
 
-BENCHMARKS = {
-    "regressions": (regressions, "classic3/train.mtx.gz", 3),
-    "alternation": (alternation, "imdb/counts.npz", 40),
-}
+def regressions(folder):
+    store, counts = stored(folder, "classic3"), folder / "classic3.npz"
+    sp.save_npz(counts, dask_apm.open_corpus(store).to_scipy())
+
+    def ours(tol):
+        options = PAPER | {"penalty": CLASSIC3_PENALTY, "tol": tol}
+        return in_new_process(whole_fit, store, 1, options)._replace(note=f"tol={tol:g}")
+
+    def runs():
+        enough = ours(1e-12).objective * (1 + GAP)
+        tried = (ours(10.0**-digits) for digits in range(1, 13))
+        yield "dask_apm", next(run for run in tried if run.objective <= enough)
+        python = os.environ.get("PEERS_PYTHON", sys.executable)
+        for name in ("adelie", "skglm", "glum"):
+            given = (
+                python,
+                Path(__file__).with_name("peers.py"),
+                name,
+                counts,
+                CLASSIC3_PENALTY,
+                GAP,
+            )
+            # More threads would only add to a peer's CPU time.
+            single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+            printed = subprocess.check_output([*map(str, given)], env=os.environ | single)
+            yield name, Run(*json.loads(printed))
+
+    def verdict(_, own, *peers):
+        ratio = min(peer.cpu for peer in peers) / own.cpu
+        return against(ratio, 10, "times as fast as the fastest peer", at_least=True)
+
+    report("regressions", runs(), verdict)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
-    names = parser.parse_args().names or list(BENCHMARKS)
-    if unknown := set(names) - set(BENCHMARKS):
-        parser.error(f"no such benchmark: {', '.join(unknown)}")
-    if not DATA.is_dir():
-        parser.error(f"no corpora at {DATA}; set DASK_APM_DATA")
+def classic3(folder):
+    def runs():
+        yield "Classic3, k = 3", in_new_process(whole_fit, stored(folder, "classic3"), 3, {})
 
-    in_new_process(compile_kernels)
-    for name in names:
-        function, source, target = BENCHMARKS[name]
-        with tempfile.TemporaryDirectory() as folder:
-            store = f"{folder}/corpus.zarr"
-            in_new_process(ingest, source, store)
-            before = in_new_process(unit_seconds)
-            seconds, peak, last, note = in_new_process(function, store)
-            unit = min(before, in_new_process(unit_seconds))
-        print(
-            f"{name}: {seconds / unit:.1f} units (target {target}); {seconds:.1f} s of CPU, "
-            f"1 unit = {unit:.2f} s; peak memory {peak / 1e9:.2f} GB\n"
-            f"  objective {last.objective:.5f}, {int(last.n_coefficients):,} coefficients; {note}",
-            flush=True,
+    report("classic3", runs(), lambda unit, run: against(run.cpu / unit, 5, "units"))
+
+
+def alternation(folder):
+    def runs():
+        given = stored(folder, "imdb"), 5, 5, PAPER | {"penalty": 0.002}
+        yield "The fifth alternation", in_new_process(one_alternation, *given)
+
+    report("alternation", runs(), lambda unit, run: against(run.cpu / unit, 15, "units"))
+
+
+def lda_sweeps(store):
+    import lda
+
+    sampler = lda.sampler_of(dask_apm.open_corpus(store).to_scipy(), 5, seed=0)
+    began = clocks()
+    sampler.train(lda.SWEEPS, workers=1)
+    return Run(*(clocks() - began), peak_bytes(), note=f"{lda.SWEEPS:,} sweeps")
+
+
+def imdb(folder):
+    def runs():
+        store = stored(folder, "imdb")
+        yield "dask_apm", in_new_process(whole_fit, store, 5, {"max_words": None})
+        yield "tomotopy's LDA", in_new_process(lda_sweeps, store)
+
+    def verdict(_, own, peer):
+        time_taken = against(own.cpu / peer.cpu, 2, "times the CPU time of LDA")
+        return f"{time_taken} {against(own.peak / 1e9, 2, 'GB')}"
+
+    report("imdb", runs(), verdict)
+
+
+def topics(folder):
+    def runs():
+        options = {"max_words": 2000, "penalty": 0.01}
+        for k in (5, 50):
+            yield f"k = {k}", in_new_process(one_alternation, stored(folder, "imdb"), k, 3, options)
+
+    report("topics", runs(), lambda _, few, many: against(many.cpu / few.cpu, 10, "times the time"))
+
+
+def split_documents(n_topics):
+    train, _, words, _ = corpora.classic3()
+    options = {"model": "lpmrf", "variant": "paper", "penalty": 0.00885867, "length_scale": 1.5}
+    with warnings.catch_warnings(action="ignore"):
+        model = dask_apm.fit(train, n_topics, words=words, max_iter=3, progress=False, **options)
+    weights = model.transform(sp.vstack([train] * 10), words=words)
+    weights[:1].compute()
+    began = clocks()
+    weights.compute()
+    return Run(*(clocks() - began), peak_bytes())
+
+
+def splits(_folder):
+    runs = ((f"k = {k}", in_new_process(split_documents, k)) for k in (3, 30))
+    report("splits", runs, lambda _, few, many: against(many.cpu / few.cpu, 15, "times the time"))
+
+
+def command(*words, **options):
+    began, child = time.perf_counter(), subprocess.Popen([sys.executable, *words], **options)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    assert child.returncode == 0
+    return Run(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, 1024 * usage.ru_maxrss)
+
+
+def imports(_folder):
+    commands = {
+        "`import dask.array`": ("-c", "import dask.array"),
+        "`import dask_apm`": ("-c", "import dask_apm"),
+        "`dask-apm --help`": ("-m", "dask_apm", "--help"),
+    }
+    runs = (
+        (label, min(command(*words, stdout=subprocess.DEVNULL) for _ in range(5)))
+        for label, words in commands.items()
+    )
+
+    def verdict(_, peer, *own):
+        return against(max(run.clock for run in own) / peer.clock, 1, "times as long at most")
+
+    report("imports", runs, verdict)
+
+
+def fit_on_workers(store):
+    with loopback_client(2):
+        dask_apm.fit(store, 3, progress=False)
+
+
+def compilation(folder):
+    store, changed = stored(folder, "classic3"), []
+
+    def runs():
+        with tempfile.TemporaryDirectory() as cache:
+            options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "cwd": Path(__file__).parent}
+
+            def cached():
+                return {(file, file.stat().st_mtime_ns) for file in Path(cache).rglob("*.nb?")}
+
+            fit = f"import dask_apm; dask_apm.fit({str(store)!r}, 3, progress=False)"
+            yield "With an empty cache", command("-c", fit, **options)
+            before = cached()
+            yield "Again", command("-c", fit, **options)
+            command("-c", f"import speed; speed.fit_on_workers({str(store)!r})", **options)
+            changed.extend(cached() - before)
+
+    def verdict(unit, first, second):
+        compiling = against((first.cpu - second.cpu) / unit, 15, "units of compilation")
+        return (
+            f"{compiling} The second run, and a third on workers, compiled {len(changed)} kernels."
         )
+
+    report("compilation", runs(), verdict)
 
 
 if __name__ == "__main__":
-    main()
+    known = [regressions, classic3, alternation, imdb, topics, splits, imports, compilation]
+    with arguments(__doc__, known) as (benchmarks, cache):
+        in_new_process(compile_kernels)
+        for benchmark in benchmarks:
+            benchmark(cache)
