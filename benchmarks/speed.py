@@ -191,7 +191,7 @@ def imdb(folder):
 
 def topics(folder):
     def runs():
-        options = {"max_words": 2000, "penalty": 0.01}
+        options = {"max_words": 2000, "penalty": 0.017}
         for k in (5, 50):
             yield f"k = {k}", in_new_process(one_alternation, stored(folder, "imdb"), k, 3, options)
 

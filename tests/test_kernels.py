@@ -229,9 +229,9 @@ def test_pair_sums(case):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [*design.features, *design.predictors, *design.counts, *design[3:8]]
+    arrays = [own for part in design for own in (part if isinstance(part, tuple) else [part])]
     estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
-    assert 0.9 < estimate / sum(array.nbytes for array in arrays) < 1.5
+    assert 0.9 < estimate / sum(np.asarray(array).nbytes for array in arrays) < 1.5
 
 
 def test_all_of_these_on_a_cpu_without_vector_extensions():

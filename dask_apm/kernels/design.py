@@ -4,7 +4,7 @@ import numpy as np
 
 from dask_apm.kernels.dense import exp_in_place, total
 from dask_apm.kernels.jit import kernel
-from dask_apm.kernels.records import Array, Columns, Design, Tile, WorkingSet
+from dask_apm.kernels.records import Array, Columns, Design, NodePairs, Tile, WorkingSet
 from dask_apm.kernels.rows import mix, new_rows, row_width
 from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, aligned_zeros
 
@@ -33,6 +33,7 @@ def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False)
         weights=_aligned(_pad(layers, DOUBLE_LANES)),
         layers=rows[:-1],
         dense=np.flatnonzero(is_dense),
+        node_pairs=node_pairs(layers, is_dense),
         group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
     )
 
@@ -51,7 +52,9 @@ def design_bytes(
     n_documents, n_topics = shape
     copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
     dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + DOUBLE_LANES)
-    return int(10 * copies * n_entries + dense + 8 * (n_topics + 2) * row_width(n_documents))
+    rows = 8 * (n_topics + 2) * row_width(n_documents)
+    pairs = 7 * n_documents * (used + 1) ** 2 * (used < 2 * _DENSE * n_topics)
+    return int(10 * copies * n_entries + dense + rows + pairs)
 
 
 def _pad(weights: Array, multiple: int) -> Array:
@@ -96,6 +99,26 @@ def weighted_columns(
                     products[cursor[slot]] = weights[i, j] * values[q]
                     cursor[slot] += 1
     return Columns(cursor[:-1], documents, products)
+
+
+@kernel
+def node_pairs(weights: Array, is_dense: Array) -> NodePairs:
+    size = 0
+    for own in weights:
+        n_used = n_dense = 0
+        for j in range(own.size):
+            n_used += own[j] > 0
+            n_dense += own[j] > 0 and is_dense[j]
+        size += (n_used * (n_used + 1) - n_dense * (n_dense + 1)) // 2
+    places, documents, values = np.empty(size, np.uint32), np.empty(size, np.uint16), np.empty(size)
+    q = 0
+    for i, own in enumerate(weights):
+        for a in range(own.size):
+            for b in range(a + 1 if own[a] > 0 else 0):
+                if own[b] > 0 and not (is_dense[a] and is_dense[b]):
+                    places[q], documents[q], values[q] = a * (a + 1) // 2 + b, i, own[a] * own[b]
+                    q += 1
+    return NodePairs(places, documents, values)
 
 
 @kernel

@@ -36,6 +36,14 @@ class Columns(NamedTuple):
     values: Array
 
 
+class NodePairs(NamedTuple):
+    """The products w_ia·w_ib that are not zero, for layers a ≥ b that are not both dense."""
+
+    places: Array  # uint32: a·(a + 1)/2 + b
+    documents: Array  # uint16
+    values: Array
+
+
 class Design(NamedTuple):
     """One tile as the Φ step sees it: the same features serve every word."""
 
@@ -46,6 +54,7 @@ class Design(NamedTuple):
     weights: Array  # document × layer, padded with zeros to whole vectors
     layers: Array  # the same as rows, layer × document
     dense: Array  # the layers that so many documents use that their nodes are worked as rows
+    node_pairs: NodePairs
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit

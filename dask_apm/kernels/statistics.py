@@ -7,7 +7,7 @@ With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia 
 import numpy as np
 
 from dask_apm.kernels.dense import copy
-from dask_apm.kernels.design import subtract_counts, word_rates
+from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
 from dask_apm.kernels.jit import inlined, kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
 from dask_apm.kernels.rows import weighted_products, weighted_sums
@@ -62,14 +62,9 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
         if design.surplus.size:
             gradient[0] += design.surplus[working.words[row]]
 
-        products = weighted_products(design.layers, design.dense, rates)
-        slopes = weighted_sums(design.layers, design.dense, residuals)
-        for a, j in enumerate(design.dense):
-            gradient[j] += slopes[a]
-            for b in range(a + 1):
-                hessian[_packed(j, design.dense[b])] += products[a, b]
-        _add_columns(design, features, n_topics, rates, residuals, gradient, hessian)
+        _add_nodes(design, n_topics, rates, residuals, gradient, hessian)
         if features.size > n_topics:
+            _add_edges(design, features, n_topics, rates, residuals, gradient, hessian)
             _add_edge_curvature(design.features, features, n_topics, rates, panel, hessian)
 
 
@@ -80,7 +75,24 @@ def _packed(a: int, b: int) -> np.uint64:
 
 
 @kernel
-def _add_columns(
+def _add_nodes(
+    design: Design, n_topics: int, rates: Array, residuals: Array, gradient: Array, hessian: Array
+) -> None:
+    products = weighted_products(design.layers, design.dense, rates)
+    slopes = weighted_sums(design.layers, design.dense, residuals)
+    for a, j in enumerate(design.dense):
+        gradient[j] += slopes[a]
+        for b in range(a + 1):
+            hessian[_packed(j, design.dense[b])] += products[a, b]
+    for j in range(n_topics):
+        gradient[j] += column_dot(design.features, j, residuals)
+    places, documents, values = design.node_pairs
+    for q in range(places.size):
+        hessian[places[q]] += values[q] * rates[documents[q]]
+
+
+@kernel
+def _add_edges(
     design: Design,
     features: Array,
     n_topics: int,
@@ -89,13 +101,13 @@ def _add_columns(
     gradient: Array,
     hessian: Array,
 ) -> None:
-    """Each sparse feature's gradient, and its curvature with the nodes.
+    """Each edge's gradient, and its curvature with the nodes.
 
     A node's feature is a weight, so a vector covers several.
     """
     indptr, documents, values = design.features
     weights, width, lanes = design.weights, design.weights.shape[1], np.empty(DOUBLE_LANES)
-    for a in range(features.size):
+    for a in range(n_topics, features.size):
         start, stop = indptr[features[a]], indptr[features[a] + 1]
         slope = 0.0
         for first in range(0, n_topics if start < stop else 0, DOUBLE_LANES):
@@ -106,8 +118,7 @@ def _add_columns(
                 sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
             store(lanes, 0, sums)
             for j in range(first, min(first + DOUBLE_LANES, n_topics)):
-                if j <= a or indptr[j] == indptr[j + 1]:  # A later sparse node has its own turn.
-                    hessian[_packed(a, j)] += lanes[j - first]
+                hessian[_packed(a, j)] += lanes[j - first]
         gradient[a] += slope
 
 
