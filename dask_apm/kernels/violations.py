@@ -1,4 +1,4 @@
-"""Picking, from the block gradient, the edges that most violate the condition |gradient| ≤ lasso."""
+"""Picking the edges that most violate the condition |gradient| ≤ lasso."""
 
 import numpy as np
 

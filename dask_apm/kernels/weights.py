@@ -98,7 +98,7 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
     """Put document i in the place of the last one, and return its length."""
     _, indptr, targets, values = parameters
     flat, blank, last = document.rows.reshape(-1), document.blank.reshape(-1), document.number[0]
-    n_changed = 0
+    n_changed = np.int64(0)
     for q in range(tile.indptr[last], tile.indptr[last + 1]):
         n_changed += np.int64(indptr[tile.words[q] + 1] - indptr[tile.words[q]])
     if n_changed * _UNDOING > flat.size:
