@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import scipy.sparse as sp
 
-TOLERANCES = 10.0 ** -np.arange(3, 10)
+TOLERANCES = 10.0 ** -np.arange(3, 9.5, 0.5)
 SAMPLE_STRIDE = 50
 PATH_STEPS = 10  # With 6, some words fail; 20 are slower.
 
@@ -70,7 +70,7 @@ def main(solver, counts, penalty, gap):
             break
     objective, cpu, clock = solve(solver, counts, words, penalty, tol)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps([cpu, clock, peak, objective, f"tol={tol:g}"]))
+    print(json.dumps([cpu, clock, peak, objective, f"tol={tol:.0e}"]))
 
 
 if __name__ == "__main__":

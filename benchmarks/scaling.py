@@ -20,7 +20,7 @@ DOCUMENTS, WORDS, TOPICS = 12_500, 1000, 5
 
 def alternation_seconds(counts, n_documents=DOCUMENTS, n_words=WORDS, n_topics=TOPICS, **options):
     """By the clock, of the third alternation."""
-    options |= {"max_words": n_words, "penalty": 0.02, "max_iter": 3, "tol": 1e-9}
+    options |= {"max_words": n_words, "penalty": 0.02, "max_iter": 3, "tol": 1e-5}
     with tempfile.TemporaryDirectory() as out:
         model = dask_apm.fit(counts[:n_documents], n_topics, out=out, progress=False, **options)
         return model.history.seconds.iloc[2]

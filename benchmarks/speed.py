@@ -30,6 +30,7 @@ from measure import (
     unit_seconds,
 )
 from page import publish, table
+from peers import TOLERANCES
 
 import dask_apm
 
@@ -58,8 +59,8 @@ def report(name, runs, verdict):
         (
             ", ".join(filter(None, [label, run.note])),
             f"{run.cpu / unit:.1f}",
-            *(f"{seconds:.1f} s" for seconds in run[:2]),
-            f"{run.peak / 1e9:.2f} GB",
+            *(f"{seconds:.{1 + (seconds < 10)}f} s" for seconds in run[:2]),
+            f"{run.peak / 1e9:.2f} GB" if run.peak else "",
             "" if run.objective is None else f"{run.objective:.5f}",
         )
         for label, run in runs.items()
@@ -84,6 +85,10 @@ def stored(folder, name):
 
 def _ingest(source, store):
     dask_apm.ingest(DATA / source, store, rows="documents" if ".mtx" in source else None)
+
+
+def _export(store, file):
+    sp.save_npz(file, dask_apm.open_corpus(store).to_scipy())
 
 
 def whole_fit(store, n_topics, options):
@@ -120,16 +125,20 @@ def one_alternation(store, n_topics, number, options):
 
 def regressions(folder):
     store, counts = stored(folder, "classic3"), folder / "classic3.npz"
-    sp.save_npz(counts, dask_apm.open_corpus(store).to_scipy())
+    in_new_process(_export, store, counts)  # Or the peers' peak memory would start from ours.
 
     def ours(tol):
         options = PAPER | {"penalty": CLASSIC3_PENALTY, "tol": tol}
-        return in_new_process(whole_fit, store, 1, options)._replace(note=f"tol={tol:g}")
+        return in_new_process(whole_fit, store, 1, options)._replace(note=f"tol={tol:.0e}")
 
     def runs():
-        enough = ours(1e-12).objective * (1 + GAP)
-        tried = (ours(10.0**-digits) for digits in range(1, 13))
-        yield "dask_apm", next(run for run in tried if run.objective <= enough)
+        best = ours(1e-12).objective
+
+        def with_gap(run):
+            return run._replace(note=f"{run.note}, gap {run.objective / best - 1:.0e}")
+
+        tried = map(ours, TOLERANCES)
+        yield "dask_apm", with_gap(next(run for run in tried if run.objective <= best * (1 + GAP)))
         python = os.environ.get("PEERS_PYTHON", sys.executable)
         for name in ("adelie", "skglm", "glum"):
             given = (
@@ -143,7 +152,7 @@ def regressions(folder):
             # More threads would only add to a peer's CPU time.
             single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
             printed = subprocess.check_output([*map(str, given)], env=os.environ | single)
-            yield name, Run(*json.loads(printed))
+            yield name, with_gap(Run(*json.loads(printed)))
 
     def verdict(_, own, *peers):
         ratio = min(peer.cpu for peer in peers) / own.cpu
@@ -173,7 +182,9 @@ def lda_sweeps(store):
     sampler = lda.sampler_of(dask_apm.open_corpus(store).to_scipy(), 5, seed=0)
     began = clocks()
     sampler.train(lda.SWEEPS, workers=1)
-    return Run(*(clocks() - began), peak_bytes(), note=f"{lda.SWEEPS:,} sweeps")
+    seconds = clocks() - began
+    note = f"{lda.SWEEPS:,} sweeps, log-likelihood {sampler.ll_per_word:.3f} a token"
+    return Run(*seconds, peak_bytes(), note=note)
 
 
 def imdb(folder):
@@ -199,14 +210,18 @@ def topics(folder):
 
 
 def split_documents(n_topics):
+    from dask_apm.topics.inference import load_scorer
+
     train, _, words, _ = corpora.classic3()
     options = {"model": "lpmrf", "variant": "paper", "penalty": 0.00885867, "length_scale": 1.5}
     with warnings.catch_warnings(action="ignore"):
         model = dask_apm.fit(train, n_topics, words=words, max_iter=3, progress=False, **options)
-    weights = model.transform(sp.vstack([train] * 10), words=words)
-    weights[:1].compute()
+    # Without the reading and the graph of `transform`, which would hide the growth.
+    splitter = load_scorer(model._stored, np.arange(model._stored.words.size))
+    counts = sp.vstack([train[:, np.isin(words, model._stored.words)]] * 10, "csr", np.int64)
+    splitter.infer(counts[:10])
     began = clocks()
-    weights.compute()
+    splitter.infer(counts)
     return Run(*(clocks() - began), peak_bytes())
 
 
@@ -219,7 +234,7 @@ def command(*words, **options):
     began, child = time.perf_counter(), subprocess.Popen([sys.executable, *words], **options)
     _, child.returncode, usage = os.wait4(child.pid, 0)
     assert child.returncode == 0
-    return Run(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, 1024 * usage.ru_maxrss)
+    return Run(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, peak=0)
 
 
 def imports(_folder):
@@ -252,7 +267,7 @@ def compilation(folder):
             options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "cwd": Path(__file__).parent}
 
             def cached():
-                return {(file, file.stat().st_mtime_ns) for file in Path(cache).rglob("*.nb?")}
+                return {(file, file.stat().st_mtime_ns) for file in Path(cache).rglob("*.nbc")}
 
             fit = f"import dask_apm; dask_apm.fit({str(store)!r}, 3, progress=False)"
             yield "With an empty cache", command("-c", fit, **options)

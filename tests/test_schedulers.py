@@ -26,6 +26,7 @@ from dask_apm.engine.plan import plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting import alternation, designs
+from dask_apm.fitting.sums import Violations
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster_helpers.fit, max_iter=2, tol=0.05)
@@ -102,6 +103,30 @@ def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypa
     assert len(workers_that_ran(stream, "sum_range")) == 2
     with dask.config.set(num_workers=7):
         assert_same_model(small(), whole, 0)
+
+
+def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
+    def counted(kind, working, sums):
+        searches.append(working.words.size)
+        return finish(kind, working, sums)
+
+    def run(**options):
+        searches.clear()
+        model = dask_apm.fit(corpus, 3, penalty=0.03, progress=False, **options)
+        return model, sum(searches) / len(model.history)
+
+    searches, finish = [], Violations.finish
+    monkeypatch.setattr(Violations, "finish", counted)
+    always, many = run()
+    monkeypatch.setattr(alternation, "_DEAR_SEARCH", 1)
+    in_turns, few = run()
+    assert few < 0.7 * many
+    assert in_turns.history.objective.is_monotonic_decreasing
+    for name, tolerance in (("objective", 1e-3), ("n_coefficients", 0.05)):
+        expected = always.history[name].iloc[-1]
+        assert in_turns.history[name].iloc[-1] == pytest.approx(expected, rel=tolerance)
+    with dask.config.set(num_workers=1):  # Which makes other blocks.
+        assert_same_model(run()[0], in_turns, 0)
 
 
 def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):
