@@ -213,10 +213,10 @@ def test_an_overflow_is_repaired_for_that_word_alone(tmp_path, monkeypatch):
 
     starts, solve = [], Regressions.solve
 
-    def spy(self, working, accuracy):
+    def spy(self, working, accuracy, *more):
         if np.ndim(accuracy):
             starts.extend(zip(working.words, np.diff(working.indptr) > 1, strict=True))
-        return solve(self, working, accuracy)
+        return solve(self, working, accuracy, *more)
 
     monkeypatch.setattr(Regressions, "solve", spy)
     model = growing.refit()

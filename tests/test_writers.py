@@ -119,8 +119,8 @@ for number in range(12):
 
 def test_a_fit_sees_only_the_documents_it_began_with(folder, monkeypatch):
     def many_appends():  # Enough to join the segments that the fit is reading.
-        for _ in range(10):
-            dask_apm.ingest(np.ones((60, 2)), store, words=["w0", "late"], append=True)
+        for ids in np.arange(600).reshape(10, 60):
+            dask_apm.ingest(np.ones((60, 2)), store, words=["w0", "late"], ids=ids, append=True)
 
     store = folder / "corpus"
     expected = dask_apm.fit(store, 2, penalty=0.03, progress=False)
