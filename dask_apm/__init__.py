@@ -1,6 +1,6 @@
 """Topic models in which each topic is a graph over words.
 
-Only the names listed here are public. Every submodule is private.
+Only the names listed here are public. Every submodule but `sklearn` is private.
 """
 
 import importlib

@@ -13,11 +13,13 @@ from typing import Any, NoReturn
 from dask_apm import __version__
 from dask_apm.errors import Error
 from dask_apm.options import (
+    EXPORT_FORMATS,
     FORMATS,
     MODELS,
     ORIENTATIONS,
     RANKINGS,
     SIGNS,
+    TABLES,
     VARIANTS,
     Annealing,
     Options,
@@ -98,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
         ("topics", "print each topic's words and edges", _topics),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
+        ("export", "write a topic as a graph, or edges, words or weights as a table", _export),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
@@ -250,6 +253,18 @@ def _topics(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
     )
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", metavar="MODEL", help="a fitted model")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(EXPORT_FORMATS)}")
+    add("--table", choices=TABLES, default="edges", help="what to write (default: %(default)s)")
+    add("--format", choices=EXPORT_FORMATS, help="where the name does not tell")
+    add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
+    add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
+    add("--sign", choices=SIGNS, default="both", help="which edges (default: %(default)s)")
+    _overwrite(parser, "FILE")
 
 
 def _cluster(parser: argparse.ArgumentParser) -> None:

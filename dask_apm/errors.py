@@ -1,5 +1,6 @@
 """What the package raises. Each error is also the built-in exception that fits it."""
 
+import importlib.util
 import re
 
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)\S*=[^\s;:,]*")
@@ -46,6 +47,17 @@ class TooLargeError(Error, ValueError):
 
 class ClusterError(Error, OSError):
     """A scheduler or workers that cannot do the work."""
+
+
+class MissingExtraError(Error, ImportError):
+    """A feature whose library is not installed."""
+
+
+def require_extra(module: str, extra: str, feature: str, package: str = "") -> None:
+    if importlib.util.find_spec(module) is None:
+        raise MissingExtraError(
+            f"{feature} needs the extra '{extra}': pip install {package or module}"
+        )
 
 
 class IngestWarning(UserWarning):

@@ -20,6 +20,9 @@ FORMATS = (
     *("text", "lines", "csv", "jsonl", "excel", "parquet"),
     *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),
 )
+GRAPH_FORMATS = ("gexf", "graphml")
+EXPORT_FORMATS = (*GRAPH_FORMATS, "csv", "parquet")
+TABLES = ("edges", "words", "weights")
 ORIENTATIONS = ("documents", "words")
 HUGE = 1e30
 MAX_TOPICS = 1000
@@ -87,6 +90,17 @@ def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)
+
+
+def topic_number(value: object, n_topics: int) -> int:
+    if (topic := whole_number("topic", value, 0)) >= n_topics:
+        raise InputError(f"topic is {topic}, and the model's topics are 0 to {n_topics - 1}")
+    return topic
+
+
+def topic_numbers(value: object, n_topics: int) -> Sequence[int]:
+    """One topic, or all for None."""
+    return range(n_topics) if value is None else [topic_number(value, n_topics)]
 
 
 def document_length(name: str, value: object) -> int:

@@ -17,7 +17,7 @@ import dask_apm
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("allocators", "errors", "options", "kernels", "storage", "engine", "corpus"),
-    *("topics", "evaluate", "fitting", "report", "api", "cli"),
+    *("topics", "evaluate", "fitting", "report", "api", "sklearn", "cli"),
 ]
 FORBIDDEN = {"kernels": {"dask", "zarr", "scipy", "xarray"}, "engine": {"zarr", "numba", "xarray"}}
 
@@ -54,7 +54,7 @@ def test_the_readme_runs(counts, tmp_path, monkeypatch, capsys):
     names = {}
     pages = [
         ROOT / "README.md",
-        *(ROOT / f"docs/{n}.md" for n in ("fixed-length", "inputs", "refits")),
+        *(ROOT / f"docs/{n}.md" for n in ("sharing", "fixed-length", "inputs", "refits")),
     ]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):

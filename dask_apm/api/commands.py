@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.dry_run import plan_fit
+from dask_apm.api.export import export_model
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
@@ -116,6 +117,11 @@ def topics(
 ) -> Result:
     sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
     return _topics(open_model(store, storage_options=storage_options), *sizes, sign)
+
+
+def export(store: str, storage_options: dict[str, Any] | None, **options: Any) -> Result:
+    facts = export_model(open_model(store, storage_options=storage_options)._stored, **options)
+    return Result(facts, text.format_facts(facts))
 
 
 def evaluate(

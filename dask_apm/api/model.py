@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -12,10 +14,20 @@ from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.corpus.workspace import require_shared
 from dask_apm.engine.runner import Runner
-from dask_apm.errors import InputError, InputTypeError
+from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.fitting.path import Step
 from dask_apm.fitting.progress import Record
-from dask_apm.options import SIGNS, document_length, flag, one_of, whole_number
+from dask_apm.options import (
+    SIGNS,
+    document_length,
+    flag,
+    one_of,
+    topic_number,
+    topic_numbers,
+    whole_number,
+)
+from dask_apm.report import documents
+from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
@@ -24,9 +36,11 @@ from dask_apm.topics.dataset import model_dataset
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
+    import networkx as nx
     import scipy.sparse as sp
     import xarray as xr
     from distributed import Client
+    from matplotlib.figure import Figure
 
 
 class Model:
@@ -41,6 +55,10 @@ class Model:
         if self._held is None:
             raise InputError("the model is closed")
         return self._held
+
+    @property
+    def _n_topics(self) -> int:
+        return len(self._stored.topics)
 
     @property
     def dataset(self) -> xr.Dataset:
@@ -80,6 +98,105 @@ class Model:
         `sign` is "positive" for words that attract, "negative" for words that repel, or "both".
         """
         return tables.top_edges(self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS))
+
+    def neighbors(
+        self, word: str, n: int = 10, *, topic: int | None = None, sign: str = "positive"
+    ) -> pd.DataFrame:
+        """A word's `n` strongest edges in each topic, or in one, as for `top_edges`."""
+        stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
+        position, topics = tables.word_position(stored, word), topic_numbers(topic, self._n_topics)
+        parts = (tables.topic_edges(stored, own, n, sign, position) for own in topics)
+        return pd.concat(parts, ignore_index=True)
+
+    def top_documents(
+        self,
+        n: int = 10,
+        *,
+        topic: int | None = None,
+        corpus: Any = None,
+        containing: str | Iterable[str] = (),
+        words: Labels | None = None,
+        storage_options: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The `n` documents with the most weight on each topic: topic, document, weight, id.
+
+        Parameters
+        ----------
+        topic
+            One topic, in place of all.
+        corpus, words, storage_options, **options
+            Documents to search, as for `transform`; by default those that were fitted. They add
+            the columns ``length``, by which ties go, and ``preview`` if the corpus keeps one.
+        containing
+            Words that a document must all hold, such as the two of an edge. It needs `corpus`.
+
+        Examples
+        --------
+        >>> model.top_documents(corpus="news.zarr", containing=["oil", "gas"])  # doctest: +SKIP
+        """
+        stored, n = self._stored, whole_number("n", n, 0)
+        is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
+        held = [tables.word_position(stored, w) for w in (containing if is_many else [containing])]
+        queries = [documents.Query(own, held) for own in topic_numbers(topic, self._n_topics)]
+        if corpus is not None:
+            pinned = self._pin(corpus, words, storage_options, options)
+            return documents.corpus_documents(stored, pinned, queries, n, Runner.choose(None))
+        if held or options or words is not None:
+            given = "containing" if held else next(iter(options), "words")
+            raise InputError(f"{given} needs the corpus option, since a model keeps no counts")
+        return documents.fitted_documents(stored, queries, n)
+
+    def to_networkx(
+        self, topic: int, *, n_edges: int | None = None, sign: str = "both"
+    ) -> nx.Graph:
+        """A topic's edges, or its `n_edges` strongest, and their words. Needs the extra ``graphs``.
+
+        A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, and a
+        ``sign`` of 1 or -1.
+        """
+        from dask_apm.report.exports import topic_graph
+
+        n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
+        topic = topic_number(topic, self._n_topics)
+        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
+
+    def plot(self, topic: int, *, n_edges: int = 40, sign: str = "both") -> Figure:
+        """Draw a topic's strongest edges, up to 300. Like every plot, it needs the extra ``plot``.
+
+        Words are sized by their share. Those that attract have a solid line, and those that repel
+        a dashed one.
+
+        Examples
+        --------
+        >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
+        """
+        topic, plots = topic_number(topic, self._n_topics), _plots()
+        if whole_number("n_edges", n_edges, 0) > plots.MOST_EDGES:
+            raise InputError(
+                f"n_edges is {n_edges:,}, and a plot has room for {plots.MOST_EDGES}; for more, "
+                "use to_networkx or dask-apm export"
+            )
+        return plots.plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
+
+    def plot_history(self) -> Figure:
+        """Draw the objective and the number of coefficients, by iteration."""
+        return _plots().plot_history(self.history)
+
+    def plot_penalty_path(self) -> Figure:
+        """Draw the held-out score and the number of coefficients at each penalty that was tried."""
+        return _plots().plot_penalty_path(self.penalty_path)
+
+    def plot_log_partition(self, result: xr.Dataset | None = None) -> Figure:
+        """Draw a `result` of `log_partition`, which by default is computed with its defaults."""
+        from dask_apm.api.partition import log_partition
+
+        plots = _plots()
+        if result is None:
+            result = log_partition(self)
+        if "estimate" not in getattr(result, "data_vars", ()) or result.estimate.ndim != 2:
+            raise InputTypeError("result must come from log_partition, by topic and length")
+        return plots.plot_log_partition(result)
 
     def transform(
         self,
@@ -222,6 +339,14 @@ class Model:
 
     def __repr__(self) -> str:
         return "<dask_apm.Model: closed>" if self._held is None else describe_model(self._held)
+
+    def _repr_html_(self) -> str | None:
+        return None if self._held is None else model_html(self._held)
+
+
+def _plots() -> Any:
+    require_extra("matplotlib", "plot", "a plot")
+    return importlib.import_module("dask_apm.report.plots")
 
 
 def open_model(

@@ -28,12 +28,6 @@ class Warm:
     has_graphs: bool
     mean_length: float | None  # L̄, or None to measure it
 
-    def n_known(self, corpus: StoredCorpus) -> int:
-        """How many documents at the start of `corpus` are those that the model was fitted to."""
-        fitted = self.model.manifest["corpus"].get("data")
-        is_extended = fitted and corpus.version.manifest["data"][: len(fitted)] == fitted
-        return sum(self.model.manifest["tile_sizes"]) if is_extended else 0
-
     def formula(self, options: Options) -> Formula:
         """The model's own, though its variant may since have come to mean another."""
         is_own = self.has_graphs and not self.model.is_fixed_length
@@ -51,7 +45,7 @@ class Warm:
             task(inference.load_scorer, model, positions),
             zip(spans, span_rows(spans), strict=True),
         )
-        return tasks_over(carry_weights, items, self.n_known(corpus), model, scorer)
+        return tasks_over(carry_weights, items, model.n_known(corpus), model, scorer)
 
 
 def carry_weights(

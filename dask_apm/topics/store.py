@@ -139,6 +139,12 @@ class StoredModel:
         """``weights``, ``id`` or the array of a column of metadata."""
         return read_array(self.data / "documents" / tile / name)
 
+    def n_known(self, corpus: StoredCorpus) -> int:
+        """How many documents at the start of `corpus` are those that the model was fitted to."""
+        fitted = self.manifest["corpus"].get("data")
+        is_extended = fitted and corpus.version.manifest["data"][: len(fitted)] == fitted
+        return sum(self.manifest["tile_sizes"]) if is_extended else 0
+
     def weights(self, rows: range) -> Array:
         starts = np.cumsum([0, *self.manifest["tile_sizes"]])
         first, last = np.searchsorted(starts, [rows.start, rows.stop - 1], "right") - 1
@@ -173,7 +179,19 @@ class StoredModel:
     def is_at(self, root: Location) -> bool:
         return root == self.version.root and self.data.exists()
 
-    def copy_to(self, root: Location, *, overwrite: bool) -> None:
+    def copy_to(self, root: Location, *, overwrite: bool, words: Array | None = None) -> None:
+        """With `words` in place of the model's own, if given."""
+        manifest = {key: value for key, value in self.manifest.items() if key != "data"}
+        if words is not None:
+            renamed = dict(zip(self.words, words, strict=True))
+            manifest["corpus"] = {
+                "n_words": manifest["corpus"]["n_words"],
+                "generated_words": False,
+            }
+            manifest["topics"] = [
+                own | {"label": [renamed[word] for word in own["label"]]}
+                for own in manifest["topics"]
+            ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))
@@ -188,5 +206,7 @@ class StoredModel:
             prepare(new.data)
             for group, names in groups.items():
                 arrays = {name: read_array(self.data / group / name) for name in names}
+                if words is not None and group == "words":
+                    arrays["word"] = words
                 write_arrays(new.data / group, arrays)
-            new.commit({key: value for key, value in self.manifest.items() if key != "data"})
+            new.commit(manifest)

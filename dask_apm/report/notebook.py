@@ -1,0 +1,33 @@
+"""A model as a table in a notebook."""
+
+import html
+
+from dask_apm.report import text
+from dask_apm.report.escapes import printable
+from dask_apm.topics import tables
+from dask_apm.topics.store import StoredModel
+
+_TOPICS, _EDGES = 10, 4
+
+
+def model_html(model: StoredModel) -> str:
+    rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
+    for topic, facts in enumerate(model.manifest["topics"][:_TOPICS]):
+        edges = tables.topic_edges(model, topic, _EDGES, "positive")
+        pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
+        words = ", ".join(map(_word, facts["label"]))
+        rows.append(_row("td", str(topic), f"{facts['prevalence']:.0%}", words, ", ".join(pairs)))
+    heading = "<br>".join(map(html.escape, text.describe_model(model).splitlines()[:2]))
+    n_more = len(model.topics) - _TOPICS
+    more = f"<p>and {n_more} more</p>" * (n_more > 0)
+    return f"<div><p>{heading}</p><table>{''.join(rows)}</table>{more}</div>"
+
+
+def _word(word: str) -> str:
+    """Apart from its neighbors, which right-to-left text would reorder, and from MathJax."""
+    return f'<bdi class="tex2jax_ignore mathjax_ignore">{html.escape(printable(word))}</bdi>'
+
+
+def _row(tag: str, *cells: str) -> str:
+    inside = "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells)
+    return f"<tr>{inside}</tr>"

@@ -1,0 +1,139 @@
+"""Figures. Importing this needs matplotlib."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from dask_apm.errors import InputError
+from dask_apm.report.escapes import printable
+from dask_apm.report.layout import place_words
+from dask_apm.topics import tables
+from dask_apm.topics.store import StoredModel
+
+MOST_EDGES = 300
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
+_SIGNS = {"attract": (_BLUE, "solid"), "repel": (_ORANGE, (0, (2, 1.5)))}
+# In points.
+_FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 46, 420
+_POINTS = 72  # in an inch
+_LONGEST_LABEL = 30
+_LONE_WORDS = 10
+_MOST_PANELS = 24
+
+
+def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figure:
+    """The figure takes the size that its words need, so that none is scaled down."""
+    edges, facts = tables.topic_edges(model, topic, n_edges, sign), model.manifest["topics"][topic]
+    share = pd.Series(model.by_word("share")[topic], model.words)
+    pairs, words = pd.factorize(edges[["word", "neighbor"]].to_numpy().ravel())
+    if edges.empty:
+        words = share.nlargest(_LONE_WORDS).index.to_numpy()
+    figure = plt.figure()
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
+    plain = {"parse_math": False, "usetex": False, "ha": "center", "va": "center", "bbox": box}
+    roots = np.sqrt(share[words].to_numpy())
+    labels = [
+        axes.text(0, 0, _label(word), size=size, **plain)
+        for word, size in zip(words, np.interp(roots, [0, roots.max() or 1], _FONTS), strict=True)
+    ]
+    sizes = np.array([own.get_window_extent().size for own in labels]) * _POINTS / figure.dpi
+    centres = place_words(sizes, pairs.reshape(-1, 2), _GAP)
+    for label, centre in zip(labels, centres, strict=True):
+        label.set_position(centre)
+    widths = 0.7 + 2.3 * edges.strength.abs() / edges.strength.abs().max()
+    for ends, weight, width in zip(pairs.reshape(-1, 2), edges.weight, widths, strict=True):
+        colour, style = _SIGNS["attract" if weight > 0 else "repel"]
+        axes.plot(*centres[ends].T, color=colour, linestyle=style, linewidth=width, zorder=1)
+
+    width, height = (centres + sizes / 2).max(axis=0) + 2 * _MARGIN
+    width, height = max(width, _LEAST_WIDTH), height + _HEADING
+    figure.set_size_inches(width / _POINTS, height / _POINTS)
+    axes.set(
+        xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN - _HEADING, -_MARGIN - _HEADING)
+    )
+    leading = ", ".join(map(_label, facts["label"][:3]))
+    heading = {"parse_math": False, "usetex": False, "va": "top"}
+    axes.text(0, -_HEADING, f"Topic {topic}: {leading}", size=13, weight="bold", **heading)
+    detail = f"{facts['prevalence']:.0%} of the corpus; {len(edges)} of {facts['n_edges']:,} edges"
+    axes.text(0, 18 - _HEADING, detail, size=9, color=_GREY, va="top", usetex=False)
+    handles = [Line2D([], [], color=colour, linestyle=style) for colour, style in _SIGNS.values()]
+    corner = 1 - _MARGIN / width, 1 - (_MARGIN + 13) / height
+    axes.legend(handles, _SIGNS, ncols=2, frameon=False, fontsize=9, bbox_to_anchor=corner, loc=1)
+    return figure
+
+
+def _label(word: str) -> str:
+    return printable(word if len(word) <= _LONGEST_LABEL else f"{word[: _LONGEST_LABEL - 1]}…")
+
+
+def plot_history(history: pd.DataFrame) -> Figure:
+    if history.empty:
+        raise InputError("a model from parameters has no history")
+    figure, (upper, lower) = _over_coefficients()
+    upper.plot(history.iteration, history.objective, marker="o", color=_BLUE)
+    upper.set(title="Convergence", ylabel="objective")
+    upper.ticklabel_format(axis="y", useOffset=False)
+    lower.plot(history.iteration, history.n_coefficients, marker="o", color=_BLUE)
+    lower.set(xlabel="iteration", ylim=(0, 1.1 * max(history.n_coefficients.max(), 1)))
+    lower.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure
+
+
+def plot_penalty_path(path: pd.DataFrame) -> Figure:
+    if path.empty:
+        raise InputError("the model has no penalty path, which only penalty='auto' leaves")
+    figure, (upper, lower) = _over_coefficients()
+    lines = path.groupby("length_scale") if "length_scale" in path else [(None, path)]
+    for axes, name in ((upper, "masked_perplexity"), (lower, "n_coefficients")):
+        for scale, steps in lines:
+            label = "tried" if scale is None else f"length_scale {scale:.3g}"
+            axes.plot(steps.penalty, steps[name], marker="o", label=label)
+        chosen = path[path.chosen]
+        axes.plot(chosen.penalty, chosen[name], "ko", ms=13, mfc="none", label="chosen")
+    upper.set(title="The choice of the penalty", ylabel="held-out masked perplexity")
+    upper.legend(frameon=False)
+    lower.set(xlabel="penalty", xscale="log" if path.penalty.min() > 0 else "linear")
+    lower.invert_xaxis()
+    return figure
+
+
+def _over_coefficients() -> tuple[Figure, list[Axes]]:
+    figure, panels = plt.subplots(2, sharex=True, figsize=(6, 5), layout="constrained")
+    panels[1].set_ylabel("coefficients")
+    panels[1].yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    panels[1].yaxis.set_major_formatter("{x:,.0f}")
+    return figure, list(panels)
+
+
+def plot_log_partition(result: xr.Dataset) -> Figure:
+    """A panel for each topic, of what its edges add to the multinomial's log partition."""
+    if (n_topics := result.sizes["topic"]) > _MOST_PANELS:
+        raise InputError(
+            f"a figure has room for {_MOST_PANELS} topics, and there are {n_topics}; "
+            "plot some, as with result.sel(topic=[0, 1])"
+        )
+    n_columns = min(n_topics, 3)
+    n_rows, result = -(-n_topics // n_columns), result.sortby("length")
+    size = max(6, 3.6 * n_columns), 0.9 + 2.6 * n_rows
+    figure = plt.figure(figsize=size, layout="constrained")
+    for number in range(n_topics):
+        axes, own = figure.add_subplot(n_rows, n_columns, number + 1), result.isel(topic=number)
+        estimate, refuted = own.estimate - own.multinomial, own.refuted.values
+        axes.plot(own.length, estimate, ".-", color=_BLUE, label="AIS")
+        band = (estimate + side * 2 * own.std_error for side in (-1, 1))
+        axes.fill_between(own.length, *band, color=_BLUE, alpha=0.2, linewidth=0)
+        for name, style in (("approximation", ":"), ("lower_bound", "--")):
+            values, label = own[name] - own.multinomial, name.replace("_", " ")
+            axes.plot(own.length, values, style, color=_GREY, label=label)
+        axes.plot(own.length[refuted], estimate[refuted], "x", color=_ORANGE, label="refuted")
+        axes.set(title=f"Topic {own.topic.item()}", xlabel="length")
+    figure.supylabel("log partition, less the multinomial's", size="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
