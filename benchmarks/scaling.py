@@ -65,7 +65,7 @@ def main():
         print(name, dict(zip(sizes, np.round(seconds, 2).tolist(), strict=True)), flush=True)
         axes.plot(sizes, seconds, marker="o")
         work = "5,000 AIS chains" if name == "edges" else "an alternation"
-        axes.set(xlabel=name, ylabel=f"seconds for {work}", xlim=0, ylim=0)
+        axes.set(xlabel=name, ylabel=f"seconds for {work}", xlim=0, ylim=(0, 1.1 * max(seconds)))
         axes.xaxis.set_major_locator(plt.MaxNLocator(4, integer=True))
         axes.xaxis.set_major_formatter("{x:,.0f}")
     all_axes.flat[-1].remove()
