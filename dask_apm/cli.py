@@ -19,6 +19,7 @@ from dask_apm.options import (
     ORIENTATIONS,
     RANKINGS,
     SIGNS,
+    TABLE_FORMATS,
     TABLES,
     VARIANTS,
     Annealing,
@@ -93,18 +94,20 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in [
-        ("demo", "fit the standard library's docstrings and print the topics", _demo),
+        ("demo", "fit the standard library's docstrings, print the topics and draw them", _demo),
         ("ingest", "store texts or counts as a corpus", _ingest),
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
         ("topics", "print each topic's words and edges", _topics),
+        ("transform", "write the topic weights of new documents as a table", _transform),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
+        ("report", "write one page, which works offline, for exploring the graphs", _report),
         ("export", "write a topic as a graph, or edges, words or weights as a table", _export),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
-        if name in ("ingest", "fit", "refit", "evaluate"):
+        if name in ("ingest", "fit", "refit", "transform", "evaluate", "report"):
             _cluster(command)
         if name != "demo":
             _storage(command)
@@ -115,7 +118,9 @@ def _parser() -> argparse.ArgumentParser:
 def _demo(parser: argparse.ArgumentParser) -> None:
     _number(parser, "--n-topics", 8, "number of topics")
     parser.add_argument("--out", metavar="FOLDER", help="keep corpus.zarr and model.zarr here")
-    _overwrite(parser, "the stores in that folder")
+    meaning = "where to write the page (default: %(default)s)"
+    parser.add_argument("--report", default="dask-apm-demo.html", metavar="FILE", help=meaning)
+    _overwrite(parser, "the stores in that folder, and a FILE that is no report")
     _progress(parser)
 
 
@@ -253,6 +258,30 @@ def _topics(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
     )
+
+
+def _transform(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add("store", metavar="SOURCE", help="a corpus, or a file or folder as for ingest")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(TABLE_FORMATS)}")
+    add("--format", choices=TABLE_FORMATS, help="of FILE, where its name does not tell")
+    add("--encoding", help="of all text files (default: utf-8)")
+    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
+    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
+    add("--words", metavar="FILE", help="the words of a matrix, one on each line")
+    _overwrite(parser, "FILE")
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add("file", metavar="FILE", help="such as topics.html")
+    add("--corpus", metavar="STORE", help="show the documents behind topics and edges")
+    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    _number(parser, "--n-edges", 100, "how far the slider goes, up to 300")
+    add("--date-column", metavar="NAME", help="of dates or years (default: the first kept one)")
+    _overwrite(parser, "a FILE that is no report")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,8 @@ FORMATS = (
     *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),
 )
 GRAPH_FORMATS = ("gexf", "graphml")
-EXPORT_FORMATS = (*GRAPH_FORMATS, "csv", "parquet")
+TABLE_FORMATS = ("csv", "parquet")
+EXPORT_FORMATS = (*GRAPH_FORMATS, *TABLE_FORMATS)
 TABLES = ("edges", "words", "weights")
 ORIENTATIONS = ("documents", "words")
 HUGE = 1e30

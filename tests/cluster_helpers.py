@@ -14,6 +14,7 @@ def loopback_client(n_workers=2, **options):
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
         set_as_default=False,
         silence_logs=logging.CRITICAL,
         **options,

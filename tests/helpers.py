@@ -1,5 +1,7 @@
 """Generated corpora, and the model's formulas again in plain dense numpy."""
 
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,21 @@ from scipy.stats import gmean
 
 def word_names(n_words):
     return [f"w{number}" for number in range(n_words)]
+
+
+ODD = [
+    "</script>",
+    "=SUM(A1)",
+    "a&b",
+    "$x$",
+    "كتاب",
+    "主题",
+    "-1",
+    "'tis",
+    '"a,b"',
+    "@x",
+    "$\\bad$",
+]
 
 
 class Planted(NamedTuple):
@@ -105,3 +122,8 @@ class Twin:
         """The duality gap of each document: at most this much is left for its weights to gain."""
         gradient = np.einsum("is,jis->ij", self.residuals, self.by_topic)
         return np.sum(gradient * self.weights, axis=1) - gradient.min(axis=1)
+
+
+def code_blocks(language, *pages):
+    text = "".join((Path(__file__).parents[1] / page).read_text("utf-8") for page in pages)
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)

@@ -1,10 +1,11 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import scipy.sparse as sp
-from helpers import assert_same_model, word_names
+from helpers import assert_same_model, code_blocks, word_names
 
 import dask_apm
 from dask_apm.cli import main
@@ -164,6 +165,9 @@ def test_demo(run):
     assert out.count("\nTopic ") == out.count("\n  edges  ") == 8
     assert "(none)" not in out
     assert "lock + acquired" in out
+    assert out.endswith(f"{Path('dask-apm-demo.html').absolute().as_uri()}\n")
+    assert Path("dask-apm-demo.html").is_file()
+    exec("\n".join(code_blocks("python", "docs/tutorial.md")), {})  # It goes on from the demo.
 
 
 def test_help_loads_no_heavy_library():

@@ -12,25 +12,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import dense, word_names
+from helpers import ODD, dense, word_names
 
 import dask_apm
 from dask_apm.cli import main
 from dask_apm.report.layout import place_words
-
-ODD = [
-    "</script>",
-    "=SUM(A1)",
-    "a&b",
-    "$x$",
-    "كتاب",
-    "主题",
-    "-1",
-    "'tis",
-    '"a,b"',
-    "@x",
-    "$\\bad$",
-]
 
 plt.switch_backend("agg")
 
@@ -104,6 +90,8 @@ def test_top_documents_of_other_texts(model, ingest):
     corpus = ingest(texts, tokenizer=str.split)
     found = model.top_documents(corpus=corpus, containing="w1")
     assert set(found.preview) == {texts[0], texts[3]}
+    unstored = model.top_documents(corpus=texts, tokenizer=str.split, containing="w1")
+    pd.testing.assert_frame_equal(unstored, found)
     expected = model.transform(corpus).values[found.document, found.topic]
     np.testing.assert_allclose(found.weight, expected)
 
@@ -151,6 +139,26 @@ def test_weights_of_several_tiles(large, export, tmp_path, form, unfinished):
     assert (list(table.id), list(table.document)) == ([mark + i for i in ids], [*range(4200)])
     assert list(pd.to_datetime(table.date)) == list(dates)
     np.testing.assert_allclose(table[["topic_0", "topic_1"]], model.dataset.weights, atol=1e-15)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_weights_of_new_documents(ingest, large, tmp_path, capsys, form):
+    texts = [" ".join(np.repeat(word_names(70), row)) for row in large[:4200]]
+    few = ingest([" ".join(np.repeat(word_names(40), row[:40])) for row in large[:200]])
+    model_path = tmp_path / "model"
+    model = dask_apm.fit(few, 2, penalty=0.1, tol=1, min_df=1, out=model_path, progress=False)
+    source, file = tmp_path / "new.csv", tmp_path / f"weights.{form}"
+    pd.DataFrame({"key": np.arange(4200) * 2, "words": texts}).to_csv(source, index=False)
+    flags = ["--text-column", "words", "--id-column", "key", "--json"]
+    command = ["transform", str(model_path), str(source), str(file), *flags]
+    assert main(command) == 0
+    assert json.loads(capsys.readouterr().out)["n_unknown_tokens"] == large[:4200, 40:].sum()
+    table = getattr(pd, f"read_{form}")(file)
+    assert list(table.id.astype(int)) == list(2 * table.document) == [*range(0, 8400, 2)]
+    expected = model.transform(large[:4200], words=word_names(70))
+    np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-12)
+    assert main(command) == 2
+    assert "use the overwrite option" in capsys.readouterr().err
 
 
 def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export, tmp_path):

@@ -3,12 +3,14 @@
 import contextlib
 import tempfile
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.dry_run import plan_fit
-from dask_apm.api.export import export_model
+from dask_apm.api.export import export_model, export_transformed
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
@@ -124,6 +126,35 @@ def export(store: str, storage_options: dict[str, Any] | None, **options: Any) -
     return Result(facts, text.format_facts(facts))
 
 
+def transform(
+    model: str,
+    store: str,
+    file: str,
+    format: str | None,
+    overwrite: bool,
+    words: str | None,
+    storage_options: dict[str, Any] | None,
+    **reading: Any,
+) -> Result:
+    fitted = open_model(model, storage_options=storage_options)
+    given = {name: value for name, value in reading.items() if value is not None}
+    pin = partial(fitted._pin, _Path(store), words, storage_options, given)
+    facts = export_transformed(fitted._stored, pin, file, format, overwrite)
+    return Result(facts, text.format_facts(facts))
+
+
+def report(model: str, file: str, storage_options: dict[str, Any] | None, **options: Any) -> Result:
+    if options["corpus"] is not None:
+        options["corpus"] = _Path(options["corpus"])
+    fitted = open_model(model, storage_options=storage_options)
+    path = fitted.report(file, storage_options=storage_options, **options)
+    return Result({"file": str(path)}, _announce(path))
+
+
+def _announce(page: Path) -> str:
+    return f"Open the report in a browser: {page.as_uri()}"
+
+
 def evaluate(
     model: str,
     store: str | None,
@@ -161,8 +192,11 @@ def evaluate(
     return Result(facts, format_scores(facts))
 
 
-def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Result:
-    Options(n_topics)  # Refuse a bad value before the work.
+def demo(n_topics: int, out: str | None, report: str, overwrite: bool, progress: bool) -> Result:
+    from dask_apm.api.report import page_path
+
+    Options(n_topics)  # Refuse bad values before the work.
+    page = page_path(report, overwrite)
     with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
         folder, documents = Location.of(out or scratch), library_docstrings()
         root = folder / "corpus.zarr"
@@ -175,8 +209,9 @@ def demo(n_topics: int, out: str | None, overwrite: bool, progress: bool) -> Res
             progress=progress,
         )
         result = _topics(model, 10, 8, "positive")
+        page = model.report(page, corpus=root.url, overwrite=overwrite)
     heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
-    return result._replace(text=f"{heading}\n\n{result.text}")
+    return result._replace(text=f"{heading}\n\n{result.text}\n\n{_announce(page)}")
 
 
 def _topics(model: Model, n_words: int, n_edges: int, sign: str) -> Result:

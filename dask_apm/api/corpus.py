@@ -223,13 +223,18 @@ def pinned_corpus(corpus: Any, reading: Reading) -> StoredCorpus | None:
 
 
 def resolve_corpus(
-    corpus: Any, reading: Reading, runner: Runner, work_dir: Location | None = None
+    corpus: Any,
+    reading: Reading,
+    runner: Runner,
+    work_dir: Location | None = None,
+    *,
+    preview: bool = False,
 ) -> StoredCorpus:
     """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
     if stored := pinned_corpus(corpus, reading):
         return stored
     place = temporary_place(runner, work_dir, location_of(corpus, reading.storage_options))
-    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=False))
+    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=preview))
 
 
 def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:

@@ -1,11 +1,24 @@
-"""What ``dask-apm export`` writes, from its options."""
+"""What ``dask-apm export`` and ``dask-apm transform`` write, from their options."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from dask_apm.corpus.labels import local_path
+from dask_apm.corpus.segments import span_rows
+from dask_apm.corpus.store import StoredCorpus
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.options import EXPORT_FORMATS, GRAPH_FORMATS, topic_numbers, whole_number
+from dask_apm.options import (
+    EXPORT_FORMATS,
+    GRAPH_FORMATS,
+    TABLE_FORMATS,
+    topic_numbers,
+    whole_number,
+)
 from dask_apm.report import exports
+from dask_apm.topics import inference
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import topic_edges
 
@@ -21,12 +34,7 @@ def export_model(
     overwrite: bool,
 ) -> dict[str, Any]:
     path, topics = local_path(file, "the export"), topic_numbers(topic, len(model.topics))
-    form = format or path.suffix.lower().removeprefix(".")
-    if form not in EXPORT_FORMATS:
-        raise InputError(
-            f"the name {file} tells no format; end it in .{', .'.join(EXPORT_FORMATS)}, or give "
-            "--format"
-        )
+    form = _format(path, format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
     if table != "edges" and form in GRAPH_FORMATS:
@@ -47,4 +55,36 @@ def export_model(
             "words": exports.word_tables(model, topics),
             "weights": exports.weight_tables(model, topics),
         }
-        return facts | {"n_rows": exports.write_tables(parts[table], form, draft)}
+        with exports.TableWriter(form, draft) as writer:
+            for part in parts[table]:
+                writer.write(part)
+    return facts | {"n_rows": writer.n_rows}
+
+
+def export_transformed(
+    model: StoredModel,
+    pin_corpus: Callable[[], StoredCorpus],
+    file: str,
+    format: str | None,
+    overwrite: bool,
+) -> dict[str, Any]:
+    path = local_path(file, "the weights")
+    form = _format(path, format, TABLE_FORMATS)
+    with exports.new_file(path, overwrite=overwrite) as draft:
+        corpus = pin_corpus()
+        positions, spans = inference.match_new_words(model, corpus), corpus.tiles()
+        items = zip(spans, span_rows(spans), strict=True)
+        shared = task(inference.load_scorer, model, positions), corpus.metadata
+        with exports.TableWriter(form, draft) as writer:
+            tasks = tasks_over(exports.transformed_table, items, *shared)
+            Runner.choose(None).stream(tasks, writer.write)
+    facts = {"file": str(path), "format": form, "n_rows": writer.n_rows}
+    return facts | inference.unknown_words(corpus, positions)
+
+
+def _format(path: Path, given: str | None, known: Sequence[str]) -> str:
+    if (form := given or path.suffix.lower().removeprefix(".")) not in known:
+        raise InputError(
+            f"the name {path} tells no format; end it in .{', .'.join(known)}, or give --format"
+        )
+    return form

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
     from matplotlib.figure import Figure
+
+_MOST_DRAWN_EDGES = 300
 
 
 class Model:
@@ -127,7 +131,7 @@ class Model:
             One topic, in place of all.
         corpus, words, storage_options, **options
             Documents to search, as for `transform`; by default those that were fitted. They add
-            the columns ``length``, by which ties go, and ``preview`` if the corpus keeps one.
+            the columns ``length``, by which ties go, and ``preview`` of any text that there is.
         containing
             Words that a document must all hold, such as the two of an edge. It needs `corpus`.
 
@@ -138,14 +142,54 @@ class Model:
         stored, n = self._stored, whole_number("n", n, 0)
         is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
         held = [tables.word_position(stored, w) for w in (containing if is_many else [containing])]
-        queries = [documents.Query(own, held) for own in topic_numbers(topic, self._n_topics)]
-        if corpus is not None:
-            pinned = self._pin(corpus, words, storage_options, options)
-            return documents.corpus_documents(stored, pinned, queries, n, Runner.choose(None))
-        if held or options or words is not None:
-            given = "containing" if held else next(iter(options), "words")
-            raise InputError(f"{given} needs the corpus option, since a model keeps no counts")
-        return documents.fitted_documents(stored, queries, n)
+        queries = [documents.Query(own, n, held) for own in topic_numbers(topic, self._n_topics)]
+        if corpus is None:
+            _refuse_without_corpus(containing=held or None, words=words, **options)
+            found = documents.search_fitted(stored, queries)
+        else:
+            pinned = self._pin(corpus, words, storage_options, options, preview=True)
+            found = documents.search_corpus(stored, pinned, queries, Runner.choose(None))
+        return found.drop(columns=["query", "score", "commonest"], errors="ignore")
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        corpus: Any = None,
+        n_edges: int = 100,
+        date_column: str | None = None,
+        overwrite: bool = False,
+        words: Labels | None = None,
+        storage_options: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> Path:
+        """Write one page, which works offline, for exploring the graphs. Return its full path.
+
+        Parameters
+        ----------
+        corpus, words, storage_options, **options
+            Documents, as for `transform`. The page then holds the ids and previews of those
+            behind each topic and edge.
+        n_edges
+            How far the slider goes, up to 300.
+        date_column
+            A kept column of dates or years; by default the first.
+        overwrite
+            Needed to replace any file but a report.
+
+        Examples
+        --------
+        >>> model.report("topics.html", corpus="news.zarr")  # doctest: +SKIP
+        """
+        from dask_apm.api.report import page_path, write_report
+
+        path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
+        if corpus is None:
+            _refuse_without_corpus(words=words, **options)
+        pin = partial(self._pin, corpus, words, storage_options, options, preview=True)
+        return write_report(
+            self._stored, path, None if corpus is None else pin, n_edges, date_column
+        )
 
     def to_networkx(
         self, topic: int, *, n_edges: int | None = None, sign: str = "both"
@@ -171,13 +215,8 @@ class Model:
         --------
         >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
         """
-        topic, plots = topic_number(topic, self._n_topics), _plots()
-        if whole_number("n_edges", n_edges, 0) > plots.MOST_EDGES:
-            raise InputError(
-                f"n_edges is {n_edges:,}, and a plot has room for {plots.MOST_EDGES}; for more, "
-                "use to_networkx or dask-apm export"
-            )
-        return plots.plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
+        topic, n_edges = topic_number(topic, self._n_topics), _drawn_edges(n_edges, 0)
+        return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
 
     def plot_history(self) -> Figure:
         """Draw the objective and the number of coefficients, by iteration."""
@@ -300,6 +339,7 @@ class Model:
         words: Labels | None,
         storage_options: dict[str, Any] | None,
         options: dict[str, Any],
+        preview: bool = False,
     ) -> StoredCorpus:
         if unknown := sorted(set(options) - set(SOURCE_OPTIONS)):
             raise InputTypeError(
@@ -309,7 +349,7 @@ class Model:
         earlier = self._stored.manifest["corpus"]
         reading = Reading(words, **options, storage_options=storage_options, earlier=earlier)
         runner = Runner.choose(None)
-        stored = resolve_corpus(corpus, reading, runner)
+        stored = resolve_corpus(corpus, reading, runner, preview=preview)
         require_shared(stored.version.root, runner)
         inference.require_room(stored, len(self._stored.topics), self._stored.words.size, runner)
         if stored.version.root.lease:
@@ -342,6 +382,23 @@ class Model:
 
     def _repr_html_(self) -> str | None:
         return None if self._held is None else model_html(self._held)
+
+
+def _refuse_without_corpus(**options: Any) -> None:
+    for name, value in options.items():
+        if name not in ("containing", "words", *SOURCE_OPTIONS):
+            raise InputTypeError(f"there is no option {name}")
+        if value is not None:
+            raise InputError(f"{name} needs the corpus option, since a model keeps no counts")
+
+
+def _drawn_edges(n_edges: int, least: int) -> int:
+    if (n_edges := whole_number("n_edges", n_edges, least)) > _MOST_DRAWN_EDGES:
+        raise InputError(
+            f"n_edges is {n_edges:,}, and a picture has room for {_MOST_DRAWN_EDGES}; for more, "
+            "use to_networkx or dask-apm export"
+        )
+    return n_edges
 
 
 def _plots() -> Any:

@@ -31,6 +31,7 @@ def start_workers(n_workers: int) -> Client:
             memory_limit=machine_memory() // n_workers,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
             # A terminal sends Ctrl-C to the workers too, but it is the driver that must stop them.
             preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
             silence_logs=logging.CRITICAL,  # A task's error reaches the caller, who reports it.

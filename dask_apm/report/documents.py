@@ -16,38 +16,46 @@ from dask_apm.kernels.records import Array
 from dask_apm.topics import inference
 from dask_apm.topics.store import StoredModel
 
+_COMMONEST_WORDS = 12
+
 
 class Query(NamedTuple):
+    """For the `n` documents with the most weight on a topic. Words are the model's positions."""
+
     topic: int
-    words: Sequence[int] = ()  # of the model's, all of which a document must hold
+    n: int
+    held: Sequence[int] = ()
+    absent: Sequence[int] = ()
+    #: Whether the weight is multiplied by sqrt(x/L) for each held word, as in an edge's strength.
+    by_density: bool = False
 
 
-def fitted_documents(model: StoredModel, queries: Sequence[Query], n: int) -> pd.DataFrame:
+def search_fitted(model: StoredModel, queries: Sequence[Query]) -> pd.DataFrame:
     """From the stored weights, which know nothing of words."""
     nothing = np.zeros((0, len(model.topics)))
-    best, first = _ranked(queries, n, 0, nothing, {"id": nothing[:, 0]}), 0
+    best, first = _ranked(queries, 0, nothing, {"id": nothing[:, 0]}), 0
     for tile, size in enumerate(model.manifest["tile_sizes"]):
         weights, ids = (model.by_document(name, tile) for name in ("weights", "id"))
-        best = _merged(best, _ranked(queries, n, first, weights, {"id": ids}), n)
+        best = _merged(queries, best, _ranked(queries, first, weights, {"id": ids}))
         first += size
-    return best.drop(columns="query")
+    return best
 
 
-def corpus_documents(
-    model: StoredModel, corpus: StoredCorpus, queries: Sequence[Query], n: int, runner: Runner
+def search_corpus(
+    model: StoredModel, corpus: StoredCorpus, queries: Sequence[Query], runner: Runner
 ) -> pd.DataFrame:
     """Documents that the model was not fitted to get the weights of `transform`."""
     positions = inference.match_words(model.words, model.manifest["corpus"], corpus)
     spans, found = corpus.tiles(), list[pd.DataFrame]()
     shared = model, task(inference.load_scorer, model, positions), model.n_known(corpus)
-    wanted = once(list(queries)), n, corpus.version.manifest["preview"]
+    wanted = once(list(queries)), corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:
-        found[:] = [_merged(found[0], table, n) if found else table]
+        found[:] = [_merged(queries, found[0], table) if found else table]
 
     items = zip(spans, span_rows(spans), strict=True)
     runner.stream(tasks_over(search_tile, items, *shared, *wanted), keep)
-    return found[0].drop(columns="query")
+    return found[0]
 
 
 def search_tile(
@@ -56,7 +64,6 @@ def search_tile(
     scorer: inference.AnyScorer,
     n_known: int,
     queries: Sequence[Query],
-    n: int,
     has_previews: bool,
 ) -> pd.DataFrame:
     span, rows = item
@@ -65,29 +72,41 @@ def search_tile(
     if has_previews:
         columns["preview"] = read_texts(span, "preview")
     weights = carry_weights(item, n_known, model, scorer)
-    return _ranked(queries, n, rows.start, weights, columns, counts.tocsc())
+    found = _ranked(queries, rows.start, weights, columns, counts.tocsc())
+    words = {number: _commonest(counts, number - rows.start) for number in set(found.document)}
+    return found.assign(commonest=found.document.map(words))
+
+
+def _commonest(counts: sp.csr_array, row: int) -> list[int]:
+    own = slice(*counts.indptr[row : row + 2])
+    order = np.argsort(-counts.data[own], kind="stable")[:_COMMONEST_WORDS]
+    return counts.indices[own][order].tolist()
 
 
 def _ranked(
     queries: Sequence[Query],
-    n: int,
     first: int,
     weights: Array,
     columns: dict[str, Array],
     counts: sp.csc_array | None = None,
 ) -> pd.DataFrame:
     """Many documents are wholly of one topic, and of those the longest show it best."""
-    lengths, chosen = columns.get("length", np.ones(len(weights))), []
-    for topic, words in queries:
-        rows = np.flatnonzero((weights[:, topic] > 0) & (lengths > 0))
-        for word in words:
-            assert counts is not None
-            rows = np.intersect1d(rows, counts.indices[slice(*counts.indptr[word : word + 2])])
-        chosen.append(rows[np.lexsort((-lengths[rows], -weights[rows, topic]))[:n]])
+    lengths, chosen, scores = columns.get("length", np.ones(len(weights))), [], []
+    for query in queries:
+        score = weights[:, query.topic] * (lengths > 0)
+        for word in query.held:
+            density = _column(counts, word) / np.maximum(lengths, 1)
+            score *= np.sqrt(density) if query.by_density else density > 0
+        for word in query.absent:
+            score *= _column(counts, word) == 0
+        rows = np.flatnonzero(score > 0)
+        chosen.append(rows[np.lexsort((-lengths[rows], -score[rows]))[: query.n]])
+        scores.append(score[chosen[-1]])
     rows, owners = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), [*map(len, chosen)])
     topics = np.array([query.topic for query in queries])[owners]
     table = {
         "query": owners,
+        "score": np.concatenate(scores),
         "topic": topics,
         "document": first + rows,
         "weight": weights[rows, topics],
@@ -96,9 +115,17 @@ def _ranked(
     return pd.DataFrame(table).astype({name: str for name in columns if name != "length"})
 
 
-def _merged(earlier: pd.DataFrame, later: pd.DataFrame, n: int) -> pd.DataFrame:
-    both = pd.concat([earlier, later])
-    order = {"query": True, "weight": False, "length": False, "document": True}
+def _column(counts: sp.csc_array | None, word: int) -> Array:
+    assert counts is not None
+    own, column = slice(*counts.indptr[word : word + 2]), np.zeros(counts.shape[0])
+    column[counts.indices[own]] = counts.data[own]
+    return column
+
+
+def _merged(queries: Sequence[Query], earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
+    both = pd.concat([earlier, later], ignore_index=True)
+    order = {"query": True, "score": False, "length": False, "document": True}
     keys = [key for key in order if key in both]
     ordered = both.sort_values(keys, ascending=[order[key] for key in keys])
-    return ordered.groupby("query").head(n).reset_index(drop=True)
+    wanted = np.array([query.n for query in queries])[ordered["query"]]
+    return ordered[ordered.groupby("query").cumcount() < wanted].reset_index(drop=True)

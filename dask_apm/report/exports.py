@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dask_apm.corpus.metadata import read_values
+from dask_apm.corpus.metadata import Column, read_values
+from dask_apm.corpus.segments import Span, read_ids, read_texts
 from dask_apm.errors import ExistsError, InputError, StoreError, require_extra
+from dask_apm.kernels.records import Array
 from dask_apm.storage.location import unique_name
-from dask_apm.topics import tables
+from dask_apm.topics import inference, tables
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -64,35 +67,64 @@ def weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.Data
     if not any(sizes := model.manifest["tile_sizes"]):
         raise InputError("a model from parameters has no documents, and so no weights")
     for tile, first in enumerate(np.cumsum([0, *sizes[:-1]])):
-        weights = model.by_document("weights", tile)
-        table = {
-            "document": first + np.arange(len(weights)),
-            "id": pd.Series(model.by_document("id", tile), dtype=str),
-            **{f"topic_{topic}": weights[:, topic] for topic in topics},
-        }
-        for column in model.manifest["metadata"]:
-            name, values = column["name"], model.by_document(column["array"], tile)
-            while name in table:
-                name += "_"
-            is_text = column["type"] == "text"
-            table[name] = pd.Series(values, dtype=str) if is_text else read_values(values, column)
-        yield pd.DataFrame(table)
+        read = partial(model.by_document, tile=tile)
+        yield _weight_table(
+            first, read("weights"), topics, read("id"), read, model.manifest["metadata"]
+        )
 
 
-def write_tables(parts: Iterable[pd.DataFrame], form: str, path: Path) -> int:
-    """Return the number of rows."""
-    n_rows, writer = 0, None
-    with contextlib.ExitStack() as stack:
-        for part in parts:
-            n_rows, is_first = n_rows + len(part), writer is None
-            if form == "parquet":
-                table = pa.Table.from_pandas(part, preserve_index=False)
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
-                writer.write_table(table)
-            else:  # Excel knows UTF-8 by its byte-order mark.
-                writer = writer or stack.enter_context(path.open("w", -1, "utf-8-sig", newline=""))
-                _inert(part).to_csv(writer, header=is_first, index=False, lineterminator="\r\n")
-    return n_rows
+def transformed_table(
+    item: tuple[Span, range], scorer: inference.AnyScorer, columns: Sequence[Column]
+) -> pd.DataFrame:
+    span, rows = item
+    weights, read = inference.infer_weights(span, scorer), partial(read_texts, span)
+    return _weight_table(
+        rows.start, weights, range(weights.shape[1]), read_ids(span), read, columns
+    )
+
+
+def _weight_table(
+    first: int,
+    weights: Array,
+    topics: Sequence[int],
+    ids: Array,
+    read: Callable[[str], Array],
+    columns: Sequence[Column],
+) -> pd.DataFrame:
+    table = {
+        "document": first + np.arange(len(weights)),
+        "id": pd.Series(ids, dtype=str),
+        **{f"topic_{topic}": weights[:, topic] for topic in topics},
+    }
+    for column in columns:
+        name, values = column["name"], read(column["array"])
+        while name in table:
+            name += "_"
+        is_text = column["type"] == "text"
+        table[name] = pd.Series(values, dtype=str) if is_text else read_values(values, column)
+    return pd.DataFrame(table)
+
+
+class TableWriter(contextlib.ExitStack):
+    """Writes a table a part at a time."""
+
+    def __init__(self, form: str, path: Path) -> None:
+        super().__init__()
+        self._form, self._path, self.n_rows = form, path, 0
+        self._file: Any = None
+
+    def write(self, part: pd.DataFrame) -> None:
+        is_first = self._file is None
+        if self._form == "parquet":
+            table = pa.Table.from_pandas(part, preserve_index=False)
+            if is_first:
+                self._file = self.enter_context(pq.ParquetWriter(self._path, table.schema))
+            self._file.write_table(table)
+        else:
+            if is_first:  # Excel knows UTF-8 by its byte-order mark.
+                self._file = self.enter_context(self._path.open("w", -1, "utf-8-sig", newline=""))
+            _inert(part).to_csv(self._file, header=is_first, index=False, lineterminator="\r\n")
+        self.n_rows += len(part)
 
 
 def _inert(table: pd.DataFrame) -> pd.DataFrame:
@@ -103,13 +135,19 @@ def _inert(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: re.sub(_FORMULA_START, r"'\1", name))
 
 
-@contextlib.contextmanager
-def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A draft, which takes the name `path` once it is whole."""
+def require_free(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise ExistsError(f"{path} is a folder; name a file")
     if path.exists() and not overwrite:
         raise ExistsError(f"{path} exists; use the overwrite option to replace it")
+    if not path.parent.is_dir():
+        raise StoreError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+@contextlib.contextmanager
+def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A draft, which takes the name `path` once it is whole."""
+    require_free(path, overwrite=overwrite)
     draft = path.with_name(f".{unique_name()}.partial")
     try:
         draft.touch()

@@ -15,7 +15,6 @@ from dask_apm.report.layout import place_words
 from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
-MOST_EDGES = 300
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
 _SIGNS = {"attract": (_BLUE, "solid"), "repel": (_ORANGE, (0, (2, 1.5)))}
 # In points.

@@ -109,6 +109,13 @@ def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> A
     return positions
 
 
+def match_new_words(model: StoredModel, corpus: StoredCorpus) -> Array:
+    """A few new texts may well have no known word. Counts that have none are a mistake."""
+    fitted = model.manifest["corpus"]
+    is_text = corpus.version.manifest["tokenizer"] and not fitted["generated_words"]
+    return _positions(model.words, corpus) if is_text else match_words(model.words, fitted, corpus)
+
+
 def _positions(words: Array, corpus: StoredCorpus) -> Array:
     return pd.Index(words).get_indexer(pd.Index(corpus.vocabulary.word))
 
@@ -160,12 +167,7 @@ def _score(
     function: Callable[[Span, AnyScorer], Array],
     labels: tuple[str, Array],
 ) -> xr.DataArray:
-    fitted = model.manifest["corpus"]
-    # A few new texts may well have no known word. Counts that have none are a mistake.
-    is_text = corpus.version.manifest["tokenizer"] and not fitted["generated_words"]
-    positions = (
-        _positions(model.words, corpus) if is_text else match_words(model.words, fitted, corpus)
-    )
+    positions = match_new_words(model, corpus)
     blocks = tasks_over(function, spans, task(load_scorer, model, positions))
     scores = by_document(spans, corpus.metadata, blocks, labels, np.empty((0, 0)))
     return scores.assign_attrs(unknown_words(corpus, positions))

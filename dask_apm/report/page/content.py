@@ -1,0 +1,80 @@
+"""What the page knows of a model, as plain data. Words go by their positions in the model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dask_apm.kernels.records import Array
+from dask_apm.report.escapes import printable
+from dask_apm.report.text import model_facts
+from dask_apm.topics.store import StoredModel
+
+_LEADING_WORDS, _COMMON_WORDS = 20, 150
+# A search finds a word in this many topics, with this many of its edges in the first few of them.
+_WORD_TOPICS, _LINKED_TOPICS, _WORD_EDGES = 5, 3, 5
+
+
+def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[pd.DataFrame]]:
+    """With each topic's edges that the slider can reach, indexed by their places in the data."""
+    share = model.by_word("share")
+    places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
+    topics, featured = [], []
+    for topic, facts in enumerate(model.manifest["topics"]):
+        ranks = np.argsort(-share[topic], kind="stable").argsort() + 1
+        is_linked, is_common = places[topic] < _LINKED_TOPICS, ranks <= _COMMON_WORDS
+        edges = _edges(model.matrix("strength", topic), n_edges, is_linked, is_common)
+        featured.append(edges[edges.is_featured])
+        is_known = ((places[topic] < _WORD_TOPICS) | (ranks <= _LEADING_WORDS)) & (share[topic] > 0)
+        is_known[edges.word] = is_known[edges.neighbor] = True
+        topics.append(
+            {
+                "prevalence": facts["prevalence"],
+                "n_edges": facts["n_edges"],
+                "words": _words(share[topic], ranks, is_known),
+                "edges": {
+                    "word": edges.word.tolist(),
+                    "neighbor": edges.neighbor.tolist(),
+                    "strength": rounded(edges.strength.to_numpy()),
+                },
+            }
+        )
+    content = {
+        "facts": model_facts(model),
+        "warnings": model.manifest["warnings"],
+        "changes": model.manifest["changes"],
+        "most_edges": n_edges,
+        "common_words": _COMMON_WORDS,
+        "words": [printable(word) for word in model.words],
+        "topics": topics,
+    }
+    return content, featured
+
+
+def rounded(values: Array) -> list[float]:
+    return [float(f"{value:.3g}") for value in values.tolist()]
+
+
+def _words(share: Array, ranks: Array, is_known: Array) -> dict[str, list[Any]]:
+    """The largest share first."""
+    words = np.flatnonzero(is_known)[np.argsort(ranks[is_known])]
+    return {"word": words.tolist(), "rank": ranks[words].tolist(), "share": rounded(share[words])}
+
+
+def _edges(strength: sp.csr_array, n: int, is_linked: Array, is_common: Array) -> pd.DataFrame:
+    """The `n` strongest of each sign, as many between common words, and each linked word's."""
+    pairs = sp.triu(strength, format="coo")
+    order = np.argsort(-np.abs(pairs.data), kind="stable")
+    ends, values = np.column_stack([pairs.row[order], pairs.col[order]]), pairs.data[order]
+    of_common = np.sign(values) * is_common[ends].all(axis=1)
+    is_featured = (_earlier(values > 0) < n) | ((of_common != 0) & (_earlier(of_common) < n))
+    of_word = is_linked[ends] & (_earlier(ends.ravel()).reshape(-1, 2) < _WORD_EDGES)
+    edges = pd.DataFrame(ends, columns=["word", "neighbor"])
+    edges = edges.assign(strength=values, is_featured=is_featured)
+    return edges[is_featured | of_word.any(axis=1)].reset_index(drop=True)
+
+
+def _earlier(values: Array) -> Array:
+    """How often each value has come before."""
+    return pd.Series(values).groupby(values).cumcount().to_numpy()

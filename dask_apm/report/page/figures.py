@@ -1,0 +1,81 @@
+"""The page's two Bokeh figures. Its script fills their named sources."""
+
+from typing import Any
+
+from bokeh.core.properties import value
+from bokeh.embed import json_item
+from bokeh.models import (
+    BasicTicker,
+    ColumnDataSource,
+    CustomJS,
+    HoverTool,
+    NumeralTickFormatter,
+    Range1d,
+    TapTool,
+)
+from bokeh.plotting import figure
+
+_BLUE, _GREY = "#0072b2", "#c9ced4"
+
+
+def page_figures() -> dict[str, Any]:
+    return {"graph": json_item(_graph()), "timeline": json_item(_timeline())}
+
+
+def _source(name: str, columns: str) -> ColumnDataSource:
+    return ColumnDataSource({column: [] for column in columns.split()}, name=name)
+
+
+def _figure(**options: Any) -> Any:
+    return figure(
+        tools="",
+        toolbar_location=None,
+        sizing_mode="stretch_both",
+        outline_line_color=None,
+        **options,
+    )
+
+
+def _graph() -> Any:
+    """Its ranges are set to its size, so that the script can place everything in pixels."""
+    ranges = {"x_range": Range1d(name="across"), "y_range": Range1d(name="down")}
+    plot = _figure(x_axis_location=None, y_axis_location=None, min_border=0, **ranges)
+    plot.grid.visible = False
+    edges = _source("edges", "x0 y0 x1 y1 width color dash alpha halo tip")
+    words = _source("words", "x y width height label size color fill border tip")
+    ends = "x0", "y0", "x1", "y1"
+    # Wide enough for a finger, and seen only when its edge is selected.
+    halos = plot.segment(*ends, source=edges, line_width=14, color="#ffe28a", alpha="halo")
+    lines = plot.segment(
+        *ends, source=edges, line_width="width", color="color", line_dash="dash", alpha="alpha"
+    )
+    look = {"fill_color": "fill", "line_color": "border", "border_radius": 4}
+    boxes = plot.rect("x", "y", "width", "height", source=words, **look)
+    font = {"text_font": value("sans-serif"), "text_font_size": "size", "text_color": "color"}
+    labels = plot.text("x", "y", "label", source=words, anchor="center", **font)
+    for own in (halos, lines, boxes, labels):
+        own.selection_glyph = own.nonselection_glyph = None
+    targets = [halos, boxes]
+    plot.add_tools(
+        TapTool(renderers=targets, mode="replace"),
+        HoverTool(renderers=targets, tooltips="@tip", line_policy="none", attachment="vertical"),
+    )
+    plot.js_on_event("tap", CustomJS(code="document.dispatchEvent(new Event('graph-tap'))"))
+    return plot
+
+
+def _timeline() -> Any:
+    plot = _figure(x_axis_type="datetime")
+    plot.y_range.start = 0
+    plot.xgrid.visible = False
+    plot.xaxis.ticker.desired_num_ticks = 4
+    plot.yaxis.ticker = BasicTicker(desired_num_ticks=4, num_minor_ticks=0)
+    plot.yaxis.formatter = NumeralTickFormatter(format="0.[0]%")
+    plot.axis.major_label_text_font_size = "13px"
+    plot.multi_line("time", "prevalence", source=_source("others", "time prevalence"), color=_GREY)
+    # Without a point, Bokeh warns that it can find no range.
+    chosen = ColumnDataSource({"time": [0], "prevalence": [1], "tip": [""]}, name="chosen")
+    plot.line("time", "prevalence", source=chosen, color=_BLUE, line_width=2.5)
+    points = plot.scatter("time", "prevalence", source=chosen, color=_BLUE, size=7)
+    plot.add_tools(HoverTool(renderers=[points], tooltips="@tip", attachment="vertical"))
+    return plot

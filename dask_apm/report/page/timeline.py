@@ -1,0 +1,83 @@
+"""The topics' prevalence over time, from the weights and the dates that a model keeps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.corpus.metadata import Column, read_values
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.report.page.content import rounded
+from dask_apm.topics.store import StoredModel
+
+_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+_MOST_PERIODS = 80
+_LEAST_DOCUMENTS = 10  # in a period, on average
+
+
+def choose_column(model: StoredModel, name: str | None) -> Column | None:
+    """By default the first with dates, or else one of years."""
+    kept = model.manifest["metadata"]
+    dates = [column for column in kept if column["type"] == "date"]
+    numbers = [column for column in kept if column["type"] in ("integer", "real")]
+    if name is None:
+        return next(iter(dates + [own for own in numbers if own["name"].lower() == "year"]), None)
+    for column in dates + numbers:
+        if column["name"] == name:
+            return column
+    usable = ", ".join(repr(column["name"]) for column in dates + numbers) or "none"
+    raise InputError(
+        f"date_column is {name!r:.80}, and the model keeps no such column of dates or years; it "
+        f"has {usable}. Columns are kept by the metadata_columns option of ingest"
+    )
+
+
+def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:
+    """The mean weights by the shortest period that gives a readable line."""
+    by_hour = pd.DataFrame()
+    for tile in range(len(model.manifest["tile_sizes"])):
+        hours = _hours(read_values(model.by_document(column["array"], tile), column))
+        dated = ~np.isnat(hours)
+        table = pd.DataFrame(model.by_document("weights", tile)[dated], hours[dated].astype(int))
+        by_hour = pd.concat([by_hour, table.assign(n=1)]).groupby(level=0).sum()
+    n_dated, hours = int(by_hour.n.sum()), by_hour.index.to_numpy(int).astype("M8[h]")
+    choices = []
+    for unit, code in _UNITS.items():
+        sums = by_hour.groupby(_starts(hours, code).astype(int)).sum()
+        if len(sums) > 1:
+            choices.append((unit, sums))
+        if len(sums) <= min(_MOST_PERIODS, n_dated / _LEAST_DOCUMENTS):
+            break
+    if not choices:
+        return None
+    # Of the units that give the same periods, the longest names them best.
+    unit, sums = choices[-1]
+    for longer, code in _UNITS.items():
+        if (_starts(hours, code).astype(int) == _starts(hours, _UNITS[unit]).astype(int)).all():
+            unit = longer
+    starts = sums.index.to_numpy(int).astype("M8[h]")
+    names = np.datetime_as_string(starts, {"h": "m", "W": "D"}.get(_UNITS[unit], _UNITS[unit]))  # type: ignore[call-overload]
+    return {
+        "column": column["name"],
+        "unit": unit,
+        "n_undated": sum(model.manifest["tile_sizes"]) - n_dated,
+        "time": starts.astype("M8[ms]").astype(int).tolist(),
+        "period": [name.replace("T", " ") for name in names.tolist()],
+        "n_documents": sums.n.astype(int).tolist(),
+        "prevalence": [rounded(sums[topic] / sums.n) for topic in model.topics],
+    }
+
+
+def _hours(values: Array) -> Array:
+    """Numbers are years, and those that cannot be count as missing."""
+    if values.dtype.kind == "M":
+        return values.astype("M8[h]")
+    is_year = (values >= 1) & (values < 10_000)
+    years = (np.where(is_year, values, 0).astype(int) - 1970).astype("M8[Y]")
+    return np.where(is_year, years, np.datetime64("NaT", "Y")).astype("M8[h]")
+
+
+def _starts(hours: Array, code: str) -> Array:
+    shift = np.timedelta64(3 * (code == "W"), "D")  # numpy's weeks begin on Thursdays.
+    return ((hours + shift).astype(f"M8[{code}]") - shift).astype("M8[h]")
