@@ -187,10 +187,14 @@ def lda_sweeps(store):
     return Run(*seconds, peak_bytes(), note=note)
 
 
+def imdb_options(folder):
+    return {"max_words": None, "out": folder / "imdb-model.zarr", "overwrite": True}
+
+
 def imdb(folder):
     def runs():
         store = stored(folder, "imdb")
-        yield "dask_apm", in_new_process(whole_fit, store, 5, {"max_words": None})
+        yield "dask_apm", in_new_process(whole_fit, store, 5, imdb_options(folder))
         yield "tomotopy's LDA", in_new_process(lda_sweeps, store)
 
     def verdict(_, own, peer):
@@ -198,6 +202,23 @@ def imdb(folder):
         return f"{time_taken} {against(own.peak / 1e9, 2, 'GB')}"
 
     report("imdb", runs(), verdict)
+
+
+def write_page(model, store, file):
+    model, began = dask_apm.open_model(model), clocks()
+    size = model.report(file, corpus=store).stat().st_size
+    return Run(*(clocks() - began), peak_bytes(), note=f"{size / 1e6:.1f} MB")
+
+
+def page(folder):
+    store, options, file = stored(folder, "imdb"), imdb_options(folder), folder / "imdb.html"
+    if not options["out"].exists():
+        in_new_process(whole_fit, store, 5, options)
+
+    def runs():
+        yield "The page", in_new_process(write_page, options["out"], store, file)
+
+    report("page", runs(), lambda *_: against(file.stat().st_size / 1e6, 10, "MB"))
 
 
 def topics(folder):
@@ -286,7 +307,7 @@ def compilation(folder):
 
 
 if __name__ == "__main__":
-    known = [regressions, classic3, alternation, imdb, topics, splits, imports, compilation]
+    known = [regressions, classic3, alternation, imdb, page, topics, splits, imports, compilation]
     with arguments(__doc__, known) as (benchmarks, cache):
         in_new_process(compile_kernels)
         for benchmark in benchmarks:

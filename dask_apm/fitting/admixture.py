@@ -74,14 +74,14 @@ def _begin(context: Context) -> _Position:
 
 
 def _save(at: _Position, checkpoint: Checkpoint) -> None:
-    state, tile_bytes, _, _, n_unsettled = at.point
-    point = state.location.name, tile_bytes.tolist(), n_unsettled
+    state, tile_bytes, _, _, n_unsettled, run = at.point
+    point = state.location.name, tile_bytes.tolist(), n_unsettled, run
     checkpoint.save(at._asdict() | {"point": point}, [state.location])
 
 
 def _load(saved: dict[str, Any], checkpoint: Checkpoint) -> _Position:
-    name, tile_bytes, n_unsettled = saved["point"]
+    name, tile_bytes, n_unsettled, run = saved["point"]
     state = State(checkpoint.states / name)
-    point = Point(state, np.array(tile_bytes), state.coefficients(), n_unsettled=n_unsettled)
+    point = Point(state, np.array(tile_bytes), state.coefficients(), np.inf, n_unsettled, run)
     history = tuple(Record(*record) for record in saved["history"])
     return _Position(point, saved["level"], saved["steps"], history)

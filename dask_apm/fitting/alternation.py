@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -33,6 +33,11 @@ _WEIGHTS_ACCURACY = 0.1
 # The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
 # on, each word searches in every third alternation, and whenever it needs a second round.
 _DEAR_SEARCH, _TURNS = 10**9, 3
+# Such a fit has many alternations to come, which finish what its first Φ step leaves.
+_DEAR_ACCURACY = 0.03
+# An alternation that gains more than this part of the last one's gain shows a slow drift.
+_SLOW = 0.5
+_MOST_MOMENTUM = 0.9
 
 
 class Point(NamedTuple):
@@ -43,6 +48,7 @@ class Point(NamedTuple):
     coefficients: WorkingSet
     objective: float = np.inf
     n_unsettled: int = 0
+    run: int = 0  # how many states in a row, up to this one, have weights that look ahead
 
 
 @dataclass(frozen=True)
@@ -66,16 +72,31 @@ class Alternation:
         return Point(state, np.array(tile_bytes), coefficients)
 
     def iterate(self, point: Point, history: Sequence[Record]) -> tuple[Point, Record]:
-        """The alternation that follows those of `history`."""
+        """The alternation that follows those of `history`.
+
+        In a slow drift it is a leap: Φ is fitted to where W is heading, unless that does harm.
+        """
         began, tol = time.perf_counter(), self.problem.options.tol
         accuracy = max(tol, _WARM_ACCURACY) if history else tol
         step: Callable[..., Solution] = phi_step
+        if not history and self._takes_turns() and self._is_robust():
+            accuracy = max(tol, _DEAR_ACCURACY)
         if self.is_warm and not history:
             accuracy, step = max(tol, _REFIT_ACCURACY), first_warm_step
         if history and self._takes_turns():
             step = partial(phi_step, turn=len(history))
         weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
-        point = self.advance(point, accuracy, weights_accuracy, step)
+        advance = partial(
+            self.advance, phi_accuracy=accuracy, weights_accuracy=weights_accuracy, step=step
+        )
+        leap = None
+        if point.run and self._gain(history) >= tol:
+            ahead = point._replace(state=replace(point.state, is_ahead=True))
+            leap = advance(ahead, run=point.run + 1)
+        if leap and leap.objective < history[-1].objective:
+            point = leap
+        else:
+            point = advance(point, run=int(self._is_drifting(history)))
         size, seconds = self.n_coefficients(point), time.perf_counter() - began
         return point, Record(len(history) + 1, point.objective, size, seconds)
 
@@ -83,12 +104,21 @@ class Alternation:
         if len(history) == 1:
             is_exact = not (self.is_warm or point.n_unsettled)
             return self.problem.options.n_topics == 1 and is_exact  # W cannot move.
-        return bool(history) and self._gain(history) < self.problem.options.tol
+        is_plain = point.run <= 1  # A leap may gain little only because it went too far.
+        return bool(history) and is_plain and self._gain(history) < self.problem.options.tol
 
     def _takes_turns(self) -> bool:
         problem = self.problem
         is_dear = problem.n_entries * problem.copy.n_words >= _DEAR_SEARCH
         return is_dear and problem.options.n_topics > 1
+
+    def _is_drifting(self, history: Sequence[Record]) -> bool:
+        if self.problem.options.model != "apm" or not self._is_robust() or len(history) < 3:
+            return False
+        return self._gain(history) > _SLOW * self._gain(history[:-1])
+
+    def _is_robust(self) -> bool:
+        return self.problem.options.variant == "robust"
 
     def _gain(self, history: Sequence[Record]) -> float:
         if len(history) < 2:
@@ -101,6 +131,7 @@ class Alternation:
         phi_accuracy: float,
         weights_accuracy: float,
         step: Callable[..., Solution] | None = None,
+        run: int = 0,
     ) -> Point:
         """One alternation. The old state stays."""
         problem, new, penalty = self.problem, point.state.next(), self.problem.penalty
@@ -110,13 +141,15 @@ class Alternation:
         new.write_coefficients(coefficients)
 
         self.progress.phase("fitting weights")
-        shared = problem, point.state, new, task(load_parameters, new, problem), weights_accuracy
+        parameters = task(load_parameters, new, problem)
+        momentum = min((run + 1) / (run + 3), _MOST_MOMENTUM) if run else 0.0
+        shared = problem, point.state, new, parameters, weights_accuracy, momentum
         results = self.runner.compute(tasks_over(weights_step, problem.copy.tiles, *shared))
         losses, tile_bytes = zip(*results, strict=True)
 
         objective = float(sum(losses) + penalty.by_row(coefficients).sum()) / penalty.n_documents
         n_unsettled = sum(part.n_unsettled for part in parts)
-        return Point(new, np.array(tile_bytes), coefficients, objective, n_unsettled)
+        return Point(new, np.array(tile_bytes), coefficients, objective, n_unsettled, run)
 
     def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
         """``function(words, schedule, problem, state, *more)`` for each block of words."""
@@ -169,8 +202,17 @@ def load_parameters(state: State, problem: Problem) -> Parameters:
 
 
 def weights_step(
-    number: int, problem: Problem, state: State, new: State, parameters: Parameters, accuracy: float
+    number: int,
+    problem: Problem,
+    state: State,
+    new: State,
+    parameters: Parameters,
+    accuracy: float,
+    momentum: float,
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), state.weights(number)
     loss = w_step(problem.options.model, tile, parameters, weights, accuracy)
-    return loss, new.write_weights(number, tile, weights, problem)
+    n_bytes = new.write_weights(number, tile, weights, problem)
+    if momentum:
+        new.write_ahead(number, State(state.location).weights(number), momentum)
+    return loss, n_bytes

@@ -47,7 +47,7 @@ class Designs:
 
 
 def weighted_designs(problem: Problem, state: State) -> Designs:
-    return Designs(state.location.url, partial(_build, problem, state))
+    return Designs((state.location.url, state.is_ahead), partial(_build, problem, state))
 
 
 def _build(problem: Problem, state: State, tile: int) -> Design:

@@ -74,6 +74,7 @@ class State:
     """Φ and W after one iteration, in Zarr, so that no worker holds anything irreplaceable."""
 
     location: Location
+    is_ahead: bool = False  # whether it shows the weights of `write_ahead` in place of its own
 
     def next(self) -> State:
         """A new place beside this one."""
@@ -90,7 +91,14 @@ class State:
         write_arrays(self.location / "coefficients", coefficients._asdict())
 
     def weights(self, tile: int) -> Array:
-        return read_array(self.location / "tiles" / tile / "weights")
+        return read_array(self.location / "tiles" / tile / ("weights", "ahead")[self.is_ahead])
+
+    def write_ahead(self, tile: int, earlier: Array, momentum: float) -> None:
+        """Store where the weights are heading. No topic joins a document, so no design grows."""
+        weights = self.weights(tile)
+        ahead = np.maximum(weights + momentum * (weights - earlier), 0)
+        ahead /= ahead.sum(axis=1, keepdims=True)
+        write_arrays(self.location / "tiles" / tile, {"ahead": ahead})
 
     def write_weights(self, number: int, tile: Tile, weights: Array, problem: Problem) -> int:
         """Store a tile's weights, and return the bytes that the next Φ step needs for it."""
