@@ -257,3 +257,17 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
     assert "Resuming from the checkpoint after iteration" in capsys.readouterr().err
     assert_same_model(model, fit(corpus, max_iter=8, tol=1e-6), 0)
     assert len(list(out.glob("data/*/"))) == 1
+
+
+def test_a_fit_that_leaps_resumes_after_any_alternation(corpus, out, on_save):
+    options = {"max_iter": 9, "tol": 1e-6}
+    expected = fit(corpus, **options)
+    on_save(interrupt)
+    n_ahead = 0
+    for _ in range(10):
+        with pytest.raises(KeyboardInterrupt):
+            fit(corpus, out=out, **options)
+        n_ahead += any(out.rglob("ahead"))
+    assert n_ahead > 2
+    on_save(None)
+    assert_same_model(fit(corpus, out=out, **options), expected, 0)

@@ -7,6 +7,7 @@ import pytest
 from helpers import Twin, assert_same_model, dense, planted_corpus, word_names
 
 import dask_apm
+from dask_apm.fitting.problem import State
 
 VARIANTS = ["robust", "paper"]
 MODELS = ["apm", "pmrf-mixture"]
@@ -257,3 +258,22 @@ def test_other_bad_arguments(corpus, model):
 def test_numpy_scalars_are_options_too(corpus):
     model = fit(corpus, np.int64(1), penalty=np.float32(0.0625), seed=np.uint8(1), variant="paper")
     assert model.dataset.attrs["options"]["penalty"] == 0.0625
+
+
+def test_leaps_get_further_and_never_lose_ground(corpus, counts, monkeypatch, unfinished):
+    def run():
+        model = fit(corpus, max_iter=14, tol=1e-7)
+        assert model.history.objective.is_monotonic_decreasing
+        assert model.history.objective.iloc[-1] == pytest.approx(Twin(model, counts).objective())
+        return model.history.objective
+
+    def far_off(self, tile, earlier, momentum):
+        write_ahead(self, tile, np.roll(earlier, 1, axis=0), 50)
+
+    leaping, write_ahead = run(), State.write_ahead
+    monkeypatch.setattr(State, "write_ahead", far_off)
+    refused = run()
+    monkeypatch.setattr("dask_apm.fitting.alternation._SLOW", np.inf)
+    plain = run()
+    assert leaping.iloc[-3] < plain.iloc[-1]
+    assert list(refused) == list(plain)

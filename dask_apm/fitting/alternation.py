@@ -31,7 +31,8 @@ _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
 # The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
-# on, each word searches in every third alternation, and whenever it needs a second round.
+# on, each word searches in every third alternation, after two turns in every sixth, and whenever
+# it needs a second round.
 _DEAR_SEARCH, _TURNS = 10**9, 3
 # Such a fit has many alternations to come, which finish what its first Φ step leaves.
 _DEAR_ACCURACY = 0.03
@@ -186,7 +187,9 @@ def phi_step(
     turn: int | None = None,
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    waiting = False if turn is None else (words + turn) % _TURNS > 0
+    waiting: bool | Array = False
+    if turn is not None:
+        waiting = (words + turn) % (_TURNS if turn <= 2 * _TURNS else 2 * _TURNS) > 0
     return regressions_at(problem, state, schedule).solve(working, accuracy, waiting)
 
 

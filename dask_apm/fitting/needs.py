@@ -133,7 +133,9 @@ def plan_facts(extent: Extent, options: Options, resources: Resources) -> dict[s
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
     facts["reads_in_last_pass"] = options.n_topics
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
-    return facts | {"disk_uncompressed": 8 * extent.n_entries + 2 * state}
+    # The old and the new; and with leaps, a refused one, and each with weights that look ahead.
+    n_states = 6 if (options.model, options.variant) == ("apm", "robust") else 2
+    return facts | {"disk_uncompressed": 8 * extent.n_entries + n_states * state}
 
 
 def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, Any]:
