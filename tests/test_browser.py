@@ -157,6 +157,30 @@ def test_selecting_an_edge_and_a_word(visit, news, width):
     expect(page.locator("h3:visible", has_text="Typical documents")).to_have_count(1)
 
 
+def test_quick_and_slow_clicks_all_count(visit, news):
+    page = visit(news[0])
+    page.fill("#count", "3")
+    room = page.locator("#graph").bounding_box()
+    words = drawn(page, "words")
+    for pair, held in (words[:2], 0), (words[1:3], 0), (words[:1], 500):
+        for box in pair.itertuples():
+            page.mouse.click(room["x"] + MARGIN + box.x, room["y"] + MARGIN + box.y, delay=held)
+        expect(page.locator("#selection h3")).to_have_text(box.label)
+    page.locator("#graph").click(position={"x": 1, "y": 1})
+    expect(page.locator("#selection.chosen")).to_have_count(0)
+
+
+def test_a_finger_on_the_graph_scrolls_the_page(visit, news):
+    page = visit(news[0], 360)
+    page.locator("#graph").scroll_into_view_if_needed()
+    room, before = page.locator("#graph").bounding_box(), page.evaluate("scrollY")
+    screen = page.context.new_cdp_session(page)
+    for kind, up in ("touchStart", 0), ("touchMove", 60), ("touchMove", 150):
+        finger = [{"x": 180, "y": room["y"] + 200 - up}]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": finger})
+    page.wait_for_function("(before) => scrollY > before + 50", arg=before, timeout=5_000)
+
+
 def test_search(visit, news):
     model = news[0]
     page, share = visit(model), model.dataset.share.sel(word="w3").to_pandas()

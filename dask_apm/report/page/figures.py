@@ -4,15 +4,7 @@ from typing import Any
 
 from bokeh.core.properties import value
 from bokeh.embed import json_item
-from bokeh.models import (
-    BasicTicker,
-    ColumnDataSource,
-    CustomJS,
-    HoverTool,
-    NumeralTickFormatter,
-    Range1d,
-    TapTool,
-)
+from bokeh.models import BasicTicker, ColumnDataSource, HoverTool, NumeralTickFormatter, Range1d
 from bokeh.plotting import figure
 
 _BLUE, _GREY = "#0072b2", "#c9ced4"
@@ -44,23 +36,17 @@ def _graph() -> Any:
     edges = _source("edges", "x0 y0 x1 y1 width color dash alpha halo tip")
     words = _source("words", "x y width height label size color fill border tip")
     ends = "x0", "y0", "x1", "y1"
-    # Wide enough for a finger, and seen only when its edge is selected.
+    # Easy to hover over, and seen only when its edge is selected.
     halos = plot.segment(*ends, source=edges, line_width=14, color="#ffe28a", alpha="halo")
-    lines = plot.segment(
+    plot.segment(
         *ends, source=edges, line_width="width", color="color", line_dash="dash", alpha="alpha"
     )
     look = {"fill_color": "fill", "line_color": "border", "border_radius": 4}
     boxes = plot.rect("x", "y", "width", "height", source=words, **look)
     font = {"text_font": value("sans-serif"), "text_font_size": "size", "text_color": "color"}
-    labels = plot.text("x", "y", "label", source=words, anchor="center", **font)
-    for own in (halos, lines, boxes, labels):
-        own.selection_glyph = own.nonselection_glyph = None
-    targets = [halos, boxes]
-    plot.add_tools(
-        TapTool(renderers=targets, mode="replace"),
-        HoverTool(renderers=targets, tooltips="@tip", line_policy="none", attachment="vertical"),
-    )
-    plot.js_on_event("tap", CustomJS(code="document.dispatchEvent(new Event('graph-tap'))"))
+    plot.text("x", "y", "label", source=words, anchor="center", **font)
+    hover = {"tooltips": "@tip", "line_policy": "none", "attachment": "vertical"}
+    plot.add_tools(HoverTool(renderers=[halos, boxes], **hover))
     return plot
 
 

@@ -1,6 +1,7 @@
 // Fills the two Bokeh figures.
 
 const MARGIN = 8;
+const REACH = 10; // of a click, in pixels
 const FONTS = [13, 24];
 const LONGEST_LABEL = 30;
 const ruler = document.createElement("canvas").getContext("2d");
@@ -13,7 +14,6 @@ async function embed(name) {
 
 function setRows(source, rows) {
   const columns = source.columns().map((name) => [name, rows.map((row) => row[name])]);
-  source.selected.indices = [];
   source.data = Object.fromEntries(columns);
 }
 
@@ -37,14 +37,32 @@ function rim(box, other) {
   return [box.x + part * x, box.y + part * y];
 }
 
+// From a point to the line between two boxes.
+function distance(x, y, one, other) {
+  const [across, down] = [other.x - one.x, other.y - one.y];
+  const along = ((x - one.x) * across + (y - one.y) * down) / (across ** 2 + down ** 2);
+  const part = Math.min(Math.max(along, 0), 1);
+  return Math.hypot(one.x + part * across - x, one.y + part * down - y);
+}
+
 class Graph {
   constructor(named, onSelect) {
     this.named = named;
-    document.addEventListener("graph-tap", () => {
-      const word = this.boxes[named("words").selected.indices[0]]?.word;
-      const edge = this.edges[named("edges").selected.indices[0]];
-      onSelect(word === undefined ? { edge } : { word });
-    });
+    // Bokeh's own tap misses a slow click, and one that follows another quickly.
+    byId("graph").onclick = ({ clientX, clientY, currentTarget }) => {
+      const { left, top } = currentTarget.getBoundingClientRect();
+      onSelect(this.choiceAt(clientX - left - MARGIN, clientY - top - MARGIN));
+    };
+  }
+
+  // The word there, or else the nearest edge within reach.
+  choiceAt(x, y) {
+    const box = this.boxes.find(
+      (own) => Math.abs(own.x - x) <= own.width / 2 && Math.abs(own.y - y) <= own.height / 2,
+    );
+    if (box) return { word: box.word };
+    const gaps = this.links.map(([one, other]) => distance(x, y, one, other));
+    return { edge: this.edges[gaps.indexOf(Math.min(REACH, ...gaps))] };
   }
 
   // `lone` words are drawn even without an edge.
