@@ -31,8 +31,8 @@ _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
 # The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
-# on, each word searches in every third alternation, after two turns in every sixth, and whenever
-# it needs a second round.
+# on, each word searches in every third alternation, or sixth leap, and whenever it needs a second
+# round.
 _DEAR_SEARCH, _TURNS = 10**9, 3
 # Such a fit has many alternations to come, which finish what its first Φ step leaves.
 _DEAR_ACCURACY = 0.03
@@ -189,7 +189,7 @@ def phi_step(
     working = working_set.take(state.coefficients(), words)
     waiting: bool | Array = False
     if turn is not None:
-        waiting = (words + turn) % (_TURNS if turn <= 2 * _TURNS else 2 * _TURNS) > 0
+        waiting = (words + turn) % (2 * _TURNS if state.is_ahead else _TURNS) > 0
     return regressions_at(problem, state, schedule).solve(working, accuracy, waiting)
 
 
