@@ -14,7 +14,6 @@ import scipy.io
 import scipy.sparse as sp
 import xarray as xr
 import zarr
-from gensim import corpora, matutils
 from helpers import assert_same_model, word_names
 
 import dask_apm
@@ -26,12 +25,16 @@ WORDS = ["text", "id", "NA", "word", "count", "unused", "007"]
 IDS = [f"0{number}" for number in range(11)]
 MATRIX = np.random.default_rng(0).poisson(0.9, (11, 7))
 MATRIX[[0, 4, 10]] = MATRIX[:, 5] = 0
-BOW = list(matutils.Dense2Corpus(MATRIX, documents_columns=False))
+BOW = [[(word, float(n)) for word, n in enumerate(row) if n] for row in MATRIX]
+
+
+def corpora():
+    return pytest.importorskip("gensim.corpora")
 
 
 def by_gensim(kind, name):
     def write(folder, bow=BOW):
-        getattr(corpora, kind).serialize(str(folder / name), bow, dict(enumerate(WORDS)))
+        getattr(corpora(), kind).serialize(str(folder / name), bow, dict(enumerate(WORDS)))
         return folder / name
 
     return write
@@ -48,14 +51,14 @@ UNNAMED = {
     "mm": by_gensim("MmCorpus", "counts.mm"),
     "words by documents": as_mtx,
     "gensim list": lambda _: BOW,
-    "gensim stream": lambda folder: corpora.MmCorpus(str(UNNAMED["mm"](folder))),
+    "gensim stream": lambda folder: corpora().MmCorpus(str(UNNAMED["mm"](folder))),
     "gensim bag": lambda _: db.from_sequence(BOW, 1),
 }
 
 
 @pytest.mark.parametrize("kind", UNNAMED)
 def test_counts_with_a_word_list(kind, ingest, tmp_path, small_batches):
-    source, dictionary = UNNAMED[kind](tmp_path), corpora.Dictionary([[word] for word in WORDS])
+    source, dictionary = UNNAMED[kind](tmp_path), corpora().Dictionary([[word] for word in WORDS])
     corpus = ingest(source, words=dictionary)
     np.testing.assert_array_equal(corpus.to_scipy().toarray(), MATRIX)
     assert corpus.words == WORDS
@@ -271,7 +274,7 @@ def test_what_a_file_cannot_prove_gets_a_warning(ingest):
 
 
 def test_gensims_files_are_no_word_lists(ingest, tmp_path):
-    dictionary = corpora.Dictionary([WORDS])
+    dictionary = corpora().Dictionary([WORDS])
     dictionary.save(str(tmp_path / "a.dict"))
     dictionary.save_as_text(tmp_path / "a.txt")
     for name in ("a.dict", "a.txt"):
