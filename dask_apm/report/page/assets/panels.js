@@ -1,6 +1,6 @@
 // The text around the figures. `go` takes a change of what is shown.
 
-const label = (topic, n) => series(leadingWords(topic, n).map(nameOf));
+const label = (topic) => series(topic.name.map(nameOf));
 
 function factsPanel() {
   const { facts, changes, warnings } = content;
@@ -37,7 +37,7 @@ function topicButton(topic, state, onclick, share, largest, note) {
       onclick,
     },
     element("span", { className: "measure" }, measure),
-    element("span", {}, label(topic, 4)),
+    element("span", {}, label(topic)),
     note && element("span", { className: "quiet" }, note),
   );
 }
@@ -106,7 +106,7 @@ function searchPanel(state, go) {
 
 function headingPanel(topic) {
   return [
-    element("h2", {}, `Topic ${topic.number}: `, label(topic, 4)),
+    element("h2", {}, `Topic ${topic.number}: `, label(topic)),
     quiet(`${percent(topic.prevalence)} of the corpus · ${counted(topic.n_edges, "edge")}`),
   ];
 }
