@@ -7,7 +7,8 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from dask_apm import __version__
@@ -146,18 +147,8 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
     add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
 
     add = parser.add_argument_group("tables").add_argument
-    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
-    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
-    add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
-    add(
-        "--metadata-columns",
-        action="extend",
-        type=lambda names: [name.strip() for name in names.split(",")],
-        metavar="NAMES",
-        help="columns to keep, such as date,outlet",
-    )
-    add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
-    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    _columns(add)
+    _kept_columns(add)
 
     add = parser.add_argument_group("counts").add_argument
     add("--words", metavar="FILE", help="the words, one on each line")
@@ -240,7 +231,6 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         help="documents, best held out: gives masked words, pseudo-likelihood, coherence and, for "
         "a fixed-length model, perplexity",
     )
-    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
     _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
     add("--n-masks", type=int, metavar="N", help="words to mask in each document")
     _number(parser, "--seed", 0, "decides the masked words and the chains")
@@ -249,6 +239,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")
     _number(parser, "--m", 50, "pairs that count for evocation")
     add("--by", choices=RANKINGS, default="strength", help="ranks them (default: %(default)s)")
+    _reading(parser)
 
 
 def _topics(parser: argparse.ArgumentParser) -> None:
@@ -266,22 +257,19 @@ def _transform(parser: argparse.ArgumentParser) -> None:
     add("store", metavar="SOURCE", help="a corpus, or a file or folder as for ingest")
     add("file", metavar="FILE", help=f"ends in .{', .'.join(TABLE_FORMATS)}")
     add("--format", choices=TABLE_FORMATS, help="of FILE, where its name does not tell")
-    add("--encoding", help="of all text files (default: utf-8)")
-    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
-    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
-    add("--words", metavar="FILE", help="the words of a matrix, one on each line")
     _overwrite(parser, "FILE")
+    _kept_columns(_reading(parser))
 
 
 def _report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model")
     add("file", metavar="FILE", help="such as topics.html")
-    add("--corpus", metavar="STORE", help="show the documents behind topics and edges")
-    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    add("--corpus", metavar="SOURCE", help="show the documents behind topics and edges")
     _number(parser, "--n-edges", 100, "how far the slider goes, up to 300")
     add("--date-column", metavar="NAME", help="of dates or years (default: the first kept one)")
     _overwrite(parser, "a FILE that is no report")
+    _reading(parser)
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
@@ -294,6 +282,33 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
     add("--sign", choices=SIGNS, default="both", help="which edges (default: %(default)s)")
     _overwrite(parser, "FILE")
+
+
+def _reading(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    group = parser.add_argument_group("documents that are not yet a corpus")
+    add = partial(group.add_argument, default=argparse.SUPPRESS)
+    add("--encoding", help="of all text files (default: utf-8)")
+    _columns(add)
+    group.add_argument("--words", metavar="FILE", help="the words of a matrix, one on each line")
+    return add
+
+
+def _columns(add: Callable[..., Any]) -> None:
+    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
+    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
+    add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+
+
+def _kept_columns(add: Callable[..., Any]) -> None:
+    add(
+        "--metadata-columns",
+        action="extend",
+        type=lambda names: [name.strip() for name in names.split(",")],
+        metavar="NAMES",
+        help="columns to keep, such as date,outlet",
+    )
+    add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
 
 
 def _cluster(parser: argparse.ArgumentParser) -> None:

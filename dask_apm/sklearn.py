@@ -122,6 +122,9 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
             state = state | {"model_": _open(root)}
         super().__setstate__(state)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags = dataclasses.replace(tags.input_tags, sparse=True, positive_only=True)

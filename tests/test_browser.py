@@ -123,6 +123,7 @@ def test_topics_the_slider_and_the_signs(visit, news):
     expect(page.locator("h2")).to_contain_text("Topic 2")
 
     by_month = model.dataset.weights.sel(topic=2).to_pandas()
+    by_month.iloc[7] = np.nan  # It is empty.
     by_month = by_month.groupby(pd.date_range("2020", periods=400).to_period("M")).mean()
     np.testing.assert_allclose(drawn(page, "chosen", 1).prevalence, by_month, 5e-3)
     expect(page.locator("#time")).to_contain_text(MARKUP)
@@ -179,6 +180,13 @@ def test_a_finger_on_the_graph_scrolls_the_page(visit, news):
         finger = [{"x": 180, "y": room["y"] + 200 - up}]
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": finger})
     page.wait_for_function("(before) => scrollY > before + 50", arg=before, timeout=5_000)
+
+
+def test_the_documents_never_cover_what_is_below(visit, news):
+    page = visit(news[0], corpus=news[1])
+    page.evaluate("scrollTo(0, 9999)")
+    panel, rest = (page.locator(name).bounding_box() for name in ("#selection", "#more"))
+    assert panel["y"] + panel["height"] <= rest["y"]
 
 
 def test_search(visit, news):

@@ -1,6 +1,7 @@
 """What the report holds, read from the file."""
 
 import json
+import os
 import re
 from collections import Counter
 
@@ -104,17 +105,36 @@ def test_prevalence_over_time(counts, ingest, tmp_path, dates, unit, period, fir
     corpus = ingest(table, metadata_columns=["year", "date"])
     model = dask_apm.fit(corpus, 2, penalty=0.03, tol=1, progress=False)
     weights = model.dataset.weights.to_pandas()
+    weights.iloc[7] = np.nan  # It is empty.
     timeline = content_of(model.report(tmp_path / "a.html"))["timeline"]
     assert (timeline["unit"], timeline["period"][0]) == (unit, first)
     assert timeline["n_undated"] == dates.isna().sum()
     expected = weights.groupby(dates.to_period(period)).mean()
     np.testing.assert_allclose(timeline["prevalence"], expected.T, 5e-3)
 
-    by_year = content_of(model.report(tmp_path / "a.html", date_column="year"))["timeline"]
     if (years := dates.year.dropna().unique()).size > 1:
+        by_year = content_of(model.report(tmp_path / "a.html", date_column="year"))["timeline"]
         assert by_year["period"] == [f"{year:.0f}" for year in years]
     else:
-        assert by_year is None
+        with pytest.raises(ValueError, match="fewer than two different times"):
+            model.report(tmp_path / "a.html", date_column="year")
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_link(model, tmp_path):
+    page, link = model.report(tmp_path / "a.html", n_edges=1), tmp_path / "link.html"
+    page.chmod(0o600)
+    link.symlink_to(page)
+    model.report(link, n_edges=2)
+    assert (content_of(page)["most_edges"], page.stat().st_mode & 0o777) == (2, 0o600)
+    os.mkfifo(tmp_path / "pipe")
+    for cause, path in [
+        ("a pipe", tmp_path / "pipe"),
+        ("no file", f"{tmp_path}/new/"),
+        ("no file", "-"),
+        ("as a path", None),
+    ]:
+        with pytest.raises(dask_apm.Error, match=cause):
+            model.report(path, overwrite=True)
 
 
 def test_a_refused_report_leaves_no_file_and_loses_none(model, tmp_path):

@@ -73,7 +73,7 @@ def test_top_documents_over_several_tiles(tiled, large, unfinished):
     plain = model.top_documents(7)
     held = model.top_documents(7, corpus=tiled, containing=["3", "5"])
     for topic, own in enumerate(weights.T):
-        assert list(plain[plain.topic == topic].document) == list(np.lexsort([-own])[:7])
+        assert list(plain[plain.topic == topic].document) == list(np.lexsort([-lengths, -own])[:7])
         rows = np.flatnonzero(large[:, [3, 5]].all(axis=1))
         expected = rows[np.lexsort((-lengths[rows], -own[rows]))[:7]]
         found = held[held.topic == topic]
@@ -83,6 +83,14 @@ def test_top_documents_over_several_tiles(tiled, large, unfinished):
         )
     with pytest.raises(ValueError, match="containing needs the corpus"):
         model.top_documents(containing="3")
+
+
+@pytest.mark.parametrize("kind", ["apm", "multinomial-mixture"])
+def test_top_documents_are_never_empty(corpus, counts, kind):
+    found = dask_apm.fit(corpus, 1, model=kind, penalty=0.1, progress=False).top_documents(400)
+    lengths = counts.sum(axis=1)
+    assert list(found.document) == list(np.argsort(-lengths, kind="stable")[:399])
+    assert list(found.length) == list(lengths[found.document])
 
 
 def test_top_documents_of_other_texts(model, ingest):
@@ -159,6 +167,21 @@ def test_weights_of_new_documents(ingest, large, tmp_path, capsys, form):
     np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-12)
     assert main(command) == 2
     assert "use the overwrite option" in capsys.readouterr().err
+
+
+def test_every_command_reads_a_table_as_ingest_does(ingest, counts, tmp_path):
+    texts = [" ".join(np.repeat(word_names(40), row)) for row in counts]
+    model, source, weights = (str(tmp_path / name) for name in ("m", "a.csv", "b.csv"))
+    dask_apm.fit(ingest(texts), 2, penalty=0.1, tol=1, out=model, progress=False)
+    table = pd.DataFrame({"a": texts, "b": texts, "née": "03/04/2020"})
+    table.to_csv(source, index=False, encoding="latin-1")
+    flags = ["--encoding", "latin-1", "--text-column", "b"]
+    assert main(["evaluate", model, source, *flags]) == 0
+    assert main(["report", model, str(tmp_path / "a.html"), "--corpus", source, *flags]) == 0
+    assert any(text[:99] in (tmp_path / "a.html").read_text("utf-8") for text in texts if text)
+    flags += ["--metadata-columns", "née", "--date-format", "%d/%m/%Y"]
+    assert main(["transform", model, source, weights, *flags]) == 0
+    assert set(pd.to_datetime(pd.read_csv(weights)["née"])) == {pd.Timestamp("2020-04-03")}
 
 
 def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export, tmp_path):

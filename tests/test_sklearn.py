@@ -58,6 +58,8 @@ def test_tables_and_mistakes(counts):
         estimator.transform(table)
     with pytest.raises(ValueError, match=r"whole|integer"):
         estimator.fit(table / 3)
+    with pytest.raises(NotFittedError):
+        estimator.transform(table)
     estimator.set_output(transform="pandas").fit(table)
     assert list(estimator.transform(table[5:8]).index) == [5, 6, 7]
     assert list(estimator.named_model().dataset.word) == word_names(40)

@@ -137,8 +137,7 @@ def transform(
     **reading: Any,
 ) -> Result:
     fitted = open_model(model, storage_options=storage_options)
-    given = {name: value for name, value in reading.items() if value is not None}
-    pin = partial(fitted._pin, _Path(store), words, storage_options, given)
+    pin = partial(fitted._pin, _Path(store), words, storage_options, reading)
     facts = export_transformed(fitted._stored, pin, file, format, overwrite)
     return Result(facts, text.format_facts(facts))
 
@@ -168,6 +167,7 @@ def evaluate(
     m: int,
     by: str,
     storage_options: dict[str, Any] | None,
+    **reading: Any,
 ) -> Result:
     if store is None and scores is None:
         raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
@@ -177,7 +177,7 @@ def evaluate(
         results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
     if store is not None:
         stored, _ = evaluations.shared_corpus(
-            store, fitted.dataset, words, Runner.choose(None), storage_options
+            store, fitted.dataset, words, Runner.choose(None), storage_options, **reading
         )
         corpus = corpora.Corpus(stored)
         results["word_prediction"] = evaluations.word_prediction(

@@ -199,10 +199,11 @@ def shared_corpus(
     words: Labels | None,
     runner: Runner,
     storage_options: dict[str, Any] | None,
+    **options: Any,
 ) -> tuple[StoredCorpus, Runner]:
     earlier = dataset.attrs.get("corpus", {})
     stored = resolve_corpus(
-        corpus, Reading(words, storage_options=storage_options, earlier=earlier), runner
+        corpus, Reading(words, **options, storage_options=storage_options, earlier=earlier), runner
     )
     require_shared(stored.version.root, runner)
     n_topics, n_words = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.segments import span_rows
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
@@ -33,7 +32,7 @@ def export_model(
     sign: str,
     overwrite: bool,
 ) -> dict[str, Any]:
-    path, topics = local_path(file, "the export"), topic_numbers(topic, len(model.topics))
+    path, topics = exports.output_path(file, "the export"), topic_numbers(topic, len(model.topics))
     form = _format(path, format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
@@ -68,7 +67,7 @@ def export_transformed(
     format: str | None,
     overwrite: bool,
 ) -> dict[str, Any]:
-    path = local_path(file, "the weights")
+    path = exports.output_path(file, "the weights")
     form = _format(path, format, TABLE_FORMATS)
     with exports.new_file(path, overwrite=overwrite) as draft:
         corpus = pin_corpus()

@@ -123,7 +123,9 @@ class Model:
         storage_options: dict[str, Any] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The `n` documents with the most weight on each topic: topic, document, weight, id.
+        """The `n` documents with the most weight on each topic; of tied ones, the longest.
+
+        The columns are topic, document, weight, id and length, in tokens of the model's words.
 
         Parameters
         ----------
@@ -131,7 +133,7 @@ class Model:
             One topic, in place of all.
         corpus, words, storage_options, **options
             Documents to search, as for `transform`; by default those that were fitted. They add
-            the columns ``length``, by which ties go, and ``preview`` of any text that there is.
+            the column ``preview``, if there is text.
         containing
             Words that a document must all hold, such as the two of an edge. It needs `corpus`.
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.store import StoredCorpus
 from dask_apm.engine.runner import Runner
+from dask_apm.errors import InputError
 from dask_apm.options import flag
-from dask_apm.report.exports import new_file, require_free
+from dask_apm.report.exports import new_file, output_path, require_free
 from dask_apm.report.page.content import page_content
 from dask_apm.report.page.evidence import page_evidence
 from dask_apm.report.page.markup import is_page, page_html
@@ -18,7 +18,7 @@ from dask_apm.topics.store import StoredModel
 
 def page_path(given: PathLike, overwrite: bool) -> Path:
     """An earlier report can be made again, so it gives way without `overwrite`."""
-    path = local_path(given, "the report")
+    path = output_path(given, "the report")
     require_free(path, overwrite=flag("overwrite", overwrite) or is_page(path))
     return path
 
@@ -35,6 +35,11 @@ def write_report(
     with new_file(path, overwrite=True) as draft:
         (content, edges), runner = page_content(model, n_edges), Runner.choose(None)
         content["timeline"] = column and page_timeline(model, column)
+        if date_column is not None and not content["timeline"]:
+            raise InputError(
+                f"date_column is {date_column!r:.80}, which holds fewer than two different times; "
+                "numbers are read as years, up to 9999"
+            )
         content["evidence"] = pin_corpus and page_evidence(model, edges, pin_corpus(), runner)
         draft.write_text(page_html(content), "utf-8")
     return path.absolute()

@@ -85,7 +85,7 @@ def write_model(
     more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
     store.write_words(data, store.WordArrays(words, nodes, share), **more)
     store.write_shared(data, sp.csr_array((n_words, n_words)))
-    store.write_documents(data, 0, np.empty((0, n_topics)), np.empty(0, object))
+    store.write_documents(data, 0, np.empty((0, n_topics)), np.empty(0, object), np.empty(0))
     for topic, (_, edges, *_) in enumerate(components):
         strength = sp.triu(edges, format="csr")
         store.write_topic(data, topic, edges * (1 + fixed), strength, edges if fixed else None)

@@ -89,4 +89,5 @@ def write_shared(phi: Phi, data: Location) -> Array:
 
 
 def write_documents(tile: int, problem: Problem, state: State, data: Location) -> None:
-    store.write_documents(data, tile, state.weights(tile), problem.copy.ids(tile))
+    ids, lengths = problem.copy.ids(tile), problem.copy.counts(tile).sum(axis=1)
+    store.write_documents(data, tile, state.weights(tile), ids, lengths)

@@ -32,11 +32,12 @@ class Query(NamedTuple):
 
 def search_fitted(model: StoredModel, queries: Sequence[Query]) -> pd.DataFrame:
     """From the stored weights, which know nothing of words."""
-    nothing = np.zeros((0, len(model.topics)))
-    best, first = _ranked(queries, 0, nothing, {"id": nothing[:, 0]}), 0
+    nothing, kept = np.zeros((0, len(model.topics))), ("id", "length")
+    best, first = _ranked(queries, 0, nothing, dict.fromkeys(kept, np.zeros(0, int))), 0
     for tile, size in enumerate(model.manifest["tile_sizes"]):
-        weights, ids = (model.by_document(name, tile) for name in ("weights", "id"))
-        best = _merged(queries, best, _ranked(queries, first, weights, {"id": ids}))
+        weights = model.by_document("weights", tile)
+        columns = {name: model.by_document(name, tile) for name in kept}
+        best = _merged(queries, best, _ranked(queries, first, weights, columns))
         first += size
     return best
 
@@ -91,7 +92,7 @@ def _ranked(
     counts: sp.csc_array | None = None,
 ) -> pd.DataFrame:
     """Many documents are wholly of one topic, and of those the longest show it best."""
-    lengths, chosen, scores = columns.get("length", np.ones(len(weights))), [], []
+    lengths, chosen, scores = columns["length"], [], []
     for query in queries:
         score = weights[:, query.topic] * (lengths > 0)
         for word in query.held:
@@ -125,7 +126,6 @@ def _column(counts: sp.csc_array | None, word: int) -> Array:
 def _merged(queries: Sequence[Query], earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
     both = pd.concat([earlier, later], ignore_index=True)
     order = {"query": True, "score": False, "length": False, "document": True}
-    keys = [key for key in order if key in both]
-    ordered = both.sort_values(keys, ascending=[order[key] for key in keys])
+    ordered = both.sort_values(list(order), ascending=list(order.values()))
     wanted = np.array([query.n for query in queries])[ordered["query"]]
     return ordered[ordered.groupby("query").cumcount() < wanted].reset_index(drop=True)

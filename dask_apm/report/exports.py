@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.metadata import Column, read_values
 from dask_apm.corpus.segments import Span, read_ids, read_texts
-from dask_apm.errors import ExistsError, InputError, StoreError, require_extra
+from dask_apm.errors import ExistsError, InputError, InputTypeError, StoreError, require_extra
 from dask_apm.kernels.records import Array
-from dask_apm.storage.location import unique_name
+from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
 from dask_apm.topics.store import StoredModel
 
@@ -135,9 +138,20 @@ def _inert(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: re.sub(_FORMULA_START, r"'\1", name))
 
 
+def output_path(given: PathLike, name: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputTypeError(f"the file of {name} must be given as a path, got {given!r:.80}")
+    path = local_path(given, name)
+    if os.fspath(given).endswith(("/", os.sep)) or given == "-":
+        raise InputError(f"{given} names no file for {name}")
+    return path
+
+
 def require_free(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise ExistsError(f"{path} is a folder; name a file")
+    if path.exists() and not path.is_file():
+        raise ExistsError(f"{path} is a pipe or a device; name a file")
     if path.exists() and not overwrite:
         raise ExistsError(f"{path} exists; use the overwrite option to replace it")
     if not path.parent.is_dir():
@@ -146,14 +160,17 @@ def require_free(path: Path, *, overwrite: bool) -> None:
 
 @contextlib.contextmanager
 def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A draft, which takes the name `path` once it is whole."""
+    """A draft, which takes the name `path` once it is whole. A link and a mode are kept."""
     require_free(path, overwrite=overwrite)
+    path = path.resolve()
     draft = path.with_name(f".{unique_name()}.partial")
     try:
         draft.touch()
     except OSError as error:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
     try:
+        if path.exists():
+            shutil.copymode(path, draft)
         yield draft
         draft.replace(path)
     finally:

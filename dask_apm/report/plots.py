@@ -87,7 +87,9 @@ def plot_history(history: pd.DataFrame) -> Figure:
 
 def plot_penalty_path(path: pd.DataFrame) -> Figure:
     if path.empty:
-        raise InputError("the model has no penalty path, which only penalty='auto' leaves")
+        raise InputError(
+            "the model has no penalty path, which only a fit with edges and penalty='auto' leaves"
+        )
     figure, (upper, lower) = _over_coefficients()
     lines = path.groupby("length_scale") if "length_scale" in path else [(None, path)]
     for axes, name in ((upper, "masked_perplexity"), (lower, "n_coefficients")):

@@ -43,8 +43,9 @@ def prepare(data: Location) -> None:
     make_group(data / "documents")
 
 
-def write_documents(data: Location, tile: int, weights: Array, ids: Array) -> None:
-    write_arrays(data / "documents" / tile, {"weights": weights, "id": ids})
+def write_documents(data: Location, tile: int, weights: Array, ids: Array, lengths: Array) -> None:
+    arrays = {"weights": weights, "id": ids, "length": lengths.astype(np.int64)}
+    write_arrays(data / "documents" / tile, arrays)
 
 
 def copy_metadata(corpus: StoredCorpus, data: Location, runner: Runner) -> None:
@@ -136,7 +137,7 @@ class StoredModel:
         return read_array(self.data / "words" / name)
 
     def by_document(self, name: str, tile: int) -> Array:
-        """``weights``, ``id`` or the array of a column of metadata."""
+        """``weights``, ``id``, ``length`` or the array of a column of metadata."""
         return read_array(self.data / "documents" / tile / name)
 
     def n_known(self, corpus: StoredCorpus) -> int:
@@ -200,7 +201,7 @@ class StoredModel:
             "words": [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)],
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
-            **{f"documents/{tile}": ["weights", "id", *metadata] for tile in tiles},
+            **{f"documents/{tile}": ["weights", "id", "length", *metadata] for tile in tiles},
         }
         with draft(root, "model", overwrite=overwrite) as new:
             prepare(new.data)

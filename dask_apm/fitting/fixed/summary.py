@@ -84,5 +84,5 @@ def write_documents(tile: int, parts: Parts, copy: WorkingCopy, data: Location) 
     """Returns the sum of the weights of the documents that are not empty."""
     held = parts.read(tile)
     weights = part_weights(held, parts.n_topics)
-    store.write_documents(data, tile, weights, copy.ids(tile))
+    store.write_documents(data, tile, weights, copy.ids(tile), held.sum(axis=1))
     return weights[np.diff(held.indptr) > 0].sum(axis=0)

@@ -45,7 +45,7 @@ def _graph() -> Any:
     boxes = plot.rect("x", "y", "width", "height", source=words, **look)
     font = {"text_font": value("sans-serif"), "text_font_size": "size", "text_color": "color"}
     plot.text("x", "y", "label", source=words, anchor="center", **font)
-    hover = {"tooltips": "@tip", "line_policy": "none", "attachment": "vertical"}
+    hover: dict[str, Any] = {"tooltips": "@tip", "line_policy": "none", "attachment": "vertical"}
     plot.add_tools(HoverTool(renderers=[halos, boxes], **hover))
     return plot
 

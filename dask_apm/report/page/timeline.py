@@ -35,10 +35,11 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
 
 def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:
     """The mean weights by the shortest period that gives a readable line."""
-    by_hour = pd.DataFrame()
+    by_hour, n_filled = pd.DataFrame(), 0
     for tile in range(len(model.manifest["tile_sizes"])):
         hours = _hours(read_values(model.by_document(column["array"], tile), column))
-        dated = ~np.isnat(hours)
+        is_filled = model.by_document("length", tile) > 0  # The others' weights say nothing.
+        dated, n_filled = is_filled & ~np.isnat(hours), n_filled + int(is_filled.sum())
         table = pd.DataFrame(model.by_document("weights", tile)[dated], hours[dated].astype(int))
         by_hour = pd.concat([by_hour, table.assign(n=1)]).groupby(level=0).sum()
     n_dated, hours = int(by_hour.n.sum()), by_hour.index.to_numpy(int).astype("M8[h]")
@@ -61,7 +62,7 @@ def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:
     return {
         "column": column["name"],
         "unit": unit,
-        "n_undated": sum(model.manifest["tile_sizes"]) - n_dated,
+        "n_undated": n_filled - n_dated,
         "time": starts.astype("M8[ms]").astype(int).tolist(),
         "period": [name.replace("T", " ") for name in names.tolist()],
         "n_documents": sums.n.astype(int).tolist(),
