@@ -76,8 +76,8 @@ import numpy as np
 from dask_apm.engine.tasks import task
 def page_faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for _ in range(100):
-        np.ones(1 << 20, np.uint8)
+    for _ in range(40):
+        [np.ones(1 << 20, np.uint8) for _ in range(16)]  # More than the heap's gaps hold.
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 print(page_faults(), task(page_faults).compute(scheduler="sync"))
 """
