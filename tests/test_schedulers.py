@@ -26,6 +26,7 @@ from dask_apm.engine.plan import plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting import alternation, designs
+from dask_apm.fitting.regressions import Regressions
 from dask_apm.fitting.sums import Violations
 
 # A few rounds, cold and warm, take every path that many would.
@@ -127,6 +128,22 @@ def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
         assert in_turns.history[name].iloc[-1] == pytest.approx(expected, rel=tolerance)
     with dask.config.set(num_workers=1):  # Which makes other blocks.
         assert_same_model(run()[0], in_turns, 0)
+
+
+def test_rare_words_rest_in_leaps_on_any_scheduler(corpus, counts, client, monkeypatch, unfinished):
+    def noted(self, working, *more, **options):
+        solved.append(set(working.words))
+        return solve(self, working, *more, **options)
+
+    run = partial(fit, corpus, max_iter=8, tol=1e-6)
+    for name in ("_DEAR_SEARCH", "_DEAR_WORDS"):
+        monkeypatch.setattr(alternation, name, 1)
+    on_cluster = run(client=client)
+    solved, solve, tokens = [], Regressions.solve, counts.sum(axis=0)
+    monkeypatch.setattr(Regressions, "solve", noted)
+    assert_same_model(run(), on_cluster, 0)
+    times = np.array([sum(word in own for own in solved) for word in range(40)])
+    assert times[tokens < tokens.mean()].max() < times[tokens > tokens.mean()].min()
 
 
 def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):

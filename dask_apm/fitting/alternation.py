@@ -31,11 +31,14 @@ _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
 # The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
-# on, each word searches in every third alternation, or sixth leap, and whenever it needs a second
-# round.
+# on, each word searches in every third alternation, and whenever it needs a second round.
 _DEAR_SEARCH, _TURNS = 10**9, 3
 # Such a fit has many alternations to come, which finish what its first Φ step leaves.
 _DEAR_ACCURACY = 0.03
+# A rare word costs nearly as much as a common one, and moves the topics little. From this size on,
+# one with less than the mean count is solved only in every sixth leap, at one of its turns. A fit
+# may then stop sooner in a drift, which at a tenth of the size saves too little to be worth it.
+_DEAR_WORDS, _RARE_TURNS = 10**10, 2 * _TURNS
 # An alternation that gains more than this part of the last one's gain shows a slow drift.
 _SLOW = 0.5
 _MOST_MOMENTUM = 0.9
@@ -85,7 +88,7 @@ class Alternation:
         if self.is_warm and not history:
             accuracy, step = max(tol, _REFIT_ACCURACY), first_warm_step
         if history and self._takes_turns():
-            step = partial(phi_step, turn=len(history))
+            step = partial(phi_step, turn=len(history), may_rest=self._size() >= _DEAR_WORDS)
         weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
         advance = partial(
             self.advance, phi_accuracy=accuracy, weights_accuracy=weights_accuracy, step=step
@@ -109,9 +112,10 @@ class Alternation:
         return bool(history) and is_plain and self._gain(history) < self.problem.options.tol
 
     def _takes_turns(self) -> bool:
-        problem = self.problem
-        is_dear = problem.n_entries * problem.copy.n_words >= _DEAR_SEARCH
-        return is_dear and problem.options.n_topics > 1
+        return self._size() >= _DEAR_SEARCH and self.problem.options.n_topics > 1
+
+    def _size(self) -> int:
+        return self.problem.n_entries * self.problem.copy.n_words
 
     def _is_drifting(self, history: Sequence[Record]) -> bool:
         if self.problem.options.model != "apm" or not self._is_robust() or len(history) < 3:
@@ -185,12 +189,19 @@ def phi_step(
     state: State,
     accuracy: float,
     turn: int | None = None,
+    may_rest: bool = False,
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    waiting: bool | Array = False
-    if turn is not None:
-        waiting = (words + turn) % (2 * _TURNS if state.is_ahead else _TURNS) > 0
-    return regressions_at(problem, state, schedule).solve(working, accuracy, waiting)
+    regressions = regressions_at(problem, state, schedule)
+    if turn is None:
+        return regressions.solve(working, accuracy)
+    is_rare = problem.tokens[words] < problem.tokens.mean()
+    rests = (may_rest and state.is_ahead) & is_rare & ((words + turn) % _RARE_TURNS > 0)
+    if rests.all():
+        return Solution(working, 0)
+    active, resting = (working_set.select(working, rows) for rows in (~rests, rests))
+    solved = regressions.solve(active, accuracy, waiting=(active.words + turn) % _TURNS > 0)
+    return solved._replace(coefficients=working_set.join([solved.coefficients, resting]))
 
 
 def first_warm_step(
