@@ -32,7 +32,9 @@ def read_all(path):
     if json.loads((path / "zarr.json").read_text())["attributes"]["dask_apm"] == "corpus":
         commands.info(path)
         return dask_apm.open_corpus(path).counts.compute()
-    return dask_apm.open_model(path).dataset.compute()
+    model = dask_apm.open_model(path)
+    model.top_documents()  # For the lengths.
+    return model.dataset.compute()
 
 
 @pytest.fixture(params=["corpus", "model"])
