@@ -12,6 +12,7 @@ from helpers import dense, word_names
 
 import dask_apm
 from dask_apm.corpus import segments
+from dask_apm.report.exports import new_file
 
 
 def content_of(path):
@@ -135,6 +136,14 @@ def test_a_replaced_file_keeps_its_mode_and_its_link(model, tmp_path):
     ]:
         with pytest.raises(dask_apm.Error, match=cause):
             model.report(path, overwrite=True)
+
+
+def test_the_draft_of_a_read_only_file_is_private_and_writable(tmp_path):
+    (path := tmp_path / "a.csv").touch(0o440)
+    with new_file(path, overwrite=True) as draft:
+        assert draft.stat().st_mode & 0o777 == 0o600
+        draft.write_text("new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o440)
 
 
 def test_a_refused_report_leaves_no_file_and_loses_none(model, tmp_path):

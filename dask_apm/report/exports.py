@@ -170,8 +170,10 @@ def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
     try:
         if path.exists():
-            shutil.copymode(path, draft)
+            draft.chmod(0o600)  # The old file may be private, or read-only.
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
