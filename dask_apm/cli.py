@@ -8,7 +8,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NoReturn
 
 from dask_apm import __version__
@@ -285,11 +284,11 @@ def _export(parser: argparse.ArgumentParser) -> None:
 
 
 def _reading(parser: argparse.ArgumentParser) -> Callable[..., Any]:
-    group = parser.add_argument_group("documents that are not yet a corpus")
-    add = partial(group.add_argument, default=argparse.SUPPRESS)
+    title = "documents that are not yet a corpus"
+    add = parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
     add("--encoding", help="of all text files (default: utf-8)")
     _columns(add)
-    group.add_argument("--words", metavar="FILE", help="the words of a matrix, one on each line")
+    add("--words", default=None, metavar="FILE", help="the words of a matrix, one on each line")
     return add
 
 

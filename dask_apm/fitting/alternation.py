@@ -88,7 +88,8 @@ class Alternation:
         if self.is_warm and not history:
             accuracy, step = max(tol, _REFIT_ACCURACY), first_warm_step
         if history and self._takes_turns():
-            step = partial(phi_step, turn=len(history), may_rest=self._size() >= _DEAR_WORDS)
+            may_rest = self._size() >= _DEAR_WORDS
+            step = partial(phi_step_in_turns, turn=len(history), may_rest=may_rest)
         weights_accuracy = _WEIGHTS_ACCURACY * max(tol, self._gain(history))
         advance = partial(
             self.advance, phi_accuracy=accuracy, weights_accuracy=weights_accuracy, step=step
@@ -183,24 +184,29 @@ def regressions_at(problem: Problem, state: State, schedule: Schedule) -> Regres
 
 
 def phi_step(
+    words: Array, schedule: Schedule, problem: Problem, state: State, accuracy: float
+) -> Solution:
+    working = working_set.take(state.coefficients(), words)
+    return regressions_at(problem, state, schedule).solve(working, accuracy)
+
+
+def phi_step_in_turns(
     words: Array,
     schedule: Schedule,
     problem: Problem,
     state: State,
     accuracy: float,
-    turn: int | None = None,
-    may_rest: bool = False,
+    turn: int,
+    may_rest: bool,
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    regressions = regressions_at(problem, state, schedule)
-    if turn is None:
-        return regressions.solve(working, accuracy)
     is_rare = problem.tokens[words] < problem.tokens.mean()
     rests = (may_rest and state.is_ahead) & is_rare & ((words + turn) % _RARE_TURNS > 0)
     if rests.all():
         return Solution(working, 0)
     active, resting = (working_set.select(working, rows) for rows in (~rests, rests))
-    solved = regressions.solve(active, accuracy, waiting=(active.words + turn) % _TURNS > 0)
+    waiting = (active.words + turn) % _TURNS > 0
+    solved = regressions_at(problem, state, schedule).solve(active, accuracy, waiting)
     return solved._replace(coefficients=working_set.join([solved.coefficients, resting]))
 
 
