@@ -12,7 +12,7 @@ from made_up import N_TOPICS, store_made_up
 from measure import arguments, compile_kernels, in_new_process, loopback_client, peak_bytes
 
 import dask_apm
-from dask_apm.fitting.alternation import Alternation
+from dask_apm.fitting.poisson.alternation import Alternation
 
 
 def watched_fit(store, cluster_options, fit_options):

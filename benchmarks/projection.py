@@ -13,9 +13,9 @@ import dask_apm
 from dask_apm.engine import tasks
 from dask_apm.engine.memory import Resources
 from dask_apm.engine.runner import Runner
-from dask_apm.fitting import designs
-from dask_apm.fitting.alternation import Alternation
-from dask_apm.fitting.passes import Whole
+from dask_apm.fitting.poisson.alternation import Alternation
+from dask_apm.fitting.solver import designs
+from dask_apm.fitting.solver.passes import Whole
 
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9

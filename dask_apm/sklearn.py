@@ -12,8 +12,8 @@ from dask_apm.api.evaluate import word_prediction
 from dask_apm.api.fit import fit
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels, check_length, read_labels
-from dask_apm.corpus.workspace import temporary_place
-from dask_apm.engine.runner import Runner
+from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import require_extra
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options
@@ -132,7 +132,7 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
 
 
 def _new_place() -> Location:
-    return temporary_place(Runner.choose(None), None, None) / "model"
+    return temporary_place(choose_runner(), None, None) / "model"
 
 
 def _open(root: Location) -> Model:

@@ -11,7 +11,7 @@ from helpers import assert_same_model, word_names
 from ingest_helpers import bags, contents
 
 import dask_apm
-from dask_apm.corpus import appending
+from dask_apm.corpus.appending import addition as appending
 from dask_apm.storage.location import Location
 
 NEWS = pd.DataFrame(

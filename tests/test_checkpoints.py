@@ -16,7 +16,7 @@ from helpers import assert_same_model
 
 import dask_apm
 from dask_apm.errors import StoreError
-from dask_apm.fitting import admixture
+from dask_apm.fitting.poisson import fit as admixture
 from dask_apm.storage import versions
 from dask_apm.storage.checkpoints import Checkpoint, latest_record
 from dask_apm.storage.location import Location

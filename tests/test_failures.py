@@ -16,11 +16,11 @@ from helpers import assert_same_model
 
 import dask_apm
 from dask_apm.cli import main
+from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.memory import Needs
-from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task
 from dask_apm.errors import ClusterError, StoreError, TooLargeError
-from dask_apm.fitting.progress import Progress
+from dask_apm.fitting.common.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("unfinished")
 
@@ -47,7 +47,7 @@ def die_in(client, name, marker):
     """The first worker to call that function of the alternation is killed after the call."""
 
     def install():
-        from dask_apm.fitting import alternation
+        from dask_apm.fitting.poisson import alternation
 
         owner, _, attribute = name.rpartition(".")
         owner = getattr(alternation, owner) if owner else alternation
@@ -108,7 +108,7 @@ def test_a_worker_with_another_version(tiled, client, tmp_path):
     def pretend(version):
         dask_apm.__version__ = version
 
-    runner, worker = Runner.choose(client), list(client.nthreads())[:1]
+    runner, worker = choose_runner(client), list(client.nthreads())[:1]
     client.run(pretend, "0.0.1", workers=worker)
     try:
         with pytest.raises(ClusterError, match=f"{worker[0]} has another version"):
@@ -123,7 +123,7 @@ def test_a_worker_with_another_version(tiled, client, tmp_path):
 
 def test_an_empty_cluster_is_waited_for_and_a_small_worker_is_named(caplog):
     with loopback_client(0, memory_limit="2GB") as client:
-        runner = Runner.choose(client)
+        runner = choose_runner(client)
         threading.Timer(0.5, client.cluster.scale, [1]).start()
         runner = runner.making_room(Needs(10**9))
         assert "Waiting for the cluster's first worker" in caplog.text
@@ -154,7 +154,7 @@ def test_a_plain_array_is_refused_unstored(
     counts, flags, message, more, tmp_path, monkeypatch, capsys
 ):
     zarr.save_array(tmp_path / "plain", counts)
-    monkeypatch.delattr("dask_apm.fitting.job.draft")
+    monkeypatch.delattr("dask_apm.fitting.jobs.fit.draft")
     assert main(["fit", str(tmp_path / "plain"), str(tmp_path / "model"), *flags, *more]) == 2
     assert message in capsys.readouterr().err
 
@@ -190,4 +190,4 @@ def test_a_task_that_kills_every_worker(client):
         os.kill(os.getpid(), signal.SIGKILL)
 
     with pytest.raises(ClusterError, match="4 workers died while running fatal"):
-        Runner.choose(client).compute([task(fatal)])
+        choose_runner(client).compute([task(fatal)])

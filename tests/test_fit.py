@@ -7,7 +7,7 @@ import pytest
 from helpers import Twin, assert_same_model, dense, planted_corpus, word_names
 
 import dask_apm
-from dask_apm.fitting.problem import State
+from dask_apm.fitting.poisson.problem import State
 
 VARIANTS = ["robust", "paper"]
 MODELS = ["apm", "pmrf-mixture"]
@@ -198,7 +198,7 @@ def test_the_seed_decides_the_start(corpus, variant, unfinished):
 def test_the_start_samples_interleaved_subjects_evenly(monkeypatch, unfinished):
     subjects = np.arange(2000) % 4
     counts = np.random.default_rng(0).poisson(0.05 + np.repeat(np.eye(4), 20, axis=1)[subjects])
-    monkeypatch.setattr("dask_apm.fitting.start.SAMPLE_TOKENS", counts.sum() / 4)
+    monkeypatch.setattr("dask_apm.fitting.common.start.SAMPLE_TOKENS", counts.sum() / 4)
     found = fit(counts, 4, max_iter=1, penalty=0.01).dataset.weights.values.argmax(axis=1)
     assert len(set(zip(subjects, found, strict=True))) == len(set(found)) == 4
 
@@ -273,7 +273,7 @@ def test_leaps_get_further_and_never_lose_ground(corpus, counts, monkeypatch, un
     leaping, write_ahead = run(), State.write_ahead
     monkeypatch.setattr(State, "write_ahead", far_off)
     refused = run()
-    monkeypatch.setattr("dask_apm.fitting.alternation._SLOW", np.inf)
+    monkeypatch.setattr("dask_apm.fitting.poisson.alternation._SLOW", np.inf)
     plain = run()
     assert leaping.iloc[-3] < plain.iloc[-1]
     assert list(refused) == list(plain)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dask_apm
-from dask_apm.corpus import store as corpus_store
+from dask_apm.corpus.store import corpus as corpus_store
 from dask_apm.topics.store import StoredModel
 
 

@@ -11,7 +11,7 @@ from helpers import assert_same_model
 from moto.server import ThreadedMotoServer
 
 import dask_apm
-from dask_apm.fitting.progress import Progress
+from dask_apm.fitting.common.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("unfinished")
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import dense, word_names
 
 import dask_apm
-from dask_apm.corpus import segments
+from dask_apm.corpus.store import segments
 from dask_apm.report.exports import new_file
 
 

@@ -5,8 +5,9 @@ import pytest
 from helpers import assert_same_model, planted_corpus
 
 import dask_apm
-from dask_apm.fitting import holdout, path
 from dask_apm.fitting.choice import PublishedRule, Trial
+from dask_apm.fitting.common import holdout
+from dask_apm.fitting.poisson import path
 
 pytestmark = pytest.mark.usefixtures("unfinished")
 

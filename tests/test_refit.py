@@ -10,8 +10,8 @@ from fixed_helpers import subject_corpus
 from helpers import Twin, assert_same_model, dense, word_names
 
 import dask_apm
-from dask_apm.fitting import alternation
-from dask_apm.fitting.regressions import Regressions
+from dask_apm.fitting.poisson import alternation
+from dask_apm.fitting.solver.regressions import Regressions
 from dask_apm.options import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")

@@ -25,9 +25,10 @@ import dask_apm
 from dask_apm.engine.plan import plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
-from dask_apm.fitting import alternation, designs
-from dask_apm.fitting.regressions import Regressions
-from dask_apm.fitting.sums import Violations
+from dask_apm.fitting.poisson import alternation
+from dask_apm.fitting.solver import designs
+from dask_apm.fitting.solver.regressions import Regressions
+from dask_apm.fitting.solver.sums import Violations
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster_helpers.fit, max_iter=2, tol=0.05)
@@ -68,7 +69,7 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     ids=["robust", "paper"],
 )
 def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.holdout.SAMPLE_ENTRIES", 50_000)
+    monkeypatch.setattr("dask_apm.fitting.common.holdout.SAMPLE_ENTRIES", 50_000)
     expected = fit(tiled, **options)
     with get_task_stream(client) as stream:
         assert_same_model(fit(tiled, client=client, **options), expected)
@@ -147,7 +148,7 @@ def test_rare_words_rest_in_leaps_on_any_scheduler(corpus, counts, client, monke
 
 
 def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.holdout.SAMPLE_ENTRIES", 50_000)
+    monkeypatch.setattr("dask_apm.fitting.common.holdout.SAMPLE_ENTRIES", 50_000)
     expected, found = (
         fit(tiled, penalty="auto", max_iter=1, **options)
         for options in ({}, {"client": client, "memory": "20MB"})

@@ -17,8 +17,8 @@ from cluster_helpers import files_of
 from helpers import assert_same_model
 
 import dask_apm
-from dask_apm.api import commands
-from dask_apm.fitting import alternation
+from dask_apm.cli import commands
+from dask_apm.fitting.poisson import alternation
 from dask_apm.storage import arrays
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import draft, kind_of, make_group, open_version

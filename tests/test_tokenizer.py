@@ -13,7 +13,7 @@ from ingest_helpers import bags
 from sklearn.feature_extraction.text import CountVectorizer
 
 import dask_apm
-from dask_apm.corpus import tokenizer
+from dask_apm.corpus.text import tokenizer
 
 
 @pytest.mark.parametrize(

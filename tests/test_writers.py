@@ -15,8 +15,8 @@ from ingest_helpers import contents
 from kills import JOBS, append, refit, start
 
 import dask_apm
-from dask_apm.fitting import alternation
-from dask_apm.fitting import job as jobs
+from dask_apm.fitting.jobs import fit as jobs
+from dask_apm.fitting.poisson import alternation
 from dask_apm.storage.versions import Draft
 
 

@@ -1,1 +1,1 @@
-"""The public functions and the Model class: thin, delegating."""
+"""The public functions and classes. They check their arguments and delegate."""

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import scipy.sparse as sp
 
-from dask_apm.corpus.ingest import Appended, append_corpus, write_corpus
+from dask_apm.corpus.appending.version import append_corpus
+from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.lazy import lazy_counts
 from dask_apm.corpus.readers.arrays import is_zarr_array, is_zarr_group
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.segments import read_span
-from dask_apm.corpus.store import StoredCorpus
-from dask_apm.corpus.workspace import temporary_place
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.lazy import lazy_counts
+from dask_apm.corpus.store.segments import read_span
+from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.runner import Runner
+from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import InputError
 from dask_apm.options import flag
 from dask_apm.storage.location import Location, PathLike
@@ -184,18 +186,13 @@ def ingest(
     append, overwrite = flag("append", append), flag("overwrite", overwrite)
     if append and overwrite:
         raise InputError("give the append option or the overwrite option, not both")
-    root, runner = Location.of(path, storage_options), Runner.choose(client)
+    root, runner = Location.of(path, storage_options), choose_runner(client)
     progress = flag("progress", progress)
     if append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))
         return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
-    stored = write_corpus(
-        source, root, runner, reading, overwrite=overwrite, append=append, progress=progress
-    )
-    if not (append and (receipts := reading.receipts)):
-        return Corpus(stored)
-    skipped = receipts.n_skipped_documents, len(receipts.skipped)
-    return Corpus(stored, Appended(stored.n_documents, stored.n_words, *skipped))
+    options = {"overwrite": overwrite, "append": append, "progress": progress}
+    return Corpus(*write_corpus(source, root, runner, reading, **options))
 
 
 def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None) -> Corpus:
@@ -234,7 +231,7 @@ def resolve_corpus(
     if stored := pinned_corpus(corpus, reading):
         return stored
     place = temporary_place(runner, work_dir, location_of(corpus, reading.storage_options))
-    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=preview))
+    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=preview))[0]
 
 
 def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:

@@ -11,9 +11,10 @@ from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.store import StoredCorpus
-from dask_apm.corpus.workspace import require_shared
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.runner import Runner
+from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputTypeError
 from dask_apm.evaluate import coherence as _coherence
 from dask_apm.evaluate import evocation as _evocation
@@ -69,7 +70,7 @@ def evocation(
     >>> result = evocation(model, "evocation/", m=200)  # doctest: +SKIP
     >>> result[["weight", "score"]].to_dataframe().head()  # doctest: +SKIP
     """
-    m, by, runner = whole_number("m", m, 1), one_of("by", by, RANKINGS), Runner.choose(client)
+    m, by, runner = whole_number("m", m, 1), one_of("by", by, RANKINGS), choose_runner(client)
     matrix = pair_matrix(_opened(model, storage_options), by, words)
     return _evocation.evocation(matrix, read_ratings(scores), m, runner)
 
@@ -217,5 +218,5 @@ def _resolve(
     client: Client | None,
     storage_options: dict[str, Any] | None,
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
-    dataset, runner = dataset_of(model, storage_options), Runner.choose(client)
+    dataset, runner = dataset_of(model, storage_options), choose_runner(client)
     return dataset, *shared_corpus(corpus, dataset, words, runner, storage_options)

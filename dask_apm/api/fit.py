@@ -12,13 +12,13 @@ from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.workspace import temporary_place
+from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.memory import parse_memory
-from dask_apm.engine.runner import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import FitWarning
-from dask_apm.fitting.job import Job
-from dask_apm.fitting.progress import report_progress
+from dask_apm.fitting.common.progress import report_progress
+from dask_apm.fitting.jobs.fit import Job
 from dask_apm.options import Options, flag
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.topics.store import StoredModel
@@ -127,7 +127,7 @@ def fit(
         *(n_topics, model, variant, penalty, max_words, min_df, max_neighbors),
         *(max_iter, tol, seed, length_scale),
     )
-    runner = Runner.choose(client, parse_memory(memory))
+    runner = choose_runner(client, parse_memory(memory))
     overwrite, progress = flag("overwrite", overwrite), flag("progress", progress)
     reading = Reading(words, storage_options=storage_options)
     start = stored_init(init, storage_options)

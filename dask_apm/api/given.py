@@ -5,9 +5,9 @@ from typing import Any
 
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels, read_labels
-from dask_apm.corpus.workspace import temporary_place
-from dask_apm.engine.runner import Runner
-from dask_apm.fitting import given
+from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine.workspace import temporary_place
+from dask_apm.fitting.jobs import given
 from dask_apm.options import HUGE, MODELS, Options, one_of, positive
 from dask_apm.storage.versions import draft
 from dask_apm.topics.store import StoredModel
@@ -49,7 +49,7 @@ def from_parameters(
     nodes, edges, words = given.without_labels(nodes, edges, words)
     components = given.read_components(nodes, edges, kind, mean_length, scale)
     options, names = Options(len(components), kind, "paper"), read_labels(words, "words")
-    root = temporary_place(Runner.choose(None), None, None) / "model"
+    root = temporary_place(choose_runner(), None, None) / "model"
     with draft(root, "model", overwrite=False) as new:
         return Model(
             StoredModel(new.commit(given.write_model(components, names, options, new.data)))

@@ -13,14 +13,16 @@ import pandas as pd
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
-from dask_apm.corpus.store import StoredCorpus
-from dask_apm.corpus.workspace import require_shared
-from dask_apm.engine.runner import Runner
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError, InputTypeError, require_extra
-from dask_apm.fitting.path import Step
-from dask_apm.fitting.progress import Record
+from dask_apm.evaluate.partition import log_partition
+from dask_apm.fitting.common.progress import Record
+from dask_apm.fitting.poisson.path import Step
 from dask_apm.options import (
     SIGNS,
+    Annealing,
     document_length,
     flag,
     one_of,
@@ -150,7 +152,7 @@ class Model:
             found = documents.search_fitted(stored, queries)
         else:
             pinned = self._pin(corpus, words, storage_options, options, preview=True)
-            found = documents.search_corpus(stored, pinned, queries, Runner.choose(None))
+            found = documents.search_corpus(stored, pinned, queries, choose_runner())
         return found.drop(columns=["query", "score", "commonest"], errors="ignore")
 
     def report(
@@ -183,7 +185,7 @@ class Model:
         --------
         >>> model.report("topics.html", corpus="news.zarr")  # doctest: +SKIP
         """
-        from dask_apm.api.report import page_path, write_report
+        from dask_apm.report.page.writing import page_path, write_report
 
         path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
         if corpus is None:
@@ -230,11 +232,9 @@ class Model:
 
     def plot_log_partition(self, result: xr.Dataset | None = None) -> Figure:
         """Draw a `result` of `log_partition`, which by default is computed with its defaults."""
-        from dask_apm.api.partition import log_partition
-
         plots = _plots()
         if result is None:
-            result = log_partition(self)
+            result = log_partition(self.dataset, None, Annealing(), choose_runner())
         if "estimate" not in getattr(result, "data_vars", ()) or result.estimate.ndim != 2:
             raise InputTypeError("result must come from log_partition, by topic and length")
         return plots.plot_log_partition(result)
@@ -317,7 +317,7 @@ class Model:
             whole_number("n_sweeps", n_sweeps, 1),
             whole_number("seed", seed, 0),
         )
-        return sampling.sample(stored, n_documents, recipe, Runner.choose(client))
+        return sampling.sample(stored, n_documents, recipe, choose_runner(client))
 
     def save(
         self,
@@ -350,7 +350,7 @@ class Model:
             )
         earlier = self._stored.manifest["corpus"]
         reading = Reading(words, **options, storage_options=storage_options, earlier=earlier)
-        runner = Runner.choose(None)
+        runner = choose_runner()
         stored = resolve_corpus(corpus, reading, runner, preview=preview)
         require_shared(stored.version.root, runner)
         inference.require_room(stored, len(self._stored.topics), self._stored.words.size, runner)

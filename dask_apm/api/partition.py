@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,8 @@ import xarray as xr
 
 from dask_apm.api.evaluate import dataset_of, shared_corpus
 from dask_apm.corpus.labels import Labels, read_labels
-from dask_apm.engine.runner import Runner
-from dask_apm.errors import InputError, RefutedWarning
+from dask_apm.engine.choosing import choose_runner
+from dask_apm.errors import InputError
 from dask_apm.evaluate import exact, partition
 from dask_apm.evaluate import perplexity as _perplexity
 from dask_apm.kernels.records import Array
@@ -66,10 +65,10 @@ def log_partition(
     --------
     >>> log_partition(model, [25, 50, 100]).to_dataframe()  # doctest: +SKIP
     """
-    annealing, runner = Annealing(n_chains, n_sweeps, seed), Runner.choose(client)
+    annealing, runner = Annealing(n_chains, n_sweeps, seed), choose_runner(client)
     wanted = None if lengths is None else _lengths(lengths)
     dataset = dataset_of(model, storage_options)
-    return _warned(*partition.log_partition(dataset, wanted, annealing, runner))
+    return partition.log_partition(dataset, wanted, annealing, runner)
 
 
 def perplexity(
@@ -105,11 +104,11 @@ def perplexity(
     --------
     >>> float(perplexity(model, "held_out.zarr").perplexity)  # doctest: +SKIP
     """
-    annealing, runner = Annealing(n_chains, n_sweeps, seed), Runner.choose(client)
+    annealing, runner = Annealing(n_chains, n_sweeps, seed), choose_runner(client)
     dataset = dataset_of(model, storage_options)
     partition.require_normaliser(dataset, "perplexity")
     stored, runner = shared_corpus(corpus, dataset, words, runner, storage_options)
-    return _warned(*_perplexity.perplexity(dataset, stored, annealing, runner))
+    return _perplexity.perplexity(dataset, stored, annealing, runner)
 
 
 def exact_probabilities(
@@ -149,7 +148,7 @@ def exact_probabilities(
     length = None if length is None else document_length("length", length)
     max_count = None if max_count is None else whole_number("max_count", max_count, 0)
     dataset, names = dataset_of(model, storage_options), read_labels(words, "words")
-    return exact.exact_probabilities(dataset, names, length, max_count, Runner.choose(client))
+    return exact.exact_probabilities(dataset, names, length, max_count, choose_runner(client))
 
 
 def _lengths(lengths: Any) -> Array:
@@ -164,9 +163,3 @@ def _lengths(lengths: Any) -> Array:
     if len(checked) > MOST_LENGTHS:
         raise InputError(f"give at most {MOST_LENGTHS:,} lengths; `constant` serves for all others")
     return np.array(checked)
-
-
-def _warned(result: xr.Dataset, warning: str | None) -> xr.Dataset:
-    if warning:
-        warnings.warn(warning, RefutedWarning, stacklevel=3)
-    return result

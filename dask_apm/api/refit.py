@@ -14,12 +14,12 @@ from dask_apm.api.corpus import pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, open_model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
+from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.memory import parse_memory
-from dask_apm.engine.runner import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning, InputTypeError
-from dask_apm.fitting.progress import report_progress
-from dask_apm.fitting.refit_job import Inheritance, RefitJob
+from dask_apm.fitting.common.progress import report_progress
+from dask_apm.fitting.jobs.refit import Inheritance, RefitJob
 from dask_apm.options import flag, whole_number
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import Location, PathLike
@@ -115,7 +115,7 @@ def run_refit(
     old = StoredModel(open_version(root, "model"))
     inherited = Inheritance.of(old, overrides)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
-    runner = Runner.choose(client, parse_memory(memory))
+    runner = choose_runner(client, parse_memory(memory))
     with tidy_on_sigterm():
         stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options))
         reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])

@@ -1,1 +1,1 @@
-"""The corpus store, the readers that fill it and the working copy of a fit."""
+"""Corpora: their store, the rules for text, and the ways in which documents get there."""

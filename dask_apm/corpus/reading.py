@@ -14,9 +14,8 @@ from typing import Any, Literal, NamedTuple
 from dask.delayed import Delayed
 
 from dask_apm.corpus.labels import Labels, check_length, read_labels
-from dask_apm.corpus.metadata import Column, Evidence, array_name, settle, settle_again
-from dask_apm.corpus.receipts import Receipts
-from dask_apm.corpus.splitting import Splitting
+from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
+from dask_apm.corpus.text.rules import Splitting
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, ORIENTATIONS, flag, one_of
@@ -84,7 +83,6 @@ class Reading:
     earlier: Mapping[str, Any] | None = None
     #: The options that were taken from the corpus that is appended to.
     inherited: tuple[str, ...] = ()
-    receipts: Receipts | None = None
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
 

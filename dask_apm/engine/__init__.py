@@ -1,1 +1,1 @@
-"""Dask only: running tasks, building lazy arrays and planning memory."""
+"""Running tasks with Dask, building lazy arrays and planning memory."""

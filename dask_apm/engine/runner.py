@@ -1,16 +1,15 @@
-"""Run one phase's tasks on a distributed client or on Dask's threads."""
+"""Running one phase's tasks on Dask's threads."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask.base
 import dask.config
@@ -19,10 +18,6 @@ from dask.delayed import Delayed
 
 from dask_apm.engine.memory import Needs, Resources, machine_memory
 from dask_apm.engine.tasks import sum_task, this_thread
-from dask_apm.errors import InputError, InputTypeError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 def _local_threads() -> int:
@@ -35,23 +30,6 @@ class Runner:
 
     memory: int | None = None  # as the user gave it
     threads: int = field(default_factory=_local_threads)
-
-    @staticmethod
-    def choose(client: Client | None, memory: int | None = None) -> Runner:
-        """The given client, else the current one, else Dask's threads."""
-        distributed = sys.modules.get("distributed")  # If it is not imported, no client exists.
-        if client is not None and not (distributed and isinstance(client, distributed.Client)):
-            raise InputTypeError(f"client must be a distributed.Client, got {client!r}")
-        if client is not None and client.status == "closed":
-            raise InputError("the client has been closed")
-        if client is None and distributed:
-            with contextlib.suppress(ValueError):
-                client = distributed.Client.current()
-        if client is None:
-            return Runner(memory)
-        from dask_apm.engine.cluster import ClusterRunner
-
-        return ClusterRunner.checked(client, memory)
 
     def sum(self, tasks: Sequence[Delayed]) -> Any:
         return self.compute([sum_task(tasks)])[0]

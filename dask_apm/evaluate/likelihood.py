@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_apm.corpus.segments import Span
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.segments import Span
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.errors import InputError

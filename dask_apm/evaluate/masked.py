@@ -8,8 +8,8 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.special import digamma
 
-from dask_apm.corpus.segments import Span, span_rows
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.segments import Span, span_rows
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.seeds import uniform_by_row
 from dask_apm.engine.tasks import stop_if_cancelled, tasks_over

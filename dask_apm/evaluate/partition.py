@@ -1,5 +1,6 @@
 """The log partition of fixed-length topics: estimates, bounds, and whether they agree."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from dask.delayed import Delayed
 
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task
-from dask_apm.errors import InputError
+from dask_apm.errors import InputError, RefutedWarning
 from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
 from dask_apm.evaluate.bounds import LowerBound, lower_bound, upper_bound
 from dask_apm.kernels.records import Array
@@ -75,8 +76,7 @@ def judge(
 
 def log_partition(
     dataset: xr.Dataset, lengths: Array | None, annealing: Annealing, runner: Runner
-) -> tuple[xr.Dataset, str | None]:
-    """The result, and what to warn of."""
+) -> xr.Dataset:
     require_normaliser(dataset, "log partition")
     components, topics = component_tasks(dataset), topic_labels(dataset)
     if lengths is None:
@@ -90,7 +90,8 @@ def log_partition(
         attrs=vars(annealing).copy(),
     )
     result["constant"] = "topic", [verdict.constant for verdict in found]
-    return result, objection(dataset, list(found))
+    warn_caller(objection(dataset, list(found)))
+    return result
 
 
 def tabulate(component: Component, verdict: Verdict) -> tuple[dict[str, Array], Verdict]:
@@ -121,6 +122,12 @@ def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
     if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
         sentences.append(f"Also refuted: topic {', '.join(rest)}.")
     return f"the estimate of the log partition is refuted. {' '.join(sentences)} {ADVICE}"
+
+
+def warn_caller(warning: str | None) -> None:
+    """The warning points at the line that called the public function."""
+    if warning:
+        warnings.warn(warning, RefutedWarning, stacklevel=4)
 
 
 def listed(words: Array) -> str:

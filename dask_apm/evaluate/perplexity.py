@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_apm.corpus.segments import Span
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.segments import Span
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
@@ -19,6 +19,7 @@ from dask_apm.evaluate.partition import (
     listed,
     objection,
     verdict_tasks,
+    warn_caller,
 )
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
@@ -30,8 +31,7 @@ from dask_apm.topics.splitter import Splitter, splitter_of
 
 def perplexity(
     dataset: xr.Dataset, corpus: StoredCorpus, annealing: Annealing, runner: Runner
-) -> tuple[xr.Dataset, str | None]:
-    """The result, and what to warn of."""
+) -> xr.Dataset:
     positions, components = word_positions(dataset, corpus), component_tasks(dataset)
     if not corpus.vocabulary.tokens[positions >= 0].any():
         raise InputError("no document has any of the model's words")
@@ -48,7 +48,8 @@ def perplexity(
         warning = _shortfall(dataset, verdicts, np.unique(lengths))
     if warning and at_least > figure:
         warning = f"the perplexity of {figure:,.4g} is at least {at_least:,.4g} in truth; {warning}"
-    result = xr.Dataset(
+    warn_caller(warning)
+    return xr.Dataset(
         {
             "perplexity": figure,
             "at_least": at_least,
@@ -60,7 +61,6 @@ def perplexity(
         coords={"topic": topic_labels(dataset), "document": pd.RangeIndex(values.size)},
         attrs=unknown_words(corpus, positions),
     )
-    return result, warning
 
 
 def _shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_apm.corpus.working import Moments
-from dask_apm.fitting.working_set import without_edges
+from dask_apm.corpus.store.working import Moments
+from dask_apm.fitting.solver.working_set import without_edges
 from dask_apm.kernels.records import Array, Penalties, WorkingSet, row_numbers
 from dask_apm.options import Options
 from dask_apm.topics.formula import Formula

@@ -11,14 +11,7 @@ from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
 from dask_apm.kernels.jit import inlined, kernel
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
 from dask_apm.kernels.rows import weighted_products, weighted_sums
-from dask_apm.kernels.vectors import (
-    DOUBLE_LANES,
-    aligned_zeros,
-    load,
-    multiply_add,
-    spread,
-    store,
-)
+from dask_apm.kernels.vectors import DOUBLE_LANES, aligned_zeros, load, multiply_add, spread, store
 
 # Features whose products with another are summed at once. More would not stay in the cache.
 _PANEL = 2 * DOUBLE_LANES

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus.segments import Span, read_ids, read_texts, span_rows
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.segments import Span, read_ids, read_texts, span_rows
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import once, task, tasks_over
-from dask_apm.fitting.warm import carry_weights
+from dask_apm.fitting.common.warm import carry_weights
 from dask_apm.kernels.records import Array
 from dask_apm.topics import inference
 from dask_apm.topics.store import StoredModel

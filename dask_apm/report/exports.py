@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dask_apm.corpus.labels import local_path
-from dask_apm.corpus.metadata import Column, read_values
-from dask_apm.corpus.segments import Span, read_ids, read_texts
+from dask_apm.corpus.store.metadata import Column, read_values
+from dask_apm.corpus.store.segments import Span, read_ids, read_texts
 from dask_apm.errors import ExistsError, InputError, InputTypeError, StoreError, require_extra
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import PathLike, unique_name

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables

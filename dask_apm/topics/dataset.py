@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import sparse
 import xarray as xr
 
-from dask_apm.corpus.lazy import column_coordinates
+from dask_apm.corpus.store.lazy import column_coordinates
 from dask_apm.engine.lazy import stack_rows
 from dask_apm.engine.tasks import task
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.working import Moments
+from dask_apm.corpus.store.working import Moments
 from dask_apm.errors import StoreError
 from dask_apm.kernels.records import Array, Tile
 

@@ -8,9 +8,9 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.corpus.lazy import by_document
-from dask_apm.corpus.segments import Span, read_words, span_length
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.lazy import by_document
+from dask_apm.corpus.store.segments import Span, read_words, span_length
 from dask_apm.engine.memory import Needs
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task, tasks_over

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import xarray as xr
 from dask.delayed import Delayed
 
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaln
 
-from dask_apm.corpus.segments import Span, read_words
+from dask_apm.corpus.store.segments import Span, read_words
 from dask_apm.kernels import splits
 from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array, Csr, Topics

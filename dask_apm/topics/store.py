@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.segments import Span, read_texts
-from dask_apm.corpus.store import StoredCorpus
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.segments import Span, read_texts
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.kernels.records import Array

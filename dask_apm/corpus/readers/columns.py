@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dask_apm.corpus.metadata import array_name
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Layout
+from dask_apm.corpus.store.metadata import array_name
 from dask_apm.errors import InputError
 
 # The first of each wins where it is present. Of the others, there must be only one.

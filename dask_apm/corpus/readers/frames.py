@@ -24,7 +24,7 @@ from dask_apm.corpus.readers.tables import from_parts
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Table, batches
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.corpus.tokenizer import Counted, arrow_texts
+from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
 from dask_apm.engine.lazy import row_ranges
 from dask_apm.engine.tasks import task
 from dask_apm.errors import InputError

@@ -19,10 +19,10 @@ from dask_apm.corpus.readers.labelled import LABELLED_OPTIONS, from_xarray_store
 from dask_apm.corpus.readers.matrix_market import from_matrix_market, from_ten_x
 from dask_apm.corpus.readers.numbers import from_uci
 from dask_apm.corpus.readers.parquet import read_parquet
+from dask_apm.corpus.readers.receipts import Receipts
 from dask_apm.corpus.readers.records import read_json_lines
 from dask_apm.corpus.readers.tables import from_table
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
-from dask_apm.corpus.receipts import Receipts
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import EmptyError, Error, InputError
@@ -41,7 +41,9 @@ _TABLES: dict[str, tuple[Callable[[File, Reading], Table], Sequence[str]]] = {
 }
 
 
-def from_paths(paths: Sequence[PathLike], reading: Reading, stage: Stage) -> Source:
+def from_paths(
+    paths: Sequence[PathLike], reading: Reading, receipts: Receipts | None, stage: Stage
+) -> Source:
     location = Location.of(paths[0], reading.storage_options)
     name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
     if len(paths) == 1 and (is_zarr_array(location) or is_zarr_group(location)):
@@ -49,21 +51,26 @@ def from_paths(paths: Sequence[PathLike], reading: Reading, stage: Stage) -> Sou
     else:
         kind, files = find_format(find_files(paths, reading.storage_options), reading)
         if kind in _TABLES:
-            return _from_tables(kind, files, name, reading, stage)
+            return _from_tables(kind, files, name, reading, receipts, stage)
         source = _from_matrix(kind, files, name, reading, stage)
-    if reading.receipts:
-        reading.receipts.matrix = name
+    if receipts:
+        receipts.matrix = name
     return source
 
 
 def _from_tables(
-    kind: str, files: Sequence[File], name: str, reading: Reading, stage: Stage
+    kind: str,
+    files: Sequence[File],
+    name: str,
+    reading: Reading,
+    receipts: Receipts | None,
+    stage: Stage,
 ) -> Source:
     read, options = _TABLES[kind]
     reading.takes(f"{name}, which has the format {kind!r}", *options)
-    if reading.receipts and reading.ids is None:  # A list of ids is for all the files.
-        files = reading.receipts.new_files(files, kind, _selector(reading))
-        read = partial(_read_new, read, kind, reading.receipts)
+    if receipts and reading.ids is None:  # A list of ids is for all the files.
+        files = receipts.new_files(files, kind, _selector(reading))
+        read = partial(_read_new, read, kind, receipts)
     if not files:
         raise EmptyError(f"there are no new files in {name}")
     source = from_table(_joined(files, read, reading), name, reading, stage)

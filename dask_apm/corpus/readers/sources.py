@@ -16,20 +16,21 @@ from dask_apm.corpus.readers.frames import from_frame
 from dask_apm.corpus.readers.iterables import from_bag, from_iterable
 from dask_apm.corpus.readers.labelled import from_xarray
 from dask_apm.corpus.readers.paths import from_paths
+from dask_apm.corpus.readers.receipts import Receipts
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import InputError, InputTypeError
 
 
-def open_source(source: Any, reading: Reading, stage: Stage) -> Source:
+def open_source(source: Any, reading: Reading, receipts: Receipts | None, stage: Stage) -> Source:
     if isinstance(source, Iterator):  # It may be the paths that Path.glob gives.
         head = list(itertools.islice(source, 1))
         source = itertools.chain(head, source)
         source = list(source) if head and isinstance(head[0], os.PathLike) else source
     if isinstance(source, str | os.PathLike):
-        return from_paths([source], reading, stage)
+        return from_paths([source], reading, receipts, stage)
     if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
-        return from_paths(source, reading, stage)
+        return from_paths(source, reading, receipts, stage)
     if reading.format is not None:
         raise InputError(f"the format option applies to files, not to a {type(source).__name__}")
 

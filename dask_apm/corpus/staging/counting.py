@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_apm.corpus.metadata import Evidence
-from dask_apm.corpus.splitting import Splitting, token_texts
 from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text, is_missing, is_plain
 from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
-from dask_apm.corpus.tokenizer import Counted, arrow_texts
+from dask_apm.corpus.store.metadata import Evidence
+from dask_apm.corpus.text.rules import Splitting, token_texts
+from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location

@@ -6,7 +6,6 @@ from typing import Any
 import pyarrow.compute as pc
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
-from dask_apm.corpus.metadata import Evidence
 from dask_apm.corpus.reading import Piece, Reading, Source
 from dask_apm.corpus.staging.counting import (
     Recipe,
@@ -19,7 +18,8 @@ from dask_apm.corpus.staging.counting import (
 from dask_apm.corpus.staging.ids import check_ids, hash_ids
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
-from dask_apm.corpus.tokenizer import arrow_texts
+from dask_apm.corpus.store.metadata import Evidence
+from dask_apm.corpus.text.tokenizer import arrow_texts
 from dask_apm.engine.tasks import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array

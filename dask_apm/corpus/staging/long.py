@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS, check_counts
-from dask_apm.corpus.metadata import Evidence
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import Batch, Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table, read_numbers
+from dask_apm.corpus.store.metadata import Evidence
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location

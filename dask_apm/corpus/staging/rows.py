@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.files import MAX_CHARACTERS, too_long
-from dask_apm.corpus.metadata import CameAs, Evidence, examine
-from dask_apm.corpus.tokenizer import Counted, valid
+from dask_apm.corpus.store.metadata import CameAs, Evidence, examine
+from dask_apm.corpus.text.tokenizer import Counted, valid
 from dask_apm.errors import InputError
 
 BATCH_DOCUMENTS = 4096

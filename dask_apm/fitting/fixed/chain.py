@@ -1,7 +1,9 @@
 """A fixed-length fit: each simpler model starts the next, up to the one that was asked for."""
 
 from dask_apm.evaluate.annealing import fitting_effort
-from dask_apm.fitting.context import Context
+from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.progress import Progress
+from dask_apm.fitting.common.result import Result
 from dask_apm.fitting.fixed.parts import Point
 from dask_apm.fitting.fixed.position import Position, load_position, save_position
 from dask_apm.fitting.fixed.refit import Graphs, Refits
@@ -10,9 +12,7 @@ from dask_apm.fitting.fixed.stages import Refit, Stages, refit_multinomials
 from dask_apm.fitting.fixed.start import first_point
 from dask_apm.fitting.fixed.summary import write_model
 from dask_apm.fitting.fixed.warm import warm_position
-from dask_apm.fitting.problem import check_enough_documents
-from dask_apm.fitting.progress import Progress
-from dask_apm.fitting.result import Result
+from dask_apm.fitting.poisson.problem import check_enough_documents
 from dask_apm.options import Options, is_mixture, is_multinomial
 from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.segments import read_segment, write_counts
+from dask_apm.corpus.store.segments import read_segment, write_counts
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.storage.location import Location, unique_name
 from dask_apm.topics.splitter import Splitter, part_lengths

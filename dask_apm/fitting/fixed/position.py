@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from dask_apm.fitting.common.progress import Record
 from dask_apm.fitting.fixed.objective import Choice, Setting, multinomials
 from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
 from dask_apm.fitting.fixed.refit import Graphs
-from dask_apm.fitting.progress import Record
 from dask_apm.storage.arrays import read_array, write_arrays
 from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.topics.component import Component

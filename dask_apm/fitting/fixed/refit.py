@@ -15,13 +15,13 @@ from dask_apm.engine.ranges import Ranges
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task
 from dask_apm.evaluate.annealing import constant_task
-from dask_apm.fitting import working_set
-from dask_apm.fitting.designs import Designs
 from dask_apm.fitting.fixed.capping import make_sound
 from dask_apm.fitting.fixed.objective import Objective, Setting, multinomials, objectives
 from dask_apm.fitting.fixed.parts import Parts, Point
-from dask_apm.fitting.passes import Passes, Schedule, Split, map_blocks
-from dask_apm.fitting.regressions import Regressions, Solution
+from dask_apm.fitting.solver import working_set
+from dask_apm.fitting.solver.designs import Designs
+from dask_apm.fitting.solver.passes import Passes, Schedule, Split, map_blocks
+from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array, Design, WorkingSet
 from dask_apm.options import Annealing, Options

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store import tile_rows
-from dask_apm.corpus.working import WorkingCopy
+from dask_apm.corpus.store.corpus import tile_rows
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine.tasks import add_up, task, tasks_over
-from dask_apm.fitting import holdout
 from dask_apm.fitting.choice import RobustRule, Trial
+from dask_apm.fitting.common import holdout
+from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.fixed.objective import Choice, Setting, noise_level
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.fixed.refit import Graphs, Refits
 from dask_apm.fitting.fixed.stages import splitter_task
-from dask_apm.fitting.path import SIZE_POWER, describe, run_trial
-from dask_apm.fitting.problem import Problem
-from dask_apm.fitting.progress import Progress
+from dask_apm.fitting.poisson.path import SIZE_POWER, describe, run_trial
+from dask_apm.fitting.poisson.problem import Problem
 from dask_apm.options import Annealing
 from dask_apm.storage.location import Location
 

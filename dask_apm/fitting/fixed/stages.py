@@ -9,12 +9,12 @@ from dask.delayed import Delayed
 
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.fitting.common.progress import Progress, Record
 from dask_apm.fitting.fixed.objective import multinomials
 from dask_apm.fitting.fixed.parts import PartSums, Point, move_documents
 from dask_apm.fitting.fixed.position import Position, save_position
 from dask_apm.fitting.fixed.refit import Graphs
 from dask_apm.fitting.fixed.revival import revive
-from dask_apm.fitting.progress import Progress, Record
 from dask_apm.options import Options, is_mixture
 from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.topics.splitter import splitter_of

@@ -6,13 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 from dask.delayed import Delayed
 
-from dask_apm.corpus.store import StoredCorpus
-from dask_apm.corpus.working import WorkingCopy
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import once, stop_if_cancelled, task, tasks_over
+from dask_apm.fitting.common.start import Init, sample_tasks, start_tasks
 from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
-from dask_apm.fitting.problem import Problem
-from dask_apm.fitting.start import Init, sample_tasks, start_tasks
+from dask_apm.fitting.poisson.problem import Problem
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.component import longest_length

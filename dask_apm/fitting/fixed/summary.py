@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.working import WorkingCopy
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import add_in_turn, sum_task, task, tasks_over
 from dask_apm.fitting.fixed.parts import Parts, Point
 from dask_apm.fitting.fixed.refit import Graphs, read_coefficients
-from dask_apm.fitting.problem import Problem
+from dask_apm.fitting.poisson.problem import Problem
+from dask_apm.fitting.poisson.summary import tile_groups
 from dask_apm.fitting.strength import TopicSums, edge_pairs, strength, topic_sums
-from dask_apm.fitting.summary import tile_groups
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store

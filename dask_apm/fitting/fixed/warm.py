@@ -4,15 +4,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_softmax
 
-from dask_apm.corpus.working import WorkingCopy
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine.tasks import tasks_over
-from dask_apm.fitting.context import Context
+from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.warm import Warm, carry_graph, carry_regressions, carry_values
 from dask_apm.fitting.fixed.objective import Setting
 from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
 from dask_apm.fitting.fixed.position import Position
 from dask_apm.fitting.fixed.refit import Graphs, write_regressions
 from dask_apm.fitting.fixed.stages import splitter_task
-from dask_apm.fitting.warm import Warm, carry_graph, carry_regressions, carry_values
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.component import Component

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus.metadata import Column, read_values
+from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.report.page.content import rounded

@@ -1,0 +1,314 @@
+"""The commands and their flags. This imports nothing heavy, so that ``--help`` is quick."""
+
+import argparse
+import contextlib
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from dask_apm import __version__
+from dask_apm.options import (
+    EXPORT_FORMATS,
+    FORMATS,
+    MODELS,
+    ORIENTATIONS,
+    RANKINGS,
+    SIGNS,
+    TABLE_FORMATS,
+    TABLES,
+    VARIANTS,
+    Annealing,
+    Options,
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when another flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    parser = _parser()
+    options, rest = parser.parse_known_args(arguments)
+    # Before Python 3.12, argparse misses an optional positional argument that follows a flag.
+    if options.command == "evaluate" and options.store is None and rest and rest[0][:1] != "-":
+        options.store = rest.pop(0)
+    while options.command == "ingest" and rest and rest[0][:1] != "-":
+        options.sources, options.store = [*options.sources, options.store], rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return vars(options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="dask-apm", description="Topic models whose topics are graphs over words."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_arguments in [
+        ("demo", "fit the standard library's docstrings, print the topics and draw them", _demo),
+        ("ingest", "store texts or counts as a corpus", _ingest),
+        ("info", "describe a corpus or a model", _info),
+        ("fit", "fit a model to a corpus", _fit),
+        ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
+        ("topics", "print each topic's words and edges", _topics),
+        ("transform", "write the topic weights of new documents as a table", _transform),
+        ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
+        ("report", "write one page, which works offline, for exploring the graphs", _report),
+        ("export", "write a topic as a graph, or edges, words or weights as a table", _export),
+    ]:
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_arguments(command)
+        if name in ("ingest", "fit", "refit", "transform", "evaluate", "report"):
+            _cluster(command)
+        if name != "demo":
+            _storage(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    _number(parser, "--n-topics", 8, "number of topics")
+    parser.add_argument("--out", metavar="FOLDER", help="keep corpus.zarr and model.zarr here")
+    meaning = "where to write the page (default: %(default)s)"
+    parser.add_argument("--report", default="dask-apm-demo.html", metavar="FILE", help=meaning)
+    _overwrite(parser, "the stores in that folder, and a FILE that is no report")
+    _progress(parser)
+
+
+def _ingest(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", metavar="SOURCE", nargs="+", help="a file, folder, glob pattern or Zarr store")
+    add("store", metavar="STORE", help="where to store the corpus")
+    add("--format", choices=FORMATS, help="where the name does not tell; text is a document a file")
+    add("--encoding", default="utf-8", help="of all text files (default: %(default)s)")
+    add("--ids", metavar="FILE", help="the documents' ids, one on each line")
+    add("--append", action="store_true", help="add to the corpus at STORE what it does not have")
+    _overwrite(parser, "the corpus at STORE")
+    _progress(parser)
+
+    add = parser.add_argument_group("text").add_argument
+    add(
+        "--stop-words",
+        default="auto",
+        metavar="LIST",
+        help="a language such as fr, several as fr,en, a file, or none (default: English)",
+    )
+    add("--extra-stop-words", metavar="FILE", help="more of them, one on each line")
+    add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
+
+    add = parser.add_argument_group("tables").add_argument
+    _columns(add)
+    _kept_columns(add)
+
+    add = parser.add_argument_group("counts").add_argument
+    add("--words", metavar="FILE", help="the words, one on each line")
+    add("--rows", choices=ORIENTATIONS, help="what a matrix's rows are, if --words does not tell")
+    add("--layer", metavar="NAME", help="the AnnData layer or xarray variable with the counts")
+    add("--word-column", metavar="NAME", help="in a long table of document, word and count")
+    add("--count-column", metavar="NAME", help="in such a table")
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="a corpus or a model")
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
+    add("out", metavar="MODEL", help="where to store the model")
+    _number(parser, "--n-topics", Options.n_topics, "number of topics")
+    for flag, (meaning, details) in _model_options().items():
+        default = getattr(Options, flag[2:].replace("-", "_"))
+        add(flag, default=default, help=f"{meaning} (default: %(default)s)", **details)
+    add("--init", metavar="MODEL", help="start from the weights that this model gives")
+    _fitting(parser)
+    meaning = "show the plan and stop; --workers beyond the cores count as on machines like this"
+    add("--dry-run", action="store_true", help=meaning)
+    _overwrite(parser, "the model at MODEL, or another call's checkpoint")
+
+
+def _refit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="the whole corpus, old documents and new")
+    parser.add_argument("out", metavar="MODEL", help="the model, which gets a new version")
+    _number(parser, "--keep", 3, "versions to keep, the new one included")
+    _fitting(parser)
+    group = parser.add_argument_group(
+        "overrides", "By default as stored in MODEL.", argument_default=argparse.SUPPRESS
+    )
+    for flag, (meaning, details) in _model_options().items():
+        group.add_argument(flag, help=meaning, **details)
+    meaning = "the documents' mean length; 'auto' measures it again"
+    group.add_argument("--mean-length", type=_number_or_auto, metavar="L", help=meaning)
+
+
+def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
+    whole = {"type": int, "metavar": "N"}
+    return {
+        "--model": ("kind of model", {"choices": MODELS}),
+        "--variant": ("objective", {"choices": VARIANTS}),
+        "--penalty": ("larger: fewer edges", {"type": _number_or_auto}),
+        "--length-scale": (
+            "an LPMRF's edges halve at C times the mean length",
+            {"type": _number_or_auto, "metavar": "C"},
+        ),
+        "--max-words": (
+            "fit the N words in most documents, or 'all'",
+            whole | {"type": _max_words},
+        ),
+        "--min-df": ("leave out words in fewer documents", whole),
+        "--max-neighbors": ("most coefficients for one word", whole),
+        "--max-iter": ("most alternations", whole),
+        "--tol": ("stop at this gain per token", {"type": float}),
+        "--seed": ("decides the start", whole),
+    }
+
+
+def _fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
+    add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
+    add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
+    _progress(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add(
+        "store",
+        metavar="STORE",
+        nargs="?",
+        help="documents, best held out: gives masked words, pseudo-likelihood, coherence and, for "
+        "a fixed-length model, perplexity",
+    )
+    _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
+    add("--n-masks", type=int, metavar="N", help="words to mask in each document")
+    _number(parser, "--seed", 0, "decides the masked words and the chains")
+    _number(parser, "--n-chains", Annealing.n_chains, "AIS chains at each length, for perplexity")
+    _number(parser, "--n-sweeps", Annealing.n_sweeps, "sweeps of each chain")
+    add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")
+    _number(parser, "--m", 50, "pairs that count for evocation")
+    add("--by", choices=RANKINGS, default="strength", help="ranks them (default: %(default)s)")
+    _reading(parser)
+
+
+def _topics(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="MODEL", help="a fitted model")
+    _number(parser, "--n-words", 10, "words for each topic")
+    _number(parser, "--n-edges", 10, "edges for each topic")
+    parser.add_argument(
+        "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
+    )
+
+
+def _transform(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add("store", metavar="SOURCE", help="a corpus, or a file or folder as for ingest")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(TABLE_FORMATS)}")
+    add("--format", choices=TABLE_FORMATS, help="of FILE, where its name does not tell")
+    _overwrite(parser, "FILE")
+    _kept_columns(_reading(parser))
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add("file", metavar="FILE", help="such as topics.html")
+    add("--corpus", metavar="SOURCE", help="show the documents behind topics and edges")
+    _number(parser, "--n-edges", 100, "how far the slider goes, up to 300")
+    add("--date-column", metavar="NAME", help="of dates or years (default: the first kept one)")
+    _overwrite(parser, "a FILE that is no report")
+    _reading(parser)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", metavar="MODEL", help="a fitted model")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(EXPORT_FORMATS)}")
+    add("--table", choices=TABLES, default="edges", help="what to write (default: %(default)s)")
+    add("--format", choices=EXPORT_FORMATS, help="where the name does not tell")
+    add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
+    add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
+    add("--sign", choices=SIGNS, default="both", help="which edges (default: %(default)s)")
+    _overwrite(parser, "FILE")
+
+
+def _reading(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    title = "documents that are not yet a corpus"
+    add = parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
+    add("--encoding", help="of all text files (default: utf-8)")
+    _columns(add)
+    add("--words", default=None, metavar="FILE", help="the words of a matrix, one on each line")
+    return add
+
+
+def _columns(add: Callable[..., Any]) -> None:
+    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
+    add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
+    add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+
+
+def _kept_columns(add: Callable[..., Any]) -> None:
+    add(
+        "--metadata-columns",
+        action="extend",
+        type=lambda names: [name.strip() for name in names.split(",")],
+        metavar="NAMES",
+        help="columns to keep, such as date,outlet",
+    )
+    add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
+
+
+def _cluster(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (default: on threads)")
+    add("--workers", type=int, metavar="N", help="run on N new processes of this machine")
+
+
+def _storage(parser: argparse.ArgumentParser) -> None:
+    meaning = "passed to fsspec for URLs; keep secrets in the environment, where no log shows them"
+    parser.add_argument("--storage-options", type=_json_object, metavar="JSON", help=meaning)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    # Without the text, which may hold a secret.
+    raise argparse.ArgumentTypeError('must be a JSON object, such as {"anon": true}')
+
+
+def _number(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str) -> None:
+    meaning += " (default: %(default)s)"
+    parser.add_argument(flag, type=int, default=default, metavar="N", help=meaning)
+
+
+def _overwrite(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--overwrite", action="store_true", help=f"replace {what}")
+
+
+def _progress(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-progress", dest="progress", action="store_false", help="report no progress on stderr"
+    )
+
+
+def _number_or_auto(value: str) -> float | str:
+    try:
+        return float(value)
+    except ValueError:
+        return value  # "auto", or something that `fit` refuses by name.
+
+
+def _max_words(value: str) -> int | str | None:
+    if value.lower() in ("all", "none"):
+        return None
+    return int(value) if value.isdecimal() else value

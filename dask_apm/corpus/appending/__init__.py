@@ -1,0 +1,1 @@
+"""Adding documents to a corpus, so that nothing is stored twice."""

@@ -1,0 +1,1 @@
+"""Writing a source as the first documents of a corpus."""

@@ -1,0 +1,87 @@
+"""A new corpus: read the source, write its documents and publish the manifest."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from dask_apm.corpus.ingesting.writing import NOTHING, Written, write_source
+from dask_apm.corpus.readers.receipts import Receipts
+from dask_apm.corpus.readers.sources import open_source
+from dask_apm.corpus.reading import Reading, counted_note
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.ledger import Ledger, write_part
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.errors import IngestWarning
+from dask_apm.storage.location import Location
+from dask_apm.storage.versions import Draft, Manifest, draft
+
+_MOST_WARNINGS = 8
+
+
+class Appended(NamedTuple):
+    n_added_documents: int = 0
+    n_added_words: int = 0
+    n_skipped_documents: int = 0
+    n_skipped_files: int = 0
+
+
+def write_corpus(
+    source: Any,
+    root: Location,
+    runner: Runner,
+    reading: Reading,
+    *,
+    overwrite: bool = False,
+    append: bool = False,
+    progress: bool = False,
+) -> tuple[StoredCorpus, Appended | None]:
+    """With `append`, these are the first documents of a corpus that is to grow."""
+    # Nothing is ever appended to a temporary corpus.
+    receipts = None if root.lease else Receipts(Ledger().sources if append else None)
+    with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
+        stage = Stage(new.data, runner, progress)
+        written, manifest = read_into(new, source, reading, receipts, stage)
+        outcome = None
+        if receipts:
+            receipts.is_new_matrix(manifest["n_documents"], written.digest)
+            skipped = receipts.n_skipped_documents, len(receipts.skipped)
+            outcome = Appended(manifest["n_documents"], manifest["n_words"], *skipped)
+        manifest = with_ledger(manifest, written.ledger, receipts, new)
+        warn((skipped_notes(0, receipts) if receipts else []) + reading.notes)
+        return StoredCorpus(new.commit(manifest)), outcome if append else None
+
+
+def skipped_notes(n_documents: int, receipts: Receipts) -> list[str]:
+    notes, files = [], receipts.skipped
+    if files:
+        notes.append(counted_note("skipped a file that is stored already", files[0], len(files)))
+    if n_documents := n_documents + receipts.n_skipped_documents:
+        which = "1 document that is" if n_documents == 1 else f"{n_documents:,} documents that are"
+        notes.append(f"skipped {which} stored already")
+    return notes
+
+
+def read_into(
+    new: Draft, source: Any, reading: Reading, receipts: Receipts | None, stage: Stage
+) -> tuple[Written, Manifest]:
+    """Returns the manifest of these documents alone, all but its ledger."""
+    opened = open_source(source, reading, receipts, stage)
+    written, facts = write_source(opened, reading, new, stage.runner)
+    stage.folder.remove()
+    return written, written.after(NOTHING | facts)
+
+
+def with_ledger(
+    manifest: Manifest, ledger: Ledger, receipts: Receipts | None, new: Draft
+) -> Manifest:
+    ledger = ledger._replace(sources=receipts.rows) if receipts else ledger
+    return manifest | {"ledger": [*manifest["ledger"], write_part(new, "ledger", ledger)]}
+
+
+def warn(notes: list[str]) -> None:
+    """Before the commit: where warnings are errors, the call fails and changes nothing."""
+    for note in notes[:_MOST_WARNINGS]:
+        warnings.warn(note, IngestWarning, stacklevel=4)
+    if (n_more := len(notes) - _MOST_WARNINGS) > 0:
+        warnings.warn(f"{n_more:,} more such warnings", IngestWarning, stacklevel=4)

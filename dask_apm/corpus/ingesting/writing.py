@@ -1,0 +1,125 @@
+"""Writing a source's documents as segments, in parallel, after those that a corpus has."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.labels import numbered
+from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.store.hashes import digest_counts, digest_hashes, hash_texts
+from dask_apm.corpus.store.ledger import Ledger
+from dask_apm.corpus.store.segments import SEGMENT_DOCUMENTS, SEGMENT_ENTRIES, write_counts
+from dask_apm.engine.lazy import row_ranges
+from dask_apm.engine.memory import Needs
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import task
+from dask_apm.engine.workspace import require_shared
+from dask_apm.kernels.records import Array
+from dask_apm.storage.versions import Draft, Manifest, make_group
+
+#: The manifest of a corpus before its first documents.
+NOTHING: Manifest = {
+    **dict.fromkeys(["n_documents", "n_words", "n_entries", "n_tokens"], 0),
+    "digest": "0",
+    "segments": [],
+    "ledger": [],
+}
+
+
+class Written(NamedTuple):
+    segments: list[dict[str, Any]]
+    ledger: Ledger
+    digest: int
+
+    def with_words(self, words: Array, first: int) -> "Written":
+        digest = self.digest + digest_hashes(hash_texts(words), first, "word")
+        return Written(self.segments, self.ledger._replace(word=words), digest % 2**64)
+
+    def after(self, old: Manifest) -> Manifest:
+        """The manifest with these documents added, all but its ledger."""
+        n_entries, n_tokens = self.ledger.totals[:, 1:].sum(axis=0).tolist()
+        return old | {
+            "n_documents": old["n_documents"] + sum(own["n_documents"] for own in self.segments),
+            "n_words": old["n_words"] + self.ledger.word.size,
+            "n_entries": old["n_entries"] + n_entries,
+            "n_tokens": old["n_tokens"] + n_tokens,
+            "digest": f"{(int(old['digest'], 16) + self.digest) % 2**64:016x}",
+            "segments": old["segments"] + self.segments,
+        }
+
+
+def write_source(
+    source: Source, reading: Reading, new: Draft, runner: Runner
+) -> tuple[Written, Manifest]:
+    """As the first documents of a corpus. Also returns how they were read."""
+    reading.check_shape(source.shape, source.name)
+    runner = Runner() if source.in_memory else runner
+    require_shared(new.data, runner)
+    if source.chunk_bytes:  # Which no plan can make smaller, so only the limit counts.
+        needs = Needs(2 * source.chunk_bytes, remedy=f"rechunk {source.name}")
+        runner = replace(runner, memory=None).making_room(needs)
+    make_group(new.data / "segments")
+    known = {**source.labels, **({} if reading.id_list is None else {"id": reading.id_list})}
+    tasks = []
+    for rows, counts, labels in source.pieces:
+        own = {name: texts[rows.start : rows.stop] for name, texts in known.items()}
+        tasks.append(task(write_segments, counts, rows, labels, own, new))
+    words = source.words if reading.word_list is None else reading.word_list
+    names = numbered(range(source.shape[1])) if words is None else words
+    id_column = reading.id_column
+    facts = {
+        "generated_words": words is None,
+        "metadata": list(source.metadata),
+        **dict.fromkeys(["tokenizer", "text_column", "source_format"]),
+        "preview": False,
+        "id_column": id_column if id_column is None or id_column is False else str(id_column),
+        "date_format": reading.date_format,
+        **source.facts,
+    }
+    return runner.sum(tasks).with_words(names, 0), facts
+
+
+def write_segments(
+    counts: sp.csr_array,
+    rows: range,
+    staged: dict[str, Array] | None,
+    known: dict[str, Array],
+    new: Draft,
+) -> Written:
+    labels = {**(staged or {}), **known}
+    step = min(SEGMENT_DOCUMENTS, SEGMENT_ENTRIES * len(rows) // max(1, counts.nnz))
+    segments = []
+    for part in row_ranges(len(rows), max(1, step)):
+        cut = slice(part.start, part.stop)
+        own = {name: texts[cut] for name, texts in labels.items()}
+        if "id" not in own:
+            own["id"] = numbered(rows[cut])
+        segments.append(add_segment(new, str(rows[part.start]), counts[cut], own))
+
+    hashes = {name: hash_texts(texts) for name, texts in labels.items() if name != "preview"}
+    digest = sum(digest_hashes(own, rows.start, name) for name, own in hashes.items())
+    ledger = _totals(counts)
+    if "id" in hashes:
+        numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
+        ledger = ledger._replace(ids=np.column_stack([hashes["id"], numbers]))
+    return Written(segments, ledger, digest + digest_counts(counts, rows.start))
+
+
+def add_segment(
+    new: Draft, name: str, counts: sp.csr_array, labels: dict[str, Array]
+) -> dict[str, Any]:
+    """Returns what the manifest holds of it."""
+    write_counts(new.data / "segments" / name, counts, **labels)
+    path = f"{new.path}/segments/{name}"
+    return {"path": path, "n_documents": int(counts.shape[0]), "n_entries": int(counts.nnz)}
+
+
+def _totals(counts: sp.csr_array) -> Ledger:
+    frequency = np.bincount(counts.indices)
+    used = np.flatnonzero(frequency)
+    return Ledger(
+        totals=np.column_stack([used, frequency[used], counts.sum(axis=0)[used]]),
+        lengths=np.column_stack(np.unique(counts.sum(axis=1), return_counts=True)),
+    )

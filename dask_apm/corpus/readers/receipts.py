@@ -1,0 +1,147 @@
+"""Knowing a source again, so that a job which is repeated adds nothing twice.
+
+A file is known by its bytes, which spares reading it. If its documents have no ids, it is known by
+them too, however it was saved again. docs/stores.md lays the receipts out.
+"""
+
+import hashlib
+import itertools
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dask_apm.corpus.files import File
+from dask_apm.corpus.staging.rows import Row, Table, cell_text
+from dask_apm.corpus.store.hashes import hash_texts
+from dask_apm.kernels.records import Array
+
+_BYTES, _ROWS, _TEXT, _MATRIX = range(4)
+_READ_BYTES = 1 << 18
+
+
+class Receipts:
+    """Each is its kind, a size, a hash by which it is looked up, and a hash of all."""
+
+    def __init__(self, held: Array | None = None) -> None:
+        """`held` are the corpus's. Without them, receipts are issued and nothing is skipped."""
+        self.is_appending, self._issued = held is not None, array("Q")
+        self.skipped: list[str] = []
+        self.n_skipped_documents = 0
+        #: A stored matrix, which is known by what it holds once that has been read.
+        self.matrix: str | None = None
+        self._held: defaultdict[tuple[int, int], Counter[tuple[int, int]]] = defaultdict(Counter)
+        self._seen_rows: set[int] = set()
+        for kind, size, key, whole in [] if held is None else held.tolist():
+            self._held[kind, key][size, whole] += 1
+
+    @property
+    def rows(self) -> Array:
+        return np.array(self._issued, np.uint64).reshape(-1, 4)
+
+    def _issue(self, kind: int, size: int, key: int, whole: int) -> None:
+        self._issued.extend((kind, size, key, whole))
+        if self.is_appending and kind != _TEXT:  # Two documents may well be the same.
+            self._held[kind, key][size, whole] += 1
+
+    def _is_new(self, name: str, kind: int, size: int, whole: int) -> bool:
+        if (held := self._held.get((kind, 0))) and held[size, whole]:
+            held[size, whole] -= kind == _TEXT
+            self.skipped.append(name)
+            return False
+        self._issue(kind, size, 0, whole)
+        return True
+
+    def is_new_matrix(self, n_documents: int, digest: int) -> bool:
+        return self.matrix is None or self._is_new(self.matrix, _MATRIX, n_documents, digest)
+
+    def new_files(self, files: Sequence[File], kind: str, selector: str) -> list[File]:
+        """`selector` says which part of each is read, in the format `kind`."""
+        if kind == "text":
+            return list(files)
+        return [f for f in files if self._is_new(f.path, _BYTES, *_hash_file(f, kind, selector))]
+
+    def new_rows(
+        self, file: File, kind: str, table: Table, again: Callable[[], Table]
+    ) -> Iterator[Row]:
+        """Those of `table` that the corpus lacks, as far as can be told without its ids."""
+        if kind == "text":
+            for row in table.rows:
+                if self._is_new(file.path, _TEXT, 1, _hash_cells(file.plain_name, row[2][0])):
+                    yield row
+        elif "id" not in table.layout.fields:
+            yield from self._after_known_rows(file, iter(table.rows), again)
+        elif self.is_appending and not table.layout.is_long:
+            yield from self._distinct(table.rows)
+        else:
+            yield from table.rows
+
+    def _distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Exports that overlap may arrive together."""
+        for row in rows:
+            if (key := _hash_cells(*row[2])) in self._seen_rows:
+                self.n_skipped_documents += 1
+            else:
+                self._seen_rows.add(key)
+                yield row
+
+    def _after_known_rows(
+        self, file: File, rows: Iterator[Row], again: Callable[[], Table]
+    ) -> Iterator[Row]:
+        """A file that begins with all the documents of an earlier one has grown from it."""
+        if (first := next(rows, None)) is None:
+            return
+        key, name = _hash_cells(*first[2]), int(hash_texts([file.plain_name])[0])
+        n_known = 0
+        if held := self._held.get((_ROWS, key)):
+            for size, hasher in _running(again().rows):
+                n_known = size if (size, _number(hasher)) in held else n_known
+        # One document in common may be chance, so a file of one is known by its name too.
+        n_known = n_known or int((1, name) in (held or ()))
+        hasher, size = hashlib.sha256(), 0
+        for size, row in enumerate(itertools.chain([first], rows), 1):
+            hasher.update(_encoded(row[2]))
+            if size > n_known:
+                yield row
+        if size > n_known:
+            self.n_skipped_documents += n_known
+            self._issue(_ROWS, size, key, _number(hasher) if size > 1 else name)
+        else:
+            self.skipped.append(file.path)
+
+
+def _running(rows: Iterable[Row]) -> Iterator[tuple[int, Any]]:
+    hasher = hashlib.sha256()
+    for size, row in enumerate(rows, 1):
+        hasher.update(_encoded(row[2]))
+        yield size, hasher
+
+
+def _encoded(cells: Iterable[Any]) -> bytes:
+    return "\0".join([*map(_text, cells), "\1"]).encode(errors="backslashreplace")
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    return "\2".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else cell_text(cell)
+
+
+def _hash_cells(*cells: Any) -> int:
+    return _number(hashlib.sha256(_encoded(cells)))
+
+
+def _hash_file(file: File, kind: str, selector: str) -> tuple[int, int]:
+    """Its size and its hash. Compression does not count."""
+    size, hasher = 0, hashlib.sha256(_encoded([selector]))
+    with file.binary() if kind in ("parquet", "excel") else file.content() as stream:
+        while piece := stream.read(_READ_BYTES):
+            hasher.update(piece)
+            size += len(piece)
+    return size, _number(hasher)
+
+
+def _number(hasher: Any) -> int:
+    return int.from_bytes(hasher.digest()[:8], "little")

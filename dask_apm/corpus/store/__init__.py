@@ -1,0 +1,1 @@
+"""The corpus store: its segments, its ledger and its kept columns, and views of them."""

@@ -1,0 +1,25 @@
+"""Choosing between a cluster and Dask's threads."""
+
+import contextlib
+import sys
+from typing import Any
+
+from dask_apm.engine.runner import Runner
+from dask_apm.errors import InputError, InputTypeError
+
+
+def choose_runner(client: Any = None, memory: int | None = None) -> Runner:
+    """The given client, else the current one, else Dask's threads."""
+    distributed = sys.modules.get("distributed")  # If it is not imported, no client exists.
+    if client is not None and not (distributed and isinstance(client, distributed.Client)):
+        raise InputTypeError(f"client must be a distributed.Client, got {client!r}")
+    if client is not None and client.status == "closed":
+        raise InputError("the client has been closed")
+    if client is None and distributed:
+        with contextlib.suppress(ValueError):
+            client = distributed.Client.current()
+    if client is None:
+        return Runner(memory)
+    from dask_apm.engine.cluster import ClusterRunner
+
+    return ClusterRunner.checked(client, memory)

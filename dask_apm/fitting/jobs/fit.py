@@ -1,0 +1,156 @@
+"""One fit, from a corpus to a published model, going on from a checkpoint if there is one."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.working import choose_words, write_working_copy
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.workspace import require_shared, temporary_place
+from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.progress import Progress
+from dask_apm.fitting.common.start import Init, check_init
+from dask_apm.fitting.common.warm import Warm
+from dask_apm.fitting.fixed.chain import fit_fixed_length
+from dask_apm.fitting.jobs.needs import Extent, fit_needs
+from dask_apm.fitting.jobs.resuming import can_resume, describe_inputs, describe_options
+from dask_apm.fitting.poisson.fit import fit_admixture
+from dask_apm.fitting.poisson.problem import Problem, check_enough_documents
+from dask_apm.kernels.records import Array
+from dask_apm.options import FIXED_LENGTH_MODELS, Options
+from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
+from dask_apm.storage.location import Location, is_temporary_name
+from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
+from dask_apm.topics.store import copy_metadata
+
+_CORPUS_FACTS = ("data", "digest", "n_words", "generated_words", "tokenizer", "text_column")
+
+
+@dataclasses.dataclass(frozen=True)
+class Admitted:
+    """A corpus that the job has been found to suit."""
+
+    corpus: StoredCorpus
+    chosen: Array  # its words
+    init: Init
+    runner: Runner
+    call: dict[str, Any]
+    resumes: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    options: Options
+    init: Any
+    root: Location
+    overwrite: bool
+    runner: Runner
+    progress: Progress
+
+    def run(
+        self, source: StoredCorpus | Callable[[Location], StoredCorpus], work_dir: Location | None
+    ) -> Version:
+        """`source` is a corpus, or stores one in the folder that it is given."""
+        earlier, replaces = self.inspect()
+        # Before anything is written, unless the corpus itself must be.
+        admitted = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
+        with self.start_draft(replaces) as new, contextlib.ExitStack() as stack:
+            require_shared(new.data, self.runner)
+            work = temporary_place(self.runner, work_dir or new.data, None)
+            stack.callback(work.remove)
+            if callable(source):
+                corpus = source(work)
+                earlier = latest_record(self.root)  # A running fit may have gone on meanwhile.
+                admitted = self.admit(corpus, earlier)
+            assert admitted is not None
+            record = earlier if admitted.resumes else Record(earlier.number)
+            if is_published(self.root, earlier.owner):
+                record = record._replace(published=earlier.owner)
+            record = record._replace(owner=new.path, work=work.name, call=admitted.call)
+            checkpoint = stack.enter_context(take_over(self.root, record))
+            if earlier.position is not None and not admitted.resumes:
+                self.progress.say("Giving up the checkpoint of another call")
+            _remove_working_files(earlier, new, work_dir)
+            manifest = self._fit(admitted, new.data, work, checkpoint)
+            work.remove()
+            checkpoint.require_owned()
+            return self.publish(new, manifest)
+
+    def start_draft(self, replaces: bool) -> contextlib.AbstractContextManager[Draft]:
+        return draft(self.root, "model", overwrite=replaces)
+
+    def publish(self, new: Draft, manifest: Manifest) -> Version:
+        return new.commit(manifest)
+
+    def inspect(self) -> tuple[Record, bool]:
+        """The checkpoint, and whether a model may be replaced. Refuses what it can foresee."""
+        earlier = latest_record(self.root)
+        # A fit that was killed between its commit and its last tidying up is still to be finished.
+        own = earlier.owner, earlier.published
+        replaces = self.overwrite or any(is_published(self.root, path) for path in own)
+        next_number(self.root, "model", overwrite=replaces)
+        can_resume(earlier, describe_options(self.options), self.root, overwrite=self.overwrite)
+        return earlier, replaces
+
+    def admit(self, corpus: StoredCorpus, earlier: Record) -> Admitted:
+        options = self.options
+        require_shared(corpus.version.root, self.runner)
+        check_enough_documents(options.n_topics, corpus.n_documents)
+        init = check_init(self.init, corpus.n_documents, options.n_topics)
+        chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
+        call = describe_options(options) | describe_inputs(corpus, init)
+        resumes = can_resume(earlier, call, self.root, overwrite=self.overwrite)
+        runner = self.runner.making_room(fit_needs(Extent.of(corpus, chosen), options))
+        return Admitted(corpus, chosen, init, runner, call, resumes)
+
+    def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
+        """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
+        options = self.options
+        check_enough_documents(options.n_topics, n_documents)
+        check_init(self.init, n_documents, options.n_topics)
+        sure = np.flatnonzero(np.bincount(sample.indices) >= max(options.min_df, 1))
+        if sure.size:
+            extent = Extent.of_sample(sample[:, sure], n_documents, options)
+            self.runner.making_room(fit_needs(extent, options))
+
+    def _fit(
+        self, admitted: Admitted, data: Location, work: Location, checkpoint: Checkpoint
+    ) -> Manifest:
+        """Write the model's arrays to `data`, and return the manifest that describes them."""
+        options, progress = self.options, self.progress
+        corpus, chosen, runner = admitted.corpus, admitted.chosen, admitted.runner
+        progress.phase("reading counts")
+        formula = self.init.formula(options) if isinstance(self.init, Warm) else None
+        copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
+        problem = Problem.of(options, copy, moments, formula)
+        copy_metadata(corpus, data, runner)
+        progress.say(
+            f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
+            f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
+        )
+        fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_admixture
+        words = corpus.vocabulary.word[chosen]
+        result = fit(
+            Context(problem, runner, progress, corpus, admitted.init, words, data, work, checkpoint)
+        )
+        last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
+        progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
+        facts = {name: corpus.version.manifest[name] for name in _CORPUS_FACTS}
+        facts = {"version": corpus.version.number, **facts}
+        manifest = result.manifest(options, facts, int(chosen.size), problem.copy.tile_sizes)
+        return manifest | {"metadata": corpus.metadata}
+
+
+def _remove_working_files(earlier: Record, new: Draft, work_dir: Location | None) -> None:
+    """Those of killed runs. The rest of their drafts is small, and goes with the next commit."""
+    data = new.root / "data"
+    for folder in set(data.names()) - {new.data.name}:
+        for name in filter(is_temporary_name, (data / folder).names()):
+            (data / folder / name).remove()
+    if work_dir and is_temporary_name(earlier.work):
+        (work_dir / earlier.work).remove()

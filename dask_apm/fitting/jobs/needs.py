@@ -1,0 +1,161 @@
+"""What a fit will need, from the corpus's manifest and vocabulary alone.
+
+The number of edges is not known in advance, and is not counted.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.store.corpus import StoredCorpus, reading_bytes, tile_rows
+from dask_apm.engine.memory import Needs, Resources
+from dask_apm.engine.plan import Load, plan_step
+from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.tasks import FAN_IN
+from dask_apm.fitting.common import holdout, start
+from dask_apm.fitting.poisson.problem import sample_fraction
+from dask_apm.fitting.poisson.summary import tile_groups
+from dask_apm.kernels.design import design_bytes
+from dask_apm.kernels.records import Array
+from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial
+from dask_apm.topics.formula import VARIANTS
+
+# Bytes for each count, which the tests hold against the allocations of real tasks.
+_SAMPLING_BYTES, _SUMMARY_BYTES = 56, 72
+
+
+class Extent(NamedTuple):
+    """The size of a working copy."""
+
+    n_documents: int
+    n_words: int
+    n_entries: int
+    n_tokens: int
+    n_tiles: int
+    tile_documents: int
+    tile_entries: int  # of the largest
+    reading_bytes: int  # to make one
+
+    @classmethod
+    def of(cls, corpus: StoredCorpus, chosen: Array) -> Extent:
+        _, frequency, tokens = corpus.vocabulary
+        n_entries, tiles = int(frequency[chosen].sum()), corpus.tile_entries
+        return cls(
+            corpus.n_documents,
+            chosen.size,
+            n_entries,
+            int(tokens[chosen].sum()),
+            tiles.size,
+            -(-corpus.n_documents // tiles.size),
+            int(tiles.max() * n_entries / frequency.sum()),
+            corpus.reading_bytes,
+        )
+
+    @classmethod
+    def of_sample(cls, sample: sp.csr_array, n_documents: int, options: Options) -> Extent:
+        """A word that the sample lacks may be common enough, so `min_df` leaves none out."""
+        frequency = np.bincount(sample.indices, minlength=sample.shape[1])
+        chosen = np.argsort(-frequency, kind="stable")[: options.max_words]
+        scale = n_documents / sample.shape[0]
+        n_entries, n_tokens = (
+            max(1, int(scale * by_word[chosen].sum()))
+            for by_word in (frequency, sample.sum(axis=0))
+        )
+        tiles = tile_rows(n_documents, int(scale * sample.nnz))
+        whole = scale * sample.nnz / len(tiles)
+        return cls(
+            *(n_documents, chosen.size, n_entries, n_tokens, len(tiles), len(tiles[0])),
+            tile_entries=n_entries // len(tiles),
+            reading_bytes=reading_bytes(whole, whole, sample.shape[1]),
+        )
+
+
+def expected_load(extent: Extent, options: Options) -> Load:
+    n_topics, n_words, n_documents = options.n_topics, extent.n_words, extent.tile_documents
+    shared = VARIANTS[options.variant].shared and n_topics > 1
+    # The published start spreads a document over all topics. The robust one keeps a few.
+    used = n_topics if options.variant == "paper" else min(n_topics, 2 + n_topics / 10)
+    n_entries, n_copies = extent.n_entries, 1
+    if options.model in FIXED_LENGTH_MODELS:  # Each topic is a problem of its own.
+        n_topics, used, shared, n_copies = 1, 1, False, n_topics
+
+    def tile_bytes(entries: int) -> int:
+        return design_bytes(entries, (n_documents, n_topics), used, n_words, shared)
+
+    return Load(
+        Ranges.of(extent.n_tiles, n_entries // n_copies, n_words),
+        n_words,
+        n_topics + shared,
+        extent.n_tiles * n_copies * tile_bytes(n_entries // extent.n_tiles // n_copies),
+        tile_bytes(extent.tile_entries),
+        extent.tile_entries,
+    )
+
+
+def fit_needs(extent: Extent, options: Options) -> Needs:
+    n_topics, is_fixed = options.n_topics, options.model in FIXED_LENGTH_MODELS
+    by_word, by_document = 8 * n_topics * extent.n_words, 8 * n_topics * extent.tile_documents
+    per_thread = max(
+        extent.reading_bytes,
+        expected_load(extent, options).least_bytes,
+        _SUMMARY_BYTES * extent.tile_entries + 8 * by_document,
+    )
+    wanted = max(start.SAMPLE_TOKENS / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
+    fraction = sample_fraction(wanted, n_topics, extent.n_documents)
+    sample = fraction * (_SAMPLING_BYTES * extent.n_entries + 40 * n_topics * extent.n_documents)
+    sums = (3 if is_fixed else 1) * (FAN_IN + 2) * by_word
+    return Needs(per_thread + 2 * by_word, int(max(sample, sums)), "lower max_words or n_topics")
+
+
+def plan_facts(extent: Extent, options: Options, resources: Resources) -> dict[str, Any]:
+    """The plan of the first Φ step. A pass is that of the gradient, which is the largest."""
+    load, is_fixed = expected_load(extent, options), options.model in FIXED_LENGTH_MODELS
+    facts = {
+        "n_documents": extent.n_documents,
+        "n_words": extent.n_words,
+        "n_counts": extent.n_entries,
+        "n_topics": options.n_topics,
+        "n_tiles": extent.n_tiles,
+        "n_processes": resources.processes,
+        "n_threads": resources.threads,
+        "memory_limit": resources.limit,
+        "working_memory": resources.memory,
+        "memory_needed": fit_needs(extent, options).per_process(resources.threads_per_process),
+    }
+    if not is_multinomial(options.model):
+        facts |= _step_facts(load, resources, options.n_topics if is_fixed else 1)
+    groups = len(tile_groups(extent.n_tiles, options.n_topics))
+    last = options.n_topics * (_with_sums(groups) + 2) + extent.n_tiles
+    by_tile = 2 * extent.n_tiles  # The start and a sum have two tasks for a tile, at most.
+    facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
+    facts["reads_in_last_pass"] = options.n_topics
+    state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
+    # The old and the new; and with leaps, a refused one, and each with weights that look ahead.
+    n_states = 6 if (options.model, options.variant) == ("apm", "robust") else 2
+    return facts | {"disk_uncompressed": 8 * extent.n_entries + n_states * state}
+
+
+def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, Any]:
+    plan = plan_step(resources, load)
+    n_batches = -(-load.n_panels // (plan.batch_bytes // load.panel_bytes))
+    n_blocks, n_ranges = plan.n_blocks, 1
+    if plan.is_split:
+        n_blocks, n_ranges = max(n_blocks, n_batches), plan.ranges.n_ranges
+        n_tasks, n_reads = 2 * n_blocks * n_ranges, n_blocks
+    else:
+        n_tasks = n_blocks = -(-n_blocks // n_copies)
+        n_reads = 0 if plan.keeps_tiles else n_blocks * -(-n_batches // n_blocks)
+    return {
+        "tiles_kept_in_memory": plan.keeps_tiles,
+        "word_blocks": n_blocks,
+        "document_ranges": n_ranges,
+        "tasks_per_pass": n_tasks * n_copies,
+        "reads_per_pass": n_reads * n_copies,
+    }
+
+
+def _with_sums(n_tasks: int) -> int:
+    return n_tasks + -(-(n_tasks - 1) // (FAN_IN - 1))

@@ -1,0 +1,104 @@
+"""A fit that follows the latest version of a model: its options, and what it publishes."""
+
+import dataclasses
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.errors import ExistsError, InputError, InputTypeError
+from dask_apm.fitting.common.warm import Warm
+from dask_apm.fitting.jobs.fit import Admitted, Job
+from dask_apm.fitting.jobs.resuming import is_refit
+from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
+from dask_apm.storage.checkpoints import Record, latest_record
+from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
+from dask_apm.topics.changes import summarise
+from dask_apm.topics.inference import match_words
+from dask_apm.topics.store import StoredModel
+
+_CHOSEN = ("penalty", "length_scale")
+
+
+@dataclasses.dataclass(frozen=True)
+class Inheritance:
+    options: Options
+    warm: Warm
+    is_overridden: bool
+
+    @classmethod
+    def of(cls, model: StoredModel, overrides: Mapping[str, Any]) -> "Inheritance":
+        manifest, overrides = model.manifest, dict(overrides)
+        stored, length = manifest["options"], overrides.pop("mean_length", None)
+        if unknown := sorted(set(overrides) - set(stored)):
+            raise InputTypeError(
+                f"{unknown[0]} is no option that a re-fit can override; those are "
+                f"{', '.join(name for name in stored if name != 'n_topics')} and mean_length"
+            )
+        asked = Options(**stored | overrides)
+        if asked.n_topics != stored["n_topics"]:
+            raise InputError(
+                f"a re-fit keeps the model's {stored['n_topics']} topics and their numbers; for "
+                f"n_topics={asked.n_topics}, fit a new model"
+            )
+        # A penalty means nothing in another objective, and a model from parameters had none.
+        is_alike = bool(manifest["history"]) and _objective(asked) == _objective(Options(**stored))
+        chosen = {name: manifest[name] if is_alike else None for name in _CHOSEN}
+        inherited = stored | {name: "auto" if own is None else own for name, own in chosen.items()}
+        options = Options(**inherited | overrides)
+
+        mean_length = manifest["corpus_mean_length"] if is_alike else None
+        is_overridden = any(
+            getattr(options, name) not in (stored[name], inherited[name]) for name in overrides
+        )
+        if isinstance(length, str) and length == "auto":
+            is_overridden, mean_length = is_overridden or manifest["inherits_mean_length"], None
+        elif length is not None:
+            length = positive("mean_length", length, "'auto' or ", 1e-6)
+            is_overridden, mean_length = is_overridden or length != mean_length, length
+        return cls(options, Warm(model, is_alike, mean_length), is_overridden)
+
+    def is_current(self, corpus: StoredCorpus) -> bool:
+        """Whether the model is already one of this corpus, with these options."""
+        manifest = self.warm.model.manifest
+        fitted = manifest["corpus"].get("digest"), sum(manifest["tile_sizes"]), manifest["metadata"]
+        found = corpus.version.manifest["digest"], corpus.n_documents, corpus.metadata
+        return fitted == found and not self.is_overridden
+
+
+def _objective(options: Options) -> tuple[str, bool, bool]:
+    return options.variant, options.model in FIXED_LENGTH_MODELS, is_multinomial(options.model)
+
+
+@dataclasses.dataclass(frozen=True)
+class RefitJob(Job):
+    """Its `init` is a `Warm`, and with `overwrite` it gives up the checkpoint of another re-fit."""
+
+    keep: int = 1
+
+    def inspect(self) -> tuple[Record, bool]:
+        earlier = latest_record(self.root)
+        is_finished = any(
+            is_published(self.root, own) for own in (earlier.owner, earlier.published)
+        )
+        if earlier.call and not (is_refit(earlier.call) or is_finished):
+            raise ExistsError(
+                f"{self.root} holds a fit that is unfinished or still running; let that call "
+                f"finish, or remove {self.root / CHECKPOINT} to give it up"
+            )
+        return earlier, True
+
+    def admit(self, corpus: StoredCorpus, earlier: Record) -> Admitted:
+        old = self.init.model
+        match_words(old.words, old.manifest["corpus"], corpus)  # It refuses an unrelated corpus.
+        return super().admit(corpus, earlier)
+
+    def start_draft(self, replaces: bool) -> AbstractContextManager[Draft]:
+        return draft(self.root, "model", after=self.init.model.version)
+
+    def publish(self, new: Draft, manifest: Manifest) -> Version:
+        old, length = self.init.model, self.init.mean_length
+        if length is not None:
+            manifest |= {"corpus_mean_length": length, "inherits_mean_length": True}
+        fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
+        return new.commit(manifest | {"changes": summarise(old, fitted)}, self.keep)

@@ -1,0 +1,126 @@
+"""The Φ step for one block of words: an L1 Poisson regression per word, with W fixed.
+
+A round makes three kinds of pass over the tiles, each of which only adds up statistics:
+
+1. the float32 gradient of every edge, whose worst violations join the working sets;
+2. the float64 loss, gradient and Hessian on the working sets, which give a Newton step;
+3. the loss along that step.
+
+A word leaves after a round that promised little. Nothing that happens to it depends on the
+other words of the block, or on how they are batched to fit the memory.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_apm.fitting.penalty import Penalty
+from dask_apm.fitting.solver import working_set
+from dask_apm.fitting.solver.passes import Passes
+from dask_apm.fitting.solver.sums import Curvature, Losses, SteepestEdge, Violations
+from dask_apm.fitting.solver.working_set import select
+from dask_apm.kernels.records import Array, WorkingSet, row_numbers
+
+_MAX_ROUNDS = 200
+# The step sizes of successive passes. Most words take the whole step and need only the first.
+_STEP_SIZES = [[1.0], [0.5, 0.25], *(4.0 ** -np.arange(2, 26).reshape(-1, 4))]
+_ARMIJO = 1e-4
+# A promised fall below this part of the objective is lost in rounding.
+_ROUNDING = 1e-13
+
+
+class Solution(NamedTuple):
+    coefficients: WorkingSet
+    n_unsettled: int  # words that ran out of rounds, or whose line search failed
+
+
+@dataclass(frozen=True)
+class Regressions:
+    passes: Passes
+    penalty: Penalty
+    tokens: Array  # per word
+    max_neighbors: int
+
+    def solve_warm(self, warm: WorkingSet, accuracy: float, cold_accuracy: float) -> Solution:
+        """From `warm`, except that a word which is better off without it starts again.
+
+        One document that has just arrived can make an old rate overflow.
+        """
+        cold = working_set.take(self.penalty.edge_free(), warm.words)
+        is_warm = self.objective(warm) < self.objective(cold)
+        is_warm &= np.diff(warm.indptr) - self.penalty.n_layers <= self.max_neighbors
+        start = working_set.join([select(warm, is_warm), select(cold, ~is_warm)])
+        by_word = np.full(self.tokens.size, cold_accuracy, float)
+        by_word[warm.words[is_warm]] = accuracy
+        return self.solve(start, by_word)
+
+    def solve(
+        self, working: WorkingSet, accuracy: float | Array, waiting: bool | Array = False
+    ) -> Solution:
+        """Improve each row until a round promises less than `accuracy` per token of its word.
+
+        Rows that are `waiting` get no new edges in the first round.
+        """
+        finished, n_unsettled, enough = [], 0, accuracy * self.tokens
+        for _ in range(_MAX_ROUNDS):
+            growing = np.flatnonzero(~np.broadcast_to(waiting, working.words.size))
+            if self.max_neighbors and growing.size:
+                working = self._grow(working, growing)
+            values, promised, failed = self._step(working)
+            working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_layers)
+
+            unsettled = promised > enough[working.words]
+            n_unsettled += int(np.sum(unsettled & failed))
+            finished.append(select(working, ~unsettled | failed))
+            working, waiting = select(working, unsettled & ~failed), False
+            if not working.words.size:
+                break
+        return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)
+
+    def emptying_level(self, working: WorkingSet) -> float:
+        """The least λ at which no edge would join these rows."""
+        return max(level for _, level in self.passes.run(SteepestEdge(self.penalty), working))
+
+    def _grow(self, working: WorkingSet, rows: Array) -> WorkingSet:
+        kind = Violations(self.penalty, self.max_neighbors)
+        found = self.passes.run(kind, working_set.take(working, rows))
+        rows = np.concatenate([rows[batch[own]] for batch, (own, _) in found])
+        return working_set.extend(working, rows, np.concatenate([new for _, (_, new) in found]))
+
+    def _step(self, working: WorkingSet) -> tuple[Array, Array, Array]:
+        """One Newton step: the new values, and per row its promise and whether it failed."""
+        targets = np.empty_like(working.values)
+        promised, objective = np.empty((2, working.words.size))
+        for rows, step in self.passes.run(Curvature(self.penalty), working):
+            targets[working_set.positions(working, rows)], promised[rows], objective[rows] = step
+        promised[promised < _ROUNDING * (np.abs(objective) + self.tokens[working.words])] = 0
+
+        values = working.values.copy()
+        searching = promised > 0
+        for sizes in _STEP_SIZES:
+            if not searching.any():
+                break
+            rows = np.repeat(np.flatnonzero(searching), len(sizes))
+            steps = np.resize(sizes, rows.size)
+            trials = working_set.take(working, rows)
+            at = working_set.positions(working, rows)
+            step = steps[row_numbers(trials)]
+            trials = trials._replace(values=(1 - step) * trials.values + step * targets[at])
+            reached = self.objective(trials)
+            reached[~(reached <= objective[rows] - _ARMIJO * steps * promised[rows])] = np.inf
+
+            best = reached.reshape(-1, len(sizes)).argmin(axis=1) + np.arange(
+                0, rows.size, len(sizes)
+            )
+            best = best[np.isfinite(reached[best])]
+            accepted = working_set.positions(trials, best)
+            values[at[accepted]] = trials.values[accepted]
+            searching[rows[best]] = False
+        return values, promised, searching
+
+    def objective(self, working: WorkingSet) -> Array:
+        objective = np.empty(working.words.size)
+        for rows, own in self.passes.run(Losses(self.penalty), working):
+            objective[rows] = own
+        return objective
