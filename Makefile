@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# In their own order, which ends with the quick files, so that both processes finish together.
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# A process that is done takes over tests from the other, so that both finish together.
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,10 +14,10 @@ demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
 
 test: $(VENV)/.test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not (slow or data)"
 
-test-all: $(VENV)/.test
-	$(PYTEST)
+test-all: test
+	$(PYTEST) -m "slow or data"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -7,11 +7,10 @@ import time
 import warnings
 from pathlib import Path
 
-import corpora
-import lda
 import numpy as np
 import scipy.sparse as sp
-from measure import DATA, in_new_process, peak_bytes, unit_seconds
+from helpers import corpora, lda
+from helpers.measure import DATA, in_new_process, peak_bytes, unit_seconds
 
 import dask_apm
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dask
-from measure import DATA, in_new_process, peak_bytes
+from helpers.measure import DATA, in_new_process, peak_bytes
 
 # Leaves no word to the path for ASCII.
 CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопшрстувщжыз")

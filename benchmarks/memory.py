@@ -6,13 +6,11 @@ python benchmarks/memory.py [large] [growth] [--cache FOLDER]
 import tempfile
 import time
 import warnings
-from unittest import mock
 
-from made_up import N_TOPICS, store_made_up
-from measure import arguments, compile_kernels, in_new_process, loopback_client, peak_bytes
+from helpers.made_up import N_TOPICS, store_made_up
+from helpers.measure import arguments, compile_kernels, in_new_process, loopback_client, peak_bytes
 
 import dask_apm
-from dask_apm.fitting.poisson.alternation import Alternation
 
 
 def watched_fit(store, cluster_options, fit_options):
@@ -20,9 +18,7 @@ def watched_fit(store, cluster_options, fit_options):
     warnings.filterwarnings("ignore", "the fit stopped at max_iter")
     with loopback_client(2, **cluster_options) as client, tempfile.TemporaryDirectory() as out:
         workers, began = set(client.nthreads()), time.perf_counter()
-        # A loose `tol` shortens the first alternation, and must not spare the later ones.
-        with mock.patch.object(Alternation, "has_converged", return_value=False):
-            model = dask_apm.fit(store, N_TOPICS, out=out, client=client, **fit_options)
+        model = dask_apm.fit(store, N_TOPICS, out=out, client=client, **fit_options)
         events = [event for worker in workers for _, event in client.get_events(worker)]
         trouble = {
             "killed": len(workers - set(client.nthreads())),

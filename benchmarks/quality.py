@@ -7,13 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import corpora
-import lda
 import numpy as np
-import pairs
 import pandas as pd
 import xarray as xr
-from measure import DATA
+from helpers import corpora, lda, pairs
+from helpers.measure import DATA
 from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm

@@ -7,9 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import corpora
 import numpy as np
-from measure import arguments, compile_kernels
+from helpers import corpora
+from helpers.measure import arguments, compile_kernels
 
 import dask_apm
 

@@ -10,8 +10,8 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import scipy.sparse as sp
-from measure import DATA, compile_kernels, loopback_client
-from page import DOCS
+from helpers.measure import DATA, compile_kernels, loopback_client
+from helpers.page import DOCS
 
 import dask_apm
 

@@ -17,10 +17,10 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-import corpora
 import numpy as np
 import scipy.sparse as sp
-from measure import (
+from helpers import corpora
+from helpers.measure import (
     DATA,
     arguments,
     compile_kernels,
@@ -29,8 +29,8 @@ from measure import (
     peak_bytes,
     unit_seconds,
 )
-from page import publish, table
-from peers import TOLERANCES
+from helpers.page import publish, table
+from helpers.peers import TOLERANCES
 
 import dask_apm
 
@@ -143,7 +143,7 @@ def regressions(folder):
         for name in ("adelie", "skglm", "glum"):
             given = (
                 python,
-                Path(__file__).with_name("peers.py"),
+                Path(__file__).parent / "helpers/peers.py",
                 name,
                 counts,
                 CLASSIC3_PENALTY,
@@ -177,7 +177,7 @@ def alternation(folder):
 
 
 def lda_sweeps(store):
-    import lda
+    from helpers import lda
 
     sampler = lda.sampler_of(dask_apm.open_corpus(store).to_scipy(), 5, seed=0)
     began = clocks()

@@ -11,10 +11,10 @@ import tempfile
 import warnings
 
 import dask
-from made_up import repeated_array
-from measure import DATA, arguments, compile_kernels, in_new_process, loopback_client
-from projection import project
-from turns import Job, time_in_turns
+from helpers.made_up import repeated_array
+from helpers.measure import DATA, arguments, compile_kernels, in_new_process, loopback_client
+from helpers.projection import project
+from helpers.turns import Job, time_in_turns
 
 import dask_apm
 

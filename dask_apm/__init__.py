@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dask_apm.api.partition import exact_probabilities, log_partition, perplexity
     from dask_apm.api.refit import compare, refit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Corpus",
     "Error",

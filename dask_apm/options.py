@@ -3,17 +3,21 @@
 This imports only the standard library, so that ``dask-apm --help`` is quick.
 """
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from dask_apm.errors import InputError
 
+T = TypeVar("T")
+
 FIXED_LENGTH_MODELS = ("lpmrf", "lpmrf-mixture", "multinomial", "multinomial-mixture")
 MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
-VARIANTS = ("robust", "paper")
+#: The formulas that each variant fits: for Poisson MRFs, and for fixed-length models.
+VARIANTS = {"robust": ("robust-1", "capped-1"), "paper": ("paper", "paper")}
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 FORMATS = (
@@ -93,24 +97,13 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def topic_number(value: object, n_topics: int) -> int:
-    if (topic := whole_number("topic", value, 0)) >= n_topics:
-        raise InputError(f"topic is {topic}, and the model's topics are 0 to {n_topics - 1}")
-    return topic
-
-
-def topic_numbers(value: object, n_topics: int) -> Sequence[int]:
-    """One topic, or all for None."""
-    return range(n_topics) if value is None else [topic_number(value, n_topics)]
-
-
 def document_length(name: str, value: object) -> int:
     if (length := whole_number(name, value, 0)) > MAX_LENGTH:
         raise InputError(f"{name} must be at most {MAX_LENGTH:,}, got {length:,}")
     return length
 
 
-def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return str(value)
@@ -136,3 +129,9 @@ def _non_negative(name: str, value: object, other: str = "") -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be {other}a finite number of at least 0, got {value!r}")
     return float(value)
+
+
+def by_name(record: Callable[..., T], given: Mapping[str, Any]) -> T:
+    """A record of those among a function's arguments that it has a field for."""
+    fields = inspect.signature(record).parameters
+    return record(**{name: value for name, value in given.items() if name in fields})

@@ -1,7 +1,5 @@
 """The models as a scikit-learn transformer. Only `TopicGraphs` is public."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any, Literal, Self
 
@@ -12,7 +10,7 @@ from dask_apm.api.evaluate import word_prediction
 from dask_apm.api.fit import fit
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels, check_length, read_labels
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import choose_runner
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import require_extra
 from dask_apm.kernels.records import Array

@@ -1,4 +1,5 @@
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -6,18 +7,21 @@ import dask.config
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from helpers import planted_corpus, word_names
-from ingest_helpers import Ingester
+from helpers import ROOT
+from helpers.ingest import Ingester
+from helpers.models import planted_corpus, word_names
 
 import dask_apm
 from dask_apm.corpus.readers import annotated, bags, iterables, numbers
 from dask_apm.corpus.staging import entries, rows, stage
 
-DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+DATA = Path(os.environ.get("DASK_APM_DATA", ROOT.parent / "shared/data"))
 
 # Left as they are, they keep a tenth of a core busy for each idle cluster.
 os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
+# Otherwise a cluster gives up a killed worker that takes over 15 s to return, as on a busy machine.
+os.environ["DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT"] = "1d"
 dask.config.update(dask.config.config, dask.config.collect_env())
 
 
@@ -86,6 +90,25 @@ def unfinished():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit stopped at max_iter", dask_apm.FitWarning)
         yield
+
+
+@pytest.fixture
+def on_line(capsys, monkeypatch):
+    """Call a function once, when a fit with ``progress=True`` is about to print these words."""
+
+    waiting = {}
+
+    def install(words, function):
+        def write(text):
+            if words in text and words in waiting:
+                waiting.pop(words)()
+            return passing_on(text)
+
+        waiting[words], passing_on = function, sys.stderr.write
+        monkeypatch.setattr(sys.stderr, "write", write)
+
+    yield install
+    assert not waiting, "the fit never printed this"
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """Storing and opening corpora."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import scipy.sparse as sp
+import xarray as xr
 
 from dask_apm.corpus.appending.version import append_corpus
 from dask_apm.corpus.ingesting.version import Appended, write_corpus
@@ -17,17 +16,13 @@ from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import lazy_counts
 from dask_apm.corpus.store.segments import read_span
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.workspace import temporary_place
+from dask_apm.engine import MaybeClient, Runner, choose_runner
+from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.errors import InputError
-from dask_apm.options import flag
+from dask_apm.options import by_name, flag
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
-
-if TYPE_CHECKING:
-    import xarray as xr
-    from distributed import Client
+from dask_apm.topics.inference import require_room
 
 
 class Corpus:
@@ -90,7 +85,7 @@ def ingest(
     sheet: str | None = None,
     layer: str | None = None,
     rows: Literal["documents", "words"] | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
     progress: bool = True,
 ) -> Corpus:
@@ -163,26 +158,7 @@ def ingest(
     <dask_apm.Corpus: 3 documents, 5 words, 6 tokens>
     >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
     """
-    reading = Reading(
-        words=words,
-        ids=ids,
-        format=format,
-        encoding=encoding,
-        text_column=text_column,
-        id_column=id_column,
-        metadata_columns=metadata_columns,
-        date_format=date_format,
-        word_column=word_column,
-        count_column=count_column,
-        sheet=sheet,
-        layer=layer,
-        rows=rows,
-        tokenizer=tokenizer,
-        stop_words=stop_words,
-        extra_stop_words=extra_stop_words,
-        preview=preview,
-        storage_options=storage_options,
-    )
+    reading = by_name(Reading, locals())
     append, overwrite = flag("append", append), flag("overwrite", overwrite)
     if append and overwrite:
         raise InputError("give the append option or the overwrite option, not both")
@@ -240,3 +216,12 @@ def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
         return True
     has_counts = is_zarr_array(location) or is_zarr_group(location)
     return reading.earlier is None and not (has_counts or location.url.lower().endswith(".h5ad"))
+
+
+def scored_corpus(
+    corpus: Any, reading: Reading, shape: tuple[int, int], runner: Runner, *, preview: bool = False
+) -> tuple[StoredCorpus, Runner]:
+    """For a model of this shape, topics × words. It is refused if a worker cannot hold a tile."""
+    stored = resolve_corpus(corpus, reading, runner, preview=preview)
+    require_shared(stored.version.root, runner)
+    return stored, require_room(stored, *shape, runner)

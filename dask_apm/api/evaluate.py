@@ -1,20 +1,15 @@
 """Scoring a model, its dataset, or some of its topics."""
 
-from __future__ import annotations
-
-import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xarray as xr
 
-from dask_apm.api.corpus import resolve_corpus
-from dask_apm.api.model import Model, open_model
+from dask_apm.api.corpus import scored_corpus
+from dask_apm.api.model import Model, opened
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.workspace import require_shared
+from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputTypeError
 from dask_apm.evaluate import coherence as _coherence
 from dask_apm.evaluate import evocation as _evocation
@@ -22,10 +17,6 @@ from dask_apm.evaluate import likelihood, masked
 from dask_apm.evaluate.matrices import pair_matrix
 from dask_apm.evaluate.ratings import read_ratings
 from dask_apm.options import RANKINGS, one_of, whole_number
-from dask_apm.topics.inference import require_room
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 def evocation(
@@ -35,7 +26,7 @@ def evocation(
     m: int = 50,
     by: str = "strength",
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Sum people's scores over the `m` rated pairs of words that a model ranks first.
@@ -83,7 +74,7 @@ def word_prediction(
     n_masks: int | None = None,
     seed: int = 0,
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Take a word out of a document, and rank it among the words that are absent.
@@ -119,7 +110,7 @@ def word_prediction(
     """
     top, seed = whole_number("top", top, 1), whole_number("seed", seed, 0)
     n_masks = None if n_masks is None else whole_number("n_masks", n_masks, 1)
-    dataset, stored, runner = _resolve(model, corpus, words, client, storage_options)
+    dataset, stored, runner = resolve(model, corpus, words, client, storage_options)
     return masked.word_prediction(dataset, stored, top, n_masks, seed, runner)
 
 
@@ -128,7 +119,7 @@ def pseudo_likelihood(
     corpus: Any,
     *,
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Sum the Poisson log-probability of each word's count, given the rest of its document.
@@ -147,7 +138,7 @@ def pseudo_likelihood(
     --------
     >>> float(pseudo_likelihood(model, "held_out.zarr").per_token)  # doctest: +SKIP
     """
-    return likelihood.pseudo_likelihood(*_resolve(model, corpus, words, client, storage_options))
+    return likelihood.pseudo_likelihood(*resolve(model, corpus, words, client, storage_options))
 
 
 def coherence(
@@ -156,7 +147,7 @@ def coherence(
     *,
     top: int = 10,
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Measure how often each topic's `top` words meet in the documents of any corpus.
@@ -175,13 +166,12 @@ def coherence(
     >>> coherence(model, "news.zarr").to_dataframe()  # doctest: +SKIP
     """
     top = whole_number("top", top, 2)
-    dataset, stored, runner = _resolve(model, corpus, words, client, storage_options)
+    dataset, stored, runner = resolve(model, corpus, words, client, storage_options)
     return _coherence.coherence(dataset, stored, top, runner)
 
 
 def _opened(model: Any, storage_options: dict[str, Any] | None) -> Any:
-    if isinstance(model, str | os.PathLike):
-        model = open_model(model, storage_options=storage_options)
+    model = opened(model, storage_options)
     return model.dataset if isinstance(model, Model) else model
 
 
@@ -194,29 +184,11 @@ def dataset_of(model: Any, storage_options: dict[str, Any] | None) -> xr.Dataset
     return dataset
 
 
-def shared_corpus(
-    corpus: Any,
-    dataset: xr.Dataset,
-    words: Labels | None,
-    runner: Runner,
-    storage_options: dict[str, Any] | None,
-    **options: Any,
-) -> tuple[StoredCorpus, Runner]:
-    earlier = dataset.attrs.get("corpus", {})
-    stored = resolve_corpus(
-        corpus, Reading(words, **options, storage_options=storage_options, earlier=earlier), runner
-    )
-    require_shared(stored.version.root, runner)
-    n_topics, n_words = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
-    return stored, require_room(stored, n_topics, n_words, runner)
-
-
-def _resolve(
-    model: Any,
-    corpus: Any,
-    words: Labels | None,
-    client: Client | None,
-    storage_options: dict[str, Any] | None,
+def resolve(
+    model: Any, corpus: Any, words: Any, client: Any, storage_options: Any
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
     dataset, runner = dataset_of(model, storage_options), choose_runner(client)
-    return dataset, *shared_corpus(corpus, dataset, words, runner, storage_options)
+    earlier = dataset.attrs.get("corpus", {})
+    reading = Reading(words, storage_options=storage_options, earlier=earlier)
+    shape = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
+    return dataset, *scored_corpus(corpus, reading, shape, runner)

@@ -1,30 +1,24 @@
 """Fitting a model."""
 
-from __future__ import annotations
-
-import os
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
-from dask_apm.api.model import Model, open_model
+from dask_apm.api.model import Model, opened
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
 from dask_apm.corpus.reading import Reading
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.memory import parse_memory
+from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import FitWarning
 from dask_apm.fitting.common.progress import report_progress
-from dask_apm.fitting.jobs.fit import Job
-from dask_apm.options import Options, flag
+from dask_apm.fitting.jobs.fit import Execution, Job
+from dask_apm.formulas.lookup import formula_for
+from dask_apm.options import Options, by_name, flag
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.topics.store import StoredModel
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 def fit(
@@ -46,7 +40,7 @@ def fit(
     out: PathLike | None = None,
     overwrite: bool = False,
     work_dir: PathLike | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     memory: int | str | None = None,
     storage_options: dict[str, Any] | None = None,
     progress: bool = True,
@@ -123,16 +117,14 @@ def fit(
     >>> model = fit("news.zarr", n_topics=5, out="model.zarr")  # doctest: +SKIP
     >>> model.top_edges(3)  # doctest: +SKIP
     """
-    options = Options(
-        *(n_topics, model, variant, penalty, max_words, min_df, max_neighbors),
-        *(max_iter, tol, seed, length_scale),
-    )
-    runner = choose_runner(client, parse_memory(memory))
-    overwrite, progress = flag("overwrite", overwrite), flag("progress", progress)
+    options, execution = by_name(Options, locals()), by_name(Execution.of, locals())
+    runner, folder, overwrite = execution.runner, execution.work_dir, flag("overwrite", overwrite)
     reading = Reading(words, storage_options=storage_options)
     start = stored_init(init, storage_options)
-    folder = None if work_dir is None else Location.of(work_dir, storage_options)
-    with tidy_on_sigterm(), report_progress(options.max_iter, enabled=progress) as reporter:
+    with (
+        tidy_on_sigterm(),
+        report_progress(options.max_iter, enabled=execution.progress) as reporter,
+    ):
         source = pinned_corpus(corpus, reading) or partial(resolve_corpus, corpus, reading, runner)
         runner.wait_for_workers(reporter.say)
         place = location_of(corpus, storage_options)
@@ -140,7 +132,7 @@ def fit(
             root = temporary_place(runner, folder, place) / "model"
         else:
             root = Location.of(out, storage_options)
-        job = Job(options, start, root, overwrite, runner, reporter)
+        job = Job(options, formula_for(options), start, root, overwrite, runner, reporter)
         if callable(source) and place and is_zarr_array(place):
             job.admit_sample(*sample_zarr_array(place))
         version = job.run(source, folder)
@@ -150,6 +142,5 @@ def fit(
 
 
 def stored_init(init: Any, storage_options: dict[str, Any] | None) -> Any:
-    if isinstance(init, str | os.PathLike):
-        init = open_model(init, storage_options=storage_options)
+    init = opened(init, storage_options)
     return init._stored if isinstance(init, Model) else init

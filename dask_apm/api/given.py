@@ -5,7 +5,7 @@ from typing import Any
 
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels, read_labels
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import choose_runner
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.fitting.jobs import given
 from dask_apm.options import HUGE, MODELS, Options, one_of, positive

@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
 
-from dask_apm.api.corpus import resolve_corpus
+from dask_apm.api.corpus import scored_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.workspace import require_shared
+from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.evaluate.partition import log_partition
-from dask_apm.fitting.common.progress import Record
-from dask_apm.fitting.poisson.path import Step
-from dask_apm.options import (
-    SIGNS,
-    Annealing,
-    document_length,
-    flag,
-    one_of,
-    topic_number,
-    topic_numbers,
-    whole_number,
-)
+from dask_apm.fitting.common.holdout import PathStep
+from dask_apm.fitting.common.progress import Iteration
+from dask_apm.options import SIGNS, Annealing, document_length, flag, one_of, whole_number
 from dask_apm.report import documents
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model
@@ -41,9 +34,6 @@ from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
-    import scipy.sparse as sp
-    import xarray as xr
-    from distributed import Client
     from matplotlib.figure import Figure
 
 _MOST_DRAWN_EDGES = 300
@@ -63,10 +53,6 @@ class Model:
         return self._held
 
     @property
-    def _n_topics(self) -> int:
-        return len(self._stored.topics)
-
-    @property
     def dataset(self) -> xr.Dataset:
         """All the parameters, lazily.
 
@@ -79,8 +65,8 @@ class Model:
     @property
     def history(self) -> pd.DataFrame:
         """A row for each alternation: iteration, objective, n_coefficients, seconds."""
-        table = pd.DataFrame(self._stored.manifest["history"], columns=Record._fields)
-        return table.astype(Record.__annotations__)
+        table = pd.DataFrame(self._stored.manifest["history"], columns=Iteration._fields)
+        return table.astype(Iteration.__annotations__)
 
     @property
     def penalty_path(self) -> pd.DataFrame:
@@ -90,7 +76,7 @@ class Model:
         pseudo_likelihood, its seconds, and whether it was chosen. A fixed-length model's rows have
         the length_scale too, and go on to those that ``length_scale="auto"`` tried.
         """
-        columns = list(Step._fields)
+        columns = list(PathStep._fields)
         columns[1:1] = ["length_scale"] * self._stored.is_fixed_length
         return pd.DataFrame(self._stored.manifest["penalty_path"], columns=columns)
 
@@ -110,7 +96,7 @@ class Model:
     ) -> pd.DataFrame:
         """A word's `n` strongest edges in each topic, or in one, as for `top_edges`."""
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
-        position, topics = tables.word_position(stored, word), topic_numbers(topic, self._n_topics)
+        position, topics = tables.word_position(stored, word), stored.topic_numbers(topic)
         parts = (tables.topic_edges(stored, own, n, sign, position) for own in topics)
         return pd.concat(parts, ignore_index=True)
 
@@ -146,12 +132,13 @@ class Model:
         stored, n = self._stored, whole_number("n", n, 0)
         is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
         held = [tables.word_position(stored, w) for w in (containing if is_many else [containing])]
-        queries = [documents.Query(own, n, held) for own in topic_numbers(topic, self._n_topics)]
+        queries = [documents.Query(own, n, held) for own in self._stored.topic_numbers(topic)]
         if corpus is None:
             _refuse_without_corpus(containing=held or None, words=words, **options)
             found = documents.search_fitted(stored, queries)
         else:
-            pinned = self._pin(corpus, words, storage_options, options, preview=True)
+            options |= {"words": words, "storage_options": storage_options}
+            pinned = self._pin(corpus, options, preview=True)
             found = documents.search_corpus(stored, pinned, queries, choose_runner())
         return found.drop(columns=["query", "score", "commonest"], errors="ignore")
 
@@ -190,10 +177,9 @@ class Model:
         path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
         if corpus is None:
             _refuse_without_corpus(words=words, **options)
-        pin = partial(self._pin, corpus, words, storage_options, options, preview=True)
-        return write_report(
-            self._stored, path, None if corpus is None else pin, n_edges, date_column
-        )
+        options |= {"words": words, "storage_options": storage_options}
+        pin = None if corpus is None else partial(self._pin, corpus, options, preview=True)
+        return write_report(self._stored, path, pin, n_edges, date_column)
 
     def to_networkx(
         self, topic: int, *, n_edges: int | None = None, sign: str = "both"
@@ -206,7 +192,7 @@ class Model:
         from dask_apm.report.exports import topic_graph
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
-        topic = topic_number(topic, self._n_topics)
+        topic = self._stored.topic_number(topic)
         return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
 
     def plot(self, topic: int, *, n_edges: int = 40, sign: str = "both") -> Figure:
@@ -219,7 +205,7 @@ class Model:
         --------
         >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
         """
-        topic, n_edges = topic_number(topic, self._n_topics), _drawn_edges(n_edges, 0)
+        topic, n_edges = self._stored.topic_number(topic), _drawn_edges(n_edges, 0)
         return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
 
     def plot_history(self) -> Figure:
@@ -260,7 +246,8 @@ class Model:
         --------
         >>> model.transform(["Rates rose again.", "A late goal won it."])  # doctest: +SKIP
         """
-        return inference.transform(self._stored, self._pin(corpus, words, storage_options, options))
+        options |= {"words": words, "storage_options": storage_options}
+        return inference.transform(self._stored, self._pin(corpus, options))
 
     def log_rates(
         self,
@@ -275,7 +262,8 @@ class Model:
         The arguments are as for `transform`. The result is dense, by document and word. A
         fixed-length model gives the log of each word's chance of being one more token.
         """
-        return inference.log_rates(self._stored, self._pin(corpus, words, storage_options, options))
+        options |= {"words": words, "storage_options": storage_options}
+        return inference.log_rates(self._stored, self._pin(corpus, options))
 
     def sample(
         self,
@@ -286,7 +274,7 @@ class Model:
         alpha: Any = 1.0,
         seed: int = 0,
         n_sweeps: int = 100,
-        client: Client | None = None,
+        client: MaybeClient = None,
     ) -> sp.csr_array:
         """Draw documents from a fixed-length model, as counts by document and word.
 
@@ -310,14 +298,14 @@ class Model:
         >>> model.sample(100, length=50, topic=0)  # doctest: +SKIP
         """
         n_documents, stored = whole_number("n_documents", n_documents, 1), self._stored
-        recipe = sampling.Recipe(
+        draws = sampling.Draws(
             None if length is None else document_length("length", length),
             None if topic is None else whole_number("topic", topic, 0),
             sampling.read_alpha(alpha, len(stored.topics)),
             whole_number("n_sweeps", n_sweeps, 1),
             whole_number("seed", seed, 0),
         )
-        return sampling.sample(stored, n_documents, recipe, choose_runner(client))
+        return sampling.sample(stored, n_documents, draws, choose_runner(client))
 
     def save(
         self,
@@ -335,25 +323,15 @@ class Model:
         """Let go of the store. A temporary one is removed once no lazy result needs it."""
         self._held, self._temporary = None, []
 
-    def _pin(
-        self,
-        corpus: Any,
-        words: Labels | None,
-        storage_options: dict[str, Any] | None,
-        options: dict[str, Any],
-        preview: bool = False,
-    ) -> StoredCorpus:
-        if unknown := sorted(set(options) - set(SOURCE_OPTIONS)):
+    def _pin(self, corpus: Any, options: dict[str, Any], *, preview: bool = False) -> StoredCorpus:
+        if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
             raise InputTypeError(
                 f"{unknown[0]} is no option for new documents, which take "
                 f"{', '.join(SOURCE_OPTIONS)}"
             )
-        earlier = self._stored.manifest["corpus"]
-        reading = Reading(words, **options, storage_options=storage_options, earlier=earlier)
-        runner = choose_runner()
-        stored = resolve_corpus(corpus, reading, runner, preview=preview)
-        require_shared(stored.version.root, runner)
-        inference.require_room(stored, len(self._stored.topics), self._stored.words.size, runner)
+        reading = Reading(**options, earlier=self._stored.manifest["corpus"])
+        shape = len(self._stored.topics), self._stored.words.size
+        stored, _ = scored_corpus(corpus, reading, shape, choose_runner(), preview=preview)
         if stored.version.root.lease:
             # `persist` on a cluster drops a result's graph while its tasks have yet to read.
             self._temporary.append(stored.version.root)
@@ -417,3 +395,9 @@ def open_model(
     """
     number = None if version is None else whole_number("version", version, 1)
     return Model(StoredModel(open_version(Location.of(path, storage_options), "model", number)))
+
+
+def opened(given: Any, storage_options: dict[str, Any] | None) -> Any:
+    """The model at a path. Anything else is returned as it is."""
+    is_path = isinstance(given, str | os.PathLike)
+    return open_model(given, storage_options=storage_options) if is_path else given

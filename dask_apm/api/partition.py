@@ -1,25 +1,20 @@
 """The evaluations that need a normalised distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from dask_apm.api.evaluate import dataset_of, shared_corpus
+from dask_apm.api.evaluate import dataset_of, resolve
 from dask_apm.corpus.labels import Labels, read_labels
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import InputError
 from dask_apm.evaluate import exact, partition
 from dask_apm.evaluate import perplexity as _perplexity
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing, document_length, whole_number
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 MOST_LENGTHS = 10_000
 
@@ -31,7 +26,7 @@ def log_partition(
     n_chains: int = Annealing.n_chains,
     n_sweeps: int = Annealing.n_sweeps,
     seed: int = Annealing.seed,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Estimate and bound A_L = log Σ_x exp(θᵀx + ω(L)·xᵀΦx − Σ_s log x_s!), over x of length L.
@@ -79,7 +74,7 @@ def perplexity(
     n_sweeps: int = Annealing.n_sweeps,
     seed: int = Annealing.seed,
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """exp(−Σ log P(x | L) / Σ L) under a fixed-length model, by the published protocol.
@@ -104,10 +99,9 @@ def perplexity(
     --------
     >>> float(perplexity(model, "held_out.zarr").perplexity)  # doctest: +SKIP
     """
-    annealing, runner = Annealing(n_chains, n_sweeps, seed), choose_runner(client)
-    dataset = dataset_of(model, storage_options)
+    annealing, dataset = Annealing(n_chains, n_sweeps, seed), dataset_of(model, storage_options)
     partition.require_normaliser(dataset, "perplexity")
-    stored, runner = shared_corpus(corpus, dataset, words, runner, storage_options)
+    _, stored, runner = resolve(dataset, corpus, words, client, storage_options)
     return _perplexity.perplexity(dataset, stored, annealing, runner)
 
 
@@ -117,7 +111,7 @@ def exact_probabilities(
     length: int | None = None,
     max_count: int | None = None,
     words: Labels | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """List every vector of counts of a few words, with its probability under each topic.

@@ -1,34 +1,28 @@
 """Bringing a model up to date with its corpus, and seeing what changed."""
 
-from __future__ import annotations
-
-import os
 import sys
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from dask_apm.api.corpus import pinned_corpus, resolve_corpus
-from dask_apm.api.model import Model, open_model
+from dask_apm.api.model import Model, opened
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.memory import parse_memory
+from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
-from dask_apm.fitting.jobs.refit import Inheritance, RefitJob
-from dask_apm.options import flag, whole_number
+from dask_apm.fitting.jobs.fit import Execution
+from dask_apm.fitting.jobs.refit import Inheritance
+from dask_apm.options import by_name, whole_number
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
 from dask_apm.topics import changes
 from dask_apm.topics.store import StoredModel
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 class Outcome(NamedTuple):
@@ -49,7 +43,7 @@ def refit(
     keep: int = 3,
     words: Labels | None = None,
     work_dir: PathLike | None = None,
-    client: Client | None = None,
+    client: MaybeClient = None,
     memory: int | str | None = None,
     storage_options: dict[str, Any] | None = None,
     progress: bool = True,
@@ -88,34 +82,21 @@ def refit(
     >>> ingest("today.csv", "news.zarr", append=True)  # doctest: +SKIP
     >>> model = refit("news.zarr", "model.zarr")  # doctest: +SKIP
     """
-    outcome = run_refit(
-        corpus, path, keep, words, work_dir, client, memory, storage_options, progress, overrides
-    )
+    execution = by_name(Execution.of, locals())
+    outcome = run_refit(corpus, path, execution, keep=keep, words=words, overrides=overrides)
     if progress and sys.stderr:
         print(outcome, file=sys.stderr)
     return Model(outcome.model)
 
 
 def run_refit(
-    corpus: Any,
-    path: Model | PathLike,
-    keep: int,
-    words: Labels | None,
-    work_dir: PathLike | None,
-    client: Client | None,
-    memory: int | str | None,
-    storage_options: dict[str, Any] | None,
-    progress: bool,
-    overrides: dict[str, Any],
+    corpus: Any, path: Any, execution: Execution, *, keep: int, words: Any, overrides: Any
 ) -> Outcome:
-    keep, progress = whole_number("keep", keep, 1), flag("progress", progress)
-    root = (
-        path._stored.version.root if isinstance(path, Model) else Location.of(path, storage_options)
-    )
+    runner, folder, storage_options, progress = execution
+    keep, is_open = whole_number("keep", keep, 1), isinstance(path, Model)
+    root = path._stored.version.root if is_open else Location.of(path, storage_options)
     old = StoredModel(open_version(root, "model"))
     inherited = Inheritance.of(old, overrides)
-    folder = None if work_dir is None else Location.of(work_dir, storage_options)
-    runner = choose_runner(client, parse_memory(memory))
     with tidy_on_sigterm():
         stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options))
         reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])
@@ -130,8 +111,7 @@ def run_refit(
             warnings.warn(message, FitWarning, stacklevel=3)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
             runner.wait_for_workers(reporter.say)
-            job = RefitJob(inherited.options, inherited.warm, root, True, runner, reporter, keep)
-            version = job.run(stored, folder)
+            version = inherited.job(runner, reporter, keep).run(stored, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=3)
     return Outcome(StoredModel(version), is_new=True)
@@ -179,8 +159,6 @@ def compare(
 
 
 def _stored(model: Any, storage_options: dict[str, Any] | None) -> StoredModel:
-    if isinstance(model, str | os.PathLike):
-        model = open_model(model, storage_options=storage_options)
-    if not isinstance(model, Model):
+    if not isinstance(model := opened(model, storage_options), Model):
         raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
     return model._stored

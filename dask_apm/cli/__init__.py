@@ -15,15 +15,14 @@ from dask_apm.report.escapes import printable
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some word's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = parse(arguments)
-    command, as_json = options.pop("command"), options.pop("json")
+    args = parse(arguments)
     try:
         from dask_apm.cli import commands
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            result = commands.run(command, **options)
-        print(json.dumps(result.data) if as_json else result.text, flush=True)
+            result = commands.run(args)
+        print(json.dumps(result.data) if args.json else result.text, flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:

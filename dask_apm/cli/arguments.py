@@ -3,48 +3,37 @@
 import argparse
 import contextlib
 import json
+from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from dask_apm import __version__
-from dask_apm.options import (
-    EXPORT_FORMATS,
-    FORMATS,
-    MODELS,
-    ORIENTATIONS,
-    RANKINGS,
-    SIGNS,
-    TABLE_FORMATS,
-    TABLES,
-    VARIANTS,
-    Annealing,
-    Options,
-)
+from dask_apm import __version__, options
+from dask_apm.options import Annealing, Options
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when another flag is added.
-        super().__init__(allow_abbrev=False, **options)
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
-def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
-    options, rest = parser.parse_known_args(arguments)
+    args, rest = parser.parse_known_args(arguments)
     # Before Python 3.12, argparse misses an optional positional argument that follows a flag.
-    if options.command == "evaluate" and options.store is None and rest and rest[0][:1] != "-":
-        options.store = rest.pop(0)
-    while options.command == "ingest" and rest and rest[0][:1] != "-":
-        options.sources, options.store = [*options.sources, options.store], rest.pop(0)
+    if args.command == "evaluate" and args.store is None and rest and rest[0][:1] != "-":
+        args.store = rest.pop(0)
+    while args.command == "ingest" and rest and rest[0][:1] != "-":
+        args.sources, args.store = [*args.sources, args.store], rest.pop(0)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    return vars(options)
+    return args
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> ArgumentParser:
     parser = _Parser(
         prog="dask-apm", description="Topic models whose topics are graphs over words."
     )
@@ -72,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _demo(parser: argparse.ArgumentParser) -> None:
+def _demo(parser: ArgumentParser) -> None:
     _number(parser, "--n-topics", 8, "number of topics")
     parser.add_argument("--out", metavar="FOLDER", help="keep corpus.zarr and model.zarr here")
     meaning = "where to write the page (default: %(default)s)"
@@ -81,11 +70,12 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     _progress(parser)
 
 
-def _ingest(parser: argparse.ArgumentParser) -> None:
+def _ingest(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", metavar="SOURCE", nargs="+", help="a file, folder, glob pattern or Zarr store")
     add("store", metavar="STORE", help="where to store the corpus")
-    add("--format", choices=FORMATS, help="where the name does not tell; text is a document a file")
+    meaning = "where the name does not tell; text is a document a file"
+    add("--format", choices=options.FORMATS, help=meaning)
     add("--encoding", default="utf-8", help="of all text files (default: %(default)s)")
     add("--ids", metavar="FILE", help="the documents' ids, one on each line")
     add("--append", action="store_true", help="add to the corpus at STORE what it does not have")
@@ -93,12 +83,8 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
     _progress(parser)
 
     add = parser.add_argument_group("text").add_argument
-    add(
-        "--stop-words",
-        default="auto",
-        metavar="LIST",
-        help="a language such as fr, several as fr,en, a file, or none (default: English)",
-    )
+    meaning = "a language such as fr, several as fr,en, a file, or none (default: English)"
+    add("--stop-words", default="auto", metavar="LIST", help=meaning)
     add("--extra-stop-words", metavar="FILE", help="more of them, one on each line")
     add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
 
@@ -108,17 +94,18 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("counts").add_argument
     add("--words", metavar="FILE", help="the words, one on each line")
-    add("--rows", choices=ORIENTATIONS, help="what a matrix's rows are, if --words does not tell")
+    meaning = "what a matrix's rows are, if --words does not tell"
+    add("--rows", choices=options.ORIENTATIONS, help=meaning)
     add("--layer", metavar="NAME", help="the AnnData layer or xarray variable with the counts")
     add("--word-column", metavar="NAME", help="in a long table of document, word and count")
     add("--count-column", metavar="NAME", help="in such a table")
 
 
-def _info(parser: argparse.ArgumentParser) -> None:
+def _info(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE", help="a corpus or a model")
 
 
-def _fit(parser: argparse.ArgumentParser) -> None:
+def _fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
     add("out", metavar="MODEL", help="where to store the model")
@@ -133,7 +120,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _overwrite(parser, "the model at MODEL, or another call's checkpoint")
 
 
-def _refit(parser: argparse.ArgumentParser) -> None:
+def _refit(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE", help="the whole corpus, old documents and new")
     parser.add_argument("out", metavar="MODEL", help="the model, which gets a new version")
     _number(parser, "--keep", 3, "versions to keep, the new one included")
@@ -150,8 +137,8 @@ def _refit(parser: argparse.ArgumentParser) -> None:
 def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
     whole = {"type": int, "metavar": "N"}
     return {
-        "--model": ("kind of model", {"choices": MODELS}),
-        "--variant": ("objective", {"choices": VARIANTS}),
+        "--model": ("kind of model", {"choices": options.MODELS}),
+        "--variant": ("objective", {"choices": options.VARIANTS}),
         "--penalty": ("larger: fewer edges", {"type": _number_or_auto}),
         "--length-scale": (
             "an LPMRF's edges halve at C times the mean length",
@@ -169,7 +156,7 @@ def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
     }
 
 
-def _fitting(parser: argparse.ArgumentParser) -> None:
+def _fitting(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
     add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
@@ -177,7 +164,7 @@ def _fitting(parser: argparse.ArgumentParser) -> None:
     _progress(parser)
 
 
-def _evaluate(parser: argparse.ArgumentParser) -> None:
+def _evaluate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model")
     add(
@@ -194,30 +181,28 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _number(parser, "--n-sweeps", Annealing.n_sweeps, "sweeps of each chain")
     add("--scores", metavar="PATH", help="rated pairs of words: gives evocation")
     _number(parser, "--m", 50, "pairs that count for evocation")
-    add("--by", choices=RANKINGS, default="strength", help="ranks them (default: %(default)s)")
+    _choice(parser, "--by", options.RANKINGS, "strength", "ranks them")
     _reading(parser)
 
 
-def _topics(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", metavar="MODEL", help="a fitted model")
+def _topics(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a fitted model")
     _number(parser, "--n-words", 10, "words for each topic")
     _number(parser, "--n-edges", 10, "edges for each topic")
-    parser.add_argument(
-        "--sign", choices=SIGNS, default="positive", help="which edges (default: %(default)s)"
-    )
+    _choice(parser, "--sign", options.SIGNS, "positive", "which edges")
 
 
-def _transform(parser: argparse.ArgumentParser) -> None:
+def _transform(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model")
     add("store", metavar="SOURCE", help="a corpus, or a file or folder as for ingest")
-    add("file", metavar="FILE", help=f"ends in .{', .'.join(TABLE_FORMATS)}")
-    add("--format", choices=TABLE_FORMATS, help="of FILE, where its name does not tell")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(options.TABLE_FORMATS)}")
+    add("--format", choices=options.TABLE_FORMATS, help="of FILE, where its name does not tell")
     _overwrite(parser, "FILE")
     _kept_columns(_reading(parser))
 
 
-def _report(parser: argparse.ArgumentParser) -> None:
+def _report(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model")
     add("file", metavar="FILE", help="such as topics.html")
@@ -228,19 +213,19 @@ def _report(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
-def _export(parser: argparse.ArgumentParser) -> None:
+def _export(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("store", metavar="MODEL", help="a fitted model")
-    add("file", metavar="FILE", help=f"ends in .{', .'.join(EXPORT_FORMATS)}")
-    add("--table", choices=TABLES, default="edges", help="what to write (default: %(default)s)")
-    add("--format", choices=EXPORT_FORMATS, help="where the name does not tell")
+    add("model", metavar="MODEL", help="a fitted model")
+    add("file", metavar="FILE", help=f"ends in .{', .'.join(options.EXPORT_FORMATS)}")
+    _choice(parser, "--table", options.TABLES, "edges", "what to write")
+    add("--format", choices=options.EXPORT_FORMATS, help="where the name does not tell")
     add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
-    add("--sign", choices=SIGNS, default="both", help="which edges (default: %(default)s)")
+    _choice(parser, "--sign", options.SIGNS, "both", "which edges")
     _overwrite(parser, "FILE")
 
 
-def _reading(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+def _reading(parser: ArgumentParser) -> Callable[..., Any]:
     title = "documents that are not yet a corpus"
     add = parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
     add("--encoding", help="of all text files (default: utf-8)")
@@ -267,13 +252,13 @@ def _kept_columns(add: Callable[..., Any]) -> None:
     add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
 
 
-def _cluster(parser: argparse.ArgumentParser) -> None:
+def _cluster(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (default: on threads)")
     add("--workers", type=int, metavar="N", help="run on N new processes of this machine")
 
 
-def _storage(parser: argparse.ArgumentParser) -> None:
+def _storage(parser: ArgumentParser) -> None:
     meaning = "passed to fsspec for URLs; keep secrets in the environment, where no log shows them"
     parser.add_argument("--storage-options", type=_json_object, metavar="JSON", help=meaning)
 
@@ -286,16 +271,22 @@ def _json_object(text: str) -> dict[str, Any]:
     raise argparse.ArgumentTypeError('must be a JSON object, such as {"anon": true}')
 
 
-def _number(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str) -> None:
+def _number(parser: ArgumentParser, flag: str, default: int, meaning: str) -> None:
     meaning += " (default: %(default)s)"
     parser.add_argument(flag, type=int, default=default, metavar="N", help=meaning)
 
 
-def _overwrite(parser: argparse.ArgumentParser, what: str) -> None:
+def _choice(parser: ArgumentParser, flag: str, among: Any, default: str, meaning: str) -> None:
+    parser.add_argument(
+        flag, choices=among, default=default, help=f"{meaning} (default: {default})"
+    )
+
+
+def _overwrite(parser: ArgumentParser, what: str) -> None:
     parser.add_argument("--overwrite", action="store_true", help=f"replace {what}")
 
 
-def _progress(parser: argparse.ArgumentParser) -> None:
+def _progress(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-progress", dest="progress", action="store_false", help="report no progress on stderr"
     )

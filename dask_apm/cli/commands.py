@@ -1,11 +1,11 @@
-"""What each command does. It returns its result as plain data and as text."""
+"""What each command does. It returns its result as plain data and as text, or as facts to list."""
 
 import contextlib
 import tempfile
+from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
@@ -16,24 +16,30 @@ from dask_apm.api.refit import run_refit
 from dask_apm.cli.docstrings import library_docstrings
 from dask_apm.cli.dry_run import plan_fit
 from dask_apm.cli.export import export_model, export_transformed
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import MAX_TOP
-from dask_apm.options import Annealing, Options, whole_number
+from dask_apm.fitting.jobs.fit import Execution
+from dask_apm.options import Annealing, Options, by_name, whole_number
 from dask_apm.report import text
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import kind_of, version_numbers
+from dask_apm.storage.versions import kind_of, open_version, version_numbers
+from dask_apm.topics.store import StoredModel
+
+Facts: TypeAlias = dict[str, Any]
+
+_OPEN = "Open the report in a browser: {}"
 
 
-class Result(NamedTuple):
+class Output(NamedTuple):
     data: Any
     text: str
 
 
 @dataclass(frozen=True)
-class _Path:
+class _GivenPath:
     """Marks a string as a path. pathlib would spoil a URL."""
 
     text: str
@@ -44,61 +50,55 @@ class _Path:
     __str__ = __fspath__
 
 
-def run(command: str, **options: Any) -> Result:
-    """With the client that the options ask for as the current one."""
-    address, n_workers = options.pop("scheduler", None), options.pop("workers", None)
+def run(args: Namespace) -> Output:
+    """With the client that the flags ask for as the current one."""
+    address, n_workers = getattr(args, "scheduler", None), getattr(args, "workers", None)
     if n_workers is not None:
         whole_number("workers", n_workers, 1)
-    if options.pop("dry_run", False):
-        command, options["n_workers"], n_workers = "dry_run", n_workers, None
+    is_dry = getattr(args, "dry_run", False)
     with tidy_on_sigterm(), contextlib.ExitStack() as stack:
-        if address is not None or n_workers:
+        if address is not None or (n_workers and not is_dry):
             from dask_apm.engine.launch import connect, start_workers
 
-            stack.enter_context(start_workers(n_workers) if n_workers else connect(address))
-        result: Result = globals()[command](**options)
-        return result
+            stack.enter_context(start_workers(n_workers) if n_workers else connect(args.scheduler))
+        result = plan_fit(args) if is_dry else globals()[args.command](args)
+    return result if isinstance(result, Output) else Output(result, text.format_facts(result))
 
 
-def ingest(sources: list[str], store: str, **options: Any) -> Result:
-    paths = [_Path(source) for source in sources]
-    corpus = corpora.ingest(paths, store, **options)
+def _options(args: Namespace, *used: str) -> dict[str, Any]:
+    """The flags that go on to a public function, under their own names."""
+    own = {"command", "json", "scheduler", "workers", "dry_run", *used}
+    return {name: value for name, value in vars(args).items() if name not in own}
+
+
+def _model(args: Namespace) -> Model:
+    return open_model(args.model, storage_options=args.storage_options)
+
+
+def ingest(args: Namespace) -> Facts:
+    paths = [_GivenPath(source) for source in args.sources]
+    corpus = corpora.ingest(paths, args.store, **_options(args, "sources", "store"))
     if corpus._appended is None:
-        return info(store, options["storage_options"])
-    facts = text.corpus_totals(corpus._stored) | corpus._appended._asdict()
-    return Result(facts, text.format_facts(facts))
+        return info(args)
+    return text.corpus_totals(corpus._stored) | corpus._appended._asdict()
 
 
-def info(store: str, storage_options: dict[str, Any] | None = None) -> Result:
-    if kind_of(root := Location.of(store, storage_options)) == "model":
-        facts = text.model_facts(open_model(store, storage_options=storage_options)._stored)
-        if len(kept := version_numbers(root)) > 1:
-            facts["kept_versions"] = kept
-    else:
-        corpus = corpora.open_corpus(store, storage_options=storage_options)
-        facts = text.corpus_facts(corpus._stored)
-    return Result(facts, text.format_facts(facts))
+def info(args: Namespace) -> Facts:
+    if kind_of(root := Location.of(args.store, args.storage_options)) != "model":
+        return text.corpus_facts(StoredCorpus(open_version(root, "corpus")))
+    facts, kept = text.model_facts(StoredModel(open_version(root, "model"))), version_numbers(root)
+    return facts | ({"kept_versions": kept} if len(kept) > 1 else {})
 
 
-def fit(store: str, out: str, **options: Any) -> Result:
-    model = fit_model(store, out=out, **options)
-    return Result(text.model_facts(model._stored), repr(model))
+def fit(args: Namespace) -> Output:
+    model = fit_model(args.store, **_options(args, "store"))
+    return Output(text.model_facts(model._stored), repr(model))
 
 
-def refit(
-    store: str,
-    out: str,
-    keep: int,
-    words: str | None,
-    work_dir: str | None,
-    memory: str | None,
-    storage_options: dict[str, Any] | None,
-    progress: bool,
-    **overrides: Any,
-) -> Result:
-    outcome = run_refit(
-        store, out, keep, words, work_dir, None, memory, storage_options, progress, overrides
-    )
+def refit(args: Namespace) -> Output:
+    own = ("store", "out", "keep", "words", "work_dir", "memory", "storage_options", "progress")
+    given = {"keep": args.keep, "words": args.words, "overrides": _options(args, *own)}
+    outcome = run_refit(args.store, args.out, by_name(Execution.of, vars(args)), **given)
     manifest = outcome.model.manifest
     facts = {
         "outcome": "refitted" if outcome.is_new else "unchanged",
@@ -106,114 +106,64 @@ def refit(
         "warnings": manifest["warnings"] if outcome.is_new else [],
         "changes": manifest["changes"] if outcome.is_new else None,
     }
-    return Result(facts, str(outcome))
+    return Output(facts, str(outcome))
 
 
-def dry_run(store: str, out: str, n_workers: int | None, **options: Any) -> Result:
-    facts = plan_fit(store, out, n_workers, options)
-    return Result(facts, text.format_facts(facts))
+def topics(args: Namespace) -> Output:
+    sizes = whole_number("n_words", args.n_words, 0), whole_number("n_edges", args.n_edges, 0)
+    facts = text.topic_facts(_model(args)._stored, *sizes, args.sign)
+    return Output(facts, text.format_topics(facts))
 
 
-def topics(
-    store: str, n_words: int, n_edges: int, sign: str, storage_options: dict[str, Any] | None
-) -> Result:
-    sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
-    return _topics(open_model(store, storage_options=storage_options), *sizes, sign)
+def export(args: Namespace) -> Facts:
+    return export_model(_model(args)._stored, args)
 
 
-def export(store: str, storage_options: dict[str, Any] | None, **options: Any) -> Result:
-    facts = export_model(open_model(store, storage_options=storage_options)._stored, **options)
-    return Result(facts, text.format_facts(facts))
+def transform(args: Namespace) -> Facts:
+    model, reading = _model(args), _options(args, "model", "store", "file", "format", "overwrite")
+    pin = partial(model._pin, _GivenPath(args.store), reading)
+    return export_transformed(model._stored, pin, args)
 
 
-def transform(
-    model: str,
-    store: str,
-    file: str,
-    format: str | None,
-    overwrite: bool,
-    words: str | None,
-    storage_options: dict[str, Any] | None,
-    **reading: Any,
-) -> Result:
-    fitted = open_model(model, storage_options=storage_options)
-    pin = partial(fitted._pin, _Path(store), words, storage_options, reading)
-    facts = export_transformed(fitted._stored, pin, file, format, overwrite)
-    return Result(facts, text.format_facts(facts))
+def report(args: Namespace) -> Output:
+    corpus = None if args.corpus is None else _GivenPath(args.corpus)
+    options = _options(args, "model", "file", "corpus")
+    page = _model(args).report(args.file, corpus=corpus, **options)
+    return Output({"file": str(page)}, _OPEN.format(page.as_uri()))
 
 
-def report(model: str, file: str, storage_options: dict[str, Any] | None, **options: Any) -> Result:
-    if options["corpus"] is not None:
-        options["corpus"] = _Path(options["corpus"])
-    fitted = open_model(model, storage_options=storage_options)
-    path = fitted.report(file, storage_options=storage_options, **options)
-    return Result({"file": str(path)}, _announce(path))
-
-
-def _announce(page: Path) -> str:
-    return f"Open the report in a browser: {page.as_uri()}"
-
-
-def evaluate(
-    model: str,
-    store: str | None,
-    words: str | None,
-    top: int,
-    n_masks: int | None,
-    seed: int,
-    n_chains: int,
-    n_sweeps: int,
-    scores: str | None,
-    m: int,
-    by: str,
-    storage_options: dict[str, Any] | None,
-    **reading: Any,
-) -> Result:
-    if store is None and scores is None:
+def evaluate(args: Namespace) -> Output:
+    if args.store is None and args.scores is None:
         raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
-    effort = vars(Annealing(n_chains, n_sweeps, seed))
-    fitted, results = open_model(model, storage_options=storage_options), {}
-    if scores is not None:  # First, since it is quick and its file may be refused.
-        results["evocation"] = evaluations.evocation(fitted, scores, m=m, by=by)
-    if store is not None:
-        stored, _ = evaluations.shared_corpus(
-            store, fitted.dataset, words, choose_runner(), storage_options, **reading
-        )
-        corpus = corpora.Corpus(stored)
-        results["word_prediction"] = evaluations.word_prediction(
-            fitted, corpus, top=top, n_masks=n_masks, seed=seed
-        )
-        n_words = min(max(top, 2), MAX_TOP)
-        results["coherence"] = evaluations.coherence(fitted, corpus, top=n_words)
-        results["pseudo_likelihood"] = evaluations.pseudo_likelihood(fitted, corpus)
-        if fitted._stored.is_fixed_length:
-            results["perplexity"] = perplexity(fitted, corpus, **effort)
+    effort, model, results = vars(by_name(Annealing, vars(args))), _model(args), {}
+    if args.scores is not None:  # First, since it is quick and its file may be refused.
+        results["evocation"] = evaluations.evocation(model, args.scores, m=args.m, by=args.by)
+    if args.store is not None:
+        reading = _options(args, "model", "store", "top", "n_masks", "scores", "m", "by", *effort)
+        corpus = corpora.Corpus(model._pin(args.store, reading))
+        masks = {"top": args.top, "n_masks": args.n_masks, "seed": args.seed}
+        results["word_prediction"] = evaluations.word_prediction(model, corpus, **masks)
+        n_words = min(max(args.top, 2), MAX_TOP)
+        results["coherence"] = evaluations.coherence(model, corpus, top=n_words)
+        results["pseudo_likelihood"] = evaluations.pseudo_likelihood(model, corpus)
+        if model._stored.is_fixed_length:
+            results["perplexity"] = perplexity(model, corpus, **effort)
     facts = {name: score_facts(result) for name, result in results.items()}
-    return Result(facts, format_scores(facts))
+    return Output(facts, format_scores(facts))
 
 
-def demo(n_topics: int, out: str | None, report: str, overwrite: bool, progress: bool) -> Result:
+def demo(args: Namespace) -> Output:
     from dask_apm.report.page.writing import page_path
 
-    Options(n_topics)  # Refuse bad values before the work.
-    page = page_path(report, overwrite)
+    Options(args.n_topics)  # Refuse bad values before the work.
+    page = page_path(args.report, args.overwrite)
+    options = _options(args, "n_topics", "out", "report")
     with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
-        folder, documents = Location.of(out or scratch), library_docstrings()
-        root = folder / "corpus.zarr"
-        corpora.ingest(documents, root.url, overwrite=overwrite, progress=progress)
-        model = fit_model(
-            root.url,
-            n_topics,
-            out=(folder / "model.zarr").url,
-            overwrite=overwrite,
-            progress=progress,
-        )
-        result = _topics(model, 10, 8, "positive")
-        page = model.report(page, corpus=root.url, overwrite=overwrite)
+        folder, documents = Location.of(args.out or scratch), library_docstrings()
+        corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, **options)
+        model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)
+        facts = text.topic_facts(model._stored, n_words=10, n_edges=8, sign="positive")
+        page = model.report(page, corpus=corpus, overwrite=args.overwrite)
     heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
-    return result._replace(text=f"{heading}\n\n{result.text}\n\n{_announce(page)}")
-
-
-def _topics(model: Model, n_words: int, n_edges: int, sign: str) -> Result:
-    facts = text.topic_facts(model._stored, n_words, n_edges, sign)
-    return Result(facts, text.format_topics(facts))
+    parts = heading, text.format_topics(facts), _OPEN.format(page.as_uri())
+    return Output(facts, "\n\n".join(parts))

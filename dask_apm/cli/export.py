@@ -1,39 +1,24 @@
 """What ``dask-apm export`` and ``dask-apm transform`` write, from their options."""
 
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import span_rows
-from dask_apm.engine.choosing import choose_runner
-from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.engine import choose_runner, task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.options import (
-    EXPORT_FORMATS,
-    GRAPH_FORMATS,
-    TABLE_FORMATS,
-    topic_numbers,
-    whole_number,
-)
+from dask_apm.options import EXPORT_FORMATS, GRAPH_FORMATS, TABLE_FORMATS, whole_number
 from dask_apm.report import exports
 from dask_apm.topics import inference
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import topic_edges
 
 
-def export_model(
-    model: StoredModel,
-    file: str,
-    table: str,
-    format: str | None,
-    topic: int | None,
-    n_edges: int | None,
-    sign: str,
-    overwrite: bool,
-) -> dict[str, Any]:
-    path, topics = exports.output_path(file, "the export"), topic_numbers(topic, len(model.topics))
-    form = _format(path, format, EXPORT_FORMATS)
+def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
+    path, table = exports.output_path(args.file, "the export"), args.table
+    topics, n_edges, sign = model.topic_numbers(args.topic), args.n_edges, args.sign
+    form = _format(path, args.format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
     if table != "edges" and form in GRAPH_FORMATS:
@@ -44,7 +29,7 @@ def export_model(
         raise InputError(f"a graph is of one topic; give --topic, from 0 to {topics[-1]}")
 
     facts: dict[str, Any] = {"file": str(path), "format": form}
-    with exports.new_file(path, overwrite=overwrite) as draft:
+    with exports.new_file(path, overwrite=args.overwrite) as draft:
         if form in GRAPH_FORMATS:
             graph = exports.topic_graph(model, topics[0], n_edges, sign)
             exports.write_graph(graph, form, draft)
@@ -61,21 +46,16 @@ def export_model(
 
 
 def export_transformed(
-    model: StoredModel,
-    pin_corpus: Callable[[], StoredCorpus],
-    file: str,
-    format: str | None,
-    overwrite: bool,
+    model: StoredModel, pin_corpus: Callable[[], StoredCorpus], args: Namespace
 ) -> dict[str, Any]:
-    path = exports.output_path(file, "the weights")
-    form = _format(path, format, TABLE_FORMATS)
-    with exports.new_file(path, overwrite=overwrite) as draft:
+    path = exports.output_path(args.file, "the weights")
+    form = _format(path, args.format, TABLE_FORMATS)
+    with exports.new_file(path, overwrite=args.overwrite) as draft:
         corpus = pin_corpus()
-        positions, spans = inference.match_new_words(model, corpus), corpus.tiles()
-        items = zip(spans, span_rows(spans), strict=True)
+        positions = inference.match_new_words(model, corpus)
         shared = task(inference.load_scorer, model, positions), corpus.metadata
         with exports.TableWriter(form, draft) as writer:
-            tasks = tasks_over(exports.transformed_table, items, *shared)
+            tasks = tasks_over(exports.transformed_table, corpus.numbered(), *shared)
             choose_runner().stream(tasks, writer.write)
     facts = {"file": str(path), "format": form, "n_rows": writer.n_rows}
     return facts | inference.unknown_words(corpus, positions)

@@ -227,10 +227,8 @@ def _members(file: File, in_company: bool) -> list[File]:
     if not names:
         raise NotFoundError(f"found no files in {file}")
     members = {f"{file}/{name.removeprefix('./')}": name for name in names}
-    start, is_named = (
-        file.start if in_company else len(file.path) + 1,
-        file.is_named and len(names) == 1,
-    )
+    start = file.start if in_company else len(file.path) + 1
+    is_named = file.is_named and len(names) == 1
 
     def open_member(path: str) -> IO[bytes]:
         return archive.open(members[path])

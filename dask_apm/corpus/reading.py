@@ -11,11 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from dask.delayed import Delayed
-
 from dask_apm.corpus.labels import Labels, check_length, read_labels
 from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
-from dask_apm.corpus.text.rules import Splitting
+from dask_apm.corpus.text.rules import TextRules
+from dask_apm.engine import Delayed
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, ORIENTATIONS, flag, one_of
@@ -149,13 +148,13 @@ class Reading:
             for position, (name, found) in enumerate(zip(self.metadata, evidence, strict=True))
         ]
 
-    def splitting(self) -> Splitting:
+    def text_rules(self) -> TextRules:
         asked = self.tokenizer, self.stop_words, self.extra_stop_words, self.encoding
         if self.earlier is None:
-            return Splitting.new(*asked)
-        stored = Splitting.restore(self.tokenizer, self.earlier.get("tokenizer"))
+            return TextRules.new(*asked)
+        stored = TextRules.restore(self.tokenizer, self.earlier.get("tokenizer"))
         if self._is_given("stop_words") or self._is_given("extra_stop_words"):
-            given = Splitting.new(*asked)
+            given = TextRules.new(*asked)
             if stored.stop_words not in (given.stop_words, given.token_stop_words):
                 raise InputError(
                     "the corpus has other stop words, which an append cannot change; leave out "

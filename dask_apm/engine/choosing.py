@@ -2,13 +2,18 @@
 
 import contextlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import InputError, InputTypeError
 
+if TYPE_CHECKING:  # Importing distributed takes a second, which reading a model need not pay.
+    from distributed import Client
 
-def choose_runner(client: Any = None, memory: int | None = None) -> Runner:
+MaybeClient: TypeAlias = "Client | None"
+
+
+def choose_runner(client: MaybeClient = None, memory: int | None = None) -> Runner:
     """The given client, else the current one, else Dask's threads."""
     distributed = sys.modules.get("distributed")  # If it is not imported, no client exists.
     if client is not None and not (distributed and isinstance(client, distributed.Client)):
@@ -22,4 +27,5 @@ def choose_runner(client: Any = None, memory: int | None = None) -> Runner:
         return Runner(memory)
     from dask_apm.engine.cluster import ClusterRunner
 
-    return ClusterRunner.checked(client, memory)
+    (runner := ClusterRunner(memory, client=client)).require_same_release()
+    return runner

@@ -1,7 +1,5 @@
 """Running tasks on a distributed cluster, whose workers may come, go, or be the wrong ones."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import time
@@ -35,12 +33,6 @@ class ClusterRunner(Runner):
     # What the workers last were, for the moments when a dead one has yet to be replaced.
     _workers: list[tuple[int, int]] = field(default_factory=list)
 
-    @classmethod
-    def checked(cls, client: Client, memory: int | None) -> ClusterRunner:
-        runner = cls(memory, client=client)
-        runner._require_same_release()
-        return runner
-
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         futures: list[Any] = []
         with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
@@ -69,7 +61,7 @@ class ClusterRunner(Runner):
             say("Waiting for the cluster's first worker")
             with self._failures():
                 self.client.submit(int, pure=False).result()
-            self._require_same_release()
+            self.require_same_release()
             self.resources()
 
     def resources(self) -> Resources:
@@ -107,7 +99,7 @@ class ClusterRunner(Runner):
                 raise one
         return {worker: one for worker, one in answers.items() if not isinstance(one, Exception)}
 
-    def _require_same_release(self) -> None:
+    def require_same_release(self) -> None:
         def installed() -> str:  # A local function is sent whole, and needs no package to arrive.
             found = "none"
             with contextlib.suppress(ImportError):

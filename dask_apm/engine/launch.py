@@ -1,12 +1,20 @@
 """A client for a command: of a scheduler that is running, or of new workers on this machine."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 
 import dask.config
 from distributed import Client
 
 from dask_apm.engine.memory import LEAST_LIMIT, machine_memory, size_text
 from dask_apm.errors import ClusterError, TooLargeError
+
+_SETTINGS = {
+    "distributed.worker.profile.enabled": False,  # Its history would take 70 MB in each worker.
+    # Dask gives up a killed worker for good if it is not back in 15 s, as on a busy machine.
+    "distributed.deploy.lost-worker-timeout": "1000d",
+}
 
 
 def connect(address: str) -> Client:
@@ -16,16 +24,17 @@ def connect(address: str) -> Client:
         raise ClusterError(f"cannot reach a scheduler at {address}: {error}") from None
 
 
-def start_workers(n_workers: int) -> Client:
+@contextlib.contextmanager
+def start_workers(n_workers: int) -> Iterator[Client]:
     """Processes of one thread each, which share this machine's memory and listen on loopback."""
     if n_workers > (most := machine_memory() // LEAST_LIMIT):
         raise TooLargeError(
             f"a worker needs more than {size_text(LEAST_LIMIT)}, and this machine has "
             f"{size_text(machine_memory())}; lower the workers option to {most} at most"
         )
-    # The profiler's history would take about 70 MB in each worker.
-    with dask.config.set({"distributed.worker.profile.enabled": False}):
-        return Client(
+    with (
+        dask.config.set(_SETTINGS),  # Until the end: the timeout is read when a worker dies.
+        Client(
             n_workers=n_workers,
             threads_per_worker=1,
             memory_limit=machine_memory() // n_workers,
@@ -35,4 +44,6 @@ def start_workers(n_workers: int) -> Client:
             # A terminal sends Ctrl-C to the workers too, but it is the driver that must stop them.
             preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
             silence_logs=logging.CRITICAL,  # A task's error reaches the caller, who reports it.
-        )
+        ) as client,
+    ):
+        yield client

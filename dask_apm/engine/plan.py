@@ -54,7 +54,7 @@ class Load(NamedTuple):
 class Plan(NamedTuple):
     ranges: Ranges
     keeps_tiles: bool  # decoded, shared by the threads of a process
-    is_split: bool  # by document range: then each pass is a graph, and the driver runs the rounds
+    by_range: bool  # of documents: then each pass is a graph, and the driver runs the rounds
     batch_bytes: int  # for the statistics of the words that share one read of the tiles
     n_blocks: int  # at least
 
@@ -67,18 +67,18 @@ def plan_step(resources: Resources, load: Load) -> Plan:
     )
     most_processes = max(2, load.n_words // _WORDS_PER_PROCESS)
     has_blocks = threads <= load.n_panels and resources.processes <= most_processes
-    is_split = ranges.depth > 0 and not (fits and has_blocks)
-    keeps_tiles = fits and not is_split
+    by_range = ranges.depth > 0 and not (fits and has_blocks)
+    keeps_tiles = fits and not by_range
 
     room = (memory - keeps_tiles * load.all_tiles) // resources.threads_per_process
     room -= load.decoding_bytes + load.panel_bytes
-    batch_bytes = room // (_copies(ranges, threads) if is_split else ranges.depth + 1)
+    batch_bytes = room // (_copies(ranges, threads) if by_range else ranges.depth + 1)
     batch_bytes = min(batch_bytes, _AMPLE_BATCH if keeps_tiles else _LARGEST_BATCH)
     n_blocks = threads * _BLOCKS_PER_THREAD if keeps_tiles else threads
-    if is_split:
+    if by_range:
         n_blocks = -(-threads * _TASKS_PER_THREAD // ranges.n_ranges)
     n_blocks = min(n_blocks, load.n_panels)
-    return Plan(ranges, keeps_tiles, is_split, max(batch_bytes, load.panel_bytes), n_blocks)
+    return Plan(ranges, keeps_tiles, by_range, max(batch_bytes, load.panel_bytes), n_blocks)
 
 
 def _copies(ranges: Ranges, threads: int) -> int:
@@ -87,7 +87,7 @@ def _copies(ranges: Ranges, threads: int) -> int:
 
 
 def deal_blocks(cost: Array, n_blocks: int) -> list[Array]:
-    """Each item, dearest first, goes to the cheapest block. The dearest block comes first."""
+    """Each item goes to the cheapest block. Both are taken from the most expensive down."""
     totals = [(0.0, block) for block in range(min(n_blocks, cost.size))]
     owners, order = np.empty(cost.size, int), np.argsort(-cost, kind="stable")
     for item, own in zip(order.tolist(), cost[order].tolist(), strict=True):

@@ -5,9 +5,7 @@ halves are added in pairs. One task can do all of it, or a task can take each la
 sums are the same to the last bit.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 _MOST_HALVINGS = 6
 # A range has sums of its own to clear, send and add, whose size grows with the words.
@@ -19,7 +17,7 @@ class Ranges(NamedTuple):
     depth: int  # the halvings that are left
 
     @classmethod
-    def of(cls, n_tiles: int, n_entries: int, n_words: int) -> Ranges:
+    def of(cls, n_tiles: int, n_entries: int, n_words: int) -> Self:
         """They follow from the data alone."""
         most = min(n_tiles, n_entries // max(_LEAST_ENTRIES, _ENTRIES_PER_WORD * n_words))
         return cls(range(n_tiles), min(max(1, int(most)).bit_length() - 1, _MOST_HALVINGS))
@@ -28,6 +26,6 @@ class Ranges(NamedTuple):
     def n_ranges(self) -> int:
         return 1 << self.depth
 
-    def halves(self) -> tuple[Ranges, Ranges]:
+    def halves(self) -> tuple["Ranges", "Ranges"]:
         tiles, middle = self.tiles, len(self.tiles) // 2
         return Ranges(tiles[:middle], self.depth - 1), Ranges(tiles[middle:], self.depth - 1)

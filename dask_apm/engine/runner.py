@@ -1,7 +1,5 @@
 """Running one phase's tasks on Dask's threads."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import threading
@@ -55,7 +53,7 @@ class Runner:
     def resources(self) -> Resources:
         return Resources(self.threads, self.threads, 1, machine_memory(), self.memory)
 
-    def making_room(self, needs: Needs) -> Runner:
+    def making_room(self, needs: Needs) -> "Runner":
         """With fewer threads if all would not fit. A job that does not fit even so is refused."""
         affordable = self.resources().memory // needs.per_thread
         runner = replace(self, threads=max(1, min(self.threads, affordable)))

@@ -4,20 +4,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
 from scipy.special import logsumexp
 
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.tasks import stop_if_cancelled, task, tasks_over
+from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, task, tasks_over
+from dask_apm.formulas.pieces.component import Component, as_csr
 from dask_apm.kernels.annealing import LENGTH_LANES, Lanes, log_weights
 from dask_apm.kernels.draws import alias_table
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import aligned_zeros
-from dask_apm.options import MAX_LENGTH, Annealing, Options
-from dask_apm.topics.component import Component, as_csr
+from dask_apm.options import MAX_LENGTH, Annealing
 
 _LEAST_CHAINS, _MOST_TASKS = 5, 50  # in one task, and for one group of lengths
-_FEW_CHAINS, _FEWEST_CHAINS = 10, 4
+_FEWEST_CHAINS = 4
 # Chains × mean length, for a constant that only serves to split documents.
 _CHAIN_TOKENS = 20_000
 # To bound a chain's time, its sweeps are halved each time its length doubles from the longest
@@ -49,12 +47,6 @@ def constant(component: Component, estimates: Estimates) -> float:
     """C: the least for which C·ω(L)·L² lies two spreads above every estimate."""
     unit = component._replace(constant=1.0).approximation(estimates.lengths)
     return float(np.max((estimates.log_mean + 2 * estimates.spread) / unit))
-
-
-def fitting_effort(options: Options) -> Annealing:
-    """The constants of a fit only weigh one topic against another, for which a few chains do."""
-    published = options.variant == "paper" and options.n_topics > 1
-    return Annealing(Annealing.n_chains if published else _FEW_CHAINS, seed=options.seed)
 
 
 def constant_task(component: Component | Delayed, mean_length: float, effort: Annealing) -> Delayed:

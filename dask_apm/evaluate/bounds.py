@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine.tasks import stop_if_cancelled
-from dask_apm.evaluate.modes import largest_coupling, narrow_modes, start_at, strongest_pairs
+from dask_apm.engine import stop_if_cancelled
+from dask_apm.formulas.pieces.component import Component, as_csr, weighting
+from dask_apm.formulas.pieces.modes import largest_coupling, narrow_modes, start_at, strongest_pairs
 from dask_apm.kernels.modes import climb, two_word_sums
 from dask_apm.kernels.records import Array, row_numbers
-from dask_apm.topics.component import Component, as_csr, weighting
 
 _PAIRS = 10
 # The sums over two words cost L² in all. Beyond this they are hardly above their own mode's bound.

@@ -7,8 +7,7 @@ import xarray as xr
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.segments import Span, read_span
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.blocks import whole

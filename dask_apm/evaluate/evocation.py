@@ -5,8 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.blocks import Block, pair_blocks

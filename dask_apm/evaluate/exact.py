@@ -8,20 +8,12 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task
+from dask_apm.engine import Runner, task
 from dask_apm.errors import InputError
+from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
-from dask_apm.topics.component import Component
-from dask_apm.topics.selection import (
-    attribute,
-    component_tasks,
-    graphs_task,
-    kind_of,
-    model_words,
-    topic_labels,
-)
+from dask_apm.topics import selection
 
 MAX_WORDS = 20
 MAX_CELLS = 2 * 10**7  # outcomes, times words and topics
@@ -34,16 +26,17 @@ def exact_probabilities(
     max_count: int | None,
     runner: Runner,
 ) -> xr.Dataset:
-    kind, topics, places = kind_of(dataset), topic_labels(dataset), _places(dataset, words)
+    kind, topics = selection.kind_of(dataset), selection.topic_labels(dataset)
+    places = _places(dataset, words)
     if kind in FIXED_LENGTH_MODELS:
         if length is None or max_count is not None:
             raise InputError(f"a model of the kind {kind!r} needs length, and takes no max_count")
         _check_size(math.comb(length + places.size - 1, length), places.size + topics.size)
         counts = _of_length(length, places.size)
-        tasks = [task(cut_component, one, places, length) for one in component_tasks(dataset)]
-        terms = runner.compute(tasks)
+        components = selection.component_tasks(dataset)
+        terms = runner.compute([task(cut_component, one, places, length) for one in components])
     else:
-        if attribute(dataset, "variant") != "paper":
+        if not selection.formula_of(dataset).has_joint:
             raise InputError(
                 "the robust variant's rates depend on the length, and make no joint distribution; "
                 "fit with variant='paper', or fit model='lpmrf'"
@@ -52,7 +45,7 @@ def exact_probabilities(
             raise InputError(f"a model of the kind {kind!r} needs max_count, and takes no length")
         _check_size((max_count + 1) ** places.size, places.size + topics.size)
         counts = np.indices((max_count + 1,) * places.size).reshape(places.size, -1).T
-        terms = runner.compute([task(cut_graphs, graphs_task(dataset), places)])[0]
+        terms = runner.compute([task(cut_graphs, selection.graphs_task(dataset), places)])[0]
 
     logs = np.array(
         [counts @ nodes + np.sum(counts @ phi * counts, axis=1) for nodes, phi in terms]
@@ -85,7 +78,7 @@ def cut_graphs(
 
 
 def _places(dataset: xr.Dataset, words: Array | None) -> Array:
-    known = pd.Index(model_words(dataset))
+    known = pd.Index(selection.model_words(dataset))
     places: Array = np.arange(known.size) if words is None else known.get_indexer(pd.Index(words))
     if words is not None and (places < 0).any():
         raise InputError(f"the model does not have the word {words[places < 0][0]!r}")

@@ -9,10 +9,9 @@ import xarray as xr
 from scipy.special import digamma
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import Span, span_rows
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.seeds import uniform_by_row
-from dask_apm.engine.tasks import stop_if_cancelled, tasks_over
+from dask_apm.corpus.store.segments import Numbered
+from dask_apm.engine import Runner, stop_if_cancelled, tasks_over
+from dask_apm.engine.rows import uniform_by_row
 from dask_apm.errors import InputError
 from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array
@@ -52,8 +51,7 @@ def word_prediction(
 ) -> xr.Dataset:
     n_masks = n_masks or default_masks(corpus.n_documents)
     positions = word_positions(dataset, corpus)
-    spans = corpus.tiles(max(1, _TASK_PREDICTIONS // n_masks))
-    items = zip(spans, span_rows(spans), strict=True)
+    items = corpus.numbered(max(1, _TASK_PREDICTIONS // n_masks))
     scorer = scorer_task(dataset, positions)
     totals: Totals = runner.sum(tasks_over(predict_words, items, scorer, top, n_masks, seed))
     if not (n := totals.n_documents):
@@ -79,9 +77,7 @@ def default_masks(n_documents: int) -> int:
     return -(-_PREDICTIONS // n_documents)
 
 
-def predict_words(
-    item: tuple[Span, range], scorer: AnyScorer, top: int, n_masks: int, seed: int
-) -> Totals:
+def predict_words(item: Numbered, scorer: AnyScorer, top: int, n_masks: int, seed: int) -> Totals:
     span, rows = item
     draws = uniform_by_row(rows, 1, seed)[:, 0]
     scores = score_masks(scorer.counts(span), scorer.log_rates, draws, n_masks, top)

@@ -6,16 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task
+from dask_apm.engine import Delayed, Runner, task
 from dask_apm.errors import InputError, RefutedWarning
 from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
 from dask_apm.evaluate.bounds import LowerBound, lower_bound, upper_bound
+from dask_apm.formulas.pieces.component import Component, weighting
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
-from dask_apm.topics.component import Component
 from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, variable
 
 _STANDARD_ERRORS = 3
@@ -23,7 +21,7 @@ _STANDARD_ERRORS = 3
 LEAST_EXCESS = 0.01
 _WIDEST_SPREAD = 1.0
 _NAMED_TOPICS = 3
-ADVICE = "Compare models by word_prediction, which needs no normaliser"
+_ADVICE = "Compare models by word_prediction, which needs no normaliser"
 
 
 class Verdict(NamedTuple):
@@ -121,7 +119,25 @@ def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
     ]
     if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
         sentences.append(f"Also refuted: topic {', '.join(rest)}.")
-    return f"the estimate of the log partition is refuted. {' '.join(sentences)} {ADVICE}"
+    return f"the estimate of the log partition is refuted. {' '.join(sentences)} {_ADVICE}"
+
+
+def shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> str:
+    """For estimates that pass at the published lengths, and documents that have others."""
+    lengths = np.union1d(lengths, [1])  # Parts can be shorter than any document.
+    gaps = np.array(
+        [
+            own.bound(lengths) - own.constant * lengths**2 * weighting(lengths, own.bound.reach)
+            for own in verdicts
+        ]
+    )
+    topic, at = divmod(int(gaps.argmax()), lengths.size)
+    names = _listed(dataset["word"].values[verdicts[topic].bound.culprits(int(lengths[at]))])
+    return (
+        "at the lengths of these documents, the approximation of the log partition lies below its "
+        f"exact lower bound: by {gaps.max():,.2f} in topic {topic_labels(dataset)[topic]} at "
+        f"length {lengths[at]}{f', where the edges favour {names}' * bool(names)}. {_ADVICE}"
+    )
 
 
 def warn_caller(warning: str | None) -> None:
@@ -130,7 +146,7 @@ def warn_caller(warning: str | None) -> None:
         warnings.warn(warning, RefutedWarning, stacklevel=4)
 
 
-def listed(words: Array) -> str:
+def _listed(words: Array) -> str:
     *others, last = [repr(str(word)) for word in words] or [""]
     return f"{', '.join(others)} and {last}" if others else last
 
@@ -139,7 +155,7 @@ def _evidence(verdict: Verdict, words: Array) -> str:
     estimates, missed = verdict.estimates, verdict.excess.max() > 0
     worst = np.argmax(verdict.excess if missed else estimates.spread)
     length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
-    names = listed(words[verdict.bound.culprits(length)])
+    names = _listed(words[verdict.bound.culprits(length)])
     spread = f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
     advice = f"{spread}, which a larger n_sweeps may narrow"
     if not missed:

@@ -8,22 +8,13 @@ import xarray as xr
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.segments import Span
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.evaluate import masked
-from dask_apm.evaluate.partition import (
-    ADVICE,
-    LEAST_EXCESS,
-    Verdict,
-    listed,
-    objection,
-    verdict_tasks,
-    warn_caller,
-)
+from dask_apm.evaluate import masked, partition
+from dask_apm.evaluate.partition import LEAST_EXCESS, Verdict, verdict_tasks, warn_caller
+from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
-from dask_apm.topics.component import Component, weighting
 from dask_apm.topics.inference import unknown_words
 from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, word_positions
 from dask_apm.topics.splitter import Splitter, splitter_of
@@ -43,9 +34,9 @@ def perplexity(
     figure, at_least = (
         masked.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
     )
-    warning = objection(dataset, verdicts)
+    warning = partition.objection(dataset, verdicts)
     if not warning and np.mean((values - highest)[lengths > 0]) > LEAST_EXCESS:
-        warning = _shortfall(dataset, verdicts, np.unique(lengths))
+        warning = partition.shortfall(dataset, verdicts, np.unique(lengths))
     if warning and at_least > figure:
         warning = f"the perplexity of {figure:,.4g} is at least {at_least:,.4g} in truth; {warning}"
     warn_caller(warning)
@@ -60,24 +51,6 @@ def perplexity(
         },
         coords={"topic": topic_labels(dataset), "document": pd.RangeIndex(values.size)},
         attrs=unknown_words(corpus, positions),
-    )
-
-
-def _shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> str:
-    """For estimates that pass at the published lengths, and documents that have others."""
-    lengths = np.union1d(lengths, [1])  # Parts can be shorter than any document.
-    gaps = np.array(
-        [
-            own.bound(lengths) - own.constant * lengths**2 * weighting(lengths, own.bound.reach)
-            for own in verdicts
-        ]
-    )
-    topic, at = divmod(int(gaps.argmax()), lengths.size)
-    names = listed(dataset["word"].values[verdicts[topic].bound.culprits(int(lengths[at]))])
-    return (
-        "at the lengths of these documents, the approximation of the log partition lies below its "
-        f"exact lower bound: by {gaps.max():,.2f} in topic {topic_labels(dataset)[topic]} at "
-        f"length {lengths[at]}{f', where the edges favour {names}' * bool(names)}. {ADVICE}"
     )
 
 

@@ -12,14 +12,15 @@ from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, aligned_zeros
 _DENSE = 0.25
 
 
-def build_design(tile: Tile, weights: Array, n_words: int, shared: bool = False) -> Design:
+def build_design(tile: Tile, weights: Array, n_words: int, layers: Array | None = None) -> Design:
     """Multiply the weights into the predictors, so that a zero weight costs nothing later.
 
-    The shared layer is in no topic group: its gradient is the sum of the topics' gradients.
+    `layers` has the layers' weights, if they are not the topics'. Only topics are put in groups,
+    since a layer's gradient is the sum of those of the topics that it serves.
     """
     taking_part = np.isfinite(tile.offsets)[:, None]
     weights = np.ascontiguousarray(weights * taking_part)
-    layers = np.hstack([weights, taking_part]) if shared else weights
+    layers = weights if layers is None else np.ascontiguousarray(layers * taking_part)
     groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
     is_dense, size = (layers > 0).mean(axis=0) >= _DENSE, len(weights)
@@ -46,12 +47,12 @@ def word_columns(tile: Tile, values: Array, n_words: int, subsets: Array | None 
 
 
 def design_bytes(
-    n_entries: int, shape: tuple[int, ...], used: float, n_words: int, shared: bool = False
+    n_entries: int, shape: tuple[int, ...], used: float, n_words: int, n_shared: int = 0
 ) -> int:
     """About what `build_design` returns, for weights of `shape` with `used` above 0 in a row."""
     n_documents, n_topics = shape
-    copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + shared
-    dense = 5 * n_words * (n_topics + 2 + shared) + 12 * n_documents * (n_topics + DOUBLE_LANES)
+    copies = used + min(used, -(-n_topics // TOPIC_GROUP)) + 1 + n_shared
+    dense = 5 * n_words * (n_topics + 2 + n_shared) + 12 * n_documents * (n_topics + DOUBLE_LANES)
     rows = 8 * (n_topics + 2) * row_width(n_documents)
     pairs = 7 * n_documents * (used + 1) ** 2 * (used < 2 * _DENSE * n_topics)
     return int(10 * copies * n_entries + dense + rows + pairs)
@@ -72,21 +73,21 @@ def weighted_columns(
     tile: Tile, values: Array, weights: Array, is_listed: Array, n_words: int
 ) -> Columns:
     """The columns w_j, empty unless `is_listed`, then w_j·v_t, for `values` v beside the counts."""
-    n_documents, n_topics = weights.shape
+    n_documents, n_layers = weights.shape
     # Shifted by one more than usual, so that filling the columns leaves their starts behind.
-    cursor = np.zeros(n_topics * (n_words + 1) + 2, np.uint32)
-    for j in range(n_topics):
+    cursor = np.zeros(n_layers * (n_words + 1) + 2, np.uint32)
+    for j in range(n_layers):
         for i in range(n_documents):
             if weights[i, j] > 0:
                 cursor[j + 2] += is_listed[j]
                 for q in range(tile.indptr[i], tile.indptr[i + 1]):
-                    cursor[n_topics + j * n_words + tile.words[q] + 2] += 1
+                    cursor[n_layers + j * n_words + tile.words[q] + 2] += 1
     for column in range(1, cursor.size):
         cursor[column] += cursor[column - 1]
 
     documents = np.empty(cursor[-1], np.uint16)
     products = np.empty(cursor[-1])
-    for j in range(n_topics):
+    for j in range(n_layers):
         for i in range(n_documents):
             if weights[i, j] > 0 and is_listed[j]:
                 documents[cursor[j + 1]] = i
@@ -94,7 +95,7 @@ def weighted_columns(
                 cursor[j + 1] += 1
             if weights[i, j] > 0:
                 for q in range(tile.indptr[i], tile.indptr[i + 1]):
-                    slot = n_topics + j * n_words + tile.words[q] + 1
+                    slot = n_layers + j * n_words + tile.words[q] + 1
                     documents[cursor[slot]] = i
                     products[cursor[slot]] = weights[i, j] * values[q]
                     cursor[slot] += 1

@@ -22,7 +22,7 @@ _SWEEP_GAIN = 1e-4
 
 @kernel
 def newton_targets(
-    working: WorkingSet, n_topics: int, sums: Statistics, penalties: Penalties
+    working: WorkingSet, n_layers: int, sums: Statistics, penalties: Penalties
 ) -> tuple[Array, Array]:
     """Return the minimisers u, and for each row the fall that the linear terms promise."""
     targets = working.values.copy()
@@ -42,7 +42,7 @@ def newton_targets(
             gradient[a] = sums.gradient[first + a] + ridge * (values[a] - center)
 
         target = targets[first:last]
-        _minimise(hessian, gradient.copy(), lasso, n_topics, target)
+        _minimise(hessian, gradient.copy(), lasso, n_layers, target)
         for a in range(size):
             promised[row] -= gradient[a] * (target[a] - values[a])
             promised[row] -= lasso[a] * (abs(target[a]) - abs(values[a]))
@@ -50,14 +50,14 @@ def newton_targets(
 
 
 @kernel
-def _minimise(hessian: Array, slope: Array, lasso: Array, n_topics: int, values: Array) -> None:
+def _minimise(hessian: Array, slope: Array, lasso: Array, n_layers: int, values: Array) -> None:
     """Move `values` to the minimiser, overwriting `hessian` and `slope`.
 
     The nodes carry no lasso, so Gaussian elimination removes them exactly. That centres the
     edge features, without which coordinate descent would crawl.
     """
     size = values.size
-    for j in range(n_topics):
+    for j in range(n_layers):
         for a in range(j + 1, size):
             factor = hessian[a, j] / hessian[j, j]
             for b in range(np.uint64(j + 1), np.uint64(size)):
@@ -68,14 +68,14 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_topics: int, values:
     gained = 0.0
     for _ in range(_MAX_SWEEPS):
         gain = 0.0
-        for a in range(n_topics, size):
+        for a in range(n_layers, size):
             curvature = max(hessian[a, a], _FLOOR)
             free = values[a] - slope[a] / curvature
             shrunk = max(abs(free) - lasso[a] / curvature, 0.0)
             value = shrunk if free > 0 else -shrunk
             move = value - values[a]
             if move != 0:
-                for b in range(np.uint64(n_topics), np.uint64(size)):
+                for b in range(np.uint64(n_layers), np.uint64(size)):
                     slope[b] += move * hessian[a, b]
                 values[a] = value
                 moves[a] += move
@@ -84,6 +84,6 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_topics: int, values:
         if gain <= _SWEEP_GAIN * gained:
             break
 
-    for j in range(n_topics - 1, -1, -1):
+    for j in range(n_layers - 1, -1, -1):
         moves[j] = -(slope[j] + dot(hessian[j, j + 1 :], moves[j + 1 :])) / hessian[j, j]
         values[j] += moves[j]

@@ -1,11 +1,9 @@
 """The named tuples that kernels take.
 
-With k topics and p words, a word's regression has k(p + 1) *features*. Feature j < k is
-topic j's node, with value w_ij in document i. Feature k + j·p + t is neighbor t in topic j,
-with value w_ij·z_it.
-
-What all topics share is fitted as one more topic, the last, whose weight is 1 in every document.
-The topics' own parts and the shared one are together called *layers*.
+Φ is fitted in *layers*: one for each topic, and any that topics share, whose weight in a document
+is the sum of theirs. With m layers and p words, a word's regression has m(p + 1) *features*.
+Feature j < m is layer j's node, with value w_ij in document i. Feature m + j·p + t is neighbor t
+in layer j, with value w_ij·z_it.
 
 Index arrays are unsigned, which spares every look-up numba's test for a negative index.
 """
@@ -19,7 +17,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 class Tile(NamedTuple):
-    """Consecutive documents as CSR, with what the variant derives from their counts."""
+    """Consecutive documents as CSR, with what the formula derives from their counts."""
 
     indptr: Array  # uint32
     words: Array  # uint32
@@ -61,7 +59,7 @@ class Design(NamedTuple):
 
 
 class WorkingSet(NamedTuple):
-    """The coefficients of some words' regressions, a row each. A row opens with its k nodes."""
+    """The coefficients of some words' regressions, a row each. A row opens with its m nodes."""
 
     words: Array  # int64
     indptr: Array  # int64
@@ -91,7 +89,7 @@ class Parameters(NamedTuple):
 
     nodes: Array  # topic × word
     indptr: Array  # uint32, by neighbor
-    targets: Array  # uint32: layer·row_width(p) + word; layer k moves every topic
+    targets: Array  # uint32: row·row_width(p) + word; the row after the topics' moves them all
     values: Array
 
 

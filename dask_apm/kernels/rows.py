@@ -1,4 +1,4 @@
-"""A few long, dense rows: topics over the words in the W step, or over the documents in the Φ step.
+"""A few long, dense rows: topics by word in the W step, or layers by document in the Φ step.
 
 Both steps mix such rows into log-rates, and sum their products under the rates. They go through
 all the rows a strip at a time, so that each value is fetched once.

@@ -19,7 +19,7 @@ _EVERY_AMOUNT = 32
 _ROUNDING = 1e-12
 
 
-class _Split(NamedTuple):
+class _OpenDocument(NamedTuple):
     """One document, over its own distinct words."""
 
     words: Array
@@ -130,13 +130,15 @@ def _joint_terms(topics: Topics, j: int, length: int, energy: float) -> float:
 
 
 @kernel
-def _open(counts: Csr, parts: Csr, i: int, topics: Topics, places: Array) -> _Split:
+def _open(counts: Csr, parts: Csr, i: int, topics: Topics, places: Array) -> _OpenDocument:
     n_topics, n_words = topics.nodes.shape
     words = counts.columns[counts.indptr[i] : counts.indptr[i + 1]]
     for place in range(words.size):
         places[words[place]] = place
     amounts, fields = np.zeros((words.size, n_topics), np.int64), np.zeros((words.size, n_topics))
-    split = _Split(words, amounts, fields, np.zeros(n_topics, np.int64), np.zeros(n_topics), places)
+    split = _OpenDocument(
+        words, amounts, fields, np.zeros(n_topics, np.int64), np.zeros(n_topics), places
+    )
     for q in range(parts.indptr[i], parts.indptr[i + 1]):
         j, word = divmod(np.int64(parts.columns[q]), n_words)
         _add(split, topics, places[word], j, parts.values[q])
@@ -144,7 +146,7 @@ def _open(counts: Csr, parts: Csr, i: int, topics: Topics, places: Array) -> _Sp
 
 
 @kernel
-def _add(split: _Split, topics: Topics, place: int, j: int, amount: int) -> None:
+def _add(split: _OpenDocument, topics: Topics, place: int, j: int, amount: int) -> None:
     edges, row = topics.edges, j * topics.nodes.shape[1] + split.words[place]
     split.amounts[place, j] += amount
     split.lengths[j] += amount
@@ -156,7 +158,7 @@ def _add(split: _Split, topics: Topics, place: int, j: int, amount: int) -> None
 
 
 @kernel
-def _likelihood(split: _Split, topics: Topics) -> float:
+def _likelihood(split: _OpenDocument, topics: Topics) -> float:
     result = 0.0
     for j in range(split.lengths.size):
         if split.lengths[j]:
@@ -169,7 +171,7 @@ def _likelihood(split: _Split, topics: Topics) -> float:
 
 
 @kernel
-def _gain(split: _Split, topics: Topics, place: int, j: int, amount: int) -> float:
+def _gain(split: _OpenDocument, topics: Topics, place: int, j: int, amount: int) -> float:
     """What topic j's log-probability gains from `amount` more of one word."""
     held, length, energy = split.amounts[place, j], split.lengths[j], split.energies[j]
     changed = energy + 2 * amount * split.fields[place, j]
@@ -184,7 +186,7 @@ def _gain(split: _Split, topics: Topics, place: int, j: int, amount: int) -> flo
 
 
 @kernel
-def _best_move(split: _Split, topics: Topics, place: int, least_gain: float) -> bool:
+def _best_move(split: _OpenDocument, topics: Topics, place: int, least_gain: float) -> bool:
     """Only a topic that holds the word can give, so this is linear in the number of topics."""
     best, move = least_gain, (0, 0, 0)
     for source in range(split.lengths.size):

@@ -41,7 +41,7 @@ def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
 
 
 @kernel
-def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Statistics) -> None:
+def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Statistics) -> None:
     size = design.offsets.size
     rates, residuals = aligned_zeros(size, np.float64), aligned_zeros(size, np.float64)
     panel = aligned_zeros(size * _PANEL, np.float64)
@@ -55,10 +55,10 @@ def add_statistics(design: Design, working: WorkingSet, n_topics: int, sums: Sta
         if design.surplus.size:
             gradient[0] += design.surplus[working.words[row]]
 
-        _add_nodes(design, n_topics, rates, residuals, gradient, hessian)
-        if features.size > n_topics:
-            _add_edges(design, features, n_topics, rates, residuals, gradient, hessian)
-            _add_edge_curvature(design.features, features, n_topics, rates, panel, hessian)
+        _add_nodes(design, n_layers, rates, residuals, gradient, hessian)
+        if features.size > n_layers:
+            _add_edges(design, features, n_layers, rates, residuals, gradient, hessian)
+            _add_edge_curvature(design.features, features, n_layers, rates, panel, hessian)
 
 
 @inlined
@@ -69,7 +69,7 @@ def _packed(a: int, b: int) -> np.uint64:
 
 @kernel
 def _add_nodes(
-    design: Design, n_topics: int, rates: Array, residuals: Array, gradient: Array, hessian: Array
+    design: Design, n_layers: int, rates: Array, residuals: Array, gradient: Array, hessian: Array
 ) -> None:
     products = weighted_products(design.layers, design.dense, rates)
     slopes = weighted_sums(design.layers, design.dense, residuals)
@@ -77,7 +77,7 @@ def _add_nodes(
         gradient[j] += slopes[a]
         for b in range(a + 1):
             hessian[_packed(j, design.dense[b])] += products[a, b]
-    for j in range(n_topics):
+    for j in range(n_layers):
         gradient[j] += column_dot(design.features, j, residuals)
     places, documents, values = design.node_pairs
     for q in range(places.size):
@@ -88,7 +88,7 @@ def _add_nodes(
 def _add_edges(
     design: Design,
     features: Array,
-    n_topics: int,
+    n_layers: int,
     rates: Array,
     residuals: Array,
     gradient: Array,
@@ -100,31 +100,31 @@ def _add_edges(
     """
     indptr, documents, values = design.features
     weights, width, lanes = design.weights, design.weights.shape[1], np.empty(DOUBLE_LANES)
-    for a in range(n_topics, features.size):
+    for a in range(n_layers, features.size):
         start, stop = indptr[features[a]], indptr[features[a] + 1]
         slope = 0.0
-        for first in range(0, n_topics if start < stop else 0, DOUBLE_LANES):
+        for first in range(0, n_layers if start < stop else 0, DOUBLE_LANES):
             sums, slope = spread(0.0), 0.0
             for q in range(start, stop):
                 i = documents[q]
                 slope += values[q] * residuals[i]
                 sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
             store(lanes, 0, sums)
-            for j in range(first, min(first + DOUBLE_LANES, n_topics)):
+            for j in range(first, min(first + DOUBLE_LANES, n_layers)):
                 hessian[_packed(a, j)] += lanes[j - first]
         gradient[a] += slope
 
 
 @kernel
 def _add_edge_curvature(
-    columns: Columns, features: Array, n_topics: int, rates: Array, panel: Array, hessian: Array
+    columns: Columns, features: Array, n_layers: int, rates: Array, panel: Array, hessian: Array
 ) -> None:
     """The rest: spread some features over `panel`, by document, and run down the later columns.
 
     The longest columns come first, so that they meet the fewest panels. `panel` is left as zeros.
     """
     indptr, documents, values = columns
-    order, products = _longest_first(indptr, features, n_topics), np.empty(_PANEL)
+    order, products = _longest_first(indptr, features, n_layers), np.empty(_PANEL)
     for first in range(0, order.size, _PANEL):
         lanes = order[first : first + _PANEL]
         for lane, b in enumerate(lanes):
@@ -140,10 +140,10 @@ def _add_edge_curvature(
 
 
 @kernel
-def _longest_first(indptr: Array, features: Array, n_topics: int) -> Array:
+def _longest_first(indptr: Array, features: Array, n_layers: int) -> Array:
     """The positions of the edges that occur. An insertion sort costs less than their Hessian."""
     order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0
-    for a in range(n_topics, features.size):
+    for a in range(n_layers, features.size):
         length, place = indptr[features[a] + 1] - indptr[features[a]], n
         while length and place and lengths[place - 1] < length:
             order[place], lengths[place] = order[place - 1], lengths[place - 1]

@@ -9,13 +9,15 @@ from dask_apm.kernels.vectors import WORD_LANES, any_beyond, load, multiply_add,
 
 @kernel
 def worst_violations(
-    gradient: Array, working: WorkingSet, shared: bool, scales: Array, bounds: Array, places: Array
+    gradient: Array, working: WorkingSet, spans: Array, scales: Array, bounds: Array, places: Array
 ) -> tuple[Array, Array]:
     """The features that a row lacks with the largest |gradient| / scale above its bound, and those
     sizes. A row has the places from ``places[row]`` to ``places[row + 1]``; spare ones hold 0.
+
+    `spans` has the topics that each layer serves, and its gradient is the sum of theirs.
     """
     n_panels, n_topics, n_words = gradient.shape[:3]
-    n_layers, zero = n_topics + shared, spread(np.float32(0))
+    n_layers, zero = len(spans), spread(np.float32(0))
     features, sizes = np.zeros(places[-1], np.uint32), np.zeros(places[-1], np.float32)
     held, found = working.indptr[:-1].copy(), np.empty(WORD_LANES, np.float32)
     limits = np.empty(WORD_LANES, np.float32)
@@ -25,8 +27,7 @@ def worst_violations(
             has_room = row < working.words.size and places[row] < places[row + 1]
             limits[lane] = bounds[row] if has_room else np.inf
         for j in range(n_layers):
-            # A document's weights sum to 1, so the shared layer's gradient is the topics' sum.
-            first, last = (j, j + 1) if j < n_topics else (0, n_topics)
+            first, last = spans[j, 0], spans[j, 1]
             for t in range(n_words):
                 scaled, factor = zero, np.float32(1) / scales[t]
                 for topic in range(panel * n_topics + first, panel * n_topics + last):

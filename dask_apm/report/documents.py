@@ -8,10 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import Span, read_ids, read_texts, span_rows
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import once, task, tasks_over
-from dask_apm.fitting.common.warm import carry_weights
+from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
+from dask_apm.engine import Runner, once, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.topics import inference
 from dask_apm.topics.store import StoredModel
@@ -46,21 +44,19 @@ def search_corpus(
     model: StoredModel, corpus: StoredCorpus, queries: Sequence[Query], runner: Runner
 ) -> pd.DataFrame:
     """Documents that the model was not fitted to get the weights of `transform`."""
-    positions = inference.match_words(model.words, model.manifest["corpus"], corpus)
-    spans, found = corpus.tiles(), list[pd.DataFrame]()
-    shared = model, task(inference.load_scorer, model, positions), model.n_known(corpus)
+    found = list[pd.DataFrame]()
+    shared = model, inference.scorer_for(model, corpus), model.n_known(corpus)
     wanted = once(list(queries)), corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:
         found[:] = [_merged(queries, found[0], table) if found else table]
 
-    items = zip(spans, span_rows(spans), strict=True)
-    runner.stream(tasks_over(search_tile, items, *shared, *wanted), keep)
+    runner.stream(tasks_over(search_tile, corpus.numbered(), *shared, *wanted), keep)
     return found[0]
 
 
 def search_tile(
-    item: tuple[Span, range],
+    item: Numbered,
     model: StoredModel,
     scorer: inference.AnyScorer,
     n_known: int,
@@ -72,7 +68,7 @@ def search_tile(
     columns = {"id": read_ids(span), "length": counts.sum(axis=1)}
     if has_previews:
         columns["preview"] = read_texts(span, "preview")
-    weights = carry_weights(item, n_known, model, scorer)
+    weights = inference.carry_weights(item, n_known, model, scorer)
     found = _ranked(queries, rows.start, weights, columns, counts.tocsc())
     words = {number: _commonest(counts, number - rows.start) for number in set(found.document)}
     return found.assign(commonest=found.document.map(words))

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.store.metadata import Column, read_values
-from dask_apm.corpus.store.segments import Span, read_ids, read_texts
+from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
 from dask_apm.errors import ExistsError, InputError, InputTypeError, StoreError, require_extra
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import PathLike, unique_name
@@ -77,7 +77,7 @@ def weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.Data
 
 
 def transformed_table(
-    item: tuple[Span, range], scorer: inference.AnyScorer, columns: Sequence[Column]
+    item: Numbered, scorer: inference.AnyScorer, columns: Sequence[Column]
 ) -> pd.DataFrame:
     span, rows = item
     weights, read = inference.infer_weights(span, scorer), partial(read_texts, span)

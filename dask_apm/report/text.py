@@ -28,7 +28,7 @@ def corpus_totals(corpus: StoredCorpus) -> dict[str, Any]:
 def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
     manifest, vocabulary = corpus.version.manifest, corpus.vocabulary
     commonest = np.argsort(-vocabulary.tokens, kind="stable")[:10]
-    lengths, n_documents = corpus.lengths
+    lengths, n_documents = corpus.ledger("lengths").T
     quantiles = np.quantile(
         lengths, list(_QUANTILES.values()), method="inverted_cdf", weights=n_documents
     )

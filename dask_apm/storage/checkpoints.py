@@ -7,8 +7,6 @@ Records are numbered as manifests are. Whoever creates the next one owns the che
 process takes over from a dead one with no lock to break, and a live one is refused its next record.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -34,10 +34,6 @@ def unique_name() -> str:
     return uuid.uuid4().hex[:16]
 
 
-def is_unique_name(name: str) -> bool:
-    return re.fullmatch(UNIQUE_PATTERN, name) is not None
-
-
 def is_temporary_name(name: str) -> bool:
     return re.fullmatch(TEMPORARY_PATTERN, name) is not None
 

@@ -8,23 +8,15 @@ A writer fills its own folder under ``data`` and then creates the next manifest,
 else has. A reader therefore sees a whole version or none, and no lock can be left behind.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from dask_apm.errors import ExistsError, InputError, NotFoundError, StoreError
-from dask_apm.storage.location import (
-    TEMPORARY_PATTERN,
-    UNIQUE_PATTERN,
-    Location,
-    is_unique_name,
-    unique_name,
-)
+from dask_apm.storage.location import TEMPORARY_PATTERN, UNIQUE_PATTERN, Location, unique_name
 
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
@@ -103,7 +95,7 @@ class Draft:
     def data(self) -> Location:
         return (self.root / self.path).anchored()
 
-    def inside(self, name: str) -> Draft:
+    def inside(self, name: str) -> Self:
         """A folder of its own, for what will be removed before the commit."""
         make_group(self.data / name)
         return replace(self, path=f"{self.path}/{name}")
@@ -113,7 +105,8 @@ class Draft:
         root, own = self.root, self.root / "manifests" / self.number
         manifest = {"data": [self.path], **manifest, "format_version": FORMAT_VERSION}
         # Listed first: a draft that is there now was started before this commit, and has lost.
-        folders = {f"data/{name}" for name in (root / "data").names() if is_unique_name(name)}
+        names = (root / "data").names()
+        folders = {f"data/{name}" for name in names if re.fullmatch(UNIQUE_PATTERN, name)}
         earlier = {n: _read_manifest(root, n).get("data", []) for n in version_numbers(root)}
         if max(earlier, default=0) >= self.number or not make_group(own, manifest):
             raise _outrun(root)

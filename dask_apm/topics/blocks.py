@@ -8,9 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 import sparse
 import xarray as xr
-from dask.delayed import Delayed
 
-from dask_apm.engine.tasks import task
+from dask_apm.engine import Delayed, task
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 

@@ -11,8 +11,7 @@ import sparse
 import xarray as xr
 
 from dask_apm.corpus.store.lazy import column_coordinates
-from dask_apm.engine.lazy import stack_rows
-from dask_apm.engine.tasks import task
+from dask_apm.engine import stack_rows, task
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
 
 _ATTRIBUTES = (
@@ -29,14 +28,15 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         return stack_rows([task(model.by_word, name)], [n_topics], (n_words,), np.empty((0, 0)))
 
     def by_pair(name: str) -> da.Array:
-        blocks = [task(read_graph, model, name, topic) for topic in model.topics]
+        blocks = [task(as_block, task(model.matrix, name, topic), 1) for topic in model.topics]
         return stack_rows(blocks, [1] * n_topics, (n_words, n_words), sparse.zeros((0, 0, 0)))
 
     def by_document(name: str, meta: Any) -> da.Array:
         blocks = [task(model.by_document, name, tile) for tile in range(len(sizes))]
         return stack_rows(blocks, sizes, (n_topics,) * (meta.ndim - 1), meta)
 
-    shared = stack_rows([task(read_shared, model)], [n_words], (n_words,), sparse.zeros((0, 0)))
+    common = task(as_block, task(model.shared), 0)
+    shared = stack_rows([common], [n_words], (n_words,), sparse.zeros((0, 0)))
     facts = COMPONENT_FACTS if model.is_fixed_length else ["mean_length"]
     pairs = ("topic", "word", "neighbor")
     return xr.Dataset(
@@ -62,15 +62,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
     )
 
 
-def read_graph(model: StoredModel, name: str, topic: int) -> sparse.COO:
-    return _block(model.matrix(name, topic), 1)
-
-
-def read_shared(model: StoredModel) -> sparse.COO:
-    return _block(model.shared(), 0)
-
-
-def _block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:
+def as_block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:
     matrix.sort_indices()
     entries, shape = matrix.tocoo(), (1,) * n_new_axes + matrix.shape
     coords = np.array([np.zeros_like(entries.row)] * n_new_axes + list(entries.coords), np.intp)

@@ -10,15 +10,14 @@ import xarray as xr
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import by_document
-from dask_apm.corpus.store.segments import Span, read_words, span_length
+from dask_apm.corpus.store.segments import Numbered, Span, read_words, span_length
+from dask_apm.engine import Delayed, Runner, task, tasks_over
 from dask_apm.engine.memory import Needs
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
 from dask_apm.errors import InputError
+from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import Array, Parameters, Tile
 from dask_apm.kernels.rows import row_width
-from dask_apm.topics.formula import Formula
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import StoredModel
 
@@ -32,7 +31,7 @@ class Scorer(NamedTuple):
     """All that a task needs to score documents of one corpus, under Poisson MRFs."""
 
     kind: str
-    formula: Formula
+    formula: PoissonFormula
     mean_length: float
     parameters: Parameters
     positions: Array  # for each word of the corpus, its place in the model, or -1
@@ -46,7 +45,7 @@ class Scorer(NamedTuple):
     def weights(self, tile: Tile) -> Array:
         n_topics = len(self.parameters.nodes)
         weights = np.full((tile.offsets.size, n_topics), 1 / n_topics)
-        w_step(self.kind, tile, self.parameters, weights, _ACCURACY)
+        self.formula.w_step(self.kind, tile, self.parameters, weights, _ACCURACY)
         return weights
 
     def infer(self, counts: sp.csr_array) -> Array:
@@ -77,13 +76,6 @@ def by_neighbor(nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array)
     targets = (layers * row_width(nodes.shape[1]) + words).astype(np.uint32)
     indptr = stacked.indptr.astype(np.uint32)
     return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data)
-
-
-def w_step(kind: str, tile: Tile, parameters: Parameters, weights: Array, accuracy: float) -> float:
-    """Improve `weights` in place, and return the tile's loss."""
-    if kind == "pmrf-mixture":
-        return kernels.assign_topics(tile, parameters, weights)
-    return kernels.improve_weights(tile, parameters, weights, float(accuracy))
 
 
 def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> Array:
@@ -132,14 +124,27 @@ def require_room(corpus: StoredCorpus, n_topics: int, n_words: int, runner: Runn
 
 
 def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
+    kind = model.manifest["model"]
     if model.is_fixed_length:
-        return splitter_of(model.manifest["model"], positions, *model.components())
+        return splitter_of(kind, positions, *model.components())
     own = [model.own(topic) for topic in model.topics]
     parameters = by_neighbor(model.by_word("nodes"), own, model.shared())
-    manifest = model.manifest
-    return Scorer(
-        manifest["model"], model.formula, manifest["corpus_mean_length"], parameters, positions
-    )
+    return Scorer(kind, model.formula, model.manifest["corpus_mean_length"], parameters, positions)
+
+
+def scorer_for(model: StoredModel, corpus: StoredCorpus) -> Delayed:
+    """A task for its scorer. A corpus that has none of the model's words is refused."""
+    return task(load_scorer, model, match_words(model.words, model.manifest["corpus"], corpus))
+
+
+def carry_weights(item: Numbered, n_known: int, model: StoredModel, scorer: AnyScorer) -> Array:
+    """The stored weights of the documents that have them, and those of `transform` for the rest."""
+    span, rows = item
+    known = range(rows.start, min(rows.stop, n_known))
+    parts = [model.weights(known)] if known else []
+    if len(known) < len(rows):
+        parts.append(scorer.infer(scorer.counts(span)[len(known) :]))
+    return np.concatenate(parts)
 
 
 def infer_weights(span: Span, scorer: AnyScorer) -> Array:

@@ -1,24 +1,26 @@
 """Some or all topics of a model, read from its dataset."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 import xarray as xr
-from dask.delayed import Delayed
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.engine import Delayed, task, tasks_over
 from dask_apm.errors import InputError
+from dask_apm.formulas.lookup import formula_named
+from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics.blocks import Block, pair_blocks, whole
-from dask_apm.topics.component import Component
-from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, formula_named, require_known
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
 from dask_apm.topics.splitter import splitter_of
 from dask_apm.topics.store import COMPONENT_FACTS
+
+#: Topics' numbers, each with a part of its matrix at full size.
+Placed: TypeAlias = list[tuple[int, sp.csr_array]]
 
 
 def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
@@ -56,6 +58,10 @@ def kind_of(dataset: xr.Dataset) -> str:
     return str(attribute(dataset, "model"))
 
 
+def formula_of(dataset: xr.Dataset) -> Any:
+    return formula_named(attribute(dataset, "formula"), kind_of(dataset))
+
+
 def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
     if kind_of(dataset) in FIXED_LENGTH_MODELS:
         return task(splitter_of, kind_of(dataset), positions, *component_tasks(dataset))
@@ -68,34 +74,27 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
         shared = pair_blocks(variable(dataset, "shared_coefficients", "word", "neighbor"))
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
-    formula = formula_named(attribute(dataset, "formula"))
-    facts = kind_of(dataset), formula, attribute(dataset, "corpus_mean_length")
+    facts = kind_of(dataset), formula_of(dataset), attribute(dataset, "corpus_mean_length")
     return task(build_scorer, facts, positions, whole(nodes), common, *parts)
 
 
 def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
     """A task for each topic of a fixed-length model."""
-    require_known(attribute(dataset, "formula"), FIXED_LENGTH_FORMULAS.values())
-    facts, graphs = (
-        [whole(variable(dataset, name)) for name in COMPONENT_FACTS],
-        graphs_task(dataset),
-    )
+    formula_of(dataset)  # It refuses a later one.
+    facts = [whole(variable(dataset, name)) for name in COMPONENT_FACTS]
+    graphs = graphs_task(dataset)
     return tasks_over(build_component, range(topic_labels(dataset).size), graphs, *facts)
 
 
 def graphs_task(dataset: xr.Dataset) -> Delayed:
     """The nodes, and each topic's edges."""
-    nodes, edges = (
-        variable(dataset, "nodes", "word"),
-        variable(dataset, "edges", "word", "neighbor"),
-    )
+    nodes = variable(dataset, "nodes", "word")
+    edges = variable(dataset, "edges", "word", "neighbor")
     parts = tasks_over(place_block, pair_blocks(edges), None, _count_all_words(dataset))
     return task(join_graphs, whole(nodes), *parts)
 
 
-def join_graphs(
-    nodes: Array, *parts: list[tuple[int, sp.csr_array]]
-) -> tuple[Array, list[sp.csr_array]]:
+def join_graphs(nodes: Array, *parts: Placed) -> tuple[Array, list[sp.csr_array]]:
     nodes = np.atleast_2d(nodes)
     graphs = _join(parts, *nodes.shape)
     if any((graph != graph.T).nnz or graph.diagonal().any() for graph in graphs):
@@ -119,9 +118,7 @@ def _count_all_words(dataset: xr.Dataset) -> int:
     return int(n_words)
 
 
-def place_block(
-    block: Block, shared: sp.csr_array | None, n_words: int
-) -> list[tuple[int, sp.csr_array]]:
+def place_block(block: Block, shared: sp.csr_array | None, n_words: int) -> Placed:
     """Its topics' matrices at full size, less what they share: scoring adds that only once."""
     placed = []
     for topic, matrix in block.matrices():
@@ -137,16 +134,12 @@ def place_block(
     return placed
 
 
-def join_shared(n_words: int, *parts: list[tuple[int, sp.csr_array]]) -> sp.csr_array:
+def join_shared(n_words: int, *parts: Placed) -> sp.csr_array:
     return _join(parts, 1, n_words)[0]
 
 
 def build_scorer(
-    facts: tuple[Any, Any, Any],
-    positions: Array,
-    nodes: Array,
-    shared: sp.csr_array,
-    *parts: list[tuple[int, sp.csr_array]],
+    facts: tuple[Any, Any, Any], positions: Array, nodes: Array, shared: Any, *parts: Placed
 ) -> Scorer:
     nodes = np.atleast_2d(nodes)
     return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared), positions)

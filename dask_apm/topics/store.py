@@ -1,5 +1,6 @@
 """The model store: writing its arrays, and reading one pinned version."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,15 +10,15 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.segments import Span, read_texts
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Runner, tasks_over
+from dask_apm.errors import InputError
+from dask_apm.formulas.lookup import formula_named
+from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
-from dask_apm.options import FIXED_LENGTH_MODELS
+from dask_apm.options import FIXED_LENGTH_MODELS, whole_number
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version, draft, make_group
-from dask_apm.topics.component import Component
-from dask_apm.topics.formula import FIXED_LENGTH_FORMULAS, Formula, formula_named, require_known
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
@@ -120,9 +121,18 @@ class StoredModel:
     def topics(self) -> range:
         return range(len(self.manifest["topics"]))
 
+    def topic_number(self, given: object) -> int:
+        if (topic := whole_number("topic", given, 0)) not in self.topics:
+            raise InputError(f"topic is {topic}, and the model's topics are 0 to {self.topics[-1]}")
+        return topic
+
+    def topic_numbers(self, given: object) -> Sequence[int]:
+        """One topic, or all for None."""
+        return self.topics if given is None else [self.topic_number(given)]
+
     @property
-    def formula(self) -> Formula:
-        return formula_named(self.manifest["formula"])
+    def formula(self) -> Any:
+        return formula_named(self.manifest["formula"], self.manifest["model"])
 
     @property
     def is_fixed_length(self) -> bool:
@@ -170,7 +180,7 @@ class StoredModel:
 
     def components(self) -> list[Component]:
         """The topics of a fixed-length model."""
-        require_known(self.manifest["formula"], FIXED_LENGTH_FORMULAS.values())
+        formula_named(self.manifest["formula"], self.manifest["model"])  # It refuses a later one.
         nodes = self.by_word("nodes")
         return [
             Component(nodes[j], self.matrix("edges", j), *(own[name] for name in COMPONENT_FACTS))

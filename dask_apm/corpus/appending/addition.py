@@ -12,8 +12,7 @@ from dask_apm.corpus.ingesting.writing import Written, write_segments
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.metadata import Column, Evidence, settle_again
 from dask_apm.corpus.store.segments import read_segment
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array

@@ -10,7 +10,7 @@ from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.ledger import Ledger
-from dask_apm.engine.runner import Runner
+from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import EmptyError
 from dask_apm.storage.versions import Draft, Version, draft

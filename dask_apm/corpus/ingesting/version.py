@@ -10,7 +10,7 @@ from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.ledger import Ledger, write_part
-from dask_apm.engine.runner import Runner
+from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import IngestWarning
 from dask_apm.storage.location import Location

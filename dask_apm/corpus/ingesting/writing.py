@@ -11,10 +11,8 @@ from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.store.hashes import digest_counts, digest_hashes, hash_texts
 from dask_apm.corpus.store.ledger import Ledger
 from dask_apm.corpus.store.segments import SEGMENT_DOCUMENTS, SEGMENT_ENTRIES, write_counts
-from dask_apm.engine.lazy import row_ranges
+from dask_apm.engine import Runner, row_ranges, task
 from dask_apm.engine.memory import Needs
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task
 from dask_apm.engine.workspace import require_shared
 from dask_apm.kernels.records import Array
 from dask_apm.storage.versions import Draft, Manifest, make_group

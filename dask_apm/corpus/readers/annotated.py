@@ -17,7 +17,7 @@ from dask_apm.corpus.readers.labelled import LABELLED_OPTIONS, with_labels
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import RUN_ENTRIES, Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.engine.lazy import row_ranges
+from dask_apm.engine import row_ranges
 from dask_apm.errors import Error, InputError
 from dask_apm.storage.location import Location
 
@@ -74,10 +74,8 @@ def _from_group(group: Any, name: str, reading: Reading, stage: Stage) -> Source
     with _readable(name):
         matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
         check_matrix(matrix.shape, matrix.dtype, f"{name}: ")  # before its labels are read
-        obs, var = (
-            read_elem(group["obs"]),
-            read_elem(group["raw/var" if path == "raw/X" else "var"]),
-        )
+        obs = read_elem(group["obs"])
+        var = read_elem(group["raw/var" if path == "raw/X" else "var"])
         if tuple(matrix.shape) != (len(obs), len(var)):
             raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {matrix.shape} counts")
         source = _from_matrix(matrix, _called(name, list(paths), reading), stage)

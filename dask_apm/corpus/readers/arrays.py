@@ -11,9 +11,7 @@ import zarr
 
 from dask_apm.corpus.counts import check_dtype, check_empty, check_matrix, clean_counts
 from dask_apm.corpus.reading import Piece, Source
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task
+from dask_apm.engine import Runner, row_ranges, task
 from dask_apm.errors import InputError, StoreError
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import read_node

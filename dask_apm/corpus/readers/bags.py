@@ -28,7 +28,7 @@ class Bags(NamedTuple):
     numbers: Sequence[int]  # of each document, in the origin
 
 
-class _Lines(NamedTuple):
+class _BagLines(NamedTuple):
     first: int
     origin: str
     lines: dict[int, str]
@@ -89,7 +89,7 @@ def bag_entries(part: Any, parse: Callable[[Any], Bags] | None, limit: int, reas
     return Entries(rows + bags.first, words, counts, rows.size)
 
 
-def _blocks(file: File, reading: Reading) -> Iterator[tuple[int, _Lines]]:
+def _blocks(file: File, reading: Reading) -> Iterator[tuple[int, _BagLines]]:
     """An empty document is written as 0, so a blank line is none."""
     lines, first, size = {}, 0, 0
     for number, line in enumerate(file.lines(reading.encoding, "replace"), 1):
@@ -97,12 +97,12 @@ def _blocks(file: File, reading: Reading) -> Iterator[tuple[int, _Lines]]:
             lines[number] = line
             note_last_line(line, file, reading)
         if (size := size + len(line) + 64) >= BATCH_CHARACTERS:
-            yield len(lines), _Lines(first, f"{file}, line", lines)
+            yield len(lines), _BagLines(first, f"{file}, line", lines)
             lines, first, size = {}, first + len(lines), 0
-    yield len(lines), _Lines(first, f"{file}, line", lines)
+    yield len(lines), _BagLines(first, f"{file}, line", lines)
 
 
-def _parse_lines(block: _Lines) -> Bags:
+def _parse_lines(block: _BagLines) -> Bags:
     sizes, tables = [], [np.empty(0)]
     for number, line in block.lines.items():
         if not (parts := _LDA_C_LINE.fullmatch(line)):

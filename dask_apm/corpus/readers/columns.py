@@ -25,12 +25,12 @@ _DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
 _SHOWN = 12
 
 
-class Choice(NamedTuple):
+class ChosenColumns(NamedTuple):
     layout: Layout
     positions: list[int]  # of each field's column
 
 
-class Columns:
+class Headings:
     """A table's headings. They are matched without regard to case, spaces or underscores."""
 
     def __init__(self, names: Sequence[Any], where: str) -> None:
@@ -79,14 +79,14 @@ def key_of(name: str) -> str:
     return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
 
 
-def is_long(columns: Columns, reading: Reading) -> bool:
+def is_long(columns: Headings, reading: Reading) -> bool:
     if reading.word_column is not None or reading.count_column is not None:
         return True
     is_text = reading.text_column is not None or columns.has(TEXT_NAMES[:1])
     return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
 
 
-def choose(columns: Columns, reading: Reading, *, is_typed: bool) -> Choice:
+def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
     if is_long(columns, reading):
         fields, text_column = _long_fields(columns, reading), None
@@ -94,17 +94,17 @@ def choose(columns: Columns, reading: Reading, *, is_typed: bool) -> Choice:
         fields = _text_fields(columns, reading, is_typed)
         text_column = columns.names[fields["text"]]
     fields |= columns.metadata(reading)
-    return Choice(Layout(tuple(fields), is_typed, text_column), list(fields.values()))
+    return ChosenColumns(Layout(tuple(fields), is_typed, text_column), list(fields.values()))
 
 
-def _text_fields(columns: Columns, reading: Reading, is_typed: bool) -> dict[str, int]:
+def _text_fields(columns: Headings, reading: Reading, is_typed: bool) -> dict[str, int]:
     id_ = columns.find(reading.id_column, ID_NAMES, "id_column")
     earlier = (reading.earlier or {}).get("text_column")
     given = reading.text_column
     if given is None and earlier and columns.has([key_of(earlier)]):
         given = earlier
     taken = {id_, *columns.metadata(reading).values()}
-    free = Columns(
+    free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
     among = (
@@ -125,7 +125,7 @@ def _text_fields(columns: Columns, reading: Reading, is_typed: bool) -> dict[str
     return {"text": text} if id_ is None else {"text": text, "id": id_}
 
 
-def _long_fields(columns: Columns, reading: Reading) -> dict[str, int]:
+def _long_fields(columns: Headings, reading: Reading) -> dict[str, int]:
     document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
     texts = [name for name in TEXT_NAMES if name not in _DOCUMENT_NAMES]
     is_told = reading.word_column is not None or reading.count_column is not None

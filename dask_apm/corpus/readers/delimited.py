@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
-from dask_apm.corpus.readers.grid import Record, data_rows, filled, is_blank
+from dask_apm.corpus.readers.grid import GridRow, data_rows, filled, is_blank
 from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Table
@@ -29,7 +29,7 @@ def read_delimited(file: File, reading: Reading) -> Table:
     separator, header = _separator(head, file, reading)
     layout, positions = header.chosen()
     is_plain = separator == "\t" and _has_a_row_on_each_line(file, reading.encoding, header)
-    records: Iterable[Record] = itertools.chain(
+    records: Iterable[GridRow] = itertools.chain(
         (record for record in _head(head, separator) if record[0] < header.number),
         (_plain if is_plain else _quoted)(file, reading.encoding, header.number, separator),
     )
@@ -61,7 +61,7 @@ def _separator(head: list[str], file: File, reading: Reading) -> tuple[str, Head
     return _NO_SEPARATOR, narrow
 
 
-def _head(lines: list[str], separator: str) -> Iterator[Record]:
+def _head(lines: list[str], separator: str) -> Iterator[GridRow]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     number = 1
     for cells in reader:
@@ -69,7 +69,7 @@ def _head(lines: list[str], separator: str) -> Iterator[Record]:
         number = reader.line_num + 1
 
 
-def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[Record]:
+def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[GridRow]:
     """From line `number` on."""
     size, n_above = 0, number - 1
 
@@ -101,7 +101,7 @@ def _has_a_row_on_each_line(file: File, encoding: str, header: Header) -> bool:
     return all(line.count("\t") == n_tabs or line.isspace() for line in lines)
 
 
-def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[Record]:
+def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[GridRow]:
     for number, line in itertools.islice(enumerate(file.lines(encoding), 1), first - 1, None):
         cells = [cell.lstrip(" ") for cell in line.removesuffix("\n").split(separator)]
         if not line.endswith("\n") and cells[-1][:1] == '"' and cells[-1].count('"') % 2:
@@ -111,7 +111,7 @@ def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[Re
         yield number, [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
 
 
-def _even(records: Iterable[Record], header: Header, file: File) -> Iterator[Record]:
+def _even(records: Iterable[GridRow], header: Header, file: File) -> Iterator[GridRow]:
     """Refuse a row of another width, whose cells cannot be trusted to be in their columns."""
     width = filled(header.cells)[-1] + 1
     widths = {width, len(header.cells)}

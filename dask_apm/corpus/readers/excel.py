@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.grid import Record, data_rows, filled
+from dask_apm.corpus.readers.grid import GridRow, data_rows, filled
 from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Row, Table
@@ -71,7 +71,7 @@ def _workbook(file: File) -> Iterator[Any]:
             raise InputError(f"cannot read {file} as an Excel workbook: {error}") from error
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _records(sheet: Any) -> Iterator[GridRow]:
     sheet.reset_dimensions()  # Some writers state too few rows, and the rest would be lost.
     for number, cells in enumerate(sheet.iter_rows(), 1):
         yield number, tuple(map(_value, cells))

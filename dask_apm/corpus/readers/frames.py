@@ -16,7 +16,7 @@ from dask_apm.corpus.readers.columns import (
     ID_NAMES,
     TEXT_NAMES,
     TEXT_OR_ID,
-    Columns,
+    Headings,
     choose,
     is_long,
 )
@@ -25,8 +25,7 @@ from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Table, batches
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.tasks import task
+from dask_apm.engine import row_ranges, task
 from dask_apm.errors import InputError
 
 _NAME = "the DataFrame"
@@ -34,7 +33,7 @@ _ROWS_AT_ONCE = 256
 _WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
 
 
-class _Plan(NamedTuple):
+class _Fields(NamedTuple):
     layout: Layout
     positions: list[int]  # Of each field, among the columns and then the levels of the index.
     words: list[int]  # the columns of counts
@@ -60,16 +59,16 @@ def from_frame(frame: Any, reading: Reading, stage: Stage) -> Source:
     return from_parts(parts, plan.layout, _NAME, reading, stage)
 
 
-def partition_batches(frame: pd.DataFrame, number: int, plan: _Plan) -> list[Batch]:
+def partition_batches(frame: pd.DataFrame, number: int, plan: _Fields) -> list[Batch]:
     return list(_batches(frame, f"{_NAME}'s partition {number}, row", plan))
 
 
-def _plan(frame: pd.DataFrame, reading: Reading) -> _Plan:
+def _plan(frame: pd.DataFrame, reading: Reading) -> _Fields:
     n_columns, index = frame.shape[1], frame.index
     levels = ["" if name is None or name in frame.columns else name for name in index.names]
-    columns = Columns([*frame.columns, *levels], _NAME)
+    columns = Headings([*frame.columns, *levels], _NAME)
     if (plan := _wide_plan(frame, columns, reading)) is None:
-        plan = _Plan(*choose(columns, reading, is_typed=True), [])
+        plan = _Fields(*choose(columns, reading, is_typed=True), [])
     # An index of numbers with no name only counts the rows, and one of dates or groups may repeat.
     kinds = "OU" if index.name is None else "OUiu"
     names_rows = (
@@ -80,11 +79,11 @@ def _plan(frame: pd.DataFrame, reading: Reading) -> _Plan:
     )
     if names_rows and "id" not in plan.layout.fields and reading.id_column is None:
         layout = plan.layout._replace(fields=(*plan.layout.fields, "id"))
-        return _Plan(layout, [*plan.positions, n_columns], plan.words)
+        return _Fields(layout, [*plan.positions, n_columns], plan.words)
     return plan
 
 
-def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan | None:
+def _wide_plan(frame: pd.DataFrame, columns: Headings, reading: Reading) -> _Fields | None:
     """Where all is numbers, "text", "word" and "id" are words like any other."""
     options = reading.text_column, reading.word_column, reading.count_column
     if any(option is not None for option in options):
@@ -94,7 +93,7 @@ def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan
     labels = [
         name if n >= n_columns or not is_number[n] else "" for n, name in enumerate(columns.names)
     ]
-    among = Columns(labels, _NAME) if reading.id_column is None else columns
+    among = Headings(labels, _NAME) if reading.id_column is None else columns
     if (id_ := among.find(reading.id_column, ID_NAMES, "id_column")) is not None:
         fields = {"id": id_, **fields}
     words = sorted(set(range(n_columns)) - set(fields.values()))
@@ -112,16 +111,16 @@ def _wide_plan(frame: pd.DataFrame, columns: Columns, reading: Reading) -> _Plan
                 "word; name it as the id_column, or give id_column=False"
             )
     read_labels(frame.columns[words], f"{_NAME}'s columns")
-    return _Plan(Layout(tuple(fields)), list(fields.values()), words)
+    return _Fields(Layout(tuple(fields)), list(fields.values()), words)
 
 
-def _may_be_ids(frame: pd.DataFrame, columns: Columns, position: int) -> bool:
+def _may_be_ids(frame: pd.DataFrame, columns: Headings, position: int) -> bool:
     """Of a Dask DataFrame only the columns are known, so there the first is the one suspect."""
     is_named_so = columns.keys[position] in (*ID_NAMES, *TEXT_OR_ID, "unnamed:0")
     return is_named_so and (len(frame) > 1 or not position) and frame.iloc[:, position].is_unique
 
 
-def _batches(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Batch]:
+def _batches(frame: pd.DataFrame, origin: str, plan: _Fields) -> Iterator[Batch]:
     if not plan.words:
         yield from batches(Table(plan.layout, _rows(frame, origin, plan)))
         return
@@ -157,7 +156,7 @@ def _sparse_matrix(table: pd.DataFrame) -> sp.csr_array | None:
     return sp.csr_array(table.sparse.to_coo())
 
 
-def _rows(frame: pd.DataFrame, origin: str, plan: _Plan) -> Iterator[Row]:
+def _rows(frame: pd.DataFrame, origin: str, plan: _Fields) -> Iterator[Row]:
     step = _ROWS_AT_ONCE * (64 if plan.layout.is_long else 1)
     columns = [_column(frame, position) for position in plan.positions]
     for start in range(0, len(frame), step):

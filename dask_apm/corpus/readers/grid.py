@@ -7,11 +7,11 @@ from dask_apm.corpus.reading import counted_note
 from dask_apm.corpus.staging.rows import Row
 
 #: The number of its first line, and its cells.
-Record: TypeAlias = tuple[int, Sequence[Any]]
+GridRow: TypeAlias = tuple[int, Sequence[Any]]
 
 
 def data_rows(
-    records: Iterable[Record], header: Record, positions: list[int], origin: str, notes: list[str]
+    records: Iterable[GridRow], header: GridRow, positions: list[int], origin: str, notes: list[str]
 ) -> Iterator[Row]:
     """The chosen cells of the rows below the header. What is passed over goes in `notes`."""
     start, headings = header

@@ -9,13 +9,13 @@ from typing import Any
 from dask_apm.corpus.readers.columns import (
     ID_NAMES,
     TEXT_NAMES,
-    Choice,
-    Columns,
+    ChosenColumns,
+    Headings,
     choose,
     is_long,
     key_of,
 )
-from dask_apm.corpus.readers.grid import Record, filled
+from dask_apm.corpus.readers.grid import GridRow, filled
 from dask_apm.corpus.reading import Reading
 from dask_apm.errors import EmptyError, InputError
 
@@ -30,8 +30,8 @@ _LONGEST_HEADING = 40
 class Header:
     number: int
     cells: Sequence[Any]
-    choice: Choice | InputError  # or why its columns will not do
-    below: Sequence[Record] = ()  # the rest of the first rows, without the blank ones
+    choice: ChosenColumns | InputError  # or why its columns will not do
+    below: Sequence[GridRow] = ()  # the rest of the first rows, without the blank ones
     is_exact: bool = False  # It has the column that was asked for, or one called "text".
     n_known: int = 0  # of its headings
 
@@ -43,13 +43,13 @@ class Header:
     def is_sure(self) -> bool:
         return self.is_exact or self.n_known > 1
 
-    def chosen(self) -> Choice:
+    def chosen(self) -> ChosenColumns:
         if isinstance(self.choice, InputError):
             raise self.choice
         return self.choice
 
 
-def find_header(head: Iterable[Record], where: str, reading: Reading) -> Header:
+def find_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header:
     """The first row that spans the table, unless it is a title and another is plainly the header.
 
     Names alone cannot tell, since a cell of data may well say "text", "comment" or "ID".
@@ -81,11 +81,11 @@ def find_header(head: Iterable[Record], where: str, reading: Reading) -> Header:
     return first
 
 
-def _as_header(record: Record, below: Sequence[Record], where: str, reading: Reading) -> Header:
+def _as_header(record: GridRow, below: Sequence[GridRow], where: str, reading: Reading) -> Header:
     number, cells = record
-    columns = Columns(["" if cell is None else cell for cell in cells], where)
+    columns = Headings(["" if cell is None else cell for cell in cells], where)
     try:
-        choice: Choice | InputError = choose(columns, reading, is_typed=False)
+        choice: ChosenColumns | InputError = choose(columns, reading, is_typed=False)
     except InputError as error:
         choice = error
     if is_long(columns, reading) and not isinstance(choice, InputError):

@@ -15,7 +15,7 @@ from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import RUN_ENTRIES
 from dask_apm.corpus.staging.rows import Batch, Layout, Table, batches
 from dask_apm.corpus.staging.stage import Stage
-from dask_apm.engine.tasks import task
+from dask_apm.engine import task
 from dask_apm.errors import InputError, InputTypeError
 
 _NAME, _ORIGIN = "the source", "document"

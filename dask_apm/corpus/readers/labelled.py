@@ -10,7 +10,7 @@ import zarr
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import distinct_labels
 from dask_apm.corpus.readers.arrays import from_array
-from dask_apm.corpus.readers.columns import ID_NAMES, WORD_NAMES, Columns, key_of
+from dask_apm.corpus.readers.columns import ID_NAMES, WORD_NAMES, Headings, key_of
 from dask_apm.corpus.reading import METADATA_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text
 from dask_apm.errors import InputError
@@ -70,7 +70,7 @@ def with_labels(
     source: Source, words: Any, index: Any, columns: Mapping[str, Any], reading: Reading
 ) -> Source:
     """`columns` are by document. Those that are used are held in memory."""
-    name, names = source.name, Columns(list(columns), source.name)
+    name, names = source.name, Headings(list(columns), source.name)
     values = list(columns.values())
     # Beside names of its own, an "id" is likelier that of a patient or an author.
     obvious = ID_NAMES if index is None or index.dtype.kind in "iu" else ()

@@ -38,7 +38,7 @@ class Form(NamedTuple):
     axes: tuple[str, str] = ("row", "column")
 
 
-class _Block(NamedTuple):
+class _NumberLines(NamedTuple):
     line: int  # the number of its first
     entry: int  # how many came before it, where their places depend on that
     text: str
@@ -71,15 +71,14 @@ def from_numbers(file: File, form: Form, reading: Reading, stage: Stage) -> Sour
 
 
 def note_last_line(text: str, file: File, reading: Reading) -> None:
-    if text[-1] != "\n" and re.search(
-        r"[\s:][0-9]+\Z", text[-40:]
-    ):  # A cut after a point is harmless.
+    # A cut after a point is harmless.
+    if text[-1] != "\n" and re.search(r"[\s:][0-9]+\Z", text[-40:]):
         reading.notes.append(
             f"{file} does not end with a line break; if it was cut off, its last count is wrong"
         )
 
 
-def _blocks(file: File, form: Form, reading: Reading) -> Iterator[_Block]:
+def _blocks(file: File, form: Form, reading: Reading) -> Iterator[_NumberLines]:
     with file.text(reading.encoding, "replace") as stream:
         for _ in range(form.n_header_lines):
             stream.readline()
@@ -92,12 +91,12 @@ def _blocks(file: File, form: Form, reading: Reading) -> Iterator[_Block]:
                     f"cannot read {file}: line {line + n_lines} is too long for an entry"
                 )
             note_last_line(text, file, reading)
-            yield _Block(line, entry, text)
+            yield _NumberLines(line, entry, text)
             line += n_lines
             entry += len(_ENTRY_LINE.findall(text)) if form.width == 1 else 0
 
 
-def parse_block(block: _Block, form: Form) -> Entries:
+def parse_block(block: _NumberLines, form: Form) -> Entries:
     table = _table(block, form)
 
     def line_of(entry: int) -> str:
@@ -145,7 +144,7 @@ def _cell_places(cells: Array, form: Form) -> tuple[Array, Array]:
     return cells - starts[columns - 1] + columns, columns
 
 
-def _table(block: _Block, form: Form) -> Array:
+def _table(block: _NumberLines, form: Form) -> Array:
     if (table := _numbers(block.text, form.width)) is not None:
         return table
     # numpy's errors count entries, not lines, so the first bad line is found by halving.

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.columns import ID_NAMES, Columns, choose
+from dask_apm.corpus.readers.columns import ID_NAMES, Headings, choose
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Row, Table
 from dask_apm.errors import InputError
@@ -25,11 +25,11 @@ def read_parquet(file: File, reading: Reading) -> Table:
         schema = parquet.schema_arrow
     stored = {name: name for name in schema.names if not name.startswith("__index_level_")}
     has_labels = _INDEX in schema.names and "string" in str(schema.field(_INDEX).type)
-    if has_labels and not Columns(list(stored), file.path).has(ID_NAMES):
+    if has_labels and not Headings(list(stored), file.path).has(ID_NAMES):
         stored["id"] = _INDEX
     implied = {key: own for key, own in _implied(file, schema).items() if key not in stored}
     names = [*stored, *implied]
-    layout, positions = choose(Columns(names, file.path), reading, is_typed=True)
+    layout, positions = choose(Headings(names, file.path), reading, is_typed=True)
     chosen = [stored.get(names[at]) or implied[names[at]] for at in positions]
     return Table(layout, _rows(file, chosen, _ROWS_AT_ONCE * (256 if layout.is_long else 1)))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.columns import Columns, choose, key_of
+from dask_apm.corpus.readers.columns import Headings, choose, key_of
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, counted_note
 from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, Row, Table, is_missing
 from dask_apm.errors import EmptyError, InputError, InputTypeError
@@ -62,7 +62,7 @@ def plan_items(
     keys += [key for folded, key in others.items() if folded not in known]
     reading.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
     start = f"the start of {where}" if len(head) >= _HEAD_ITEMS else where
-    layout, positions = choose(Columns(keys, start), reading, is_typed=True)
+    layout, positions = choose(Headings(keys, start), reading, is_typed=True)
     return layout, [keys[position] for position in positions]
 
 

@@ -12,7 +12,7 @@ from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text, is_missing, is_plain
 from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
 from dask_apm.corpus.store.metadata import Evidence
-from dask_apm.corpus.text.rules import Splitting, token_texts
+from dask_apm.corpus.text.rules import TextRules, token_texts
 from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
@@ -23,7 +23,7 @@ PREVIEW_CHARACTERS = 200
 
 class Recipe(NamedTuple):
     layout: Layout
-    splitting: Splitting
+    rules: TextRules
     has_ids: bool
     preview: bool
     date_format: str | None
@@ -51,7 +51,7 @@ def _count_batch(batch: Batch, folder: Location, recipe: Recipe) -> Staged:
     if counted is None:
         documents, kinds = _documents(batch)
         has_phrases = "tokens" in kinds or any(" " in document for document in documents)
-        counted = _count(documents, "tokens" in kinds, recipe.splitting, batch)
+        counted = _count(documents, "tokens" in kinds, recipe.rules, batch)
         if recipe.preview:
             labels["preview"] = list(map(_preview, documents))
     counts = counted.counts
@@ -92,10 +92,10 @@ def _documents(batch: Batch) -> tuple[list[Any], dict[str, str]]:
     return documents, one_kind({kind: batch.place(row) for kind, row in firsts.items()})
 
 
-def _count(documents: list[Any], as_tokens: bool, splitting: Splitting, batch: Batch) -> Counted:
+def _count(documents: list[Any], as_tokens: bool, rules: TextRules, batch: Batch) -> Counted:
     if as_tokens:
-        return splitting.count_tokens(documents)
-    return splitting.count_texts(documents, batch.place)
+        return rules.count_tokens(documents)
+    return rules.count_texts(documents, batch.place)
 
 
 def one_kind(kinds: dict[str, str]) -> dict[str, str]:

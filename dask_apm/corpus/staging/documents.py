@@ -7,20 +7,13 @@ import pyarrow.compute as pc
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.reading import Piece, Reading, Source
-from dask_apm.corpus.staging.counting import (
-    Recipe,
-    Staged,
-    count_batches,
-    labels_of,
-    one_kind,
-    renumber,
-)
+from dask_apm.corpus.staging import counting
 from dask_apm.corpus.staging.ids import check_ids, hash_ids
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.store.metadata import Evidence
 from dask_apm.corpus.text.tokenizer import arrow_texts
-from dask_apm.engine.tasks import task
+from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
 
@@ -43,15 +36,15 @@ def from_documents(
     """
     has_text = "text" in layout.fields
     has_ids = "id" in layout.fields and reading.ids is None and reading.id_column is not False
-    recipe = Recipe(
-        layout, reading.splitting(), has_ids, reading.preview and has_text, reading.date_format
+    recipe = counting.Recipe(
+        layout, reading.text_rules(), has_ids, reading.preview and has_text, reading.date_format
     )
     words, evidence = Numbering(stage.folder), [Evidence()] * len(layout.metadata)
-    done: list[tuple[range, Staged]] = []
+    done: list[tuple[range, counting.Staged]] = []
     kinds: dict[str, str] = {}
     hashes: list[Array] = []
 
-    def consume(results: list[Staged]) -> int:
+    def consume(results: list[counting.Staged]) -> int:
         for staged in results:
             start = done[-1][0].stop if done else 0
             if (stop := start + staged.n_documents) > MAX_DOCUMENTS:
@@ -59,12 +52,12 @@ def from_documents(
             done.append((range(start, stop), staged))
             words.add(get_table(staged.words)["word"])
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
-            kinds.update(one_kind(staged.kinds | kinds))
+            kinds.update(counting.one_kind(staged.kinds | kinds))
             if has_ids:
                 hashes.append(hash_ids(get_table(staged.labels, "id")["id"]))
         return sum(staged.n_documents for staged in results)
 
-    stage.run(count_batches, parts, recipe, consume=consume, unit="documents")
+    stage.run(counting.count_batches, parts, recipe, consume=consume, unit="documents")
     if not done:
         raise EmptyError(f"there are no documents in {name}")
     if may_be_ids and not any(staged.has_phrases for _, staged in done):
@@ -81,7 +74,7 @@ def from_documents(
             "and single letters"
         )
     if has_text:
-        settings = recipe.splitting.settings(of_text="text" in kinds)
+        settings = recipe.rules.settings(of_text="text" in kinds)
         facts = {
             "tokenizer": settings,
             "text_column": layout.text_column,
@@ -90,10 +83,10 @@ def from_documents(
         _note_unsplit(
             names, reading.notes, is_built_in="text" in kinds and reading.tokenizer is None
         )
-    pieces = [
-        Piece(rows, task(renumber, staged.counts, own, names.size), task(labels_of, staged))
-        for (rows, staged), own in zip(done, words.files, strict=True)
-    ]
+    pieces = []
+    for (rows, staged), own in zip(done, words.files, strict=True):
+        counts = task(counting.renumber, staged.counts, own, names.size)
+        pieces.append(Piece(rows, counts, task(counting.labels_of, staged)))
     shape = done[-1][0].stop, names.size
     return Source(shape, pieces, name, words=names, metadata=reading.settle(evidence), facts=facts)
 

@@ -14,8 +14,7 @@ from dask_apm.corpus.counts import check_empty, check_matrix, clean_counts
 from dask_apm.corpus.reading import Piece, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS
 from dask_apm.corpus.staging.stage import Stage, put
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.tasks import task
+from dask_apm.engine import row_ranges, task
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 

@@ -18,7 +18,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
 
-class _Staged(NamedTuple):
+class _StagedRows(NamedTuple):
     file: Location
     n_rows: int
     evidence: list[Evidence]
@@ -33,7 +33,7 @@ def from_long(
     kept: dict[str, dict[str, str]] = {field: {} for field in layout.metadata}
     done: list[Location] = []
 
-    def consume(results: list[_Staged]) -> int:
+    def consume(results: list[_StagedRows]) -> int:
         for staged in results:
             done.append(staged.file)
             table = get_table(staged.file)
@@ -53,15 +53,13 @@ def from_long(
     )
     labels = {field: np.array(list(values.values()), object) for field, values in kept.items()}
     return from_runs(runs, (ids.size, names.size), name)._replace(
-        words=names,
-        labels={"id": ids, **labels},
-        metadata=reading.settle(evidence),
+        words=names, labels={"id": ids, **labels}, metadata=reading.settle(evidence)
     )
 
 
 def check_batches(
     batches: Sequence[Batch], folder: Location, layout: Layout, date_format: str | None
-) -> list[_Staged]:
+) -> list[_StagedRows]:
     results = []
     for batch in batches:
         advice = "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
@@ -71,7 +69,7 @@ def check_batches(
         names = {"id": batch.names("id", advice), "word": words}
         coded = {field: pa.array(own).dictionary_encode() for field, own in names.items()}
         file = put_table(folder, {**texts, **coded, "count": _counts(batch)})
-        results.append(_Staged(file, len(words), evidence))
+        results.append(_StagedRows(file, len(words), evidence))
     return results
 
 

@@ -10,8 +10,7 @@ import pyarrow.feather
 from tqdm import tqdm
 
 from dask_apm.corpus.counts import MAX_WORDS
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
+from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array

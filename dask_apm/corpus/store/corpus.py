@@ -11,8 +11,8 @@ import numpy as np
 
 from dask_apm.corpus.store.ledger import read_field
 from dask_apm.corpus.store.metadata import Column
-from dask_apm.corpus.store.segments import Slice, Span
-from dask_apm.engine.lazy import row_ranges
+from dask_apm.corpus.store.segments import Numbered, Slice, Span
+from dask_apm.engine import row_ranges
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version
@@ -40,13 +40,6 @@ class Vocabulary(NamedTuple):
     tokens: Array
 
 
-class Lengths(NamedTuple):
-    """How many documents have each number of tokens, from the shortest up."""
-
-    length: Array
-    n_documents: Array
-
-
 @dataclass(frozen=True)
 class StoredCorpus:
     version: Version
@@ -66,10 +59,6 @@ class StoredCorpus:
     @property
     def has_given_ids(self) -> bool:
         return any("ids" in part["rows"] for part in self.version.manifest["ledger"])
-
-    @property
-    def lengths(self) -> Lengths:
-        return Lengths(*self.ledger("lengths").T)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -97,9 +86,12 @@ class StoredCorpus:
         ]
 
     def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
+        return [span for span, _ in self.numbered(most_documents)]
+
+    def numbered(self, most_documents: int = _TILE_DOCUMENTS) -> list[Numbered]:
         """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""
         ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"], most_documents)
-        return [self._span(rows) for rows in ranges]
+        return [(self._span(rows), rows) for rows in ranges]
 
     @property
     def tile_entries(self) -> Array:

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 import sparse
 import xarray as xr
-from dask.delayed import Delayed
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.metadata import DTYPES, Column, read_values
 from dask_apm.corpus.store.segments import Span, read_ids, read_span, read_texts, span_length
-from dask_apm.engine.lazy import stack_rows
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Delayed, stack_rows, tasks_over
 from dask_apm.kernels.records import Array
 
 _PREVIEW = {"name": "preview", "array": "preview", "type": "text", "format": "plain"}

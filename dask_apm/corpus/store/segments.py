@@ -1,6 +1,5 @@
 """Segments: consecutive documents as CSR arrays and ids, in a Zarr group."""
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -24,20 +23,12 @@ class Slice(NamedTuple):
 
 #: Consecutive documents of a corpus, as slices of the segments that hold them.
 Span: TypeAlias = Sequence[Slice]
+#: A span, and its rows in the corpus.
+Numbered: TypeAlias = tuple[Span, range]
 
 
 def span_length(span: Span) -> int:
     return sum(part.stop - part.start for part in span)
-
-
-def span_rows(spans: Sequence[Span]) -> list[range]:
-    """The rows of each of a corpus's consecutive spans."""
-    bounds = itertools.accumulate(map(span_length, spans), initial=0)
-    return list(itertools.starmap(range, itertools.pairwise(bounds)))
-
-
-def write_segment(segment: Location, counts: sp.csr_array, ids: Array) -> None:
-    write_counts(segment, counts, id=ids)
 
 
 def write_counts(segment: Location, counts: sp.csr_array, **more: Array) -> None:

@@ -6,17 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from dask_apm.corpus.store import segments
 from dask_apm.corpus.store.corpus import StoredCorpus, Vocabulary
-from dask_apm.corpus.store.segments import (
-    Span,
-    read_ids,
-    read_segment,
-    read_words,
-    span_length,
-    write_segment,
-)
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import tasks_over
+from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array
@@ -45,7 +37,7 @@ class WorkingCopy:
         return range(len(self.tile_sizes))
 
     def counts(self, tile: int) -> sp.csr_array:
-        return read_segment(self.location / tile, self.n_words)
+        return segments.read_segment(self.location / tile, self.n_words)
 
     def ids(self, tile: int) -> Array:
         return read_array(self.location / tile / "id")
@@ -71,14 +63,14 @@ def write_working_copy(
     positions = np.full(corpus.n_words, -1, np.int32)
     positions[chosen] = np.arange(chosen.size)
     spans = corpus.tiles()
-    copy = WorkingCopy(location, chosen.size, tuple(map(span_length, spans)))
+    copy = WorkingCopy(location, chosen.size, tuple(map(segments.span_length, spans)))
     return copy, runner.sum(tasks_over(write_tile, enumerate(spans), positions, copy))
 
 
-def write_tile(item: tuple[int, Span], positions: Array, copy: WorkingCopy) -> Moments:
+def write_tile(item: tuple[int, segments.Span], positions: Array, copy: WorkingCopy) -> Moments:
     tile, span = item
-    counts = read_words(span, positions, copy.n_words)
-    write_segment(copy.location / tile, counts, read_ids(span))
+    counts = segments.read_words(span, positions, copy.n_words)
+    segments.write_counts(copy.location / tile, counts, id=segments.read_ids(span))
 
     values, n_entries = counts.data.astype(float), np.diff(counts.indptr)
     lengths = np.repeat(counts.sum(axis=1), n_entries)

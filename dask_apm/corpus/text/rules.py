@@ -22,14 +22,14 @@ _MISSING = {
 
 
 @dataclass(frozen=True)
-class Splitting:
+class TextRules:
     function: Callable[[str], Iterable[Any]] | None
     stop_words: frozenset[str]  # for text
     token_stop_words: frozenset[str]  # for lists of tokens
     refusal: str = ""  # why text cannot be split
 
     @classmethod
-    def new(cls, function: Any, stop_words: Any, extra: Any, encoding: str) -> "Splitting":
+    def new(cls, function: Any, stop_words: Any, extra: Any, encoding: str) -> "TextRules":
         is_auto = isinstance(stop_words, str) and stop_words == "auto"
         common, own = named_list("en" if is_auto else stop_words, encoding)
         own += own_list(extra, "extra_stop_words", encoding)
@@ -44,7 +44,7 @@ class Splitting:
         return cls(function, for_text, whole(own if is_auto else common + own))
 
     @classmethod
-    def restore(cls, function: Any, settings: dict[str, Any] | None) -> "Splitting":
+    def restore(cls, function: Any, settings: dict[str, Any] | None) -> "TextRules":
         settings = settings or {"method": "counts", "stop_words": []}
         method, stop_words = settings["method"], frozenset(settings["stop_words"])
         if method not in (BUILT_IN, *_MISSING):

@@ -4,10 +4,7 @@ A search engine's long list would drop "world", "state" or "война". So the 
 words that bm25s carries come first, and stopwordsiso serves the other languages.
 """
 
-import functools
-import importlib.metadata
 import os
-import runpy
 from collections.abc import Iterable
 from typing import Any
 
@@ -59,14 +56,9 @@ def own_list(given: Any, option: str, encoding: str) -> list[str]:
 def _language(code: str) -> Iterable[str]:
     if code not in _SHORT:
         return stopwordsiso.stopwords(code)
+    from bm25s import stopwords  # Only now, since bm25s starts JAX where that is installed.
+
     if code != "en":
-        return _short_lists()[f"STOPWORDS_{_SHORT[code].upper()}"]
+        return getattr(stopwords, f"STOPWORDS_{_SHORT[code].upper()}")
     # Contractions are looked up whole here, so the "won" of "won't" is not needed.
-    return {*_short_lists()["STOPWORDS_EN_PLUS"], *_MORE_ENGLISH.split()} - {"won", "don", "haven"}
-
-
-@functools.cache
-def _short_lists() -> dict[str, Any]:
-    """The one module of lists. Importing its package would start JAX where that is installed."""
-    file = importlib.metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
-    return runpy.run_path(str(file))
+    return {*stopwords.STOPWORDS_EN_PLUS, *_MORE_ENGLISH.split()} - {"won", "don", "haven"}

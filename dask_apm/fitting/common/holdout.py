@@ -1,7 +1,8 @@
-"""A bounded, seeded sample of a fit's documents: nine tenths to fit, and a tenth to score."""
+"""The documents that a penalty is chosen on: of a bounded, seeded sample, a tenth is held out."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,93 +10,108 @@ import scipy.sparse as sp
 from dask_apm.corpus.store.corpus import tile_rows
 from dask_apm.corpus.store.segments import write_counts
 from dask_apm.corpus.store.working import WorkingCopy
-from dask_apm.engine.lazy import row_ranges
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
-from dask_apm.fitting.poisson.problem import Problem, State
+from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
+from dask_apm.evaluate.masked import perplexity, score_masks
+from dask_apm.fitting.common.context import Context
+from dask_apm.formulas.pieces.penalty_rules import Trial
+from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.records import Array
-from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
+from dask_apm.topics.inference import AnyScorer
 
 SAMPLE_ENTRIES = 10**6
-_HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 2000
-_HELD_OUT_TILES = 2
+_HELD_OUT_SHARE, _MOST_HELD_OUT, _HELD_OUT_TILES = 0.1, 2000, 2
+# λ falls with this power of the number of documents, from the sample to the corpus. Noise falls
+# with 0.5, but at that rate the graphs of a very large corpus would fill up with negligible edges.
+SIZE_POWER = 0.4
+_PREDICTIONS = 3000  # at each step of a path
+TOP = 10  # the cut for recall
 _STREAM = 1  # Keeps these draws apart from those of the start.
 
 
+class PathStep(NamedTuple):
+    """One row of a model's penalty path."""
+
+    penalty: float
+    n_coefficients: int
+    masked_perplexity: float
+    recall: float
+    pseudo_likelihood: float  # per document
+    seconds: float
+    chosen: bool = False
+
+    @classmethod
+    def of(cls, trial: Trial, *, chosen: bool = False) -> Self:
+        recall, likelihood = float(trial.recall.mean()), float(trial.likelihood.mean())
+        scores = perplexity(trial.surprise.mean()), recall, likelihood
+        return cls(trial.penalty, trial.n_coefficients, *scores, trial.seconds, chosen)
+
+
 class Holdout(NamedTuple):
-    problem: Problem  # of the documents to fit
-    start: State  # their weights
+    fitted: Any  # what was made of the rest of the sample
     held_out: WorkingCopy
     fraction: float  # of the corpus that was sampled
+    seed: int
+    runner: Runner
+
+    def trial(self, penalty: float, size: int, scorer: Delayed, began: float) -> Trial:
+        """Score a model of `size` coefficients, whose fit `began` at that time."""
+        tasks = tasks_over(score_held_out, self.held_out.tiles, self.held_out, scorer, self.seed)
+        recall, surprise, likelihood = np.hstack(self.runner.compute(tasks))
+        is_rich, seconds = size >= self.held_out.n_words, time.perf_counter() - began
+        return Trial(penalty, size, is_rich, recall, surprise, likelihood, seconds)
 
 
 def draw_holdout(
-    problem: Problem, start: State, folder: Location, runner: Runner
+    context: Context, read: Callable[[int], Any], keep: Callable[..., Any], *, skips_empty: bool
 ) -> Holdout | None:
-    """None if the corpus is too small to spare a document."""
-    fraction = sample_fraction(problem)
-    parts = tasks_over(sample_tile, problem.copy.tiles, fraction, problem, start)
-    return runner.compute([task(split_sample, problem, fraction, folder, *parts)])[0]
+    """None if the corpus is too small to spare a document.
+
+    ``read(tile)`` gives the state of a tile's documents, a row for each. What is to be fitted is
+    ``keep(counts, state, tiles, folder)``, of the sampled documents that are not held out.
+    """
+    context.progress.phase("choosing the penalty")
+    problem, folder = context.problem, context.work / "path"
+    fraction = problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
+    parts = tasks_over(sample_states, problem.copy.tiles, problem, read, fraction, skips_empty)
+    (drawn,) = context.runner.compute([task(hold_out, problem.options.seed, keep, folder, *parts)])
+    return drawn and Holdout(drawn[0], drawn[1], fraction, problem.options.seed, context.runner)
 
 
-def sample_fraction(problem: Problem) -> float:
-    return problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
+def sample_states(
+    tile: int, problem: Problem, read: Callable[[int], Any], fraction: float, skips_empty: bool
+) -> tuple[sp.csr_array, sp.csr_array]:
+    counts = problem.copy.counts(tile)
+    rows = np.flatnonzero((np.diff(counts.indptr) > 0) | (not skips_empty))
+    draws = np.random.default_rng([problem.options.seed, tile, _STREAM]).random(rows.size)
+    return counts[rows[draws < fraction]], sp.csr_array(read(tile)[rows[draws < fraction]])
 
 
-def sample_rows(taking_part: Array, fraction: float, seed: int, tile: int) -> Array:
-    rows = np.flatnonzero(taking_part)
-    return rows[np.random.default_rng([seed, tile, _STREAM]).random(rows.size) < fraction]
-
-
-def hold_out(counts: sp.csr_array, seed: int, folder: Location) -> tuple[Array, WorkingCopy] | None:
-    """The rows that are left to fit, and a copy of the others."""
+def hold_out(
+    seed: int, keep: Callable[..., Any], folder: Location, *parts: Any
+) -> tuple[Any, WorkingCopy] | None:
+    counts, state = (sp.vstack(own, format="csr") for own in zip(*parts, strict=True))
     # Masking needs a word to take away, and another to go by.
     eligible = np.flatnonzero(np.diff(counts.indptr) > 1)
-    size = min(int(_HELD_OUT_SHARE * eligible.size), _MOST_HELD_OUT)
-    if size < 2:
+    if (size := min(int(_HELD_OUT_SHARE * eligible.size), _MOST_HELD_OUT)) < 2:
         return None
     held = np.random.default_rng([seed, 0, _STREAM + 1]).choice(eligible, size, replace=False)
     halves = row_ranges(size, -(-size // _HELD_OUT_TILES))
     kept = np.setdiff1d(np.arange(counts.shape[0]), held)
-    return kept, _write_copy(counts[held], halves, folder / "held-out")
+    fitted = keep(counts[kept], state[kept], tile_rows(kept.size, counts[kept].nnz), folder)
+    return fitted, write_copy(counts[held], halves, folder / "held-out")
 
 
-def sample_tile(
-    tile: int, fraction: float, problem: Problem, start: State
-) -> tuple[sp.csr_array, Array]:
-    counts = problem.copy.counts(tile)
-    taking_part = (np.diff(counts.indptr) > 0) | (not problem.formula.by_length)
-    rows = sample_rows(taking_part, fraction, problem.options.seed, tile)
-    return counts[rows], start.weights(tile)[rows]
-
-
-def split_sample(
-    problem: Problem, fraction: float, folder: Location, *parts: tuple[sp.csr_array, Array]
-) -> Holdout | None:
-    counts = sp.vstack([part[0] for part in parts], format="csr")
-    weights = np.concatenate([part[1] for part in parts])
-    drawn = hold_out(counts, problem.options.seed, folder)
-    if drawn is None:
-        return None
-    kept, held_out = drawn
-    fitted, start = counts[kept], State(folder / "start")
-    tiles = tile_rows(kept.size, fitted.nnz)
-    for tile, rows in enumerate(tiles):
-        write_arrays(start.location / "tiles" / tile, {"weights": weights[kept[rows]]})
-    share = kept.size / problem.penalty.n_documents
-    sample = replace(
-        problem,
-        copy=_write_copy(fitted, tiles, folder / "fitted"),
-        n_entries=fitted.nnz,
-        tokens=problem.tokens * share,
-        penalty=replace(problem.penalty, n_documents=kept.size),
-    )
-    return Holdout(sample, start, held_out, fraction)
-
-
-def _write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> WorkingCopy:
+def write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> WorkingCopy:
     for tile, rows in enumerate(tiles):
         write_counts(location / tile, counts[rows.start : rows.stop])
     return WorkingCopy(location, counts.shape[1], tuple(map(len, tiles)))
+
+
+def score_held_out(tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int) -> Array:
+    """Recall, surprise and pseudo-likelihood by document. Every step masks the same words."""
+    counts = held_out.counts(tile)
+    draws = np.random.default_rng([seed, tile]).random(counts.shape[0])
+    n_masks = -(-_PREDICTIONS // sum(held_out.tile_sizes))
+    scores = score_masks(counts, scorer.log_rates, draws, n_masks, TOP)
+    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(counts)])

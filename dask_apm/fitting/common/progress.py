@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 
-class Record(NamedTuple):
+class Iteration(NamedTuple):
     """One row of a model's history."""
 
     iteration: int
@@ -31,23 +31,23 @@ class Progress:
     def phase(self, name: str) -> None:
         """What is being done just now."""
 
-    def advance(self, record: Record) -> None:
+    def advance(self, last: Iteration) -> None:
         """An iteration has ended, and is in the checkpoint."""
 
-    def resume(self, history: Sequence[Record]) -> None:
+    def resume(self, history: Sequence[Iteration]) -> None:
         self.say(f"Resuming from the checkpoint after iteration {len(history)}")
 
 
-class _Lines(Progress):
+class _Log(Progress):
     def __init__(self, max_iter: int) -> None:
         self._max_iter = max_iter
 
     def say(self, message: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
 
-    def advance(self, record: Record) -> None:
-        count = f"{record.iteration}/{self._max_iter}"
-        self.say(f"iteration {count}: {record.describe()}, {record.seconds:.1f} s")
+    def advance(self, last: Iteration) -> None:
+        count = f"{last.iteration}/{self._max_iter}"
+        self.say(f"iteration {count}: {last.describe()}, {last.seconds:.1f} s")
 
 
 class _Bar(Progress):
@@ -60,9 +60,9 @@ class _Bar(Progress):
     def phase(self, name: str) -> None:
         self._bar.set_description_str(name)
 
-    def advance(self, record: Record) -> None:
-        self._bar.set_postfix_str(record.describe(), refresh=False)
-        self._bar.update(record.iteration - self._bar.n)
+    def advance(self, last: Iteration) -> None:
+        self._bar.set_postfix_str(last.describe(), refresh=False)
+        self._bar.update(last.iteration - self._bar.n)
 
 
 @contextlib.contextmanager
@@ -70,7 +70,7 @@ def report_progress(max_iter: int, *, enabled: bool) -> Iterator[Progress]:
     if not enabled or sys.stderr is None:
         yield Progress()
     elif not sys.stderr.isatty():
-        yield _Lines(max_iter)
+        yield _Log(max_iter)
     else:
         layout = "{desc:15} |{bar}| {n}/{total} {elapsed}{postfix}"
         with tqdm(total=max_iter, bar_format=layout, leave=False, dynamic_ncols=True) as bar:

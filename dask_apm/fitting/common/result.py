@@ -1,12 +1,33 @@
-"""How a fit of any kind ended: its manifest, and what to warn of."""
+"""How a fit of any kind ends: its last pass, its manifest, and what to warn of."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dask_apm.fitting.common.progress import Record
+from dask_apm.engine import row_ranges
+from dask_apm.fitting.common.progress import Iteration
+from dask_apm.kernels.records import Array
 from dask_apm.options import Options, is_multinomial
+from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
+from dask_apm.topics import store
+from dask_apm.topics.tables import labels
+
+_MOST_TASKS = 4096
+
+
+def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
+    """The tiles of each task that sums for one topic."""
+    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
+
+
+def finish_model(
+    data: Location, words: store.WordArrays, topics: Iterable[dict[str, Any]], **more: Array
+) -> list[dict[str, Any]]:
+    """Store the arrays by word, and return the facts about the topics with a label for each."""
+    store.write_words(data, words, **more)
+    pairs = zip(topics, labels(words.word, words.share), strict=True)
+    return [facts | {"label": label} for facts, label in pairs]
 
 
 class Result(NamedTuple):
@@ -15,7 +36,7 @@ class Result(NamedTuple):
     penalty: float | None = None
     length_scale: float | None = None
     topics: Sequence[dict[str, Any]] = ()
-    history: Sequence[Record] = ()
+    history: Sequence[Iteration] = ()
     penalty_path: Sequence[dict[str, Any]] = ()
     converged: bool = True
     n_full: int = 0  # regressions that reached max_neighbors

@@ -1,1 +1,1 @@
-"""Fitting the fixed-length models: refit each topic on its parts, then move the documents."""
+"""Fitting the fixed-length models: fit each topic to its parts, then move the documents."""

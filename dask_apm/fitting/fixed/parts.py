@@ -1,27 +1,15 @@
 """The state of a fixed-length fit: the part of each document that each topic holds."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.segments import read_segment, write_counts
-from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.formulas.pieces.part_sums import PartSums
+from dask_apm.kernels.records import row_numbers
 from dask_apm.storage.location import Location, unique_name
 from dask_apm.topics.splitter import Splitter, part_lengths
-
-
-class PartSums(NamedTuple):
-    """Sums over the parts that are not empty, and over the moves that led to them."""
-
-    n_parts: Array  # by topic
-    tokens: Array  # Σ z_s, by topic and word
-    holders: Array  # Σ 1 where z_s > 0
-    squares: Array  # Σ z_s² / L
-    log_likelihood: float = 0.0
-    gain: float = 0.0
 
 
 class Parts(NamedTuple):
@@ -36,7 +24,7 @@ class Parts(NamedTuple):
     def tiles(self) -> range:
         return range(self.n_tiles)
 
-    def next(self) -> Parts:
+    def next(self) -> Self:
         """A new place beside this one."""
         return self._replace(location=self.location.parent / unique_name())
 
@@ -67,7 +55,9 @@ class Parts(NamedTuple):
         return PartSums(np.count_nonzero(lengths, axis=0), tokens, holders, squares)
 
 
-class Point(NamedTuple):
+class Allocation(NamedTuple):
+    """Of every token to a topic."""
+
     parts: Parts
     sums: PartSums
 

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from dask.delayed import Delayed
 
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
-from dask_apm.fitting.fixed.parts import Parts, PartSums, Point
+from dask_apm.engine import Delayed, Runner, task, tasks_over
+from dask_apm.fitting.fixed.parts import Allocation, Parts
+from dask_apm.formulas.pieces.part_sums import PartSums
 from dask_apm.kernels.records import Array
 from dask_apm.topics.splitter import Splitter, part_lengths, whole_parts
 
@@ -22,9 +21,11 @@ class _Candidate(NamedTuple):
     owners: Array  # the topics that hold parts of it
 
 
-def revive(point: Point, emptied: list[int], splitter: Delayed, runner: Runner) -> Point:
+def revive(
+    allocation: Allocation, emptied: list[int], splitter: Delayed, runner: Runner
+) -> Allocation:
     """No topic gives up its last document for this."""
-    parts, n_parts = point.parts, point.sums.n_parts.copy()
+    parts, n_parts = allocation.parts, allocation.sums.n_parts.copy()
     wanted = int(np.clip(n_parts.max() // (len(emptied) + 1), 1, _DOCUMENTS))
     enough = wanted * len(emptied) + parts.n_topics
     found = tasks_over(find_candidates, parts.tiles, parts, splitter, emptied, enough)
@@ -37,7 +38,7 @@ def revive(point: Point, emptied: list[int], splitter: Delayed, runner: Runner) 
                 n_parts[owners] -= 1
                 n_parts[topic] += 1
     new = parts.next()
-    return Point(new, runner.sum(tasks_over(hand_over, enumerate(moves), parts, new)))
+    return Allocation(new, runner.sum(tasks_over(hand_over, enumerate(moves), parts, new)))
 
 
 def find_candidates(

@@ -3,32 +3,49 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.working import choose_words, write_working_copy
-from dask_apm.engine.runner import Runner
+from dask_apm.engine import Runner, choose_runner
+from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.context import Context, Init, check_init
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.common.start import Init, check_init
-from dask_apm.fitting.common.warm import Warm
-from dask_apm.fitting.fixed.chain import fit_fixed_length
+from dask_apm.fitting.fixed.fit import fit_fixed_length
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
 from dask_apm.fitting.jobs.resuming import can_resume, describe_inputs, describe_options
-from dask_apm.fitting.poisson.fit import fit_admixture
-from dask_apm.fitting.poisson.problem import Problem, check_enough_documents
+from dask_apm.fitting.poisson.fit import fit_poisson
+from dask_apm.formulas.formula import Formula
+from dask_apm.formulas.pieces.problem import Problem, check_enough_documents
 from dask_apm.kernels.records import Array
-from dask_apm.options import FIXED_LENGTH_MODELS, Options
+from dask_apm.options import FIXED_LENGTH_MODELS, Options, flag
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
 from dask_apm.topics.store import copy_metadata
 
 _CORPUS_FACTS = ("data", "digest", "n_words", "generated_words", "tokenizer", "text_column")
+
+
+class Execution(NamedTuple):
+    """The options that say where and how a fit runs, and never change the model."""
+
+    runner: Runner
+    work_dir: Location | None
+    storage_options: dict[str, Any] | None
+    progress: bool
+
+    @classmethod
+    def of(
+        cls, *, work_dir: Any, memory: Any, storage_options: Any, progress: Any, client: Any = None
+    ) -> Self:
+        runner = choose_runner(client, parse_memory(memory))
+        folder = None if work_dir is None else Location.of(work_dir, storage_options)
+        return cls(runner, folder, storage_options, flag("progress", progress))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +63,7 @@ class Admitted:
 @dataclasses.dataclass(frozen=True)
 class Job:
     options: Options
+    formula: Formula
     init: Any
     root: Location
     overwrite: bool
@@ -105,8 +123,8 @@ class Job:
         chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
         call = describe_options(options) | describe_inputs(corpus, init)
         resumes = can_resume(earlier, call, self.root, overwrite=self.overwrite)
-        runner = self.runner.making_room(fit_needs(Extent.of(corpus, chosen), options))
-        return Admitted(corpus, chosen, init, runner, call, resumes)
+        needs = fit_needs(Extent.of(corpus, chosen), options, self.formula)
+        return Admitted(corpus, chosen, init, self.runner.making_room(needs), call, resumes)
 
     def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
         """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
@@ -116,7 +134,7 @@ class Job:
         sure = np.flatnonzero(np.bincount(sample.indices) >= max(options.min_df, 1))
         if sure.size:
             extent = Extent.of_sample(sample[:, sure], n_documents, options)
-            self.runner.making_room(fit_needs(extent, options))
+            self.runner.making_room(fit_needs(extent, options, self.formula))
 
     def _fit(
         self, admitted: Admitted, data: Location, work: Location, checkpoint: Checkpoint
@@ -125,24 +143,34 @@ class Job:
         options, progress = self.options, self.progress
         corpus, chosen, runner = admitted.corpus, admitted.chosen, admitted.runner
         progress.phase("reading counts")
-        formula = self.init.formula(options) if isinstance(self.init, Warm) else None
         copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
-        problem = Problem.of(options, copy, moments, formula)
+        n_documents = self.formula.n_documents(moments)
+        check_enough_documents(options.n_topics, n_documents, "non-empty ")
         copy_metadata(corpus, data, runner)
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
             f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
         )
-        fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_admixture
-        words = corpus.vocabulary.word[chosen]
-        result = fit(
-            Context(problem, runner, progress, corpus, admitted.init, words, data, work, checkpoint)
+        context = Context(
+            problem=Problem(options, copy, n_documents, moments.n_entries, moments.tokens),
+            formula=self.formula,
+            moments=moments,
+            runner=runner,
+            progress=progress,
+            corpus=corpus,
+            init=admitted.init,
+            words=corpus.vocabulary.word[chosen],
+            data=data,
+            work=work,
+            checkpoint=checkpoint,
         )
+        fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
+        result = fit(context)
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
         facts = {name: corpus.version.manifest[name] for name in _CORPUS_FACTS}
         facts = {"version": corpus.version.number, **facts}
-        manifest = result.manifest(options, facts, int(chosen.size), problem.copy.tile_sizes)
+        manifest = result.manifest(options, facts, int(chosen.size), copy.tile_sizes)
         return manifest | {"metadata": corpus.metadata}
 
 

@@ -9,18 +9,18 @@ import xarray as xr
 from scipy.special import softmax
 
 from dask_apm.corpus.labels import check_length, numbered
-from dask_apm.engine.runner import Runner
+from dask_apm.engine import Runner
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.evaluate.annealing import constant_task, fitting_effort
-from dask_apm.fitting.common.result import Result
+from dask_apm.evaluate.annealing import constant_task
+from dask_apm.fitting.common.result import Result, finish_model
+from dask_apm.formulas.lookup import formula_for
+from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
-from dask_apm.options import FIXED_LENGTH_MODELS, MAX_LENGTH, Options, is_multinomial
+from dask_apm.options import FIXED_LENGTH_MODELS, MAX_LENGTH, Annealing, Options, is_multinomial
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
 from dask_apm.topics.blocks import Block
-from dask_apm.topics.component import Component
-from dask_apm.topics.tables import labels
 
 # Far past any chance that a float can hold, and far below an overflow at the longest length.
 _LARGEST = 1e6
@@ -82,25 +82,22 @@ def write_model(
         components = _with_constants(components, options)
 
     store.prepare(data)
-    more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
-    store.write_words(data, store.WordArrays(words, nodes, share), **more)
     store.write_shared(data, sp.csr_array((n_words, n_words)))
     store.write_documents(data, 0, np.empty((0, n_topics)), np.empty(0, object), np.empty(0))
     for topic, (_, edges, *_) in enumerate(components):
         strength = sp.triu(edges, format="csr")
         store.write_topic(data, topic, edges * (1 + fixed), strength, edges if fixed else None)
-    topics = [
-        {"prevalence": 1 / n_topics, **store.component_facts(component), "label": label}
-        for component, label in zip(components, labels(words, share), strict=True)
-    ]
+    more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
+    facts = [{"prevalence": 1 / n_topics, **store.component_facts(own)} for own in components]
+    topics = finish_model(data, store.WordArrays(words, nodes, share), facts, **more)
     mean_length = float(np.mean([component.mean_length for component in components]))
     scale = components[0].length_scale if fixed and not is_multinomial(options.model) else None
-    result = Result("paper", mean_length, length_scale=scale, topics=topics)
+    result = Result(formula_for(options).name, mean_length, length_scale=scale, topics=topics)
     return result.manifest(options, corpus, n_words, [0])
 
 
 def _with_constants(components: list[Component], options: Options) -> list[Component]:
-    annealing = fitting_effort(options)
+    annealing = Annealing(formula_for(options).n_chains(options.n_topics), seed=options.seed)
     tasks = [constant_task(one, one.mean_length, annealing) for one in components]
     pairs = zip(components, Runner().compute(tasks), strict=True)
     return [component._replace(constant=value) for component, value in pairs]

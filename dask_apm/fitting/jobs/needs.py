@@ -3,9 +3,7 @@
 The number of edges is not known in advance, and is not counted.
 """
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,13 +13,16 @@ from dask_apm.engine.memory import Needs, Resources
 from dask_apm.engine.plan import Load, plan_step
 from dask_apm.engine.ranges import Ranges
 from dask_apm.engine.tasks import FAN_IN
-from dask_apm.fitting.common import holdout, start
-from dask_apm.fitting.poisson.problem import sample_fraction
-from dask_apm.fitting.poisson.summary import tile_groups
+from dask_apm.fitting.common import holdout
+from dask_apm.fitting.common.result import tile_groups
+from dask_apm.fitting.poisson.policy import may_extrapolate
+from dask_apm.formulas.formula import Formula, PoissonFormula
+from dask_apm.formulas.pieces import starts
+from dask_apm.formulas.pieces.layers import Layers
+from dask_apm.formulas.pieces.problem import sample_fraction
 from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial
-from dask_apm.topics.formula import VARIANTS
 
 # Bytes for each count, which the tests hold against the allocations of real tasks.
 _SAMPLING_BYTES, _SUMMARY_BYTES = 56, 72
@@ -40,7 +41,7 @@ class Extent(NamedTuple):
     reading_bytes: int  # to make one
 
     @classmethod
-    def of(cls, corpus: StoredCorpus, chosen: Array) -> Extent:
+    def of(cls, corpus: StoredCorpus, chosen: Array) -> Self:
         _, frequency, tokens = corpus.vocabulary
         n_entries, tiles = int(frequency[chosen].sum()), corpus.tile_entries
         return cls(
@@ -55,7 +56,7 @@ class Extent(NamedTuple):
         )
 
     @classmethod
-    def of_sample(cls, sample: sp.csr_array, n_documents: int, options: Options) -> Extent:
+    def of_sample(cls, sample: sp.csr_array, n_documents: int, options: Options) -> Self:
         """A word that the sample lacks may be common enough, so `min_df` leaves none out."""
         frequency = np.bincount(sample.indices, minlength=sample.shape[1])
         chosen = np.argsort(-frequency, kind="stable")[: options.max_words]
@@ -73,46 +74,48 @@ class Extent(NamedTuple):
         )
 
 
-def expected_load(extent: Extent, options: Options) -> Load:
-    n_topics, n_words, n_documents = options.n_topics, extent.n_words, extent.tile_documents
-    shared = VARIANTS[options.variant].shared and n_topics > 1
-    # The published start spreads a document over all topics. The robust one keeps a few.
-    used = n_topics if options.variant == "paper" else min(n_topics, 2 + n_topics / 10)
-    n_entries, n_copies = extent.n_entries, 1
-    if options.model in FIXED_LENGTH_MODELS:  # Each topic is a problem of its own.
-        n_topics, used, shared, n_copies = 1, 1, False, n_topics
+def expected_load(extent: Extent, options: Options, formula: Formula) -> Load:
+    n_words, n_entries = extent.n_words, extent.n_entries
+    layers, used, n_copies = Layers(1), 1.0, options.n_topics  # A problem for each topic.
+    if isinstance(formula, PoissonFormula):
+        layers, n_copies = formula.layers(options.n_topics), 1
+        used = formula.topics_per_document(options.n_topics)
+    shape, n_shared = (extent.tile_documents, layers.n_topics), len(layers) - layers.n_topics
 
     def tile_bytes(entries: int) -> int:
-        return design_bytes(entries, (n_documents, n_topics), used, n_words, shared)
+        return design_bytes(entries, shape, used, n_words, n_shared)
 
     return Load(
         Ranges.of(extent.n_tiles, n_entries // n_copies, n_words),
         n_words,
-        n_topics + shared,
+        len(layers),
         extent.n_tiles * n_copies * tile_bytes(n_entries // extent.n_tiles // n_copies),
         tile_bytes(extent.tile_entries),
         extent.tile_entries,
     )
 
 
-def fit_needs(extent: Extent, options: Options) -> Needs:
+def fit_needs(extent: Extent, options: Options, formula: Formula) -> Needs:
     n_topics, is_fixed = options.n_topics, options.model in FIXED_LENGTH_MODELS
     by_word, by_document = 8 * n_topics * extent.n_words, 8 * n_topics * extent.tile_documents
     per_thread = max(
         extent.reading_bytes,
-        expected_load(extent, options).least_bytes,
+        expected_load(extent, options, formula).least_bytes,
         _SUMMARY_BYTES * extent.tile_entries + 8 * by_document,
     )
-    wanted = max(start.SAMPLE_TOKENS / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
+    wanted = max(starts.SAMPLE_TOKENS / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
     fraction = sample_fraction(wanted, n_topics, extent.n_documents)
     sample = fraction * (_SAMPLING_BYTES * extent.n_entries + 40 * n_topics * extent.n_documents)
     sums = (3 if is_fixed else 1) * (FAN_IN + 2) * by_word
     return Needs(per_thread + 2 * by_word, int(max(sample, sums)), "lower max_words or n_topics")
 
 
-def plan_facts(extent: Extent, options: Options, resources: Resources) -> dict[str, Any]:
+def plan_facts(
+    extent: Extent, options: Options, formula: Formula, resources: Resources
+) -> dict[str, Any]:
     """The plan of the first Φ step. A pass is that of the gradient, which is the largest."""
-    load, is_fixed = expected_load(extent, options), options.model in FIXED_LENGTH_MODELS
+    load, is_fixed = expected_load(extent, options, formula), options.model in FIXED_LENGTH_MODELS
+    needs = fit_needs(extent, options, formula)
     facts = {
         "n_documents": extent.n_documents,
         "n_words": extent.n_words,
@@ -123,7 +126,7 @@ def plan_facts(extent: Extent, options: Options, resources: Resources) -> dict[s
         "n_threads": resources.threads,
         "memory_limit": resources.limit,
         "working_memory": resources.memory,
-        "memory_needed": fit_needs(extent, options).per_process(resources.threads_per_process),
+        "memory_needed": needs.per_process(resources.threads_per_process),
     }
     if not is_multinomial(options.model):
         facts |= _step_facts(load, resources, options.n_topics if is_fixed else 1)
@@ -133,8 +136,9 @@ def plan_facts(extent: Extent, options: Options, resources: Resources) -> dict[s
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
     facts["reads_in_last_pass"] = options.n_topics
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
-    # The old and the new; and with leaps, a refused one, and each with weights that look ahead.
-    n_states = 6 if (options.model, options.variant) == ("apm", "robust") else 2
+    n_states = 2  # The old and the new.
+    if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula.is_accelerated):
+        n_states = 6  # A refused one too, and each with extrapolated weights.
     return facts | {"disk_uncompressed": 8 * extent.n_entries + n_states * state}
 
 
@@ -142,7 +146,7 @@ def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, An
     plan = plan_step(resources, load)
     n_batches = -(-load.n_panels // (plan.batch_bytes // load.panel_bytes))
     n_blocks, n_ranges = plan.n_blocks, 1
-    if plan.is_split:
+    if plan.by_range:
         n_blocks, n_ranges = max(n_blocks, n_batches), plan.ranges.n_ranges
         n_tasks, n_reads = 2 * n_blocks * n_ranges, n_blocks
     else:

@@ -6,10 +6,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.engine import Runner
 from dask_apm.errors import ExistsError, InputError, InputTypeError
-from dask_apm.fitting.common.warm import Warm
+from dask_apm.fitting.common.context import Warm
+from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.jobs.fit import Admitted, Job
 from dask_apm.fitting.jobs.resuming import is_refit
+from dask_apm.formulas.formula import Formula
+from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
 from dask_apm.storage.checkpoints import Record, latest_record
 from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
@@ -23,6 +27,7 @@ _CHOSEN = ("penalty", "length_scale")
 @dataclasses.dataclass(frozen=True)
 class Inheritance:
     options: Options
+    formula: Formula
     warm: Warm
     is_overridden: bool
 
@@ -41,8 +46,13 @@ class Inheritance:
                 f"a re-fit keeps the model's {stored['n_topics']} topics and their numbers; for "
                 f"n_topics={asked.n_topics}, fit a new model"
             )
+        # The model's own formula, though its variant may since have come to mean another.
+        is_fixed = asked.model in FIXED_LENGTH_MODELS
+        keeps_formula = asked.variant == stored["variant"] and is_fixed == model.is_fixed_length
+        formula = model.formula if keeps_formula else formula_for(asked)
         # A penalty means nothing in another objective, and a model from parameters had none.
-        is_alike = bool(manifest["history"]) and _objective(asked) == _objective(Options(**stored))
+        keeps_edges = is_multinomial(asked.model) == is_multinomial(stored["model"])
+        is_alike = keeps_formula and keeps_edges and bool(manifest["history"])
         chosen = {name: manifest[name] if is_alike else None for name in _CHOSEN}
         inherited = stored | {name: "auto" if own is None else own for name, own in chosen.items()}
         options = Options(**inherited | overrides)
@@ -56,7 +66,11 @@ class Inheritance:
         elif length is not None:
             length = positive("mean_length", length, "'auto' or ", 1e-6)
             is_overridden, mean_length = is_overridden or length != mean_length, length
-        return cls(options, Warm(model, is_alike, mean_length), is_overridden)
+        return cls(options, formula, Warm(model, is_alike, mean_length), is_overridden)
+
+    def job(self, runner: Runner, progress: Progress, keep: int) -> "RefitJob":
+        root = self.warm.model.version.root
+        return RefitJob(self.options, self.formula, self.warm, root, True, runner, progress, keep)
 
     def is_current(self, corpus: StoredCorpus) -> bool:
         """Whether the model is already one of this corpus, with these options."""
@@ -64,10 +78,6 @@ class Inheritance:
         fitted = manifest["corpus"].get("digest"), sum(manifest["tile_sizes"]), manifest["metadata"]
         found = corpus.version.manifest["digest"], corpus.n_documents, corpus.metadata
         return fitted == found and not self.is_overridden
-
-
-def _objective(options: Options) -> tuple[str, bool, bool]:
-    return options.variant, options.model in FIXED_LENGTH_MODELS, is_multinomial(options.model)
 
 
 @dataclasses.dataclass(frozen=True)

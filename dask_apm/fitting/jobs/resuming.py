@@ -10,8 +10,7 @@ import numpy as np
 import dask_apm
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.errors import ExistsError
-from dask_apm.fitting.common.start import Init
-from dask_apm.fitting.common.warm import Warm
+from dask_apm.fitting.common.context import Init, Warm
 from dask_apm.options import Options
 from dask_apm.storage.arrays import checksum
 from dask_apm.storage.checkpoints import Record

@@ -1,87 +1,121 @@
 """A fit of Poisson MRFs: the start, the penalty, the alternations and the last pass."""
 
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.progress import Record
+from dask_apm.fitting.common.context import Context, Warm, carry_regressions, carry_values
+from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.result import Result
-from dask_apm.fitting.common.start import start_tasks
-from dask_apm.fitting.common.warm import carry_layers
 from dask_apm.fitting.poisson.alternation import Alternation, Point
-from dask_apm.fitting.poisson.path import Path, walk_path
-from dask_apm.fitting.poisson.problem import State
+from dask_apm.fitting.poisson.path import PenaltyPath, walk_path
+from dask_apm.fitting.poisson.policy import Situation, Step, next_steps
+from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.poisson.summary import write_model
+from dask_apm.formulas.pieces.layers import Phi
+from dask_apm.kernels.records import Array, WorkingSet
 from dask_apm.storage.checkpoints import Checkpoint
 
 
-class _Position(NamedTuple):
+class _Standing(NamedTuple):
     """All that the next alternation needs."""
 
     point: Point
-    level: float
-    steps: list[dict[str, Any]]  # of the penalty path
-    history: tuple[Record, ...] = ()
+    penalty: float
+    path: list[dict[str, Any]]
+    history: tuple[Iteration, ...] = ()
 
 
-def fit_admixture(context: Context) -> Result:
-    problem, runner, progress, _, _, words, data, _, checkpoint = context
+def fit_poisson(context: Context) -> Result:
+    problem, progress, checkpoint = PoissonProblem.of(context), context.progress, context.checkpoint
     if checkpoint.position is None:
-        at = _begin(context)
+        at = _begin(problem, context)
         _save(at, checkpoint)
     else:
         at = _load(checkpoint.position, checkpoint)
         progress.resume(at.history)
-    progress.say(f"Using penalty {at.level:.3g}")
-    options, problem = problem.options, problem.at_level(at.level)
-    alternation = Alternation(problem, runner, progress, is_warm=context.warm is not None)
-    while not (converged := alternation.has_converged(at.point, at.history)):
+    progress.say(f"Using penalty {at.penalty:.3g}")
+    options, problem = problem.options, problem.at_penalty(at.penalty)
+    alternation = Alternation(problem, context.runner, progress)
+    while steps := next_steps(_situation(at, problem, is_warm=context.warm is not None)):
         if len(at.history) == options.max_iter:
             break
-        point, record = alternation.iterate(at.point, at.history)
-        at = at._replace(point=point, history=(*at.history, record))
+        at = _alternate(at, steps, alternation)
         _save(at, checkpoint)
-        progress.advance(record)
+        progress.advance(at.history[-1])
 
     progress.phase("ranking edges")
-    sizes = np.diff(at.point.coefficients.indptr) - problem.penalty.n_layers
+    sizes = np.diff(at.point.coefficients.indptr) - len(problem.layers)
     return Result(
         problem.formula.name,
         problem.mean_length,
-        at.level,
-        topics=write_model(problem, at.point.state, words, data, runner),
+        at.penalty,
+        topics=write_model(problem, at.point.state, context),
         history=at.history,
-        penalty_path=at.steps,
-        converged=converged,
+        penalty_path=at.path,
+        converged=not steps,
         n_full=int(np.sum(sizes >= options.max_neighbors)),
         n_unsettled=at.point.n_unsettled,
     )
 
 
-def _begin(context: Context) -> _Position:
-    problem, runner, progress, corpus, init, words, _, work, checkpoint = context
-    progress.phase("finding a start")
-    alternation = Alternation(problem, runner, progress)
-    start, path = start_tasks(problem, corpus, init, runner), Path([], problem.penalty.level)
-    warm = carry_layers(context.warm, words, problem.penalty) if context.warm else None
-    point = alternation.begin(start, checkpoint.new_state(), warm)
+def _begin(problem: PoissonProblem, context: Context) -> _Standing:
+    context.progress.phase("finding a start")
+    alternation = Alternation(problem, context.runner, context.progress)
+    warm = _carry_layers(context.warm, context.words, problem) if context.warm else None
+    point = alternation.begin(context.start(), context.checkpoint.new_state(), warm)
+    path = PenaltyPath([], problem.regularizer.penalty)
     if problem.options.penalty == "auto":
-        path = walk_path(alternation, point.state, work / "path")
+        path = walk_path(context, problem, point.state)
     if path.start and not warm:
-        point = alternation.begin(path.start, checkpoint.new_state())
-    return _Position(point, path.level, [step._asdict() for step in path.steps])
+        point = alternation.begin(path.start, context.checkpoint.new_state())
+    return _Standing(point, path.penalty, [step._asdict() for step in path.steps])
 
 
-def _save(at: _Position, checkpoint: Checkpoint) -> None:
-    state, tile_bytes, _, _, n_unsettled, run = at.point
-    point = state.location.name, tile_bytes.tolist(), n_unsettled, run
-    checkpoint.save(at._asdict() | {"point": point}, [state.location])
+def _carry_layers(warm: Warm, words: Array, problem: PoissonProblem) -> WorkingSet:
+    """A word that enters has its corpus rate and no edges."""
+    model, positions, prior = warm.model, warm.positions(words), problem.regularizer.node_prior
+    rates = np.tile(prior.center, (len(model.topics), 1))
+    nodes = carry_values(model.by_word("nodes"), positions, rates)
+    phi = Phi(nodes, [model.own(topic) for topic in model.topics], model.shared())
+    return carry_regressions(*problem.layers.from_topics(phi, prior), positions)
 
 
-def _load(saved: dict[str, Any], checkpoint: Checkpoint) -> _Position:
-    name, tile_bytes, n_unsettled, run = saved["point"]
-    state = State(checkpoint.states / name)
-    point = Point(state, np.array(tile_bytes), state.coefficients(), np.inf, n_unsettled, run)
-    history = tuple(Record(*record) for record in saved["history"])
-    return _Position(point, saved["level"], saved["steps"], history)
+def _situation(at: _Standing, problem: PoissonProblem, *, is_warm: bool) -> Situation:
+    objectives = [row.objective for row in at.history]
+    falls = -np.diff(objectives, prepend=objectives[:1])
+    return Situation(
+        problem.options,
+        problem.formula.is_accelerated,
+        size=problem.n_entries * problem.copy.n_words,
+        is_warm=is_warm,
+        gains=(falls / problem.mean_length).tolist(),
+        streak=at.point.streak,
+        n_unsettled=at.point.n_unsettled,
+    )
+
+
+def _alternate(at: _Standing, steps: list[Step], alternation: Alternation) -> _Standing:
+    began = time.perf_counter()
+    for step in steps:
+        point = alternation.advance(at.point, step)
+        if point.objective < at.point.objective:
+            break
+    size, seconds = alternation.n_coefficients(point), time.perf_counter() - began
+    row = Iteration(len(at.history) + 1, point.objective, size, seconds)
+    return at._replace(point=point, history=(*at.history, row))
+
+
+def _save(at: _Standing, checkpoint: Checkpoint) -> None:
+    location = at.point.state.location
+    point = location.name, at.point.tile_bytes.tolist(), at.point.n_unsettled, at.point.streak
+    checkpoint.save(at._asdict() | {"point": point}, [location])
+
+
+def _load(saved: dict[str, Any], checkpoint: Checkpoint) -> _Standing:
+    (name, tile_bytes, *facts), rows = saved["point"], saved["history"]
+    state, history = State(checkpoint.states / name), tuple(Iteration(*row) for row in rows)
+    objective = history[-1].objective if history else np.inf
+    point = Point(state, np.array(tile_bytes), state.coefficients(), objective, *facts)
+    return _Standing(point, saved["penalty"], saved["path"], history)

@@ -2,164 +2,121 @@
 
 import time
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
+import scipy.sparse as sp
 
-from dask_apm.corpus.store.working import WorkingCopy
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import task, tasks_over
-from dask_apm.evaluate.masked import perplexity, score_masks
-from dask_apm.fitting.choice import PublishedRule, RobustRule, Trial
-from dask_apm.fitting.common.holdout import Holdout, draw_holdout
+from dask_apm.engine import Delayed, task, tasks_over
+from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.holdout import (
+    SIZE_POWER,
+    TOP,
+    Holdout,
+    PathStep,
+    draw_holdout,
+    write_copy,
+)
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.poisson.alternation import Alternation, Point, load_parameters, regressions_at
-from dask_apm.fitting.poisson.problem import Problem, State
+from dask_apm.fitting.poisson.alternation import Alternation, regressions_at
+from dask_apm.fitting.poisson.policy import PATH_STEP
+from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Schedule
-from dask_apm.kernels.records import Array
+from dask_apm.formulas.pieces.penalty_rules import PenaltyRule, Trial
+from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
-from dask_apm.topics.inference import AnyScorer, Scorer
+from dask_apm.topics.inference import Scorer
 
 _MAX_STEPS = 40
-# Of the noise level. Only copies of the fitted documents reward a smaller λ.
+# Of the noise penalty. Only copies of the fitted documents reward a smaller λ.
 _DEEPEST = 0.01
-_ACCURACY = 0.02  # per token, of a step's regressions
-_WEIGHTS_ACCURACY = 1e-3
-_PREDICTIONS = 3000
-_TOP = 10
-# The published start is random, so its topics must form along the path: a step takes up to this
-# many alternations, and all of about 15 steps no more than `max_iter`.
-_PAPER_ALTERNATIONS = 3
-_USUAL_STEPS = 15
-# λ falls with this power of the number of documents, from the sample to the corpus. Noise falls
-# with 0.5, but at that rate the graphs of a very large corpus would fill up with negligible edges.
-SIZE_POWER = 0.4
 
 
-class Step(NamedTuple):
-    """One row of a model's penalty path."""
-
+class PenaltyPath(NamedTuple):
+    steps: list[PathStep]  # none where no document can be held out, or no edge can be fitted
     penalty: float
-    n_coefficients: int
-    masked_perplexity: float
-    recall: float
-    pseudo_likelihood: float  # per document
-    seconds: float
-    chosen: bool = False
-
-
-class Path(NamedTuple):
-    steps: list[Step]  # none where no document can be held out, or no edge can be fitted
-    level: float
     start: list[Delayed] | None = None  # better weights than those it was given, by tile
 
 
-def walk_path(alternation: Alternation, start: State, folder: Location) -> Path:
-    problem = alternation.problem
-    alternation.progress.phase("choosing the penalty")
-    holdout = draw_holdout(problem, start, folder, alternation.runner)
-    best = State(folder / "best")
-    steps = _walk(alternation, holdout, folder / "states", best) if holdout else []
-    if not steps:
-        return Path([], problem.penalty.level)
-    level = next(step.penalty for step in steps if step.chosen)
-    if problem.options.variant != "paper":
-        return Path(steps, level)
-    scorer = task(load_scorer, best, problem)
-    return Path(steps, level, tasks_over(infer_start, problem.copy.tiles, problem, scorer))
-
-
-def _walk(whole: Alternation, holdout: Holdout, folder: Location, best: State) -> list[Step]:
-    """The steps that were tried. `best` is left with the coefficients of the chosen one."""
-    problem, options = holdout.problem, holdout.problem.options
+def walk_path(context: Context, problem: PoissonProblem, start: State) -> PenaltyPath:
+    keep, skips_empty = partial(store_sample, problem), problem.formula.skips_empty
+    if not (holdout := draw_holdout(context, start.weights, keep, skips_empty=skips_empty)):
+        return PenaltyPath([], problem.regularizer.penalty)
     # The sample is noisier than the corpus, and its penalties are reported on the corpus's scale.
-    noise_level = problem.penalty.level * holdout.fraction ** (SIZE_POWER - 0.5)
-    rule: PublishedRule | RobustRule = RobustRule(noise_level, problem.n_entries)
-    repeats = 1
-    if options.variant == "paper":
-        rule = PublishedRule()
-        if options.n_topics > 1:
-            repeats = min(_PAPER_ALTERNATIONS, -(-options.max_iter // _USUAL_STEPS))
+    noise = problem.regularizer.penalty * holdout.fraction ** (SIZE_POWER - 0.5)
+    rule = problem.formula.penalty_rule(problem.options, noise, holdout.fitted[0].n_entries)
+    trials, coefficients = _walk(holdout, rule, context.progress)
+    if not trials:
+        return PenaltyPath([], problem.regularizer.penalty)
+    chosen = rule.choose(trials)
+    steps = [PathStep.of(trial, chosen=number == chosen) for number, trial in enumerate(trials)]
+    if not rule.gives_start:
+        return PenaltyPath(steps, steps[chosen].penalty)
+    (best := holdout.fitted[1].next()).write_coefficients(coefficients[chosen])
+    weights = tasks_over(infer_start, problem.copy.tiles, problem, task(scorer_at, best, problem))
+    return PenaltyPath(steps, steps[chosen].penalty, weights)
 
-    alternation = replace(whole, problem=problem, progress=Progress())
-    point = alternation.begin(
-        tasks_over(holdout.start.weights, problem.copy.tiles), folder / "first"
-    )
-    level = max(alternation.over_blocks(emptying_level, point))
-    steps: list[Step] = []
-    trials, fitted = [], []
-    while level > _DEEPEST * problem.penalty.level and len(steps) < _MAX_STEPS:
+
+def _walk(
+    holdout: Holdout, rule: PenaltyRule, progress: Progress
+) -> tuple[list[Trial], list[WorkingSet]]:
+    (problem, start), trials, fitted = holdout.fitted, list[Trial](), []
+    alternation = Alternation(problem, holdout.runner, Progress())
+    point = alternation.begin(tasks_over(start.weights, problem.copy.tiles), start.next().location)
+    penalty = max(alternation.over_blocks(emptying_penalty, point))
+    while penalty > _DEEPEST * problem.regularizer.penalty and len(trials) < _MAX_STEPS:
         began = time.perf_counter()
-        alternation = replace(alternation, problem=problem.at_level(level))
-        for _ in range(repeats):
-            point, old = alternation.advance(point, _ACCURACY, _WEIGHTS_ACCURACY), point
+        alternation = replace(alternation, problem=problem.at_penalty(penalty))
+        for _ in range(rule.n_alternations()):
+            point, old = alternation.advance(point, PATH_STEP), point
             old.state.location.remove()
-        trials.append(_score(alternation, point, holdout))
-        steps.append(describe(trials[-1], time.perf_counter() - began))
+        size, scorer = alternation.n_coefficients(point), task(scorer_at, point.state, problem)
+        trials.append(holdout.trial(penalty * holdout.fraction**SIZE_POWER, size, scorer, began))
         fitted.append(point.coefficients)
-        whole.progress.say(
-            f"penalty {steps[-1].penalty:.3g}: {steps[-1].n_coefficients:,} coefficients, "
-            f"held-out recall@{_TOP} {steps[-1].recall:.3f}"
+        progress.say(
+            f"penalty {trials[-1].penalty:.3g}: {size:,} coefficients, "
+            f"held-out recall@{TOP} {trials[-1].recall.mean():.3f}"
         )
         if rule.is_done(trials):
             break
-        level /= rule.stride(trials[-1])
-    if steps:
-        chosen = rule.choose(trials)
-        steps[chosen] = steps[chosen]._replace(chosen=True)
-        best.write_coefficients(fitted[chosen])
-    return steps
+        penalty /= rule.stride(trials[-1])
+    return trials, fitted
 
 
-def _score(alternation: Alternation, point: Point, holdout: Holdout) -> Trial:
-    problem, size = alternation.problem, alternation.n_coefficients(point)
-    scorer = task(load_scorer, point.state, problem)
-    penalty = problem.penalty.level * holdout.fraction**SIZE_POWER
-    return run_trial(
-        penalty, size, scorer, holdout.held_out, problem.options.seed, alternation.runner
+def store_sample(
+    problem: PoissonProblem, counts: sp.csr_array, weights: Any, tiles: list[range], to: Location
+) -> tuple[PoissonProblem, State]:
+    start, n = State(to / "start"), counts.shape[0]
+    for tile, rows in enumerate(tiles):
+        own = weights[rows.start : rows.stop].toarray()
+        write_arrays(start.location / "tiles" / tile, {"weights": own})
+    sample = replace(
+        problem,
+        copy=write_copy(counts, tiles, to / "fitted"),
+        n_documents=n,
+        n_entries=counts.nnz,
+        tokens=problem.tokens * (n / problem.n_documents),
+        regularizer=replace(problem.regularizer, n_documents=n),
     )
+    return sample, start
 
 
-def run_trial(
-    penalty: float, size: int, scorer: Delayed, held_out: WorkingCopy, seed: int, runner: Runner
-) -> Trial:
-    """Score the held-out documents under a model of `size` coefficients."""
-    scores = runner.compute(tasks_over(score_held_out, held_out.tiles, held_out, scorer, seed))
-    return Trial(penalty, size, size >= held_out.n_words, *np.hstack(scores))
-
-
-def describe(trial: Trial, seconds: float) -> Step:
-    return Step(
-        trial.penalty,
-        trial.n_coefficients,
-        masked_perplexity=perplexity(trial.surprise.mean()),
-        recall=float(trial.recall.mean()),
-        pseudo_likelihood=float(trial.likelihood.mean()),
-        seconds=seconds,
-    )
-
-
-def emptying_level(words: Array, schedule: Schedule, problem: Problem, state: State) -> float:
+def emptying_penalty(
+    words: Array, schedule: Schedule, problem: PoissonProblem, state: State
+) -> float:
     regressions = replace(regressions_at(problem, state, schedule), max_neighbors=0)
-    nodes = regressions.solve(working_set.take(state.coefficients(), words), _ACCURACY**2)
-    return regressions.emptying_level(nodes.coefficients)
+    working = working_set.take(state.coefficients(), words)
+    nodes = regressions.solve(working, PATH_STEP.phi_accuracy**2)
+    return regressions.emptying_penalty(nodes.coefficients)
 
 
-def load_scorer(state: State, problem: Problem) -> Scorer:
-    parameters, places = load_parameters(state, problem), np.arange(problem.copy.n_words)
+def scorer_at(state: State, problem: PoissonProblem) -> Scorer:
+    parameters, places = state.parameters(problem), np.arange(problem.copy.n_words)
     return Scorer(problem.options.model, problem.formula, problem.mean_length, parameters, places)
 
 
-def score_held_out(tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int) -> Array:
-    """Recall, surprise and pseudo-likelihood by document. Every step masks the same words."""
-    counts = held_out.counts(tile)
-    draws = np.random.default_rng([seed, tile]).random(counts.shape[0])
-    n_masks = -(-_PREDICTIONS // sum(held_out.tile_sizes))
-    scores = score_masks(counts, scorer.log_rates, draws, n_masks, _TOP)
-    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(counts)])
-
-
-def infer_start(tile: int, problem: Problem, scorer: Scorer) -> Array:
+def infer_start(tile: int, problem: PoissonProblem, scorer: Scorer) -> Array:
     return scorer.weights(problem.tile(tile))

@@ -1,56 +1,90 @@
 """Passes over the tiles: all within one task, or with a task for each range of documents."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
-from dask.delayed import Delayed
 
+from dask_apm.engine import Delayed, Runner, once, stop_if_cancelled, task, tasks_over
 from dask_apm.engine.plan import Plan, deal_blocks
 from dask_apm.engine.ranges import Ranges
-from dask_apm.engine.runner import Runner
-from dask_apm.engine.tasks import once, stop_if_cancelled, task, tasks_over
-from dask_apm.fitting.penalty import Penalty
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.designs import Designs, Shelf
-from dask_apm.fitting.solver.sums import Kind, row_costs
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.fitting.solver.sums import Pass, row_costs
+from dask_apm.formulas.pieces.regularizer import Regularizer
+from dask_apm.kernels.records import Array, Design, WorkingSet
 from dask_apm.kernels.vectors import aligned_zeros
 
 
-class Split(NamedTuple):
+@dataclass
+class _Held:
+    design: Design | None  # A tuple cannot be referred to weakly.
+
+
+# The tasks in one process share what they keep. It is freed with the last shelf that has it.
+_shared: WeakValueDictionary[tuple[Hashable, int], _Held] = WeakValueDictionary()
+
+
+class Shelf:
+    """Keeps tiles from task to task. As their argument, it lasts until the last of them ends."""
+
+    def __init__(self) -> None:
+        self.tiles: dict[int, _Held] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, ()  # Another process fills its own.
+
+
+@dataclass(frozen=True)
+class Designs:
+    """The tiles of one Φ step, decoded on demand and kept if the memory plan allows."""
+
+    name: Hashable  # the same for all tasks that would build the same designs
+    build: Callable[[int], Design | None]  # None for a tile without documents
+    shelf: Shelf | None = None
+
+    def of(self, tile: int) -> Design | None:
+        if self.shelf is None:
+            return self.build(tile)
+        key = (self.name, tile)
+        held = _shared.get(key) or _shared.setdefault(key, _Held(self.build(tile)))
+        self.shelf.tiles[tile] = held
+        return held.design
+
+
+class ByRange(NamedTuple):
     """A plan whose passes the driver hands out."""
 
     plan: Plan
     runner: Runner
 
 
-class Whole(NamedTuple):
+class ByBlock(NamedTuple):
     """A plan whose passes each task makes by itself."""
 
     plan: Plan
     shelf: Shelf | None
 
 
-Schedule: TypeAlias = Split | Whole
+Schedule: TypeAlias = ByRange | ByBlock
 
 
 def map_blocks(
     function: Callable[..., Any],
     working: WorkingSet,
-    penalty: Penalty,
-    split: Split,
+    regularizer: Regularizer,
+    schedule: ByRange,
     *shared: Any,
 ) -> list[Any]:
     """``function(words, schedule, *shared)`` for all the rows of `working`.
 
-    That is a task for each block of words or, if the plan is split, the result of one call here.
+    That is a task for each block of words or, in a plan by range, the result of one call here.
     """
-    if split.plan.is_split:
-        return [function(working.words, split, *shared)]
-    blocks = deal_blocks(row_costs(working, penalty), split.plan.n_blocks)
-    whole = Whole(split.plan, Shelf() if split.plan.keeps_tiles else None)
+    if schedule.plan.by_range:
+        return [function(working.words, schedule, *shared)]
+    blocks = deal_blocks(row_costs(working, regularizer), schedule.plan.n_blocks)
+    whole = ByBlock(schedule.plan, Shelf() if schedule.plan.keeps_tiles else None)
     return tasks_over(function, blocks, whole, *shared)
 
 
@@ -59,14 +93,14 @@ class Passes:
     designs: Designs
     schedule: Schedule
 
-    def run(self, kind: Kind, working: WorkingSet) -> list[tuple[Array, Any]]:
+    def run(self, kind: Pass, working: WorkingSet) -> list[tuple[Array, Any]]:
         """For each batch: its rows, and what `kind` makes of their sum."""
-        if isinstance(self.schedule, Split):
+        if isinstance(self.schedule, ByRange):
             return self._hand_out(kind, working, *self.schedule)
         return list(self._here(kind, working, *self.schedule))
 
     def _here(
-        self, kind: Kind, working: WorkingSet, plan: Plan, shelf: Shelf | None
+        self, kind: Pass, working: WorkingSet, plan: Plan, shelf: Shelf | None
     ) -> Iterator[tuple[Array, Any]]:
         designs = replace(self.designs, shelf=shelf)
         batches = kind.batches(working, plan.batch_bytes, 1)
@@ -78,7 +112,7 @@ class Passes:
             yield rows, kind.finish(part, sums[0])
 
     def _hand_out(
-        self, kind: Kind, working: WorkingSet, plan: Plan, runner: Runner
+        self, kind: Pass, working: WorkingSet, plan: Plan, runner: Runner
     ) -> list[tuple[Array, Any]]:
         batches, tasks = kind.batches(working, plan.batch_bytes, plan.n_blocks), []
         shared_kind, designs = once(kind), once(self.designs)
@@ -90,7 +124,7 @@ class Passes:
 
 
 def _add_ranges(
-    ranges: Ranges, kind: Kind, working: WorkingSet, designs: Designs, total: Array, *spare: Array
+    ranges: Ranges, kind: Pass, working: WorkingSet, designs: Designs, total: Array, *spare: Array
 ) -> None:
     """Overwrite `total`, with an array to spare for each halving."""
     if ranges.depth:
@@ -113,7 +147,7 @@ def _sum_task(ranges: Ranges, *shared: Delayed) -> Delayed:
     return task(add_halves, *(_sum_task(half, *shared) for half in ranges.halves()))
 
 
-def sum_range(ranges: Ranges, kind: Kind, working: WorkingSet, designs: Designs) -> Array:
+def sum_range(ranges: Ranges, kind: Pass, working: WorkingSet, designs: Designs) -> Array:
     total = _zeros(kind, kind.size(working))
     _add_ranges(ranges, kind, _writable(working), designs, total)
     return total
@@ -123,11 +157,11 @@ def add_halves(first: Array, second: Array) -> Array:
     return first + second
 
 
-def finish_pass(kind: Kind, working: WorkingSet, sums: Array) -> Any:
+def finish_pass(kind: Pass, working: WorkingSet, sums: Array) -> Any:
     return kind.finish(_writable(working), sums)
 
 
-def _zeros(kind: Kind, size: int) -> Array:
+def _zeros(kind: Pass, size: int) -> Array:
     return aligned_zeros(size, kind.dtype)
 
 

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.fitting.penalty import Penalty
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Passes
 from dask_apm.fitting.solver.sums import Curvature, Losses, SteepestEdge, Violations
 from dask_apm.fitting.solver.working_set import select
+from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
 _MAX_ROUNDS = 200
@@ -38,18 +38,22 @@ class Solution(NamedTuple):
 @dataclass(frozen=True)
 class Regressions:
     passes: Passes
-    penalty: Penalty
+    regularizer: Regularizer
     tokens: Array  # per word
     max_neighbors: int
+
+    @property
+    def _n_layers(self) -> int:
+        return len(self.regularizer.layers)
 
     def solve_warm(self, warm: WorkingSet, accuracy: float, cold_accuracy: float) -> Solution:
         """From `warm`, except that a word which is better off without it starts again.
 
         One document that has just arrived can make an old rate overflow.
         """
-        cold = working_set.take(self.penalty.edge_free(), warm.words)
+        cold = working_set.take(working_set.without_edges(self.regularizer.centers), warm.words)
         is_warm = self.objective(warm) < self.objective(cold)
-        is_warm &= np.diff(warm.indptr) - self.penalty.n_layers <= self.max_neighbors
+        is_warm &= np.diff(warm.indptr) - self._n_layers <= self.max_neighbors
         start = working_set.join([select(warm, is_warm), select(cold, ~is_warm)])
         by_word = np.full(self.tokens.size, cold_accuracy, float)
         by_word[warm.words[is_warm]] = accuracy
@@ -68,7 +72,7 @@ class Regressions:
             if self.max_neighbors and growing.size:
                 working = self._grow(working, growing)
             values, promised, failed = self._step(working)
-            working = working_set.drop_zeros(working._replace(values=values), self.penalty.n_layers)
+            working = working_set.drop_zeros(working._replace(values=values), self._n_layers)
 
             unsettled = promised > enough[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
@@ -78,12 +82,14 @@ class Regressions:
                 break
         return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)
 
-    def emptying_level(self, working: WorkingSet) -> float:
+    def emptying_penalty(self, working: WorkingSet) -> float:
         """The least λ at which no edge would join these rows."""
-        return max(level for _, level in self.passes.run(SteepestEdge(self.penalty), working))
+        return max(
+            penalty for _, penalty in self.passes.run(SteepestEdge(self.regularizer), working)
+        )
 
     def _grow(self, working: WorkingSet, rows: Array) -> WorkingSet:
-        kind = Violations(self.penalty, self.max_neighbors)
+        kind = Violations(self.regularizer, self.max_neighbors)
         found = self.passes.run(kind, working_set.take(working, rows))
         rows = np.concatenate([rows[batch[own]] for batch, (own, _) in found])
         return working_set.extend(working, rows, np.concatenate([new for _, (_, new) in found]))
@@ -92,7 +98,7 @@ class Regressions:
         """One Newton step: the new values, and per row its promise and whether it failed."""
         targets = np.empty_like(working.values)
         promised, objective = np.empty((2, working.words.size))
-        for rows, step in self.passes.run(Curvature(self.penalty), working):
+        for rows, step in self.passes.run(Curvature(self.regularizer), working):
             targets[working_set.positions(working, rows)], promised[rows], objective[rows] = step
         promised[promised < _ROUNDING * (np.abs(objective) + self.tokens[working.words])] = 0
 
@@ -110,9 +116,8 @@ class Regressions:
             reached = self.objective(trials)
             reached[~(reached <= objective[rows] - _ARMIJO * steps * promised[rows])] = np.inf
 
-            best = reached.reshape(-1, len(sizes)).argmin(axis=1) + np.arange(
-                0, rows.size, len(sizes)
-            )
+            firsts = np.arange(0, rows.size, len(sizes))
+            best = firsts + reached.reshape(-1, len(sizes)).argmin(axis=1)
             best = best[np.isfinite(reached[best])]
             accepted = working_set.positions(trials, best)
             values[at[accepted]] = trials.values[accepted]
@@ -121,6 +126,6 @@ class Regressions:
 
     def objective(self, working: WorkingSet) -> Array:
         objective = np.empty(working.words.size)
-        for rows, own in self.passes.run(Losses(self.penalty), working):
+        for rows, own in self.passes.run(Losses(self.regularizer), working):
             objective[rows] = own
         return objective

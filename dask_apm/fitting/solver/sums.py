@@ -10,17 +10,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from dask_apm.engine.plan import deal_blocks
-from dask_apm.fitting.penalty import Penalty
+from dask_apm.formulas.pieces.regularizer import Regularizer
+from dask_apm.kernels import statistics
 from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
-from dask_apm.kernels.statistics import (
-    add_losses,
-    add_statistics,
-    as_statistics,
-    hessian_sizes,
-    statistics_size,
-)
 from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
 from dask_apm.kernels.violations import worst_violations
 
@@ -30,7 +24,7 @@ _LEAST_GROWTH = 16
 _NEARLY = 0.9999
 
 
-class Kind(Protocol):
+class Pass(Protocol):
     dtype: ClassVar[Any]
 
     def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Array]:
@@ -45,14 +39,14 @@ class Kind(Protocol):
         """It leaves `sums` as they are."""
 
 
-def row_costs(working: WorkingSet, penalty: Penalty) -> Array:
+def row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
     """About the nanoseconds for each document that a round takes, by row.
 
     They grow with the square of the neighbors that a document holds. A common word will come to
-    have common neighbors, if it has none yet.
+    have common neighbors, if it has none yet. The factors are rough, and only balance blocks.
     """
-    presence = -np.expm1(-np.exp(penalty.log_rates))
-    edges = working.features.astype(np.int64) - penalty.n_layers
+    presence = -np.expm1(-np.exp(regularizer.log_rates))
+    edges = working.features.astype(np.int64) - len(regularizer.layers)
     held = np.bincount(row_numbers(working), presence[edges % presence.size] * (edges >= 0))
     held = np.maximum(held, 10 * np.sqrt(presence[working.words]))
     return 4 + presence.sum() / 20 + held + held**2 / 8
@@ -62,12 +56,12 @@ def row_costs(working: WorkingSet, penalty: Penalty) -> Array:
 class _Gradient:
     """Of every edge, by panel of words, topic, neighbor and word of the panel."""
 
-    penalty: Penalty
+    regularizer: Regularizer
     dtype: ClassVar[Any] = np.float32
 
     @property
     def _panel_shape(self) -> tuple[int, int, int]:
-        return self.penalty.n_layers - self.penalty.shared, self.penalty.log_rates.size, WORD_LANES
+        return self.regularizer.layers.n_topics, self.regularizer.log_rates.size, WORD_LANES
 
     def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Array]:
         n_rows, at_once = working.words.size, batch_bytes // (4 * math.prod(self._panel_shape))
@@ -88,17 +82,19 @@ class _Gradient:
         self, working: WorkingSet, sums: Array, bounds: Array, room: Array
     ) -> tuple[Array, Array]:
         gradient = np.require(sums, requirements="W").reshape(-1, *self._panel_shape)
-        scales = self.penalty.neighbor_scale.astype(np.float32)
+        scales = self.regularizer.scales[1].astype(np.float32)
         places = np.concatenate([[0], np.cumsum(room)])
-        return worst_violations(gradient, working, self.penalty.shared, scales, bounds, places)
+        return worst_violations(
+            gradient, working, self.regularizer.layers.spans, scales, bounds, places
+        )
 
 
 class SteepestEdge(_Gradient):
     def finish(self, working: WorkingSet, sums: Array) -> float:
         """The least λ at which no edge would join these rows."""
-        n_rows, penalty = working.words.size, self.penalty
+        n_rows, scales = working.words.size, self.regularizer.scales[0][working.words]
         _, sizes = self._worst(working, sums, np.zeros(n_rows), np.ones(n_rows, np.int64))
-        return float(np.max(sizes / penalty.word_scale[working.words])) / penalty.n_documents
+        return float(np.max(sizes / scales)) / self.regularizer.n_documents
 
 
 @dataclass(frozen=True)
@@ -107,9 +103,10 @@ class Violations(_Gradient):
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array]:
         """The rows and features that most violate the condition |gradient| ≤ lasso."""
-        penalty = self.penalty
-        bounds = _NEARLY * penalty.n_documents * penalty.level * penalty.word_scale[working.words]
-        n_held = np.diff(working.indptr) - penalty.n_layers
+        regularizer = self.regularizer
+        lasso = _NEARLY * regularizer.n_documents * regularizer.penalty
+        bounds = lasso * regularizer.scales[0][working.words]
+        n_held = np.diff(working.indptr) - len(regularizer.layers)
         room = np.minimum(np.maximum(n_held, _LEAST_GROWTH), self.max_neighbors - n_held)
         features, _ = self._worst(working, sums, bounds, room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
@@ -117,23 +114,23 @@ class Violations(_Gradient):
 
 @dataclass(frozen=True)
 class Losses:
-    penalty: Penalty
+    regularizer: Regularizer
     dtype: ClassVar[Any] = np.float64
 
     def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Array]:
         if n_blocks == 1:
             return [np.arange(working.words.size)]
-        return deal_blocks(row_costs(working, self.penalty), n_blocks)
+        return deal_blocks(row_costs(working, self.regularizer), n_blocks)
 
     def size(self, working: WorkingSet) -> int:
         return working.words.size
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
-        add_losses(design, working, sums)
+        statistics.add_losses(design, working, sums)
 
     def finish(self, working: WorkingSet, sums: Array) -> Any:
         """The objective of each row."""
-        return sums[: working.words.size] + self.penalty.by_row(working)
+        return sums[: working.words.size] + self.regularizer.by_row(working)
 
 
 class Curvature(Losses):
@@ -141,21 +138,22 @@ class Curvature(Losses):
 
     def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Array]:
         """The Hessians of a batch fit together, the last one aside."""
-        sizes, found = 8 * hessian_sizes(working), []
+        sizes, found = 8 * statistics.hessian_sizes(working), []
         for rows in super().batches(working, batch_bytes, n_blocks):
             batch = (np.cumsum(sizes[rows]) - sizes[rows]) // batch_bytes
             found += np.split(rows, np.flatnonzero(np.diff(batch)) + 1)
         return found
 
     def size(self, working: WorkingSet) -> int:
-        return statistics_size(working)
+        return statistics.statistics_size(working)
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
-        add_statistics(design, working, self.penalty.n_layers, as_statistics(working, sums))
+        summed = statistics.as_statistics(working, sums)
+        statistics.add_statistics(design, working, len(self.regularizer.layers), summed)
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
         """Where a Newton step leads, and by row what it promises and the objective."""
-        statistics = as_statistics(working, np.require(sums, requirements="W"))
-        terms = self.penalty.terms(working)
-        targets, promised = newton_targets(working, self.penalty.n_layers, statistics, terms)
-        return targets, promised, super().finish(working, sums)
+        summed = statistics.as_statistics(working, np.require(sums, requirements="W"))
+        terms = self.regularizer.terms(working)
+        step = newton_targets(working, len(self.regularizer.layers), summed, terms)
+        return *step, super().finish(working, sums)

@@ -1,10 +1,8 @@
 """Building, selecting and joining working sets."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
@@ -23,9 +21,8 @@ def without_edges(nodes: Array) -> WorkingSet:
 def positions(working: WorkingSet, rows: Array) -> Array:
     """Where the coefficients of `rows` stand, row after row."""
     sizes = np.diff(working.indptr)[rows]
-    return np.repeat(working.indptr[rows] - np.cumsum(sizes) + sizes, sizes) + np.arange(
-        sizes.sum()
-    )
+    shifts = working.indptr[rows] - np.cumsum(sizes) + sizes
+    return np.repeat(shifts, sizes) + np.arange(sizes.sum())
 
 
 def take(working: WorkingSet, rows: Array) -> WorkingSet:
@@ -64,25 +61,6 @@ def drop_zeros(working: WorkingSet, n_layers: int) -> WorkingSet:
     keep = (working.values != 0) | (working.features < n_layers)
     indptr = _indptr(np.bincount(row_numbers(working)[keep]))
     return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
-
-
-class Phi(NamedTuple):
-    nodes: Array  # θ: topic × word
-    own: list[sp.csr_array]  # Θ_j is own[j] + shared, word × neighbor
-    shared: sp.csr_array
-
-
-def by_topic(working: WorkingSet, n_layers: int, shared: bool) -> Phi:
-    """Every word's regression, as matrices."""
-    n_words = working.words.size
-    shape = (n_words, n_layers * (n_words + 1))
-    matrix = sp.csr_array((working.values, working.features, working.indptr), shape=shape).tocsc()
-    starts = range(n_layers, shape[1], n_words)
-    graphs = [matrix[:, start : start + n_words].tocsr() for start in starts]
-    nodes = matrix[:, :n_layers].toarray().T
-    if shared:
-        return Phi(nodes[:-1] + nodes[-1], graphs[:-1], graphs[-1])
-    return Phi(nodes, graphs, sp.csr_array((n_words, n_words)))
 
 
 def _indptr(sizes: Array) -> Array:

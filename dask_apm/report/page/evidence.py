@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine.runner import Runner
+from dask_apm.engine import Runner
 from dask_apm.report.documents import Query, search_corpus
 from dask_apm.report.escapes import printable
 from dask_apm.topics.store import StoredModel

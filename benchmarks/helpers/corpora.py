@@ -1,0 +1,55 @@
+"""The corpora of the quality benchmark, as counts in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+
+from dask_apm.options import Options
+from helpers.measure import DATA
+
+
+class TrainTest(NamedTuple):
+    train: sp.csr_array
+    test: sp.csr_array | None
+    words: list
+    classes: np.ndarray | None = None
+
+
+def classic3():
+    train, test = (_matrix_market(f"classic3/{part}.mtx.gz") for part in ("train", "test"))
+    return _fitted_words(TrainTest(train, test, _lines("classic3/words.txt")))
+
+
+def wikipedia():
+    train, test = (sp.load_npz(DATA / f"wikipedia/{part}.npz") for part in ("train", "test"))
+    return _fitted_words(
+        TrainTest(sp.csr_array(train), sp.csr_array(test), _lines("wikipedia/words.txt"))
+    )
+
+
+def bbc():
+    classes = np.loadtxt(DATA / "bbc/bbc.classes", comments="%", dtype=int)[:, 1]
+    counts = _matrix_market("bbc/bbc.mtx.gz").T.tocsr()
+    return _fitted_words(TrainTest(counts, None, _lines("bbc/bbc.terms"), classes))
+
+
+def _fitted_words(split):
+    """Only the words that a default fit takes, so that every model sees the same counts."""
+    frequency = (split.train > 0).sum(axis=0)
+    commonest = np.argsort(-frequency, kind="stable")[: Options.max_words]
+    kept = np.sort(commonest[frequency[commonest] >= Options.min_df])
+    return split._replace(
+        train=split.train[:, kept].astype(np.int64),
+        test=None if split.test is None else split.test[:, kept].astype(np.int64),
+        words=[split.words[word] for word in kept],
+    )
+
+
+def _matrix_market(name):
+    return sp.csr_array(scipy.io.mmread(DATA / name, spmatrix=False))
+
+
+def _lines(name):
+    return (DATA / name).read_text(encoding="utf-8").split()

@@ -1,0 +1,82 @@
+"""The data, the unit of speed, and isolated processes."""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import resource
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import dask_apm
+
+DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[3] / "shared/data"))
+
+
+def unit_seconds():
+    """CPU time of 10¹¹ float32 multiply-adds in a matrix product on one thread.
+
+    It is the best of several tries, which is the reading least kind to the benchmarks.
+    """
+    size = 3000
+    matrix = np.random.default_rng(0).random((size, size), np.float32)
+    times = []
+    with threadpool_limits(1):
+        for _ in range(6):
+            began = time.thread_time()
+            matrix @ matrix
+            times.append(time.thread_time() - began)
+    return min(times) * 1e11 / size**3
+
+
+def peak_bytes():
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, that figure starts from the parent's peak.
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def in_new_process(function, *arguments):
+    """So that the peak memory is this work's own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def compile_kernels():
+    counts = np.random.default_rng(0).poisson(1, (200, 20))
+    with warnings.catch_warnings(action="ignore"):
+        for variant in ("robust", "paper"):
+            dask_apm.fit(counts, 2, variant=variant, tol=1, progress=False)
+
+
+def loopback_client(n_workers, **options):
+    from distributed import Client
+
+    return Client(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def arguments(description, benchmarks):
+    """The benchmarks that the command line names, and a folder for their corpora."""
+    known = {function.__name__: function for function in benchmarks}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)} (default: all)")
+    parser.add_argument("--cache", help="keep the corpora in this folder")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(known):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        yield [known[name] for name in given.names or known], Path(given.cache or scratch)

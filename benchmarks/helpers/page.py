@@ -1,0 +1,21 @@
+"""Putting results into the performance page."""
+
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def publish(name, text):
+    """Print `text`, and put it between the page's two marks of that name."""
+    print(text, end="\n\n", flush=True)
+    page, marks = DOCS / "performance.md", (f"<!-- {name} -->", f"<!-- /{name} -->")
+    section = f"\n\n{text}\n\n".join(marks)
+    new, n_found = re.subn(".*".join(marks), lambda _: section, page.read_text("utf-8"), flags=re.S)
+    assert n_found == 1, f"{page} has no section {name}"
+    page.write_text(new, "utf-8")

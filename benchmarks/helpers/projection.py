@@ -1,0 +1,124 @@
+"""The time of one alternation on more cores than there are, from its tasks run one by one."""
+
+import dataclasses
+import heapq
+import time
+from collections import defaultdict
+from typing import NamedTuple
+from unittest import mock
+
+import psutil
+
+import dask_apm
+from dask_apm.engine import tasks
+from dask_apm.engine.memory import Resources
+from dask_apm.engine.runner import Runner
+from dask_apm.fitting.poisson.alternation import Alternation
+from dask_apm.fitting.poisson.problem import State
+from dask_apm.fitting.solver.passes import ByBlock
+
+# Assumed, and not measured.
+WORKER_BYTES = 4 * 10**9
+STORAGE_BYTES_PER_SECOND, WORKER_BYTES_PER_SECOND = 2e9, 2e8
+SECONDS_PER_TASK, SECONDS_PER_GRAPH = 0.001, 0.05
+
+
+class Task(NamedTuple):
+    seconds: float
+    bytes_read: int
+    bytes_received: int = 0  # as the results of other tasks
+    is_repeated: bool = False  # by every worker: the decoding of a tile that it keeps
+
+
+class Projected(NamedTuple):
+    n_tasks: int
+    task_seconds: float
+    bytes_read: int
+    driver_seconds: float
+    seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Recorder(Runner):
+    """One thread, which is given the plan for `n_cores` workers."""
+
+    n_cores: int = 1
+    graphs: list = dataclasses.field(default_factory=list)  # each a list of tasks by name
+
+    def resources(self):
+        return Resources(self.n_cores, 1, self.n_cores, WORKER_BYTES)
+
+    def compute(self, graph):
+        self.graphs.append(defaultdict(list))
+        return super().compute(graph)
+
+    def run_task(self, _release, function, *arguments):
+        keeps_tiles = any(isinstance(one, ByBlock) and one.shelf for one in arguments)
+        build, kept = State.design, []
+
+        def recorded_build(*arguments):
+            design, task = measured(build, *arguments)
+            kept.append(task._replace(is_repeated=True))
+            return design
+
+        with mock.patch.object(State, "design", recorded_build if keeps_tiles else build):
+            result, task = measured(function, *arguments)
+        own = Task(
+            task.seconds - sum(one.seconds for one in kept),
+            task.bytes_read - sum(one.bytes_read for one in kept),
+            sum(getattr(argument, "nbytes", 0) for argument in arguments),
+        )
+        self.graphs[-1][function.__name__] += [own, *kept]
+        return result
+
+
+def measured(function, *arguments):
+    counters = psutil.Process().io_counters
+    read, began = counters().read_chars, time.perf_counter()
+    result = function(*arguments)
+    return result, Task(time.perf_counter() - began, counters().read_chars - read)
+
+
+def on_cores(stage, n_cores):
+    """The tasks, with a copy of the repeated ones for each core that has any other, in front."""
+    others = [task for task in stage if not task.is_repeated]
+    repeated = [task for task in stage if task.is_repeated]
+    return [task for task in repeated for _ in range(min(n_cores, len(others)))] + others
+
+
+def stage_seconds(stage, n_cores):
+    """A free core takes the next task, unless the storage or the scheduler is the limit."""
+    n_scheduled = sum(not task.is_repeated for task in stage)
+    free = [0.0] * min(n_cores, n_scheduled)
+    for task in stage:
+        moving = (task.bytes_read + task.bytes_received) / WORKER_BYTES_PER_SECOND
+        heapq.heapreplace(free, free[0] + task.seconds + moving)
+    reading = sum(task.bytes_read for task in stage) / STORAGE_BYTES_PER_SECOND
+    return max(*free, reading, SECONDS_PER_TASK * n_scheduled)
+
+
+def project(store, all_cores, **options):
+    """Of the second alternation of a fit, by number of cores."""
+    advance, found = Alternation.advance, {}
+
+    def repeated(alternation, point, step):
+        for n_cores in all_cores if step.turn == 1 else ():
+            recorder = Recorder(threads=1, n_cores=n_cores)
+            began = time.perf_counter()
+            with mock.patch.object(tasks, "_run", recorder.run_task):
+                advance(dataclasses.replace(alternation, runner=recorder), point, step)
+            elapsed = time.perf_counter() - began
+            stages = [stage for graph in recorder.graphs for stage in graph.values()]
+            driver = elapsed - sum(task.seconds for stage in stages for task in stage)
+            stages = [on_cores(stage, n_cores) for stage in stages]
+            done = [task for stage in stages for task in stage]
+            busy, read = sum(task.seconds for task in done), sum(task.bytes_read for task in done)
+            seconds = driver + SECONDS_PER_GRAPH * len(recorder.graphs)
+            seconds += sum(stage_seconds(stage, n_cores) for stage in stages)
+            n_tasks = sum(not task.is_repeated for task in done)
+            found[n_cores] = Projected(n_tasks, busy, read, driver, seconds)
+        return advance(alternation, point, step)
+
+    with mock.patch.object(Alternation, "advance", repeated):
+        dask_apm.fit(store, max_iter=2, progress=False, **options)
+    return found

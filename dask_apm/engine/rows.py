@@ -1,0 +1,31 @@
+"""Ranges of rows: cutting them, joining their tasks as a lazy array, and their random numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from dask_apm.kernels.records import Array
+
+
+def stack_rows(
+    tasks: Sequence[Delayed], n_rows: Sequence[int], row_shape: tuple[int, ...], meta: Any
+) -> da.Array:
+    """Join blocks along their first axis. `meta` is an empty array of the blocks' kind."""
+    blocks = [
+        da.from_delayed(block, (rows, *row_shape), meta=meta)
+        for block, rows in zip(tasks, n_rows, strict=True)
+    ]
+    return da.concatenate(blocks)
+
+
+def row_ranges(n_rows: int, step: int) -> list[range]:
+    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def uniform_by_row(rows: range, n_columns: int, seed: int) -> Array:
+    """A document's draws follow from the seed and its row alone."""
+    stream = np.random.PCG64(seed).advance(rows.start * n_columns)
+    return np.random.Generator(stream).random((len(rows), n_columns))

@@ -1,0 +1,76 @@
+"""What a formula decides, in each family of models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import scipy.sparse as sp
+
+from dask_apm.corpus.store.working import Moments
+from dask_apm.engine import Delayed, Runner
+from dask_apm.formulas.pieces.component import Component
+from dask_apm.formulas.pieces.layers import Layers
+from dask_apm.formulas.pieces.part_sums import PartSums
+from dask_apm.formulas.pieces.penalty_rules import PenaltyRule
+from dask_apm.formulas.pieces.problem import Problem
+from dask_apm.formulas.pieces.regularizer import Regularizer, Scales
+from dask_apm.formulas.pieces.strength import TopicSums
+from dask_apm.kernels.records import Array, Design, Parameters, Tile
+from dask_apm.options import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula:
+    #: As a model stores it.
+    name: str
+    #: Whether empty documents are left out of the n documents that are fitted and sampled.
+    skips_empty: bool
+    #: For each tile, a task that gives its weights, up to a factor per row.
+    start: Callable[[Problem, Runner], list[Delayed]]
+    #: How ``penalty="auto"`` walks its path.
+    penalty_rule: type[PenaltyRule]
+    #: The ranking of a topic's edges, from the sums of the last pass.
+    strength: Callable[[sp.coo_array, TopicSums], sp.csr_array]
+    #: The counts with their predictors z and offsets o, given L̄, as `strength` sees them.
+    tile: Callable[[sp.csr_array, float], Tile]
+
+    def n_documents(self, moments: Moments) -> int:
+        return moments.n_filled if self.skips_empty else moments.n_documents
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoissonFormula(Formula):
+    """Word s of document i has the log-rate o_i + Σ_j w_ij·(θ_js + Σ_t Θ_jst·z_it), by `tile`."""
+
+    #: For a number of topics.
+    layers: Callable[[int], Layers]
+    #: For these layers and L̄, at the λ that noise alone would call for.
+    regularizer: Callable[[Moments, Layers, float], Regularizer]
+    #: For a kind of model and an accuracy: it improves the weights in place, and gives the loss.
+    w_step: Callable[[str, Tile, Parameters, Array, float], float]
+    #: About how many of so many topics a document starts with, for planning memory.
+    topics_per_document: Callable[[int], float]
+    #: Whether the solver may extrapolate, and may end an expensive first Φ step early.
+    is_accelerated: bool
+    #: Whether the rates are the conditionals of one distribution over the counts.
+    has_joint: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedLengthFormula(Formula):
+    """Each topic has regressions of its own. A `Component` that is given is its multinomial."""
+
+    #: Of some of the topic's parts.
+    design: Callable[[sp.csr_array, Component], Design]
+    #: Of the design's predictors in a part of the mean length, for a length scale.
+    damping: Callable[[float], float]
+    #: With a row for each topic, before the damping.
+    penalty_scales: Callable[[PartSums], Scales]
+    #: Times the topic's mean length.
+    edge_ridge: float
+    #: The topic that the intercepts and the edges of its regressions give.
+    component: Callable[[Component, Array, sp.csr_array], Component]
+    #: AIS chains at each length for a topic's constant, for a number of topics.
+    n_chains: Callable[[int], int]
+    max_iter: Callable[[Options], int]
+    #: Moves that gain no more than this end the fit of a kind of model.
+    least_gain: Callable[[Options, str, PartSums], float]

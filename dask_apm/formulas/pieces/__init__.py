@@ -1,0 +1,1 @@
+"""The pieces that formulas are put together from."""

@@ -1,0 +1,133 @@
+"""How far to go along a penalty path, and which of its steps to take."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_apm.kernels.records import Array
+from dask_apm.options import Options
+
+# What a coefficient must take off the log of the perplexity: 3.5% for 100,000 of them. Without a
+# price, the last few percent would make the graphs three times as large and slow to fit.
+_PRICE = 3.5e-7
+# A short step multiplies the coefficients, and divides what each one gains, by about this much.
+_GROWTH = 2
+# Where documents hold nearly every word, masking tells no λ from another, and all should tie.
+_LEAST_ERROR = 1e-3
+# Of the noise penalty. Below it, a small vocabulary gets a full graph, whose edges only say that
+# the words compete for a document's length.
+_DEEPEST = 0.5
+# Times the noise penalty. Above these the best λ is likely to be far off, and steps are longer.
+_VERY_FAR, _FAR = 8, 2.5
+# The published start is random, so its topics must form along the path: a step takes up to this
+# many alternations, and all of about 15 steps no more than `max_iter`.
+_MOST_ALTERNATIONS, _USUAL_STEPS = 3, 15
+
+
+class Trial(NamedTuple):
+    penalty: float  # as it would be used on the whole corpus
+    n_coefficients: int
+    is_rich: bool  # with a coefficient for each word, on average
+    recall: Array  # these three by held-out document
+    surprise: Array
+    likelihood: Array
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class PenaltyRule(ABC):
+    options: Options
+    noise_penalty: float  # the λ that noise alone would call for
+    n_entries: int  # of the sample
+
+    #: Whether the fit starts from the weights that the chosen step gives.
+    gives_start = False
+
+    def n_alternations(self) -> int:
+        """At each step of the path."""
+        return 1
+
+    @abstractmethod
+    def stride(self, trial: Trial) -> float:
+        """What λ is divided by for the next step."""
+
+    @abstractmethod
+    def is_done(self, trials: list[Trial]) -> bool: ...
+
+    @abstractmethod
+    def choose(self, trials: list[Trial]) -> int: ...
+
+
+class PublishedRule(PenaltyRule):
+    """Halve λ, and take the best held-out pseudo-likelihood.
+
+    That score fits the weights to the words that it scores, and can rise while a model overfits.
+    So a step at which the recall of masked words falls clearly ends the path, and is not taken.
+    """
+
+    gives_start = True
+
+    def n_alternations(self) -> int:
+        affordable = -(-self.options.max_iter // _USUAL_STEPS)
+        return min(_MOST_ALTERNATIONS, affordable) if self.options.n_topics > 1 else 1
+
+    def stride(self, trial: Trial) -> float:
+        return 2.0
+
+    def is_done(self, trials: list[Trial]) -> bool:
+        return trials[-1].is_rich and self.choose(trials) != len(trials) - 1
+
+    def choose(self, trials: list[Trial]) -> int:
+        if len(trials) > 1 and trials[-1].is_rich:
+            gain, error = _mean_and_error(trials[-1].recall - trials[-2].recall)
+            trials = trials[:-1] if gain < -2 * error else trials
+        return int(np.argmax([trial.likelihood.mean() for trial in trials]))
+
+
+class MaskedRule(PenaltyRule):
+    """Take the lowest masked perplexity, at a price for each coefficient.
+
+    A model may not have more coefficients than the documents have counts: near copies among the
+    held-out documents would otherwise reward learning the corpus by heart.
+    """
+
+    def stride(self, trial: Trial) -> float:
+        distance = trial.penalty / self.noise_penalty
+        if distance > _VERY_FAR and not trial.is_rich:
+            return 4.0
+        return 2.0 if distance > _FAR else 2**0.5
+
+    def is_done(self, trials: list[Trial]) -> bool:
+        """Whether the next step, the most expensive so far, is unlikely to be taken."""
+        last = trials[-1]
+        if _GROWTH * last.n_coefficients > self.n_entries:
+            return True
+        if last.penalty / self.stride(last) < _DEEPEST * self.noise_penalty:
+            return True
+        if len(trials) == 1:
+            return False
+        gain, error = _net_gain(trials[-2], last, _GROWTH * _PRICE)
+        if last.penalty <= self.noise_penalty:
+            return gain <= error
+        return last.is_rich and gain < -error
+
+    def choose(self, trials: list[Trial]) -> int:
+        """Of the steps within a standard error of the best, the nearest to `noise_penalty`."""
+        if len(trials) > 1 and trials[-1].n_coefficients > self.n_entries:
+            trials = trials[:-1]
+        best = min(trials, key=lambda trial: trial.surprise.mean() + _PRICE * trial.n_coefficients)
+        tied = [np.less_equal(*_net_gain(trial, best, _PRICE)) for trial in trials]
+        distances = np.abs(np.log([trial.penalty / self.noise_penalty for trial in trials]))
+        return int(np.argmin(np.where(tied, distances, np.inf)))
+
+
+def _net_gain(before: Trial, after: Trial, price: float) -> tuple[float, float]:
+    """The fall in the log of the masked perplexity, less the price of the new coefficients."""
+    added = after.n_coefficients - before.n_coefficients
+    return _mean_and_error(before.surprise - after.surprise - price * added)
+
+
+def _mean_and_error(values: Array) -> tuple[float, float]:
+    return float(values.mean()), max(float(values.std(ddof=1)) / values.size**0.5, _LEAST_ERROR)

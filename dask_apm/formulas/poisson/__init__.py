@@ -1,0 +1,1 @@
+"""The formulas of APM and of the mixture of Poisson MRFs."""

@@ -1,0 +1,199 @@
+"""CSV files and workbooks as people really save them."""
+
+import csv
+import datetime
+import io
+import random
+
+import openpyxl
+import pytest
+from helpers.ingest import bags, contents
+
+CLEAN = 'id,text\n007,"Cats, dogs"\n8,\n9,NA\n10,"two\nlines"\n'
+SEMICOLONS = 'id;text\n007;Cats, dogs\n8;\n9;NA\n10;"two\nlines"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (SEMICOLONS, ""),
+        (SEMICOLONS.replace(";", "\t"), ""),
+        (SEMICOLONS.replace(";", " | "), ""),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
+        (CLEAN.replace("\n", "\r").rstrip(), ""),
+        (CLEAN.replace("id,text", ' Doc_ID , "TEXT"'), ""),
+        (CLEAN.replace("id,text", "id,my words"), ""),
+        (f"\n{CLEAN}\n,\n \n", ""),
+        ('id,text,\n007,"Cats, dogs",\n8,,\n9,NA,\n10,"two\nlines",\n', ""),
+        ('id,text\n007,"Cats, dogs",\n8,,\n9,NA,\n10,"two\nlines",\n', ""),
+        (CLEAN.replace("9,", "\n,\n9,"), "a row with nothing in it (FILE, line 4), and 1 more"),
+        (CLEAN.replace("9,", "id,text\n9,"), "a row that repeats the header (FILE, line 4)"),
+        (f'"Survey" of 2024, part 1, text\n\n{CLEAN}', "a row above the header (FILE, line 1)"),
+        (
+            f"Description,An export\nText,\n{CLEAN}",
+            "a row above the header (FILE, line 1), and 1 more",
+        ),
+        (f"sep=;\n{SEMICOLONS}", "a row above the header (FILE, line 1)"),
+    ],
+)
+def test_as_saved(text, note, ingest):
+    clean = ingest(ingest.file("clean.csv", CLEAN))
+    assert bags(clean) == [{"cats": 1, "dogs": 1}, {}, {"na": 1}, {"two": 1, "lines": 1}]
+    path = ingest.file("saved.csv", text)
+    assert contents(ingest.noting(path)) == contents(clean)
+    assert ingest.notes == (note and f"skipped {note}".replace("FILE", str(path)))
+
+
+@pytest.mark.parametrize(
+    ("text", "texts"),
+    [
+        (",type,text\n0,comment,aa\n1,post,bb\n2,text,cc\n", "aa|bb|cc"),
+        (",type,body\n0,text,aa\n1,post,bb\n", "aa|bb"),
+        ("type,body\ntext,aa\ntext,bb\n", "aa|bb"),
+        ("state,text\nCA,aa\nID,bb\nTX,cc\n", "aa|bb|cc"),
+        (
+            "label\ttext\nx\taa\ny\tcall, text, or mail\nz\tb, c, d\n",
+            "aa|call, text, or mail|b, c, d",
+        ),
+        (
+            "label,text\nx,Home | Article | Contact\ny,a; text; b\n",
+            "Home | Article | Contact|a; text; b",
+        ),
+        ("score;text\n1,5;aa\n2,5;bb\n", "aa|bb"),
+        ("Survey of customers, 2024\ndate,text\n2020-01-01,aa\n", "aa"),
+        ("Exported,today\n\nname,review\nann,aa\n", "aa"),
+        ("Summary\nid,body,age\n1,aa,3\n", "aa"),
+        ("text\ncall, text, or mail\naa\n", "call, text, or mail|aa"),
+        ("review\naa\nbb, cc\n", "aa|bb, cc"),
+        ("id,text\n1,aa\n\ufeffid,text\n2,bb\n", "aa|bb"),
+    ],
+)
+def test_cells_of_data_are_no_header(text, texts, ingest):
+    assert "|".join(ingest.noting(ingest.file("a.csv", text)).counts.preview.values) == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "column"),
+    [
+        ("Description,A survey\nname,text\nann,aa\nbob,bb\n", "may be row 1 or row 2", "text"),
+        ("type,body\ntext,aa\nimage,bb\n", "may be row 1 or row 2", "body"),
+        ("Summary\nid,answer,age\n1,aa,3\n2,bb,4\n", "among 'id', 'answer', 'age'", "answer"),
+        (
+            "id,type,body,summary\n\n1,article,aa,x\n\n2,review,bb,y\n",
+            "'body' and 'summary'",
+            "body",
+        ),
+        (
+            "id,term,n,comment\n1,fall,30,aa\n2,spring,20,bb\n",
+            "may hold text, or a count",
+            "comment",
+        ),
+    ],
+)
+def test_a_doubt_is_settled_by_text_column(text, message, column, ingest):
+    path = ingest.file("a.csv", text)
+    ingest.refuses(path, message)
+    assert ingest.noting(path, text_column=column).words == ["aa", "bb"]
+
+
+def test_the_text_can_be_kept_too(ingest):
+    counts = ingest(
+        ingest.file("a.csv", "id,text,label\n1,aa,pos\n"), metadata_columns="text"
+    ).counts
+    assert (list(counts.word), list(counts.text)) == (["aa"], ["aa"])
+
+
+def test_one_column(ingest):
+    path = ingest.file("a.csv", 'Reviews\ntext\ncats, dogs; mice\n""\n"two\nlines"\ntext\n')
+    expected = [{"cats": 1, "dogs": 1, "mice": 1}, {}, {"two": 1, "lines": 1}, {"text": 1}]
+    assert bags(ingest.noting(path)) == expected
+
+
+def test_tabs_with_no_quoting(ingest):
+    path = ingest.file("a.tsv", 'id\ttext\n1\t"Great" film\n2\t"Opens\n3\tcloses"\n4\t"a ""b"""\n')
+    assert list(ingest(path).counts.preview.values) == [
+        '"Great" film',
+        '"Opens',
+        'closes"',
+        'a "b"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('id,text\n1,a\n2,"cut\noff', "line 3: a quoted cell does not end.*truncated"),
+        ('id\ttext\n1\t"cut o', "line 2: the file ends inside a quote"),
+        ('id,text\n1,"Great" film\n', "line 2: a quoted cell"),
+        ("id,text,label\n1,a,x\n2,cut o", "line 3: the header has 3 cells and this row has 2"),
+        ("id,text\n1,cats, dogs\n", "line 2: .*separator must be inside quotes"),
+        ("id,text,note\n1,a,\n2,cats, dogs,\n", "line 3: .*separator must be inside quotes"),
+        ("id,text\n1,aa\n,bb\n", "line 3 has no id"),
+        ("a,kind,b\n1,comment,x\n", "holds the text; .* among 'a', 'kind', 'b'"),
+        ("cats and dogs\nmice\n", "header missing.*the format 'lines'"),
+        ("1,review,aa\n2,comment,bb\n", "may be missing, as row 1 looks like data"),
+        ("pos,review,aa\nneg,comment,bb\n", "may be missing"),
+        ("id,text\n", "no documents"),
+        ("", "no documents"),
+    ],
+)
+def test_what_cannot_be_read(text, message, ingest):
+    ingest.refuses(ingest.file("a.csv", text), message)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_table_survives_any_way_of_saving_it(seed, ingest, small_batches):
+    rng = random.Random(seed)
+    parts = [*',;\t|"\n é', '""', "NA", "007", "text", "id", "word "]
+    cell = lambda: "".join(rng.choices(parts, k=rng.randrange(6))).strip()  # noqa: E731
+    records = [{"id": f"0{n}", "text": cell(), "note": cell()} for n in range(rng.randrange(1, 9))]
+    records[-1]["text"] += "word"
+    names, buffer = rng.sample(list(records[0]), 3), io.StringIO()
+    quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(buffer, delimiter=rng.choice(",;\t|"), quoting=quoting, lineterminator="\n")
+    writer.writerows(rng.choice([[], [["A title"], []], [["Exported", "today"]]]))
+    writer.writerow([rng.choice([str.lower, str.upper, str.title])(name) for name in names])
+    for record in records:
+        writer.writerows([[record[name] for name in names], *rng.choice([[], [[]], [[""] * 3]])])
+    text = rng.choice(["", "\ufeff"]) + buffer.getvalue().replace("\n", rng.choice(["\n", "\r\n"]))
+
+    corpus = ingest.noting(ingest.file("a.csv", text))
+    assert contents(corpus) == contents(ingest(records))
+    assert list(corpus.counts.preview.values) == [record["text"] for record in records]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        sheet["A4"].number_format = "000"
+    book.save(path)
+    return path
+
+
+def test_a_workbook(ingest, tmp_path):
+    day = datetime.datetime(2024, 2, 1)
+    rows = [["Survey"], [], ["ID", "Text", "day"], [7, 42, day], [], [8.0, "a_x000D_\nb"], ["09"]]
+    path = workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Data=rows)
+    counts = ingest.noting(path, metadata_columns=["day"]).counts
+    assert list(counts.id.values) == ["007", "8", "09"]
+    assert list(counts.preview.values) == ["42", "a\nb", ""]
+    assert counts.day.values.tolist() == [day, None, None]
+    assert "sheet 'Data', row 5" in ingest.notes
+
+
+def test_a_workbook_with_two_tables(ingest, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", A=[["text"], ["cats"]], B=[["text"], ["dogs"]])
+    ingest.refuses(path, r"sheets \['A', 'B'\]; choose with the sheet option")
+    ingest.refuses(path, "no sheet 'C'", sheet="C")
+    assert ingest(path, sheet="B").words == ["dogs"]
+    codebook = [["Variable", "Description"], ["answer", "What was said"]]
+    workbook(path, Data=[["name", "answer"], ["ann", "cats"]], Codebook=codebook)
+    ingest.refuses(path, "the sheet option")
+    assert ingest.noting(path, text_column="answer", sheet="Data").words == ["cats"]
+    workbook(path, Data=[["name", "text"], ["ann", "cats"]], Other=[["a", "b"], [1, 2]])
+    assert ingest.noting(path).words == ["cats"]
+    assert "skipped ['Other']" in ingest.notes

@@ -1,0 +1,302 @@
+"""The same model on any scheduler and in any memory, and what a running fit shows."""
+
+import gc
+import io
+import re
+import sys
+import weakref
+from functools import partial
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import dask.bag as db
+import numpy as np
+import pandas as pd
+import pytest
+from dask.utils import key_split
+from distributed import get_task_stream
+from helpers import cluster, slow
+from helpers.cluster import loopback_client
+from helpers.ingest import contents
+from helpers.models import assert_same_model
+
+import dask_apm
+from dask_apm.engine.plan import plan_step
+from dask_apm.engine.runner import Runner
+from dask_apm.engine.tasks import tasks_over
+from dask_apm.fitting.poisson import alternation, policy, problem
+from dask_apm.fitting.solver.regressions import Regressions
+from dask_apm.fitting.solver.sums import Violations
+
+# A few rounds, cold and warm, take every path that many would.
+fit = partial(cluster.fit, max_iter=2, tol=0.05)
+
+CASES = [("apm", "robust"), slow("apm", "paper"), slow("pmrf-mixture", "robust")]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with loopback_client() as client:
+        yield client
+
+
+def workers_that_ran(stream, name):
+    return {record["worker"] for record in stream.data if str(record["key"]).startswith(name)}
+
+
+@pytest.mark.parametrize(("model", "variant"), CASES)
+def test_same_model_everywhere(tiled, client, model, variant, unfinished):
+    options = {"model": model, "variant": variant}
+    expected = fit(tiled, **options)
+    with get_task_stream(client) as stream:
+        assert_same_model(fit(tiled, client=client, **options), expected)
+    assert len(workers_that_ran(stream, "phi_step")) == 2
+    with dask.config.set(num_workers=5):
+        assert_same_model(fit(tiled, **options), expected)
+    assert_same_model(fit(tiled, memory="20MB", **options), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "lpmrf", "penalty": "auto", "max_iter": 2},
+        slow({"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1}),
+    ],
+    ids=["robust", "paper"],
+)
+def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.common.holdout.SAMPLE_ENTRIES", 50_000)
+    expected = fit(tiled, **options)
+    with get_task_stream(client) as stream:
+        assert_same_model(fit(tiled, client=client, **options), expected)
+    for name in ("regress_block", "run_chains", "move_documents"):
+        assert len(workers_that_ran(stream, name)) == 2
+    with dask.config.set(num_workers=5):
+        assert_same_model(fit(tiled, memory="20MB", **options), expected)
+
+    for function, argument in [(dask_apm.log_partition, [9]), (dask_apm.perplexity, tiled)]:
+        here, there = (function(expected, argument, n_chains=6, client=c) for c in (None, client))
+        assert here.identical(there)
+    assert not (expected.sample(40) != expected.sample(40, client=client)).nnz
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": "auto", "max_iter": 2},
+        slow({"variant": "paper", "max_iter": 2}),
+        {"model": "lpmrf-mixture", "length_scale": 2, "max_iter": 1},
+    ],
+    ids=["robust", "paper", "fixed-length"],
+)
+def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypatch, unfinished):
+    """Sixteen words are one block, so that a second thread has nothing to do but take a range."""
+    for name in ("_LEAST_ENTRIES", "_ENTRIES_PER_WORD"):
+        monkeypatch.setattr(f"dask_apm.engine.ranges.{name}", 1)
+    small = partial(fit, tiled, max_words=16, **options)
+    with dask.config.set(num_workers=1):
+        whole = small()
+    with get_task_stream(client) as stream:
+        assert_same_model(small(client=client), whole, 0)
+    assert len(workers_that_ran(stream, "sum_range")) == 2
+    with dask.config.set(num_workers=7):
+        assert_same_model(small(), whole, 0)
+
+
+def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
+    def counted(kind, working, sums):
+        searches.append(working.words.size)
+        return finish(kind, working, sums)
+
+    def run(**options):
+        searches.clear()
+        model = dask_apm.fit(corpus, 3, penalty=0.03, progress=False, **options)
+        return model, sum(searches) / len(model.history)
+
+    searches, finish = [], Violations.finish
+    monkeypatch.setattr(Violations, "finish", counted)
+    always, many = run()
+    monkeypatch.setattr(policy, "EXPENSIVE_SEARCH", 1)
+    in_turns, few = run()
+    assert few < 0.7 * many
+    assert in_turns.history.objective.is_monotonic_decreasing
+    for name, tolerance in (("objective", 1e-3), ("n_coefficients", 0.05)):
+        expected = always.history[name].iloc[-1]
+        assert in_turns.history[name].iloc[-1] == pytest.approx(expected, rel=tolerance)
+    with dask.config.set(num_workers=1):  # Which makes other blocks.
+        assert_same_model(run()[0], in_turns, 0)
+
+
+def test_rare_words_rest_on_any_scheduler(corpus, counts, client, monkeypatch, unfinished):
+    def noted(self, working, *more, **options):
+        solved.append(set(working.words))
+        return solve(self, working, *more, **options)
+
+    run = partial(fit, corpus, max_iter=8, tol=1e-6)
+    for name in ("EXPENSIVE_SEARCH", "EXPENSIVE_WORDS"):
+        monkeypatch.setattr(policy, name, 1)
+    on_cluster = run(client=client)
+    solved, solve, tokens = [], Regressions.solve, counts.sum(axis=0)
+    monkeypatch.setattr(Regressions, "solve", noted)
+    assert_same_model(run(), on_cluster, 0)
+    times = np.array([sum(word in own for own in solved) for word in range(40)])
+    assert times[tokens < tokens.mean()].max() < times[tokens > tokens.mean()].min()
+
+
+@pytest.mark.slow
+def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.common.holdout.SAMPLE_ENTRIES", 50_000)
+    expected, found = (
+        fit(tiled, penalty="auto", max_iter=1, **options)
+        for options in ({}, {"client": client, "memory": "20MB"})
+    )
+    assert_same_model(found, expected)
+    pd.testing.assert_frame_equal(
+        *(m.penalty_path.drop(columns="seconds") for m in (found, expected))
+    )
+
+
+def test_same_scores_on_a_cluster(tiled, client, unfinished):
+    model = fit(tiled, penalty=0.03, max_iter=1)
+    rated = pd.DataFrame({"word": range(69), "neighbor": range(1, 70), "score": range(69)})
+    for evaluate, data, name in [
+        (dask_apm.word_prediction, tiled, "predict_words"),
+        (dask_apm.pseudo_likelihood, tiled, "score_span"),
+        (dask_apm.coherence, tiled, "count_meetings"),
+        (dask_apm.evocation, rated, "pick_pairs"),
+    ]:
+        with get_task_stream(client) as stream:
+            result = evaluate(model, data, client=client)
+        assert result.identical(evaluate(model, data))
+        assert workers_that_ran(stream, name)
+
+
+def test_same_model_when_every_word_is_a_batch(tiled, monkeypatch, unfinished):
+    expected = fit(tiled, max_words=20)
+    monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(batch_bytes=1))
+    assert_same_model(fit(tiled, max_words=20), expected)
+
+
+def test_same_model_however_the_corpus_was_cut(tiled, large, tmp_path, unfinished):
+    corpus = dask_apm.ingest(da.from_array(large, (2500, 30)), tmp_path / "other")
+    assert_same_model(fit(corpus), fit(tiled), 0)
+
+
+def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
+    def noted(*given):
+        design = build(*given)
+        built.append(weakref.ref(design.offsets))
+        return design
+
+    built, build = [], problem.build_design
+    monkeypatch.setattr(problem, "build_design", noted)
+    with dask.config.set(num_workers=1):
+        fit(tiled, max_iter=1)
+        assert len(built) == 3
+        monkeypatch.setattr("dask_apm.engine.plan._KEPT_SHARE", 0)
+        fit(tiled, max_iter=1)
+    assert len(built) > 30
+    assert all(offsets() is None for offsets in built)
+
+
+def test_the_current_client_and_relative_paths(large, client, tmp_path, monkeypatch, unfinished):
+    monkeypatch.chdir(tmp_path)  # The workers stay where they were.
+    da.from_array(large, (3000, -1)).to_zarr("plain.zarr")
+    with client.as_current(), get_task_stream(client) as stream:
+        model = fit("plain.zarr", out="model.zarr")
+    assert workers_that_ran(stream, "write_segments")
+    assert_same_model(model, fit(large))
+    weights = model.transform("plain.zarr")
+    np.testing.assert_array_equal(weights.compute(scheduler=client), weights.compute())
+
+
+def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
+    bad = large.copy()
+    bad[8000, 41] = -2
+    with pytest.raises(dask_apm.Error, match="row 8000, column 41"):
+        dask_apm.ingest(da.from_array(bad, (3000, 30)), tmp_path / "store", client=client)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("convert", [iter, lambda texts: db.from_sequence(texts, npartitions=4)])
+def test_text_is_split_on_the_workers(convert, client, ingest):
+    texts = [f"Word{number % 700} and café{number % 13}" for number in range(20_000)]
+    with get_task_stream(client) as stream:
+        corpus = ingest(convert(texts), client=client, tokenizer=lambda text: text.split())
+    assert workers_that_ran(stream, "count_batches")
+    assert contents(corpus) == contents(ingest(texts, tokenizer=str.split))
+    ingest.refuses(convert([*texts, b"bytes", *texts]), "neither a string", client=client)
+
+
+def test_a_store_that_workers_cannot_see(tiled, client):
+    with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
+        fit(tiled, client=client, out="memory://only-here/model")
+    corpus = dask_apm.ingest(np.ones((9, 9)), "memory://only-here/corpus")
+    with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
+        fit(corpus, client=client)
+    with pytest.raises(dask_apm.Error, match="this process cannot see it"):
+        corpus.counts.compute(scheduler=client)
+
+
+def test_persisting_the_weights_of_a_plain_array(model, counts, corpus, client):
+    with client.as_current():
+        persisted = client.persist(model.transform(counts, words=corpus.words).data)
+    gc.collect()
+    np.testing.assert_array_equal(client.compute(persisted).result(), model.transform(corpus))
+
+
+@pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
+@pytest.mark.parametrize("options", [{}, {"model": "multinomial-mixture", "variant": "paper"}])
+def test_no_task_of_a_tile_depends_on_all_tiles(tiled, options, monkeypatch, unfinished):
+    """Each task carries its ancestors, so the driver's memory would grow with the tiles squared."""
+    compute, graphs = Runner.compute, []
+
+    def watched(runner, tasks):
+        graphs.append({key_split(key) for one in tasks for key in one.dask})
+        return compute(runner, tasks)
+
+    monkeypatch.setattr(Runner, "compute", watched)
+    fit(tiled, max_iter=1, **options)
+    sampling, storing = (names for names in graphs if names & {"sample_tile", "store_start"})
+    assert "store_start" not in sampling
+    assert "sample_tile" not in storing
+
+
+def test_a_sum_holds_few_parts_at_once():
+    class Part(NamedTuple):
+        value: np.ndarray
+
+    alive, counted = weakref.WeakValueDictionary(), []
+
+    def part(number):
+        alive[number] = value = np.array([number])
+        counted.append(len(alive))
+        return Part(value)
+
+    with dask.config.set(num_workers=1):
+        assert Runner().sum(tasks_over(part, range(500))).value == sum(range(500))
+    assert max(counted) < 30
+
+
+def test_log_lines_off_a_terminal(corpus, capsys, unfinished):
+    fit(corpus, max_iter=2, progress=True)
+    out, err = capsys.readouterr()
+    assert re.findall(r"iteration (\d)/2: objective", err) == ["1", "2"]
+    assert out == ""
+    assert "\r" not in err
+    fit(corpus, max_iter=2)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_bar_on_a_terminal(corpus, monkeypatch, unfinished):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    fit(corpus, max_iter=2, progress=True)
+    assert re.search(r"\rfitting weights +\|.*\| 1/2", sys.stderr.getvalue())

@@ -1,0 +1,40 @@
+"""Real workers on loopback, and a fit that is short but has every phase."""
+
+import logging
+import time
+
+from distributed import Client
+
+import dask_apm
+
+
+def loopback_client(n_workers=2, **options):
+    return Client(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        set_as_default=False,
+        silence_logs=logging.CRITICAL,
+        **options,
+    )
+
+
+def fit(store, **options):
+    return dask_apm.fit(store, 3, **{"max_iter": 3, "penalty": 0.02, "progress": False, **options})
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def files_of(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -1,0 +1,130 @@
+"""Generated corpora, and the model's formulas again in plain dense numpy."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import gmean
+
+from helpers import ROOT
+
+
+def word_names(n_words):
+    return [f"w{number}" for number in range(n_words)]
+
+
+ODD = [
+    "</script>",
+    "=SUM(A1)",
+    "a&b",
+    "$x$",
+    "كتاب",
+    "主题",
+    "-1",
+    "'tis",
+    '"a,b"',
+    "@x",
+    "$\\bad$",
+]
+
+
+class Planted(NamedTuple):
+    counts: np.ndarray
+    topics: np.ndarray
+    edges: list
+
+
+def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3):
+    """Gibbs samples of one Poisson MRF per topic, each with its own random pairs of words.
+
+    Counts are cut at 5, since positive edges would otherwise send them to infinity.
+    """
+    random = np.random.default_rng(seed)
+    nodes = random.normal(-1.0, 0.4, (n_topics, n_words))
+    graphs, edges = np.zeros((n_topics, n_words, n_words)), []
+    for graph in graphs:
+        left, right = random.permutation(n_words)[: 2 * n_edges].reshape(2, -1)
+        graph[left, right] = graph[right, left] = 0.45
+        edges.append({frozenset(pair) for pair in zip(left.tolist(), right.tolist(), strict=True)})
+    topics = random.integers(n_topics, size=n_documents)
+    counts = np.zeros((n_documents, n_words), int)
+    for _ in range(20):
+        for word in range(n_words):
+            log_rate = nodes[topics, word] + np.sum(counts * graphs[topics, word], axis=1)
+            counts[:, word] = np.minimum(random.poisson(np.exp(log_rate)), 5)
+    return Planted(counts, topics, edges)
+
+
+def dense(array):
+    values = array.compute().data
+    return values.todense() if hasattr(values, "todense") else values
+
+
+def assert_same_model(left, right, tolerance=1e-8):
+    for name, variable in left.dataset.data_vars.items():
+        expected = dense(right.dataset[name])
+        np.testing.assert_allclose(dense(variable), expected, rtol=0, atol=tolerance, err_msg=name)
+    np.testing.assert_allclose(left.history.objective, right.history.objective, rtol=tolerance)
+
+
+class Twin:
+    """A fitted model's objective and gradients, on the counts that it was fitted to."""
+
+    def __init__(self, model, counts, weights=None):
+        dataset = model.dataset
+        robust = dataset.attrs["variant"] == "robust"
+        self.rows = counts.sum(axis=1) > 0 if robust else np.ones(len(counts), bool)
+        self.x = x = counts[self.rows].astype(float)
+        self.weights = (dataset.weights.values if weights is None else weights)[self.rows]
+        self.nodes, self.coefficients = dataset.nodes.values, dense(dataset.coefficients)
+        self.penalty, (n, p), k = dataset.attrs["penalty"], x.shape, len(self.nodes)
+        self.offsets, self.z, self.scale, self.edge_ridge = 0.0, x, np.ones((p, p)), 0.0
+        self.layers, self.layer_weights = self.coefficients, self.weights
+        self.shifts, self.node_ridges = np.zeros((k, p)), np.zeros((k, p))
+        if robust:
+            mean_length = x.sum() / n
+            relative = x.sum(axis=1, keepdims=True) / mean_length
+            self.offsets, self.z = np.log(relative), np.sqrt(x / relative)
+            word, neighbor = (v.mean(axis=0) + 1.5 / np.sqrt(n) for v in (x, self.z**2))
+            self.scale = np.outer(word**0.5, neighbor ** (1 / 3) * gmean(neighbor) ** (1 / 6))
+            self.edge_ridge = 0.15 * mean_length / n
+            self.shifts, self.node_ridges = self.nodes - np.log(x.mean(axis=0)), 0.5 / n
+        if robust and k > 1:
+            shared = dense(dataset.shared_coefficients)
+            self.layers = np.concatenate([self.coefficients - shared, [shared]])
+            self.layer_weights = np.column_stack([self.weights, np.ones(n)])
+            # The shared node is not stored: it lies where the ridge is least.
+            own = 0.5 + np.sqrt(x.sum(axis=0) / k)
+            common = own * self.shifts.sum(axis=0) / (0.5 + k * own)
+            self.shifts = np.vstack([self.shifts - common, common])
+            self.node_ridges = np.vstack([[own] * k, np.full(p, 0.5)]) / n
+        self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
+        self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
+        self.residuals = np.exp(self.log_rates) - x
+
+    def objective(self):
+        loss = np.sum(np.exp(self.log_rates) - self.x * self.log_rates) / len(self.x)
+        ridge = self.edge_ridge * np.sum(self.layers**2) + np.sum(self.node_ridges * self.shifts**2)
+        return loss + self.penalty * np.abs(self.scale * self.layers).sum() + ridge / 2
+
+    def node_gradient(self):
+        return self.layer_weights.T @ self.residuals / len(self.x) + self.node_ridges * self.shifts
+
+    def violations(self):
+        """How far each coefficient is from optimal, as a part of its penalty λ·c_st."""
+        gradient = np.array([(self.residuals.T * w) @ self.z for w in self.layer_weights.T])
+        gradient = gradient / len(self.x) + self.edge_ridge * self.layers
+        gradient /= self.penalty * self.scale
+        signs = np.sign(self.layers)
+        violations = np.where(signs, np.abs(gradient + signs), np.abs(gradient) - 1)
+        return np.maximum(violations, 0) * (1 - np.eye(self.x.shape[1]))
+
+    def weight_gaps(self):
+        """The duality gap of each document: at most this much is left for its weights to gain."""
+        gradient = np.einsum("is,jis->ij", self.residuals, self.by_topic)
+        return np.sum(gradient * self.weights, axis=1) - gradient.min(axis=1)
+
+
+def code_blocks(language, *pages):
+    text = "".join((ROOT / page).read_text("utf-8") for page in pages)
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)

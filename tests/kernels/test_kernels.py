@@ -1,0 +1,244 @@
+"""Each kernel against plain numpy or another solver, with no Dask and no store."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse as sp
+
+from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
+from dask_apm.formulas.pieces.layers import Layers, SharedLayers
+from dask_apm.kernels import weights as w_step
+from dask_apm.kernels.dense import EXP_LIMIT, exp_in_place
+from dask_apm.kernels.design import build_design, design_bytes, word_columns
+from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.newton import newton_targets
+from dask_apm.kernels.pairs import pair_sums
+from dask_apm.kernels.records import Penalties, WorkingSet
+from dask_apm.kernels.start import em_pass, log_likelihood
+from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
+from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
+from dask_apm.kernels.violations import worst_violations
+from dask_apm.topics.inference import by_neighbor
+
+N, P = 203, 37  # Neither fills a whole number of vectors.
+
+
+def zero_statistics(working):
+    return as_statistics(working, np.zeros(statistics_size(working)))
+
+
+class Case:
+    """A random tile with random parameters, and the dense matrices that they stand for."""
+
+    def __init__(self, k):
+        random = np.random.default_rng(k)
+        self.k, self.x = k, random.poisson(0.3, (N, P))
+        self.x[:, 3] += 1  # A column that lists every document.
+        self.tile = tile_given_length(sp.csr_array(self.x), 12.0)
+        relative = self.x.sum(axis=1, keepdims=True) / 12
+        self.z, self.offsets = np.sqrt(self.x / relative), np.log(relative)
+
+        # The first topics are in most documents, and the last in few.
+        w = random.random((N, k)) * (random.random((N, k)) < np.geomspace(0.9, 0.05, k))
+        w[w.sum(axis=1) == 0, 0] = 1
+        self.w = w / w.sum(axis=1, keepdims=True)
+        self.features = np.hstack([self.w, *(self.w[:, [j]] * self.z for j in range(k))])
+
+        self.nodes = random.normal(-1, 0.5, (k, P))
+        self.graphs = random.normal(0, 0.2, (k, P, P)) * (random.random((k, P, P)) < 0.15)
+        self.graphs[:, np.arange(P), np.arange(P)] = self.graphs[:, 5] = 0
+        rows = sp.csr_array(np.hstack([self.nodes.T, *self.graphs]))
+        self.working = WorkingSet(
+            np.arange(P), rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data
+        )
+        self.eta = self.offsets + self.features @ rows.T
+        self.design = build_design(self.tile, self.w, P)
+        shared = self.graphs[0] * (k % 2)  # Any part may be called shared.
+        own = [sp.csr_array(graph - shared) for graph in self.graphs]
+        self.parameters = by_neighbor(self.nodes, own, sp.csr_array(shared))
+
+    def document_loss(self, i, w):
+        eta = self.offsets[i] + w @ (self.nodes + self.graphs @ self.z[i])
+        return np.sum(np.exp(eta) - self.x[i] * eta)
+
+    def row(self, word):
+        return slice(*self.working.indptr[word : word + 2])
+
+    def hessian(self, word):
+        features = self.features[:, self.working.features[self.row(word)]]
+        return features.T * np.exp(self.eta[:, word]) @ features
+
+
+@pytest.fixture(scope="module", params=[1, 3, 5, 11])
+def case(request):
+    return Case(request.param)
+
+
+def test_exp_matches_numpy():
+    x = np.concatenate([np.linspace(-299.9, 300, 100_001), np.linspace(-1, 1, 10_001)])
+    values = x.copy()
+    exp_in_place(values)
+    np.testing.assert_allclose(values, np.exp(x), rtol=1e-15)
+
+
+def test_exp_neither_overflows_nor_goes_subnormal():
+    values = np.array([-np.inf, -1e300, -720, 0, 720, np.inf])
+    exp_in_place(values)
+    np.testing.assert_allclose(values, [0, 0, 0, 1, *[np.exp(EXP_LIMIT)] * 2], rtol=1e-15)
+
+
+def test_block_gradient(case):
+    gradient = np.zeros((-(-P // WORD_LANES), case.k, P, WORD_LANES), np.float32)
+    scratch = aligned_zeros(2 * case.design.offsets.size * WORD_LANES, np.float32)
+    for _ in range(2):
+        add_block_gradient(case.design, case.working, scratch, gradient)
+    by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k * P)[:P]
+    expected = (np.exp(case.eta) - case.x).T @ case.features[:, case.k :]
+    np.testing.assert_allclose(by_word, 2 * expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_worst_violations(case, shared):
+    random, n_layers = np.random.default_rng(0), case.k + shared
+    gradient = random.normal(size=(-(-P // WORD_LANES), case.k, P, WORD_LANES)).astype(np.float32)
+    scales, bounds = random.uniform(0.5, 2, P).astype(np.float32), random.uniform(0, 4, P)
+    is_held = np.hstack([np.ones((P, n_layers)), random.random((P, n_layers * P)) < 0.2])
+    held, room = sp.csr_array(is_held), random.integers(0, 12, P)
+    working = WorkingSet(
+        np.arange(P), held.indptr.astype(np.int64), held.indices.astype(np.uint32), held.data
+    )
+    places = np.cumsum([0, *room])
+    spans = (SharedLayers if shared else Layers)(case.k).spans
+    features, sizes = worst_violations(gradient, working, spans, scales, bounds, places)
+
+    by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k, P)[:P]
+    layers = np.hstack([by_word, *[by_word.sum(axis=1, keepdims=True)] * shared])
+    all_sizes = (abs(layers) / scales * (1 - np.eye(P))[:, None]).reshape(P, -1)
+    for word, own in enumerate(all_sizes * (1 - is_held[:, n_layers:])):
+        worst = [at for at in np.argsort(-own)[: room[word]] if own[at] > bounds[word]]
+        found = slice(*places[word : word + 2])
+        chosen = np.setdiff1d(features[found], 0) - n_layers
+        np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
+        assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
+
+
+def test_statistics_add_up(case):
+    sums, losses = zero_statistics(case.working), np.zeros(P)
+    for part in (slice(0, 60), slice(60, N)):
+        tile = tile_given_length(sp.csr_array(case.x[part]), 12.0)
+        design = build_design(tile, case.w[part], P)
+        add_statistics(design, case.working, case.k, sums)
+        add_losses(design, case.working, losses)
+
+    np.testing.assert_allclose(sums.loss, np.sum(np.exp(case.eta) - case.x * case.eta, axis=0))
+    np.testing.assert_array_equal(losses, sums.loss)
+    gradient = (np.exp(case.eta) - case.x).T @ case.features
+    for word in range(P):
+        row, hessian = case.row(word), case.hessian(word)
+        expected = gradient[word, case.working.features[row]]
+        np.testing.assert_allclose(sums.gradient[row], expected, atol=1e-11)
+        packed = sums.hessian[slice(*sums.hessian_start[word : word + 2])]
+        np.testing.assert_allclose(packed, hessian[np.tril_indices(len(hessian))], atol=1e-11)
+
+
+def test_newton_targets_minimise_the_quadratic(case):
+    working, sums = case.working, zero_statistics(case.working)
+    add_statistics(case.design, working, case.k, sums)
+    lasso, ones = 2.0 * (working.features >= case.k), np.ones(working.values.size)
+    targets, promised = newton_targets(working, case.k, sums, Penalties(lasso, ones, -ones))
+    for word in range(P):
+        row = case.row(word)
+        old, new = working.values[row], targets[row]
+        gradient = sums.gradient[row] + old + 1
+        slope = gradient + (case.hessian(word) + np.eye(old.size)) @ (new - old)
+        off = np.where(new, abs(slope + lasso[row] * np.sign(new)), abs(slope) - lasso[row])
+        assert off.max() < 0.01 * abs(gradient).max()
+        change = gradient @ (new - old) + lasso[row] @ (abs(new) - abs(old))
+        assert promised[word] == pytest.approx(-change)
+
+
+def test_log_rates(case):
+    np.testing.assert_allclose(w_step.log_rates(case.tile, case.parameters, case.w), case.eta)
+
+
+def test_document_losses(case):
+    expected = [case.document_loss(i, weights) for i, weights in enumerate(case.w)]
+    np.testing.assert_allclose(w_step.document_losses(case.tile, case.parameters, case.w), expected)
+
+
+def test_weights_are_as_good_as_slsqp(case):
+    weights = case.w.copy()
+    loss = w_step.improve_weights(case.tile, case.parameters, weights, 1e-10)
+    assert loss == pytest.approx(sum(case.document_loss(i, weights[i]) for i in range(N)))
+    assert weights.min() >= 0
+    np.testing.assert_allclose(weights.sum(axis=1), 1, rtol=1e-12)
+    for i in range(0, N, 20):
+        other = scipy.optimize.minimize(
+            lambda w, i=i: case.document_loss(i, w),
+            np.full(case.k, 1 / case.k),
+            method="SLSQP",
+            bounds=[(0, 1)] * case.k,
+            constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+            tol=1e-12,
+        )
+        assert case.document_loss(i, weights[i]) == pytest.approx(other.fun, abs=1e-7)
+
+
+def test_weights_recover_from_a_start_that_overflows():
+    tile = plain_tile(sp.csr_array([[2000, 1]]), 1.0)
+    graphs = [sp.csr_array([[0, 0], [1.0, 0]]), sp.csr_array((2, 2))]
+    weights = np.array([[0.5, 0.5]])
+    parameters = by_neighbor(np.array([[0, -2.0]] * 2), graphs, sp.csr_array((2, 2)))
+    w_step.improve_weights(tile, parameters, weights, 1e-12)
+    np.testing.assert_allclose(weights, [[0.001, 0.999]], rtol=1e-4)  # −2 + 2000·w = log 1
+
+
+def test_assignment_is_the_best_corner(case):
+    weights, corners = case.w.copy(), np.eye(case.k)
+    loss = w_step.assign_topics(case.tile, case.parameters, weights)
+    losses = np.array([[case.document_loss(i, corner) for corner in corners] for i in range(N)])
+    np.testing.assert_array_equal(weights, corners[losses.argmin(axis=1)])
+    assert loss == pytest.approx(losses.min(axis=1).sum())
+
+
+@pytest.mark.parametrize("discount", [0.0, 2.0])
+def test_em_pass(case, discount):
+    by_word = np.random.default_rng(0).dirichlet(np.ones(P), case.k).T.copy()
+    chances = case.w @ by_word.T
+    likelihood = log_likelihood(case.tile, by_word, case.w)
+    assert likelihood == pytest.approx(np.sum(case.x * np.log(chances)))
+
+    weights, expected = case.w.copy(), np.zeros((P, case.k))
+    em_pass(case.tile, by_word, weights, expected, discount)
+    parts = (case.x / chances)[:, :, None] * case.w[:, None] * by_word
+    np.testing.assert_allclose(expected, parts.sum(axis=0))
+    used = parts.sum(axis=1)
+    kept = used**2 / (used + discount) if discount else used
+    np.testing.assert_allclose(weights, kept / kept.sum(axis=1, keepdims=True), atol=1e-11)
+
+
+def test_pair_sums(case):
+    words, neighbors = (index.copy() for index in np.triu_indices(P, 1))
+    columns, w = word_columns(case.tile, case.tile.predictors, P), case.w[:, 0].copy()
+    products, together = pair_sums(columns, w, words, neighbors)
+    np.testing.assert_allclose(products, (case.z.T * w @ case.z)[words, neighbors])
+    np.testing.assert_allclose(together, ((case.x > 0).T * w @ (case.x > 0))[words, neighbors])
+
+
+def test_the_plan_knows_the_size_of_a_design(case):
+    design = case.design
+    arrays = [own for part in design for own in (part if isinstance(part, tuple) else [part])]
+    estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
+    assert 0.9 < estimate / sum(np.asarray(array).nbytes for array in arrays) < 1.5
+
+
+@pytest.mark.slow
+def test_all_of_these_on_a_cpu_without_vector_extensions():
+    environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not vector_extensions"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr

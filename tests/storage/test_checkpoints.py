@@ -1,0 +1,266 @@
+"""A fit that is stopped in any way goes on, with the same call, to the same model."""
+
+import contextlib
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from helpers.cluster import files_of, fit, interrupt, wait_until
+from helpers.models import assert_same_model
+
+import dask_apm
+from dask_apm.errors import StoreError
+from dask_apm.storage import versions
+from dask_apm.storage.checkpoints import Checkpoint, latest_record
+from dask_apm.storage.location import Location
+
+pytestmark = [
+    pytest.mark.usefixtures("unfinished"),
+    pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning"),
+]
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def on_save(monkeypatch):
+    """Call a function after each save of a new position."""
+    save = Checkpoint.save
+
+    def install(function):
+        def saving(self, position, states):
+            is_new = position is not self.record.position
+            save(self, position, states)
+            if is_new:
+                function()
+
+        monkeypatch.setattr(Checkpoint, "save", saving if function else save)
+
+    return install
+
+
+@pytest.fixture
+def stopped(corpus, out, on_save):
+    on_save(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fit(corpus, out=out)
+    on_save(None)
+    return out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": "auto"},
+        {"variant": "paper"},
+        {"model": "pmrf-mixture"},
+        {"model": "lpmrf", "max_iter": 2},
+        {"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 2},
+        {"model": "multinomial", "penalty": "auto"},
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
+def test_stopped_at_every_checkpoint(corpus, out, on_save, options):
+    expected, model, stops = fit(corpus, **options), None, 0
+    on_save(interrupt)
+    while model is None:
+        try:
+            model = fit(corpus, out=out, **options)
+        except KeyboardInterrupt as error:
+            stops += 1
+            notes = error.__notes__
+        assert stops < 40
+        assert len(list(out.glob("checkpoint/records/*/"))) == (model is None)
+    assert "The same call resumes" in notes[0]
+    assert stops >= len(expected.history)
+    assert_same_model(model, expected, 0)
+    assert model.history.objective.equals(expected.history.objective)
+    assert not (out / "checkpoint").exists()
+    assert len(list(out.glob("data/*/"))) == 1
+
+
+def test_another_call_touches_nothing(stopped, corpus, counts):
+    before, swapped = files_of(stopped), counts[[1, 0, *range(2, len(counts))]]
+    for store, options, message in [
+        (corpus, {"seed": 4}, r"unfinished fit with seed=0 \(not 4\)"),
+        (corpus, {"init": np.ones((400, 3))}, "another init"),
+        (swapped, {"words": corpus.words}, "another corpus"),
+    ]:
+        with pytest.raises(dask_apm.Error, match=message):
+            fit(store, out=stopped, **options)
+        assert files_of(stopped) == before
+    with pytest.raises(dask_apm.Error, match="holds no finished model"):
+        dask_apm.open_model(stopped)
+    assert_same_model(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4), 0)
+
+
+def labelled(counts, corpus):
+    ids = corpus.counts.id.values.tolist()
+    return xr.DataArray(counts, {"document": ids, "word": corpus.words}, ("document", "word"))
+
+
+def test_the_same_counts_in_another_form_resume(stopped, corpus, counts, capsys):
+    model = fit(labelled(counts, corpus), out=stopped, memory="50MB", progress=True)
+    assert "Resuming from the checkpoint" in capsys.readouterr().err
+    np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
+
+
+def test_the_old_model_stays_until_the_new_one_is_finished(corpus, out, on_save):
+    old = fit(corpus, seed=1)
+    old.save(out)
+    on_save(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fit(corpus, out=out, overwrite=True)
+    assert_same_model(dask_apm.open_model(out), old, 0)
+    on_save(None)
+    assert_same_model(fit(corpus, out=out, overwrite=True), fit(corpus), 0)
+
+
+def test_a_second_process_takes_over(corpus, out, on_save):
+    def rival():
+        on_save(None)
+        fit(corpus, out=out)
+
+    on_save(rival)
+    with pytest.raises(dask_apm.Error, match="another process has taken over"):
+        fit(corpus, out=out)
+    assert_same_model(dask_apm.open_model(out), fit(corpus), 0)
+
+
+def test_a_failure_at_the_commit_keeps_the_checkpoint(corpus, out, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(versions.Draft, "commit", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            fit(corpus, out=out)
+    assert_same_model(fit(corpus, out=out, progress=True), fit(corpus), 0)
+    assert "iteration 1/3" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ESTALE, "stale")])
+def test_a_failed_look_at_the_new_manifest_removes_nothing(corpus, out, failure, monkeypatch):
+    commit, stat = versions.Draft.commit, os.stat
+
+    def failing(path, **options):
+        if "manifests/1/" in str(path):
+            monkeypatch.setattr(os, "stat", stat)
+            raise failure
+        return stat(path, **options)
+
+    def committing(*arguments):
+        version = commit(*arguments)
+        monkeypatch.setattr(os, "stat", failing)
+        return version
+
+    expected = fit(corpus)
+    monkeypatch.setattr(versions.Draft, "commit", committing)
+    with pytest.raises(KeyboardInterrupt) if failure.args == () else contextlib.nullcontext():
+        fit(corpus, out=out)
+    assert_same_model(dask_apm.open_model(out), expected, 0)
+
+
+def test_stopped_after_the_commit_and_then_again(corpus, out, monkeypatch):
+    for place in (Checkpoint, "remove"), (versions.Draft, "commit"):
+        with monkeypatch.context() as patch:
+            patch.setattr(*place, interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                fit(corpus, out=out)
+    assert_same_model(fit(corpus, out=out), fit(corpus), 0)
+
+
+def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, out, on_line):
+    def rival():
+        assert not list(out.glob("checkpoint/states/*/"))
+        with pytest.raises(dask_apm.Error, match="unfinished fit with seed=0"):
+            fit(corpus, out=out, seed=5)
+
+    on_line("Fitting 3 topics", rival)
+    assert_same_model(fit(corpus, out=out, progress=True), fit(corpus), 0)
+
+
+def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus, counts):
+    def read(block):
+        running = Checkpoint(root, latest_record(root))
+        running.save(running.position, [running.states / name for name in running.record.states])
+        return block
+
+    root, source = Location.of(stopped), da.from_array(counts).map_blocks(read, meta=counts[:0])
+    model = fit(labelled(source, corpus), out=stopped)
+    np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_ours"),
+    [
+        ("data/2024010112000000/notes.txt", False),
+        ("data/2024010112000000/zarr.json", False),
+        ("checkpoint/weights.pt", False),
+        ("zarr.json.0123456789abcdef", True),
+        ("data/0123456789abcdef/dask-apm-0123456789abcdef/batch", True),
+        ("checkpoint/states/0123456789abcdef/tiles/0/weights/c/0/0", True),
+    ],
+)
+def test_only_the_leavings_of_a_writer_are_written_over(corpus, out, name, is_ours):
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_text("{}")
+    if is_ours:
+        assert_same_model(fit(corpus, out=out, max_iter=1), fit(corpus, max_iter=1), 0)
+    else:
+        with pytest.raises(dask_apm.Error, match="not a model store"):
+            fit(corpus, out=out, overwrite=True)
+        assert (out / name).read_text() == "{}"
+
+
+def test_a_damaged_checkpoint_is_named(stopped, corpus):
+    chunks = [path for path in stopped.glob("checkpoint/states/*/**/c/**/*") if path.is_file()]
+    max(chunks, key=lambda path: path.stat().st_size).unlink()
+    with pytest.raises(StoreError, match="checkpoint") as failed:
+        fit(corpus, out=stopped)
+    assert "To start again, remove" in failed.value.__notes__[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "status", "flags"),
+    [
+        (signal.SIGKILL, -9, []),
+        (signal.SIGINT, 130, ["--workers", "2"]),
+        (signal.SIGTERM, 143, []),
+    ],
+)
+def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
+    store = corpus._stored.version.root.url
+    command = [sys.executable, "-m", "dask_apm", "fit", store, out, *flags]
+    command += ["--n-topics", "3", "--penalty", "0.02", "--max-iter", "8", "--tol", "1e-6"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as driver:
+        wait_until(lambda: list(out.glob("checkpoint/records/*[3-9]/zarr.json")))
+        os.killpg(driver.pid, number)  # As a terminal does: to the workers too.
+        said = driver.communicate(timeout=100)[1]
+    assert driver.returncode == status
+    assert "Traceback" not in said
+    model = fit(corpus, out=out, max_iter=8, tol=1e-6, progress=True)
+    assert "Resuming from the checkpoint after iteration" in capsys.readouterr().err
+    assert_same_model(model, fit(corpus, max_iter=8, tol=1e-6), 0)
+    assert len(list(out.glob("data/*/"))) == 1
+
+
+def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
+    options = {"max_iter": 9, "tol": 1e-6}
+    expected = fit(corpus, **options)
+    on_save(interrupt)
+    n_extrapolated = 0
+    for _ in range(10):
+        with pytest.raises(KeyboardInterrupt):
+            fit(corpus, out=out, **options)
+        n_extrapolated += any(out.rglob("extrapolated"))
+    assert n_extrapolated > 2
+    on_save(None)
+    assert_same_model(fit(corpus, out=out, **options), expected, 0)

@@ -1,0 +1,64 @@
+"""Stores of every released format open whole, and can go on growing."""
+
+import json
+import shutil
+import tarfile
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from formats.write import OPTIONS, model_values
+from helpers import ROOT
+from helpers.ingest import bags, contents
+
+import dask_apm
+from dask_apm.storage.versions import FORMAT_VERSION
+
+FORMATS = ROOT / "tests/formats"
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+def stores(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format")
+    with tarfile.open(FORMATS / f"version-{request.param}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder, json.loads((FORMATS / f"version-{request.param}.json").read_text())
+
+
+def test_the_corpus_holds_its_sources(stores):
+    folder, _ = stores
+    table = pd.concat(pd.read_csv(folder / f"day-{day}.csv") for day in (1, 2))
+    corpus = dask_apm.open_corpus(folder / "corpus")
+    assert bags(corpus) == [Counter(text.split()) for text in table.text]
+    labels = contents(corpus)[2]
+    assert (labels["id"], labels["preview"]) == (list(table.id), list(table.text))
+    np.testing.assert_array_equal(corpus.counts.price, table.price)
+    np.testing.assert_array_equal(corpus.counts.date, pd.to_datetime(table.date, dayfirst=True))
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_a_model_gives_the_values_that_it_did(stores, name):
+    folder, expected = stores
+    for version in (1, 2):
+        found = model_values(dask_apm.open_model(folder / name, version=version))
+        for key, values in expected[f"{name}/{version}"].items():
+            if np.asarray(values).dtype.kind != "f":
+                assert found[key] == values, key
+            else:
+                tolerance = (
+                    1e-3 if key in ("transform", "log_rates") else 1e-12
+                )  # Those are solved.
+                np.testing.assert_allclose(found[key], values, 0, tolerance, err_msg=key)
+
+
+@pytest.mark.filterwarnings("ignore::dask_apm.FitWarning", "ignore::dask_apm.RefutedWarning")
+def test_they_know_what_they_have_and_take_more(stores, tmp_path):
+    folder = shutil.copytree(stores[0], tmp_path / "copy")
+    corpus, table = folder / "corpus", pd.read_csv(folder / "day-2.csv")
+    for source, message in [(folder / "day-1.csv", "a file"), (table, "24 documents")]:
+        with pytest.warns(dask_apm.IngestWarning, match=f"skipped {message}"):
+            dask_apm.ingest(source, corpus, append=True)
+    dask_apm.ingest(table.assign(id=table.id + "b"), corpus, append=True)
+    for name in ("apm", "lpmrf"):
+        assert dask_apm.refit(corpus, folder / name, progress=False).dataset.sizes["document"] == 72

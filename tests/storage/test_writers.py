@@ -1,0 +1,132 @@
+"""Appends and re-fits that are killed, or that meet another process at the same store."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from helpers import ROOT
+from helpers.ingest import contents
+from helpers.kills import JOBS, append, refit, start
+from helpers.models import assert_same_model
+
+import dask_apm
+from dask_apm.fitting.jobs import fit as jobs
+from dask_apm.storage.versions import Draft
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("started")
+    start(folder)
+    return folder
+
+
+@pytest.fixture
+def folder(started, tmp_path):
+    return shutil.copytree(started, tmp_path / "copy")
+
+
+def held(job, folder):
+    if job is append:
+        return contents(dask_apm.open_corpus(folder / "corpus"))
+    dataset = dask_apm.open_model(folder / "model").dataset
+    return [dataset[name].values.tolist() for name in ("weights", "nodes", "id")], dask_apm.compare(
+        folder / "first", folder / "model"
+    ).edges.to_dict()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("job", JOBS)
+def test_sigkill_leaves_the_old_version_or_the_new(started, tmp_path, job):
+    command = [sys.executable, "-m", "helpers.kills", job, started, tmp_path]
+    result = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout) == [-signal.SIGKILL] * 50
+
+    job, seen = JOBS[job], []
+    old, new = held(job, started), held(job, tmp_path / "whole")
+    assert old != new
+    for folder in tmp_path.glob("killed-*"):
+        seen.append([old, new].index(held(job, folder)))
+        job(folder)
+        assert held(job, folder) == new
+    assert (len(seen), set(seen)) == (50, {0, 1})
+
+
+def meanwhile(monkeypatch, owner, name, rival):
+    """Run `rival` once, when the first call of that function is about to begin."""
+    function, waiting = getattr(owner, name), [rival]
+
+    def delayed(*given):
+        try:
+            first = waiting.pop()
+        except IndexError:
+            return function(*given)
+        first()
+        return function(*given)
+
+    monkeypatch.setattr(owner, name, delayed)
+
+
+def test_of_two_appends_the_later_is_refused(folder, monkeypatch):
+    def rival():
+        dask_apm.ingest([["rival"]], folder / "corpus", ids=["rival"], append=True)
+
+    n_before = dask_apm.open_corpus(folder / "corpus").n_documents
+    meanwhile(monkeypatch, Draft, "commit", rival)
+    with pytest.raises(FileExistsError, match="another process wrote"):
+        append(folder)
+    assert contents(dask_apm.open_corpus(folder / "corpus"))[2]["id"][n_before:] == ["rival"]
+    assert contents(append(folder))[2]["id"][n_before:] == ["rival", "next"]
+
+
+@pytest.mark.parametrize("moment", ["Using penalty", "commit"])
+def test_of_two_refits_one_is_refused(folder, monkeypatch, on_line, moment):
+    expected = refit(shutil.copytree(folder, folder.with_name("alone")))
+    when = partial(meanwhile, monkeypatch, Draft) if moment == "commit" else on_line
+    when(moment, lambda: refit(folder))
+    with pytest.raises(dask_apm.Error, match="another"):
+        refit(folder, progress=True)
+    assert_same_model(dask_apm.open_model(folder / "model"), expected, 0)
+    assert sorted(os.listdir(folder / "model")) == ["data", "manifests", "zarr.json"]
+
+
+@pytest.mark.slow
+def test_processes_that_append_at_once_lose_nothing(tmp_path):
+    script = """
+import sys, dask_apm
+for number in range(12):
+    while True:
+        try:
+            dask_apm.ingest([["word"]], sys.argv[1], ids=[f"{sys.argv[2]}{number}"], append=True)
+            break
+        except FileExistsError as error:
+            assert "another process wrote" in str(error)
+"""
+    dask_apm.ingest([["word"]], tmp_path, ids=["first"])
+    writers = [subprocess.Popen([sys.executable, "-c", script, tmp_path, name]) for name in "ab"]
+    while any(writer.poll() is None for writer in writers):
+        corpus = dask_apm.open_corpus(tmp_path)
+        assert corpus.to_scipy().sum() == corpus.n_documents
+    assert [writer.returncode for writer in writers] == [0, 0]
+    ids = contents(dask_apm.open_corpus(tmp_path))[2]["id"]
+    assert sorted(ids) == sorted(["first", *(f"{n}{i}" for n in "ab" for i in range(12))])
+
+
+def test_a_fit_sees_only_the_documents_it_began_with(folder, monkeypatch):
+    def many_appends():  # Enough to join the segments that the fit is reading.
+        for ids in np.arange(600).reshape(10, 60):
+            dask_apm.ingest(np.ones((60, 2)), store, words=["w0", "late"], ids=ids, append=True)
+
+    store = folder / "corpus"
+    expected = dask_apm.fit(store, 2, penalty=0.03, progress=False)
+    meanwhile(monkeypatch, jobs, "write_working_copy", many_appends)
+    assert_same_model(dask_apm.fit(store, 2, penalty=0.03, progress=False), expected, 0)
+    assert "late" in dask_apm.open_corpus(store).words
