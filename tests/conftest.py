@@ -25,6 +25,12 @@ os.environ["DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT"] = "1d"
 dask.config.update(dask.config.config, dask.config.collect_env())
 
 
+def pytest_collection_modifyitems(items):
+    """One process starts with tests that need few kernels, while the other compiles for both."""
+    turns = {"corpus": -1, "engine": 1}  # The clusters come last, when no worker has to compile.
+    items.sort(key=lambda item: turns.get(item.path.parent.name, 0))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("data") and not DATA.is_dir():
         pytest.skip("the real corpora are absent; point DASK_APM_DATA at them")

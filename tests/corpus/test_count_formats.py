@@ -136,6 +136,7 @@ def test_some_of_a_corpus_is_a_source(ingest):
     assert list(corpus.counts.id.values) == IDS[2:5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["xarray", "anndata"])
 def test_fit_takes_their_stores(library, counts, model, tmp_path):
     if library == "xarray":

@@ -114,6 +114,7 @@ def test_a_frame_keeps_its_types(ingest):
         np.testing.assert_array_equal(counts[name].values, values.to_numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["apm", "multinomial"])
 def test_prevalence_over_time_is_one_groupby(kind, counts, ingest, tmp_path, monkeypatch):
     monkeypatch.setattr(corpus_store, "_TILE_DOCUMENTS", 150)

@@ -292,6 +292,7 @@ def test_duplicate_ids_in_two_files(ingest, small_batches):
     assert ingest.notes == f"skipped {second}, which is empty"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
 def test_a_failure_midway_leaves_the_old_store_as_it_was(error, tmp_path, small_batches):
     def failing():

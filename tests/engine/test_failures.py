@@ -58,13 +58,14 @@ def die_in(client, name, marker):
 
         def fatal(*arguments):
             result = function(*arguments)
-            with contextlib.suppress(FileExistsError):
-                marker.mkdir()
+            with contextlib.suppress(FileNotFoundError):
+                marker.rmdir()  # Only one can, in this test or in a later one.
                 os.kill(os.getpid(), signal.SIGKILL)
             return result
 
         setattr(owner, attribute, fatal)
 
+    marker.mkdir()
     client.run(install)
 
 

@@ -59,6 +59,7 @@ def test_a_refusal_names_the_limit_that_is_enough():
     needs.require(Resources(4, 2, 2, 1300 * 10**6), "a worker")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["apm", "multinomial-mixture"])
 def test_the_memory_that_a_refusal_names_is_enough(tiled, tmp_path, model, monkeypatch, unfinished):
     options = {"model": model, "max_iter": 1, "penalty": 0.02 if model == "apm" else "auto"}

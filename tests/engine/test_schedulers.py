@@ -160,6 +160,7 @@ def test_same_penalty_path_everywhere(tiled, client, monkeypatch, unfinished):
     )
 
 
+@pytest.mark.slow
 def test_same_scores_on_a_cluster(tiled, client, unfinished):
     model = fit(tiled, penalty=0.03, max_iter=1)
     rated = pd.DataFrame({"word": range(69), "neighbor": range(1, 70), "score": range(69)})
@@ -175,17 +176,20 @@ def test_same_scores_on_a_cluster(tiled, client, unfinished):
         assert workers_that_ran(stream, name)
 
 
+@pytest.mark.slow
 def test_same_model_when_every_word_is_a_batch(tiled, monkeypatch, unfinished):
     expected = fit(tiled, max_words=20)
     monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(batch_bytes=1))
     assert_same_model(fit(tiled, max_words=20), expected)
 
 
+@pytest.mark.slow
 def test_same_model_however_the_corpus_was_cut(tiled, large, tmp_path, unfinished):
     corpus = dask_apm.ingest(da.from_array(large, (2500, 30)), tmp_path / "other")
     assert_same_model(fit(corpus), fit(tiled), 0)
 
 
+@pytest.mark.slow
 def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
     def noted(*given):
         design = build(*given)
@@ -203,6 +207,7 @@ def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
     assert all(offsets() is None for offsets in built)
 
 
+@pytest.mark.slow
 def test_the_current_client_and_relative_paths(large, client, tmp_path, monkeypatch, unfinished):
     monkeypatch.chdir(tmp_path)  # The workers stay where they were.
     da.from_array(large, (3000, -1)).to_zarr("plain.zarr")
@@ -222,6 +227,7 @@ def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [iter, lambda texts: db.from_sequence(texts, npartitions=4)])
 def test_text_is_split_on_the_workers(convert, client, ingest):
     texts = [f"Word{number % 700} and café{number % 13}" for number in range(20_000)]

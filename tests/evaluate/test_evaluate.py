@@ -90,6 +90,7 @@ def test_pseudo_likelihood_sums_poisson_terms(corpus, held_out, variant, unfinis
     assert result.per_token == pytest.approx(expected.sum() / held_out.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topics", [[2, 0], [1], 1])
 def test_weights_are_inferred_over_the_selected_topics(model, held_out, topics):
     dataset, x = model.dataset, held_out[5]

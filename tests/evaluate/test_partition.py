@@ -201,6 +201,7 @@ def test_topics_of_two_models_keep_their_length_scales():
     assert dask_apm.log_partition(joined, 9).estimate.values.ravel().tolist() == alone
 
 
+@pytest.mark.slow
 def test_ten_thousand_words_and_a_huge_document():
     n_words, random = 10_000, np.random.default_rng(0)
     upper = sp.triu(sp.random_array((n_words, n_words), density=0.002, rng=random), 1) / 20

@@ -20,7 +20,8 @@ def fit(corpus, n_topics=3, **options):
 
 # Not the published APM: its weights drift inwards and blur the graphs (see docs/models.md).
 @pytest.mark.parametrize(
-    ("model", "variant"), [("apm", "robust"), ("pmrf-mixture", "robust"), ("pmrf-mixture", "paper")]
+    ("model", "variant"),
+    [("apm", "robust"), slow("pmrf-mixture", "robust"), slow("pmrf-mixture", "paper")],
 )
 @pytest.mark.parametrize("seed", [0, slow(1)])
 def test_planted_graphs_are_found(variant, model, seed, unfinished):
@@ -82,6 +83,7 @@ def test_empty_documents_keep_their_row_and_change_nothing(model, counts):
         np.testing.assert_allclose(dense(with_empty.dataset[name]), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "n_topics"), [("apm", 1), ("apm", 3), ("pmrf-mixture", 3)])
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from helpers import slow
 from helpers.fixed import Topic, all_counts, subject_corpus, topics_of
 from helpers.models import assert_same_model, dense, word_names
 from scipy.special import log_softmax
@@ -38,7 +39,7 @@ def fit(source, n_topics=3, **options):
 
 
 @pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
-@pytest.mark.parametrize("variant", ["robust", "paper"])
+@pytest.mark.parametrize("variant", ["robust", slow("paper")])
 @pytest.mark.parametrize("kind", FIXED_LENGTH_MODELS)
 def test_every_kind(store, kind, variant, tmp_path):
     model = fit(store, model=kind, variant=variant)
@@ -165,6 +166,7 @@ def test_the_repair_ends_for_any_small_model():
         assert abs(frequencies - np.exp(nodes)).sum() / 2 < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["robust", "paper"])
 def test_auto_goes_by_masked_words(store, variant, unfinished):
     model = fit(store, penalty="auto", length_scale="auto", variant=variant, max_iter=1)

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.cluster import files_of
 from helpers.fixed import subject_corpus
 from helpers.models import Twin, assert_same_model, dense, word_names
@@ -67,13 +68,11 @@ def with_a_new_word(rows):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"model": name} for name in MODELS if "lpmrf" not in name),
-        *(
-            {"model": name, "penalty": 0.03, "length_scale": 2}
-            for name in MODELS
-            if "lpmrf" in name
-        ),
-        {"variant": "paper", "penalty": 0.1},
+        {"model": "apm"},
+        *(slow({"model": name}) for name in MODELS if name != "apm" and "lpmrf" not in name),
+        {"model": "lpmrf", "penalty": 0.03, "length_scale": 2},
+        slow({"model": "lpmrf-mixture", "penalty": 0.03, "length_scale": 2}),
+        slow({"variant": "paper", "penalty": 0.1}),
     ],
     ids=lambda options: next(iter(options.values())),
 )

@@ -13,7 +13,10 @@ from playwright.sync_api import expect, sync_playwright
 
 import dask_apm
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
+]
 
 MARKUP = '<img src="x" onerror="console.error(1)">'
 MARGIN = 8  # of the graph, in pixels
@@ -234,7 +237,6 @@ def test_only_common_words(visit):
     assert drawn_pairs(page) == pairs_of(ranked[:30], 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["star", "clique", "random", "none"])
 def test_any_graph_is_readable(visit, shape):
     random = np.random.default_rng(0)

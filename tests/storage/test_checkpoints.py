@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import slow
 from helpers.cluster import files_of, fit, interrupt, wait_until
 from helpers.models import assert_same_model
 
@@ -61,11 +62,11 @@ def stopped(corpus, out, on_save):
     "options",
     [
         {"penalty": "auto"},
-        {"variant": "paper"},
-        {"model": "pmrf-mixture"},
+        slow({"variant": "paper"}),
+        slow({"model": "pmrf-mixture"}),
         {"model": "lpmrf", "max_iter": 2},
-        {"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 2},
-        {"model": "multinomial", "penalty": "auto"},
+        slow({"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 2}),
+        slow({"model": "multinomial", "penalty": "auto"}),
     ],
     ids=lambda options: "-".join(map(str, options.values())),
 )

@@ -88,6 +88,7 @@ def test_a_url_for_a_local_file_is_refused_unseen(model, counts, ingest):
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", [None, "model"])
 def test_a_read_only_corpus(tiled, tmp_path, out):
     """The superuser may write anyway, so the times of change are compared too."""
