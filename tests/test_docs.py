@@ -32,6 +32,7 @@ def news(counts, tmp_path, monkeypatch):
         rows.to_csv(f"{name}.csv", index=False)
 
 
+@pytest.mark.slow
 def test_the_python_in_the_docs_runs(news, capsys):
     pages = (f"docs/{n}.md" for n in ("report", "sharing", "fixed-length", "inputs", "refits"))
     exec("\n".join(code_blocks("python", "README.md", *pages)), {})

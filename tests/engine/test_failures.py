@@ -13,6 +13,7 @@ import dask.config
 import pytest
 import zarr
 from distributed import Client, get_task_stream
+from helpers import slow
 from helpers.cluster import files_of, fit, loopback_client, wait_until
 from helpers.models import assert_same_model
 
@@ -71,7 +72,10 @@ def die_in(client, name, marker):
 
 @pytest.mark.parametrize(
     "name",
-    ["fitting.solver.regressions.Regressions._step", "formulas.pieces.documents.improve_weights"],
+    [
+        "fitting.solver.regressions.Regressions._step",
+        slow("formulas.pieces.documents.improve_weights"),
+    ],
     ids=["phi step", "w step"],
 )
 def test_a_worker_is_killed(tiled, expected, client, name, tmp_path):
@@ -81,6 +85,7 @@ def test_a_worker_is_killed(tiled, expected, client, name, tmp_path):
     assert len(before - set(client.nthreads())) == 1
 
 
+@pytest.mark.slow
 def test_a_worker_of_the_command_returns_however_late(tiled, expected, tmp_path, on_line):
     def kill():
         client = Client.current()
@@ -183,6 +188,7 @@ def test_a_plain_array_is_refused_unstored(counts, flags, message, more, tmp_pat
     assert tmp_path.stat().st_mtime_ns == before
 
 
+@pytest.mark.slow
 def test_workers_that_cannot_write(tiled, client, tmp_path):
     """A limit on the size of files makes the system refuse writes midway, as a full disk does."""
 
@@ -201,6 +207,7 @@ def test_workers_that_cannot_write(tiled, client, tmp_path):
     assert_same_model(dask_apm.open_model(tmp_path), old, 0)
 
 
+@pytest.mark.slow
 def test_the_scheduler_flag(tiled, expected, client, tmp_path):
     with get_task_stream(client) as stream:
         assert main([*fit_command(tiled, tmp_path), "--scheduler", client.scheduler.address]) == 0

@@ -107,6 +107,7 @@ def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypa
         assert_same_model(small(), whole, 0)
 
 
+@pytest.mark.slow
 def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
     def counted(kind, working, sums):
         searches.append(working.words.size)
@@ -131,6 +132,7 @@ def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
         assert_same_model(run()[0], in_turns, 0)
 
 
+@pytest.mark.slow
 def test_rare_words_rest_on_any_scheduler(corpus, counts, client, monkeypatch, unfinished):
     def noted(self, working, *more, **options):
         solved.append(set(working.words))

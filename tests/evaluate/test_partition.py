@@ -42,6 +42,7 @@ def test_estimates_and_bounds(sign, n_words):
     np.testing.assert_allclose(result.multinomial[0], base)
 
 
+@pytest.mark.slow
 def test_the_standard_error_is_the_error():
     topic = random_topic(5, "mixed", 0)
     model, exact = model_of(topic), topic.log_partition(12)

@@ -146,6 +146,7 @@ def test_an_unchanged_corpus_costs_nothing(growing, capsys):
     assert files_of(growing.path) == before
 
 
+@pytest.mark.slow
 def test_overrides_are_inherited_in_turn(growing):
     model = growing.refit(penalty=0.03, max_words=50)
     assert (model.dataset.attrs["penalty"], model.dataset.sizes["word"]) == (0.03, 50)
