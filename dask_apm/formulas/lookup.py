@@ -14,11 +14,13 @@ from dask_apm.options import FIXED_LENGTH_MODELS, VARIANTS, Options
 def formula_named(name: str, kind: str) -> Any:
     """The one that a stored model of this kind names, whether or not a variant still fits it."""
     family = fixed if kind in FIXED_LENGTH_MODELS else poisson
-    for module in pkgutil.iter_modules(family.__path__, f"{family.__name__}."):
-        formula = getattr(importlib.import_module(module.name), "FORMULA", None)
-        if formula and formula.name == name:
-            return formula
-    raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")
+    modules = pkgutil.iter_modules(family.__path__, f"{family.__name__}.")
+    formulas = (getattr(importlib.import_module(one.name), "FORMULA", None) for one in modules)
+    if not (found := [formula for formula in formulas if formula and formula.name == name]):
+        raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")
+    if len(found) > 1:
+        raise RuntimeError(f"{len(found)} modules of {family.__name__} name their formula {name!r}")
+    return found[0]
 
 
 def formula_for(options: Options) -> Any:

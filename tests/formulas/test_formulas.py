@@ -40,9 +40,9 @@ FORMULA = replace(
 
 @pytest.fixture
 def add_formula(tmp_path, monkeypatch):
-    def add(variant):
+    def add(variant, name="trial-1"):
         (folder := tmp_path / "family").mkdir()
-        (folder / "trial_1.py").write_text(NEW_FILE)
+        (folder / "trial_1.py").write_text(NEW_FILE.replace("trial-1", name))
         monkeypatch.setattr(poisson, "__path__", [*poisson.__path__, str(folder)])
         monkeypatch.setitem(options.VARIANTS, variant, ("trial-1", "capped-1"))
 
@@ -70,8 +70,8 @@ def test_a_new_variant_is_fitted_stored_and_refitted(add_formula, corpus, counts
 
 
 def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_path):
-    def refit(name):
-        return dask_apm.refit(corpus, tmp_path / name, progress=False)
+    def refit(name, **overrides):
+        return dask_apm.refit(corpus, tmp_path / name, progress=False, **overrides)
 
     fit(counts[:350], words=corpus.words, out=tmp_path / "before")
     shutil.copytree(tmp_path / "before", tmp_path / "after")
@@ -83,6 +83,15 @@ def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_pat
     assert_same_model(found := refit("after"), expected, 0)
     assert found.dataset.attrs["formula"] == "robust-1"
     np.testing.assert_array_equal(found.transform(corpus), weights)
+
+    assert_follows_the_new_formula(refit("after", variant="robust"), counts)
+
+
+def test_a_copied_formula_cannot_replace_a_released_one(add_formula, corpus):
+    add_formula("trial", name="robust-1")
+    formula_named.cache_clear()
+    with pytest.raises(RuntimeError, match=r"2 modules .* 'robust-1'"):
+        fit(corpus)
 
 
 def test_a_new_default_leaves_the_fixed_length_models_alone(add_formula, corpus):

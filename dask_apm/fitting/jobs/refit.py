@@ -46,10 +46,11 @@ class Inheritance:
                 f"a re-fit keeps the model's {stored['n_topics']} topics and their numbers; for "
                 f"n_topics={asked.n_topics}, fit a new model"
             )
-        # The model's own formula, though its variant may since have come to mean another.
-        is_fixed = asked.model in FIXED_LENGTH_MODELS
-        keeps_formula = asked.variant == stored["variant"] and is_fixed == model.is_fixed_length
-        formula = model.formula if keeps_formula else formula_for(asked)
+        # The stored variant may since have come to mean another formula, which must be asked for.
+        keeps_family = (asked.model in FIXED_LENGTH_MODELS) == model.is_fixed_length
+        inherits_formula = keeps_family and "variant" not in overrides
+        formula = model.formula if inherits_formula else formula_for(asked)
+        keeps_formula = formula is model.formula
         # A penalty means nothing in another objective, and a model from parameters had none.
         keeps_edges = is_multinomial(asked.model) == is_multinomial(stored["model"])
         is_alike = keeps_formula and keeps_edges and bool(manifest["history"])
@@ -58,7 +59,7 @@ class Inheritance:
         options = Options(**inherited | overrides)
 
         mean_length = manifest["corpus_mean_length"] if is_alike else None
-        is_overridden = any(
+        is_overridden = not keeps_formula or any(
             getattr(options, name) not in (stored[name], inherited[name]) for name in overrides
         )
         if isinstance(length, str) and length == "auto":
