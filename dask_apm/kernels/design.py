@@ -12,29 +12,29 @@ from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, aligned_zeros
 _DENSE = 0.25
 
 
-def build_design(tile: Tile, weights: Array, n_words: int, layers: Array | None = None) -> Design:
+def build_design(tile: Tile, weights: Array, n_words: int, by_layer: Array | None = None) -> Design:
     """Multiply the weights into the predictors, so that a zero weight costs nothing later.
 
-    `layers` has the layers' weights, if they are not the topics'. Only topics are put in groups,
+    `by_layer` has the layers' weights, if they are not the topics'. Only topics are put in groups,
     since a layer's gradient is the sum of those of the topics that it serves.
     """
     taking_part = np.isfinite(tile.offsets)[:, None]
     weights = np.ascontiguousarray(weights * taking_part)
-    layers = weights if layers is None else np.ascontiguousarray(layers * taking_part)
+    by_layer = weights if by_layer is None else np.ascontiguousarray(by_layer * taking_part)
     groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
-    is_dense, size = (layers > 0).mean(axis=0) >= _DENSE, len(weights)
-    rows = new_rows(layers.shape[1] + 1, size)
-    rows[:-1, :size], rows[-1, :size], rows[-1, size:] = layers.T, tile.offsets, -np.inf
+    is_dense, size = (by_layer > 0).mean(axis=0) >= _DENSE, len(weights)
+    rows = new_rows(by_layer.shape[1] + 1, size)
+    rows[:-1, :size], rows[-1, :size], rows[-1, size:] = by_layer.T, tile.offsets, -np.inf
     return Design(
-        features=weighted_columns(tile, tile.predictors, layers, ~is_dense, n_words),
+        features=weighted_columns(tile, tile.predictors, by_layer, ~is_dense, n_words),
         predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=rows[-1],
-        weights=_aligned(_pad(layers, DOUBLE_LANES)),
+        weights=_aligned(_pad(by_layer, DOUBLE_LANES)),
         layers=rows[:-1],
         dense=np.flatnonzero(is_dense),
-        node_pairs=node_pairs(layers, is_dense),
+        node_pairs=node_pairs(by_layer, is_dense),
         group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
     )
 

@@ -10,7 +10,7 @@ from helpers.models import Twin, assert_same_model, dense, planted_corpus, word_
 import dask_apm
 from dask_apm.fitting.poisson.problem import State
 
-VARIANTS = ["robust", "paper"]
+BOTH_VARIANTS = ["robust", "paper"]
 MODELS = ["apm", "pmrf-mixture"]
 
 
@@ -38,7 +38,7 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", BOTH_VARIANTS)
 def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model, unfinished):
     fitted = fit(corpus, variant=variant, model=model, max_iter=12)
     history, twin = fitted.history, Twin(fitted, counts)
@@ -54,7 +54,7 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
 
 
 @pytest.mark.parametrize("n_topics", [1, 3, 7])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", BOTH_VARIANTS)
 def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfinished):
     start = np.random.default_rng(0).dirichlet(np.ones(n_topics), len(counts))
     model = fit(corpus, n_topics, variant=variant, init=start, max_iter=1, tol=1e-10, penalty=0.01)
@@ -85,7 +85,7 @@ def test_empty_documents_keep_their_row_and_change_nothing(model, counts):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "n_topics"), [("apm", 1), ("apm", 3), ("pmrf-mixture", 3)])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", BOTH_VARIANTS)
 @pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
 def test_one_huge_count_gives_a_finite_model(counts, variant, model, n_topics):
     spiked = counts.copy()
@@ -191,7 +191,7 @@ def test_an_unused_topic_is_reported(counts):
     assert set(model.top_words().topic) == {0, 1}
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", BOTH_VARIANTS)
 def test_the_seed_decides_the_start(corpus, variant, unfinished):
     first, again, other = (fit(corpus, variant=variant, seed=s, max_iter=2) for s in (4, 4, 5))
     assert_same_model(first, again, 0)

@@ -79,7 +79,7 @@ def test_every_kind(store, kind, variant, tmp_path):
     assert_same_model(dask_apm.open_model(tmp_path / "model"), model, 0)
 
 
-def test_a_published_refit_is_optimal_on_each_topics_documents():
+def test_a_published_phi_step_is_optimal_on_each_topics_documents():
     """From the given subjects, and with a word that one of them lacks."""
     counts = COUNTS * ((SUBJECTS != 0)[:, None] | (np.arange(60) != 59))
     options = {"init": np.eye(3)[SUBJECTS], "max_iter": 1, "tol": 1e-10, "variant": "paper"}

@@ -154,7 +154,7 @@ def test_a_model_survives_until_its_replacement_is_whole(corpus, model, tmp_path
     with pytest.raises(FileExistsError, match="overwrite"):
         fit(corpus, out=tmp_path)
 
-    on_line("Using penalty", interrupt)
+    on_line("iteration 1", interrupt)
     with pytest.raises(KeyboardInterrupt):
         dask_apm.fit(corpus, 1, out=tmp_path, overwrite=True)
     assert sorted(path for path in tmp_path.rglob("*") if "checkpoint" not in path.parts) == files

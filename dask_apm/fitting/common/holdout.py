@@ -19,6 +19,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.inference import AnyScorer
 
+# These bound the cost of a path, however large the corpus is.
 SAMPLE_ENTRIES = 10**6
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _HELD_OUT_TILES = 0.1, 2000, 2
 # λ falls with this power of the number of documents, from the sample to the corpus. Noise falls

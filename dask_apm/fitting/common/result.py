@@ -13,7 +13,7 @@ from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
 from dask_apm.topics.tables import labels
 
-_MOST_TASKS = 4096
+_MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
 
 
 def tile_groups(n_tiles: int, n_topics: int) -> list[range]:

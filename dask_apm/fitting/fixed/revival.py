@@ -11,7 +11,7 @@ from dask_apm.formulas.pieces.part_sums import PartSums
 from dask_apm.kernels.records import Array
 from dask_apm.topics.splitter import Splitter, part_lengths, whole_parts
 
-_DOCUMENTS = 10
+_DOCUMENTS = 10  # at most: a seed, from which the moves let the topic grow
 
 
 class _Candidate(NamedTuple):

@@ -19,6 +19,7 @@ from dask_apm.formulas.pieces.regularizer import noise_penalty
 from dask_apm.options import Annealing
 from dask_apm.storage.location import Location
 
+# Each c that is tried costs a Φ step, so a coarse grid is walked from its middle.
 _LENGTH_SCALES = (0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 _USUAL_SCALE = 2.0
 _FIRST_PENALTY = 16  # times the noise penalty

@@ -20,7 +20,7 @@ from dask_apm.fitting.common.holdout import (
 )
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.poisson.alternation import Alternation, regressions_at
-from dask_apm.fitting.poisson.policy import PATH_STEP
+from dask_apm.fitting.poisson.policy import ROUGH_STEP
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Schedule
@@ -30,9 +30,7 @@ from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.topics.inference import Scorer
 
-_MAX_STEPS = 40
-# Of the noise penalty. Only copies of the fitted documents reward a smaller λ.
-_DEEPEST = 0.01
+_MAX_STEPS = 40  # whatever the rule says
 
 
 class PenaltyPath(NamedTuple):
@@ -67,11 +65,11 @@ def _walk(
     alternation = Alternation(problem, holdout.runner, Progress())
     point = alternation.begin(tasks_over(start.weights, problem.copy.tiles), start.next().location)
     penalty = max(alternation.over_blocks(emptying_penalty, point))
-    while penalty > _DEEPEST * problem.regularizer.penalty and len(trials) < _MAX_STEPS:
+    while penalty > rule.floor * problem.regularizer.penalty and len(trials) < _MAX_STEPS:
         began = time.perf_counter()
         alternation = replace(alternation, problem=problem.at_penalty(penalty))
         for _ in range(rule.n_alternations()):
-            point, old = alternation.advance(point, PATH_STEP), point
+            point, old = alternation.advance(point, ROUGH_STEP), point
             old.state.location.remove()
         size, scorer = alternation.n_coefficients(point), task(scorer_at, point.state, problem)
         trials.append(holdout.trial(penalty * holdout.fraction**SIZE_POWER, size, scorer, began))
@@ -109,7 +107,7 @@ def emptying_penalty(
 ) -> float:
     regressions = replace(regressions_at(problem, state, schedule), max_neighbors=0)
     working = working_set.take(state.coefficients(), words)
-    nodes = regressions.solve(working, PATH_STEP.phi_accuracy**2)
+    nodes = regressions.solve(working, ROUGH_STEP.phi_accuracy**2)
     return regressions.emptying_penalty(nodes.coefficients)
 
 

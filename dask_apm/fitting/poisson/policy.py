@@ -73,7 +73,7 @@ class Step(NamedTuple):
 
 
 #: A step of the penalty path only has to tell one λ from the next.
-PATH_STEP = Step(phi_accuracy=0.02, weights_accuracy=1e-3)
+ROUGH_STEP = Step(phi_accuracy=0.02, weights_accuracy=1e-3)
 
 
 def next_steps(now: Situation) -> list[Step]:

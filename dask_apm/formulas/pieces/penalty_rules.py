@@ -38,12 +38,16 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class PenaltyRule(ABC):
+    """Fixed-length models search with their parts fixed, and use only the abstract methods."""
+
     options: Options
     noise_penalty: float  # the λ that noise alone would call for
     n_entries: int  # of the sample
 
     #: Whether the fit starts from the weights that the chosen step gives.
     gives_start = False
+    #: Of the whole corpus's noise penalty. Only copies of the fitted documents reward a smaller λ.
+    floor = 0.01
 
     def n_alternations(self) -> int:
         """At each step of the path."""
