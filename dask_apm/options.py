@@ -28,6 +28,7 @@ GRAPH_FORMATS = ("gexf", "graphml")
 TABLE_FORMATS = ("csv", "parquet")
 EXPORT_FORMATS = (*GRAPH_FORMATS, *TABLE_FORMATS)
 TABLES = ("edges", "words", "weights")
+KEEP_OR_DROP = ("keep", "drop")
 ORIENTATIONS = ("documents", "words")
 HUGE = 1e30
 MAX_TOPICS = 1000

@@ -34,7 +34,10 @@ def news(counts, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_python_in_the_docs_runs(news, capsys):
-    pages = (f"docs/{n}.md" for n in ("report", "sharing", "fixed-length", "inputs", "refits"))
+    pages = (
+        f"docs/{n}.md"
+        for n in ("report", "sharing", "fixed-length", "inputs", "cleaning", "refits")
+    )
     exec("\n".join(code_blocks("python", "README.md", *pages)), {})
     assert "strength" in capsys.readouterr().out
 

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
+import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.corpus.appending.version import append_corpus
+from dask_apm.corpus.cleaning.listing import cleaning_table
 from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.arrays import is_zarr_array, is_zarr_group
@@ -49,6 +51,15 @@ class Corpus:
         """
         return lazy_counts(self._stored)
 
+    @property
+    def cleaning(self) -> pd.DataFrame:
+        """What cleaning dropped or joined: each ``rule``, its ``text`` and its ``n_documents``.
+
+        To overrule it, ingest again with the texts that you agree with: those of the rule
+        "boilerplate" as the `boilerplate` option, and those of "phrase" as `phrases`.
+        """
+        return cleaning_table(self._stored.version.manifest)
+
     def to_scipy(self) -> sp.csr_array:
         """Read all the counts into memory."""
         stored = self._stored
@@ -76,10 +87,18 @@ def ingest(
     id_column: str | int | Literal[False] | None = None,
     metadata_columns: Iterable[str] | None = None,
     date_format: str | None = None,
-    preview: bool = True,
+    path_pattern: str | None = None,
+    preview: bool | Literal["all"] = True,
     tokenizer: Callable[[str], Iterable[Any]] | None = None,
     stop_words: PathLike | Iterable[str] | None = "auto",
     extra_stop_words: PathLike | Iterable[str] | None = None,
+    clean: bool = False,
+    boilerplate: Literal["drop", "keep"] | PathLike | Iterable[str] | None = None,
+    numbers: Literal["drop", "keep"] | None = None,
+    phrases: Literal["auto", False] | PathLike | Iterable[str] | None = None,
+    lemmas: str | Literal[False] | None = None,
+    duplicates: Literal["keep", "drop"] = "keep",
+    split: Literal["paragraph"] | int | None = None,
     word_column: str | int | None = None,
     count_column: str | int | None = None,
     sheet: str | None = None,
@@ -121,8 +140,10 @@ def ingest(
         Columns to keep. They become coordinates of the counts and of a model's weights.
     date_format
         Such as "%d/%m/%Y", where a kept column's dates do not show their order.
+    path_pattern
+        Columns from the end of each file's path, as in "{year}-{president}.txt" or "{group}/*".
     preview
-        Keep the first 200 characters of each text.
+        Keep the first 200 characters of each text or, with "all", the whole of it.
     tokenizer
         A function from a text to its tokens, in place of the built-in rules.
     stop_words
@@ -130,6 +151,25 @@ def ingest(
         for text, and none for lists of tokens.
     extra_stop_words
         A list or a file, to add to them.
+    clean
+        Give the next four options their clean values, and drop handles such as @name. What they
+        learn is stored, is used for appends and new documents, and is listed by `Corpus.cleaning`.
+    boilerplate
+        "drop" (clean) or "keep" the lines and sentences that recur across documents, copyright
+        notices, and the frame of mail. A list or a file names the lines, and none is learnt.
+    numbers
+        "drop" (clean) or "keep" words with no letter.
+    phrases
+        "auto" (clean) finds phrases, and counts each as one word such as new_york. Or a list or a
+        file of phrases, or False.
+    lemmas
+        The language in which the forms of a word count as one, or False. The clean value is the
+        language of the stop words.
+    duplicates
+        "drop" skips documents that repeat an earlier one, such as retweets.
+    split
+        "paragraph" or a number of words: store each text as passages. They keep its columns, and
+        the column ``source`` has its id.
     word_column, count_column
         Of a long table, whose `id_column` names the documents.
     sheet
@@ -148,7 +188,8 @@ def ingest(
     Warns
     -----
     IngestWarning
-        When rows, documents or files are passed over, or a column is renamed or left as text.
+        When rows, documents or files are passed over, or a column is renamed or left as text. And
+        when boilerplate, duplicates or another language's stop words would spoil the topics.
 
     Examples
     --------

@@ -100,6 +100,7 @@ def run_refit(
     with tidy_on_sigterm():
         stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options))
         reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])
+        reading.inherit_documents(old.manifest["corpus"])
         stored = stored or resolve_corpus(corpus, reading, runner, folder)
         if inherited.is_current(stored):
             return Outcome(old, is_new=False)

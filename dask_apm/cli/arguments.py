@@ -86,7 +86,21 @@ def _ingest(parser: ArgumentParser) -> None:
     meaning = "a language such as fr, several as fr,en, a file, or none (default: English)"
     add("--stop-words", default="auto", metavar="LIST", help=meaning)
     add("--extra-stop-words", metavar="FILE", help="more of them, one on each line")
+    meaning = "keep each text's start (the default), or all of it"
+    add("--preview", type=_preview, default=True, metavar="{start,all}", help=meaning)
     add("--no-preview", dest="preview", action="store_false", help="keep none of the text itself")
+    _passages(add)
+
+    add = parser.add_argument_group("cleaning").add_argument
+    meaning = "drop boilerplate, numbers and handles, and join phrases and the forms of a word"
+    add("--clean", action="store_true", help=meaning)
+    meaning = "text that recurs across documents, and mail headers: drop, keep, or a file of lines"
+    add("--boilerplate", metavar="WHAT", help=meaning)
+    add("--numbers", choices=options.KEEP_OR_DROP, help="words with no letter")
+    add("--phrases", metavar="LIST", help="auto, none, or a file with a phrase on each line")
+    add("--lemmas", metavar="LANGUAGE", help="count a word's forms as one: such as en, or none")
+    meaning = "documents that repeat an earlier one (default: %(default)s)"
+    add("--duplicates", choices=options.KEEP_OR_DROP, default="keep", help=meaning)
 
     add = parser.add_argument_group("tables").add_argument
     _columns(add)
@@ -230,6 +244,7 @@ def _reading(parser: ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
     add("--encoding", help="of all text files (default: utf-8)")
     _columns(add)
+    _passages(add)
     add("--words", default=None, metavar="FILE", help="the words of a matrix, one on each line")
     return add
 
@@ -241,6 +256,11 @@ def _columns(add: Callable[..., Any]) -> None:
     add("--sheet", metavar="NAME", help="of a workbook that has several")
 
 
+def _passages(add: Callable[..., Any]) -> None:
+    meaning = "take each paragraph, or each N words, for a document"
+    add("--split", type=_whole_or_word, metavar="{paragraph,N}", help=meaning)
+
+
 def _kept_columns(add: Callable[..., Any]) -> None:
     add(
         "--metadata-columns",
@@ -249,6 +269,8 @@ def _kept_columns(add: Callable[..., Any]) -> None:
         metavar="NAMES",
         help="columns to keep, such as date,outlet",
     )
+    meaning = "columns from a file's path, such as '{year}-{president}.txt' or '{group}/*'"
+    add("--path-pattern", metavar="PATTERN", help=meaning)
     add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
 
 
@@ -302,4 +324,14 @@ def _number_or_auto(value: str) -> float | str:
 def _max_words(value: str) -> int | str | None:
     if value.lower() in ("all", "none"):
         return None
+    return _whole_or_word(value)
+
+
+def _whole_or_word(value: str) -> int | str:
     return int(value) if value.isdecimal() else value
+
+
+def _preview(value: str) -> bool | str:
+    if value not in ("start", "all"):
+        raise argparse.ArgumentTypeError(f"must be start or all, got {value!r}")
+    return value == "start" or value

@@ -86,7 +86,8 @@ def ingest(args: Namespace) -> Facts:
 def info(args: Namespace) -> Facts:
     if kind_of(root := Location.of(args.store, args.storage_options)) != "model":
         return text.corpus_facts(StoredCorpus(open_version(root, "corpus")))
-    facts, kept = text.model_facts(StoredModel(open_version(root, "model"))), version_numbers(root)
+    model, kept = StoredModel(open_version(root, "model")), version_numbers(root)
+    facts = text.model_facts(model) | text.cleaning_facts(model.manifest["corpus"])
     return facts | ({"kept_versions": kept} if len(kept) > 1 else {})
 
 
@@ -160,7 +161,7 @@ def demo(args: Namespace) -> Output:
     options = _options(args, "n_topics", "out", "report")
     with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
         folder, documents = Location.of(args.out or scratch), library_docstrings()
-        corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, **options)
+        corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, clean=True, **options)
         model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)
         facts = text.topic_facts(model._stored, n_words=10, n_edges=8, sign="positive")
         page = model.report(page, corpus=corpus, overwrite=args.overwrite)

@@ -9,20 +9,30 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from dask_apm.corpus.cleaning.lemmas import dictionary_version
+from dask_apm.corpus.cleaning.settings import Asked, Cleaning
 from dask_apm.corpus.labels import Labels, check_length, read_labels
+from dask_apm.corpus.path_pattern import PathPattern
+from dask_apm.corpus.rules import TextRules
 from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
-from dask_apm.corpus.text.rules import TextRules
+from dask_apm.corpus.text.stop_lists import StopLists
 from dask_apm.engine import Delayed
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
-from dask_apm.options import FORMATS, ORIENTATIONS, flag, one_of
+from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, one_of
 
-TEXT_OPTIONS = ("tokenizer", "stop_words", "extra_stop_words")
+TEXT_OPTIONS = (
+    *("tokenizer", "stop_words", "extra_stop_words", "split", "duplicates"),
+    *("clean", "boilerplate", "numbers", "phrases", "lemmas"),
+)
 METADATA_OPTIONS = ("metadata_columns", "date_format")
 TABLE_OPTIONS = ("text_column", "id_column", "word_column", "count_column", *METADATA_OPTIONS)
-#: Those that new documents take. Their stop words are the earlier corpus's.
+#: Those that new documents take. Their stop words and cleaning are the earlier corpus's.
 SOURCE_OPTIONS = (
     "ids",
     "format",
@@ -31,6 +41,8 @@ SOURCE_OPTIONS = (
     "sheet",
     "layer",
     "rows",
+    "split",
+    "path_pattern",
     *TABLE_OPTIONS,
 )
 _SPECIFIC = ("words", "sheet", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
@@ -54,6 +66,8 @@ class Source(NamedTuple):
     labels: Mapping[str, Array] = {}  # as in a piece, for all documents
     metadata: Sequence[Column] = ()
     facts: Mapping[str, Any] = {}  # for the manifest
+    has_listed_ids: bool = False  # Whether its pieces have taken any ids option into account.
+    fingerprints: Array = np.empty(0, np.uint64)  # of its documents, where duplicates are dropped
 
 
 @dataclass
@@ -76,7 +90,15 @@ class Reading:
     tokenizer: Any = None
     stop_words: Any = "auto"
     extra_stop_words: Any = None
-    preview: bool = True
+    clean: bool = False
+    boilerplate: Any = None
+    numbers: str | None = None
+    phrases: Any = None
+    lemmas: Any = None
+    duplicates: str = "keep"
+    split: str | int | None = None
+    path_pattern: str | None = None
+    preview: bool | str = True
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
@@ -84,9 +106,17 @@ class Reading:
     inherited: tuple[str, ...] = ()
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
+    #: Of the documents of the corpus that is appended to, where duplicates are dropped.
+    fingerprints: Array = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
+    #: How many were dropped.
+    n_duplicates: int = 0
 
     def __post_init__(self) -> None:
-        self.preview = flag("preview", self.preview)
+        if self.preview not in (True, False, "all"):
+            raise InputError(f"preview must be True or False, or 'all', got {self.preview!r}")
+        self.preview = "all" if self.preview == "all" else bool(self.preview)
+        self.split = _checked_split(self.split)
+        one_of("duplicates", self.duplicates, KEEP_OR_DROP)
         for name, choices in (("format", FORMATS), ("rows", ORIENTATIONS)):
             if getattr(self, name) is not None:
                 one_of(name, getattr(self, name), choices)
@@ -104,10 +134,25 @@ class Reading:
             self.metadata_columns = list(dict.fromkeys(map(str, given if is_list else [given])))
         if self.date_format is not None:
             _check_date_format(self.date_format)
+        if twice := [name for name in self.path_columns if name in self.metadata]:
+            raise InputError(f"the column {twice[0]!r} is in path_pattern and in metadata_columns")
 
     @property
     def metadata(self) -> list[str]:
         return self.metadata_columns or []
+
+    @property
+    def path_columns(self) -> list[str]:
+        return _columns_of(self.path_pattern)
+
+    @cached_property
+    def asked(self) -> Asked:
+        given = self.clean, self.boilerplate, self.numbers, self.phrases, self.lemmas
+        return Asked.read(*given, self.encoding)
+
+    @cached_property
+    def stop_lists(self) -> StopLists:
+        return StopLists.read(self.stop_words, self.extra_stop_words, self.encoding)
 
     @cached_property
     def word_list(self) -> Array | None:
@@ -119,47 +164,75 @@ class Reading:
 
     def inherit(self, manifest: Mapping[str, Any]) -> None:
         """Read as the corpus with this manifest was read, where nothing else is said."""
-        headings = [column["heading"] for column in manifest["metadata"]]
+        headings = list(_by_heading(manifest))
+        in_paths = {*self.path_columns, *_columns_of(manifest["path_pattern"])}
         stored = {
-            "id_column": manifest["id_column"],
-            "metadata_columns": headings,
-            "date_format": manifest["date_format"],
+            **{
+                name: manifest[name]
+                for name in ("id_column", "date_format", "split", "path_pattern")
+            },
+            "metadata_columns": [name for name in headings if name not in in_paths],
+            "duplicates": "keep" if manifest["n_duplicates"] is None else "drop",
         }
         if self.ids is not None:
             del stored["id_column"]
+        if in_paths & set(self.metadata):  # They now come in the table itself.
+            del stored["path_pattern"]
+        for name, own in (("split", self.split), ("preview", self.preview == "all" and "all")):
+            if own and own != manifest[name]:
+                raise InputError(
+                    f"the corpus was stored with {name}={manifest[name]!r}, which an append cannot "
+                    f"change; leave out the {name} option"
+                )
         self.earlier, self.preview = manifest, self.preview and manifest["preview"]
-        self.inherited = tuple(name for name in stored if getattr(self, name) is None)
+        self.inherited = tuple(name for name in stored if not self._is_given(name))
         for name in self.inherited:
             setattr(self, name, stored[name])
-        if new := [name for name in self.metadata if name not in headings]:
+        if new := [name for name in self.metadata + self.path_columns if name not in headings]:
             raise InputError(
                 f"an append cannot add the column {new[0]!r}; the corpus keeps {headings or 'none'}"
             )
 
+    def inherit_documents(self, fitted: Mapping[str, Any]) -> None:
+        """For a re-fit: cut texts and drop duplicates as was done for the model's corpus."""
+        self.split, self.inherited = fitted.get("split"), ("split", "duplicates")
+        self.duplicates = "keep" if fitted.get("n_duplicates") is None else "drop"
+
     def settle(self, evidence: Sequence[Evidence]) -> list[Column]:
-        """`evidence` is for each of the `metadata`, or empty for a source without columns."""
+        """`evidence` is for each of the `metadata` and `path_columns`, or empty if none came."""
+        names = self.metadata + self.path_columns
         if not evidence:
             return []
         if self.earlier is None or "metadata" not in self.earlier:
-            return settle(self.metadata, evidence, self.date_format, self.notes)
-        stored = {column["heading"]: column for column in self.earlier["metadata"]}
+            return settle(names, evidence, self.date_format, self.notes, is_split=bool(self.split))
+        stored = _by_heading(self.earlier)
         return [
             settle_again(stored[name], found, self.notes) | {"array": array_name(position)}
-            for position, (name, found) in enumerate(zip(self.metadata, evidence, strict=True))
+            for position, (name, found) in enumerate(zip(names, evidence, strict=True))
         ]
 
     def text_rules(self) -> TextRules:
-        asked = self.tokenizer, self.stop_words, self.extra_stop_words, self.encoding
         if self.earlier is None:
-            return TextRules.new(*asked)
+            return TextRules.new(self.tokenizer, self.stop_lists, self.asked)
         stored = TextRules.restore(self.tokenizer, self.earlier.get("tokenizer"))
         if self._is_given("stop_words") or self._is_given("extra_stop_words"):
-            given = TextRules.new(*asked)
+            given = stored.stopping(self.stop_lists)
             if stored.stop_words not in (given.stop_words, given.token_stop_words):
                 raise InputError(
                     "the corpus has other stop words, which an append cannot change; leave out "
                     "the stop_words and extra_stop_words options to use them"
                 )
+        cleaning = stored.cleaning or Cleaning()
+        if option := cleaning.differing(self.asked, stored.with_lists(self.asked).cleaning):
+            raise InputError(
+                f"the corpus was stored with another value of the {option} option, which an append "
+                "cannot change; leave it out to use the stored rules, or ingest everything anew"
+            )
+        if cleaning.lemmas and cleaning.dictionary_version != dictionary_version():
+            self.notes.append(
+                f"the corpus's lemmas came from {cleaning.dictionary_version}, and "
+                f"here are {dictionary_version()}, so some forms may now count as other words"
+            )
         return stored
 
     def takes(self, what: str, *allowed: str, refuse: Sequence[str] = ()) -> None:
@@ -168,6 +241,12 @@ class Reading:
             is_unfit = own.name in (*_SPECIFIC, *refuse) and own.name not in allowed
             if is_unfit and self._is_given(own.name):
                 raise InputError(f"the {own.name} option does not apply to {what}")
+
+    def without_paths(self, what: str) -> None:
+        """For a source with no path for each document. An append leaves those columns blank."""
+        if self._is_given("path_pattern"):
+            raise InputError(f"the path_pattern option does not apply to {what}")
+        self.path_pattern = None
 
     def _is_given(self, name: str) -> bool:
         value, default = getattr(self, name), getattr(Reading, name)
@@ -200,6 +279,23 @@ class Reading:
             f"cannot tell whether the {shape[0]:,} rows or the {shape[1]:,} columns of {of} are "
             f"its documents; give the rows option, 'documents' or 'words'{words}"
         )
+
+
+def _columns_of(path_pattern: str | None) -> list[str]:
+    return [] if path_pattern is None else PathPattern(path_pattern).columns
+
+
+def _by_heading(manifest: Mapping[str, Any]) -> dict[str, Column]:
+    """The kept columns that came from the source."""
+    return {own["heading"]: own for own in manifest["metadata"] if not own.get("is_source")}
+
+
+def _checked_split(split: Any) -> str | int | None:
+    if split is None or (isinstance(split, str) and split == "paragraph"):
+        return split
+    if isinstance(split, bool) or not isinstance(split, Integral) or int(split) < 1:
+        raise InputError(f"split must be 'paragraph' or a number of words, got {split!r:.80}")
+    return int(split)
 
 
 def _check_date_format(form: Any) -> None:

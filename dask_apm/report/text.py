@@ -1,10 +1,13 @@
 """Summaries of corpora and models: as plain data, and as text for a terminal."""
 
+import itertools
+import textwrap
 from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
 
+from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.report.escapes import printable
@@ -12,6 +15,7 @@ from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
 _REPR_TOPICS = 10
+_CLEANING_ROWS = 8
 _WIDTH = 80
 _PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncompressed")
 _QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
@@ -38,6 +42,7 @@ def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
         "length_quantiles": dict(zip(_QUANTILES, map(int, quantiles), strict=True)),
         "commonest_words": list(vocabulary.word[commonest[vocabulary.tokens[commonest] > 0]]),
         "metadata": {column["name"]: column["type"] for column in corpus.metadata},
+        **cleaning_facts(manifest),
         "n_segments": len(manifest["segments"]),
         "size_on_disk": corpus.version.root.n_bytes(),
     }
@@ -64,6 +69,13 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value is not None}
 
 
+def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
+    """From a corpus's manifest, or what a model holds of it. Nothing for options that are off."""
+    facts = {"split": corpus.get("split"), "cleaning_options": cleaning_options(corpus)}
+    facts["cleaning"] = cleaning_table(corpus).to_dict("records")
+    return {name: value for name, value in facts.items() if value}
+
+
 def topic_facts(model: StoredModel, n_words: int, n_edges: int, sign: str) -> list[dict[str, Any]]:
     words, edges = tables.top_words(model, n_words), tables.top_edges(model, n_edges, sign)
     return [
@@ -83,6 +95,9 @@ def format_facts(facts: dict[str, Any]) -> str:
     width = max(map(len, labels)) + 2
     lines = []
     for label, (name, value) in zip(labels, facts.items(), strict=True):
+        if name == "cleaning":
+            lines.append(label.ljust(width) + f"\n{' ' * width}".join(_cleaning_lines(value)))
+            continue
         if name == "size_on_disk":
             value = format_bytes(value)
         elif name in _PLANNED_SIZES:
@@ -94,6 +109,19 @@ def format_facts(facts: dict[str, Any]) -> str:
             wrap(label.ljust(width), value) if is_list else label.ljust(width) + _show(value)
         )
     return "\n".join(lines)
+
+
+def _cleaning_lines(entries: list[dict[str, Any]]) -> list[str]:
+    """The commonest of each rule."""
+    lines = [f"{'rule':12}{'documents':>9}  text"]
+    for rule, group in itertools.groupby(entries, lambda entry: entry["rule"]):
+        own = list(group)
+        for entry in own[:_CLEANING_ROWS]:
+            text = textwrap.shorten(printable(entry["text"]), 60, placeholder="…")
+            lines.append(f"{rule:12}{entry['n_documents']:9,}  {text}")
+        if len(own) > _CLEANING_ROWS:
+            lines.append(f"{rule:23}and {len(own) - _CLEANING_ROWS:,} more, which --json lists")
+    return lines
 
 
 def format_edge(edge: dict[str, Any], weight: float) -> str:

@@ -21,7 +21,9 @@ from dask_apm.storage.location import TEMPORARY_PATTERN, UNIQUE_PATTERN, Locatio
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: What the manifest of a corpus has gained. Version 1 is read as if each were null.
+SINCE_VERSION_2 = ("split", "n_sources", "path_pattern", "n_duplicates")
 CHECKPOINT = "checkpoint"
 _DEBRIS = re.compile(
     rf"zarr\.json\.{UNIQUE_PATTERN}"
@@ -80,7 +82,14 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
             f"{root} has format version {manifest['format_version']}, and this release reads "
             f"up to {FORMAT_VERSION}: upgrade dask_apm"
         )
-    return Version(root, chosen, manifest)
+    return Version(root, chosen, _migrated(manifest, kind))
+
+
+def _migrated(manifest: Manifest, kind: Kind) -> Manifest:
+    """In memory. The store itself changes when its next version is committed."""
+    if kind == "corpus":
+        return dict.fromkeys(SINCE_VERSION_2) | manifest
+    return manifest
 
 
 @dataclass(frozen=True)

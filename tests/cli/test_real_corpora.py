@@ -34,6 +34,26 @@ def test_one_command(arguments, totals, data, tmp_path, monkeypatch, capsys, unf
     assert len(model.top_edges(3)) == 6
 
 
+def test_speeches_become_paragraphs_with_columns_and_phrases(data, tmp_path):
+    flags = "--encoding latin-1 --clean --split paragraph --path-pattern {year}-{president}*"
+    assert main(["ingest", str(data / "state_union"), str(tmp_path), *flags.split()]) == 0
+    corpus = dask_apm.open_corpus(tmp_path)
+    assert {"social_security", "united_states", "state_of_the_union"} <= set(corpus.words)
+    assert 6000 < corpus.n_documents < 7000
+    table = corpus.counts.document.to_dataframe()
+    assert (table.source.nunique(), table.president.nunique()) == (65, 11)
+    assert set(table.president[table.year == 1963]) == {"Johnson", "Kennedy"}
+
+
+def test_raw_posts_are_warned_of_and_cleaned(data, ingest):
+    source, fields = data / "newsgroups/posts.jsonl.gz", ["subject", "organization", "nntp", "edu"]
+    plain = ingest.noting(source)
+    assert "mail headers" in ingest.notes
+    for corpus, least, most in ((plain, 4000, 6000), (ingest(source, clean=True), 0, 400)):
+        n_documents = dict(zip(corpus.words, (corpus.to_scipy() > 0).sum(axis=0), strict=True))
+        assert least < max(n_documents.get(word, 0) for word in fields) < most
+
+
 def test_files_that_are_not_utf_8_are_named(data, ingest):
     ingest.refuses(data / "state_union", r"1954-Eisenhower\.txt is not UTF-8.*encoding option")
 

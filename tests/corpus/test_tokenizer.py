@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import dask_apm
 from dask_apm.corpus.text import tokenizer
+from dask_apm.corpus.text.markup import as_arrow
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def plain_tokens(text):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
-    monkeypatch.setattr(tokenizer, "_PART", 1 << 22 if seed % 2 else 15)
+    monkeypatch.setattr(tokenizer, "_PART", 1 << 22 if seed % 2 else 150)
     rng = random.Random(seed)
     alphabets = [
         string.printable,
@@ -79,7 +80,7 @@ def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
         "".join(rng.choice(rng.choice(alphabets)) for _ in range(rng.randrange(60)))
         for _ in range(600)
     ]
-    counts, words = tokenizer.count_texts(texts, ())
+    counts, words = tokenizer.count_texts(as_arrow(texts), ())
     expected = [plain_tokens(text) for text in texts]
     assert words.to_pylist() == list(dict.fromkeys(word for own in expected for word in own))
     for row, own in zip(counts.toarray(), expected, strict=True):

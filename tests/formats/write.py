@@ -17,6 +17,13 @@ from dask_apm.storage.versions import FORMAT_VERSION
 
 WORDS = ["bread", "butter", "café", "rain", "thunder", "молния"]
 NEW_TEXTS = ["Bread and butter", "rain, rain, thunder"]
+CLEANING = {
+    "clean": True,
+    "duplicates": "drop",
+    "split": "paragraph",
+    "path_pattern": "mail-{day}.csv",
+    "preview": "all",
+}
 OPTIONS = {name: {"model": name} for name in MODELS} | {"paper": {"variant": "paper"}}
 
 
@@ -33,6 +40,19 @@ def table(day):
             "text": [" ".join(np.repeat(WORDS, row)) for row in counts],
         }
     )
+
+
+def letters(day):
+    """With boilerplate, a phrase and a duplicate."""
+    nouns = [
+        f"{animal}s {thing}s" for animal in ("otter", "heron", "eel") for thing in ("nest", "pond")
+    ]
+    texts = [
+        f"From: Ann\nSubject: Re: tides\n\nIn New York, {own}, day{day}.\n\n{own.upper()} {day}\n"
+        f"Sent from my phone"
+        for own in nouns
+    ]
+    return pd.DataFrame({"text": [*texts, texts[0]]})
 
 
 def values(variable):
@@ -53,6 +73,8 @@ def write(folder):
     for day in (1, 2):
         table(day).to_csv(source := folder / f"day-{day}.csv", index=False)
         dask_apm.ingest(source, corpus, append=True, metadata_columns=["date", "price"])
+        letters(day).to_csv(mail := folder / f"mail-{day}.csv", index=False)
+        dask_apm.ingest(mail, folder / "cleaned", append=True, **CLEANING)
         for name, options in OPTIONS.items():
             if day == 1:
                 dask_apm.fit(corpus, 2, out=folder / name, penalty=0.05, length_scale=2, **options)

@@ -26,6 +26,23 @@ def stores(request, tmp_path_factory):
     return folder, json.loads((FORMATS / f"version-{request.param}.json").read_text())
 
 
+def version_of(store):
+    (manifest,) = (store / "manifests").glob("*/zarr.json")
+    return json.loads(manifest.read_text())["attributes"]["format_version"]
+
+
+def test_a_cleaned_corpus_keeps_what_it_learnt(tmp_path):
+    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    letter = "Otters of New York.\nSent from my phone\n\nIn New York, otters nests, day1."
+    (tmp_path / "mail-3.csv").write_text(f'text\n"{letter}"\n')
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 1 document that repeats"):
+        corpus = dask_apm.ingest(tmp_path / "mail-3.csv", tmp_path / "cleaned", append=True)
+    assert bags(corpus)[-1] == {"otter": 1, "new_york": 1}
+    last = corpus.counts.isel(document=-1)
+    assert (last.day, last.source, last.preview) == (3, "14", "Otters of New York.")
+
+
 def test_the_corpus_holds_its_sources(stores):
     folder, _ = stores
     table = pd.concat(pd.read_csv(folder / f"day-{day}.csv") for day in (1, 2))
@@ -59,6 +76,14 @@ def test_they_know_what_they_have_and_take_more(stores, tmp_path):
     for source, message in [(folder / "day-1.csv", "a file"), (table, "24 documents")]:
         with pytest.warns(dask_apm.IngestWarning, match=f"skipped {message}"):
             dask_apm.ingest(source, corpus, append=True)
-    dask_apm.ingest(table.assign(id=table.id + "b"), corpus, append=True)
+    before = contents(dask_apm.open_corpus(corpus))
+    # Every version's corpus goes on with its own rules: the first knew no markup.
+    after = dask_apm.ingest(
+        table.assign(id=table.id + "b", text=table.text + "<br>"), corpus, append=True
+    )
+    assert ("br" in after.words) == (version_of(stores[0] / "corpus") == 1)
+    assert version_of(corpus) == FORMAT_VERSION
+    assert bags(after)[:48] == before[1]
+    assert after.cleaning.empty
     for name in ("apm", "lpmrf"):
         assert dask_apm.refit(corpus, folder / name, progress=False).dataset.sizes["document"] == 72

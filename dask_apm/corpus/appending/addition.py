@@ -52,7 +52,7 @@ def write_addition(
         arrays["id"] = "id"
     make_group(new.data / "segments")
     written: Written = runner.sum(tasks_over(move_documents, moves, numbers, arrays, new))
-    return written.with_words(words, old.n_words)
+    return written.with_words(words, old.n_words).with_fingerprints(incoming.ledger("fingerprints"))
 
 
 def joined_columns(old: StoredCorpus, incoming: StoredCorpus, notes: list[str]) -> list[Column]:

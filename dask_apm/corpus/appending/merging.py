@@ -32,7 +32,7 @@ def merge_tails(manifest: Manifest, new: Draft) -> Manifest:
     ]
     if n := _worth_joining(loads):
         span = [Slice(new.root / own["path"], 0, own["n_documents"]) for own in segments[-n:]]
-        names = ["id", *["preview"] * manifest["preview"]]
+        names = ["id", *["preview"] * bool(manifest["preview"])]
         names += [column["array"] for column in manifest["metadata"]]
         labels = {name: read_texts(span, name) for name in names}
         joined = add_segment(new, "joined", read_span(span, manifest["n_words"]), labels)

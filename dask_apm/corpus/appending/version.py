@@ -19,6 +19,10 @@ _MIXED_IDS = (
     "some documents of the corpus came with ids and some did not; those get their numbers, "
     "which may be the ids of others, and are not known if they come again"
 )
+_NO_FINGERPRINTS = (
+    "some documents of the corpus were stored without the duplicates option, so a new document "
+    "that repeats one of those is not found"
+)
 
 
 def append_corpus(
@@ -27,6 +31,9 @@ def append_corpus(
     """Publishes no version if there is no new document."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
         reading.inherit(old.version.manifest)
+        if reading.duplicates == "drop":
+            reading.fingerprints = old.ledger("fingerprints")
+            reading.notes += [_NO_FINGERPRINTS] * (reading.fingerprints.size < old.n_documents)
         receipts = Receipts(old.ledger("sources"))
         incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
         written = write_addition(old, incoming, new, runner) if incoming else None
@@ -40,11 +47,14 @@ def append_corpus(
                 "metadata": joined_columns(old, incoming, reading.notes),
                 "date_format": reading.date_format,
             }
+            for total in ("n_sources", "n_duplicates"):
+                if manifest[total] is not None:
+                    manifest[total] += incoming.version.manifest[total] or 0
             manifest = merge_tails(with_ledger(manifest, written.ledger, receipts, new), new)
         n_added = manifest["n_documents"] - old.n_documents
         n_skipped = incoming.n_documents - n_added if incoming else 0
         warn(skipped_notes(n_skipped, receipts) + reading.notes)
-        n_skipped += receipts.n_skipped_documents
+        n_skipped += receipts.n_skipped_documents + reading.n_duplicates
         n_words = manifest["n_words"] - old.n_words
         outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped))
         return StoredCorpus(new.commit(manifest)) if written else old, outcome

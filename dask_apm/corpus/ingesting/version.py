@@ -7,6 +7,7 @@ from dask_apm.corpus.ingesting.writing import NOTHING, Written, write_source
 from dask_apm.corpus.readers.receipts import Receipts
 from dask_apm.corpus.readers.sources import open_source
 from dask_apm.corpus.reading import Reading, counted_note
+from dask_apm.corpus.staging.advice import other_language
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.ledger import Ledger, write_part
@@ -45,8 +46,11 @@ def write_corpus(
         outcome = None
         if receipts:
             receipts.is_new_matrix(manifest["n_documents"], written.digest)
-            skipped = receipts.n_skipped_documents, len(receipts.skipped)
+            skipped = receipts.n_skipped_documents + reading.n_duplicates, len(receipts.skipped)
             outcome = Appended(manifest["n_documents"], manifest["n_words"], *skipped)
+        is_text = (manifest["tokenizer"] or {}).get("method") not in (None, "tokens")
+        if is_text and reading.earlier is None and (declared := reading.stop_lists.languages):
+            reading.notes += other_language(written.ledger.word, written.ledger.totals, declared)
         manifest = with_ledger(manifest, written.ledger, receipts, new)
         warn((skipped_notes(0, receipts) if receipts else []) + reading.notes)
         return StoredCorpus(new.commit(manifest)), outcome if append else None

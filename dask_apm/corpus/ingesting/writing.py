@@ -15,7 +15,7 @@ from dask_apm.engine import Runner, row_ranges, task
 from dask_apm.engine.memory import Needs
 from dask_apm.engine.workspace import require_shared
 from dask_apm.kernels.records import Array
-from dask_apm.storage.versions import Draft, Manifest, make_group
+from dask_apm.storage.versions import SINCE_VERSION_2, Draft, Manifest, make_group
 
 #: The manifest of a corpus before its first documents.
 NOTHING: Manifest = {
@@ -35,6 +35,9 @@ class Written(NamedTuple):
         digest = self.digest + digest_hashes(hash_texts(words), first, "word")
         return Written(self.segments, self.ledger._replace(word=words), digest % 2**64)
 
+    def with_fingerprints(self, fingerprints: Array) -> "Written":
+        return self._replace(ledger=self.ledger._replace(fingerprints=fingerprints))
+
     def after(self, old: Manifest) -> Manifest:
         """The manifest with these documents added, all but its ledger."""
         n_entries, n_tokens = self.ledger.totals[:, 1:].sum(axis=0).tolist()
@@ -52,14 +55,16 @@ def write_source(
     source: Source, reading: Reading, new: Draft, runner: Runner
 ) -> tuple[Written, Manifest]:
     """As the first documents of a corpus. Also returns how they were read."""
-    reading.check_shape(source.shape, source.name)
+    if not source.has_listed_ids:
+        reading.check_shape(source.shape, source.name)
     runner = Runner() if source.in_memory else runner
     require_shared(new.data, runner)
     if source.chunk_bytes:  # Which no plan can make smaller, so only the limit counts.
         needs = Needs(2 * source.chunk_bytes, remedy=f"rechunk {source.name}")
         runner = replace(runner, memory=None).making_room(needs)
     make_group(new.data / "segments")
-    known = {**source.labels, **({} if reading.id_list is None else {"id": reading.id_list})}
+    listed = None if source.has_listed_ids else reading.id_list
+    known = {**source.labels, **({} if listed is None else {"id": listed})}
     tasks = []
     for rows, counts, labels in source.pieces:
         own = {name: texts[rows.start : rows.stop] for name, texts in known.items()}
@@ -70,13 +75,15 @@ def write_source(
     facts = {
         "generated_words": words is None,
         "metadata": list(source.metadata),
-        **dict.fromkeys(["tokenizer", "text_column", "source_format"]),
+        **dict.fromkeys(["tokenizer", "text_column", "source_format", *SINCE_VERSION_2]),
+        "path_pattern": reading.path_pattern,
         "preview": False,
         "id_column": id_column if id_column is None or id_column is False else str(id_column),
         "date_format": reading.date_format,
         **source.facts,
     }
-    return runner.sum(tasks).with_words(names, 0), facts
+    written: Written = runner.sum(tasks).with_words(names, 0)
+    return written.with_fingerprints(source.fingerprints), facts
 
 
 def write_segments(

@@ -59,7 +59,8 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
     ((kind, chosen),) = kinds.items()
     if kind == "text" and (stored := (reading.earlier or {}).get("source_format")) in _PLAIN:
         return str(stored), chosen
-    is_one_file = len(files) == 1 and files[0].is_named
+    # A file that is to be split is a speech or a book, and no list of documents.
+    is_one_file = len(files) == 1 and files[0].is_named and reading.split is None
     return "lines" if kind == "text" and is_one_file else str(kind), chosen
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import scipy.sparse as sp
 
 from dask_apm.corpus.files import File, find_files
+from dask_apm.corpus.path_pattern import PathPattern
 from dask_apm.corpus.readers import annotated, plain
 from dask_apm.corpus.readers.arrays import from_array, is_zarr_array, is_zarr_group, open_zarr_array
 from dask_apm.corpus.readers.bags import from_lda_c
@@ -25,6 +26,7 @@ from dask_apm.corpus.readers.tables import from_table
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
 from dask_apm.corpus.staging.rows import Layout, Row, Table
 from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.store.metadata import array_name
 from dask_apm.errors import EmptyError, Error, InputError
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import kind_of
@@ -47,11 +49,13 @@ def from_paths(
     location = Location.of(paths[0], reading.storage_options)
     name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
     if len(paths) == 1 and (is_zarr_array(location) or is_zarr_group(location)):
+        reading.without_paths("a Zarr store")
         source = _from_zarr(location, reading, stage)
     else:
         kind, files = find_format(find_files(paths, reading.storage_options), reading)
         if kind in _TABLES:
             return _from_tables(kind, files, name, reading, receipts, stage)
+        reading.without_paths("a file of counts")
         source = _from_matrix(kind, files, name, reading, stage)
     if receipts:
         receipts.matrix = name
@@ -71,6 +75,9 @@ def _from_tables(
     if receipts and reading.ids is None:  # A list of ids is for all the files.
         files = receipts.new_files(files, kind, _selector(reading))
         read = partial(_read_new, read, kind, receipts)
+    if reading.path_pattern is not None:
+        (pattern := PathPattern(reading.path_pattern)).check(files)
+        read = partial(_read_with_path, read, pattern)
     if not files:
         raise EmptyError(f"there are no new files in {name}")
     source = from_table(_joined(files, read, reading), name, reading, stage)
@@ -89,6 +96,16 @@ def _read_new(
 
     table = read(file, reading)
     return table._replace(rows=receipts.new_rows(file, kind, table, again))
+
+
+def _read_with_path(
+    read: Callable[[File, Reading], Table], pattern: PathPattern, file: File, reading: Reading
+) -> Table:
+    """With the columns that the file's path gives, in every row."""
+    (layout, rows), values = read(file, reading), pattern.values(file)
+    added = tuple(array_name(len(layout.metadata) + n) for n in range(len(values)))
+    layout = layout._replace(fields=layout.fields + added, from_path=added)
+    return Table(layout, ((origin, number, (*cells, *values)) for origin, number, cells in rows))
 
 
 def _selector(reading: Reading) -> str:

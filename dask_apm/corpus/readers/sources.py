@@ -33,6 +33,7 @@ def open_source(source: Any, reading: Reading, receipts: Receipts | None, stage:
         return from_paths(source, reading, receipts, stage)
     if reading.format is not None:
         raise InputError(f"the format option applies to files, not to a {type(source).__name__}")
+    reading.without_paths(f"a {type(source).__name__}")
 
     if isinstance(source, pd.DataFrame | pd.Series) or _is(
         source, "dask.dataframe", "DataFrame", "Series"

@@ -1,110 +1,118 @@
 """The tasks that count a batch of documents into scratch files, and that read them back."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_apm.corpus.staging.ids import OTHER_IDS
-from dask_apm.corpus.staging.rows import Batch, Layout, cell_text, is_missing, is_plain
+from dask_apm.corpus.cleaning.cleaner import Tally
+from dask_apm.corpus.staging.advice import Clues, clues_in
+from dask_apm.corpus.staging.gathered import Gathered, HeldBatch, Recipe, gather
+from dask_apm.corpus.staging.rows import Batch
 from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
 from dask_apm.corpus.store.metadata import Evidence
-from dask_apm.corpus.text.rules import TextRules, token_texts
+from dask_apm.corpus.text.fingerprints import fingerprints
+from dask_apm.corpus.text.passages import passages
 from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
-from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
 PREVIEW_CHARACTERS = 200
-
-
-class Recipe(NamedTuple):
-    layout: Layout
-    rules: TextRules
-    has_ids: bool
-    preview: bool
-    date_format: str | None
+#: The array of the column that says which row of the source a passage is from.
+SOURCE_ARRAY = "source"
 
 
 class Staged(NamedTuple):
     counts: Location  # by the batch's own numbers for its words
     words: Location
+    #: With each document's `origin` and `number`, its `row` in the batch and its `passage` of it.
     labels: Location
     n_documents: int
-    kinds: dict[str, str]  # "text" or "tokens", and the first place that has it
+    n_rows: int  # of the source, which may have been split or dropped
+    kinds: dict[str, str]
     evidence: list[Evidence]
     has_phrases: bool
+    tally: Array
+    fingerprints: Array | None
+    clues: Clues | None
 
 
-def count_batches(batches: Sequence[Batch], folder: Location, recipe: Recipe) -> list[Staged]:
-    return [_count_batch(batch, folder, recipe) for batch in batches]
+def count_batches(
+    batches: Sequence[Batch | HeldBatch], folder: Location, recipe: Recipe
+) -> list[Staged]:
+    each = (own.read() if isinstance(own, HeldBatch) else gather(own, recipe) for own in batches)
+    return [_count_batch(gathered, folder, recipe) for gathered in each]
 
 
-def _count_batch(batch: Batch, folder: Location, recipe: Recipe) -> Staged:
-    labels, evidence = batch.metadata(recipe.layout, recipe.date_format)
-    if recipe.has_ids:
-        labels["id"] = batch.names("id", f"give it one, {OTHER_IDS}")
-    counted, kinds, has_phrases = batch.counted, dict[str, str](), False
-    if counted is None:
-        documents, kinds = _documents(batch)
-        has_phrases = "tokens" in kinds or any(" " in document for document in documents)
-        counted = _count(documents, "tokens" in kinds, recipe.rules, batch)
+def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged:
+    documents, labels, evidence, kinds = gathered
+    n_rows, tally = len(labels["number"]), recipe.rules.new_tally()
+    rows, numbers = np.arange(n_rows), np.ones(n_rows, np.int64)
+    has_phrases, prints, clues = False, None, None
+    if isinstance(documents, list):
+        has_phrases = bool(kinds.keys() - {"text"}) or any(" " in own for own in documents)
+        if recipe.split:
+            documents, rows, numbers = _split(gathered, recipe, tally)
+            labels = {name: own.take(rows) for name, own in labels.items()}
+        rules = recipe.rules.after_splitting() if recipe.split else recipe.rules
+        counted = rules.count(documents, lambda at: gathered.place(rows[at]), tally)
+        clues = clues_in(documents, counted, folder) if recipe.is_examined else None
+        prints = fingerprints(documents) if recipe.drops_duplicates else None
         if recipe.preview:
-            labels["preview"] = list(map(_preview, documents))
+            shown = _whole if recipe.preview == "all" else _preview
+            labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}
+    else:
+        counted = documents
+    files = _put(folder, counted, labels | {"row": rows, "passage": numbers})
+    found = tally.n_documents, prints, clues
+    return Staged(*files, rows.size, n_rows, kinds, evidence, has_phrases, *found)
+
+
+def _split(gathered: Gathered, recipe: Recipe, tally: Tally) -> tuple[list[Any], Array, Array]:
+    """The passages, the row of each, and its number in that row, from 1."""
+    assert isinstance(gathered.documents, list)
+    assert recipe.split
+    documents = recipe.rules.before_splitting(gathered.documents, tally)
+    each = [passages(own, recipe.split, gathered.place(row)) for row, own in enumerate(documents)]
+    sizes = np.array([len(own) for own in each])
+    rows = np.repeat(np.arange(sizes.size), sizes)
+    numbers = np.arange(rows.size) - (np.cumsum(sizes) - sizes)[rows] + 1
+    return [passage for own in each for passage in own], rows, numbers
+
+
+def _put(
+    folder: Location, counted: Counted, labels: dict[str, Any]
+) -> tuple[Location, Location, Location]:
     counts = counted.counts
-    texts = {name: arrow_texts(own) for name, own in {**labels, "origin": batch.origins}.items()}
     by_document = {
         "words": pa.LargeListArray.from_arrays(counts.indptr, counts.indices.astype(np.uint32)),
         "counts": pa.LargeListArray.from_arrays(counts.indptr, counts.data.astype(np.uint32)),
     }
-    return Staged(
-        put_table(folder, by_document),
-        put_table(folder, {"word": counted.words}),
-        put_table(folder, {**texts, "number": np.array(batch.numbers)}),
-        len(batch.numbers),
-        kinds,
-        evidence,
-        has_phrases,
+    words = {"word": counted.words}
+    return put_table(folder, by_document), put_table(folder, words), put_table(folder, labels)
+
+
+def only(staged: Staged, is_kept: Array, folder: Location) -> Staged:
+    """Without the other documents, and without the words that only they have."""
+    if is_kept.all():
+        return staged
+    kept, words = np.flatnonzero(is_kept), get_table(staged.words)["word"]
+    columns, values = (own.take(kept) for own in get_table(staged.counts).values())
+    used, columns = np.unique(columns.flatten(), return_inverse=True)
+    layout = np.asarray(values.flatten()), columns, np.asarray(values.offsets)
+    counted = Counted(sp.csr_array(layout, (kept.size, used.size)), words.take(used))
+    labels = {name: own.take(kept) for name, own in get_table(staged.labels).items()}
+    counts, words, texts = _put(folder, counted, labels)
+    return staged._replace(counts=counts, words=words, labels=texts, n_documents=kept.size)
+
+
+def _whole(document: str | list[str]) -> str:
+    return unicodedata.normalize(
+        "NFC", document if isinstance(document, str) else " ".join(document)
     )
-
-
-def _documents(batch: Batch) -> tuple[list[Any], dict[str, str]]:
-    """Strings or lists of them, with "" for a missing one."""
-    documents: list[Any] = []
-    firsts: dict[str, int] = {}
-    for row, cell in enumerate(batch.cells["text"]):
-        if isinstance(cell, str):
-            document: Any = cell.strip()
-        elif is_missing(cell) or is_plain(cell):
-            document = cell_text(cell)
-        elif isinstance(cell, Iterable) and not isinstance(cell, Mapping | bytes):
-            document = token_texts(cell, batch.place(row))
-        else:
-            raise InputTypeError(
-                f"{batch.place(row)} is neither a string nor a list of tokens: {cell!r:.80}"
-            )
-        if document:
-            firsts.setdefault("text" if isinstance(document, str) else "tokens", row)
-        documents.append(document or "")
-    return documents, one_kind({kind: batch.place(row) for kind, row in firsts.items()})
-
-
-def _count(documents: list[Any], as_tokens: bool, rules: TextRules, batch: Batch) -> Counted:
-    if as_tokens:
-        return rules.count_tokens(documents)
-    return rules.count_texts(documents, batch.place)
-
-
-def one_kind(kinds: dict[str, str]) -> dict[str, str]:
-    if len(kinds) > 1:
-        raise InputTypeError(
-            f"{kinds['text']} is text and {kinds['tokens']} is a list of tokens; give all "
-            "documents in one way"
-        )
-    return kinds
 
 
 def _preview(document: str | list[str]) -> str:
@@ -124,7 +132,18 @@ def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
     return sp.csr_array(parts, (len(words), n_words)).sorted_indices()
 
 
-def labels_of(staged: Staged) -> dict[str, Array]:
-    table = get_table(staged.labels)
-    del table["origin"], table["number"]
-    return {name: texts.to_numpy(zero_copy_only=False) for name, texts in table.items()}
+def labels_of(file: Location, ids: Array | None, first_source: int | None) -> dict[str, Array]:
+    """`ids` are those that the user listed for the batch's rows.
+
+    For passages, `first_source` is the number of its first row. A row with no id is known by that.
+    """
+    labels = {name: own.to_numpy(zero_copy_only=False) for name, own in get_table(file).items()}
+    _, _, rows, numbers = (labels.pop(name) for name in ("origin", "number", "row", "passage"))
+    if ids is not None:
+        labels["id"] = ids[rows]
+    if first_source is not None:
+        sources = labels.get("id", first_source + rows)
+        labels[SOURCE_ARRAY] = np.array(list(map(str, sources)), object)
+        if "id" in labels:
+            labels["id"] = np.array(list(map("{}#{}".format, sources, numbers)), object)
+    return labels

@@ -3,22 +3,25 @@
 from collections.abc import Iterable
 from typing import Any
 
-import pyarrow.compute as pc
+import numpy as np
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
+from dask_apm.corpus.labels import check_length
 from dask_apm.corpus.reading import Piece, Reading, Source
-from dask_apm.corpus.staging import counting
+from dask_apm.corpus.staging import advice, counting
+from dask_apm.corpus.staging.counting import Staged
+from dask_apm.corpus.staging.duplicates import without_duplicates
+from dask_apm.corpus.staging.gathered import HeldBatch, Recipe, hold_batches, one_kind
 from dask_apm.corpus.staging.ids import check_ids, hash_ids
 from dask_apm.corpus.staging.rows import Layout
+from dask_apm.corpus.staging.sample import Sample
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
-from dask_apm.corpus.store.metadata import Evidence
-from dask_apm.corpus.text.tokenizer import arrow_texts
+from dask_apm.corpus.store.metadata import Evidence, source_column
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]{6}"
-_SENTENCE = r"(\S+\s+){3}\S"
+_SAMPLE_CHARACTERS = 8_000_000
 
 
 def from_documents(
@@ -35,72 +38,148 @@ def from_documents(
     With `may_be_ids`, only the values can tell whether the column of the text is one.
     """
     has_text = "text" in layout.fields
-    has_ids = "id" in layout.fields and reading.ids is None and reading.id_column is not False
-    recipe = counting.Recipe(
-        layout, reading.text_rules(), has_ids, reading.preview and has_text, reading.date_format
+    recipe = Recipe(
+        layout,
+        reading.text_rules(),
+        "id" in layout.fields and reading.ids is None and reading.id_column is not False,
+        reading.date_format,
+        has_text and reading.preview,
+        reading.split,
+        has_text and reading.duplicates == "drop",
+        is_examined=has_text and reading.earlier is None,
     )
-    words, evidence = Numbering(stage.folder), [Evidence()] * len(layout.metadata)
-    done: list[tuple[range, counting.Staged]] = []
-    kinds: dict[str, str] = {}
-    hashes: list[Array] = []
-
-    def consume(results: list[counting.Staged]) -> int:
-        for staged in results:
-            start = done[-1][0].stop if done else 0
-            if (stop := start + staged.n_documents) > MAX_DOCUMENTS:
-                raise InputError(f"{name} has more documents than the limit of {MAX_DOCUMENTS:,}")
-            done.append((range(start, stop), staged))
-            words.add(get_table(staged.words)["word"])
-            evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
-            kinds.update(counting.one_kind(staged.kinds | kinds))
-            if has_ids:
-                hashes.append(hash_ids(get_table(staged.labels, "id")["id"]))
-        return sum(staged.n_documents for staged in results)
-
-    stage.run(counting.count_batches, parts, recipe, consume=consume, unit="documents")
-    if not done:
+    if reading.earlier is None and recipe.rules.cleaning and recipe.rules.cleaning.needs_sample:
+        parts, recipe = _learn(parts, recipe, reading, stage)
+    found = _Collector(recipe, name, stage)
+    stage.run(counting.count_batches, parts, recipe, consume=found.consume, unit="documents")
+    if not found.n_rows:
         raise EmptyError(f"there are no documents in {name}")
-    if may_be_ids and not any(staged.has_phrases for _, staged in done):
+    if may_be_ids and not found.has_phrases:
         raise InputError(
             f"the column {layout.text_column!r} of {name} looks like ids, not like text; name the "
             "text_column or, for a table of counts, the id_column"
         )
-    check_ids(hashes, [staged.labels for _, staged in done])
-    names, facts = words.finish(), {}
+    check_length(reading.id_list, reading.called("ids"), found.n_rows, "rows", name)
+    if recipe.drops_duplicates:
+        found.drop_duplicates(reading)
+    check_ids(found.id_hashes, [staged.labels for staged in found.batches])
+    words = found.words.finish()
     # New documents may well be empty, but a corpus to fit is not.
-    if not names.size and reading.earlier is None:
+    if not words.size and reading.earlier is None:
         raise InputError(
             f"there are no words in {name}: every document is empty, or holds only stop words "
-            "and single letters"
+            f"and single letters{', or what cleaning drops' * bool(recipe.rules.cleaning)}"
         )
-    if has_text:
-        settings = recipe.rules.settings(of_text="text" in kinds)
-        facts = {
-            "tokenizer": settings,
-            "text_column": layout.text_column,
-            "preview": recipe.preview,
-        }
-        _note_unsplit(
-            names, reading.notes, is_built_in="text" in kinds and reading.tokenizer is None
-        )
-    pieces = []
-    for (rows, staged), own in zip(done, words.files, strict=True):
-        counts = task(counting.renumber, staged.counts, own, names.size)
-        pieces.append(Piece(rows, counts, task(counting.labels_of, staged)))
-    shape = done[-1][0].stop, names.size
-    return Source(shape, pieces, name, words=names, metadata=reading.settle(evidence), facts=facts)
+    columns = reading.settle(found.evidence)
+    return Source(
+        (found.n_documents, words.size),
+        found.pieces(words.size, reading),
+        name,
+        words=words,
+        metadata=[*columns, source_column(counting.SOURCE_ARRAY)] if recipe.split else columns,
+        facts=_text_facts(found, words, reading) if has_text else {},
+        has_listed_ids=True,
+        fingerprints=found.fingerprints,
+    )
 
 
-def _note_unsplit(words: Array, notes: list[str], *, is_built_in: bool) -> None:
-    sample = arrow_texts(words[:: 1 + words.size // 10_000].tolist())
-    if is_built_in and pc.all(pc.utf8_is_digit(sample)).as_py():
-        notes.append(
-            "the text holds nothing but numbers; a file of counts needs the format option, and a "
-            "DataFrame of counts its other columns named as id_column or metadata_columns"
-        )
-    found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
-    if len(found) > len(sample) / 5:
-        advice = "a list or tuple is taken for the tokens of one document"
-        if is_built_in:
-            advice = "for text without spaces pass a tokenizer, such as jieba.lcut for Chinese"
-        notes.append(f"whole phrases such as {found[0].as_py()!r:.60} count as one word; {advice}")
+def _learn(
+    parts: Iterable[Any], recipe: Recipe, reading: Reading, stage: Stage
+) -> tuple[Iterable[Any], Recipe]:
+    """Returns the same documents, from scratch files, and the recipe with the learnt rules."""
+    sample, held = Sample(_SAMPLE_CHARACTERS), list[HeldBatch]()
+
+    def consume(results: list[HeldBatch]) -> int:
+        n_documents = 0
+        for own in results:
+            sample.add(table := get_table(own.documents))
+            n_documents += len(table["hash"])
+        held.extend(results)
+        return n_documents
+
+    stage.run(hold_batches, parts, recipe, consume=consume, unit="documents read")
+    rules = recipe.rules.learnt(*sample.contents(), reading.asked)
+    return ([own] for own in held), recipe._replace(rules=rules)
+
+
+def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str, Any]:
+    """For the manifest. Also notes what the user should know of the text."""
+    recipe, is_text = found.recipe, "text" in found.kinds
+    reading.notes += advice.unsplit(words, is_built_in=is_text and reading.tokenizer is None)
+    if recipe.is_examined and is_text:
+        if reading.boilerplate is None and not reading.clean:
+            reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
+        if not recipe.drops_duplicates:
+            reading.notes += found.examiner.duplicates(found.n_documents)
+    earlier = (reading.earlier or {}).get("tokenizer")
+    return {
+        "tokenizer": earlier or recipe.rules.settings(found.kinds, found.tally),
+        "text_column": recipe.layout.text_column,
+        "preview": recipe.preview,
+        "split": recipe.split,
+        "n_sources": found.n_rows if recipe.split else None,
+        "n_duplicates": reading.n_duplicates if recipe.drops_duplicates else None,
+    }
+
+
+class _Collector:
+    """Takes the counted batches in their order."""
+
+    def __init__(self, recipe: Recipe, name: str, stage: Stage) -> None:
+        self.recipe, self._name, self._folder = recipe, name, stage.folder
+        self.n_rows, self.n_documents, self.has_phrases = 0, 0, False
+        self.evidence = [Evidence()] * len(recipe.layout.metadata)
+        self.words, self.examiner = Numbering(stage.folder), advice.Examiner()
+        self.tally, self.fingerprints = recipe.rules.new_tally().n_documents, np.empty(0, np.uint64)
+        self.kinds: dict[str, str] = {}
+        self.batches: list[Staged] = []
+        self.id_hashes: list[Array] = []
+        self._waiting: list[Staged] = []
+
+    def consume(self, results: list[Staged]) -> int:
+        for staged in results:
+            self.n_rows += staged.n_rows
+            self.has_phrases |= staged.has_phrases
+            self.evidence = [a + b for a, b in zip(self.evidence, staged.evidence, strict=True)]
+            self.kinds = one_kind(staged.kinds | self.kinds)
+            self.tally += staged.tally
+            if staged.clues:
+                self.examiner.add(staged.clues)
+            # Which documents are duplicates is found for all at once, and words wait for that.
+            keep = self._waiting.append if self.recipe.drops_duplicates else self._accept
+            keep(staged._replace(tally=self.tally, clues=None))
+        return sum(staged.n_rows for staged in results)
+
+    def drop_duplicates(self, reading: Reading) -> None:
+        for staged in without_duplicates(self._waiting, reading.fingerprints, self._folder):
+            self._accept(staged)
+        self.fingerprints = np.concatenate([staged.fingerprints for staged in self.batches])
+        n = reading.n_duplicates = sum(own.n_documents for own in self._waiting) - self.n_documents
+        if n:
+            which = "1 document that repeats" if n == 1 else f"{n:,} documents that repeat"
+            reading.notes.append(f"skipped {which} an earlier one")
+        if not self.n_documents:
+            raise EmptyError(f"there are no new documents in {self._name}")
+
+    def _accept(self, staged: Staged) -> None:
+        self.n_documents += staged.n_documents
+        if self.n_documents > MAX_DOCUMENTS:
+            raise InputError(f"{self._name} has more documents than the limit of {MAX_DOCUMENTS:,}")
+        self.batches.append(staged)
+        self.words.add(get_table(staged.words)["word"])
+        if self.recipe.has_ids:
+            ids, passages = get_table(staged.labels, "id", "passage").values()
+            self.id_hashes.append(hash_ids(ids) + np.asarray(passages, np.uint64))
+
+    def pieces(self, n_words: int, reading: Reading) -> list[Piece]:
+        pieces, start, row, listed = [], 0, 0, reading.id_list
+        n_earlier = (reading.earlier or {}).get("n_sources") or 0
+        for staged, numbers in zip(self.batches, self.words.files, strict=True):
+            ids = None if listed is None else listed[row : row + staged.n_rows]
+            first_source = n_earlier + row if self.recipe.split else None
+            if rows := range(start, start + staged.n_documents):
+                counts = task(counting.renumber, staged.counts, numbers, n_words)
+                labels = task(counting.labels_of, staged.labels, ids, first_source)
+                pieces.append(Piece(rows, counts, labels))
+            start, row = rows.stop, row + staged.n_rows
+        return pieces

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     fields: tuple[str, ...]
     is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
     text_column: str | None = None
+    from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
 
     @property
     def is_long(self) -> bool:
@@ -70,7 +71,7 @@ class Batch:
             cells = self.cells[field]
             own = texts[field] = [unicodedata.normalize("NFC", cell_text(cell)) for cell in cells]
             came_as: CameAs = "cells"
-            if layout.is_typed:
+            if layout.is_typed and field not in layout.from_path:
                 came_as = "strings" if any(isinstance(c, str) and c for c in cells) else "values"
             evidence.append(examine(own, self.place, date_format, came_as))
         return texts, evidence

@@ -81,7 +81,7 @@ def by_document(
 def lazy_counts(corpus: StoredCorpus) -> xr.DataArray:
     spans = corpus.tiles()
     blocks = tasks_over(read_counts, spans, corpus.n_words)
-    metadata = corpus.metadata + [_PREVIEW] * corpus.version.manifest["preview"]
+    metadata = corpus.metadata + [_PREVIEW] * bool(corpus.version.manifest["preview"])
     words, meta = ("word", corpus.vocabulary.word), sparse.zeros((0, 0), np.int64)
     return by_document(spans, metadata, blocks, words, meta).rename("counts")
 

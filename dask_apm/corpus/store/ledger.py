@@ -22,6 +22,7 @@ class Ledger(NamedTuple):
     lengths: Array = np.empty((0, 2), np.int64)  # a number of tokens, and its documents
     ids: Array = np.empty((0, 2), np.uint64)  # the hash of an id that was given, and its row
     sources: Array = np.empty((0, 4), np.uint64)  # see `receipts`
+    fingerprints: Array = np.empty(0, np.uint64)  # of documents, where duplicates are dropped
 
     def __add__(self, later: Any) -> "Ledger":
         return Ledger(*map(_join, self._fields, zip(self, later, strict=True)))

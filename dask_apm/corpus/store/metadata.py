@@ -33,6 +33,7 @@ RESERVED = {
     *("mean_length", "length_scale", "partition_constant"),
 }
 
+_SOURCE = "source"
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
 _SAMPLE = 20
 _WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
@@ -65,6 +66,12 @@ _DATES = (
 
 def array_name(position: int) -> str:
     return f"metadata_{position}"
+
+
+def source_column(array: str) -> Column:
+    """The column that says which document a passage is from."""
+    names = {"name": _SOURCE, "heading": _SOURCE, "array": array, "is_source": True}
+    return names | _described(("text", "plain"), Evidence(()))
 
 
 def read_values(texts: Array, column: Column) -> Array:
@@ -130,18 +137,25 @@ def examine(
 
 
 def settle(
-    names: Sequence[str], evidence: Iterable[Evidence], date_format: str | None, notes: list[str]
+    names: Sequence[str],
+    evidence: Iterable[Evidence],
+    date_format: str | None,
+    notes: list[str],
+    *,
+    is_split: bool,
 ) -> list[Column]:
+    reserved = RESERVED | ({_SOURCE} if is_split else set())
     columns, n_notes = [], len(notes)
     for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
         # A date_format such as %Y also fits a column of likes.
         is_date = len(names) == 1 or bool(_PERIOD_NAME.search(name))
         way = _way(name, found, notes, is_date=is_date)
         own = name
-        while own in RESERVED or (own != name and own in names):
+        while own in reserved or (own != name and own in names):
             own += "_"
         if own != name:
-            notes.append(f"the column {name!r} is kept as {own!r}, since a model uses its name")
+            user = "a model uses" if name in RESERVED else "passages use"
+            notes.append(f"the column {name!r} is kept as {own!r}, since {user} its name")
         names_of = {"name": own, "heading": name, "array": array_name(position)}
         columns.append(names_of | _described(way, found))
     if date_format and not any(column["type"] == "date" for column in columns):

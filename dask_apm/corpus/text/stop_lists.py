@@ -6,7 +6,7 @@ words that bm25s carries come first, and stopwordsiso serves the other languages
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import stopwordsiso
 
@@ -26,16 +26,41 @@ _MORE_ENGLISH = """
     """
 
 
-def named_list(given: Any, encoding: str) -> tuple[list[str], list[str]]:
-    """The ``stop_words`` option, as the entries of languages and the user's own."""
+class StopLists(NamedTuple):
+    """The entries that the options ``stop_words`` and ``extra_stop_words`` stand for."""
+
+    languages: list[str]
+    common: list[str]  # those of the languages
+    own: list[str]
+    is_auto: bool
+
+    @classmethod
+    def read(cls, given: Any, extra: Any, encoding: str) -> "StopLists":
+        is_auto = isinstance(given, str) and given == "auto"
+        languages, own = _named("en" if is_auto else given, encoding)
+        common = [word for code in languages for word in stop_list(code)]
+        return cls(languages, common, own + own_list(extra, "extra_stop_words", encoding), is_auto)
+
+
+def language_codes(given: str) -> list[str]:
+    """Of names such as "fr" or "French, en"."""
+    names = [name.strip().lower() for name in given.split(",")]
+    return [_CODES.get(name, name) for name in names]
+
+
+def all_languages() -> list[str]:
+    """Those with the short lists come first."""
+    return [*_SHORT, *sorted(stopwordsiso.langs() - set(_SHORT))]
+
+
+def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
+    """The languages, and the user's own entries."""
     if not isinstance(given, str):
         return [], own_list(given, "stop_words", encoding)
     if given.lower() == "none":
         return [], []
-    names = [name.strip().lower() for name in given.split(",")]
-    codes = [_CODES.get(name, name) for name in names]
-    if set(codes) <= stopwordsiso.langs():
-        return [word for code in codes for word in _language(code)], []
+    if set(codes := language_codes(given)) <= stopwordsiso.langs():
+        return codes, []
     if not local_path(given, "stop_words").exists():
         raise InputError(
             f"stop_words is {given!r}, which is neither a file nor one of the languages "
@@ -53,7 +78,7 @@ def own_list(given: Any, option: str, encoding: str) -> list[str]:
     return entries
 
 
-def _language(code: str) -> Iterable[str]:
+def stop_list(code: str) -> Iterable[str]:
     if code not in _SHORT:
         return stopwordsiso.stopwords(code)
     from bm25s import stopwords  # Only now, since bm25s starts JAX where that is installed.

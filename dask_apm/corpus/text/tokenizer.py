@@ -9,7 +9,7 @@ import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,19 +22,20 @@ from dask_apm.kernels.records import Array
 
 MAX_WORD_LENGTH = 255
 
-_PART = 1 << 22  # characters that are split at a time
+_PART = 1 << 23  # bytes that are split at a time
 _ASCII = re.sub(rb"[^a-z0-9'\x80-\xff]", b" ", bytes(range(256)).lower())
-_CUT = re.compile(r"[\x00-&(-/:-@]")
 
 # Soft hyphens, joiners, direction marks and the Arabic tatweel; but a zero-width space separates.
 _INVISIBLE = regex.compile(r"(?V1)[[\p{Default_Ignorable_Code_Point}\u0640]--\u200b]+")
+# Normalising sorts marks, in a time that grows with their square. Such a word is too long to count.
+_STACKED_MARKS = regex.compile(r"(\p{M}(?<!\p{M}\p{M})\p{M}{300})\p{M}++")
 # Normalising would glue ™ or a footnote's ¹ to the word before it.
 _SYMBOLS = regex.compile(r"(?V1)[[\p{So}\p{No}]--[\p{Han}₀-₉]]+")
 _SEPARATORS = regex.compile(
     r"[^\p{L}\p{M}\p{N}'\n](?<!l·(?=l)|\p{Hebrew}[׳״](?=\p{Hebrew}))\p{M}*|(?<=^|['\n])\p{M}+"
 )
-# In Ukrainian and Belarusian the apostrophe is part of the spelling.
 _CYRILLIC_APOSTROPHE = regex.compile(r"'(?<=\p{Cyrillic}')(?=\p{Cyrillic})")
+_TURKISH_SUFFIX = r"([\p{L}\p{M}\p{N}])['’ʼ][\p{L}\p{M}]+"
 
 
 class Counted(NamedTuple):
@@ -44,18 +45,46 @@ class Counted(NamedTuple):
 
 def fold(text: str) -> str:
     """One spelling for all that differs only in case or in how Unicode encodes it."""
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+    text = _composed(text).casefold()
     text = unicodedata.normalize("NFKC", text.replace("i\u0307", "i"))  # from the Turkish İ
     return text.replace("’", "'").replace("ʼ", "'")
+
+
+def _composed(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", _STACKED_MARKS.sub(r"\1", _INVISIBLE.sub("", text)))
+
+
+def normal(text: str) -> str:
+    """As `fold`, but in its own case, and with commas for the symbols that end a word."""
+    text = _composed(_SYMBOLS.sub(",", text))
+    return with_cyrillic_apostrophes(text.replace("’", "'").replace("ʼ", "'"))
+
+
+def with_cyrillic_apostrophes(text: str) -> str:
+    """As the letter that they are in Ukrainian and Belarusian."""
+    return _CYRILLIC_APOSTROPHE.sub("ʼ", text)
+
+
+def with_turkish_i(text: str) -> str:
+    """Turkish has two letters i, and the capital of the one without a dot is I."""
+    return text.replace("I\u0307", "i").replace("İ", "i").replace("I", "ı")
+
+
+def without_turkish_suffixes(texts: Any) -> Any:
+    """What follows an apostrophe, as in Ankara'nın, is the ending of a name."""
+    return pc.replace_substring_regex(texts, _TURKISH_SUFFIX, r"\1")
 
 
 def spaced(text: str) -> str:
     """Folded, with spaces for all but letters, their marks, digits, apostrophes and line ends."""
     text = _SEPARATORS.sub(" ", fold(_SYMBOLS.sub(" ", text)))
-    return _CYRILLIC_APOSTROPHE.sub("ʼ", text)
+    return with_cyrillic_apostrophes(text)
 
 
-def count_texts(texts: Sequence[str], stop_words: Collection[str]) -> Counted:
+def count_texts(texts: Any, stop_words: Collection[str]) -> Counted:
+    """`texts` are an Arrow array."""
     counts, pieces = _count_pieces(texts)
     pieces = _spaced_pieces(pieces)
 
@@ -66,13 +95,17 @@ def count_texts(texts: Sequence[str], stop_words: Collection[str]) -> Counted:
     form, words = _flatten(pc.split_pattern(forms.filter(kept), "'"))
     piece = piece[np.asarray(kept)][form]
 
+    wanted = has_word_length(words) & ~np.asarray(pc.is_in(words, stop))
+    spelling = tally(piece[wanted], words.filter(wanted), len(pieces))
+    return Counted(counts @ spelling.counts, spelling.words)
+
+
+def has_word_length(words: Any) -> Array:
     length = np.asarray(pc.utf8_length(words))
     wanted = (length > 1) & (length <= MAX_WORD_LENGTH)
     single = np.flatnonzero(length == 1)
     wanted[single] = pc.match_substring_regex(words.take(single), r"[\p{Han}\p{Hangul}]")
-    wanted &= ~np.asarray(pc.is_in(words, stop))
-    spelling = _tally(piece[wanted], words.filter(wanted), len(pieces))
-    return Counted(counts @ spelling.counts, spelling.words)
+    return wanted
 
 
 def count_tokens(documents: Sequence[Sequence[str]], stop_words: Collection[str]) -> Counted:
@@ -80,14 +113,14 @@ def count_tokens(documents: Sequence[Sequence[str]], stop_words: Collection[str]
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)
     columns = np.fromiter(map(numbers.__getitem__, itertools.chain(*documents)), np.int64)
     rows = np.repeat(np.arange(len(documents)), list(map(len, documents)))
-    counts = _ones(rows, columns, (len(documents), len(numbers)))
+    counts = ones(rows, columns, (len(documents), len(numbers)))
     words = {
         number: unicodedata.normalize("NFC", valid(token))
         for token, number in numbers.items()
         if token.strip() and not (stop_words and fold(token) in stop_words)
     }
     names = pa.array(list(words.values()), pa.large_string())
-    spelling = _tally(np.array(list(words), np.int64), names, len(numbers))
+    spelling = tally(np.array(list(words), np.int64), names, len(numbers))
     return Counted(counts @ spelling.counts, spelling.words)
 
 
@@ -123,47 +156,48 @@ def _simple_pattern() -> str:
     return f"^([0-9{simple}]*|[0-9'{''.join(c for c in simple if ord(c) < 0x250)}]*)$"
 
 
-def _count_pieces(texts: Sequence[str]) -> Counted:
-    """Counts of what lies between ASCII spaces and punctuation."""
-    groups = []
-    for rows, parts in _groups(texts):
-        plain = [part.encode(errors="replace").translate(_ASCII) for part in parts]
-        part, pieces = _flatten(pc.ascii_split_whitespace(pa.array(plain, pa.large_string())))
-        groups.append(_tally(np.array(rows)[part], pieces, len(texts)))
+def _count_pieces(texts: Any) -> Counted:
+    """Counts of what lies between ASCII spaces and punctuation, with an entry for each use."""
+    _, bounds, content = texts.buffers()
+    bounds = np.frombuffer(bounds, np.int64)[texts.offset :][: len(texts) + 1]
+    plain, groups, stop = content.to_pybytes().translate(_ASCII), list[Counted](), 0
+    while stop < len(plain) or not groups:  # In parts, so that the pieces are never all in memory.
+        start, stop = stop, plain.find(b" ", stop + _PART) + 1 or len(plain)
+        within = pa.py_buffer(bounds.clip(start, stop))
+        part = pa.LargeStringArray.from_buffers(len(texts), within, pa.py_buffer(plain))
+        lists = pc.ascii_split_whitespace(part)
+        coded = lists.flatten().dictionary_encode()
+        uses = _uses(np.array(lists.offsets), np.asarray(coded.indices), len(coded.dictionary))
+        groups.append(Counted(uses, coded.dictionary))
+    return added(groups)
+
+
+def added(groups: Sequence[Counted]) -> Counted:
+    """Counts of the same documents, each by words of its own."""
     if len(groups) == 1:
         return groups[0]
     pieces = pa.concat_arrays([group.words for group in groups])
-    same = _tally(np.arange(len(pieces)), pieces, len(pieces))
+    same = tally(np.arange(len(pieces)), pieces, len(pieces))
     return Counted(sp.hstack([group.counts for group in groups], "csr") @ same.counts, same.words)
-
-
-def _groups(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
-    """Long texts in parts, with their rows, so that their tokens are never all in memory."""
-    rows: list[int] = []
-    parts: list[str] = []
-    for row, text in enumerate(texts):
-        start = 0
-        while len(text) - start > _PART and (cut := _CUT.search(text, start + _PART)):
-            yield [*rows, row], [*parts, text[start : cut.start()]]
-            rows, parts, start = [], [], cut.start()
-        rows.append(row)
-        parts.append(text[start:])
-    yield rows, parts
 
 
 def _flatten(lists: Any) -> tuple[Array, Any]:
     return np.asarray(pc.list_parent_indices(lists)), lists.flatten()
 
 
-def _tally(rows: Array, words: Any, n_rows: int) -> Counted:
+def tally(rows: Array, words: Any, n_rows: int) -> Counted:
     coded = words.dictionary_encode()
     shape = n_rows, len(coded.dictionary)
-    return Counted(_ones(rows, np.asarray(coded.indices), shape), coded.dictionary)
+    return Counted(ones(rows, np.asarray(coded.indices), shape), coded.dictionary)
 
 
-def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_array:
+def _uses(starts: Array, columns: Array, n_columns: int) -> sp.csr_array:
+    layout = np.ones(columns.size, np.int64), columns.copy(), starts
+    return sp.csr_array(layout, (starts.size - 1, n_columns))
+
+
+def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_array:
     """How often each place is named. `rows` are in order."""
-    indptr = np.searchsorted(rows, np.arange(shape[0] + 1))
-    counts = sp.csr_array((np.ones(rows.size, np.int64), columns.copy(), indptr), shape)
+    counts = _uses(np.searchsorted(rows, np.arange(shape[0] + 1)), columns, shape[1])
     # A product sums duplicates in linear time, where sum_duplicates would sort.
     return counts @ sp.eye_array(shape[1], dtype=np.int64, format="csr")

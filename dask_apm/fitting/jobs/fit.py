@@ -28,7 +28,10 @@ from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
 from dask_apm.topics.store import copy_metadata
 
-_CORPUS_FACTS = ("data", "digest", "n_words", "generated_words", "tokenizer", "text_column")
+_CORPUS_FACTS = (
+    *("data", "digest", "n_words", "generated_words"),
+    *("tokenizer", "text_column", "split", "n_duplicates"),
+)
 
 
 class Execution(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from dask_apm.corpus.staging.counting import PREVIEW_CHARACTERS
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import Runner
 from dask_apm.report.documents import Query, search_corpus
@@ -28,7 +29,7 @@ def page_evidence(
     for row in found.to_dict("records"):
         lists[row["topic"]][names[row["query"]]].append([row["document"], round(row["weight"], 2)])
         name = row["id"] if len(row["id"]) <= _LONGEST_ID else f"…{row['id'][-_LONGEST_ID:]}"
-        shown = row.get("preview") or row["commonest"]
+        shown = row.get("preview", "")[:PREVIEW_CHARACTERS] or row["commonest"]
         documents[row["document"]] = printable(name), row["length"], shown
     return {"documents": documents, "lists": lists}
 

@@ -1,0 +1,111 @@
+"""Dropping boilerplate: listed lines and sentences, signatures and copyright notices."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from dask_apm.corpus.cleaning.streams import (
+    SIGNATURE,
+    Stream,
+    chunks_of,
+    covered,
+    first_in_document,
+)
+from dask_apm.corpus.cleaning.units import Units
+from dask_apm.corpus.text.markup import as_arrow
+from dask_apm.kernels.records import Array
+
+#: Too short to be told from what people say, or a whole document, as a common answer is.
+STOCK_LINES = (
+    *("All rights reserved.", "Tous droits réservés.", "Alle Rechte vorbehalten."),
+    *("Todos los derechos reservados.", "[deleted]", "[removed]", "[No abstract available]"),
+    *(
+        "No abstract available.",
+        "No abstract is available.",
+        "No abstract.",
+        "Abstract unavailable.",
+    ),
+    *("Abstract not available.", "No summary available.", "No description available."),
+    *("No abstract provided.", "No description provided."),
+)
+_NOTICE_CHUNKS = 30
+_YEAR = r"^(?:19|20)\d\d\b"
+
+
+def line_hashes(lines: Sequence[str]) -> Array:
+    units = Units(chunks_of(as_arrow(lines)))
+    return units.hashes(units.chunks.starts[:-1], units.chunks.starts[1:])
+
+
+class ListedLines:
+    """Each is found as a unit with its whole wording, and by any of its runs."""
+
+    def __init__(self, lines: Sequence[str], stop_words: Collection[str]) -> None:
+        units, self._stop_words = Units(chunks_of(as_arrow(lines))), stop_words
+        starts, stops = units.runs(stop_words)
+        whole = units.hashes(units.chunks.starts[:-1], units.chunks.starts[1:])
+        hashes = np.concatenate([whole, units.hashes(starts, stops)])
+        owners = np.concatenate([np.arange(len(lines)), units.chunks.rows(starts)])
+        self._hashes, firsts = np.unique(hashes, return_index=True)
+        self._owners, self._n_lines, self._has_runs = owners[firsts], len(lines), starts.size > 0
+
+    def spans(self, units: Units) -> tuple[Array, Array, Array]:
+        """Their starts and stops, and the number of documents that have each line."""
+        kinds = [units.spans, *([units.runs(self._stop_words)] if self._has_runs else [])]
+        starts, stops = map(np.concatenate, zip(*kinds, strict=True))
+        found = pd.Index(self._hashes).get_indexer(units.hashes(starts, stops))
+        at = np.flatnonzero(found >= 0)
+        at = at[np.argsort(starts[at], kind="stable")]
+        lines = self._owners[found[at]]
+        firsts = first_in_document(lines, units.chunks.rows(starts[at]))
+        return starts[at], stops[at], np.bincount(lines[firsts], minlength=self._n_lines)
+
+
+def signature_spans(units: Units) -> tuple[Array, Array]:
+    starts = np.flatnonzero(units.chunks.having(SIGNATURE))
+    return starts, units.chunks.starts[units.chunks.rows(starts) + 1] - 2
+
+
+def title_spans(units: Units, common_words: Sequence[str]) -> tuple[Array, Array]:
+    """The rare words of replies' subjects.
+
+    A program copies a subject into every reply, which ties its rare words together more firmly than
+    any meaning does. Its common words still say what the reply is about.
+    """
+    is_common = np.asarray(pc.is_in(units.wording, as_arrow(common_words)))
+    at = np.flatnonzero(units.in_reply_subject & ~units.is_newline)
+    at = at[~is_common[units.chunks.ids[at]]]
+    return at, at + 1
+
+
+def notice_spans(units: Units) -> tuple[Array, Array]:
+    """From a sign of copyright to the end of its sentence or line."""
+    chunks, ids = units.chunks, units.chunks.ids
+    starts = np.flatnonzero(chunks.matches(r"(?i)^[(\[]?(?:©|copyright\b|\(c\))")[ids])
+    own, after = ids[starts], ids[starts + 1]
+    piece = np.searchsorted(units.piece_bounds, starts, "right")
+    opens = units.piece_bounds[piece - 1] == starts
+    is_dated = chunks.matches(_YEAR)[after] & ~chunks.matches(r"[.,;]$")[own]
+    # Within a sentence, (c) 2000 is the third item of a list, unless a name follows.
+    is_named = chunks.matches(r"^\p{Lu}")[ids[starts + 2]]
+    is_dated &= opens | is_named | ~chunks.matches(r"^\(c\)")[own]
+    is_dated |= chunks.matches(r"©(?:19|20)\d\d")[own]
+    is_notice = is_dated | chunks.matches(r"(?i)^(?:©|\(c\))")[after]
+    is_notice |= opens & chunks.matches("©")[own]
+    starts, stops = starts[is_notice], units.piece_bounds[piece[is_notice]]
+    # Before an abstract, a notice often has no full stop. It then ends with its capitals.
+    small = np.append(np.flatnonzero(chunks.matches(r"^\p{Ll}")[ids]), ids.size)
+    capitals_end = np.minimum(stops, small[np.searchsorted(small, starts, "right")])
+    leads = np.isin(starts, chunks.starts) & (stops - capitals_end > 3)
+    stops = np.where(leads | (stops - starts > _NOTICE_CHUNKS), capitals_end, stops)
+    return starts, np.minimum(stops, starts + _NOTICE_CHUNKS)
+
+
+def without_spans(units: Units, spans: Sequence[tuple[Array, Array]]) -> Stream:
+    """A line that goes whole takes its newline with it, and so parts no paragraph."""
+    starts, stops = map(np.concatenate, zip(*spans, strict=True))
+    dropped, bounds = covered(starts, stops, units.chunks.ids.size), units.line_bounds
+    dropped[bounds[1:] - 1] = dropped[bounds[:-1]] & dropped[bounds[1:] - 2] & (np.diff(bounds) > 1)
+    return units.chunks.with_gaps(dropped)

@@ -1,0 +1,157 @@
+"""The lines and sentences of documents, each with a hash of its wording.
+
+A sentence may run over several lines, and a line may hold several sentences. What lies between
+two ends of either kind is a piece. Pieces, lines and sentences are all units.
+Text that was pasted into other sentences is known by its runs: a few words in a row, wherever they
+start.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from dask_apm.corpus.cleaning.streams import NEWLINE, REPLY, SIGNATURE, Stream, covered
+from dask_apm.corpus.text.markup import as_arrow, rewritten, without_addresses
+from dask_apm.corpus.text.tokenizer import fold
+from dask_apm.kernels.records import Array
+
+_SENTENCE_END = r"""[.!?…。！？]["')\]”’»*]*$"""
+# Not counting stop words. With four, "the worst movie I have ever seen" would be a run.
+_RUN_WORDS = 6
+_BASE = 0x9E3779B97F4A7C15  # Any odd number has an inverse modulo 2⁶⁴.
+
+
+@dataclass(frozen=True)
+class Units:
+    chunks: Stream
+
+    @cached_property
+    def is_newline(self) -> Array:
+        return self.chunks.having(NEWLINE)
+
+    @cached_property
+    def line_bounds(self) -> Array:
+        """Line n is the chunks from bound n up to bound n + 1, with its newline."""
+        return _bounds(self.is_newline)
+
+    @cached_property
+    def _ends_sentence(self) -> Array:
+        newline, stop = self.is_newline, self.chunks.matches(_SENTENCE_END)[self.chunks.ids]
+        by_newline = newline & (np.roll(stop | newline, 1) | np.roll(newline, -1))
+        return by_newline | (stop & ~np.roll(newline, -1))
+
+    @cached_property
+    def piece_bounds(self) -> Array:
+        return _bounds(self.is_newline | self._ends_sentence)
+
+    @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """The starts and stops of the units that have words, each once, in order."""
+        kinds = self.piece_bounds, self.line_bounds, _bounds(self._ends_sentence)
+        size = self.chunks.ids.size + 1
+        codes = np.sort(np.concatenate([bounds[:-1] * size + bounds[1:] for bounds in kinds]))
+        starts, stops = np.divmod(codes[np.diff(codes, prepend=-1) > 0], size)
+        has_words = self.n_words(starts, stops) > 0
+        return starts[has_words], stops[has_words]
+
+    @cached_property
+    def is_word(self) -> Array:
+        """A reply's subject has a rule of its own, and so is in no unit."""
+        return (self._chunk_hashes != 0)[self.chunks.ids] & ~self.in_reply_subject
+
+    @cached_property
+    def in_reply_subject(self) -> Array:
+        starts, bounds = np.flatnonzero(self.chunks.having(REPLY)), self.line_bounds
+        if not starts.size:
+            return np.zeros(self.chunks.ids.size, bool)
+        return covered(starts, bounds[np.searchsorted(bounds, starts, "right")], bounds[-1])
+
+    def runs(self, stop_words: Collection[str]) -> tuple[Array, Array]:
+        """Their starts and stops. None crosses a blank line, or has one word twice in a row."""
+        stopped = pc.is_in(self.wording, as_arrow([own.replace("'", "") for own in stop_words]))
+        counts = ~np.asarray(stopped) & (np.asarray(pc.utf8_length(self.wording)) > 2)
+        at = np.flatnonzero(self.is_word & counts[self.chunks.ids])
+        blank_lines = np.flatnonzero(self.is_newline & np.roll(self.is_newline, 1))
+        is_cut = np.append(np.diff(self.chunks.ids[at], prepend=-1) == 0, True)
+        is_cut[np.searchsorted(at, blank_lines)] = True
+        n_cuts, reach = np.cumsum(is_cut[:-1], dtype=np.int32), _RUN_WORDS - 1
+        firsts = np.flatnonzero(n_cuts[:-reach] == n_cuts[reach:])
+        return at[firsts], at[firsts + reach] + 1
+
+    def n_words(self, starts: Array, stops: Array) -> Array:
+        return self._words_before[stops] - self._words_before[starts]
+
+    def is_whole_line(self, starts: Array, stops: Array) -> Array:
+        """But not one that goes on with a wrapped sentence."""
+        is_small = self.chunks.matches(r"^\p{Ll}")[self.chunks.ids[starts]]
+        goes_on = is_small & ~self._ends_sentence[starts - 1]
+        return self.is_newline[starts - 1] & self.is_newline[stops - 1] & ~goes_on
+
+    def hashes(self, starts: Array, stops: Array) -> Array:
+        """Σ hash(word i) × baseⁱ over a span's words, whose sum over any span is a difference."""
+        first, last = self._words_before[starts], self._words_before[stops]
+        return (self._running_sums[last] - self._running_sums[first]) * self._inverses[first]
+
+    def text(self, start: int, stop: int) -> str:
+        chunks = self.chunks.strings.take(self.chunks.ids[start:stop]).to_pylist()
+        return " ".join(chunk for chunk in chunks if chunk not in (NEWLINE, REPLY, SIGNATURE))
+
+    @cached_property
+    def wording(self) -> Any:
+        """Of each distinct chunk."""
+        return _wording(self.chunks.strings)
+
+    @cached_property
+    def _chunk_hashes(self) -> Array:
+        """0 for numbers, links and punctuation, so that a notice with another year is the same."""
+        wording = self.wording
+        hashes = pd.util.hash_array(wording.to_numpy(zero_copy_only=False), categorize=False)
+        return hashes * np.asarray(pc.match_substring_regex(wording, r"\p{L}"))
+
+    @cached_property
+    def _words_before(self) -> Array:
+        return np.concatenate([np.zeros(1, np.int32), np.cumsum(self.is_word, dtype=np.int32)])
+
+    @cached_property
+    def _inverses(self) -> Array:
+        return _powers(pow(_BASE, -1, 2**64), self._running_sums.size)
+
+    @cached_property
+    def _running_sums(self) -> Array:
+        terms = self._chunk_hashes[self.chunks.ids[self.is_word]]
+        sums = _powers(_BASE, terms.size + 1)
+        sums[0] = 0
+        sums[1:] *= terms
+        return np.cumsum(sums, out=sums)
+
+
+def _wording(chunks: Any) -> Any:
+    """Folded letters and digits. An opening bracket counts, since [deleted] is not Deleted."""
+
+    def folded(some: Any) -> Any:
+        return as_arrow(fold("\n".join(some.to_pylist())).split("\n"))
+
+    def bare(some: Any) -> Any:
+        letters = pc.replace_substring_regex(some, r"[^\p{L}\p{M}\p{N}]+", "")
+        opens = pc.match_substring_regex(some, r"^[\[(]")
+        return pc.if_else(opens, pc.binary_replace_slice(letters, 0, 0, "("), letters)
+
+    chunks = pc.ascii_lower(rewritten(without_addresses(chunks, ""), r"[^\x00-\x7f]", folded))
+    chunks = pc.ascii_rtrim(chunks, ".,:;!?)\"'")
+    is_mixed = pc.invert(pc.ascii_is_alnum(chunks))
+    return pc.replace_with_mask(chunks, is_mixed, bare(chunks.filter(is_mixed)))
+
+
+def _bounds(is_last: Array) -> Array:
+    return np.concatenate([[0], np.flatnonzero(is_last) + 1])
+
+
+def _powers(base: int, size: int) -> Array:
+    powers = np.full(size, base, np.uint64)
+    powers[0] = 1
+    return np.cumprod(powers, out=powers)

@@ -1,0 +1,138 @@
+"""What recurs across documents, and the frame of mail."""
+
+import random
+import textwrap
+
+import pytest
+from helpers.ingest import bags
+from helpers.texts import around, sentences, without_fillers
+
+BODIES = sentences(60)
+DISCLAIMER = "This message is confidential and meant only for the named addressee."
+
+
+def listed(corpus, rule="boilerplate"):
+    own = corpus.cleaning[corpus.cleaning.rule == rule]
+    return dict(zip(own.text, own.n_documents, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_added_text_leaves_no_trace(seed, ingest):
+    """However it is wrapped, spelled and dated, and wherever it stands."""
+    rng = random.Random(seed)
+
+    def added():
+        notice = f"Printed in {rng.randrange(1990, 2025)} by Otter Press of Leeds."
+        own = rng.choice([DISCLAIMER, DISCLAIMER.upper(), notice])
+        return rng.choice([f" {own} ", f"\n\n{textwrap.fill(own, rng.randrange(15, 60))}\r\n\r\n"])
+
+    pairs = list(zip(BODIES, sentences(60, 1), strict=True))
+    texts = [f"{a}{added()}{b}{rng.choice(['', chr(10) + 'Ann Heron'])}" for a, b in pairs]
+    assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(map(" ".join, pairs)))
+
+
+def test_it_is_listed_and_can_be_overruled(ingest):
+    texts = [f"{body} {DISCLAIMER}" + "\nAnn Heron" * (n < 7) for n, body in enumerate(BODIES)]
+    corpus = ingest(texts, boilerplate="drop")
+    assert listed(corpus) == {DISCLAIMER: 60, "Ann Heron": 7}
+    assert list(corpus.cleaning.columns) == ["rule", "text", "n_documents"]
+    for given in ([DISCLAIMER], ingest.file("lines.txt", f"\ufeff{DISCLAIMER.lower()}\r\n\r\n")):
+        assert without_fillers(bags(ingest(texts, boilerplate=given)))[0] == {"ann": 1, "heron": 1}
+    assert "addressee" in ingest(texts, clean=True, boilerplate="keep", phrases=False).words
+
+
+def test_what_is_in_four_documents_stays(ingest):
+    texts = [f"{body} {DISCLAIMER * (n < 4)}" for n, body in enumerate(BODIES)]
+    assert not listed(ingest(texts, boilerplate="drop"))
+
+
+def test_a_pasted_passage_is_known_inside_other_sentences(ingest):
+    passage = "visit our famous riverside bakery for fresh loaves daily"
+    corpus = ingest(around([passage] * 6 + ["famous bakery"]), boilerplate="drop")
+    assert listed(corpus) == {passage: 6}
+    assert without_fillers(bags(corpus)) == [{}] * 6 + [{"famous": 1, "bakery": 1}]
+
+
+@pytest.mark.parametrize(
+    "answer", ["Too expensive", "The parcel came late, torn, wet and missing several small parts."]
+)
+def test_an_answer_that_many_gave_stays(answer, ingest):
+    texts = [answer] * 4 + [f"{answer}\n{body}" for body in BODIES[:30]] + BODIES[30:]
+    assert bags(ingest(texts, boilerplate="drop", duplicates="keep")) == bags(ingest.noting(texts))
+
+
+def test_duplicates_and_short_remarks_are_no_boilerplate(ingest):
+    texts = BODIES[:10] * 8 + [f"{body} Highly recommended." for body in BODIES[10:]]
+    assert bags(ingest.noting(texts, boilerplate="drop")) == bags(ingest.noting(texts))
+
+
+def test_notices_and_placeholders(ingest):
+    texts = [
+        "Otters. © 2021, The Author(s), under licence to Heron B.V. All rights reserved.",
+        "Copyright (c) 1999 Heron Inc. Otters.",
+        "© 2019 Heron Ltd The otters that we saw in it",
+        "Copyright law. Since 2019, copyright. 2020 Otter© pills",
+        "[No abstract available]",
+        *["[Texte absent]"] * 5,
+    ]
+    found = bags(ingest(texts, boilerplate="drop", numbers="drop"))
+    kept = {"copyright": 2, "law": 1, "otter": 1, "pills": 1}
+    assert found == [{"otters": 1}, {"otters": 1}, {"otters": 1, "saw": 1}, kept] + [{}] * 6
+
+
+MAIL = """From: ann@example.org (Ann Heron)
+Subject: {subject}
+Article-I.D.: river.123
+Organization: Leeds
+  University
+Lines: 9
+
+In article <1@example.org> bob@example.org (Bob
+Pike) writes:
+> Otters bite.
+BP> Eels swim.
+
+Heron chicks are in the reeds.
+begin
+M9V]O9"!M;W)N:6YG('1O('EO=2!A;&P@86YD('1O('1H92!O='1E<G,@=&]O
+
+-----Original Message-----
+From: Carl <carl@example.org>
+Sent: Monday
+
+Ponds.
+{signature}
+Warden of Aire Valley
+"""
+
+
+@pytest.mark.parametrize("signature", ["-- ", "--", "Ann", "  * Ann Heron, Leeds"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_frame_of_mail_goes(signature, newline, ingest):
+    text = MAIL.format(subject="Weirs", signature=signature).replace("\n", newline)
+    corpus = ingest([text], boilerplate="drop")
+    assert " ".join(corpus.words) == "weirs otters bite eels swim heron chicks reeds begin ponds"
+    assert set(corpus.cleaning.rule) == {"header", "quotation", "signature", "attachment"}
+
+
+def test_a_reply_keeps_only_the_common_words_of_its_subject(ingest):
+    texts = [f"From: x\nSubject: Re: Pompous otters\n\n{body}" for body in around(["otters"] * 30)]
+    assert without_fillers(bags(ingest(texts, clean=True))) == [{"otter": 2}] * 30
+
+
+def test_a_name_above_prose_starts_no_signature(ingest):
+    head = "From: Mark Price <m@example.org>\nSubject: Steel\n\nHello,\n"
+    bodies = ["Price list attached.", "Mark\nFrom: ann@example.org\nSent: Monday\n\nFire"]
+    found = bags(ingest([head + body for body in bodies], boilerplate="drop"))
+    assert [list(bag)[2:] for bag in found] == [["price", "list", "attached"], ["mark", "fire"]]
+
+
+def test_what_only_looks_like_mail_stays(ingest):
+    texts = [
+        "Interviewer: Why otters?\nAnn: Fur.\nSubject: None",
+        "From: Leeds came news.\nAs Orwell wrote:\nPigs rule.\n--\nPart two",
+        "From: London\nTo: Paris\nComment: the train was late",
+        "We caught (a) otters, (b) herons and (c) 2000 eels from rivers.",
+        "Control \x1c characters \x1d stay \x1e apart \x1f too",
+    ]
+    assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(texts))
