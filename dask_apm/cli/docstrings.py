@@ -11,6 +11,7 @@ from pathlib import Path
 from dask_apm.errors import NotFoundError
 
 _SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "turtledemo"}
+_GENERATED = "encodings"  # A program wrote its modules, and one sentence in each.
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _LEAST_WORDS = 14
 
@@ -31,7 +32,7 @@ def library_docstrings() -> list[dict[str, str]]:
 
 def _docstrings(library: Path) -> Iterator[tuple[str, str]]:
     for folder, children, files in os.walk(library):
-        children[:] = sorted(set(children) - _SKIPPED)
+        children[:] = sorted(set(children) - _SKIPPED - {_GENERATED})
         for path in (Path(folder, file) for file in sorted(files) if file.endswith(".py")):
             with warnings.catch_warnings(action="ignore"):  # About the library's own source.
                 tree = ast.parse(path.read_bytes())
