@@ -37,6 +37,7 @@ refits: $(VENV)/.bench
 
 ingest: $(VENV)/.bench
 	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/cleaning.py
 
 quality: $(VENV)/.bench
 	$(BIN)/python benchmarks/quality.py --cache $(VENV)/lda
