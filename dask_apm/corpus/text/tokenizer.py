@@ -157,7 +157,7 @@ def _simple_pattern() -> str:
 
 
 def _count_pieces(texts: Any) -> Counted:
-    """Counts of what lies between ASCII spaces and punctuation, with an entry for each use."""
+    """Counts of what lies between ASCII spaces and punctuation. Entries may repeat."""
     _, bounds, content = texts.buffers()
     bounds = np.frombuffer(bounds, np.int64)[texts.offset :][: len(texts) + 1]
     plain, groups, stop = content.to_pybytes().translate(_ASCII), list[Counted](), 0
@@ -168,7 +168,7 @@ def _count_pieces(texts: Any) -> Counted:
         lists = pc.ascii_split_whitespace(part)
         coded = lists.flatten().dictionary_encode()
         uses = _uses(np.array(lists.offsets), np.asarray(coded.indices), len(coded.dictionary))
-        groups.append(Counted(uses, coded.dictionary))
+        groups.append(Counted(uses if len(plain) <= _PART else _summed(uses), coded.dictionary))
     return added(groups)
 
 
@@ -198,6 +198,9 @@ def _uses(starts: Array, columns: Array, n_columns: int) -> sp.csr_array:
 
 def ones(rows: Array, columns: Array, shape: tuple[int, int]) -> sp.csr_array:
     """How often each place is named. `rows` are in order."""
-    counts = _uses(np.searchsorted(rows, np.arange(shape[0] + 1)), columns, shape[1])
+    return _summed(_uses(np.searchsorted(rows, np.arange(shape[0] + 1)), columns, shape[1]))
+
+
+def _summed(uses: sp.csr_array) -> sp.csr_array:
     # A product sums duplicates in linear time, where sum_duplicates would sort.
-    return counts @ sp.eye_array(shape[1], dtype=np.int64, format="csr")
+    return uses @ sp.eye_array(uses.shape[1], dtype=np.int64, format="csr")
