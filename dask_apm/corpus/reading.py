@@ -172,7 +172,7 @@ class Reading:
                 for name in ("id_column", "date_format", "split", "path_pattern")
             },
             "metadata_columns": [name for name in headings if name not in in_paths],
-            "duplicates": "keep" if manifest["n_duplicates"] is None else "drop",
+            "duplicates": _duplicates_of(manifest),
         }
         if self.ids is not None:
             del stored["id_column"]
@@ -196,7 +196,7 @@ class Reading:
     def inherit_documents(self, fitted: Mapping[str, Any]) -> None:
         """For a re-fit: cut texts and drop duplicates as was done for the model's corpus."""
         self.split, self.inherited = fitted.get("split"), ("split", "duplicates")
-        self.duplicates = "keep" if fitted.get("n_duplicates") is None else "drop"
+        self.duplicates = _duplicates_of(fitted)
 
     def settle(self, evidence: Sequence[Evidence]) -> list[Column]:
         """`evidence` is for each of the `metadata` and `path_columns`, or empty if none came."""
@@ -283,6 +283,10 @@ class Reading:
 
 def _columns_of(path_pattern: str | None) -> list[str]:
     return [] if path_pattern is None else PathPattern(path_pattern).columns
+
+
+def _duplicates_of(corpus: Mapping[str, Any]) -> str:
+    return "keep" if corpus.get("n_duplicates") is None else "drop"
 
 
 def _by_heading(manifest: Mapping[str, Any]) -> dict[str, Column]:

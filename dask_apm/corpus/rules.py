@@ -1,7 +1,7 @@
 """How a corpus's text becomes words: the settings that are given, stored and used again."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -143,7 +143,7 @@ class TextRules:
         if self.is_turkish:
             settings["is_turkish"] = True
         if self.cleaning:
-            settings["cleaning"] = replace(self.cleaning, n_documents=n_documents.tolist()).stored()
+            settings["cleaning"] = asdict(replace(self.cleaning, n_documents=n_documents.tolist()))
         return settings
 
     def new_tally(self) -> Tally:
@@ -156,6 +156,7 @@ class TextRules:
         pairs = zip(documents, cleaner.readable(texts, tally), strict=True)
         return [text if isinstance(document, str) else document for document, text in pairs]
 
+    @cached_property
     def after_splitting(self) -> "TextRules":
         """A passage's chance likeness to a listed line must not drop it."""
         return replace(self, cleaning=self.cleaning and replace(self.cleaning, boilerplate="keep"))

@@ -11,7 +11,7 @@ from dask_apm.corpus.cleaning.streams import (
     Stream,
     chunks_of,
     covered,
-    first_in_document,
+    document_frequencies,
 )
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text.markup import as_arrow
@@ -34,19 +34,13 @@ _NOTICE_CHUNKS = 30
 _YEAR = r"^(?:19|20)\d\d\b"
 
 
-def line_hashes(lines: Sequence[str]) -> Array:
-    units = Units(chunks_of(as_arrow(lines)))
-    return units.hashes(units.chunks.starts[:-1], units.chunks.starts[1:])
-
-
 class ListedLines:
     """Each is found as a unit with its whole wording, and by any of its runs."""
 
     def __init__(self, lines: Sequence[str], stop_words: Collection[str]) -> None:
         units, self._stop_words = Units(chunks_of(as_arrow(lines))), stop_words
         starts, stops = units.runs(stop_words)
-        whole = units.hashes(units.chunks.starts[:-1], units.chunks.starts[1:])
-        hashes = np.concatenate([whole, units.hashes(starts, stops)])
+        hashes = np.concatenate([units.document_hashes(), units.hashes(starts, stops)])
         owners = np.concatenate([np.arange(len(lines)), units.chunks.rows(starts)])
         self._hashes, firsts = np.unique(hashes, return_index=True)
         self._owners, self._n_lines, self._has_runs = owners[firsts], len(lines), starts.size > 0
@@ -58,9 +52,8 @@ class ListedLines:
         found = pd.Index(self._hashes).get_indexer(units.hashes(starts, stops))
         at = np.flatnonzero(found >= 0)
         at = at[np.argsort(starts[at], kind="stable")]
-        lines = self._owners[found[at]]
-        firsts = first_in_document(lines, units.chunks.rows(starts[at]))
-        return starts[at], stops[at], np.bincount(lines[firsts], minlength=self._n_lines)
+        lines, rows = self._owners[found[at]], units.chunks.rows(starts[at])
+        return starts[at], stops[at], document_frequencies(lines, rows, self._n_lines)
 
 
 def signature_spans(units: Units) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from dask_apm.corpus.cleaning.spelling import BREAK, HANDLE, tokens_of
 from dask_apm.corpus.cleaning.streams import (
     Stream,
     chunks_of,
-    first_in_document,
+    document_frequencies,
     in_parts,
     plain_spacing,
     texts_of,
@@ -110,11 +110,9 @@ class Cleaner:
         return boilerplate.without_spans(units, [(starts, stops), titles, *spans.values()])
 
     def tokens(self, chunks: Stream, tally: Tally) -> Stream:
-        settings = self.settings
-        if settings.clean:
-            tally.add("handle", chunks.rows(np.flatnonzero(chunks.matches(HANDLE)[chunks.ids])))
-        options = {"whole": settings.keeps_compounds, "handles": not settings.clean}
-        return tokens_of(chunks, self._all_stop_words, is_turkish=self.is_turkish, **options)
+        is_handle = find_handles(chunks, tally) if self.settings.clean else None
+        options = {"is_turkish": self.is_turkish, "whole": self.settings.keeps_compounds}
+        return tokens_of(chunks, self._all_stop_words, is_handle, **options)
 
     def fold(self, text: str) -> str:
         text = tokenizer.fold(tokenizer.with_turkish_i(text) if self.is_turkish else text)
@@ -124,8 +122,8 @@ class Cleaner:
         """Tokens that are given keep their case and their length, as they do without cleaning."""
         spellings = tokens.to_pylist()
         forms = as_arrow(self._folded(spellings))
-        words = tokens if as_given else pc.utf8_trim(forms, "'")
-        is_link = self._is_stopped(pc.utf8_trim(forms, "'"))
+        bare = pc.utf8_trim(forms, "'")
+        words, is_link = tokens if as_given else bare, self._is_stopped(bare)
         if not as_given:
             is_link |= ~tokenizer.has_word_length(words)
         is_number = ~np.asarray(pc.match_substring_regex(forms, r"\p{L}"))
@@ -173,8 +171,8 @@ class Cleaner:
         ids, words, is_counted = tokens.ids, meanings.words, meanings.is_counted[tokens.ids]
         if self.settings.phrase_names:
             places = self._phrase_places(tokens, meanings.keys)
-            firsts = first_in_document(places.phrases, tokens.rows(places.starts))
-            tally.phrases += np.bincount(places.phrases[firsts], minlength=tally.phrases.size)
+            rows = tokens.rows(places.starts)
+            tally.phrases += document_frequencies(places.phrases, rows, tally.phrases.size)
             names, ids = as_arrow(self.settings.phrase_names), ids.copy()
             ids[places.starts] = len(words) + places.phrases
             is_counted &= ~insides(places, ids.size)
@@ -209,6 +207,13 @@ class Cleaner:
     @cached_property
     def _all_stop_words(self) -> frozenset[str]:
         return self.stop_words.union(self.settings.function_words)
+
+
+def find_handles(chunks: Stream, tally: Tally) -> Array:
+    """Whether each place of the stream holds one."""
+    is_handle = chunks.matches(HANDLE)[chunks.ids]
+    tally.add("handle", chunks.rows(np.flatnonzero(is_handle)))
+    return is_handle
 
 
 def prepared(texts: Sequence[str]) -> Any:

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.cleaning import lemmas
-from dask_apm.corpus.cleaning.boilerplate import STOCK_LINES, line_hashes
+from dask_apm.corpus.cleaning.boilerplate import STOCK_LINES
 from dask_apm.corpus.cleaning.cleaner import Cleaner, Tally, given_tokens, prepared, units_of
 from dask_apm.corpus.cleaning.phrases import collocations
 from dask_apm.corpus.cleaning.recurring import common_words, recurring_lines
 from dask_apm.corpus.cleaning.settings import Asked
 from dask_apm.corpus.cleaning.spelling import BREAK, phrase_name
 from dask_apm.corpus.cleaning.streams import Stream, chunks_of
+from dask_apm.corpus.cleaning.units import Units
+from dask_apm.corpus.text.markup import as_arrow
 from dask_apm.kernels.records import Array
 
 
@@ -107,7 +109,7 @@ def _with_phrases(
 
 
 def _distinct_lines(lines: Sequence[str]) -> list[str]:
-    hashes = line_hashes(lines)
+    hashes = Units(chunks_of(as_arrow(lines))).document_hashes()
     is_new = (hashes != 0) & ~pd.Series(hashes).duplicated().to_numpy()
     return [line for line, own in zip(lines, is_new, strict=True) if own]
 

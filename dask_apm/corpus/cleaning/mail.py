@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dask_apm.corpus.cleaning.streams import REPLY, SIGNATURE
-from dask_apm.corpus.text.markup import as_arrow, replaced, rewritten
+from dask_apm.corpus.text.markup import as_arrow, rewritten
 from dask_apm.kernels.records import Array
 
 _FIELDS = {
@@ -80,7 +80,8 @@ def without_frame(texts: Any) -> Unframed:
 def without_attachments(texts: Any) -> tuple[Any, Array]:
     """Also returns which texts had one."""
     has_one = np.asarray(pc.match_substring_regex(texts, _ENCODED))
-    return replaced(texts, _ENCODED, (_ENCODED, "")) if has_one.any() else texts, has_one
+    rest = pc.replace_substring_regex(texts.filter(has_one), _ENCODED, "")
+    return pc.replace_with_mask(texts, has_one, rest) if has_one.any() else texts, has_one
 
 
 def _body(text: str) -> tuple[str, bool]:

@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.cleaning.recurring import LEAST_DOCUMENTS
-from dask_apm.corpus.cleaning.streams import Stream, covered, first_in_document
+from dask_apm.corpus.cleaning.streams import (
+    Stream,
+    covered,
+    document_frequencies,
+    first_in_document,
+)
 from dask_apm.kernels.records import Array
 
 #: What a token may be in a phrase that is learnt: nothing, a link such as "of", or any part.
@@ -97,10 +102,7 @@ def collocations(tokens: Stream, key_of: Array, role_of: Array) -> list[list[int
 
 def _in_use(tokens: Stream, phrases: list[list[int]], places: Places) -> list[list[int]]:
     """Without those that nearly always lose to another, as "of the united" does."""
-    starts, _, numbers = places
-    n_documents = np.bincount(
-        numbers[first_in_document(numbers, tokens.rows(starts))], minlength=len(phrases)
-    )
+    n_documents = document_frequencies(places.phrases, tokens.rows(places.starts), len(phrases))
     return [own for own, n in zip(phrases, n_documents, strict=True) if n >= LEAST_DOCUMENTS]
 
 

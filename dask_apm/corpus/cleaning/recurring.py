@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus.cleaning.streams import covered, first_in_document
+from dask_apm.corpus.cleaning.streams import covered, document_frequencies, first_in_document
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text.tokenizer import spaced
 from dask_apm.kernels.records import Array
@@ -24,8 +24,7 @@ _COMMON = 25  # documents, which is more than most threads have
 def recurring_lines(units: Units, copies: Array, stop_words: Collection[str]) -> list[str]:
     """`copies` says how often each of the documents was met."""
     chunks = units.chunks
-    wording = pd.Series(units.hashes(chunks.starts[:-1], chunks.starts[1:]))
-    is_distinct = ~wording.duplicated().to_numpy()
+    is_distinct = ~pd.Series(units.document_hashes()).duplicated().to_numpy()
     spans, runs = (
         _Spans(units, *places, copies) for places in (units.spans, units.runs(stop_words))
     )
@@ -50,7 +49,7 @@ def common_words(units: Units) -> list[str]:
         return []
     coded, at = units.wording.dictionary_encode(), np.flatnonzero(units.is_word)
     words = np.asarray(coded.indices)[units.chunks.ids[at]]
-    n_documents = np.bincount(words[first_in_document(words, units.chunks.rows(at))])
+    n_documents = document_frequencies(words, units.chunks.rows(at))
     return sorted(coded.dictionary.take(np.flatnonzero(n_documents >= _COMMON)).to_pylist())
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from dask_apm.corpus.cleaning.lemmas import has_dictionary
@@ -92,9 +92,6 @@ class Cleaning:
         """The rule and the text of all that is counted while documents are cleaned."""
         lines = [("boilerplate", line) for line in self.lines]
         return [*FIXED_RULES.items(), *lines, *(("phrase", name) for name in self.phrase_names)]
-
-    def stored(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def differing(self, asked: Asked, listed: "Cleaning | None") -> str | None:
         """The first option that asks for something else. `listed` holds the lists of `asked`."""

@@ -17,6 +17,7 @@ from dask_apm.corpus.text.tokenizer import (
     with_cyrillic_apostrophes,
     without_turkish_suffixes,
 )
+from dask_apm.kernels.records import Array
 
 #: The token for any punctuation, and for whatever was dropped.
 BREAK = ""
@@ -41,16 +42,20 @@ _TRANSPARENT = (
 
 
 def tokens_of(
-    chunks: Stream, stop_words: Collection[str], *, is_turkish: bool, whole: bool, handles: bool
+    chunks: Stream,
+    stop_words: Collection[str],
+    is_handle: Array | None,
+    *,
+    is_turkish: bool,
+    whole: bool,
 ) -> Stream:
-    """With `whole`, compounds such as covid-19 are one token. Without `handles`, those go."""
+    """With `whole`, compounds such as covid-19 are one token. With `is_handle`, handles go."""
     newline = chunks.having(NEWLINE)
-    if not handles:
-        is_handle = chunks.matches(HANDLE)[chunks.ids]
+    if is_handle is not None:
         is_rt = chunks.matches("^(?i:rt):?$")[chunks.ids]
         chunks = chunks.with_gaps(is_rt & np.roll(is_handle, -1))
     strings = without_addresses(chunks.strings, ",")
-    if not handles:
+    if is_handle is not None:
         strings = replaced(strings, "@|u/", (HANDLE, ","))
     if whole:  # Amazon.com is Amazon.
         strings = replaced(strings, r"\.[cone]", (r"(\w)\.(?:com|org|net|edu)\b", r"\1"))

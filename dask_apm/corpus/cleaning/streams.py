@@ -120,6 +120,11 @@ def covered(starts: Array, stops: Array, size: int) -> Array:
     return np.cumsum(steps[:-1], dtype=np.int32) > 0
 
 
+def document_frequencies(items: Array, rows: Array, n_items: int = 0) -> Array:
+    """In how many documents each item is. `rows` are in order."""
+    return np.bincount(items[first_in_document(items, rows)], minlength=n_items)
+
+
 def first_in_document(items: Array, rows: Array) -> Array:
     """The positions at which a document has an item for the first time. `rows` are in order."""
     # Sorting them with their positions in the low bits is much faster than a stable argsort.

@@ -12,12 +12,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
 from dask_apm.corpus.cleaning.streams import NEWLINE, REPLY, SIGNATURE, Stream, covered
 from dask_apm.corpus.text.markup import as_arrow, rewritten, without_addresses
-from dask_apm.corpus.text.tokenizer import fold
+from dask_apm.corpus.text.tokenizer import fold, quick_hashes
 from dask_apm.kernels.records import Array
 
 _SENTENCE_END = r"""[.!?…。！？]["')\]”’»*]*$"""
@@ -97,6 +96,9 @@ class Units:
         first, last = self._words_before[starts], self._words_before[stops]
         return (self._running_sums[last] - self._running_sums[first]) * self._inverses[first]
 
+    def document_hashes(self) -> Array:
+        return self.hashes(self.chunks.starts[:-1], self.chunks.starts[1:])
+
     def text(self, start: int, stop: int) -> str:
         chunks = self.chunks.strings.take(self.chunks.ids[start:stop]).to_pylist()
         return " ".join(chunk for chunk in chunks if chunk not in (NEWLINE, REPLY, SIGNATURE))
@@ -109,9 +111,8 @@ class Units:
     @cached_property
     def _chunk_hashes(self) -> Array:
         """0 for numbers, links and punctuation, so that a notice with another year is the same."""
-        wording = self.wording
-        hashes = pd.util.hash_array(wording.to_numpy(zero_copy_only=False), categorize=False)
-        return hashes * np.asarray(pc.match_substring_regex(wording, r"\p{L}"))
+        has_letter = np.asarray(pc.match_substring_regex(self.wording, r"\p{L}"))
+        return quick_hashes(self.wording) * has_letter
 
     @cached_property
     def _words_before(self) -> Array:

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
-from dask_apm.corpus.cleaning.cleaner import Cleaner, prepared
+from dask_apm.corpus.cleaning.cleaner import Cleaner, find_handles, prepared
 from dask_apm.corpus.cleaning.learning import learn_lines
 from dask_apm.corpus.cleaning.settings import Cleaning
-from dask_apm.corpus.cleaning.spelling import HANDLE
 from dask_apm.corpus.cleaning.streams import Stream, chunks_of
 from dask_apm.corpus.staging.sample import Sample, candidates
 from dask_apm.corpus.staging.stage import get_table, put_table
 from dask_apm.corpus.text.stop_lists import all_languages, stop_list
-from dask_apm.corpus.text.tokenizer import Counted, arrow_texts, fold
+from dask_apm.corpus.text.tokenizer import Counted, arrow_texts, fold, quick_hashes
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
@@ -37,30 +35,36 @@ _SENTENCE = r"(\S+\s+){3}\S"
 
 
 class Clues(NamedTuple):
-    """Of one batch."""
+    """To the boilerplate of one batch."""
 
-    hashes: Array  # of the counts of those documents that could be copies
     n_characters: int
     candidates: Location  # for the sample
 
 
-def clues_in(documents: Sequence[Any], counted: Counted, folder: Location) -> Clues:
-    counts, words = counted
-    hashes = counts.astype(np.uint64) @ pd.util.hash_array(words.to_numpy(False), categorize=False)
+def clues_in(documents: Sequence[Any], folder: Location) -> Clues:
     texts = [document if isinstance(document, str) else "" for document in documents]
-    file = put_table(folder, candidates(texts, _SAMPLE_CHARACTERS))
-    return Clues(hashes[np.diff(counts.indptr) >= _SHORTEST_COPY], sum(map(len, texts)), file)
+    return Clues(sum(map(len, texts)), put_table(folder, candidates(texts, _SAMPLE_CHARACTERS)))
+
+
+def copy_hashes(counted: Counted) -> Array:
+    """Of the counts of those documents that are long enough to be copies."""
+    hashes = counted.counts.astype(np.uint64) @ quick_hashes(counted.words)
+    return hashes[np.diff(counted.counts.indptr) >= _SHORTEST_COPY]
 
 
 class Examiner:
+    """It warns only of what it was given evidence for."""
+
     def __init__(self) -> None:
         self._sample, self._hashes = Sample(_SAMPLE_CHARACTERS), [np.empty(0, np.uint64)]
         self._n_characters = 0
 
-    def add(self, clues: Clues) -> None:
-        self._hashes.append(clues.hashes)
-        self._n_characters += clues.n_characters
-        self._sample.add(get_table(clues.candidates))
+    def add(self, hashes: Array | None, clues: Clues | None) -> None:
+        if hashes is not None:
+            self._hashes.append(hashes)
+        if clues:
+            self._n_characters += clues.n_characters
+            self._sample.add(get_table(clues.candidates))
 
     def duplicates(self, n_documents: int) -> list[str]:
         hashes = np.concatenate(self._hashes)
@@ -81,8 +85,7 @@ class Examiner:
         asked = Cleaner(Cleaning(clean=True, boilerplate="drop"), stop_words)
         unmarked = prepared(texts)
         cleaner, left, tally = learn_lines(asked, unmarked.to_pylist(), copies)
-        is_handle = left.matches(HANDLE)[left.ids]
-        tally.add("handle", left.rows(np.flatnonzero(is_handle)))
+        is_handle = find_handles(left, tally)
         before = _n_words(chunks_of(unmarked))
         lost = before - _n_words(left.kept(~is_handle))
         n_touched = copies[lost > 0].sum()
@@ -119,10 +122,10 @@ def other_language(words: Array, totals: Array, declared: Sequence[str]) -> list
     """`totals` are the ledger's. `declared` are the languages whose stop words were dropped."""
     commonest = totals[np.argsort(-totals[:, 2], kind="stable")[: 10 * _COMMONEST]]
     uses = {fold(words[word]): int(n) for word, _, n in commonest}
-    best, leading = 0.0, list(uses)[:_COMMONEST]
+    best, leading, n_tokens = 0.0, list(uses)[:_COMMONEST], max(1, totals[:, 2].sum())
     for code in all_languages():
         listed = set(stop_list(code))
-        share = sum(n for word, n in uses.items() if word in listed) / max(1, totals[:, 2].sum())
+        share = sum(n for word, n in uses.items() if word in listed) / n_tokens
         examples = [word for word in leading if word in listed]
         # A long list holds more of any text, so it must do clearly better than a short one.
         if code not in declared and len(examples) >= _LEAST_FOREIGN and share > 1.25 * best:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_apm.corpus.cleaning.cleaner import Tally
-from dask_apm.corpus.staging.advice import Clues, clues_in
+from dask_apm.corpus.staging.advice import Clues, clues_in, copy_hashes
 from dask_apm.corpus.staging.gathered import Gathered, HeldBatch, Recipe, gather
 from dask_apm.corpus.staging.rows import Batch
 from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
@@ -37,6 +37,7 @@ class Staged(NamedTuple):
     has_phrases: bool
     tally: Array
     fingerprints: Array | None
+    copy_hashes: Array | None
     clues: Clues | None
 
 
@@ -51,15 +52,16 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
     documents, labels, evidence, kinds = gathered
     n_rows, tally = len(labels["number"]), recipe.rules.new_tally()
     rows, numbers = np.arange(n_rows), np.ones(n_rows, np.int64)
-    has_phrases, prints, clues = False, None, None
+    has_phrases, prints, copies, clues = False, None, None, None
     if isinstance(documents, list):
         has_phrases = bool(kinds.keys() - {"text"}) or any(" " in own for own in documents)
         if recipe.split:
             documents, rows, numbers = _split(gathered, recipe, tally)
             labels = {name: own.take(rows) for name, own in labels.items()}
-        rules = recipe.rules.after_splitting() if recipe.split else recipe.rules
+        rules = recipe.rules.after_splitting if recipe.split else recipe.rules
         counted = rules.count(documents, lambda at: gathered.place(rows[at]), tally)
-        clues = clues_in(documents, counted, folder) if recipe.is_examined else None
+        copies = copy_hashes(counted) if recipe.warns_of_duplicates else None
+        clues = clues_in(documents, folder) if recipe.warns_of_boilerplate else None
         prints = fingerprints(documents) if recipe.drops_duplicates else None
         if recipe.preview:
             shown = _whole if recipe.preview == "all" else _preview
@@ -67,8 +69,18 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
     else:
         counted = documents
     files = _put(folder, counted, labels | {"row": rows, "passage": numbers})
-    found = tally.n_documents, prints, clues
-    return Staged(*files, rows.size, n_rows, kinds, evidence, has_phrases, *found)
+    return Staged(
+        *files,
+        rows.size,
+        n_rows,
+        kinds,
+        evidence,
+        has_phrases,
+        tally.n_documents,
+        prints,
+        copies,
+        clues,
+    )
 
 
 def _split(gathered: Gathered, recipe: Recipe, tally: Tally) -> tuple[list[Any], Array, Array]:

@@ -12,11 +12,12 @@ from dask_apm.corpus.staging import advice, counting
 from dask_apm.corpus.staging.counting import Staged
 from dask_apm.corpus.staging.duplicates import without_duplicates
 from dask_apm.corpus.staging.gathered import HeldBatch, Recipe, hold_batches, one_kind
-from dask_apm.corpus.staging.ids import check_ids, hash_ids
+from dask_apm.corpus.staging.ids import check_ids
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.sample import Sample
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.store.metadata import Evidence, source_column
+from dask_apm.corpus.text.tokenizer import quick_hashes
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
@@ -38,6 +39,7 @@ def from_documents(
     With `may_be_ids`, only the values can tell whether the column of the text is one.
     """
     has_text = "text" in layout.fields
+    is_first_text = has_text and reading.earlier is None
     recipe = Recipe(
         layout,
         reading.text_rules(),
@@ -46,7 +48,8 @@ def from_documents(
         has_text and reading.preview,
         reading.split,
         has_text and reading.duplicates == "drop",
-        is_examined=has_text and reading.earlier is None,
+        warns_of_boilerplate=is_first_text and reading.boilerplate is None and not reading.clean,
+        warns_of_duplicates=is_first_text and reading.duplicates == "keep",
     )
     if reading.earlier is None and recipe.rules.cleaning and recipe.rules.cleaning.needs_sample:
         parts, recipe = _learn(parts, recipe, reading, stage)
@@ -106,11 +109,9 @@ def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str
     """For the manifest. Also notes what the user should know of the text."""
     recipe, is_text = found.recipe, "text" in found.kinds
     reading.notes += advice.unsplit(words, is_built_in=is_text and reading.tokenizer is None)
-    if recipe.is_examined and is_text:
-        if reading.boilerplate is None and not reading.clean:
-            reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
-        if not recipe.drops_duplicates:
-            reading.notes += found.examiner.duplicates(found.n_documents)
+    if is_text:
+        reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
+        reading.notes += found.examiner.duplicates(found.n_documents)
     earlier = (reading.earlier or {}).get("tokenizer")
     return {
         "tokenizer": earlier or recipe.rules.settings(found.kinds, found.tally),
@@ -143,11 +144,10 @@ class _Collector:
             self.evidence = [a + b for a, b in zip(self.evidence, staged.evidence, strict=True)]
             self.kinds = one_kind(staged.kinds | self.kinds)
             self.tally += staged.tally
-            if staged.clues:
-                self.examiner.add(staged.clues)
+            self.examiner.add(staged.copy_hashes, staged.clues)
             # Which documents are duplicates is found for all at once, and words wait for that.
             keep = self._waiting.append if self.recipe.drops_duplicates else self._accept
-            keep(staged._replace(tally=self.tally, clues=None))
+            keep(staged._replace(tally=self.tally, copy_hashes=None, clues=None))
         return sum(staged.n_rows for staged in results)
 
     def drop_duplicates(self, reading: Reading) -> None:
@@ -169,7 +169,7 @@ class _Collector:
         self.words.add(get_table(staged.words)["word"])
         if self.recipe.has_ids:
             ids, passages = get_table(staged.labels, "id", "passage").values()
-            self.id_hashes.append(hash_ids(ids) + np.asarray(passages, np.uint64))
+            self.id_hashes.append(quick_hashes(ids) + np.asarray(passages, np.uint64))
 
     def pieces(self, n_words: int, reading: Reading) -> list[Piece]:
         pieces, start, row, listed = [], 0, 0, reading.id_list

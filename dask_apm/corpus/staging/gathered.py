@@ -28,7 +28,8 @@ class Recipe(NamedTuple):
     preview: bool | str
     split: str | int | None
     drops_duplicates: bool
-    is_examined: bool  # for what the user should be warned of
+    warns_of_boilerplate: bool
+    warns_of_duplicates: bool
 
 
 class Gathered(NamedTuple):

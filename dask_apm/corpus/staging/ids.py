@@ -1,10 +1,8 @@
 """Finding duplicates among ids that are not all in memory."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dask_apm.corpus.staging.rows import place_of
 from dask_apm.corpus.staging.stage import get_table
@@ -15,10 +13,6 @@ from dask_apm.storage.location import Location
 OTHER_IDS = (
     "choose another id_column, or number the documents with id_column=False (--no-id-column)"
 )
-
-
-def hash_ids(ids: Any) -> Array:
-    return pd.util.hash_array(ids.to_numpy(zero_copy_only=False), categorize=False)
 
 
 def check_ids(hashes: list[Array], files: Sequence[Location]) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import regex
@@ -134,6 +135,11 @@ def arrow_texts(texts: Sequence[str]) -> Any:
         return pa.array(texts, pa.large_string())
     except UnicodeEncodeError:
         return pa.array(list(map(valid, texts)), pa.large_string())
+
+
+def quick_hashes(strings: Any) -> Array:
+    """Of an Arrow array. They are pandas' own and may change, so no store holds them."""
+    return pd.util.hash_array(strings.to_numpy(zero_copy_only=False), categorize=False)
 
 
 def _spaced_pieces(pieces: Any) -> Any:
