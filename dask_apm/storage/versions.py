@@ -232,6 +232,18 @@ def version_numbers(root: Location) -> list[int]:
 
 
 def numbers_in(folder: Location) -> list[int]:
-    """Of the groups there that are named by a number."""
-    names = [name for name in folder.names() if name.isdecimal()]
-    return sorted(int(name) for name in names if (folder / name / "zarr.json").exists())
+    """Of the groups there that are named by a number.
+
+    A writer makes a group before it removes a lower one. So they are tried from the lowest, and
+    if one has gone since it was listed, the folder is listed again to find its successor.
+    """
+    listed = _listed_numbers(folder)
+    while True:
+        numbers = [number for number in listed if (folder / number / "zarr.json").exists()]
+        if numbers == listed or (again := _listed_numbers(folder)) == listed:
+            return numbers
+        listed = again
+
+
+def _listed_numbers(folder: Location) -> list[int]:
+    return sorted(int(name) for name in folder.names() if name.isdecimal())

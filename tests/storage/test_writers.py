@@ -17,6 +17,7 @@ from helpers.models import assert_same_model
 
 import dask_apm
 from dask_apm.fitting.jobs import fit as jobs
+from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft
 
 
@@ -85,6 +86,26 @@ def test_of_two_appends_the_later_is_refused(folder, monkeypatch):
         append(folder)
     assert contents(dask_apm.open_corpus(folder / "corpus"))[2]["id"][n_before:] == ["rival"]
     assert contents(append(folder))[2]["id"][n_before:] == ["rival", "next"]
+
+
+@pytest.mark.parametrize("action", ["open", "append"])
+def test_a_version_that_is_replaced_just_after_it_was_listed(tmp_path, monkeypatch, action):
+    def add(name):
+        return dask_apm.ingest([["word"]], tmp_path, ids=[name], append=True)
+
+    def stale_names(folder):
+        listed = names(folder)
+        if folder.name == "manifests" and waiting:
+            add(waiting.pop())
+        return listed
+
+    add("first")
+    names, waiting = Location.names, ["rival"]
+    monkeypatch.setattr(Location, "names", stale_names)
+    if action == "open":
+        assert contents(dask_apm.open_corpus(tmp_path))[2]["id"] == ["first", "rival"]
+    else:
+        assert contents(add("next"))[2]["id"] == ["first", "rival", "next"]
 
 
 @pytest.mark.parametrize("moment", ["Using penalty", "commit"])
