@@ -13,7 +13,7 @@ from dask_apm.corpus.cleaning.spelling import whole_words
 from dask_apm.corpus.text import tokenizer
 from dask_apm.corpus.text.markup import as_arrow, without_addresses, without_markup
 from dask_apm.corpus.text.stop_lists import StopLists
-from dask_apm.corpus.text.tokenizer import Counted, fold, spaced, valid, with_turkish_i
+from dask_apm.corpus.text.tokenizer import Counted, fold, only_texts, spaced, valid, with_turkish_i
 from dask_apm.errors import InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
 
@@ -106,8 +106,7 @@ class TextRules:
             cleaner = self._token_cleaner
             if self.token_stop_words != self.stop_words and asked.lemmas is None:
                 # The language is that of the stop words, and "auto" gives these none.
-                settings = replace(cleaner.settings, lemmas=[], function_words=[])
-                cleaner = replace(cleaner, settings=settings)
+                cleaner = cleaner.with_settings(lemmas=[], function_words=[])
             lists = [document for document in documents if not isinstance(document, str)]
             return replace(self, cleaning=learning.learn_from_tokens(cleaner, lists).settings)
         texts = [document for document in documents if isinstance(document, str)]
@@ -151,7 +150,7 @@ class TextRules:
 
     def before_splitting(self, documents: list[Any], tally: Tally) -> list[Any]:
         """Markup and boilerplate go first, since a passage may end in the midst of either."""
-        texts = [document if isinstance(document, str) else "" for document in documents]
+        texts = only_texts(documents)
         cleaner = self._cleaner if self.cleaning else Cleaner(Cleaning(), self.stop_words)
         pairs = zip(documents, cleaner.readable(texts, tally), strict=True)
         return [text if isinstance(document, str) else document for document, text in pairs]
@@ -163,7 +162,7 @@ class TextRules:
 
     def count(self, documents: list[Any], place: Callable[[int], str], tally: Tally) -> Counted:
         """Each document is a text or a list of tokens."""
-        texts = [document if isinstance(document, str) else "" for document in documents]
+        texts = only_texts(documents)
         lists = [() if isinstance(document, str) else document for document in documents]
         if not any(lists):
             return self._count_texts(texts, place, tally)

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dask_apm.corpus.cleaning import boilerplate
 from dask_apm.corpus.cleaning.lemmas import lemmas_of
 from dask_apm.corpus.cleaning.mail import without_attachments, without_frame
-from dask_apm.corpus.cleaning.phrases import BREAKS, CONTENT, LINKS, find_places, insides
+from dask_apm.corpus.cleaning.phrases import BREAKS, CONTENT, LINKS, Places, find_places, insides
 from dask_apm.corpus.cleaning.settings import FIXED_RULES, Cleaning
 from dask_apm.corpus.cleaning.spelling import BREAK, HANDLE, tokens_of
 from dask_apm.corpus.cleaning.streams import (
@@ -59,6 +59,9 @@ class Cleaner:
     settings: Cleaning
     stop_words: frozenset[str]
     is_turkish: bool = False
+
+    def with_settings(self, **changes: Any) -> "Cleaner":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def count_texts(self, texts: Sequence[str], tally: Tally) -> Counted:
         groups = []
@@ -184,7 +187,7 @@ class Cleaner:
         counts, used = tokenizer.tally(rows, distinct.indices.take(counted.ids), tokens.n_documents)
         return Counted(counts, distinct.dictionary.take(used))
 
-    def _phrase_places(self, tokens: Stream, keys: Any) -> Any:
+    def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
         listed, starts = self._phrase_keys
         coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
         own, flat = coded[tokens.ids], coded[len(keys) :].tolist()

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +22,7 @@ from dask_apm.kernels.records import Array
 def with_lists(cleaner: Cleaner, asked: Asked) -> Cleaner:
     """Of two phrases in the user's list that overlap, the longer wins."""
     if isinstance(asked.boilerplate, list):
-        cleaner = _with(cleaner, lines=_distinct_lines(asked.boilerplate))
+        cleaner = cleaner.with_settings(lines=_distinct_lines(asked.boilerplate))
     if isinstance(asked.phrases, list):
         entries = prepared([entry.replace("_", " ") for entry in asked.phrases])
         tokens = cleaner.tokens(chunks_of(entries), Tally(cleaner.settings))
@@ -44,12 +42,12 @@ def learn_lines(
         return cleaner, cleaner.chunks(texts, tally), tally
     units = units_of(texts, tally)
     found = recurring_lines(units, copies, cleaner.stop_words)
-    cleaner = _with(cleaner, lines=_distinct_lines([*found, *STOCK_LINES]))
+    cleaner = cleaner.with_settings(lines=_distinct_lines([*found, *STOCK_LINES]))
     # No word of a subject is kept yet, so no thread's title is learnt as a phrase.
     frames, tally = tally, Tally(cleaner.settings)
     tally.fixed += frames.fixed
     chunks = cleaner.without_boilerplate(units, tally)
-    return _with(cleaner, subject_words=common_words(units)), chunks, tally
+    return cleaner.with_settings(subject_words=common_words(units)), chunks, tally
 
 
 def learn_from_chunks(cleaner: Cleaner, chunks: Stream) -> Cleaner:
@@ -73,8 +71,7 @@ def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner
         inner, nouns = _uses_after(tokens, r"^\p{Ll}"), _uses_after(tokens, "^the$")
         stopped = lemmas.stopped_lemmas(cleaner.stop_words, languages)
         function_words = {*cleaner.settings.function_words, *map(cleaner.fold, stopped)}
-        cleaner = _with(
-            cleaner,
+        cleaner = cleaner.with_settings(
             dictionary_version=lemmas.dictionary_version(),
             function_words=sorted(function_words - cleaner.stop_words),
             capitalized=lemmas.capitalized_lemmas(inner, nouns, languages, cleaner.fold),
@@ -105,14 +102,10 @@ def _with_phrases(
         if not any("\t" in token for token in tokens):
             name = fold(phrase_name([token for token in tokens if token != BREAK]))
             named.setdefault(name, "\t".join(tokens))
-    return _with(cleaner, phrase_names=list(named), phrase_tokens=list(named.values()))
+    return cleaner.with_settings(phrase_names=list(named), phrase_tokens=list(named.values()))
 
 
 def _distinct_lines(lines: Sequence[str]) -> list[str]:
     hashes = Units(chunks_of(as_arrow(lines))).document_hashes()
     is_new = (hashes != 0) & ~pd.Series(hashes).duplicated().to_numpy()
     return [line for line, own in zip(lines, is_new, strict=True) if own]
-
-
-def _with(cleaner: Cleaner, **learnt: Any) -> Cleaner:
-    return replace(cleaner, settings=replace(cleaner.settings, **learnt))

@@ -20,6 +20,7 @@ _FIELDS = {
 }
 _SUBJECTS = ("subject", "betreff", "objet", "asunto")
 _SENDERS = ("from", "von", "de")
+_SENDER_OR_SUBJECT = rf"(?:{'|'.join((*_SENDERS, *_SUBJECTS))}) ?:"
 _FIELD_NAME = r"[^\W\d_][\w.-]{0,40}+"
 _FIELD = re.compile(rf"^({_FIELD_NAME}) ?:(.*+(?:\n[ \t]++\S.*+)*+)", re.MULTILINE)
 # Fields in a row, after the line with which a mailbox or a forwarding program opens them.
@@ -28,13 +29,13 @@ _HEADER = re.compile(
     rf"(?:{_FIELD_NAME} ?:.*+(?:\n[ \t]++\S.*+)*+(?:\n|\Z)){{2,}}+",
     re.MULTILINE,
 )
-_HEADER_HINT = rf"(?im)^[ \t>]*(?:{'|'.join((*_SENDERS, *_SUBJECTS))}) ?:"
+_HEADER_HINT = rf"(?im)^[ \t>]*{_SENDER_OR_SUBJECT}"
 _REPLY = re.compile(r"(?i)\b(?:re|fwd?|aw) ?:")
 
 _SIGNATURE_LINES, _SIGNATURE_WIDTH = 12, 120
 _NAME = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]{2,}+")
 _PROSE = re.compile(r"(?<!\S)[a-z]++(?:,? [a-z]++\b(?![@.]\w)|[.!?]++(?!\S))")
-_OTHER_MAIL = re.compile(rf"(?i)\s*+(?:>|(?:{'|'.join((*_SENDERS, *_SUBJECTS))}) ?:)")
+_OTHER_MAIL = re.compile(rf"(?i)\s*+(?:>|{_SENDER_OR_SUBJECT})")
 
 # Some programs put the initials of the quoted writer before the mark.
 _MARKS = r"(?m)^(?:[ \t]*(?:[A-Z]{2,3}>|[>|:]))+[ \t]*"

@@ -13,7 +13,7 @@ from dask_apm.corpus.cleaning.streams import Stream, chunks_of
 from dask_apm.corpus.staging.sample import Sample, candidates
 from dask_apm.corpus.staging.stage import get_table, put_table
 from dask_apm.corpus.text.stop_lists import all_languages, stop_list
-from dask_apm.corpus.text.tokenizer import Counted, arrow_texts, fold, quick_hashes
+from dask_apm.corpus.text.tokenizer import Counted, arrow_texts, fold, only_texts, quick_hashes
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
@@ -42,7 +42,7 @@ class Clues(NamedTuple):
 
 
 def clues_in(documents: Sequence[Any], folder: Location) -> Clues:
-    texts = [document if isinstance(document, str) else "" for document in documents]
+    texts = only_texts(documents)
     return Clues(sum(map(len, texts)), put_table(folder, candidates(texts, _SAMPLE_CHARACTERS)))
 
 

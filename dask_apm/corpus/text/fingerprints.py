@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dask_apm.corpus.store.hashes import hash_texts
 from dask_apm.corpus.text.markup import as_arrow, without_addresses, without_markup
-from dask_apm.corpus.text.tokenizer import fold
+from dask_apm.corpus.text.tokenizer import fold, only_texts
 from dask_apm.kernels.records import Array
 
 _RETWEET = r"^(?i:\s*rt\s+@\w+:?)+"
@@ -20,7 +20,7 @@ def fingerprints(documents: Sequence[Any]) -> Array:
 
     In a text, markup, links, case, spacing, ASCII punctuation and "RT @name:" do not count.
     """
-    texts = as_arrow([own if isinstance(own, str) else "" for own in documents])
+    texts = as_arrow(only_texts(documents))
     texts = pc.replace_substring_regex(without_addresses(without_markup(texts)), _RETWEET, "")
     pairs = zip(documents, texts.to_pylist(), strict=True)
     return hash_texts(

@@ -130,6 +130,11 @@ def valid(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def only_texts(documents: Sequence[Any]) -> list[str]:
+    """With an empty text for each list of tokens, so that the rows stay in place."""
+    return [document if isinstance(document, str) else "" for document in documents]
+
+
 def arrow_texts(texts: Sequence[str]) -> Any:
     try:
         return pa.array(texts, pa.large_string())
