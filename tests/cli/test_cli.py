@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -165,7 +166,7 @@ def test_demo(run):
     assert dask_apm.open_corpus("demo/corpus.zarr").n_documents > 2000
     assert out.count("\nTopic ") == out.count("\n  edges  ") == 8
     assert "(none)" not in out
-    assert "lock + acquire" in out
+    assert re.search(r"lock \+ acquire\b", out)
     assert out.endswith(f"{Path('dask-apm-demo.html').absolute().as_uri()}\n")
     assert Path("dask-apm-demo.html").is_file()
     exec("\n".join(code_blocks("python", "docs/tutorial.md")), {})  # It goes on from the demo.

@@ -65,7 +65,7 @@ def plain_tokens(text):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
-    monkeypatch.setattr(tokenizer, "_PART", 1 << 22 if seed % 2 else 150)
+    monkeypatch.setattr(tokenizer, "_PART", 1 << 22 if seed % 2 else 15)
     rng = random.Random(seed)
     alphabets = [
         string.printable,
