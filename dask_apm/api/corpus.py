@@ -83,7 +83,7 @@ def ingest(
     overwrite: bool = False,
     format: str | None = None,
     encoding: str = "utf-8",
-    text_column: str | int | None = None,
+    text_column: str | int | Iterable[str | int] | None = None,
     id_column: str | int | Literal[False] | None = None,
     metadata_columns: Iterable[str] | None = None,
     date_format: str | None = None,
@@ -135,7 +135,8 @@ def ingest(
     encoding
         Of all text files, word lists included.
     text_column, id_column
-        By default the obvious ones. With ``id_column=False`` the documents are numbered.
+        By default the obvious ones. Several text columns are joined in the order given. With
+        ``id_column=False`` the documents are numbered.
     metadata_columns
         Columns to keep. They become coordinates of the counts and of a model's weights.
     date_format

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -11,10 +12,25 @@ from dask_apm import __version__, options
 from dask_apm.options import Annealing, Options
 
 
+class _OneValue(argparse.Action):
+    """The last one counts, so that a script can overrule its own defaults, but not in silence."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
+    ) -> None:
+        if option_string and parser.given.setdefault(option_string, value) != value:
+            # Without the values, which may be secrets.
+            message = f"{option_string} is given more than once, and only the last counts"
+            print(f"dask-apm: warning: {message}", file=sys.stderr)
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when another flag is added.
         super().__init__(allow_abbrev=False, **settings)
+        self.given: dict[str, Any] = {}
+        self.register("action", None, _OneValue)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
@@ -250,7 +266,8 @@ def _reading(parser: ArgumentParser) -> Callable[..., Any]:
 
 
 def _columns(add: Callable[..., Any]) -> None:
-    add("--text-column", metavar="NAME", help="holds the text (default: the obvious one)")
+    meaning = "holds the text; several, as in Title,Abstract, are joined (default: the obvious one)"
+    add("--text-column", action="append", metavar="NAMES", help=meaning)
     add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
     add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
     add("--sheet", metavar="NAME", help="of a workbook that has several")

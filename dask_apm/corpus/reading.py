@@ -128,6 +128,9 @@ class Reading:
             raise InputError(f"encoding is {self.encoding!r}, which is no text encoding") from error
         if self.tokenizer is not None and not callable(self.tokenizer):
             raise InputTypeError(f"tokenizer must be a function, got {self.tokenizer!r:.80}")
+        if isinstance(texts := self.text_column, Iterable) and not isinstance(texts, str | tuple):
+            texts = list(texts)  # A tuple may be one heading of a DataFrame.
+            self.text_column = texts[0] if len(texts) == 1 else texts
         if self.metadata_columns is not None:
             given = self.metadata_columns
             is_list = isinstance(given, Iterable) and not isinstance(given, str)
@@ -140,6 +143,17 @@ class Reading:
     @property
     def metadata(self) -> list[str]:
         return self.metadata_columns or []
+
+    @property
+    def earlier_texts(self) -> list[str]:
+        """The headings that the earlier corpus had its text under."""
+        stored = (self.earlier or {}).get("text_column") or []
+        return [stored] if isinstance(stored, str) else list(stored)
+
+    @property
+    def is_appending(self) -> bool:
+        """Else `earlier` is None, or what a model knows of its corpus."""
+        return self.earlier is not None and "metadata" in self.earlier
 
     @property
     def path_columns(self) -> list[str]:
@@ -203,7 +217,7 @@ class Reading:
         names = self.metadata + self.path_columns
         if not evidence:
             return []
-        if self.earlier is None or "metadata" not in self.earlier:
+        if self.earlier is None or not self.is_appending:
             return settle(names, evidence, self.date_format, self.notes, is_split=bool(self.split))
         stored = _by_heading(self.earlier)
         return [

@@ -87,7 +87,9 @@ def test_passages_of_other_sources(ingest):
     assert labels(ingest(["aa bb", "cc"], split=1, ids=["x", "y"]), "id") == ["x#1", "x#2", "y#1"]
     assert bags(ingest([["a", "b", "c"]], split=2)) == [{"a": 1, "b": 1}, {"c": 1}]
     ingest.refuses([["a"]], "has no paragraphs", split="paragraph")
-    ingest.refuses([{"id": 1, "text": "aa bb"}] * 2, "the id '1' is a duplicate", split=1)
+    ingest.refuses(
+        [{"id": 1, "text": "aa bb"}] * 2, "the id '1' is a duplicate", split=1, id_column="id"
+    )
     book = ingest(ingest.file("book.txt", "One is\nwrapped.\n\nTwo"), split="paragraph")
     assert labels(book, "id") == ["book.txt#1", "book.txt#2"]
     news = ingest.noting([{"text": "aa", "source": "BBC"}], split=1, metadata_columns=["source"])

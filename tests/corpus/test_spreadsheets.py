@@ -128,7 +128,6 @@ def test_tabs_with_no_quoting(ingest):
         ("id,text,label\n1,a,x\n2,cut o", "line 3: the header has 3 cells and this row has 2"),
         ("id,text\n1,cats, dogs\n", "line 2: .*separator must be inside quotes"),
         ("id,text,note\n1,a,\n2,cats, dogs,\n", "line 3: .*separator must be inside quotes"),
-        ("id,text\n1,aa\n,bb\n", "line 3 has no id"),
         ("a,kind,b\n1,comment,x\n", "holds the text; .* among 'a', 'kind', 'b'"),
         ("cats and dogs\nmice\n", "header missing.*the format 'lines'"),
         ("1,review,aa\n2,comment,bb\n", "may be missing, as row 1 looks like data"),

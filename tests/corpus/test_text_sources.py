@@ -229,7 +229,6 @@ def test_json_as_it_comes(ingest):
         ("a.jsonl", '{"text": "a"}\n"b"', "line 2 is not a record"),
         ("a.jsonl", '{"text": {"a": 1}}', "line 1 is neither a string nor a list"),
         ("a.jsonl", '{"a": "x", "b": "y"}', "text_column option among 'a', 'b'"),
-        ("a.jsonl", '{"id": 1, "text": "aa"}\n{"text": "bb"}', "line 2 has no id"),
         ("a.json", json.dumps(["one", "two"]), "holds a JSON array"),
         ("a.jsonl", json.dumps([{"text": "a"}], indent=1), "holds a JSON array"),
         ("a.jsonl", "", "no documents"),
@@ -282,7 +281,8 @@ def test_duplicate_ids_in_two_files(ingest, small_batches):
     first = ingest.file("a.csv", "id,text\n" + "".join(f"{n},cats\n" for n in range(9)))
     second = ingest.file("b.jsonl", "").with_suffix(".csv")
     second.write_text('text,id\n"two\nlines",09\ndogs,1\n')
-    ingest.refuses([first, second], r"'1' is a duplicate.*a\.csv, line 3 and at .*b\.csv, line 4")
+    message = r"'1' is a duplicate.*a\.csv, line 3 and at .*b\.csv, line 4"
+    ingest.refuses([first, second], message, id_column="id")
     assert ingest([first, second], id_column=False).n_documents == 11
     for text in ("text\ndogs\n", "id,label\n10,pos\n"):
         second.write_text(text)

@@ -1,7 +1,7 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dask_apm.corpus.reading import Reading
@@ -43,13 +43,17 @@ class Headings:
         return ", ".join(f"{name!r:.40}" for name in names[:_SHOWN]) + more
 
     def named(self, name: Any, option: str) -> int:
-        found = self._positions(self.names, [str(name).strip()])
-        found = found or self._positions(self.keys, [key_of(str(name))])
-        if not found:
+        if not (found := self._called(name)):
             raise InputError(f"{self.where} has no column {name!r} for {option}; it has {self}")
         if len(found) > 1:
             raise InputError(f"{self.where} has {len(found)} columns called {name!r}; rename one")
         return found[0]
+
+    def several(self, given: Any, option: str) -> list[int]:
+        """Of a name, a list, or names with commas between them. A heading may hold commas too."""
+        parts = [] if self._called(given) else _parts(given)
+        found = [position for part in parts for position in self.several(part, option)]
+        return list(dict.fromkeys(found)) or [self.named(given, option)]
 
     def find(self, given: Any, obvious: Sequence[str], option: str) -> int | None:
         if given is not None:
@@ -70,6 +74,10 @@ class Headings:
         places = (self.named(name, "metadata_columns") for name in reading.metadata)
         return {array_name(number): place for number, place in enumerate(places)}
 
+    def _called(self, name: Any) -> list[int]:
+        found = self._positions(self.names, [str(name).strip()])
+        return found or self._positions(self.keys, [key_of(str(name))])
+
     @staticmethod
     def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
         return [position for position, name in enumerate(names) if name and name in wanted]
@@ -77,6 +85,17 @@ class Headings:
 
 def key_of(name: str) -> str:
     return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
+
+
+def possible_names(given: Any) -> list[str]:
+    """All the headings that `Headings.several` could take it for."""
+    return [str(given), *(name for part in _parts(given) for name in possible_names(part))]
+
+
+def _parts(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",") if "," in given and part.strip()]
+    return list(given) if isinstance(given, Iterable) else []
 
 
 def is_long(columns: Headings, reading: Reading) -> bool:
@@ -89,40 +108,38 @@ def is_long(columns: Headings, reading: Reading) -> bool:
 def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
     if is_long(columns, reading):
-        fields, text_column = _long_fields(columns, reading), None
+        fields, texts, guess = _long_fields(columns, reading), [], None
     else:
-        fields = _text_fields(columns, reading, is_typed)
-        text_column = columns.names[fields["text"]]
+        id_ = columns.find(reading.id_column, ID_NAMES, "id_column")
+        texts = _texts(columns, id_, reading, is_typed)
+        fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
+        fields |= {} if id_ is None else {"id": id_}
+        guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
     fields |= columns.metadata(reading)
-    return ChosenColumns(Layout(tuple(fields), is_typed, text_column), list(fields.values()))
+    layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
+    return ChosenColumns(layout, list(fields.values()))
 
 
-def _text_fields(columns: Headings, reading: Reading, is_typed: bool) -> dict[str, int]:
-    id_ = columns.find(reading.id_column, ID_NAMES, "id_column")
-    earlier = (reading.earlier or {}).get("text_column")
-    given = reading.text_column
-    if given is None and earlier and columns.has([key_of(earlier)]):
-        given = earlier
+def _texts(columns: Headings, id_: int | None, reading: Reading, is_typed: bool) -> list[int]:
+    if reading.text_column is not None:
+        return columns.several(reading.text_column, "text_column")
+    if earlier := [name for name in reading.earlier_texts if columns.has([key_of(name)])]:
+        return columns.several(earlier, "text_column")
     taken = {id_, *columns.metadata(reading).values()}
     free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
-    among = (
-        free
-        if given is None and free.has(TEXT_NAMES) and not columns.has(TEXT_NAMES[:1])
-        else columns
-    )
-    text = among.find(given, TEXT_NAMES, "text_column")
+    among = free if free.has(TEXT_NAMES) and not columns.has(TEXT_NAMES[:1]) else columns
+    if (text := among.find(None, TEXT_NAMES, "text_column")) is not None:
+        return [text]
     others = [position for position, name in enumerate(free.names) if name]
-    if text is None and len(others) == 1 and (is_typed or id_ is not None):
-        text = others[0]
-    if text is None:
-        advice = "" if is_typed else ". Is its header missing? Plain lines have the format 'lines'"
-        raise InputError(
-            f"cannot tell which column of {columns.where} holds the text; choose with the "
-            f"text_column option among {columns}{advice}"
-        )
-    return {"text": text} if id_ is None else {"text": text, "id": id_}
+    if len(others) == 1 and (is_typed or id_ is not None):
+        return others
+    advice = "" if is_typed else ". Is its header missing? Plain lines have the format 'lines'"
+    raise InputError(
+        f"cannot tell which column of {columns.where} holds the text; choose with the "
+        f"text_column option among {columns}{advice}"
+    )
 
 
 def _long_fields(columns: Headings, reading: Reading) -> dict[str, int]:

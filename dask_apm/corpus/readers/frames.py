@@ -78,7 +78,8 @@ def _plan(frame: pd.DataFrame, reading: Reading) -> _Fields:
         and n_columns not in plan.positions
     )
     if names_rows and "id" not in plan.layout.fields and reading.id_column is None:
-        layout = plan.layout._replace(fields=(*plan.layout.fields, "id"))
+        guess = "index" if index.name is None else str(index.name)
+        layout = plan.layout._replace(fields=(*plan.layout.fields, "id"), guessed_ids=guess)
         return _Fields(layout, [*plan.positions, n_columns], plan.words)
     return plan
 
@@ -111,7 +112,8 @@ def _wide_plan(frame: pd.DataFrame, columns: Headings, reading: Reading) -> _Fie
                 "word; name it as the id_column, or give id_column=False"
             )
     read_labels(frame.columns[words], f"{_NAME}'s columns")
-    return _Fields(Layout(tuple(fields)), list(fields.values()), words)
+    guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
+    return _Fields(Layout(tuple(fields), guessed_ids=guess), list(fields.values()), words)
 
 
 def _may_be_ids(frame: pd.DataFrame, columns: Headings, position: int) -> bool:

@@ -14,6 +14,7 @@ from dask_apm.corpus.readers.columns import (
     choose,
     is_long,
     key_of,
+    possible_names,
 )
 from dask_apm.corpus.readers.grid import GridRow, filled
 from dask_apm.corpus.reading import Reading
@@ -91,15 +92,15 @@ def _as_header(record: GridRow, below: Sequence[GridRow], where: str, reading: R
     if is_long(columns, reading) and not isinstance(choice, InputError):
         return Header(number, cells, choice, below, True, len(choice.positions))
     wanted, id_ = reading.text_column, reading.id_column
-    texts = TEXT_NAMES if wanted is None else [key_of(str(wanted))]
+    names = [] if wanted is None else possible_names(wanted)
+    named: list[Sequence[str]] = [[key_of(name)] for name in names]
     groups = [
-        texts,
+        *(named or [TEXT_NAMES]),
         [key_of(str(id_))] if id_ else ID_NAMES,
         *([key_of(n)] for n in reading.metadata),
     ]
-    return Header(
-        number, cells, choice, below, columns.has(texts[:1]), sum(map(columns.has, groups))
-    )
+    is_exact = any(map(columns.has, named or [TEXT_NAMES[:1]]))
+    return Header(number, cells, choice, below, is_exact, sum(map(columns.has, groups)))
 
 
 def _spans(row: Header) -> bool:

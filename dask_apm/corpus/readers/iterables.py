@@ -28,9 +28,7 @@ def from_iterable(source: Iterable[Any], reading: Reading, stage: Stage) -> Sour
     if _holds_pairs(sample):
         return _from_gensim(items, reading, stage)
     layout, keys = plan_items(sample, _NAME, reading)
-    return from_table(
-        Table(layout, item_rows(items, keys, _ORIGIN, reading.notes)), _NAME, reading, stage
-    )
+    return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, reading, stage)
 
 
 def from_bag(bag: Any, reading: Reading, stage: Stage) -> Source:
@@ -56,7 +54,7 @@ def first_items(partition: Iterable[Any]) -> list[Any]:
 def bag_batches(
     partition: Iterable[Any], number: int, layout: Layout, keys: list[Any] | None
 ) -> list[Batch]:
-    rows = item_rows(enumerate(partition), keys, f"the bag's partition {number}, item", [])
+    rows = item_rows(enumerate(partition), layout, keys, f"the bag's partition {number}, item")
     return list(batches(Table(layout, rows)))
 
 

@@ -81,6 +81,8 @@ def _from_tables(
     if not files:
         raise EmptyError(f"there are no new files in {name}")
     source = from_table(_joined(files, read, reading), name, reading, stage)
+    if receipts and source.facts.get("id_column") is False:
+        receipts.forget_ids()
     return source._replace(facts={**source.facts, "source_format": kind})
 
 
@@ -110,8 +112,9 @@ def _read_with_path(
 
 def _selector(reading: Reading) -> str:
     """What could make other documents of a file that has been read before."""
-    column = key_of(str(reading.text_column or ""))
-    stored = reading.earlier and key_of(reading.earlier["text_column"] or "")
+    given = reading.text_column or ""
+    column = key_of(",".join(map(str, given)) if isinstance(given, list) else str(given))
+    stored = key_of(",".join(reading.earlier_texts))
     return f"{reading.sheet or ''}\0{column if reading.earlier and column != stored else ''}"
 
 
@@ -152,7 +155,8 @@ def _joined(
                 reading.notes.append(f"skipped {file}, which is empty")
 
     def described(layout: Layout) -> str:
-        named = {"text": f"the text in {key_of(layout.text_column or 'text')!r}"}
+        headings = zip(layout.texts, layout.text_columns or ["text"], strict=False)
+        named = {field: f"the text in {key_of(heading)!r}" for field, heading in headings}
         return " and ".join(named.get(f, f) for f in layout.fields if f not in layout.metadata)
 
     def later_rows() -> Iterator[Row]:

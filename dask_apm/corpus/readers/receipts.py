@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.staging.rows import Row, Table, cell_text
+from dask_apm.corpus.staging.rows import NoField, Row, Table, cell_text
 from dask_apm.corpus.store.hashes import hash_texts
 from dask_apm.kernels.records import Array
 
@@ -34,6 +34,7 @@ class Receipts:
         self.matrix: str | None = None
         self._held: defaultdict[tuple[int, int], Counter[tuple[int, int]]] = defaultdict(Counter)
         self._seen_rows: set[int] = set()
+        self._in_reserve: list[tuple[int, int, int, int]] = []
         for kind, size, key, whole in [] if held is None else held.tolist():
             self._held[kind, key][size, whole] += 1
 
@@ -73,10 +74,24 @@ class Receipts:
                     yield row
         elif "id" not in table.layout.fields:
             yield from self._after_known_rows(file, iter(table.rows), again)
-        elif self.is_appending and not table.layout.is_long:
-            yield from self._distinct(table.rows)
         else:
-            yield from table.rows
+            rows = self._noted_without_ids(file, table) if table.layout.guessed_ids else table.rows
+            is_merged = self.is_appending and not table.layout.is_long
+            yield from self._distinct(rows) if is_merged else rows
+
+    def _noted_without_ids(self, file: File, table: Table) -> Iterator[Row]:
+        """The column may prove to hold no ids, and the file is then known by its documents."""
+        at, hasher, size, key = table.layout.fields.index("id"), hashlib.sha256(), 0, 0
+        for size, row in enumerate(table.rows, 1):
+            cells = (*row[2][:at], *row[2][at + 1 :])
+            key = _hash_cells(*cells) if size == 1 else key
+            hasher.update(_encoded(cells))
+            yield row
+        self._in_reserve.append((_ROWS, size, key, _number(hasher) if size > 1 else _name(file)))
+
+    def forget_ids(self) -> None:
+        for receipt in self._in_reserve:
+            self._issue(*receipt)
 
     def _distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Exports that overlap may arrive together."""
@@ -93,7 +108,7 @@ class Receipts:
         """A file that begins with all the documents of an earlier one has grown from it."""
         if (first := next(rows, None)) is None:
             return
-        key, name = _hash_cells(*first[2]), int(hash_texts([file.plain_name])[0])
+        key, name = _hash_cells(*first[2]), _name(file)
         n_known = 0
         if held := self._held.get((_ROWS, key)):
             for size, hasher in _running(again().rows):
@@ -112,6 +127,10 @@ class Receipts:
             self.skipped.append(file.path)
 
 
+def _name(file: File) -> int:
+    return int(hash_texts([file.plain_name])[0])
+
+
 def _running(rows: Iterable[Row]) -> Iterator[tuple[int, Any]]:
     hasher = hashlib.sha256()
     for size, row in enumerate(rows, 1):
@@ -126,6 +145,8 @@ def _encoded(cells: Iterable[Any]) -> bytes:
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.strip()
+    if cell is NoField:
+        return ""
     return "\2".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else cell_text(cell)
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.columns import Headings, choose, key_of
-from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, counted_note
-from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, Row, Table, is_missing
+from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading
+from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, NoField, Row, Table, is_missing
 from dask_apm.errors import EmptyError, InputError, InputTypeError
 
 #: Its number, and itself.
@@ -23,9 +23,7 @@ def read_json_lines(file: File, reading: Reading) -> Table:
     items = _json_items(file, reading.encoding)
     head = take_head(items)
     layout, keys = plan_items([item for _, item in head], file.path, reading)
-    return Table(
-        layout, item_rows(itertools.chain(head, items), keys, f"{file}, line", reading.notes)
-    )
+    return Table(layout, item_rows(itertools.chain(head, items), layout, keys, f"{file}, line"))
 
 
 def take_head(items: Iterator[Item]) -> list[Item]:
@@ -67,28 +65,25 @@ def plan_items(
 
 
 def item_rows(
-    items: Iterable[Item], keys: Sequence[Any] | None, origin: str, notes: list[str]
+    items: Iterable[Item], layout: Layout, keys: Sequence[Any] | None, origin: str
 ) -> Iterator[Row]:
-    n_lacking = first_lacking = 0
+    defaults = [NoField if field in layout.texts else None for field in layout.fields]
+    fields = list(zip(keys or (), defaults, strict=False))
     for number, item in items:
         if keys is None:
             yield origin, number, (list(item) if isinstance(item, Iterator) else item,)
         elif isinstance(item, dict | Mapping) or is_missing(item):
             item = item if isinstance(item, dict | Mapping) else {}
-            cells = [item[key] if key in item else _in_any_case(item, key) for key in keys]
-            if cells[0] is None and keys[0] not in item:
-                n_lacking, first_lacking = n_lacking + 1, first_lacking if n_lacking else number
-            yield origin, number, cells
+            yield origin, number, [_field(item, key, default) for key, default in fields]
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
-    if keys and n_lacking:
-        note = f"kept a record with no {keys[0]!r} as an empty document"
-        notes.append(counted_note(note, f"{origin} {first_lacking}", n_lacking))
 
 
-def _in_any_case(record: Mapping[Any, Any], key: Any) -> Any:
+def _field(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
+    if key in record:
+        return record[key]
     wanted = key_of(str(key))
-    return next((value for own, value in record.items() if key_of(str(own)) == wanted), None)
+    return next((value for own, value in record.items() if key_of(str(own)) == wanted), default)
 
 
 def _json_items(file: File, encoding: str) -> Iterator[Item]:

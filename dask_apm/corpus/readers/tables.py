@@ -30,5 +30,5 @@ def from_parts(
         reading.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
     else:
         reading.takes("a table with a column for each word", *_ANY_TABLE)
-    is_guess = reading.text_column is None and key_of(layout.text_column or "") in TEXT_OR_ID
+    is_guess = reading.text_column is None and key_of(",".join(layout.text_columns)) in TEXT_OR_ID
     return from_documents(parts, layout, name, reading, stage, may_be_ids=is_guess)

@@ -33,6 +33,7 @@ class Staged(NamedTuple):
     n_documents: int
     n_rows: int  # of the source, which may have been split or dropped
     kinds: dict[str, str]
+    lacking: list[str]
     evidence: list[Evidence]
     has_phrases: bool
     tally: Array
@@ -49,7 +50,7 @@ def count_batches(
 
 
 def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged:
-    documents, labels, evidence, kinds = gathered
+    documents, labels, evidence, kinds, lacking = gathered
     n_rows, tally = len(labels["number"]), recipe.rules.new_tally()
     rows, numbers = np.arange(n_rows), np.ones(n_rows, np.int64)
     has_phrases, prints, copies, clues = False, None, None, None
@@ -74,6 +75,7 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
         rows.size,
         n_rows,
         kinds,
+        lacking,
         evidence,
         has_phrases,
         tally.n_documents,
@@ -144,13 +146,17 @@ def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
     return sp.csr_array(parts, (len(words), n_words)).sorted_indices()
 
 
-def labels_of(file: Location, ids: Array | None, first_source: int | None) -> dict[str, Array]:
-    """`ids` are those that the user listed for the batch's rows.
+def labels_of(
+    file: Location, has_ids: bool, ids: Array | None, first_source: int | None
+) -> dict[str, Array]:
+    """`has_ids` says whether the batch's own are used. `ids` are any that the user listed for it.
 
     For passages, `first_source` is the number of its first row. A row with no id is known by that.
     """
     labels = {name: own.to_numpy(zero_copy_only=False) for name, own in get_table(file).items()}
     _, _, rows, numbers = (labels.pop(name) for name in ("origin", "number", "row", "passage"))
+    if not has_ids:
+        labels.pop("id", None)
     if ids is not None:
         labels["id"] = ids[rows]
     if first_source is not None:

@@ -7,17 +7,16 @@ import numpy as np
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import check_length
-from dask_apm.corpus.reading import Piece, Reading, Source
+from dask_apm.corpus.reading import Piece, Reading, Source, counted_note
 from dask_apm.corpus.staging import advice, counting
 from dask_apm.corpus.staging.counting import Staged
 from dask_apm.corpus.staging.duplicates import without_duplicates
 from dask_apm.corpus.staging.gathered import HeldBatch, Recipe, hold_batches, one_kind
-from dask_apm.corpus.staging.ids import check_ids
+from dask_apm.corpus.staging.ids import OTHER_IDS, IdCheck
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.sample import Sample
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.store.metadata import Evidence, source_column
-from dask_apm.corpus.text.tokenizer import quick_hashes
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
@@ -53,19 +52,20 @@ def from_documents(
     )
     if reading.earlier is None and recipe.rules.cleaning and recipe.rules.cleaning.needs_sample:
         parts, recipe = _learn(parts, recipe, reading, stage)
-    found = _Collector(recipe, name, stage)
+    found = _Collector(recipe, name, reading, stage)
     stage.run(counting.count_batches, parts, recipe, consume=found.consume, unit="documents")
     if not found.n_rows:
         raise EmptyError(f"there are no documents in {name}")
     if may_be_ids and not found.has_phrases:
         raise InputError(
-            f"the column {layout.text_column!r} of {name} looks like ids, not like text; name the "
-            "text_column or, for a table of counts, the id_column"
+            f"the column {layout.text_columns[0]!r} of {name} looks like ids, not like text; name "
+            "the text_column or, for a table of counts, the id_column"
         )
     check_length(reading.id_list, reading.called("ids"), found.n_rows, "rows", name)
     if recipe.drops_duplicates:
-        found.drop_duplicates(reading)
-    check_ids(found.id_hashes, [staged.labels for staged in found.batches])
+        found.drop_duplicates()
+    if found.ids and (fault := found.ids.duplicate()):
+        found.give_up_ids(fault, "make the ids distinct")
     words = found.words.finish()
     # New documents may well be empty, but a corpus to fit is not.
     if not words.size and reading.earlier is None:
@@ -74,13 +74,16 @@ def from_documents(
             f"and single letters{', or what cleaning drops' * bool(recipe.rules.cleaning)}"
         )
     columns = reading.settle(found.evidence)
+    facts = _text_facts(found, words, reading) if has_text else {}
+    if recipe.has_ids and not found.ids:  # So that appends are numbered too.
+        facts["id_column"] = False
     return Source(
         (found.n_documents, words.size),
-        found.pieces(words.size, reading),
+        found.pieces(words.size),
         name,
         words=words,
         metadata=[*columns, source_column(counting.SOURCE_ARRAY)] if recipe.split else columns,
-        facts=_text_facts(found, words, reading) if has_text else {},
+        facts=facts,
         has_listed_ids=True,
         fingerprints=found.fingerprints,
     )
@@ -112,10 +115,16 @@ def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str
     if is_text:
         reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
         reading.notes += found.examiner.duplicates(found.n_documents)
+    headings, stored = list(recipe.layout.text_columns), reading.earlier_texts
+    if found.n_lacking:
+        note = f"kept a record with no {' or '.join(map(repr, headings))} as an empty document"
+        reading.notes.append(counted_note(note, found.first_lacking, found.n_lacking))
+    if reading.text_column is None and 0 < len(headings) < len(stored):
+        reading.notes.append(f"the corpus's text came from {stored}, and this from {headings}")
     earlier = (reading.earlier or {}).get("tokenizer")
     return {
         "tokenizer": earlier or recipe.rules.settings(found.kinds, found.tally),
-        "text_column": recipe.layout.text_column,
+        "text_column": headings[0] if len(headings) == 1 else headings or None,
         "preview": recipe.preview,
         "split": recipe.split,
         "n_sources": found.n_rows if recipe.split else None,
@@ -126,15 +135,16 @@ def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str
 class _Collector:
     """Takes the counted batches in their order."""
 
-    def __init__(self, recipe: Recipe, name: str, stage: Stage) -> None:
-        self.recipe, self._name, self._folder = recipe, name, stage.folder
+    def __init__(self, recipe: Recipe, name: str, reading: Reading, stage: Stage) -> None:
+        self.recipe, self._name, self._reading, self._folder = recipe, name, reading, stage.folder
+        self.n_lacking, self.first_lacking = 0, ""
         self.n_rows, self.n_documents, self.has_phrases = 0, 0, False
         self.evidence = [Evidence()] * len(recipe.layout.metadata)
         self.words, self.examiner = Numbering(stage.folder), advice.Examiner()
         self.tally, self.fingerprints = recipe.rules.new_tally().n_documents, np.empty(0, np.uint64)
         self.kinds: dict[str, str] = {}
         self.batches: list[Staged] = []
-        self.id_hashes: list[Array] = []
+        self.ids = IdCheck() if recipe.has_ids else None
         self._waiting: list[Staged] = []
 
     def consume(self, results: list[Staged]) -> int:
@@ -143,14 +153,29 @@ class _Collector:
             self.has_phrases |= staged.has_phrases
             self.evidence = [a + b for a, b in zip(self.evidence, staged.evidence, strict=True)]
             self.kinds = one_kind(staged.kinds | self.kinds)
+            if staged.lacking:
+                self.first_lacking = self.first_lacking or staged.lacking[0]
+                self.n_lacking += len(staged.lacking)
             self.tally += staged.tally
             self.examiner.add(staged.copy_hashes, staged.clues)
             # Which documents are duplicates is found for all at once, and words wait for that.
             keep = self._waiting.append if self.recipe.drops_duplicates else self._accept
-            keep(staged._replace(tally=self.tally, copy_hashes=None, clues=None))
+            keep(staged._replace(lacking=[], tally=self.tally, copy_hashes=None, clues=None))
         return sum(staged.n_rows for staged in results)
 
-    def drop_duplicates(self, reading: Reading) -> None:
+    def give_up_ids(self, fault: str, remedy: str) -> None:
+        """An append cannot do so, since the ids tell it which documents are stored already."""
+        heading = self.recipe.layout.guessed_ids
+        if heading is None or self._reading.is_appending:
+            raise InputError(f"{fault}; {remedy}, {OTHER_IDS}")
+        self.ids = None
+        self._reading.notes.append(
+            f"the documents are numbered, since the column {heading!r} cannot give their ids: "
+            f"{fault}. Choose another id_column, or keep this one among the metadata_columns"
+        )
+
+    def drop_duplicates(self) -> None:
+        reading = self._reading
         for staged in without_duplicates(self._waiting, reading.fingerprints, self._folder):
             self._accept(staged)
         self.fingerprints = np.concatenate([staged.fingerprints for staged in self.batches])
@@ -167,19 +192,18 @@ class _Collector:
             raise InputError(f"{self._name} has more documents than the limit of {MAX_DOCUMENTS:,}")
         self.batches.append(staged)
         self.words.add(get_table(staged.words)["word"])
-        if self.recipe.has_ids:
-            ids, passages = get_table(staged.labels, "id", "passage").values()
-            self.id_hashes.append(quick_hashes(ids) + np.asarray(passages, np.uint64))
+        if self.ids and (fault := self.ids.add(staged.labels)):
+            self.give_up_ids(fault, "give it one")
 
-    def pieces(self, n_words: int, reading: Reading) -> list[Piece]:
-        pieces, start, row, listed = [], 0, 0, reading.id_list
-        n_earlier = (reading.earlier or {}).get("n_sources") or 0
+    def pieces(self, n_words: int) -> list[Piece]:
+        pieces, start, row, listed = [], 0, 0, self._reading.id_list
+        n_earlier = (self._reading.earlier or {}).get("n_sources") or 0
         for staged, numbers in zip(self.batches, self.words.files, strict=True):
             ids = None if listed is None else listed[row : row + staged.n_rows]
             first_source = n_earlier + row if self.recipe.split else None
             if rows := range(start, start + staged.n_documents):
                 counts = task(counting.renumber, staged.counts, numbers, n_words)
-                labels = task(counting.labels_of, staged.labels, ids, first_source)
+                labels = task(counting.labels_of, staged.labels, bool(self.ids), ids, first_source)
                 pieces.append(Piece(rows, counts, labels))
             start, row = rows.stop, row + staged.n_rows
         return pieces

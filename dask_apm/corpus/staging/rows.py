@@ -24,17 +24,26 @@ _BATCH_ENTRIES = 1 << 16
 Row: TypeAlias = tuple[str, int, Sequence[Any]]
 
 
+class NoField:
+    """The class itself stands in a row for a text that a record has no key for."""
+
+
 class Layout(NamedTuple):
-    """A row's fields are ``text``, or ``word`` and ``count``; any ``id``; then the metadata."""
+    """A row's fields are its texts, or ``word`` and ``count``; any ``id``; then the metadata."""
 
     fields: tuple[str, ...]
     is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
-    text_column: str | None = None
+    text_columns: tuple[str, ...] = ()  # their headings
+    guessed_ids: str | None = None  # the heading of the ids, if only its name speaks for it
     from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
 
     @property
     def is_long(self) -> bool:
         return "word" in self.fields
+
+    @property
+    def texts(self) -> list[str]:
+        return [name for name in self.fields if name.startswith("text")]
 
     @property
     def metadata(self) -> list[str]:
@@ -85,12 +94,13 @@ def batches(table: Table) -> Iterator[Batch]:
     fields = table.layout.fields
     most_rows = _BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
 
-    rows = iter(table.rows)
+    rows, n_texts = iter(table.rows), len(table.layout.texts)
     while True:
         # Flat lists: a container held for each row would set off Python's full collections.
         origins, numbers, cells, total = [], [], list[Any](), 0
         for origin, number, own in itertools.islice(rows, most_rows):
-            if (size := _size(own[0])) > MAX_CHARACTERS:
+            size = sum(map(_size, own[:n_texts])) if n_texts > 1 else _size(own[0])
+            if size > MAX_CHARACTERS:
                 raise too_long(place_of(origin, number))
             origins.append(origin)
             numbers.append(number)
