@@ -21,7 +21,7 @@ VARIANTS = {"robust": ("robust-1", "capped-1"), "paper": ("paper", "paper")}
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 FORMATS = (
-    *("text", "lines", "csv", "jsonl", "excel", "parquet"),
+    *("text", "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline"),
     *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),
 )
 GRAPH_FORMATS = ("gexf", "graphml")

@@ -13,7 +13,7 @@ from dask_apm.corpus.appending.version import append_corpus
 from dask_apm.corpus.cleaning.listing import cleaning_table
 from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.readers.arrays import is_zarr_array, is_zarr_group
+from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import lazy_counts
@@ -102,6 +102,7 @@ def ingest(
     word_column: str | int | None = None,
     count_column: str | int | None = None,
     sheet: str | None = None,
+    column_names: Iterable[str] | None = None,
     layer: str | None = None,
     rows: Literal["documents", "words"] | None = None,
     client: MaybeClient = None,
@@ -114,10 +115,11 @@ def ingest(
     ----------
     source
         A path, URL, folder or glob pattern, or a list of `pathlib.Path`: of text files, lines,
-        CSV, TSV, JSON Lines, Excel or Parquet; or of counts as UCI, LDA-C, Matrix Market, 10x,
-        ``.npz``, Zarr, xarray or AnnData. Or an object: a pandas or Dask DataFrame, a Dask bag,
-        an iterable of strings, token lists or records, a gensim corpus, an array of
-        documents × words, an xarray object or an AnnData.
+        CSV, TSV, JSON, Excel or Parquet; of a bibliography from Web of Science, or as RIS or
+        MEDLINE; or of counts as a document-term table, UCI, LDA-C, Matrix Market, 10x, ``.npz``,
+        Zarr, xarray or AnnData. Or an object: a pandas or Dask DataFrame, a Dask bag, an iterable
+        of strings, token lists or records, a gensim corpus, an array of documents × words, an
+        xarray object or an AnnData.
     path
         The folder or URL to store it at.
     words, ids
@@ -131,16 +133,19 @@ def ingest(
         Replace a corpus that is there. Anything else at `path` is never replaced.
     format
         Where a file's name does not tell it: "text" (a document in each file), "lines", "csv",
-        "jsonl", "excel", "parquet", "uci", "lda-c", "mtx", "10x", "npz" or "h5ad".
+        "json", "jsonl", "excel", "parquet", "wos", "ris", "medline", "uci", "lda-c", "mtx", "10x",
+        "npz" or "h5ad".
     encoding
         Of all text files, word lists included.
     text_column, id_column
         By default the obvious ones. Several text columns are joined in the order given. With
-        ``id_column=False`` the documents are numbered.
+        ``id_column=False`` the documents are numbered. A nested field has a dotted name.
     metadata_columns
-        Columns to keep. They become coordinates of the counts and of a model's weights.
+        Columns to keep. They become coordinates of the counts and of a model's weights. By default
+        none, or all the fields of a bibliography.
     date_format
-        Such as "%d/%m/%Y", where a kept column's dates do not show their order.
+        Such as "%d/%m/%Y", where a kept column's dates do not show their order. For dates that
+        are numbers, "unix" (seconds), "unix-ms" or "excel" (a spreadsheet's serial numbers).
     path_pattern
         Columns from the end of each file's path, as in "{year}-{president}.txt" or "{group}/*".
     preview
@@ -175,10 +180,13 @@ def ingest(
         Of a long table, whose `id_column` names the documents.
     sheet
         The sheet of a workbook that has several with documents.
+    column_names
+        The headings of a CSV file or a sheet that has none, such as ``["id", "label", "text"]``.
     layer
         The layer of an AnnData, or the variable of an xarray dataset, that holds the counts.
     rows
-        What the rows of a Matrix Market file or an xarray array are, where nothing else tells.
+        What the rows are in a Matrix Market file, an xarray array or a file with a table of
+        counts, where nothing else tells.
     client
         A ``distributed.Client``. By default the current one, else Dask's threads.
     storage_options
@@ -254,10 +262,9 @@ def resolve_corpus(
 
 def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
     """A model knows how to read new files. For a fit, `ingest` has the options that they need."""
-    if kind_of(location):
-        return True
-    has_counts = is_zarr_array(location) or is_zarr_group(location)
-    return reading.earlier is None and not (has_counts or location.url.lower().endswith(".h5ad"))
+    if is_zarr(location):
+        return bool(kind_of(location))
+    return reading.earlier is None and not location.url.lower().endswith(".h5ad")
 
 
 def scored_corpus(

@@ -8,6 +8,7 @@ from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, opened
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
@@ -133,7 +134,7 @@ def fit(
         else:
             root = Location.of(out, storage_options)
         job = Job(options, formula_for(options), start, root, overwrite, runner, reporter)
-        if callable(source) and place and is_zarr_array(place):
+        if callable(source) and place and is_zarr(place) and is_zarr_array(place):
             job.admit_sample(*sample_zarr_array(place))
         version = job.run(source, folder)
     for message in version.manifest["warnings"]:

@@ -271,6 +271,7 @@ def _columns(add: Callable[..., Any]) -> None:
     add("--id-column", metavar="NAME", help="names the documents (default: the obvious one)")
     add("--no-id-column", dest="id_column", action="store_const", const=False, help="number them")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add("--column-names", metavar="NAMES", help="of a table with no header, such as id,label,text")
 
 
 def _passages(add: Callable[..., Any]) -> None:
@@ -288,7 +289,8 @@ def _kept_columns(add: Callable[..., Any]) -> None:
     )
     meaning = "columns from a file's path, such as '{year}-{president}.txt' or '{group}/*'"
     add("--path-pattern", metavar="PATTERN", help=meaning)
-    add("--date-format", metavar="FORMAT", help="of kept dates, such as %%d/%%m/%%Y")
+    meaning = "of kept dates: such as %%d/%%m/%%Y, or unix, unix-ms or excel"
+    add("--date-format", metavar="FORMAT", help=meaning)
 
 
 def _cluster(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ import dask.system
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.fit import stored_init
 from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.reading import Reading
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs, Resources, machine_memory
@@ -31,7 +32,7 @@ def plan_fit(args: Namespace) -> dict[str, Any]:
     formula, init = formula_for(options), stored_init(args.init, secrets)
     job = Job(options, formula, init, root, args.overwrite, runner, progress)
     earlier, _ = job.inspect()
-    if is_zarr_array(source):
+    if is_zarr(source) and is_zarr_array(source):
         sample = sample_zarr_array(source)
         job.admit_sample(*sample)
         extent, resumes = Extent.of_sample(*sample, options), {}

@@ -17,6 +17,7 @@ from dask_apm.storage.location import PathLike
 Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | PathLike
 
 _GENSIM = "A gensim dictionary is loaded with gensim, and passed as the words option"
+_R_LINE = re.compile(r'("(?P<row>[0-9]*)"[,; \t])?"(?P<word>([^"]|["\\]")+)"')
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -32,7 +33,7 @@ def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -
         path = local_path(labels, name)
         if name == "words" and path.suffix == ".dict":
             raise InputError(f"{labels} is taken for a saved gensim dictionary. {_GENSIM}")
-        if not (lines := read_lines(path, name, encoding)):
+        if not (lines := read_word_list(path, name, encoding)):
             raise InputError(f"the file of {name}, {labels}, is empty")
         if number := next((n for n, line in lines.items() if "\t" in line), None):
             raise InputError(
@@ -80,6 +81,20 @@ def read_lines(path: Path, name: str, encoding: str | None = None) -> dict[int, 
     """The lines that are not blank, stripped, by their numbers."""
     lines = enumerate(_file(path, name).lines(encoding), 1)
     return {number: line.strip() for number, line in lines if line.strip()}
+
+
+def read_word_list(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:
+    """As `read_lines`. If R wrote them, without their quotes, row names and heading."""
+    lines = read_lines(path, name, encoding)
+    matches = {number: _R_LINE.fullmatch(line) for number, line in lines.items()}
+    found = {number: match for number, match in matches.items() if match}
+    if len(found) < len(lines) or not lines:
+        return lines
+    first, last = found[min(found)], found[max(found)]
+    # "x" is the heading that R gives a vector.
+    if not first["row"] and (last["row"] or first["word"] == "x"):
+        del found[min(found)]
+    return {n: re.sub(r'["\\]"', '"', match["word"]) for n, match in found.items()}
 
 
 def read_text(path: Path, name: str) -> str:

@@ -20,6 +20,7 @@ from dask_apm.corpus.labels import Labels, check_length, read_labels
 from dask_apm.corpus.path_pattern import PathPattern
 from dask_apm.corpus.rules import TextRules
 from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
+from dask_apm.corpus.store.values import COUNTED_DATES
 from dask_apm.corpus.text.stop_lists import StopLists
 from dask_apm.engine import Delayed
 from dask_apm.errors import InputError, InputTypeError
@@ -39,13 +40,14 @@ SOURCE_OPTIONS = (
     "encoding",
     "tokenizer",
     "sheet",
+    "column_names",
     "layer",
     "rows",
     "split",
     "path_pattern",
     *TABLE_OPTIONS,
 )
-_SPECIFIC = ("words", "sheet", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
+_SPECIFIC = ("words", "sheet", "column_names", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
 
 
 class Piece(NamedTuple):
@@ -85,6 +87,7 @@ class Reading:
     word_column: Any = None
     count_column: Any = None
     sheet: str | None = None
+    column_names: Any = None
     layer: str | None = None
     rows: str | None = None
     tokenizer: Any = None
@@ -104,6 +107,8 @@ class Reading:
     earlier: Mapping[str, Any] | None = None
     #: The options that were taken from the corpus that is appended to.
     inherited: tuple[str, ...] = ()
+    #: Those of the `metadata_columns` that are kept only because the source is a bibliography.
+    unasked: tuple[str, ...] = ()
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
     #: Of the documents of the corpus that is appended to, where duplicates are dropped.
@@ -135,6 +140,10 @@ class Reading:
             given = self.metadata_columns
             is_list = isinstance(given, Iterable) and not isinstance(given, str)
             self.metadata_columns = list(dict.fromkeys(map(str, given if is_list else [given])))
+        if (names := self.column_names) is not None:
+            if not isinstance(names, Iterable) or not (names := _names(names)):
+                raise InputError(f"column_names must list the headings, got {self.column_names!r}")
+            self.column_names = names
         if self.date_format is not None:
             _check_date_format(self.date_format)
         if twice := [name for name in self.path_columns if name in self.metadata]:
@@ -178,14 +187,15 @@ class Reading:
 
     def inherit(self, manifest: Mapping[str, Any]) -> None:
         """Read as the corpus with this manifest was read, where nothing else is said."""
-        headings = list(_by_heading(manifest))
+        headings = _by_heading(manifest)
+        asked = [name for name, column in headings.items() if not column.get("is_unasked")]
         in_paths = {*self.path_columns, *_columns_of(manifest["path_pattern"])}
         stored = {
             **{
                 name: manifest[name]
-                for name in ("id_column", "date_format", "split", "path_pattern")
+                for name in ("id_column", "date_format", "split", "path_pattern", "column_names")
             },
-            "metadata_columns": [name for name in headings if name not in in_paths],
+            "metadata_columns": [name for name in asked if name not in in_paths],
             "duplicates": _duplicates_of(manifest),
         }
         if self.ids is not None:
@@ -204,7 +214,8 @@ class Reading:
             setattr(self, name, stored[name])
         if new := [name for name in self.metadata + self.path_columns if name not in headings]:
             raise InputError(
-                f"an append cannot add the column {new[0]!r}; the corpus keeps {headings or 'none'}"
+                f"an append cannot add the column {new[0]!r}; the corpus keeps "
+                f"{list(headings) or 'none'}"
             )
 
     def inherit_documents(self, fitted: Mapping[str, Any]) -> None:
@@ -212,17 +223,28 @@ class Reading:
         self.split, self.inherited = fitted.get("split"), ("split", "duplicates")
         self.duplicates = _duplicates_of(fitted)
 
+    def keep_unasked(self, fields: Sequence[str]) -> None:
+        """All of them, unless the user has chosen. An append keeps those that the corpus has."""
+        if self.earlier is not None and self.is_appending:
+            stored = _by_heading(self.earlier)
+            fields = [name for name in fields if stored.get(name, {}).get("is_unasked")]
+        elif self.earlier is not None or self.metadata_columns is not None:
+            return
+        self.unasked = tuple(n for n in fields if n not in self.metadata + self.path_columns)
+        self.metadata_columns = [*self.metadata, *self.unasked]
+
     def settle(self, evidence: Sequence[Evidence]) -> list[Column]:
         """`evidence` is for each of the `metadata` and `path_columns`, or empty if none came."""
         names = self.metadata + self.path_columns
         if not evidence:
             return []
         if self.earlier is None or not self.is_appending:
-            return settle(names, evidence, self.date_format, self.notes, is_split=bool(self.split))
+            found, is_split = dict(zip(names, evidence, strict=True)), bool(self.split)
+            return settle(found, self.date_format, self.unasked, self.notes, is_split=is_split)
         stored = _by_heading(self.earlier)
         return [
-            settle_again(stored[name], found, self.notes) | {"array": array_name(position)}
-            for position, (name, found) in enumerate(zip(names, evidence, strict=True))
+            settle_again(stored[name], own, self.notes) | {"array": array_name(position)}
+            for position, (name, own) in enumerate(zip(names, evidence, strict=True))
         ]
 
     def text_rules(self) -> TextRules:
@@ -295,6 +317,10 @@ class Reading:
         )
 
 
+def _names(given: Iterable[Any]) -> list[str]:
+    return [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
+
+
 def _columns_of(path_pattern: str | None) -> list[str]:
     return [] if path_pattern is None else PathPattern(path_pattern).columns
 
@@ -317,12 +343,17 @@ def _checked_split(split: Any) -> str | int | None:
 
 
 def _check_date_format(form: Any) -> None:
+    if isinstance(form, str) and form in COUNTED_DATES:
+        return
     try:
         example = datetime.datetime(2001, 2, 3, tzinfo=datetime.UTC).strftime(form)
         if datetime.datetime.strptime(example, form).year != 2001:
             raise ValueError("it has no year")
     except (TypeError, ValueError, re.error) as error:
-        raise InputError(f"date_format must be like '%d/%m/%Y', got {form!r}: {error}") from error
+        raise InputError(
+            f"date_format must be like '%d/%m/%Y', or one of {', '.join(COUNTED_DATES)}; got "
+            f"{form!r}: {error}"
+        ) from error
 
 
 def counted_note(what: str, first: object, count: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from dask_apm.errors import InputError
 
 _PASSWORD_IN_URL = re.compile(r"://[^/@:]*:[^@]*@")
+_QUERY = re.compile(r"(https?://[^\s?'\"]*)\?[^\s'\"]*")
 _SECRET_NAME = re.compile(r"(?i)key|secret|token|pass|auth|credential|connection_string|cookie")
 
 
@@ -18,8 +19,14 @@ def refuse_password(url: str) -> None:
         )
 
 
+def without_query(url: str) -> str:
+    """The query of a web address is no part of a file's name, and may hold a signature."""
+    return url.partition("?")[0] if url.startswith(("http://", "https://")) else url
+
+
 def without_secrets(message: str, options: Mapping[str, Any]) -> str:
     """For the text of another library's error."""
+    message = _QUERY.sub(r"\1", message)
     for secret in sorted(_secrets(options), key=len, reverse=True):
         message = message.replace(secret, "***")
     return message

@@ -20,7 +20,7 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
 from dask_apm.errors import Error, InputError, InputTypeError, StoreError
-from dask_apm.storage.credentials import refuse_password, without_secrets
+from dask_apm.storage.credentials import refuse_password, without_query, without_secrets
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -73,7 +73,7 @@ class Location:
         return cls(url.rstrip("/"), dict(storage_options or {}))
 
     def __str__(self) -> str:
-        return self.url
+        return without_query(self.url)
 
     def __truediv__(self, name: str | int) -> Location:
         return replace(self, url=f"{self.url}/{name}")

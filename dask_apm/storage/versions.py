@@ -23,7 +23,7 @@ Manifest: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 2
 #: What the manifest of a corpus has gained. Version 1 is read as if each were null.
-SINCE_VERSION_2 = ("split", "n_sources", "path_pattern", "n_duplicates")
+SINCE_VERSION_2 = ("split", "n_sources", "path_pattern", "n_duplicates", "column_names")
 CHECKPOINT = "checkpoint"
 _DEBRIS = re.compile(
     rf"zarr\.json\.{UNIQUE_PATTERN}"

@@ -4,7 +4,7 @@ import dask.bag as db
 import dask.dataframe as dd
 import pandas as pd
 import pytest
-from helpers.ingest import bags, contents
+from helpers.ingest import bags, contents, ids, previews
 
 import dask_apm
 from dask_apm.cli import main
@@ -13,14 +13,6 @@ PAPERS = pd.DataFrame(
     {"Title": ["Otter diets", "Heron nests", None], "Abstract": ["Eels, mostly.", None, None]}
 ).assign(Year=2020)
 JOINED = ["Otter diets\n\nEels, mostly.", "Heron nests", ""]
-
-
-def previews(corpus):
-    return list(corpus.counts.preview.values)
-
-
-def ids(corpus):
-    return list(corpus.counts.id.values)
 
 
 @pytest.mark.parametrize("given", [["Title", "Abstract"], "title, abstract", ("Title", "Abstract")])

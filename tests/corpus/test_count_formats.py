@@ -364,3 +364,21 @@ def test_random_files_are_read_exactly_or_refused(kind, seed, ingest, small_batc
         ingest.refuses(
             saved([*lines[:row], spoilt, *lines[row + 1 :]]), rf"line {number}\b", **options
         )
+
+
+def test_an_h5ad_file_from_before_anndata_0_7(ingest, tmp_path):
+    h5py, counts = pytest.importorskip("h5py"), sp.csr_array([[2.0, 0, 1], [0, 3, 0]])
+    with h5py.File(path := tmp_path / "a.h5ad", "w") as file:
+        file["obs"] = np.array([(b"a", 1), (b"b", 0)], [("index", "S1"), ("group", "i1")])
+        file["uns/group_categories"] = np.array([b"x", b"y"])
+        file["var"] = np.array([(b"eel",), (b"owl",), (b"bat",)], [("index", "S3")])
+        file.create_group("X").attrs.update(h5sparse_format="csr", h5sparse_shape=counts.shape)
+        for name in ("data", "indices", "indptr"):
+            file[f"X/{name}"] = getattr(counts, name)
+    corpus = ingest(path, metadata_columns="group")
+    assert corpus.words == ["eel", "owl", "bat"]
+    np.testing.assert_array_equal(corpus.to_scipy().toarray(), counts.toarray())
+    assert list(corpus.counts.group.values) == ["y", "x"]
+    with h5py.File(path, "a") as file:
+        del file["X/indptr"]
+    ingest.refuses(path, r"cannot read .*a\.h5ad as AnnData")

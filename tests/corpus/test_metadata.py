@@ -32,6 +32,8 @@ def days(*dates):
         ("1|1,250|3|1,000,000.5", np.array([1, 1250, 3, 1000000.5])),
         ("1.300|2,5", np.array([1300, 2.5])),
         ("1.300|0.125", np.array([1.3, 0.125])),
+        ("1 200|35|1\u00a0000\u202f000.5", np.array([1200, 35, 1000000.5])),
+        ("1 200,5|-3 000|7", np.array([1200.5, -3000, 7])),
         ("TRUE|false", np.array([True, False])),
         ("007|NA| US |e\u0301|", np.array(["007", "NA", "US", "é", ""], object)),
         ("NA|NA", np.array(["NA", "NA"], object)),
@@ -83,6 +85,66 @@ def test_a_column_called_date_that_is_none(ingest):
     ingest.noting(path, metadata_columns=["date"])
     assert f"'43835' ({path}, line 2) is no date" in ingest.notes
     ingest.refuses(path, "fits none of .*'43835'", metadata_columns=["date"], date_format="%Y-%m")
+
+
+@pytest.mark.parametrize(
+    ("form", "cells"),
+    [
+        ("unix", "1709287200||-86400.5"),
+        ("unix-ms", "1709287200000||-86400500"),
+        ("excel", "45352,416666667|NA|1969-12-30T23:59:59.5"),
+    ],
+)
+def test_dates_that_are_counted(form, cells, ingest, small_batches):
+    expected = days("2024-03-01T10:00", "NaT", "1969-12-30T23:59:59.5")
+    np.testing.assert_array_equal(column(ingest, cells, date_format=form), expected)
+    assert not ingest.notes
+
+
+@pytest.mark.parametrize(("form", "number"), [("unix", 1709251200), ("excel", 45352)])
+def test_other_numbers_are_not_counted_as_dates(form, number, ingest, tmp_path):
+    record = {"text": "cats", "created": number, "year": 2024, "response_time": 7, "user": number}
+    names = list(record)[1:]
+    ingest.noting([record], metadata_columns=names)
+    assert ingest.notes.endswith(f'give date_format="{form}" (--date-format {form})')
+    dask_apm.ingest([record], tmp_path / "store", metadata_columns=names, date_format=form)
+    counts = dask_apm.ingest([record], tmp_path / "store", append=True).counts
+    expected = [days("2024-03-01").item(), 2024, 7, number]
+    assert [counts[name].values.tolist() for name in names] == [[own] * 2 for own in expected]
+
+    ingest.noting([record], metadata_columns=["year", "user"], date_format=form)
+    assert ingest.notes == f"the date_format {form!r} was taken to be for the columns ['user']"
+    ingest.refuses(
+        [record | {"n": 3}], "fits none", metadata_columns=["year", "n"], date_format=form
+    )
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *("3 janvier 2020|4 mars 2020", "3. März 2020", "March 3rd, 2020", "2019 Mar 15|2020 Jan"),
+        *(
+            "2020年1月3日",
+            "Monday, 3 May 2021 at 10:00",
+            "2020.01.31",
+            "03/2020",
+            "Jan-20",
+            "31JAN2020",
+        ),
+        "unknown|1st of May 2020|2nd of May 2020",
+    ],
+)
+def test_dates_that_stay_text_get_a_warning(cells, ingest):
+    assert list(column(ingest, cells)) == cells.split("|")
+    assert "the column 'kept' is kept as text" in ingest.notes
+
+
+@pytest.mark.parametrize(
+    "cells", ["1.2.3|1.10.0", "May|June", "10.0.0.1", "45352|45353", "Euro 2020"]
+)
+def test_other_columns_get_none(cells, ingest):
+    column(ingest, cells)
+    assert not ingest.notes
 
 
 def test_a_point_that_could_mark_thousands(ingest):

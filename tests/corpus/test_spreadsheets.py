@@ -4,10 +4,14 @@ import csv
 import datetime
 import io
 import random
+import zipfile
 
 import openpyxl
+import pandas as pd
 import pytest
-from helpers.ingest import bags, contents
+from helpers.ingest import bags, contents, previews
+
+import dask_apm
 
 CLEAN = 'id,text\n007,"Cats, dogs"\n8,\n9,NA\n10,"two\nlines"\n'
 SEMICOLONS = 'id;text\n007;Cats, dogs\n8;\n9;NA\n10;"two\nlines"\n'
@@ -124,7 +128,8 @@ def test_tabs_with_no_quoting(ingest):
     [
         ('id,text\n1,a\n2,"cut\noff', "line 3: a quoted cell does not end.*truncated"),
         ('id\ttext\n1\t"cut o', "line 2: the file ends inside a quote"),
-        ('id,text\n1,"Great" film\n', "line 2: a quoted cell"),
+        ('id,text\n1,"Great film\n2,a "fine" one\n', "line 2: a quoted cell"),
+        ('id,text\n1,"Great" film,"cut o', "line 2: a quoted cell"),
         ("id,text,label\n1,a,x\n2,cut o", "line 3: the header has 3 cells and this row has 2"),
         ("id,text\n1,cats, dogs\n", "line 2: .*separator must be inside quotes"),
         ("id,text,note\n1,a,\n2,cats, dogs,\n", "line 3: .*separator must be inside quotes"),
@@ -196,3 +201,106 @@ def test_a_workbook_with_two_tables(ingest, tmp_path):
     workbook(path, Data=[["name", "text"], ["ann", "cats"]], Other=[["a", "b"], [1, 2]])
     assert ingest.noting(path).words == ["cats"]
     assert "skipped ['Other']" in ingest.notes
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '"Best day ever" said the ranger,5',
+        '"Quoted" ,5',
+        '"One" and "two",5',
+        '"He said ""no"" twice" today,5',
+        '"Stray" quote,"two\nlines"',
+    ],
+)
+@pytest.mark.parametrize("end", ["", "\n", '\n"Herons,\nnest",1\n'])
+def test_a_stray_quote_is_read_as_pandas_reads_it(row, end, ingest):
+    path = ingest.file("a.csv", f"text,note\nOtters,3\n{row}{end}")
+    assert previews(ingest(path)) == [text.strip() for text in pd.read_csv(path).text]
+
+
+def test_lines_are_counted_past_a_stray_quote(ingest):
+    path = ingest.file("a.csv", 'text,note\n"a" b,"two\nlines"\ncut')
+    ingest.refuses(path, "line 4: the header has 2 cells")
+
+
+IMPORT_IDS = '"{""ImportId"":""startDate""}","{""ImportId"":""QID1_TEXT""}"\n'
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        f"StartDate,Q1\nStart Date,What would you change?\n{IMPORT_IDS}",
+        f'StartDate,Q1\nAnfangsdatum,"Was fehlt,\nund warum?"\n{IMPORT_IDS}',
+        "StartDate,Q1\nStart Date,What would you change?\n",
+        "V8,Q1\nStartDate,What would you change?\n",
+    ],
+)
+def test_qualtrics_has_further_rows_of_headings(top, ingest, tmp_path):
+    text, name = f"{top}2024-03-01 10:00:00,Hours\n2024-03-02 11:30:00,Desks\n", top.split(",")[0]
+    book = workbook(tmp_path / "a.xlsx", Survey=list(csv.reader(io.StringIO(text))))
+    for path in (ingest.file("a.csv", text), book):
+        counts = ingest(path, text_column="Q1", metadata_columns=name).counts
+        assert list(counts.preview.values) == ["Hours", "Desks"]
+        assert list(counts[name].dt.day.values) == [1, 2]
+    twice = ingest.noting(ingest.file("joined.csv", 2 * text), text_column="Q1")
+    assert previews(twice) == 2 * ["Hours", "Desks"]
+
+
+@pytest.mark.parametrize(
+    ("text", "texts", "note"),
+    [
+        ("id,text,likes\n1,aa,1\n2,bb,2\nTotal,,3\n", "aa|bb", "skipped a row of totals"),
+        ("id,text,likes\n1,aa,1\nSubtotal,,1\n2,bb,2\nSumme:,,\n", "aa|bb", "line 3), and 1 more"),
+        ("text;likes\naa;1,5\nbb;2\nGrand total;3,5\n", "aa|bb", "skipped a row of totals"),
+        ("who,text,likes\nann,aa,1\nbob,bb,2\n,,3\n", "aa|bb|", "seems to hold the totals"),
+        ("who,text,likes\nann,aa,1\nbob,bb,2\nYhteensä,,3\n", "aa|bb|", "seems to hold the totals"),
+        ("text,likes\naa,1\nbb,2\nTotal,7\n", "aa|bb|Total", ""),
+        ("id,text,likes\n1,aa,1\n2,bb,1\n3,,1\n", "aa|bb|", ""),
+        ("firm,text\nShell,aa\nTotal,bb\n", "aa|bb", ""),
+    ],
+)
+def test_a_row_of_totals(text, texts, note, ingest):
+    assert "|".join(previews(ingest.noting(ingest.file("a.csv", text)))) == texts
+    assert note in ingest.notes if note else not ingest.notes
+
+
+def test_a_table_with_no_header(ingest, tmp_path):
+    rows, names = [["a1", "pos", "cats, dogs"], ["a2", "neg", "mice"]], ["id", "label", "text"]
+    pd.DataFrame(rows).to_csv(path := tmp_path / "a.csv", header=False, index=False)
+    expected = contents(ingest(pd.DataFrame(rows, columns=names), metadata_columns="label"))
+    for source in (path, workbook(tmp_path / "a.xlsx", Data=rows)):
+        assert contents(ingest(source, column_names=names, metadata_columns="label")) == expected
+    ingest.refuses(
+        path, "line 1: column_names has 2 cells and this row has 3", column_names="id,text"
+    )
+    ingest.refuses(["cats"], "column_names option does not apply", column_names=names)
+
+    dask_apm.ingest(path, store := tmp_path / "store", column_names=names)
+    dask_apm.ingest(ingest.file("b.csv", "a3,pos,eels\n"), store, append=True)
+    corpus = dask_apm.ingest(ingest.file("c.csv", "text,id\notters,a4\n"), store, append=True)
+    assert previews(corpus) == ["cats, dogs", "mice", "eels", "otters"]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_escapes_in_a_workbook(is_shared, ingest, tmp_path):
+    """Excel keeps its strings in a shared table, and openpyxl in the cells."""
+    written = "a_x000d__x000A_b_x0020_caf_x00E9_ _xD83D__xDE00_ _x005F_x0041_ ax005F_b"
+    source = workbook(tmp_path / "inline.xlsx", Data=[["text"], [written]])
+    if is_shared:
+        main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+        with (
+            zipfile.ZipFile(source) as old,
+            zipfile.ZipFile(source := tmp_path / "a.xlsx", "w") as new,
+        ):
+            parts = {name: old.read(name).decode() for name in old.namelist()}
+            sheet, cell = "xl/worksheets/sheet1.xml", f't="inlineStr"><is><t>{written}</t></is>'
+            assert cell in parts[sheet]
+            parts[sheet] = parts[sheet].replace(cell, 't="s"><v>0</v>')
+            parts["xl/sharedStrings.xml"] = f'<sst xmlns="{main}"><si><t>{written}</t></si></sst>'
+            kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+            entry = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/></Types>'
+            parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", entry)
+            for name, content in parts.items():
+                new.writestr(name, content)
+    assert previews(ingest(source)) == ["a\nb café 😀 _x0041_ ax005F_b"]

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import os
 import zipfile
@@ -229,8 +228,6 @@ def test_json_as_it_comes(ingest):
         ("a.jsonl", '{"text": "a"}\n"b"', "line 2 is not a record"),
         ("a.jsonl", '{"text": {"a": 1}}', "line 1 is neither a string nor a list"),
         ("a.jsonl", '{"a": "x", "b": "y"}', "text_column option among 'a', 'b'"),
-        ("a.json", json.dumps(["one", "two"]), "holds a JSON array"),
-        ("a.jsonl", json.dumps([{"text": "a"}], indent=1), "holds a JSON array"),
         ("a.jsonl", "", "no documents"),
         ("a.txt", "\n\n", "no documents"),
         ("a.txt", "the a\n", "no words"),

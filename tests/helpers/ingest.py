@@ -16,6 +16,14 @@ def bags(corpus):
     ]
 
 
+def previews(corpus):
+    return list(corpus.counts.preview.values)
+
+
+def ids(corpus):
+    return list(corpus.counts.id.values)
+
+
 def contents(corpus):
     """All that is stored of the documents."""
     by_document = corpus.counts.document.coords

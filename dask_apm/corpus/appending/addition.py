@@ -58,7 +58,7 @@ def write_addition(
 def joined_columns(old: StoredCorpus, incoming: StoredCorpus, notes: list[str]) -> list[Column]:
     given, columns = {column["name"]: column for column in incoming.metadata}, []
     for column in old.metadata:
-        if column["name"] not in given:
+        if column["name"] not in given and not column.get("is_unasked"):
             notes.append(f"the new documents have no {column['heading']!r}, which is left blank")
         found = given.get(column["name"]) or settle_again(column, Evidence(has_gaps=True), notes)
         columns.append(found | {"array": column["array"]})

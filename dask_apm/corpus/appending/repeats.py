@@ -29,7 +29,9 @@ def find_repeats(old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: R
         return np.empty(0, int)
     suspects = given[np.isin(given[:, 0], met[:, 0]), 1]
     arrays = {column["name"]: column["array"] for column in old.metadata}
-    ours = {f"another {column['heading']!r}": column for column in new.metadata}
+    # A later export has the same record with more citations, and with the date of that export.
+    asked = [column for column in new.metadata if not column.get("is_unasked")]
+    ours = {f"another {column['heading']!r}": column for column in asked}
     theirs = {what: column | {"array": arrays[column["name"]]} for what, column in ours.items()}
     if new.version.manifest["preview"] and old.version.manifest["preview"]:
         ours[_TEXT] = theirs[_TEXT] = {"array": "preview", "type": "text"}

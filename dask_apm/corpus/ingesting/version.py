@@ -85,6 +85,7 @@ def with_ledger(
 
 def warn(notes: list[str]) -> None:
     """Before the commit: where warnings are errors, the call fails and changes nothing."""
+    notes = list(dict.fromkeys(notes))  # A file may have been opened twice.
     for note in notes[:_MOST_WARNINGS]:
         warnings.warn(note, IngestWarning, stacklevel=4)
     if (n_more := len(notes) - _MOST_WARNINGS) > 0:

@@ -77,6 +77,7 @@ def write_source(
         "metadata": list(source.metadata),
         **dict.fromkeys(["tokenizer", "text_column", "source_format", *SINCE_VERSION_2]),
         "path_pattern": reading.path_pattern,
+        "column_names": reading.column_names,
         "preview": False,
         "id_column": id_column if id_column is None or id_column is False else str(id_column),
         "date_format": reading.date_format,

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,8 +31,7 @@ def is_anndata_store(location: Location) -> bool:
     )
 
 
-def from_anndata(data: Any, reading: Reading, stage: Stage) -> Source:
-    name = "the AnnData"
+def from_anndata(data: Any, reading: Reading, stage: Stage, name: str = "the AnnData") -> Source:
     layers = [*filter(None, data.layers), *["raw"] * (data.raw is not None)]
     _check_layer(name, data.X is not None, layers, reading)
     owner = data.raw if reading.layer == "raw" and "raw" not in data.layers else data
@@ -48,10 +48,17 @@ def from_anndata_store(location: Location, reading: Reading, stage: Stage) -> So
 
 def from_h5ad(file: File, reading: Reading, stage: Stage) -> Source:
     _require_anndata(file.path)
+    import anndata
     import h5py
 
-    with file.binary() as stream, h5py.File(stream) as group:
-        return _from_group(group, file.path, reading, stage)
+    with file.binary() as stream:
+        with h5py.File(stream) as group:
+            if not isinstance(group.get("obs"), h5py.Dataset):
+                return _from_group(group, file.path, reading, stage)
+        # Before anndata 0.7, the layout was another, which can only be read whole.
+        with _readable(file.path), warnings.catch_warnings(action="ignore"):
+            data = anndata.read_h5ad(stream)
+    return from_anndata(data, reading, stage, file.path)
 
 
 def _columns(obs: Any) -> dict[str, Any]:
@@ -101,7 +108,7 @@ def _readable(name: str) -> Iterator[None]:
         yield
     except Error:
         raise
-    except (KeyError, ValueError, TypeError, RuntimeError, OSError) as error:
+    except (AttributeError, KeyError, ValueError, TypeError, RuntimeError, OSError) as error:
         raise InputError(f"cannot read {name} as AnnData: {error}") from error
 
 

@@ -21,8 +21,9 @@ TEXT_OR_ID = ("document", "doc")
 ID_NAMES = ("id", "docid", "documentid")
 WORD_NAMES = ("word", "words", "term", "token", "lemma", "ngram", "feature", "wordid", "termid")
 COUNT_NAMES = ("count", "counts", "cnt", "n", "freq", "frequency", "tf", "tfidf", "value")
+WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
 _DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
-_SHOWN = 12
+_SHOWN = 30  # A survey has some twenty columns before its first question.
 
 
 class ChosenColumns(NamedTuple):
@@ -105,13 +106,33 @@ def is_long(columns: Headings, reading: Reading) -> bool:
     return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
 
 
+def is_bibliography(columns: Headings, reading: Reading) -> bool:
+    """Whether it is a table of Web of Science, and nothing speaks for another text."""
+    if not has_wos_tags(columns) or reading.text_column is not None or columns.has(TEXT_NAMES):
+        return False
+    earlier = reading.earlier_texts
+    return earlier == ["TI", "AB"] or not columns.has([key_of(name) for name in earlier])
+
+
+def has_wos_tags(columns: Headings) -> bool:
+    others = {"AB", "AU", "PT", "PY", "SO", "UT"}
+    return "TI" in columns.names and len(others.intersection(columns.names)) > 1
+
+
 def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
     if is_long(columns, reading):
         fields, texts, guess = _long_fields(columns, reading), [], None
     else:
-        id_ = columns.find(reading.id_column, ID_NAMES, "id_column")
-        texts = _texts(columns, id_, reading, is_typed)
+        is_export = is_bibliography(columns, reading)
+        # In Web of Science, ID holds keywords.
+        obvious = ["ut"] if is_export else () if has_wos_tags(columns) else ID_NAMES
+        id_ = columns.find(reading.id_column, obvious, "id_column")
+        texts = (
+            [columns.names.index(tag) for tag in ("TI", "AB") if tag in columns.names]
+            if is_export
+            else _texts(columns, id_, reading, is_typed)
+        )
         fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
         fields |= {} if id_ is None else {"id": id_}
         guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
@@ -135,7 +156,10 @@ def _texts(columns: Headings, id_: int | None, reading: Reading, is_typed: bool)
     others = [position for position, name in enumerate(free.names) if name]
     if len(others) == 1 and (is_typed or id_ is not None):
         return others
-    advice = "" if is_typed else ". Is its header missing? Plain lines have the format 'lines'"
+    advice = (
+        ". Is its header missing? Then give column_names. Plain lines have the format 'lines', "
+        "and a table of counts needs its other columns named as id_column or metadata_columns"
+    ) * (not is_typed)
     raise InputError(
         f"cannot tell which column of {columns.where} holds the text; choose with the "
         f"text_column option among {columns}{advice}"

@@ -10,37 +10,69 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dask_apm.corpus.files import MAX_CHARACTERS, File, too_long
-from dask_apm.corpus.readers.grid import GridRow, data_rows, filled, is_blank
-from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
+from dask_apm.corpus.readers.grid import GridRow, filled, is_blank
+from dask_apm.corpus.readers.header import Header, find_header, given_header
+from dask_apm.corpus.readers.separators import (
+    SEPARATORS,
+    csv_reader,
+    first_lines,
+    plain_columns,
+    rows_of,
+)
+from dask_apm.corpus.readers.sheets import Sheet
+from dask_apm.corpus.readers.wide import wide_header
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.staging.rows import Table
 from dask_apm.errors import InputError
 
-_SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # Where there is one column, a comma is part of the text.
+_SPACES = ""  # Each cell is a word, and the last is the rest of the line.
 _HEAD_CHARACTERS = 1 << 17
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
-def read_delimited(file: File, reading: Reading) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
-    lines = itertools.islice(file.lines(reading.encoding), HEAD_ROWS)
-    head = [line[:_HEAD_CHARACTERS] for line in lines]
-    separator, header = _separator(head, file, reading)
-    layout, positions = header.chosen()
-    is_plain = separator == "\t" and _has_a_row_on_each_line(file, reading.encoding, header)
-    records: Iterable[GridRow] = itertools.chain(
-        (record for record in _head(head, separator) if record[0] < header.number),
-        (_plain if is_plain else _quoted)(file, reading.encoding, header.number, separator),
+def open_delimited(file: File, reading: Reading) -> Sheet:
+    head = first_lines(file, reading.encoding)
+    separator, header = (
+        _with_given_names(head, file, reading)
+        or _with_counts(head, file, reading)
+        or _separator([line[:_HEAD_CHARACTERS] for line in head], file, reading)
     )
-    records, top = _even(records, header, file), (header.number, header.cells)
-    return Table(layout, data_rows(records, top, positions, f"{file}, line", reading.notes))
+    first, encoding = max(1, header.number), reading.encoding
+
+    def records() -> Iterator[GridRow]:
+        if separator == _SPACES:
+            return _spaced(file, encoding, len(header.cells))
+        is_plain = separator == "\t" and _has_a_row_on_each_line(file, encoding, header)
+        above = (record for record in rows_of(head, separator) if record[0] < first)
+        rest = (_plain if is_plain else _quoted)(file, encoding, first, separator)
+        return _even(itertools.chain(above, rest), header, file)
+
+    return Sheet(header, records, f"{file}, line")
+
+
+def _with_given_names(head: list[str], file: File, reading: Reading) -> tuple[str, Header] | None:
+    if (names := reading.column_names) is None:
+        return None
+    filled_lines = [line for line in head if not line.isspace()]
+    starts = [line.lstrip().partition(" ")[0] for line in filled_lines]
+    # Failing even rows, the mark that most lines have before a space. `_even` then names the fault.
+    common = (m for m in SEPARATORS if 2 * sum(m in start for start in starts) > len(starts))
+    mark = (plain_columns(head) or [next(common, _SPACES)])[0] if names[1:] else _NO_SEPARATOR
+    header = given_header(rows_of(head, mark or " "), file.path, reading)
+    return (mark, header) if header else None
+
+
+def _with_counts(head: list[str], file: File, reading: Reading) -> tuple[str, Header] | None:
+    for mark in (*SEPARATORS, " "):
+        if header := wide_header(rows_of(head, mark), file.path, reading):
+            return mark, header
+    return None
 
 
 def _separator(head: list[str], file: File, reading: Reading) -> tuple[str, Header]:
     """The one under which most rows are as wide as their header."""
-    marks = _SEPARATORS + _NO_SEPARATOR
-    headers = {mark: find_header(_head(head, mark), file.path, reading) for mark in marks}
+    marks = (*SEPARATORS, _NO_SEPARATOR)
+    headers = {mark: find_header(rows_of(head, mark), file.path, reading) for mark in marks}
     narrow = headers.pop(_NO_SEPARATOR)
 
     def n_even(header: Header) -> int:
@@ -61,44 +93,60 @@ def _separator(head: list[str], file: File, reading: Reading) -> tuple[str, Head
     return _NO_SEPARATOR, narrow
 
 
-def _head(lines: list[str], separator: str) -> Iterator[GridRow]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    number = 1
-    for cells in reader:
-        yield number, cells
-        number = reader.line_num + 1
-
-
 def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[GridRow]:
     """From line `number` on."""
-    size, n_above = 0, number - 1
+    size, held = 0, list[str]()  # of the row that is being read
 
     def measured(lines: Iterable[str]) -> Iterator[str]:
         nonlocal size
         for line in lines:
             if (size := size + len(line)) > MAX_CHARACTERS + 1:
+                held.clear()  # The error would keep them.
                 raise too_long(f"{file}: unless a quote is left open, the row at line {number}")
             # A line of spaces is a blank row, where "" is a missing text.
-            yield "\n" if size == len(line) and line.isspace() else line
+            held.append("\n" if size == len(line) and line.isspace() else line)
+            yield held[-1]
 
-    lines = measured(itertools.islice(file.lines(encoding), n_above, None))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            yield number, cells
-            number, size = n_above + reader.line_num + 1, 0
-    except csv.Error as error:
+    lines = measured(itertools.islice(file.lines(encoding), number - 1, None))
+    reader = csv_reader(lines, separator, strict=True)
+    while True:
+        try:
+            cells = next(reader, None)
+        except csv.Error:
+            cells = _with_stray_quotes(held, lines, separator, f"{file}, line {number}")
+        if cells is None:
+            return
+        yield number, cells
+        number, size = number + len(held), 0
+        held.clear()
+
+
+def _with_stray_quotes(
+    held: list[str], rest: Iterator[str], separator: str, place: str
+) -> list[str]:
+    """A row with a cell like `"Best day ever" said the ranger`, which pandas takes too.
+
+    Such a cell must end on its line. Otherwise its quote has swallowed other rows.
+    """
+    lines = (line.removesuffix("\n") + "\n" for line in itertools.chain(held.copy(), rest))
+    cells: list[str] = next(csv_reader(lines, separator))
+    written = "".join(held)
+    spanning = (cell.replace('"', '""') for cell in cells if "\n" in cell)
+    if not all(f'"{own}"' in written or f'"{own.rstrip()}"' in written for own in spanning):
         raise InputError(
-            f"{file}, line {number}: a quoted cell does not end at a closing quote; "
+            f"{place}: a quoted cell does not end at a closing quote; "
             'the file is truncated, or a quote inside the cell is not written as ""'
-        ) from error
+        )
+    return cells
 
 
 def _has_a_row_on_each_line(file: File, encoding: str, header: Header) -> bool:
     """Many TSV files are written with no quoting, so that a quote is only a character."""
-    lines = itertools.islice(file.lines(encoding), header.number - 1, None)
+    lines = itertools.islice(file.lines(encoding), max(0, header.number - 1), None)
     n_tabs = len(header.cells) - 1
-    return all(line.count("\t") == n_tabs or line.isspace() for line in lines)
+    return all(
+        line.count("\t") - n_tabs in (0, line.endswith("\t\n")) or line.isspace() for line in lines
+    )
 
 
 def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[GridRow]:
@@ -111,11 +159,16 @@ def _plain(file: File, encoding: str, first: int, separator: str) -> Iterator[Gr
         yield number, [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
 
 
+def _spaced(file: File, encoding: str, width: int) -> Iterator[GridRow]:
+    for number, line in enumerate(file.lines(encoding), 1):
+        yield number, line.strip().split(None, width - 1)
+
+
 def _even(records: Iterable[GridRow], header: Header, file: File) -> Iterator[GridRow]:
     """Refuse a row of another width, whose cells cannot be trusted to be in their columns."""
     width = filled(header.cells)[-1] + 1
     widths = {width, len(header.cells)}
-    is_first = True
+    top, is_first = "the header" if header.number else "column_names", True
     for number, cells in records:
         is_usual = len(cells) == width and not is_first
         if not is_usual and number > header.number and not is_blank(cells):
@@ -127,7 +180,7 @@ def _even(records: Iterable[GridRow], header: Header, file: File) -> Iterator[Gr
                 if len(cells) > width:
                     cause = "a cell that holds the separator must be inside quotes"
                 raise InputError(
-                    f"{file}, line {number}: the header has {width} cells and this row has "
+                    f"{file}, line {number}: {top} has {width} cells and this row has "
                     f"{len(cells)}; {cause}"
                 )
         yield number, cells

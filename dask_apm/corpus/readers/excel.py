@@ -8,39 +8,34 @@ from collections.abc import Iterator
 from typing import Any
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.grid import GridRow, data_rows, filled
-from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header
+from dask_apm.corpus.readers.grid import GridRow, filled
+from dask_apm.corpus.readers.header import HEAD_ROWS, Header, find_header, given_header
+from dask_apm.corpus.readers.sheets import Sheet
+from dask_apm.corpus.readers.wide import wide_header
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.staging.rows import Row, Table
 from dask_apm.errors import Error, InputError
 
-_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # of a control character
 
-
-def read_excel(file: File, reading: Reading) -> Table:
+def open_excel(file: File, reading: Reading) -> Sheet:
     with _workbook(file) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         titles = [t for t in sheets if reading.sheet is None or t == reading.sheet]
         if not titles:
             raise InputError(f"{file} has no sheet {reading.sheet!r}; it has {list(sheets)}")
-        headers = {
-            title: find_header(
-                itertools.islice(_records(sheets[title]), HEAD_ROWS),
-                f"{file}, sheet {title!r}",
-                reading,
-            )
-            for title in titles
-        }
+        heads = {t: list(itertools.islice(_records(sheets[t]), HEAD_ROWS)) for t in titles}
+    places = {title: (head, f"{file}, sheet {title!r}", reading) for title, head in heads.items()}
+    headers = {t: given_header(*place) or find_header(*place) for t, place in places.items()}
+    counts = {t: header for t, place in places.items() if (header := wide_header(*place))}
+    # Beside a sheet of text, one of numbers is likelier a summary than a table of counts.
+    if len(titles) == 1 or not any(headers[t].is_usable for t in titles if t not in counts):
+        headers |= counts
     title = _sheet(headers, file, reading)
-    header = headers[title]
-    layout, positions = header.chosen()
 
-    def rows() -> Iterator[Row]:
+    def records() -> Iterator[GridRow]:
         with _workbook(file) as book:
-            origin, top = f"{file}, sheet {title!r}, row", (header.number, header.cells)
-            yield from data_rows(_records(book[title]), top, positions, origin, reading.notes)
+            yield from _records(book[title])
 
-    return Table(layout, rows())
+    return Sheet(headers[title], records, f"{file}, sheet {title!r}, row")
 
 
 def _sheet(headers: dict[str, Header], file: File, reading: Reading) -> str:
@@ -58,17 +53,37 @@ def _sheet(headers: dict[str, Header], file: File, reading: Reading) -> str:
 
 @contextlib.contextmanager
 def _workbook(file: File) -> Iterator[Any]:
-    import openpyxl  # It takes a while to load.
+    from openpyxl.reader.excel import ExcelReader  # It takes a while to load.
+
+    class Reader(ExcelReader):
+        def read_strings(self) -> None:
+            self.shared_strings = _shared_strings(self)
 
     with file.binary() as stream:
         try:
             with warnings.catch_warnings(action="ignore"):  # About styles and the like.
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            yield book
+                (reader := Reader(stream, read_only=True, data_only=True)).read()
+            yield reader.wb
         except Error:
             raise
         except Exception as error:  # Those of zip, XML and openpyxl's own checks.
             raise InputError(f"cannot read {file} as an Excel workbook: {error}") from error
+
+
+def _shared_strings(reader: Any) -> list[str]:
+    """As written. openpyxl undoes `_x005F_` alone, which makes a typed `_x0041_` an escape."""
+    from openpyxl.cell.text import Text
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    strings = []
+    if (part := reader.package.find(SHARED_STRINGS)) is not None:
+        with reader.archive.open(part.PartName[1:]) as stream:
+            for _, node in iterparse(stream):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    strings.append(Text.from_tree(node).content)
+                    node.clear()
+    return strings
 
 
 def _records(sheet: Any) -> Iterator[GridRow]:
@@ -80,7 +95,14 @@ def _records(sheet: Any) -> Iterator[GridRow]:
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
+        return (_unescaped(value) if "_x" in value else value).replace("\r\n", "\n")
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # 007, as the sheet shows it
     return value
+
+
+def _unescaped(text: str) -> str:
+    """Each `_xHHHH_` is a unit of UTF-16, so an emoji takes two."""
+    from openpyxl.utils.escape import unescape
+
+    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -4,7 +4,17 @@ import re
 from collections.abc import Sequence
 
 from dask_apm.corpus.files import File
+from dask_apm.corpus.readers.bibliographies import TAGS
+from dask_apm.corpus.readers.columns import Headings, has_wos_tags
+from dask_apm.corpus.readers.lookalikes import (
+    EXPORT_ADVICE,
+    MARKUP_ADVICE,
+    one_off_format,
+    structure,
+)
 from dask_apm.corpus.readers.matrix_market import is_ten_x
+from dask_apm.corpus.readers.separators import first_lines
+from dask_apm.corpus.readers.tagged import tagged_format
 from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.errors import InputError
 from dask_apm.options import FORMATS
@@ -17,13 +27,18 @@ _SUFFIXES = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".mtx", ".mm"], "mtx"),
     **dict.fromkeys([".ldac", ".lda-c"], "lda-c"),
-    **{".uci": "uci", ".npz": "npz", ".h5ad": "h5ad"},
+    **dict.fromkeys([".ciw", ".isi"], "wos"),
+    **dict.fromkeys([".nbib", ".medline"], "medline"),
+    **{".ris": "ris", ".uci": "uci", ".npz": "npz", ".h5ad": "h5ad"},
 }
 _PLAIN = ("text", "lines")
 _ADVICE = {
     **dict.fromkeys([".xls", ".xlsb", ".ods"], "save it as .xlsx or .csv"),
     **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it first"),
     **dict.fromkeys([".pdf", ".doc", ".docx", ".odt", ".rtf"], "extract its text first"),
+    **dict.fromkeys([".sgm", ".sgml", ".xml", ".html", ".htm"], MARKUP_ADVICE),
+    **dict.fromkeys([".bib", ".bibtex", ".enw"], EXPORT_ADVICE),
+    **dict.fromkeys([".rds", ".rdata", ".rda", ".sav", ".dta"], "save its table as .csv"),
 }
 _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t]++[^\sa-df-z]++\s")
 # A first line of nothing but pairs. "2 10:30 11:00" could be text, but is far likelier counts.
@@ -40,8 +55,12 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
     if is_ten_x(files):
         return "10x", files
     kinds: dict[str | None, list[File]] = {}
+    # A large bibliography is exported as many files.
+    look_inside = len(files) <= _LOOKED_INTO or any(
+        _format(file, reading, True) in TAGS for file in files[:_LOOKED_INTO]
+    )
     for file in files:
-        kinds.setdefault(_format(file, reading, len(files) <= _LOOKED_INTO), []).append(file)
+        kinds.setdefault(_format(file, reading, look_inside), []).append(file)
     unknown = kinds.pop(None, [])
     if culprits := [file for file in unknown if file.is_named or not kinds]:
         advice = f"give the format option, one of {', '.join(FORMATS)}"
@@ -59,9 +78,31 @@ def find_format(files: Sequence[File], reading: Reading) -> tuple[str, Sequence[
     ((kind, chosen),) = kinds.items()
     if kind == "text" and (stored := (reading.earlier or {}).get("source_format")) in _PLAIN:
         return str(stored), chosen
+    return _kind_of_text(chosen, reading) if kind == "text" else str(kind), chosen
+
+
+def _kind_of_text(files: Sequence[File], reading: Reading) -> str:
+    is_one_file = len(files) == 1 and files[0].is_named
+    has_names = reading.column_names and (is_one_file or "column_names" not in reading.inherited)
+    if has_names or (is_one_file and reading.text_column is not None):
+        return "csv"
     # A file that is to be split is a speech or a book, and no list of documents.
-    is_one_file = len(files) == 1 and files[0].is_named and reading.split is None
-    return "lines" if kind == "text" and is_one_file else str(kind), chosen
+    kind = "lines" if is_one_file and reading.split is None else "text"
+    lines = first_lines(files[0], reading.encoding, "replace")
+    so = f'format="{kind}" (--format {kind}) reads it as plain text'
+    if (likeness := one_off_format(lines)) and is_one_file:
+        raise InputError(f"{files[0]} looks like {likeness}. Or {so}")
+    if likeness := likeness or structure(lines, reading):
+        unit = f"each line of {files[0]}" if kind == "lines" else f"all of {files[0]}"
+        reading.notes.append(
+            f"{unit} was taken for a text, but the file looks like {likeness}. Or {so} without "
+            "this warning"
+        )
+    return kind
+
+
+def is_named_as_a_file(url: str) -> bool:
+    return "?" in url or _suffix(File(url, 0)) in {*_SUFFIXES, ".zip"} - {""}
 
 
 def _suffix(file: File) -> str:
@@ -79,4 +120,8 @@ def _format(file: File, reading: Reading, look_inside: bool) -> str | None:
         return "mtx"
     if _UCI_START.match(f"{start}\n") or file.plain_name.startswith("docword."):
         return "uci"
+    if export := tagged_format(start):
+        return export
+    if has_wos_tags(Headings(start.lstrip().partition("\n")[0].replace('"', "").split("\t"), "")):
+        return "wos"
     return "lda-c" if _LDA_C_START.match(start) else kind

@@ -16,6 +16,7 @@ from dask_apm.corpus.readers.columns import (
     ID_NAMES,
     TEXT_NAMES,
     TEXT_OR_ID,
+    WIDEST_LONG,
     Headings,
     choose,
     is_long,
@@ -30,7 +31,6 @@ from dask_apm.errors import InputError
 
 _NAME = "the DataFrame"
 _ROWS_AT_ONCE = 256
-_WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
 
 
 class _Fields(NamedTuple):
@@ -103,7 +103,7 @@ def _wide_plan(frame: pd.DataFrame, columns: Headings, reading: Reading) -> _Fie
     is_text = [key in TEXT_NAMES and key not in TEXT_OR_ID for key in columns.keys]
     if (len(words) == 1 and is_text[words[0]]) or "text" in columns.keys[n_columns:]:
         return None
-    if len(words) <= _WIDEST_LONG and is_long(columns, reading):
+    if len(words) <= WIDEST_LONG and is_long(columns, reading):
         return None
     for position in words if reading.id_column is None and id_ is None else ():
         if _may_be_ids(frame, columns, position):

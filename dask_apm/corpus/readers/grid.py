@@ -1,19 +1,25 @@
 """Rows of cells as people lay them out, in CSV files and in workbooks."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from dask_apm.corpus.reading import counted_note
-from dask_apm.corpus.staging.rows import Row
 
 #: The number of its first line, and its cells.
 GridRow: TypeAlias = tuple[int, Sequence[Any]]
 
+_NUMBER = re.compile(r"\s*+[-+]?\.?[0-9][0-9.,\s]*+([eE][-+]?[0-9]+)?\s*+")
+
 
 def data_rows(
-    records: Iterable[GridRow], header: GridRow, positions: list[int], origin: str, notes: list[str]
-) -> Iterator[Row]:
-    """The chosen cells of the rows below the header. What is passed over goes in `notes`."""
+    records: Iterable[GridRow],
+    header: GridRow,
+    further: Sequence[Sequence[Any]],
+    origin: str,
+    notes: list[str],
+) -> Iterator[GridRow]:
+    """Those below the header and its `further` rows. What is passed over goes in `notes`."""
     start, headings = header
     is_narrow = len(filled(headings)) == 1
     repeats = [headings, [f"\ufeff{headings[0]}", *headings[1:]]]  # as where files are joined
@@ -35,12 +41,21 @@ def data_rows(
                 skip("with nothing in it", first_blank, n_blank)
             if cells in repeats and not is_narrow:
                 skip("that repeats the header", number)
-            else:
-                size = len(cells)
-                yield origin, number, [cells[at] if at < size else None for at in positions]
+            elif cells not in further:
+                yield number, cells
         n_blank = 0
     for what, (count, first) in skipped.items():
         notes.append(counted_note(f"skipped a row {what}", f"{origin} {first}", count))
+
+
+def pick(cells: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    size = len(cells)
+    return [cells[at] if at < size else None for at in positions]
+
+
+def is_number(cell: Any) -> bool:
+    """However its decimals and thousands are marked."""
+    return bool(_NUMBER.fullmatch(cell)) if isinstance(cell, str) else type(cell) in (int, float)
 
 
 def is_blank(cells: Sequence[Any]) -> bool:

@@ -12,6 +12,7 @@ from dask_apm.corpus.readers.columns import (
     ChosenColumns,
     Headings,
     choose,
+    is_bibliography,
     is_long,
     key_of,
     possible_names,
@@ -82,6 +83,18 @@ def find_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header
     return first
 
 
+def given_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header | None:
+    """The one that `column_names` stands for, above the first row."""
+    if reading.column_names is None:
+        return None
+    below = [record for record in head if filled(record[1])]
+    if "column_names" in reading.inherited and below:  # A later file may have a header of its own.
+        own = Headings([cell or "" for cell in below[0][1]], where)
+        if own.has([key_of(name) for name in reading.earlier_texts]):
+            return None
+    return replace(_as_header((0, reading.column_names), below, where, reading), is_exact=True)
+
+
 def _as_header(record: GridRow, below: Sequence[GridRow], where: str, reading: Reading) -> Header:
     number, cells = record
     columns = Headings(["" if cell is None else cell for cell in cells], where)
@@ -91,6 +104,8 @@ def _as_header(record: GridRow, below: Sequence[GridRow], where: str, reading: R
         choice = error
     if is_long(columns, reading) and not isinstance(choice, InputError):
         return Header(number, cells, choice, below, True, len(choice.positions))
+    if is_bibliography(columns, reading):
+        return Header(number, cells, choice, below, True, 2)
     wanted, id_ = reading.text_column, reading.id_column
     names = [] if wanted is None else possible_names(wanted)
     named: list[Sequence[str]] = [[key_of(name)] for name in names]
@@ -140,4 +155,5 @@ def _follows_a_gap(row: Header, rows: Sequence[Header]) -> bool:
 
 def _in_doubt(row: Header, doubt: str, where: str) -> Header:
     message = f"the header of {where} {doubt}; name the column of the text with text_column"
+    message += ", or give column_names if there is no header" * ("missing" in doubt)
     return replace(row, choice=InputError(message), is_exact=True)

@@ -4,13 +4,14 @@ import contextlib
 import itertools
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.columns import ID_NAMES, Headings, choose
+from dask_apm.corpus.readers.columns import ID_NAMES, Headings, choose, key_of
+from dask_apm.corpus.readers.nested import dotted_names
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.staging.rows import Row, Table
 from dask_apm.errors import InputError
@@ -27,11 +28,20 @@ def read_parquet(file: File, reading: Reading) -> Table:
     has_labels = _INDEX in schema.names and "string" in str(schema.field(_INDEX).type)
     if has_labels and not Headings(list(stored), file.path).has(ID_NAMES):
         stored["id"] = _INDEX
+    # A field of a struct is read under its dotted name, and comes inside the struct.
+    inner = {key_of(name): name for name in _leaves(schema) if name not in stored}
+    stored |= {name: inner[key_of(name)] for name in dotted_names(reading) if key_of(name) in inner}
     implied = {key: own for key, own in _implied(file, schema).items() if key not in stored}
     names = [*stored, *implied]
     layout, positions = choose(Headings(names, file.path), reading, is_typed=True)
     chosen = [stored.get(names[at]) or implied[names[at]] for at in positions]
     return Table(layout, _rows(file, chosen, _ROWS_AT_ONCE * (256 if layout.is_long else 1)))
+
+
+def _leaves(fields: Iterable[Any]) -> Iterator[str]:
+    for field in fields:
+        inner = _leaves(field.type) if pa.types.is_struct(field.type) else None
+        yield from (f"{field.name}.{name}" for name in inner) if inner else [field.name]
 
 
 def _implied(file: File, schema: Any) -> dict[str, Iterator[Any]]:
@@ -52,13 +62,19 @@ def _rows(file: File, columns: list[str | Iterator[Any]], step: int) -> Iterator
     with _opened(file) as parquet:
         for batch in parquet.iter_batches(step, columns=names, use_threads=False):
             cells = {
-                own: batch[own].to_pylist()
+                own: _column(batch, own).to_pylist()
                 if own in names
                 else list(itertools.islice(own, len(batch)))
                 for own in set(columns)
             }
             for row in zip(*(cells[column] for column in columns), strict=True):
                 yield origin, (number := number + 1), row
+
+
+def _column(batch: Any, name: Any) -> Any:
+    if name in batch.schema.names:
+        return batch[name]
+    return _column(pa.table(batch).flatten(), name)
 
 
 @contextlib.contextmanager

@@ -1,29 +1,19 @@
 """Documents that come one by one: texts, lists of tokens, or records with named fields."""
 
-import decimal
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.columns import Headings, choose, key_of
+from dask_apm.corpus.readers.nested import dotted_names, field_of, nested_advice
 from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading
-from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, NoField, Row, Table, is_missing
+from dask_apm.corpus.staging.rows import BATCH_CHARACTERS, Layout, NoField, Row, is_missing
 from dask_apm.errors import EmptyError, InputError, InputTypeError
 
 #: Its number, and itself.
 Item: TypeAlias = tuple[int, Any]
 
 _HEAD_ITEMS = 1000
-_DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id 1.10 is not 1.1.
-
-
-def read_json_lines(file: File, reading: Reading) -> Table:
-    items = _json_items(file, reading.encoding)
-    head = take_head(items)
-    layout, keys = plan_items([item for _, item in head], file.path, reading)
-    return Table(layout, item_rows(itertools.chain(head, items), layout, keys, f"{file}, line"))
 
 
 def take_head(items: Iterator[Item]) -> list[Item]:
@@ -58,9 +48,18 @@ def plan_items(
     known = {key_of(str(key)) for key in keys}
     others = {key_of(str(key)): key for record in records for key in record}
     keys += [key for folded, key in others.items() if folded not in known]
+    keys += [
+        name
+        for name in dotted_names(reading)
+        if key_of(name) not in others
+        and any(field_of(record, name, NoField) is not NoField for record in records)
+    ]
     reading.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
     start = f"the start of {where}" if len(head) >= _HEAD_ITEMS else where
-    layout, positions = choose(Headings(keys, start), reading, is_typed=True)
+    try:
+        layout, positions = choose(Headings(keys, start), reading, is_typed=True)
+    except InputError as error:
+        raise InputError(f"{error}{nested_advice(records)}") from None
     return layout, [keys[position] for position in positions]
 
 
@@ -74,41 +73,6 @@ def item_rows(
             yield origin, number, (list(item) if isinstance(item, Iterator) else item,)
         elif isinstance(item, dict | Mapping) or is_missing(item):
             item = item if isinstance(item, dict | Mapping) else {}
-            yield origin, number, [_field(item, key, default) for key, default in fields]
+            yield origin, number, [field_of(item, key, default) for key, default in fields]
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
-
-
-def _field(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
-    if key in record:
-        return record[key]
-    wanted = key_of(str(key))
-    return next((value for own, value in record.items() if key_of(str(own)) == wanted), default)
-
-
-def _json_items(file: File, encoding: str) -> Iterator[Item]:
-    for number, line in enumerate(file.lines(encoding), 1):
-        if line.isspace():
-            continue
-        if line[:1] == "[" and (number == 1 and file.plain_name.endswith(".json")):
-            raise _is_one_array(file)
-        try:
-            item = _DECODER.decode(line.removeprefix("\ufeff"))  # Joined files keep their marks.
-        except (ValueError, RecursionError, decimal.DecimalException) as error:
-            if number == 1 and line[:1] == "[":
-                raise _is_one_array(file) from error
-            cause = getattr(error, "msg", "a value is too large").removesuffix(" at")
-            raise InputError(
-                f"{file}, line {number} is not JSON ({cause}): {line[:60].strip()!r}; JSON Lines "
-                "has one whole value on each line. Is the file truncated?"
-            ) from error
-        if isinstance(item, list) and item and isinstance(item[0], dict):
-            raise _is_one_array(file)
-        yield number, item
-
-
-def _is_one_array(file: File) -> InputError:
-    return InputError(
-        f"{file} holds a JSON array, not one value on each line; convert it with jq -c '.[]', "
-        "or load it with json.load and pass the list"
-    )

@@ -10,7 +10,7 @@ from dask_apm.corpus.staging.long import from_long
 from dask_apm.corpus.staging.rows import Layout, Table, batches
 from dask_apm.corpus.staging.stage import Stage
 
-_ANY_TABLE = ("id_column", "sheet", *METADATA_OPTIONS)
+_ANY_TABLE = ("id_column", "sheet", "column_names", *METADATA_OPTIONS)
 
 
 def from_table(table: Table, name: str, reading: Reading, stage: Stage) -> Source:
@@ -22,13 +22,12 @@ def from_parts(
 ) -> Source:
     """Each part is a list of batches, or a task that gives one."""
     if layout.is_long:
-        reading.takes(
-            "a long table of counts", "word_column", "count_column", *_ANY_TABLE, refuse=["ids"]
-        )
+        own = "word_column", "count_column"
+        reading.takes("a long table of counts", *own, *_ANY_TABLE, refuse=["ids"])
         return from_long(parts, layout, name, reading, stage)
     if "text" in layout.fields:
         reading.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
     else:
-        reading.takes("a table with a column for each word", *_ANY_TABLE)
+        reading.takes("a table with a column for each word", "rows", *_ANY_TABLE)
     is_guess = reading.text_column is None and key_of(",".join(layout.text_columns)) in TEXT_OR_ID
     return from_documents(parts, layout, name, reading, stage, may_be_ids=is_guess)

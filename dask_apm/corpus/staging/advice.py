@@ -143,7 +143,7 @@ def unsplit(words: Array, *, is_built_in: bool) -> list[str]:
     if is_built_in and pc.all(pc.utf8_is_digit(sample)).as_py():
         notes.append(
             "the text holds nothing but numbers; a file of counts needs the format option, and a "
-            "DataFrame of counts its other columns named as id_column or metadata_columns"
+            "table of counts its other columns named as id_column or metadata_columns"
         )
     found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
     if len(found) > len(sample) / 5:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dask_apm.corpus.counts import MAX_DOCUMENTS, check_counts
+from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
-from dask_apm.corpus.staging.rows import Batch, Layout
+from dask_apm.corpus.staging.rows import Batch, Layout, read_counts
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table, read_numbers
 from dask_apm.corpus.store.metadata import Evidence
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 
 
@@ -68,25 +67,10 @@ def check_batches(
         words = [unicodedata.normalize("NFC", word) for word in batch.names("word", advice)]
         names = {"id": batch.names("id", advice), "word": words}
         coded = {field: pa.array(own).dictionary_encode() for field, own in names.items()}
-        file = put_table(folder, {**texts, **coded, "count": _counts(batch)})
+        counts = read_counts(batch.cells["count"], batch.place)
+        file = put_table(folder, {**texts, **coded, "count": counts})
         results.append(_StagedRows(file, len(words), evidence))
     return results
-
-
-def _counts(batch: Batch) -> Array:
-    counts = np.empty(len(batch.numbers))
-    for row, cell in enumerate(batch.cells["count"]):
-        try:
-            counts[row] = float(cell)
-        except (TypeError, ValueError, OverflowError):
-            raise InputError(f"{batch.place(row)}: the count {cell!r:.40} is no number") from None
-        if isinstance(cell, str) and cell.strip()[-4:-3] == "." and 1 <= counts[row] < 1000:
-            raise InputError(
-                f"{batch.place(row)}: the point in the count {cell!r} may mark decimals or "
-                "thousands; give whole counts with no mark, not TF-IDF or frequencies"
-            )
-    check_counts(counts, lambda row: f"{batch.place(row)}: the count")
-    return counts.astype(np.uint32)
 
 
 def numbered_entries(files: tuple[Location, Location, Location]) -> Entries:

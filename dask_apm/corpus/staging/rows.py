@@ -3,7 +3,7 @@
 import datetime
 import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
@@ -11,10 +11,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus.counts import check_counts
 from dask_apm.corpus.files import MAX_CHARACTERS, too_long
 from dask_apm.corpus.store.metadata import CameAs, Evidence, examine
 from dask_apm.corpus.text.tokenizer import Counted, valid
 from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
 
 BATCH_DOCUMENTS = 4096
 BATCH_CHARACTERS = 1 << 22
@@ -40,6 +42,11 @@ class Layout(NamedTuple):
     @property
     def is_long(self) -> bool:
         return "word" in self.fields
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the table has a column for each word. Those are no fields."""
+        return not (self.is_long or self.texts)
 
     @property
     def texts(self) -> list[str]:
@@ -129,6 +136,25 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return valid(str(cell))
+
+
+def read_counts(cells: Sequence[Any], place: Callable[[int], str]) -> Array:
+    counts = np.empty(len(cells))
+    for n, cell in enumerate(cells):
+        try:
+            counts[n] = float(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{place(n)}: the count {cell!r:.40} is no number; give whole counts, not "
+                "TF-IDF or frequencies, and 0 for a word that is absent"
+            ) from None
+        if isinstance(cell, str) and cell.strip()[-4:-3] == "." and 1 <= counts[n] < 1000:
+            raise InputError(
+                f"{place(n)}: the point in the count {cell!r} may mark decimals or "
+                "thousands; give whole counts with no mark, not TF-IDF or frequencies"
+            )
+    check_counts(counts, lambda n: f"{place(n)}: the count")
+    return counts.astype(np.uint32)
 
 
 def is_plain(cell: Any) -> bool:

@@ -4,24 +4,30 @@ They are stored as text. The manifest says how that text is read, which is the f
 fits every value: so nothing is lost to a guess, and no batch needs to know of another.
 """
 
-import datetime
-import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from dask_apm.corpus.store.values import (
+    COUNTED_DATES,
+    DATES,
+    NUMBERS,
+    Way,
+    date_likeness,
+    is_absent,
+    parse,
+)
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 
 #: What a manifest holds of a column: its name, array, type and format; and, for appending, its
 #: heading in the source, the ways that fit its values so far, and whether it has gaps.
 Column: TypeAlias = dict[str, Any]
-#: A type, and the format in which its values are written.
-Way: TypeAlias = tuple[str, str]
 #: Strings where there could have been numbers, Python's numbers, or cells that people typed.
 CameAs: TypeAlias = Literal["strings", "values", "cells"]
 
@@ -34,34 +40,14 @@ RESERVED = {
 }
 
 _SOURCE = "source"
-_ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
 _SAMPLE = 20
-_WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datetime|timestamp|created.?at)(?![a-z])")
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(date|datetime|timestamp|created.?at))(?![A-Za-z])|[a-z]Date$"
+)
+_MOMENT_NAME = re.compile(
+    r"(?i)date|datum|time|utc|epoch|when|creat|publi|post|sent|^(ts|day)$|_(at|on)$"
+)
 _PERIOD_NAME = re.compile(r"(?i)date|time|year|month|day")
-_NUMBERS = {
-    ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
-    ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
-    ("real", "decimal comma"): rf"{_WHOLE}(,[0-9]+)?",
-    ("real", "thousands comma"): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}(,[0-9]{{3}})+)(\.[0-9]+)?",
-    ("real", "thousands point"): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}(\.[0-9]{{3}})+)(,[0-9]+)?",
-}
-_MARKS = {  # of thousands, and of decimals
-    **dict.fromkeys(["plain", "thousands comma"], (",", ".")),
-    **dict.fromkeys(["decimal comma", "thousands point"], (".", ",")),
-}
-_DAYS = (
-    *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *("%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%y-%m-%d", "%d %b %Y", "%d %B %Y"),
-    *("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
-)
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DATES = (
-    *("iso", "%Y-%m", "%Y-%m-%d %H:%M:%S UTC"),
-    *("%a %b %d %H:%M:%S %z %Y", "%a, %d %b %Y %H:%M:%S %z"),  # of tweets, and of email
-    *map("".join, itertools.product(_DAYS, _TIMES)),
-)
 
 
 def array_name(position: int) -> str:
@@ -78,7 +64,7 @@ def read_values(texts: Array, column: Column) -> Array:
     if column["type"] == "text":
         return texts
     way = column["type"], column["format"]
-    values = {text: None if _is_absent(text) else _parse(text, way) for text in set(texts)}
+    values = {text: None if is_absent(text) else parse(text, way) for text in set(texts)}
     return np.array([values[text] for text in texts], DTYPES[column["type"]])
 
 
@@ -92,6 +78,7 @@ class Evidence:
     has_gaps: bool = False
     #: A value on which two ways disagree.
     doubts: Mapping[tuple[Way, Way], str] = field(default_factory=dict)
+    likeness: str = ""  # the `date_likeness` of most of the first values
 
     def __add__(self, later: "Evidence") -> "Evidence":
         gaps = self.has_gaps or later.has_gaps
@@ -99,7 +86,9 @@ class Evidence:
             return replace(later if self.ways is None else self, has_gaps=gaps)
         ways = tuple(way for way in self.ways if way in later.ways)
         misfit = later.misfit or later.first if self.ways and not ways else self.misfit
-        return Evidence(ways, self.first, misfit, gaps, {**later.doubts, **self.doubts})
+        return Evidence(
+            ways, self.first, misfit, gaps, {**later.doubts, **self.doubts}, self.likeness
+        )
 
 
 def examine(
@@ -107,49 +96,56 @@ def examine(
 ) -> Evidence:
     ways = [("date", date_format)] if date_format else []
     if came_as != "strings":
-        ways += [way for way in _NUMBERS if came_as == "cells" or way[1] == "plain"]
+        ways += [way for way in NUMBERS if came_as == "cells" or way[1] == "plain"]
         ways.append(("boolean", "plain"))
-    ways += [("date", form) for form in (_DATES[:1] if date_format else _DATES)]
+    ways += [("date", form) for form in (DATES[:1] if date_format else DATES)]
     distinct = dict.fromkeys(texts)
-    present = [text for text in distinct if not _is_absent(text)]
+    present = [text for text in distinct if not is_absent(text)]
     has_gaps, doubts = len(present) < len(distinct), {}
     if not present:
         return Evidence(has_gaps=has_gaps)
+
+    sample = present[:_SAMPLE]
+    likeness, n_alike = Counter(map(date_likeness, sample)).most_common(1)[0]
+    found = Evidence((), has_gaps=has_gaps, likeness=likeness * (2 * n_alike > len(sample)))
 
     def shown(text: str) -> str:
         return f"{text!r:.60} ({place(texts.index(text))})"
 
     for number, text in enumerate(present):
-        values = {way: value for way in ways if (value := _parse(text, way)) is not None}
+        values = {way: value for way in ways if (value := parse(text, way)) is not None}
         if not values and number:
-            return Evidence((), shown(present[0]), shown(text), has_gaps)
+            return replace(found, first=shown(present[0]), misfit=shown(text))
         if not values:  # The first value may be the odd one.
             others = present[1:_SAMPLE]
-            if others and any(all(_parse(t, way) is not None for t in others) for way in ways):
-                return Evidence((), shown(others[0]), shown(text), has_gaps)
-            return Evidence((), shown(text), "", has_gaps)
+            if others and any(all(parse(t, way) is not None for t in others) for way in ways):
+                return replace(found, first=shown(others[0]), misfit=shown(text))
+            return replace(found, first=shown(text))
         ways = list(values)
         for one, other in itertools.combinations(ways, 2):
             is_rival = one[0] == other[0] and other[1] != "iso" and values[one] != values[other]
             if is_rival and (one, other) not in doubts:
                 doubts[one, other] = shown(text)
-    return Evidence(tuple(ways), shown(present[0]), "", has_gaps, doubts)
+    return replace(found, ways=tuple(ways), first=shown(present[0]), doubts=doubts)
 
 
 def settle(
-    names: Sequence[str],
-    evidence: Iterable[Evidence],
+    evidence: Mapping[str, Evidence],
     date_format: str | None,
+    unasked: Collection[str],
     notes: list[str],
     *,
     is_split: bool,
 ) -> list[Column]:
     reserved = RESERVED | ({_SOURCE} if is_split else set())
     columns, n_notes = [], len(notes)
-    for position, (name, found) in enumerate(zip(names, evidence, strict=True)):
+    names = list(evidence)
+    if date_format in COUNTED_DATES:
+        evidence = _counting_only_dates(evidence, date_format, notes)
+    for position, (name, found) in enumerate(evidence.items()):
         # A date_format such as %Y also fits a column of likes.
-        is_date = len(names) == 1 or bool(_PERIOD_NAME.search(name))
-        way = _way(name, found, notes, is_date=is_date)
+        is_date = len(names) == 1 or date_format in COUNTED_DATES or bool(_PERIOD_NAME.search(name))
+        way = _plain_way(found) if name in unasked else _way(name, found, notes, is_date=is_date)
         own = name
         while own in reserved or (own != name and own in names):
             own += "_"
@@ -157,7 +153,8 @@ def settle(
             user = "a model uses" if name in RESERVED else "passages use"
             notes.append(f"the column {name!r} is kept as {own!r}, since {user} its name")
         names_of = {"name": own, "heading": name, "array": array_name(position)}
-        columns.append(names_of | _described(way, found))
+        marks = {"is_unasked": True} if name in unasked else {}
+        columns.append(names_of | marks | _described(way, found))
     if date_format and not any(column["type"] == "date" for column in columns):
         causes = "".join(f"; {note}" for note in notes[n_notes:])
         raise InputError(
@@ -166,11 +163,36 @@ def settle(
     return columns
 
 
+def _counting_only_dates(
+    evidence: Mapping[str, Evidence], form: str, notes: list[str]
+) -> dict[str, Evidence]:
+    """Any number fits such a format. It is left to the columns whose size and name suit it."""
+    way = "date", form
+    fitting = [name for name, found in evidence.items() if way in (found.ways or ())]
+    scores = {
+        name: 2 * (evidence[name].likeness == form) + bool(_MOMENT_NAME.search(name))
+        for name in fitting
+        if ("date", "iso") not in (evidence[name].ways or ())
+    }
+    best = max([int(len(evidence) > 1), *scores.values()])
+    chosen = [name for name, score in scores.items() if score == best]
+    if len(evidence) > 1 and chosen and best < 3:
+        notes.append(f"the date_format {form!r} was taken to be for the columns {chosen}")
+    return {
+        name: replace(found, ways=tuple(own for own in found.ways if own != way))
+        if found.ways and name not in chosen
+        else found
+        for name, found in evidence.items()
+    }
+
+
 def settle_again(column: Column, later: Evidence, notes: list[str]) -> Column:
     """A stored column with more values. Dates never turn into text for the sake of a few."""
     name, said = column["heading"], list[str]()
     ways = None if column["ways"] is None else tuple(map(tuple, column["ways"]))
     found = Evidence(ways, "the stored values", has_gaps=column["has_gaps"]) + later
+    if column.get("is_unasked"):
+        return column | _described(_plain_way(found), found)
     was_date = column["type"] == "date"
     way = _way(name, found, said, is_date=was_date or bool(_PERIOD_NAME.search(name)))
     if was_date and way[0] != "date":
@@ -186,6 +208,14 @@ def settle_again(column: Column, later: Evidence, notes: list[str]) -> Column:
 def _described(way: Way, found: Evidence) -> Column:
     ways = None if found.ways is None else [list(own) for own in found.ways if way[0] != "text"]
     return {"type": way[0], "format": way[1], "ways": ways, "has_gaps": found.has_gaps}
+
+
+def _plain_way(found: Evidence) -> Way:
+    """For a column that nobody asked for, and that is worth neither a warning nor an error."""
+    try:
+        return _way("", found, [], is_date=False)
+    except InputError:
+        return "text", "plain"
 
 
 def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
@@ -213,42 +243,16 @@ def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
         )
     else:
         way = ways[0] if ways else ("text", "plain")
-        if way[0] != "date" and found.first and _DATE_NAME.search(name):
+        is_counted = found.likeness in COUNTED_DATES and _MOMENT_NAME.search(name)
+        seems_date = found.likeness == "date" or is_counted or _DATE_NAME.search(name)
+        if way[0] != "date" and found.first and seems_date:
+            advice = "give the date_format option, or format a sheet's cells as dates"
+            if is_counted:
+                form = found.likeness
+                advice = f'if it counts time, give date_format="{form}" (--date-format {form})'
             notes.append(
                 f"the column {name!r} is kept as {way[0]}, since {found.first} is no date in a "
-                "known format; give the date_format option, or format a sheet's cells as dates"
+                f"known format; {advice}"
             )
         return way
     return "text", "plain"
-
-
-def _is_absent(text: str) -> bool:
-    return len(text) < 5 and text.lower() in _ABSENT
-
-
-@functools.cache
-def _pattern(way: Way) -> re.Pattern[str]:
-    return re.compile(_NUMBERS[way])
-
-
-def _parse(text: str, way: Way) -> Any:
-    """None where the text is not written that way. A time with a zone is given in UTC."""
-    kind, form = way
-    if kind == "boolean":
-        return {"true": True, "false": False}.get(text.lower())
-    if kind != "date":
-        if not _pattern(way).fullmatch(text):
-            return None
-        thousands, decimals = _MARKS[form]
-        number = text.replace(thousands, "").replace(decimals, ".")
-        return int(number) if kind == "integer" else float(number)
-    if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
-        return None
-    try:
-        if form == "iso":
-            time = datetime.datetime.fromisoformat(text)
-        else:
-            time = datetime.datetime.strptime(text, form)
-        return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
-    except (ValueError, OverflowError):
-        return None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import stopwordsiso
 
-from dask_apm.corpus.labels import local_path, read_lines
+from dask_apm.corpus.labels import local_path, read_word_list
 from dask_apm.errors import InputError, InputTypeError
 
 _SHORT = {
@@ -71,7 +71,7 @@ def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
 
 def own_list(given: Any, option: str, encoding: str) -> list[str]:
     if isinstance(given, str | os.PathLike):
-        return list(read_lines(local_path(given, option), option, encoding).values())
+        return list(read_word_list(local_path(given, option), option, encoding).values())
     entries = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(entry, str) for entry in entries):
         raise InputTypeError(f"{option} must be a list of words or a file, got {given!r:.80}")

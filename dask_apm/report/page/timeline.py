@@ -22,7 +22,9 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
     dates = [column for column in kept if column["type"] == "date"]
     numbers = [column for column in kept if column["type"] in ("integer", "real")]
     if name is None:
-        return next(iter(dates + [own for own in numbers if own["name"].lower() == "year"]), None)
+        # A bibliography's own dates say when a record was entered or exported.
+        asked = [own for own in dates if not own.get("is_unasked")]
+        return next(iter(asked + [own for own in numbers if own["name"].lower() == "year"]), None)
     for column in dates + numbers:
         if column["name"] == name:
             return column

@@ -1,0 +1,105 @@
+"""Bibliographic exports as tables. A record's title and abstract are its text."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from dask_apm.corpus.files import File
+from dask_apm.corpus.readers.columns import Headings
+from dask_apm.corpus.reading import Reading, counted_note
+from dask_apm.corpus.staging.rows import Layout, Row, Table, place_of
+
+#: Where it starts, as in ("a.ris, line", 7), and its fields by their tags.
+Record: TypeAlias = tuple[str, int, Mapping[str, str]]
+
+_YEAR = re.compile(r"(?<![0-9])[12][0-9]{3}")
+
+
+class Tags(NamedTuple):
+    """A format's tags for what every record has. Of several, the first that is filled counts."""
+
+    title: tuple[str, ...]
+    abstract: tuple[str, ...]
+    year: tuple[str, ...]
+    id: str
+
+
+TAGS = {
+    "wos": Tags(("TI",), ("AB",), ("PY", "EA"), "UT"),
+    "ris": Tags(("TI", "T1", "CT", "BT"), ("AB", "N2"), ("PY", "Y1", "DA"), "ID"),
+    "medline": Tags(("TI", "BTI"), ("AB", "OAB"), ("DP",), "PMID"),
+}
+_TEXTS = ("title", "abstract")
+
+
+class Bibliography:
+    """Creating it reads all the files, since a field may first come in the last record.
+
+    Unless `reading` names the columns to keep, it is given all that hold something.
+    """
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        records: Callable[[File, Reading], Iterable[Record]],
+        tags: Tags,
+        reading: Reading,
+    ) -> None:
+        self._records, self._tags = records, tags
+        self._seen: set[int] = set()
+        fields: dict[str, bool] = dict.fromkeys([*_TEXTS, "year"], False)
+        for file in files:
+            for _, _, record in self._completed(file, reading):
+                fields |= {tag: fields.get(tag) or bool(value) for tag, value in record.items()}
+        unfilled = {tag for tag, is_filled in fields.items() if not is_filled}
+        # An append finds nothing under a tag that only the earlier records have.
+        names = [*fields, *(name for name in reading.metadata if reading.is_appending)]
+        columns = Headings(list(dict.fromkeys(names)), str(files[0]))
+
+        id_ = columns.find(reading.id_column or None, (), "id_column")
+        self._guess = None
+        if reading.id_column is None and fields.get(tags.id):
+            id_, self._guess = columns.names.index(tags.id), tags.id
+        stored = [name for name in reading.earlier_texts if name in fields]
+        texts = columns.several(reading.text_column or stored or _TEXTS, "text_column")
+        used = {*_TEXTS, *tags.title[:2], *tags.abstract, self._guess, *unfilled}
+        reading.keep_unasked([tag for tag in fields if tag not in used])
+        if "abstract" in unfilled and "title" not in unfilled and reading.text_column is None:
+            reading.notes.append(
+                f"no record of {files[0]} has an abstract, so the text is only the titles; export "
+                "the full records to have more"
+            )
+
+        positions = {f"text_{n}" if n else "text": at for n, at in enumerate(texts)}
+        positions |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
+        self._keys = [columns.names[position] for position in positions.values()]
+        self._layout = Layout(tuple(positions), False, tuple(self._keys[: len(texts)]), self._guess)
+
+    def read(self, file: File, reading: Reading) -> Table:
+        return Table(self._layout, self._rows(file, reading))
+
+    def _rows(self, file: File, reading: Reading) -> Iterator[Row]:
+        repeats = []
+        for origin, number, record in self._completed(file, reading):
+            # The exports of searches overlap. RIS's ids only count the records of one file.
+            key = record.get(self._guess or ""), record["title"]
+            if all(key) and hash(key) in self._seen:
+                repeats.append(place_of(origin, number))
+                continue
+            self._seen.add(hash(key))
+            yield origin, number, [record.get(name) for name in self._keys]
+        if repeats:
+            note = f"skipped a record with the {self._guess} and the title of an earlier one"
+            reading.notes.append(counted_note(note, repeats[0], len(repeats)))
+
+    def _completed(self, file: File, reading: Reading) -> Iterator[Record]:
+        """With the fields that have one name in all formats."""
+        title, abstract, year, _ = self._tags
+        for origin, number, record in self._records(file, reading):
+            found = _YEAR.search(" ".join(record.get(tag, "") for tag in year))
+            own = {"title": _first(record, title), "abstract": _first(record, abstract)}
+            yield origin, number, {**record, **own, "year": found[0] if found else ""}
+
+
+def _first(record: Mapping[str, str], tags: Sequence[str]) -> str:
+    return next((record[tag] for tag in tags if record.get(tag)), "")

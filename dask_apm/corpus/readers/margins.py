@@ -1,0 +1,56 @@
+"""Rows that stand below a header and are no data: a survey's further headings, and totals."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dask_apm.corpus.readers.columns import key_of
+from dask_apm.corpus.readers.grid import GridRow, filled, is_number, pick
+from dask_apm.corpus.staging.rows import cell_text
+from dask_apm.corpus.store.values import NUMBERS, parse
+
+_SURVEY_FIELDS = ("startdate", "recordeddate", "responseid")
+_TOTAL = re.compile(
+    r"(?i)\s*((grand|sub|overall)[ -]?)?"
+    r"(totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(ergebnis|summe)?|итого|合计|合計)"
+    r"( g[eé]n[eé]ral| geral)?\s*:?\s*"
+)
+
+
+def survey_headings(header: Sequence[Any], below: Sequence[GridRow]) -> list[Sequence[Any]]:
+    """Qualtrics follows its header with the questions and, in a CSV file, with import ids."""
+    rows = [cells for _, cells in below[:2]]
+    for n, cells in enumerate(rows):
+        if all(str(cells[at]).lstrip().startswith('{"ImportId"') for at in filled(cells)):
+            return rows[: n + 1]
+    for heading, cell in zip(header, rows[0] if rows else (), strict=False):
+        # Its legacy format heads its own fields V1, V2 and so on.
+        own, label = key_of(str(heading)), key_of(str(cell))
+        if label in _SURVEY_FIELDS and (own == label or re.fullmatch("v[0-9]+", own)):
+            return rows[:1]
+    return []
+
+
+def is_called_total(cells: Sequence[Any]) -> bool:
+    """Whether it has that word and then only numbers."""
+    label, *others = filled(cells)
+    return bool(_TOTAL.fullmatch(str(cells[label]))) and all(is_number(cells[n]) for n in others)
+
+
+def sums_up(last: GridRow, rows: Iterable[GridRow], ignored: Collection[int]) -> bool:
+    """Whether one of its numbers is the sum of several above it, outside the `ignored` columns."""
+    number, cells = last
+    columns = [at for at in filled(cells) if at not in ignored and _value(cells[at])]
+    totals, n_terms = np.zeros((2, len(columns)))
+    for own, row in rows if columns else ():
+        if own < number:
+            values = np.array([_value(cell) for cell in pick(row, columns)])
+            totals, n_terms = totals + values, n_terms + (values != 0)
+    return bool(np.any(np.isclose(totals, [_value(cells[at]) for at in columns]) & (n_terms > 1)))
+
+
+def _value(cell: Any) -> float:
+    values = (parse(cell_text(cell), way) for way in NUMBERS)
+    return next((value for value in values if value is not None), 0)

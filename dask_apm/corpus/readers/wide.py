@@ -1,0 +1,190 @@
+"""Document-term tables, as R and pandas save them: a column of counts for each word."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.labels import distinct_labels
+from dask_apm.corpus.readers.columns import (
+    ID_NAMES,
+    TEXT_NAMES,
+    TEXT_OR_ID,
+    WIDEST_LONG,
+    WORD_NAMES,
+    ChosenColumns,
+    Headings,
+    is_long,
+)
+from dask_apm.corpus.readers.grid import GridRow, filled, is_blank, is_number, pick
+from dask_apm.corpus.readers.header import Header
+from dask_apm.corpus.readers.sheets import Sheet
+from dask_apm.corpus.readers.tables import from_parts, from_table
+from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.staging.rows import (
+    BATCH_DOCUMENTS,
+    Batch,
+    Layout,
+    Row,
+    Table,
+    cell_text,
+    read_counts,
+)
+from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.text.tokenizer import Counted, arrow_texts
+from dask_apm.errors import InputError
+
+#: The heading of the rows' names: none, or what R, readr or pandas made of that.
+_CORNERS = ("", "X", "...1", "Unnamed: 0")
+_FILE_NAME = re.compile(r".*\.[A-Za-z]{2,4}")
+_DOCUMENT_NAME = re.compile(rf"(?i)(text|doc|document|x|v)?[ _]?[0-9]+|{_FILE_NAME.pattern}")
+_BATCH_CELLS = 1 << 24
+
+
+def wide_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header | None:
+    """None unless all that is below it is numbers, but for the ids and the kept columns."""
+    told = reading.text_column, reading.word_column, reading.count_column, reading.column_names
+    if any(option is not None for option in told):
+        return None
+    rows = [row for row in head if not is_blank(row[1])]
+    width = len(filled(rows[-1][1])) if rows else 0
+    rows = list(itertools.dropwhile(lambda row: len(filled(row[1])) < width - 1, rows))
+    if len(rows) < 2:
+        return None
+    (number, cells), below = rows[0], [row for row in rows[1:] if row[1] != rows[0][1]]
+    names = [cell_text(cell) for cell in cells]
+    if below and len(names) == filled(below[0][1])[-1]:
+        names.insert(0, "")  # R's write.table gives the rows' names no cell in the header.
+    columns = Headings(names, where)
+
+    def values(position: int) -> list[Any]:
+        return [pick(own, [position])[0] for _, own in below]
+
+    try:
+        kept, id_ = columns.metadata(reading), _id_column(columns, values, reading)
+    except InputError:  # It may be no header at all.
+        return None
+    fields = kept if id_ is None else {"id": id_, **kept}
+    words = _word_positions(names, fields.values())
+    if len(words) < 2 or not below or (id_ is None and all(map(is_number, cells))):
+        return None
+    if len(words) <= WIDEST_LONG and is_long(columns, reading):
+        return None
+    for position in words:
+        # A gap is refused later, with its place. But a column of text may well begin with gaps.
+        gaps = () if columns.keys[position] in TEXT_NAMES else ("", "NA", None)
+        if not all(is_number(cell) or cell in gaps for cell in values(position)):
+            return None
+    if not any(is_number(cell) for _, own in below for cell in pick(own, words)):
+        return None
+    guess = None if id_ is None or reading.id_column else names[id_] or "of the rows' names"
+    layout = Layout(tuple(fields), is_typed=False, guessed_ids=guess)
+    choice = ChosenColumns(layout, list(fields.values()))
+    return Header(number, names, choice, below, is_exact=True)
+
+
+def _id_column(
+    columns: Headings, values: Callable[[int], list[Any]], reading: Reading
+) -> int | None:
+    """The words "id" and "document" are told from such columns by their place and their values."""
+    if reading.id_column is not None and reading.id_column is not False:
+        return columns.named(reading.id_column, "id_column")
+    for position, key in enumerate(columns.keys):
+        if key in (*ID_NAMES, *TEXT_OR_ID, "docs") or (key in WORD_NAMES and not position):
+            texts = [cell_text(cell) for cell in values(position)]
+            is_text = any(" " in text and not _FILE_NAME.fullmatch(text) for text in texts)
+            is_label = not position or key in ID_NAMES[1:] or not all(map(is_number, texts))
+            if is_label and not (is_text and key in TEXT_OR_ID):
+                return position
+    return 0 if columns.names[0] in _CORNERS else None
+
+
+def _word_positions(names: Sequence[str], taken: Iterable[int]) -> list[int]:
+    others = {*taken, *([0] if names[0] in _CORNERS else [])}
+    return [position for position, name in enumerate(names) if name and position not in others]
+
+
+def from_wide(sheets: Iterator[Sheet], name: str, reading: Reading, stage: Stage) -> Source:
+    first = next(sheets)
+    layout, sheets = first.layout, itertools.chain([first], sheets)
+    reading.without_paths("a table with a column for each word")
+    if _words_are_rows(first.header, name, reading):
+        rows = (row for sheet in sheets for row in _entries(sheet, reading))
+        table = Table(Layout(("word", "count", "id"), is_typed=False), rows)
+        return from_table(table, name, replace(reading, rows=None), stage)
+    if not any(cell_text(cell) == "0" for _, cells in first.header.below for cell in cells):
+        reading.notes.append(
+            f"{name} has no column of text, so its columns of numbers are taken for counts of words"
+        )
+    parts = ([batch] for sheet in sheets for batch in _batches(sheet, reading))
+    return from_parts(parts, layout, name, reading, stage)
+
+
+def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
+    layout, positions = header.chosen()
+    has_labels = "id" in layout.fields
+    key = Headings(header.cells, name).keys[positions[0]] if has_labels else ""
+    if reading.rows == "words" and (layout.metadata or not has_labels):
+        raise InputError(f"with words for rows, {name} must have their names and only counts")
+    if reading.rows is not None or key in WORD_NAMES:
+        return reading.rows != "documents"
+    if not has_labels or header.cells[positions[0]] not in _CORNERS:
+        return False
+    headings = [header.cells[at] for at in _word_positions(header.cells, positions)]
+    labels = [cell_text(cells[positions[0]]) for _, cells in header.below]
+    as_words = [len(label) > 1 and label.isalpha() and label.islower() for label in labels]
+    if max(np.mean([bool(_DOCUMENT_NAME.fullmatch(h)) for h in headings]), np.mean(as_words)) > 0.5:
+        raise InputError(
+            f"cannot tell whether the documents of {name} are its rows, such as "
+            f"{labels[-1]!r:.40}, or its columns, such as {headings[-1]!r:.40}; give the rows "
+            "option, 'documents' or 'words'"
+        )
+    return False
+
+
+def _counted_rows(sheet: Sheet, notes: list[str]) -> tuple[list[str], Iterator[Any]]:
+    """The headings of the counts; and each row's number, other cells, and counts that are not 0."""
+    header, others = sheet.header, sheet.header.chosen().positions
+    positions, where = _word_positions(header.cells, others), f"{sheet.origin} {header.number}"
+    places = {position + 1: header.cells[position] for position in positions}
+    headings = distinct_labels(places, f"{where}: the header", "columns").tolist()
+
+    def place(number: int, used: list[int], entry: int) -> str:
+        return f"{sheet.origin} {number}, column {headings[used[entry]]!r}"
+
+    def rows() -> Iterator[Any]:
+        for number, cells in sheet.rows(notes):
+            own = pick(cells, positions)
+            used = [n for n, cell in enumerate(own) if cell != "0" and cell != 0]
+            counts = read_counts(pick(own, used), partial(place, number, used))
+            yield number, pick(cells, others), np.array(used, int), counts
+
+    return headings, rows()
+
+
+def _batches(sheet: Sheet, reading: Reading) -> Iterator[Batch]:
+    headings, rows = _counted_rows(sheet, reading.notes)
+    words, fields = arrow_texts(headings), sheet.layout.fields
+    step = min(BATCH_DOCUMENTS, 1 + _BATCH_CELLS // len(headings))
+    while run := list(itertools.islice(rows, step)):
+        numbers, others, columns, counts = zip(*run, strict=True)
+        starts = np.cumsum([0, *map(len, columns)])
+        parts = np.concatenate(counts).astype(np.int64), np.concatenate(columns), starts
+        matrix = sp.csr_array(parts, (len(run), len(headings)))
+        matrix.eliminate_zeros()
+        cells = {field: [own[n] for own in others] for n, field in enumerate(fields)}
+        yield Batch([sheet.origin] * len(run), numbers, dict(cells), Counted(matrix, words))
+
+
+def _entries(sheet: Sheet, reading: Reading) -> Iterator[Row]:
+    """As a long table has them. Zeros give every document and every word its place in the order."""
+    ids, rows = _counted_rows(sheet, reading.notes)
+    for n, (number, (word,), columns, counts) in enumerate(rows):
+        entries = [(0, id_) for id_ in (ids[:1] if n else ids)]
+        entries += zip(counts.tolist(), pick(ids, columns.tolist()), strict=True)
+        yield from ((sheet.origin, number, (word, count, id_)) for count, id_ in entries)

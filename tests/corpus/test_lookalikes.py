@@ -1,0 +1,96 @@
+"""Files that are named like plain text, and are something else."""
+
+import re
+import shlex
+
+import pytest
+from helpers.ingest import previews
+
+import dask_apm
+from dask_apm.cli import main
+
+TEXTS = ["Owls hunt, and voles hide", "Rates fell again", "A late goal won it"]
+
+
+def lines(template):
+    labels = ["news", "news", "sport"]
+    return "".join(f"{template}\n".format(n=n, label=labels[n], text=TEXTS[n]) for n in range(3))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines("doc{n}\t{label}\t{text}"),
+        lines("doc{n} {label} {text}"),
+        lines("{n} {text}"),
+        lines("{label}\t{text}"),
+        lines("{text}\t{n}"),
+        lines("{n}|{label}|2020|{text}"),
+        lines('{label},"{text}"'),
+        lines("__label__{label} {text}"),
+        "id\ttext\n" + lines("{n}\t{text}"),
+        "label;body\n" + lines("{label};{text}"),
+        lines('{{"text": "{text}"}}'),
+    ],
+)
+def test_the_options_that_the_warning_names_read_it_right(content, ingest, tmp_path):
+    path = ingest.file("a.txt", content)
+    assert previews(ingest.noting(path)) == content.splitlines()
+    flags = re.search(r"looks like .*?\((--.*?)\)", ingest.notes)[1]
+    assert main(["ingest", str(path), str(tmp_path / "store"), *shlex.split(flags)]) == 0
+    assert previews(dask_apm.open_corpus(tmp_path / "store")) == TEXTS
+    assert previews(ingest(path, format="lines")) == content.splitlines()
+
+
+def test_naming_the_text_makes_it_a_table(ingest):
+    path = ingest.file("a.txt", "who\tanswer\n" + lines("{label}\t{text}"))
+    assert previews(ingest(path, text_column="answer")) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "likeness"),
+    [
+        (
+            lines("Title: {label}\nYear: {n}\nBody: {text}"),
+            "tagged fields, such as 'Title', 'Year'",
+        ),
+        (lines("<item n='{n}'>\n{text}\n</item>"), "SGML, XML or HTML"),
+        ('"eel" "owl"\n"a.txt" 2 0\n"b.txt" 0 1\n', "a table of counts"),
+        (lines("__label__a __label__b {text}"), "several labels"),
+    ],
+)
+def test_other_structures_get_a_warning(content, likeness, ingest, tmp_path):
+    for source in (ingest.file("in/a.txt", content), tmp_path / "in"):
+        ingest.noting(source)
+        assert likeness in ingest.notes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines("{text}"),
+        lines("\t{text}"),
+        lines("{text}\t"),
+        lines("Well, {label}; we said so"),
+        lines("<p>{text}</p>"),
+        lines("RT @ann: {text}"),
+        lines("2020 {text}"),
+        "owl,vole,text\nrate,bank,cut\ngoal,match,win\n",
+    ],
+)
+def test_plain_lines_get_none(content, ingest):
+    assert ingest(ingest.file("a.txt", content)).n_documents == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.sgm", "<DOC>Owls</DOC>", "cannot tell the format .* convert it to CSV or JSON Lines"),
+        ("a.txt", "<DOC>\n<TEXT>Owls</TEXT>\n</DOC>\n", "SGML.* convert it to CSV"),
+        ("a.txt", "\n      1 of 20 DOCUMENTS\n\nOwls hunt\n", "Nexis.* convert it to CSV"),
+        ("a.txt", "@article{a1,\n  title = {Owls}\n}\n", "BibTeX; export the records as RIS"),
+        ("a.bib", "", "export the records as RIS"),
+    ],
+)
+def test_one_off_formats_are_refused_with_advice(name, content, advice, ingest):
+    ingest.refuses(ingest.file(name, content), advice)
