@@ -32,6 +32,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case("English, JSON Lines", "en", ".jsonl"),
+    Case("English, one JSON array", "en", ".json"),
     Case("English, CSV", "en", ".csv"),
     Case("French, JSON Lines", "fr", ".jsonl"),
     Case("English in Cyrillic letters, JSON Lines", "ru", ".jsonl"),
@@ -58,9 +59,13 @@ def write_source(path, case, n_documents):
     with path.open("w", encoding="utf-8", newline="") as file:
         if case.suffix == ".csv":
             csv.writer(file).writerows(itertools.chain([("id", "text")], rows))
+            return
+        values = (json.dumps({"id": name, "text": text}, ensure_ascii=False) for name, text in rows)
+        if case.suffix == ".json":  # On one line, as json.dump writes it.
+            file.writelines(f"{', ' if n else '['}{value}" for n, value in enumerate(values))
+            file.write("]")
         else:
-            records = ({"id": name, "text": text} for name, text in rows)
-            file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+            file.writelines(f"{value}\n" for value in values)
 
 
 def time_ingest(path, language):

@@ -69,7 +69,7 @@ def skipped_notes(n_documents: int, receipts: Receipts) -> list[str]:
 def read_into(
     new: Draft, source: Any, reading: Reading, receipts: Receipts | None, stage: Stage
 ) -> tuple[Written, Manifest]:
-    """Returns the manifest of these documents alone, all but its ledger."""
+    """Returns the manifest of these documents alone, all but the last part of its ledger."""
     opened = open_source(source, reading, receipts, stage)
     written, facts = write_source(opened, reading, new, stage.runner)
     stage.folder.remove()

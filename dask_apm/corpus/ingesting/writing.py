@@ -1,5 +1,6 @@
 """Writing a source's documents as segments, in parallel, after those that a corpus has."""
 
+import itertools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,14 +10,16 @@ import scipy.sparse as sp
 from dask_apm.corpus.labels import numbered
 from dask_apm.corpus.reading import Reading, Source
 from dask_apm.corpus.store.hashes import digest_counts, digest_hashes, hash_texts
-from dask_apm.corpus.store.ledger import Ledger
+from dask_apm.corpus.store.ledger import Ledger, write_part
 from dask_apm.corpus.store.segments import SEGMENT_DOCUMENTS, SEGMENT_ENTRIES, write_counts
-from dask_apm.engine import Runner, row_ranges, task
+from dask_apm.engine import Delayed, Runner, row_ranges, task
 from dask_apm.engine.memory import Needs
+from dask_apm.engine.tasks import add_up
 from dask_apm.engine.workspace import require_shared
 from dask_apm.kernels.records import Array
 from dask_apm.storage.versions import SINCE_VERSION_2, Draft, Manifest, make_group
 
+_ROUND_DOCUMENTS = 1 << 19
 #: The manifest of a corpus before its first documents.
 NOTHING: Manifest = {
     **dict.fromkeys(["n_documents", "n_words", "n_entries", "n_tokens"], 0),
@@ -72,7 +75,7 @@ def write_source(
     words = source.words if reading.word_list is None else reading.word_list
     names = numbered(range(source.shape[1])) if words is None else words
     id_column = reading.id_column
-    facts = {
+    facts: Manifest = {
         "generated_words": words is None,
         "metadata": list(source.metadata),
         **dict.fromkeys(["tokenizer", "text_column", "source_format", *SINCE_VERSION_2]),
@@ -83,8 +86,27 @@ def write_source(
         "date_format": reading.date_format,
         **source.facts,
     }
-    written: Written = runner.sum(tasks).with_words(names, 0)
-    return written.with_fingerprints(source.fingerprints), facts
+    written, facts["ledger"] = _in_rounds(tasks, source, new, runner)
+    return written.with_words(names, 0).with_fingerprints(source.fingerprints), facts
+
+
+def _in_rounds(
+    tasks: list[Delayed], source: Source, new: Draft, runner: Runner
+) -> tuple[Written, list[Any]]:
+    """The ids of all rounds but the last go to ledger parts, which are returned, and leave memory.
+
+    Pieces without ids of their own are one round, since they may have work in common.
+    """
+    numbers = [
+        own.rows.start // _ROUND_DOCUMENTS if own.labels is not None else 0 for own in source.pieces
+    ]
+    total, parts = Written([], Ledger(), 0), []
+    for number, group in itertools.groupby(zip(numbers, tasks, strict=True), lambda own: own[0]):
+        if len(total.ledger.ids):
+            parts.append(write_part(new, f"ids-{number}", Ledger(ids=total.ledger.ids)))
+            total = total._replace(ledger=total.ledger._replace(ids=Ledger().ids))
+        total = add_up(total, runner.sum([own for _, own in group]))
+    return total, parts
 
 
 def write_segments(

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from typing import Any
 
 import ijson
 
@@ -70,13 +70,15 @@ def _array_items(file: File, encoding: str) -> Iterator[Item]:
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
     line, number, depth, size, item = 1, 1, 0, 0, ijson.ObjectBuilder()
-    is_closed, has_records = False, False
+    is_closed, has_records, rest = False, False, ""
 
     def place() -> str:
         return f"{file}, line {line}, item {number}"
 
     with file.text(encoding) as stream:
-        for piece in _pieces(stream):
+        # A long line's parts grow, since ijson goes over an unfinished string again with each.
+        while text := rest + stream.readline(READ_CHARACTERS + size // 32):
+            piece, rest = _mended(text)
             if (size := size + len(piece)) > MAX_CHARACTERS + READ_CHARACTERS:
                 raise too_long(place())
             fault = _fault_in(piece, parser)
@@ -107,13 +109,10 @@ def _array_items(file: File, encoding: str) -> Iterator[Item]:
         raise InputError(f"{place()}: the file ends before the JSON array does; is it truncated?")
 
 
-def _pieces(stream: IO[str]) -> Iterator[str]:
-    """Lines. A long one comes in parts, which end at a comma if they have one."""
-    rest = ""
-    while piece := rest + stream.readline(READ_CHARACTERS):
-        end = len(piece) if piece[-1] == "\n" else piece.rfind(",") + 1 or len(piece)
-        piece, rest = piece[:end], piece[end:]
-        yield _NAN.sub("null", piece) if "NaN" in piece else piece
+def _mended(text: str) -> tuple[str, str]:
+    """With null for NaN. Of part of a line, what follows the last comma is left for the next."""
+    end = len(text) if text[-1] == "\n" else text.rfind(",") + 1 or len(text)
+    return _NAN.sub("null", text[:end]) if "NaN" in text else text[:end], text[end:]
 
 
 def _fault_in(piece: str, parser: Any) -> str:
