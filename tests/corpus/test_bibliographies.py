@@ -134,6 +134,9 @@ def tab_separated(table):
         *(("savedrecs.txt", TAGGED), ("a.ciw", TAGGED.partition("1.0\n")[2])),
         ("savedrecs.txt", tab_separated(TABLE)),
         *(("a.ris", RIS), ("a.txt", RIS), ("a.nbib", MEDLINE), ("pubmed.txt", MEDLINE)),
+        ("a.txt", RIS.replace("  - ", "\u00a0 –\u00a0")),
+        ("a.nbib", MEDLINE.replace("  - ", "\u00a0 – ")),
+        ("a.txt", TABLE.rename(columns=str.lower).to_csv(sep=";")),
     ],
     ids=lambda value: value[:13],
 )
@@ -211,6 +214,16 @@ def test_a_model_of_a_bibliography(ingest):
     assert choose_column(model._stored, None)["name"] == "year"
     for new in (ingest.file("a.ris", RIS), TABLE):
         assert model.transform(new).shape == (3, 1)
+
+
+def test_a_sheet_that_was_worked_on(ingest):
+    table = TABLE.assign(PY=["2,019", "2,020", "2,021"], DA="01/05/2024").to_csv(index=False)
+    corpus = ingest.noting(
+        ingest.file("a.txt", f"My search\n{table}J,,,,,,,,WOS:4,\nTotal,,,,,,5,,,\n")
+    )
+    np.testing.assert_array_equal(corpus.counts.year, [2019, 2020, 2021, np.nan])
+    for note in ("above the header", "row of totals", "no title or abstract", "in two orders"):
+        assert note in ingest.notes
 
 
 def test_an_export_without_abstracts_gets_a_warning(ingest):

@@ -74,7 +74,8 @@ def test_a_table_grows(ingest, tmp_path):
 @pytest.mark.parametrize(
     ("text", "note", "n_documents"),
     [
-        (",eel,heron\nA,2,0\nB,1,3\nTotal,3,3\n", "skipped a row of totals", 2),
+        (",eel,heron\nA,2,0\nB,0,3\nTotal,2,3\n", "skipped a row of totals", 2),
+        (",eel,heron\nA,2,0\nB,1,3\nC,3,3\n", "seems to hold the totals", 3),
         ("id,age,score\n1,34,7\n2,51,9\n", "taken for counts of words", 2),
         ("doc_id,eel,heron\nA,2,0\nA,1,3\n", "the documents are numbered", 2),
     ],

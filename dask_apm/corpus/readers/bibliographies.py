@@ -12,7 +12,7 @@ from dask_apm.corpus.staging.rows import Layout, Row, Table, place_of
 #: Where it starts, as in ("a.ris, line", 7), and its fields by their tags.
 Record: TypeAlias = tuple[str, int, Mapping[str, str]]
 
-_YEAR = re.compile(r"(?<![0-9])[12][0-9]{3}")
+_YEAR = re.compile(r"(?<!\d)(\d)[,.\s]?(\d{3})")  # A spreadsheet may have marked its thousands.
 
 
 class Tags(NamedTuple):
@@ -79,7 +79,7 @@ class Bibliography:
         return Table(self._layout, self._rows(file, reading))
 
     def _rows(self, file: File, reading: Reading) -> Iterator[Row]:
-        repeats = []
+        repeats, blanks = [], []
         for origin, number, record in self._completed(file, reading):
             # The exports of searches overlap. RIS's ids only count the records of one file.
             key = record.get(self._guess or ""), record["title"]
@@ -87,7 +87,13 @@ class Bibliography:
                 repeats.append(place_of(origin, number))
                 continue
             self._seen.add(hash(key))
+            if not any(map(record.get, self._layout.text_columns)):
+                blanks.append(place_of(origin, number))
             yield origin, number, [record.get(name) for name in self._keys]
+        if blanks:
+            texts = " or ".join(self._layout.text_columns)
+            note = f"kept a record with no {texts} as an empty document"
+            reading.notes.append(counted_note(note, blanks[0], len(blanks)))
         if repeats:
             note = f"skipped a record with the {self._guess} and the title of an earlier one"
             reading.notes.append(counted_note(note, repeats[0], len(repeats)))
@@ -98,7 +104,11 @@ class Bibliography:
         for origin, number, record in self._records(file, reading):
             found = _YEAR.search(" ".join(record.get(tag, "") for tag in year))
             own = {"title": _first(record, title), "abstract": _first(record, abstract)}
-            yield origin, number, {**record, **own, "year": found[0] if found else ""}
+            yield (
+                origin,
+                number,
+                {**record, **own, "year": str(int(found[1] + found[2])) if found else ""},
+            )
 
 
 def _first(record: Mapping[str, str], tags: Sequence[str]) -> str:

@@ -110,13 +110,13 @@ def is_bibliography(columns: Headings, reading: Reading) -> bool:
     """Whether it is a table of Web of Science, and nothing speaks for another text."""
     if not has_wos_tags(columns) or reading.text_column is not None or columns.has(TEXT_NAMES):
         return False
-    earlier = reading.earlier_texts
-    return earlier == ["TI", "AB"] or not columns.has([key_of(name) for name in earlier])
+    earlier = [key_of(name) for name in reading.earlier_texts]
+    return earlier == ["ti", "ab"] or not columns.has(earlier)
 
 
 def has_wos_tags(columns: Headings) -> bool:
-    others = {"AB", "AU", "PT", "PY", "SO", "UT"}
-    return "TI" in columns.names and len(others.intersection(columns.names)) > 1
+    others = {"ab", "au", "pt", "py", "so", "ut"}
+    return "ti" in columns.keys and len(others.intersection(columns.keys)) > 1
 
 
 def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColumns:
@@ -129,7 +129,7 @@ def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColu
         obvious = ["ut"] if is_export else () if has_wos_tags(columns) else ID_NAMES
         id_ = columns.find(reading.id_column, obvious, "id_column")
         texts = (
-            [columns.names.index(tag) for tag in ("TI", "AB") if tag in columns.names]
+            [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
             if is_export
             else _texts(columns, id_, reading, is_typed)
         )

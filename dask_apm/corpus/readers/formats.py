@@ -45,6 +45,7 @@ _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t
 _LDA_C_START = re.compile(
     r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
 )
+_TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 
 
@@ -122,6 +123,7 @@ def _format(file: File, reading: Reading, look_inside: bool) -> str | None:
         return "uci"
     if export := tagged_format(start):
         return export
-    if has_wos_tags(Headings(start.lstrip().partition("\n")[0].replace('"', "").split("\t"), "")):
+    rows = (re.split("[\t,;]", line.replace('"', "")) for line in start.splitlines()[:_TITLE_LINES])
+    if any(has_wos_tags(Headings(cells, "")) for cells in rows):
         return "wos"
     return "lda-c" if _LDA_C_START.match(start) else kind

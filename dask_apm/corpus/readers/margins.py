@@ -40,17 +40,19 @@ def is_called_total(cells: Sequence[Any]) -> bool:
 
 
 def sums_up(last: GridRow, rows: Iterable[GridRow], ignored: Collection[int]) -> bool:
-    """Whether one of its numbers is the sum of several above it, outside the `ignored` columns."""
+    """Whether half its numbers or more are sums of several rows, outside the `ignored` columns."""
     number, cells = last
     columns = [at for at in filled(cells) if at not in ignored and _value(cells[at])]
-    totals, n_terms = np.zeros((2, len(columns)))
+    totals, n_rows = np.zeros(len(columns)), 0
     for own, row in rows if columns else ():
-        if own < number:
-            values = np.array([_value(cell) for cell in pick(row, columns)])
-            totals, n_terms = totals + values, n_terms + (values != 0)
-    return bool(np.any(np.isclose(totals, [_value(cells[at]) for at in columns]) & (n_terms > 1)))
+        if own < number and any(values := [_value(cell) for cell in pick(row, columns)]):
+            totals, n_rows = totals + values, n_rows + 1
+    is_sum = np.isclose(totals, [_value(cells[at]) for at in columns], rtol=1e-9)
+    return n_rows > 1 and bool(is_sum.mean() >= 0.5)
 
 
 def _value(cell: Any) -> float:
+    if cell in ("0", 0, "", None):  # as nearly all are in a table of counts
+        return 0
     values = (parse(cell_text(cell), way) for way in NUMBERS)
     return next((value for value in values if value is not None), 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dask_apm.corpus.readers.bibliographies import Record
 from dask_apm.corpus.readers.columns import Headings
-from dask_apm.corpus.readers.grid import GridRow, data_rows, filled, is_blank, pick
+from dask_apm.corpus.readers.grid import GridRow, data_rows, is_blank, pick
 from dask_apm.corpus.readers.header import Header
 from dask_apm.corpus.readers.margins import is_called_total, sums_up, survey_headings
 from dask_apm.corpus.reading import counted_note
@@ -32,8 +32,9 @@ class Sheet(NamedTuple):
 
     def fields(self, notes: list[str]) -> Iterator[Record]:
         """Each row of a bibliography. bibliometrix writes NA for a field that a record lacks."""
-        tags = {at: cell_text(self.header.cells[at]) for at in filled(self.header.cells)}
-        for number, cells in self._below_the_header(notes):
+        names = enumerate(self.headings.names)
+        tags = {at: name.upper() if len(name) == 2 else name for at, name in names if name}
+        for number, cells in self.rows(notes):
             texts = ("" if own == "NA" else own for own in map(cell_text, pick(cells, tags)))
             yield self.origin, number, dict(zip(tags.values(), texts, strict=True))
 
@@ -51,14 +52,14 @@ class Sheet(NamedTuple):
             if (is_empty or not following) and not is_blank(cells):
                 is_called_so = is_called_total(cells)
                 # Somebody may have written "Total", and it may be a word of a table of counts.
-                is_suspect = not following and is_empty != is_called_so
+                is_suspect = not following and (is_empty != is_called_so or layout.is_wide)
                 is_sum = is_suspect and sums_up(row, self._below_the_header([]), numbering)
                 if is_called_so and (is_empty or is_sum):
                     totals.append(number)
                     continue
                 if is_sum:
                     notes.append(
-                        f"kept the last row as an empty document ({self.origin} {number}), though "
+                        f"kept the last row as a document ({self.origin} {number}), though "
                         "it seems to hold the totals of the others; if so, delete it"
                     )
             yield row

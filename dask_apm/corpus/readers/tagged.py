@@ -21,7 +21,8 @@ from dask_apm.errors import InputError
 _AN_ITEM_A_LINE = {*rispy.config.WOK_LIST_TYPE_TAGS, "BE", "C1", "ED"} - {"RI"}
 _PROSE = {*TAGS["ris"].title, *TAGS["ris"].abstract, "OAB", "BTI"}
 _FIRST_LINES = 12
-_RIS_TAG = re.compile(r"([A-Z][A-Z0-9]{1,5})( {1,3}|\t)-(?= |$)")
+_TYPESET = str.maketrans("\u00a0–—", " --")  # what a word processor makes of a tag's end
+_RIS_TAG = re.compile(r"([A-Z][A-Z0-9]{1,5})( {1,3}|\t)-(?=\s|$)")
 _MEDLINE_TAG = re.compile(r"[A-Z][A-Z0-9 ]{3} ?-")
 
 
@@ -88,7 +89,7 @@ _DIALECTS = {
     ),
     "ris": _Dialect(
         "RIS",
-        re.compile(r"TY( {1,3}|\t)-( |$)"),
+        re.compile(r"TY( {1,3}|\t)-(\s|$)"),
         re.compile(r"ER( {1,3}|\t)-\s*$"),
         _RIS_TAG,
         _ris_fields,
@@ -102,7 +103,9 @@ _DIALECTS = {
 
 def tagged_format(start: str) -> str | None:
     """Of a file that starts so. A few lines may stand above the first record."""
-    lines = [line for line in start.lstrip("\ufeff").splitlines() if line.strip()]
+    lines = [
+        line for line in start.lstrip("\ufeff").translate(_TYPESET).splitlines() if line.strip()
+    ]
     for kind, dialect in _DIALECTS.items():
         for first, second in itertools.pairwise(lines[:_FIRST_LINES]):
             if dialect.start.match(first) and dialect.tag.match(second):
@@ -125,6 +128,8 @@ def _cut(file: File, encoding: str, dialect: _Dialect) -> Iterator[tuple[int, li
     for number, line in enumerate(file.lines(encoding), 1):
         if not (line := line.lstrip("\ufeff").rstrip()):  # Joined files keep their marks.
             continue
+        if not line.isascii() and (tag := dialect.tag.match(line.translate(_TYPESET))):
+            line = tag[0] + line[tag.end() :]
         if dialect.start.match(line):
             if record and dialect.end:
                 break

@@ -145,7 +145,11 @@ def settle(
     for position, (name, found) in enumerate(evidence.items()):
         # A date_format such as %Y also fits a column of likes.
         is_date = len(names) == 1 or date_format in COUNTED_DATES or bool(_PERIOD_NAME.search(name))
-        way = _plain_way(found) if name in unasked else _way(name, found, notes, is_date=is_date)
+        way = (
+            _unasked_way(name, found, notes)
+            if name in unasked
+            else _way(name, found, notes, is_date=is_date)
+        )
         own = name
         while own in reserved or (own != name and own in names):
             own += "_"
@@ -192,7 +196,7 @@ def settle_again(column: Column, later: Evidence, notes: list[str]) -> Column:
     ways = None if column["ways"] is None else tuple(map(tuple, column["ways"]))
     found = Evidence(ways, "the stored values", has_gaps=column["has_gaps"]) + later
     if column.get("is_unasked"):
-        return column | _described(_plain_way(found), found)
+        return column | _described(_unasked_way(name, found, said), found)
     was_date = column["type"] == "date"
     way = _way(name, found, said, is_date=was_date or bool(_PERIOD_NAME.search(name)))
     if was_date and way[0] != "date":
@@ -210,11 +214,12 @@ def _described(way: Way, found: Evidence) -> Column:
     return {"type": way[0], "format": way[1], "ways": ways, "has_gaps": found.has_gaps}
 
 
-def _plain_way(found: Evidence) -> Way:
-    """For a column that nobody asked for, and that is worth neither a warning nor an error."""
+def _unasked_way(name: str, found: Evidence, notes: list[str]) -> Way:
+    """A field that nobody asked for stops nothing, and only a value of two meanings is told of."""
     try:
-        return _way("", found, [], is_date=False)
-    except InputError:
+        return _way(name, found, notes if found.ways and found.doubts else [], is_date=False)
+    except InputError as error:
+        notes.append(f"the column {name!r} is kept as text, since {error}")
         return "text", "plain"
 
 
