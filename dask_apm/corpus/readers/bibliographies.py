@@ -46,7 +46,7 @@ class Bibliography:
         reading: Reading,
     ) -> None:
         self._records, self._tags = records, tags
-        self._seen: set[int] = set()
+        self._first_places: dict[int, int] = {}  # by hashes, of each id with its title
         fields: dict[str, bool] = dict.fromkeys([*_TEXTS, "year"], False)
         for file in files:
             for _, _, record in self._completed(file, reading):
@@ -83,10 +83,10 @@ class Bibliography:
         for origin, number, record in self._completed(file, reading):
             # The exports of searches overlap. RIS's ids only count the records of one file.
             key = record.get(self._guess or ""), record["title"]
-            if all(key) and hash(key) in self._seen:
+            place = hash((origin, number))
+            if all(key) and self._first_places.setdefault(hash(key), place) != place:
                 repeats.append(place_of(origin, number))
                 continue
-            self._seen.add(hash(key))
             if not any(map(record.get, self._layout.text_columns)):
                 blanks.append(place_of(origin, number))
             yield origin, number, [record.get(name) for name in self._keys]

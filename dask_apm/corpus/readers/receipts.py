@@ -7,7 +7,7 @@ them too, however it was saved again. docs/stores.md lays the receipts out.
 import hashlib
 import itertools
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -34,7 +34,7 @@ class Receipts:
         self.matrix: str | None = None
         self._held: defaultdict[tuple[int, int], Counter[tuple[int, int]]] = defaultdict(Counter)
         self._seen_rows: set[int] = set()
-        self._in_reserve: list[tuple[int, int, int, int]] = []
+        self._with_guessed_ids: list[tuple[File, Callable[[], Table]]] = []
         for kind, size, key, whole in [] if held is None else held.tolist():
             self._held[kind, key][size, whole] += 1
 
@@ -75,23 +75,21 @@ class Receipts:
         elif "id" not in table.layout.fields:
             yield from self._after_known_rows(file, iter(table.rows), again)
         else:
-            rows = self._noted_without_ids(file, table) if table.layout.guessed_ids else table.rows
+            if table.layout.guessed_ids:
+                self._with_guessed_ids.append((file, again))
             is_merged = self.is_appending and not table.layout.is_long
-            yield from self._distinct(rows) if is_merged else rows
-
-    def _noted_without_ids(self, file: File, table: Table) -> Iterator[Row]:
-        """The column may prove to hold no ids, and the file is then known by its documents."""
-        at, hasher, size, key = table.layout.fields.index("id"), hashlib.sha256(), 0, 0
-        for size, row in enumerate(table.rows, 1):
-            cells = (*row[2][:at], *row[2][at + 1 :])
-            key = _hash_cells(*cells) if size == 1 else key
-            hasher.update(_encoded(cells))
-            yield row
-        self._in_reserve.append((_ROWS, size, key, _number(hasher) if size > 1 else _name(file)))
+            yield from self._distinct(table.rows) if is_merged else table.rows
 
     def forget_ids(self) -> None:
-        for receipt in self._in_reserve:
-            self._issue(*receipt)
+        """The column proved to hold no ids, so each file is read again and known by its rows."""
+        for file, again in self._with_guessed_ids:
+            layout, rows = again()
+            at = layout.fields.index("id")
+            without = ((origin, n, (*cells[:at], *cells[at + 1 :])) for origin, n, cells in rows)
+            if first := next(without, None):
+                size, hasher = deque(_running(itertools.chain([first], without)), maxlen=1)[0]
+                whole = _number(hasher) if size > 1 else _name(file)
+                self._issue(_ROWS, size, _hash_cells(*first[2]), whole)
 
     def _distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Exports that overlap may arrive together."""

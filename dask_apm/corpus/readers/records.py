@@ -73,6 +73,10 @@ def item_rows(
             yield origin, number, (list(item) if isinstance(item, Iterator) else item,)
         elif isinstance(item, dict | Mapping) or is_missing(item):
             item = item if isinstance(item, dict | Mapping) else {}
-            yield origin, number, [field_of(item, key, default) for key, default in fields]
+            yield (
+                origin,
+                number,
+                [item[k] if k in item else field_of(item, k, own) for k, own in fields],
+            )
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
