@@ -3,37 +3,13 @@
 import argparse
 import contextlib
 import json
-import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from dask_apm import __version__, options
+from dask_apm.cli.parser import Parser
 from dask_apm.options import Annealing, Options
-
-
-class _OneValue(argparse.Action):
-    """The last one counts, so that a script can overrule its own defaults, but not in silence."""
-
-    def __call__(
-        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
-    ) -> None:
-        if option_string and parser.given.setdefault(option_string, value) != value:
-            # Without the values, which may be secrets.
-            message = f"{option_string} is given more than once, and only the last counts"
-            print(f"dask-apm: warning: {message}", file=sys.stderr)
-        setattr(namespace, self.dest, value)
-
-
-class _Parser(ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # An abbreviation that works today would break when another flag is added.
-        super().__init__(allow_abbrev=False, **settings)
-        self.given: dict[str, Any] = {}
-        self.register("action", None, _OneValue)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -50,9 +26,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _parser() -> ArgumentParser:
-    parser = _Parser(
-        prog="dask-apm", description="Topic models whose topics are graphs over words."
-    )
+    parser = Parser(prog="dask-apm", description="Topic models whose topics are graphs over words.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in [
@@ -124,8 +98,7 @@ def _ingest(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("counts").add_argument
     add("--words", metavar="FILE", help="the words, one on each line")
-    meaning = "what a matrix's rows are, if --words does not tell"
-    add("--rows", choices=options.ORIENTATIONS, help=meaning)
+    _orientation(add)
     add("--layer", metavar="NAME", help="the AnnData layer or xarray variable with the counts")
     add("--word-column", metavar="NAME", help="in a long table of document, word and count")
     add("--count-column", metavar="NAME", help="in such a table")
@@ -262,7 +235,13 @@ def _reading(parser: ArgumentParser) -> Callable[..., Any]:
     _columns(add)
     _passages(add)
     add("--words", default=None, metavar="FILE", help="the words of a matrix, one on each line")
+    _orientation(add)
     return add
+
+
+def _orientation(add: Callable[..., Any]) -> None:
+    meaning = "what a matrix's rows are, where nothing else tells"
+    add("--rows", choices=options.ORIENTATIONS, help=meaning)
 
 
 def _columns(add: Callable[..., Any]) -> None:

@@ -192,9 +192,23 @@ def test_many_files_that_overlap(ingest, tmp_path):
     corpus = ingest.noting(tmp_path / "in")
     assert ids(corpus) == [f"WOS:{n}" for n in range(1, 15)]
     assert list(corpus.counts.FU.values) == [""] * 3 + ["A fund"] * 11
-    assert "skipped a record with the UT and the title of an earlier one" in ingest.notes
+    assert "skipped a record with the title and the DOI or id of an earlier one" in ingest.notes
     joined = "\n".join(path.read_text() for path in sorted(tmp_path.glob("in/*(?).txt")))
     assert ids(ingest.noting(ingest.file("joined.txt", joined))) == ids(corpus)[:12]
+
+
+def test_records_without_ids_are_known_by_their_doi(ingest):
+    content = RIS.replace("PMID  - 11", "DO  - 10.1/a")
+    corpus = ingest.noting([ingest.file(name, content) for name in ("a.ris", "b.ris")])
+    assert previews(corpus) == TEXTS + TEXTS[1:]
+
+
+@pytest.mark.parametrize(("name", "mark"), [("a.csv", ","), ("a.txt", "\t")])
+def test_a_screened_table_is_still_a_bibliography(name, mark, ingest):
+    path = ingest.file(name, TABLE.assign(Comment="keep").to_csv(sep=mark, index=False))
+    assert previews(ingest(path)) == TEXTS
+    corpus = ingest(path, text_column="title,Comment")
+    assert (previews(corpus)[1], ids(corpus)) == ("Lynx tracks\n\nkeep", list(TABLE.UT))
 
 
 def test_a_later_export_is_appended(ingest, tmp_path):

@@ -23,6 +23,7 @@ def lines(template):
         lines("doc{n}\t{label}\t{text}"),
         lines("doc{n} {label} {text}"),
         lines("{n} {text}"),
+        "id, text\n" + lines('{n}, "{text}"'),
         lines("{label}\t{text}"),
         lines("{text}\t{n}"),
         lines("{n}|{label}|2020|{text}"),
@@ -56,13 +57,26 @@ def test_naming_the_text_makes_it_a_table(ingest):
         ),
         (lines("<item n='{n}'>\n{text}\n</item>"), "SGML, XML or HTML"),
         ('"eel" "owl"\n"a.txt" 2 0\n"b.txt" 0 1\n', "a table of counts"),
+        ('"doc_id" "text"\n"1" "d1" "Owls hunt"\n', "save it with write.csv"),
         (lines("__label__a __label__b {text}"), "several labels"),
     ],
 )
-def test_other_structures_get_a_warning(content, likeness, ingest, tmp_path):
-    for source in (ingest.file("in/a.txt", content), tmp_path / "in"):
-        ingest.noting(source)
-        assert likeness in ingest.notes
+def test_other_structures_get_a_warning(content, likeness, ingest):
+    ingest.noting(ingest.file("a.txt", content))
+    assert likeness in ingest.notes
+
+
+def test_a_folder_of_tables_gets_a_warning_and_one_of_interviews_none(ingest, tmp_path):
+    ingest.file("in/b.txt", lines("Interviewer: {label}\nP1: {text}\nP2: {text}"))
+    assert ingest(tmp_path / "in").n_documents == 1
+    ingest.file("in/a.txt", lines("doc{n}\t{text}"))
+    ingest.noting(tmp_path / "in")
+    assert "--column-names id,text" in ingest.notes
+
+
+def test_an_article_is_no_label(ingest):
+    ingest.noting(ingest.file("a.txt", "0 The owl hunts\n1 A vole hides\n2 The rate fell\n"))
+    assert "--column-names id,text" in ingest.notes
 
 
 @pytest.mark.parametrize(
@@ -75,6 +89,9 @@ def test_other_structures_get_a_warning(content, likeness, ingest, tmp_path):
         lines("<p>{text}</p>"),
         lines("RT @ann: {text}"),
         lines("2020 {text}"),
+        lines("<html><body>{text}</body></html>"),
+        "PT NOTE\nDX knee pain\nEnd of Document\n",
+        "do,re,mi,ti,so,ab,song,scale,tune,voice,choir,notes\nowl\nvole\n",
         "owl,vole,text\nrate,bank,cut\ngoal,match,win\n",
     ],
 )

@@ -90,30 +90,37 @@ def test_a_column_called_date_that_is_none(ingest):
 @pytest.mark.parametrize(
     ("form", "cells"),
     [
-        ("unix", "1709287200||-86400.5"),
-        ("unix-ms", "1709287200000||-86400500"),
-        ("excel", "45352,416666667|NA|1969-12-30T23:59:59.5"),
+        ("unix", "1709287200||-86400.5|1709287201"),
+        ("unix-ms", "1709287200000||-86400500|1709287201000"),
+        ("excel", "45352,416666667|NA|1969-12-30T23:59:59.5|45352.416678241"),
     ],
 )
 def test_dates_that_are_counted(form, cells, ingest, small_batches):
-    expected = days("2024-03-01T10:00", "NaT", "1969-12-30T23:59:59.5")
+    expected = days("2024-03-01T10:00", "NaT", "1969-12-30T23:59:59.5", "2024-03-01T10:00:01")
     np.testing.assert_array_equal(column(ingest, cells, date_format=form), expected)
     assert not ingest.notes
 
 
 @pytest.mark.parametrize(("form", "number"), [("unix", 1709251200), ("excel", 45352)])
 def test_other_numbers_are_not_counted_as_dates(form, number, ingest, tmp_path):
-    record = {"text": "cats", "created": number, "year": 2024, "response_time": 7, "user": number}
+    record = {
+        "text": "cats",
+        "created": number,
+        "year": 2024,
+        "response_time": 7,
+        "post_id": number,
+    }
     names = list(record)[1:]
     ingest.noting([record], metadata_columns=names)
+    assert "post_id" not in ingest.notes
     assert ingest.notes.endswith(f'give date_format="{form}" (--date-format {form})')
     dask_apm.ingest([record], tmp_path / "store", metadata_columns=names, date_format=form)
     counts = dask_apm.ingest([record], tmp_path / "store", append=True).counts
     expected = [days("2024-03-01").item(), 2024, 7, number]
     assert [counts[name].values.tolist() for name in names] == [[own] * 2 for own in expected]
 
-    ingest.noting([record], metadata_columns=["year", "user"], date_format=form)
-    assert ingest.notes == f"the date_format {form!r} was taken to be for the columns ['user']"
+    ingest.noting([record], metadata_columns=["year", "post_id"], date_format=form)
+    assert ingest.notes == f"the date_format {form!r} was taken to be for the columns ['post_id']"
     ingest.refuses(
         [record | {"n": 3}], "fits none", metadata_columns=["year", "n"], date_format=form
     )
@@ -145,6 +152,11 @@ def test_dates_that_stay_text_get_a_warning(cells, ingest):
 def test_other_columns_get_none(cells, ingest):
     column(ingest, cells)
     assert not ingest.notes
+
+
+def test_a_count_in_another_unit_gets_a_warning(ingest):
+    column(ingest, "1709287200", date_format="unix-ms")
+    assert "is of an unusual size for the date_format 'unix-ms'" in ingest.notes
 
 
 def test_a_point_that_could_mark_thousands(ingest):

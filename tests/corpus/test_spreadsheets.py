@@ -198,6 +198,8 @@ def test_a_workbook_with_two_tables(ingest, tmp_path):
     workbook(path, Data=[["name", "answer"], ["ann", "cats"]], Codebook=codebook)
     ingest.refuses(path, "the sheet option")
     assert ingest.noting(path, text_column="answer", sheet="Data").words == ["cats"]
+    workbook(path, Data=[["id", "Q1", "Q2"], [1, "aa", "bb"]], Stats=[["year", "n"], [2020, 0]])
+    ingest.refuses(path, "the sheet option")
     workbook(path, Data=[["name", "text"], ["ann", "cats"]], Other=[["a", "b"], [1, 2]])
     assert ingest.noting(path).words == ["cats"]
     assert "skipped ['Other']" in ingest.notes
@@ -255,6 +257,8 @@ def test_qualtrics_has_further_rows_of_headings(top, ingest, tmp_path):
         ("text;likes\naa;1,5\nbb;2\nGrand total;3,5\n", "aa|bb", "skipped a row of totals"),
         ("who,text,likes\nann,aa,1\nbob,bb,2\n,,3\n", "aa|bb|", "seems to hold the totals"),
         ("who,text,likes\nann,aa,1\nbob,bb,2\nYhteensä,,3\n", "aa|bb|", "seems to hold the totals"),
+        ("who,text,spent\nann,aa,$3.00\nTotal,,$3.00\n", "aa", "skipped a row of totals"),
+        ("who,text,n\nann,aa,7\nTotal responses,,1\n", "aa|", "seems to hold the totals"),
         ("text,likes\naa,1\nbb,2\nTotal,7\n", "aa|bb|Total", ""),
         ("id,text,likes\n1,aa,1\n2,bb,1\n3,,1\n", "aa|bb|", ""),
         ("firm,text\nShell,aa\nTotal,bb\n", "aa|bb", ""),
@@ -274,6 +278,8 @@ def test_a_table_with_no_header(ingest, tmp_path):
     ingest.refuses(
         path, "line 1: column_names has 2 cells and this row has 3", column_names="id,text"
     )
+    uneven = ingest.file("uneven.csv", "big cats,pos\ncats, dogs,neg\nsmall mice,pos\n")
+    ingest.refuses(uneven, "line 2: column_names has 2 cells", column_names="text,label")
     ingest.refuses(["cats"], "column_names option does not apply", column_names=names)
 
     dask_apm.ingest(path, store := tmp_path / "store", column_names=names)

@@ -62,6 +62,19 @@ def test_words_for_rows(ingest):
     assert read(ingest(ingest.file("b.csv", path.read_text().replace('""', "term")))) == expected
 
 
+@pytest.mark.parametrize("documents", ["1945-Truman,1953-Eisenhower", "emma,persuasion"])
+def test_sorted_terms_for_rows_are_not_taken_for_documents(documents, ingest):
+    terms = [f"${n}" for n in range(60)] + [f"sea {a}{b}" for a in "abcdefghi" for b in "abcdefghi"]
+    path = ingest.file("a.csv", f",{documents}\n" + "".join(f"{term},1,0\n" for term in terms))
+    ingest.refuses(path, "give the rows option")
+    assert ingest(path, rows="words").words == terms
+
+
+def test_pandas_row_numbers_and_ids_are_no_words(ingest):
+    path = ingest.file("a.csv", ",Unnamed: 0,id,w1,w2,w3\n0,0,1001,2,0,1\n1,1,1002,0,3,0\n")
+    assert read(ingest(path)) == (["1001", "1002"], ["w1", "w2", "w3"], COUNTS)
+
+
 def test_a_table_grows(ingest, tmp_path):
     path = ingest.file("a.csv", ",eel,heron\nA,2,0\n")
     dask_apm.ingest(path, tmp_path / "store")
@@ -76,7 +89,7 @@ def test_a_table_grows(ingest, tmp_path):
     [
         (",eel,heron\nA,2,0\nB,0,3\nTotal,2,3\n", "skipped a row of totals", 2),
         (",eel,heron\nA,2,0\nB,1,3\nC,3,3\n", "seems to hold the totals", 3),
-        ("id,age,score\n1,34,7\n2,51,9\n", "taken for counts of words", 2),
+        ("id,age,score\n1,34,0\n2,51,9\n", "taken for counts of words", 2),
         ("doc_id,eel,heron\nA,2,0\nA,1,3\n", "the documents are numbered", 2),
     ],
 )

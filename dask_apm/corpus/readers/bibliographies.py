@@ -22,12 +22,15 @@ class Tags(NamedTuple):
     abstract: tuple[str, ...]
     year: tuple[str, ...]
     id: str
+    identity: tuple[str, ...]  # what tells a record from another with its title
 
 
 TAGS = {
-    "wos": Tags(("TI",), ("AB",), ("PY", "EA"), "UT"),
-    "ris": Tags(("TI", "T1", "CT", "BT"), ("AB", "N2"), ("PY", "Y1", "DA"), "ID"),
-    "medline": Tags(("TI", "BTI"), ("AB", "OAB"), ("DP",), "PMID"),
+    "wos": Tags(("TI",), ("AB",), ("PY", "EA"), "UT", ("UT", "DI")),
+    "ris": Tags(
+        ("TI", "T1", "CT", "BT"), ("AB", "N2"), ("PY", "Y1", "DA"), "ID", ("DO", "AN", "UR", "ID")
+    ),
+    "medline": Tags(("TI", "BTI"), ("AB", "OAB"), ("DP",), "PMID", ("PMID",)),
 }
 _TEXTS = ("title", "abstract")
 
@@ -46,6 +49,7 @@ class Bibliography:
         reading: Reading,
     ) -> None:
         self._records, self._tags = records, tags
+        self._skips = reading.id_column is not False and reading.ids is None
         self._first_places: dict[int, int] = {}  # by hashes, of each id with its title
         fields: dict[str, bool] = dict.fromkeys([*_TEXTS, "year"], False)
         for file in files:
@@ -81,10 +85,14 @@ class Bibliography:
     def _rows(self, file: File, reading: Reading) -> Iterator[Row]:
         repeats, blanks = [], []
         for origin, number, record in self._completed(file, reading):
-            # The exports of searches overlap. RIS's ids only count the records of one file.
-            key = record.get(self._guess or ""), record["title"]
+            # The exports of searches overlap. RIS's ids may only count the records of one file.
+            key = _first(record, self._tags.identity), record["title"]
             place = hash((origin, number))
-            if all(key) and self._first_places.setdefault(hash(key), place) != place:
+            if (
+                all(key)
+                and self._skips
+                and self._first_places.setdefault(hash(key), place) != place
+            ):
                 repeats.append(place_of(origin, number))
                 continue
             if not any(map(record.get, self._layout.text_columns)):
@@ -95,12 +103,12 @@ class Bibliography:
             note = f"kept a record with no {texts} as an empty document"
             reading.notes.append(counted_note(note, blanks[0], len(blanks)))
         if repeats:
-            note = f"skipped a record with the {self._guess} and the title of an earlier one"
+            note = "skipped a record with the title and the DOI or id of an earlier one"
             reading.notes.append(counted_note(note, repeats[0], len(repeats)))
 
     def _completed(self, file: File, reading: Reading) -> Iterator[Record]:
         """With the fields that have one name in all formats."""
-        title, abstract, year, _ = self._tags
+        title, abstract, year, *_ = self._tags
         for origin, number, record in self._records(file, reading):
             found = _YEAR.search(" ".join(record.get(tag, "") for tag in year))
             own = {"title": _first(record, title), "abstract": _first(record, abstract)}

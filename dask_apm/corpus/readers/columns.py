@@ -107,11 +107,13 @@ def is_long(columns: Headings, reading: Reading) -> bool:
 
 
 def is_bibliography(columns: Headings, reading: Reading) -> bool:
-    """Whether it is a table of Web of Science, and nothing speaks for another text."""
-    if not has_wos_tags(columns) or reading.text_column is not None or columns.has(TEXT_NAMES):
-        return False
+    """Whether it is a table of Web of Science, and no one column is meant for its text."""
+    if reading.text_column is not None:
+        is_one = key_of(str(reading.text_column)) in columns.keys
+        return has_wos_tags(columns) and not is_one
     earlier = [key_of(name) for name in reading.earlier_texts]
-    return earlier == ["ti", "ab"] or not columns.has(earlier)
+    meant = [*earlier * (len(earlier) == 1), "text", "abstract", "tokens"]
+    return has_wos_tags(columns) and not columns.has(meant)
 
 
 def has_wos_tags(columns: Headings) -> bool:
@@ -124,15 +126,11 @@ def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColu
     if is_long(columns, reading):
         fields, texts, guess = _long_fields(columns, reading), [], None
     else:
-        is_export = is_bibliography(columns, reading)
-        # In Web of Science, ID holds keywords.
-        obvious = ["ut"] if is_export else () if has_wos_tags(columns) else ID_NAMES
+        obvious: Sequence[str] = ID_NAMES
+        if has_wos_tags(columns):  # There ID holds keywords.
+            obvious = ["ut"] * is_bibliography(columns, reading)
         id_ = columns.find(reading.id_column, obvious, "id_column")
-        texts = (
-            [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
-            if is_export
-            else _texts(columns, id_, reading, is_typed)
-        )
+        texts = _texts(columns, id_, reading, is_typed)
         fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
         fields |= {} if id_ is None else {"id": id_}
         guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
@@ -146,6 +144,8 @@ def _texts(columns: Headings, id_: int | None, reading: Reading, is_typed: bool)
         return columns.several(reading.text_column, "text_column")
     if earlier := [name for name in reading.earlier_texts if columns.has([key_of(name)])]:
         return columns.several(earlier, "text_column")
+    if is_bibliography(columns, reading):
+        return [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
     taken = {id_, *columns.metadata(reading).values()}
     free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where

@@ -26,7 +26,7 @@ from dask_apm.errors import InputError
 
 _NO_SEPARATOR = "\x1f"  # Where there is one column, a comma is part of the text.
 _SPACES = ""  # Each cell is a word, and the last is the rest of the line.
-_HEAD_CHARACTERS = 1 << 17
+_HEADER_WIDTH = 1 << 17  # So much of each line is enough to tell the header of a table of text.
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
@@ -35,7 +35,7 @@ def open_delimited(file: File, reading: Reading) -> Sheet:
     separator, header = (
         _with_given_names(head, file, reading)
         or _with_counts(head, file, reading)
-        or _separator([line[:_HEAD_CHARACTERS] for line in head], file, reading)
+        or _separator([line[:_HEADER_WIDTH] for line in head], file, reading)
     )
     first, encoding = max(1, header.number), reading.encoding
 
@@ -51,13 +51,18 @@ def open_delimited(file: File, reading: Reading) -> Sheet:
 
 
 def _with_given_names(head: list[str], file: File, reading: Reading) -> tuple[str, Header] | None:
-    if (names := reading.column_names) is None:
+    if not (header := given_header([], file.path, reading)):
         return None
-    filled_lines = [line for line in head if not line.isspace()]
-    starts = [line.lstrip().partition(" ")[0] for line in filled_lines]
-    # Failing even rows, the mark that most lines have before a space. `_even` then names the fault.
-    common = (m for m in SEPARATORS if 2 * sum(m in start for start in starts) > len(starts))
-    mark = (plain_columns(head) or [next(common, _SPACES)])[0] if names[1:] else _NO_SEPARATOR
+    lines, last = [line for line in head if not line.isspace()], len(header.cells) - 1
+    ends_in_text = header.is_usable and header.chosen().positions[0] == last
+    # Rows may be uneven under their separator, and `_even` then names the fault. Before the text,
+    # a mark that comes after a space is likelier punctuation.
+    starts = [line.lstrip().partition(" ")[0] for line in lines] if ends_in_text else lines
+    uses = {m: sum(m in own for own in (lines if m == "\t" else starts)) for m in "\t|;,"}
+    mark = max(uses, key=uses.__getitem__)
+    if 2 * uses[mark] <= len(lines) and ends_in_text:
+        mark = _SPACES
+    mark = (plain_columns(head) or [mark])[0] if last else _NO_SEPARATOR
     header = given_header(rows_of(head, mark or " "), file.path, reading)
     return (mark, header) if header else None
 

@@ -26,8 +26,8 @@ def open_excel(file: File, reading: Reading) -> Sheet:
     places = {title: (head, f"{file}, sheet {title!r}", reading) for title, head in heads.items()}
     headers = {t: given_header(*place) or find_header(*place) for t, place in places.items()}
     counts = {t: header for t, place in places.items() if (header := wide_header(*place))}
-    # Beside a sheet of text, one of numbers is likelier a summary than a table of counts.
-    if len(titles) == 1 or not any(headers[t].is_usable for t in titles if t not in counts):
+    # Beside another table, one of numbers is likelier a summary than a table of counts.
+    if not any(headers[title].below for title in titles if title not in counts):
         headers |= counts
     title = _sheet(headers, file, reading)
 

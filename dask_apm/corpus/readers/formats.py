@@ -93,7 +93,7 @@ def _kind_of_text(files: Sequence[File], reading: Reading) -> str:
     so = f'format="{kind}" (--format {kind}) reads it as plain text'
     if (likeness := one_off_format(lines)) and is_one_file:
         raise InputError(f"{files[0]} looks like {likeness}. Or {so}")
-    if likeness := likeness or structure(lines, reading):
+    if likeness := likeness or structure(lines, reading, are_documents=kind == "lines"):
         unit = f"each line of {files[0]}" if kind == "lines" else f"all of {files[0]}"
         reading.notes.append(
             f"{unit} was taken for a text, but the file looks like {likeness}. Or {so} without "
@@ -124,6 +124,9 @@ def _format(file: File, reading: Reading, look_inside: bool) -> str | None:
     if export := tagged_format(start):
         return export
     rows = (re.split("[\t,;]", line.replace('"', "")) for line in start.splitlines()[:_TITLE_LINES])
-    if any(has_wos_tags(Headings(cells, "")) for cells in rows):
+    of_tags = (
+        cells for cells in rows if 2 * sum(len(own.strip()) == 2 for own in cells) > len(cells) > 3
+    )
+    if any(has_wos_tags(Headings(cells, "")) for cells in of_tags):
         return "wos"
     return "lda-c" if _LDA_C_START.match(start) else kind

@@ -24,7 +24,7 @@ from dask_apm.errors import EmptyError, InputError
 #: A header is looked for in so many rows.
 HEAD_ROWS = 50
 
-_NUMBER = re.compile(r"[-+]?[0-9][-0-9.,:/ ]*")
+_NUMBER_OR_DATE = re.compile(r"[-+]?[0-9][-0-9.,:/ ]*")
 _LONGEST_HEADING = 40
 
 
@@ -132,7 +132,7 @@ def _could_head(row: Header, reading: Reading) -> bool:
 
 
 def _has_number(row: Header) -> bool:
-    return any(_NUMBER.fullmatch(str(cell).strip()) for cell in row.cells)
+    return any(_NUMBER_OR_DATE.fullmatch(str(cell).strip()) for cell in row.cells)
 
 
 def _recurs(row: Header) -> bool:

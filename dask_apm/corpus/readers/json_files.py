@@ -25,7 +25,7 @@ _DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id
 # A line of JSON Lines may be a list of tokens, but does not start like this.
 _ARRAY_START = re.compile(r"\s*\[[ \t]*[{\n]")
 # Python writes a gap as NaN, which JSON lacks. A quote that ends a key cannot be inside a string.
-_NAN = re.compile(r'(?<=[^\\\s:,\[{]":)\s*NaN(?=\s*([,}]|\Z))')
+_NAN = re.compile(r'(?<=[^\\\s:,\[{]":)\s*(NaN|-?Infinity)(?=\s*([,}]|\Z))')
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
@@ -112,12 +112,15 @@ def _array_items(file: File, encoding: str) -> Iterator[Item]:
 def _mended(text: str) -> tuple[str, str]:
     """With null for NaN. Of part of a line, what follows the last comma is left for the next."""
     end = len(text) if text[-1] == "\n" else text.rfind(",") + 1 or len(text)
-    return _NAN.sub("null", text[:end]) if "NaN" in text else text[:end], text[end:]
+    has_gaps = "NaN" in text or "Infinity" in text
+    return _NAN.sub("null", text[:end]) if has_gaps else text[:end], text[end:]
 
 
 def _fault_in(piece: str, parser: Any) -> str:
     try:
         parser.send(piece.encode())
+    except UnicodeDecodeError:
+        return "a string holds an escape for half of a character, such as \\udc00"
     except (ijson.JSONError, ValueError, decimal.DecimalException) as error:
         return " ".join(str(error).partition("(right here)")[0].split())[:200]
     return ""

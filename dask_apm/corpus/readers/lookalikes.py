@@ -10,6 +10,7 @@ from dask_apm.corpus.readers.grid import is_number
 from dask_apm.corpus.readers.separators import SEPARATORS, plain_columns, rows_of
 from dask_apm.corpus.readers.wide import wide_header
 from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.text.stop_lists import stop_list
 
 TO_A_TABLE = "convert it to CSV or JSON Lines with a column of text"
 MARKUP_ADVICE = f"{TO_A_TABLE}, as with pandas.read_xml or Beautiful Soup"
@@ -18,11 +19,16 @@ EXPORT_ADVICE = "export the records as RIS, as Zotero and EndNote can"
 #: What there is no reader for: a line that shows it, its name, and what to do.
 _ONE_OFFS = (
     (
-        r"^ *([0-9]+ of [0-9]+ DOCUMENTS?|Dokument [0-9]+ von [0-9]+|End of Document) *$",
+        r"^ *([0-9]+ of [0-9]+ DOCUMENTS?|Dokument [0-9]+ von [0-9]+|Length: [0-9]+ words) *$",
         "pages from Nexis",
         f"{TO_A_TABLE}, as R's LexisNexisTools does",
     ),
-    (r"(?i)\A\s*<(\?xml|!doctype|html>|doc>|reuters )", "SGML, XML or HTML", MARKUP_ADVICE),
+    # A whole page on each line is a document on each line.
+    (
+        r"(?i)\A\s*<(\?xml|!doctype|html>|doc>|reuters )(?!.*</(html|doc)>)",
+        "SGML, XML or HTML",
+        MARKUP_ADVICE,
+    ),
     (r"^@[A-Za-z]+\{[^\s,]*,\s*\n\s*[\w-]+\s*=", "BibTeX", EXPORT_ADVICE),
     (r"^%0 \w.*\n%\S ", "EndNote's tagged records", EXPORT_ADVICE),
     (r"^PMID: [0-9]+( +\[.*\])?$", "PubMed's abstracts", "save them in the format PubMed"),
@@ -35,13 +41,16 @@ _LEAST_LINES = 3
 
 def one_off_format(lines: Sequence[str]) -> str | None:
     """What the lines look like, with advice, if they are of a format that is not read."""
-    text = "".join(line[:1000] for line in lines)
+    text = "".join(line if len(line) < 2000 else line[:1000] + line[-1000:] for line in lines)
     found = (own for own in _ONE_OFFS if re.search(own[0], text, re.MULTILINE))
     return next((f"{name}; {advice}" for _, name, advice in found), None)
 
 
-def structure(lines: Sequence[str], reading: Reading) -> str | None:
-    """What the lines look like, with the options that read them so."""
+def structure(lines: Sequence[str], reading: Reading, *, are_documents: bool) -> str | None:
+    """What the lines look like, with the options that read them so.
+
+    Unless they `are_documents`, lines may start with a speaker's name or a mail's header.
+    """
     filled = [line for line in lines if not line.isspace()]
     if filled and (
         all(map(_is_record, filled)) or re.match(r'\s*\[\s*\{\s*"', "".join(filled[:3]))
@@ -49,7 +58,9 @@ def structure(lines: Sequence[str], reading: Reading) -> str | None:
         return 'JSON; give format="jsonl" (--format jsonl) to read it so'
     if len(filled) < 2:
         return None
-    return _table(lines, reading) or _spaced(filled) or _tags(filled)
+    if 5 * sum(bool(_ONLY_TAGS.fullmatch(line)) for line in filled) > len(filled):
+        return f"SGML, XML or HTML; {MARKUP_ADVICE}"
+    return _table(lines, reading) or _spaced(filled) or (_tags(filled) if are_documents else None)
 
 
 def _is_record(line: str) -> bool:
@@ -63,8 +74,12 @@ def _table(lines: Sequence[str], reading: Reading) -> str | None:
     as_csv = 'give format="csv" (--format csv) to read it so'
     if any(wide_header(rows_of(lines, mark), "", reading) for mark in (*SEPARATORS, " ")):
         return f"a table of counts; {as_csv}"
+    if re.fullmatch(r'"\w+"( "\w+")+\s*', lines[0]):
+        return "a table from R's write.table; save it with write.csv"
     if not (found := plain_columns(lines)):
-        return None
+        is_list = re.fullmatch(r"\w+([,;] \w+)+\s*", lines[0])
+        has_header = is_list and Headings(re.split("[,;]", lines[0]), "").has(TEXT_NAMES[:1])
+        return f"a table with a header; {as_csv}" if has_header else None
     mark, rows = found
     columns = [own for own in zip(*rows, strict=True) if any(map(str.strip, own))]
     what, top = f"a table with {len(rows[0])} columns parted by {SEPARATORS[mark]}", rows[0]
@@ -92,14 +107,13 @@ def _spaced(lines: Sequence[str]) -> str | None:
     firsts = {row[0] for row in rows if _CODE.fullmatch(row[0])}
     if len(firsts) < max(len(rows), _LEAST_LINES) or min(map(len, rows)) < 3:
         return None
-    has_labels = len({row[1] for row in rows}) <= max(2, len(rows) / 5)
+    seconds = {row[1].lower() for row in rows}
+    has_labels = len(seconds) <= max(2, len(rows) / 5) and seconds.isdisjoint(stop_list("en"))
     names = ["id", *["label"] * has_labels, "text"]
     return f"lines that start with an id{' and a label' * has_labels}; {_giving(names)}"
 
 
 def _tags(lines: Sequence[str]) -> str | None:
-    if 5 * sum(bool(_ONLY_TAGS.fullmatch(line)) for line in lines) > len(lines):
-        return f"SGML, XML or HTML; {MARKUP_ADVICE}"
     uses = Counter(match[0] for line in lines if (match := _FIELD.match(line)))
     tags = [tag for tag, n in uses.items() if n > 1]
     if len(tags) >= 3 and 2 * sum(uses[tag] for tag in tags) > len(lines):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dask_apm.corpus.readers.columns import key_of
-from dask_apm.corpus.readers.grid import GridRow, filled, is_number, pick
+from dask_apm.corpus.readers.grid import GridRow, filled, pick
 from dask_apm.corpus.staging.rows import cell_text
 from dask_apm.corpus.store.values import NUMBERS, parse
 
@@ -17,6 +17,7 @@ _TOTAL = re.compile(
     r"(totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(ergebnis|summe)?|итого|合计|合計)"
     r"( g[eé]n[eé]ral| geral)?\s*:?\s*"
 )
+_AMOUNT = re.compile(r"\D{0,4}[0-9][-0-9.,:e\s]*+\D{0,4}")  # with any unit
 
 
 def survey_headings(header: Sequence[Any], below: Sequence[GridRow]) -> list[Sequence[Any]]:
@@ -34,9 +35,14 @@ def survey_headings(header: Sequence[Any], below: Sequence[GridRow]) -> list[Seq
 
 
 def is_called_total(cells: Sequence[Any]) -> bool:
-    """Whether it has that word and then only numbers."""
-    label, *others = filled(cells)
-    return bool(_TOTAL.fullmatch(str(cells[label]))) and all(is_number(cells[n]) for n in others)
+    """Whether it has that word and then only amounts."""
+    label, *others = filled(cells) or [0]
+    are_amounts = all(_AMOUNT.fullmatch(cell_text(cells[at])) for at in others)
+    return bool(_TOTAL.fullmatch(str(cells[label]))) and are_amounts
+
+
+def mentions_total(cells: Sequence[Any]) -> bool:
+    return any(_TOTAL.fullmatch(word) for cell in cells for word in cell_text(cell).split()[:4])
 
 
 def sums_up(last: GridRow, rows: Iterable[GridRow], ignored: Collection[int]) -> bool:

@@ -7,7 +7,12 @@ from dask_apm.corpus.readers.bibliographies import Record
 from dask_apm.corpus.readers.columns import Headings
 from dask_apm.corpus.readers.grid import GridRow, data_rows, is_blank, pick
 from dask_apm.corpus.readers.header import Header
-from dask_apm.corpus.readers.margins import is_called_total, sums_up, survey_headings
+from dask_apm.corpus.readers.margins import (
+    is_called_total,
+    mentions_total,
+    sums_up,
+    survey_headings,
+)
 from dask_apm.corpus.reading import counted_note
 from dask_apm.corpus.staging.rows import Layout, Table, cell_text
 
@@ -49,19 +54,18 @@ class Sheet(NamedTuple):
         while row := following:
             (number, cells), following = row, next(rows, None)
             is_empty = bool(texts) and is_blank(pick(cells, texts))
-            if (is_empty or not following) and not is_blank(cells):
-                is_called_so = is_called_total(cells)
-                # Somebody may have written "Total", and it may be a word of a table of counts.
-                is_suspect = not following and (is_empty != is_called_so or layout.is_wide)
-                is_sum = is_suspect and sums_up(row, self._below_the_header([]), numbering)
-                if is_called_so and (is_empty or is_sum):
-                    totals.append(number)
-                    continue
-                if is_sum:
-                    notes.append(
-                        f"kept the last row as a document ({self.origin} {number}), though "
-                        "it seems to hold the totals of the others; if so, delete it"
-                    )
+            is_called_so = (is_empty or not following) and is_called_total(cells)
+            # Somebody may have written "Total", and it may be a word of a table of counts.
+            needs_sum = not following and (is_empty != is_called_so or layout.is_wide)
+            is_sum = needs_sum and sums_up(row, self._below_the_header([]), numbering)
+            if is_called_so and (is_empty or is_sum):
+                totals.append(number)
+                continue
+            if is_sum or (is_empty and not following and mentions_total(cells)):
+                notes.append(
+                    f"kept the last row as a document ({self.origin} {number}), though it seems to "
+                    "hold the totals of the others; if so, delete it"
+                )
             yield row
         if totals:
             first = f"{self.origin} {totals[0]}"

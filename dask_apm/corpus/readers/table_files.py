@@ -10,7 +10,7 @@ from dask_apm.corpus.files import File
 from dask_apm.corpus.path_pattern import PathPattern
 from dask_apm.corpus.readers import plain
 from dask_apm.corpus.readers.bibliographies import TAGS, Bibliography, Record
-from dask_apm.corpus.readers.columns import is_bibliography, key_of
+from dask_apm.corpus.readers.columns import has_wos_tags, is_bibliography, key_of
 from dask_apm.corpus.readers.delimited import open_delimited
 from dask_apm.corpus.readers.excel import open_excel
 from dask_apm.corpus.readers.json_files import read_json
@@ -96,7 +96,7 @@ def _wos_records(kind: str, file: File, reading: Reading) -> Iterator[Record]:
             return read_tagged("wos", file, reading)
     bare = Reading(encoding=reading.encoding, sheet=reading.sheet)
     sheet = _SHEETS.get(kind, open_delimited)(file, bare)
-    if sheet.header.cells and not is_bibliography(sheet.headings, bare):
+    if sheet.header.cells and not has_wos_tags(sheet.headings):
         raise InputError(f"{file} lacks the tags of Web of Science; it has {sheet.headings}")
     return sheet.fields(reading.notes) if sheet.header.cells else iter(())
 

@@ -108,7 +108,9 @@ def tagged_format(start: str) -> str | None:
     ]
     for kind, dialect in _DIALECTS.items():
         for first, second in itertools.pairwise(lines[:_FIRST_LINES]):
-            if dialect.start.match(first) and dialect.tag.match(second):
+            # "PT J" is a journal's article, and "PT Barnum" is prose.
+            is_sure = kind != "wos" or len(first.strip()) == 4 or lines[0].startswith("FN ")
+            if dialect.start.match(first) and dialect.tag.match(second) and is_sure:
                 return kind
     return None
 

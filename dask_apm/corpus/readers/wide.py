@@ -42,7 +42,8 @@ from dask_apm.errors import InputError
 #: The heading of the rows' names: none, or what R, readr or pandas made of that.
 _CORNERS = ("", "X", "...1", "Unnamed: 0")
 _FILE_NAME = re.compile(r".*\.[A-Za-z]{2,4}")
-_DOCUMENT_NAME = re.compile(rf"(?i)(text|doc|document|x|v)?[ _]?[0-9]+|{_FILE_NAME.pattern}")
+_DOCUMENT_LABEL = re.compile(rf"[A-Za-z][-\w ]*[0-9]|{_FILE_NAME.pattern}")  # text1, or a.txt
+_LETTERS = re.compile(r"[^\W\d]+([-' ][^\W\d]+)*")
 _BATCH_CELLS = 1 << 24
 
 
@@ -99,13 +100,17 @@ def _id_column(
             texts = [cell_text(cell) for cell in values(position)]
             is_text = any(" " in text and not _FILE_NAME.fullmatch(text) for text in texts)
             is_label = not position or key in ID_NAMES[1:] or not all(map(is_number, texts))
+            # As where pandas wrote its own index before the ids.
+            if key == "id" and _are_row_numbers(list(map(cell_text, values(0)))):
+                is_label |= len({"0", *texts}) > len(texts) > 1
             if is_label and not (is_text and key in TEXT_OR_ID):
                 return position
     return 0 if columns.names[0] in _CORNERS else None
 
 
 def _word_positions(names: Sequence[str], taken: Iterable[int]) -> list[int]:
-    others = {*taken, *([0] if names[0] in _CORNERS else [])}
+    corners = itertools.takewhile(lambda at: names[at] in _CORNERS, range(len(names)))
+    others = {*taken, *corners}
     return [position for position, name in enumerate(names) if name and position not in others]
 
 
@@ -117,12 +122,20 @@ def from_wide(sheets: Iterator[Sheet], name: str, reading: Reading, stage: Stage
         rows = (row for sheet in sheets for row in _entries(sheet, reading))
         table = Table(Layout(("word", "count", "id"), is_typed=False), rows)
         return from_table(table, name, replace(reading, rows=None), stage)
-    if not any(cell_text(cell) == "0" for _, cells in first.header.below for cell in cells):
+    if not _is_plainly_counts(first.header):
         reading.notes.append(
             f"{name} has no column of text, so its columns of numbers are taken for counts of words"
         )
     parts = ([batch] for sheet in sheets for batch in _batches(sheet, reading))
     return from_parts(parts, layout, name, reading, stage)
+
+
+def _is_plainly_counts(header: Header) -> bool:
+    """Counts of words are mostly zeros. Where the first heading is as R has it, some will do."""
+    positions = _word_positions(header.cells, header.chosen().positions)
+    are_zeros = [cell in ("0", 0) for _, cells in header.below for cell in pick(cells, positions)]
+    is_from_r = header.cells[0] in (*_CORNERS, "doc_id", "document")
+    return any(are_zeros) if is_from_r else 3 * sum(are_zeros) >= len(are_zeros)
 
 
 def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
@@ -133,18 +146,39 @@ def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
         raise InputError(f"with words for rows, {name} must have their names and only counts")
     if reading.rows is not None or key in WORD_NAMES:
         return reading.rows != "documents"
-    if not has_labels or header.cells[positions[0]] not in _CORNERS:
-        return False
-    headings = [header.cells[at] for at in _word_positions(header.cells, positions)]
-    labels = [cell_text(cells[positions[0]]) for _, cells in header.below]
-    as_words = [len(label) > 1 and label.isalpha() and label.islower() for label in labels]
-    if max(np.mean([bool(_DOCUMENT_NAME.fullmatch(h)) for h in headings]), np.mean(as_words)) > 0.5:
-        raise InputError(
-            f"cannot tell whether the documents of {name} are its rows, such as "
-            f"{labels[-1]!r:.40}, or its columns, such as {headings[-1]!r:.40}; give the rows "
-            "option, 'documents' or 'words'"
-        )
+    if _may_lie_either_way(header, reading):
+        headings = [header.cells[at] for at in _word_positions(header.cells, positions)]
+        labels = [cell_text(cells[positions[0]]) for _, cells in header.below]
+        are_documents = _are_row_numbers(labels) or _mostly(_DOCUMENT_LABEL.fullmatch, labels)
+        if not (are_documents or _mostly(_is_like_a_word, headings)):
+            raise _which_way(name, labels[-1], headings[-1])
     return False
+
+
+def _may_lie_either_way(header: Header, reading: Reading) -> bool:
+    """Whether nothing says what the rows' names are."""
+    layout, positions = header.chosen()
+    has_corner = "id" in layout.fields and header.cells[positions[0]] in _CORNERS
+    return has_corner and reading.rows is None and reading.id_column is None
+
+
+def _is_like_a_word(label: str) -> bool:
+    return len(label.encode()) > 1 and label == label.lower() and bool(_LETTERS.fullmatch(label))
+
+
+def _are_row_numbers(labels: Sequence[str]) -> bool:
+    return any(list(labels) == [str(n + first) for n in range(len(labels))] for first in (0, 1))
+
+
+def _mostly(holds: Callable[[str], Any], labels: Sequence[str]) -> bool:
+    return 2 * sum(bool(holds(label)) for label in labels) > len(labels)
+
+
+def _which_way(name: str, label: str, heading: str) -> InputError:
+    return InputError(
+        f"cannot tell whether the documents of {name} are its rows, such as {label!r:.40}, or its "
+        f"columns, such as {heading!r:.40}; give the rows option, 'documents' or 'words'"
+    )
 
 
 def _counted_rows(sheet: Sheet, notes: list[str]) -> tuple[list[str], Iterator[Any]]:
@@ -171,14 +205,21 @@ def _batches(sheet: Sheet, reading: Reading) -> Iterator[Batch]:
     headings, rows = _counted_rows(sheet, reading.notes)
     words, fields = arrow_texts(headings), sheet.layout.fields
     step = min(BATCH_DOCUMENTS, 1 + _BATCH_CELLS // len(headings))
+    n_rows, like_words = 0, list[str]()
     while run := list(itertools.islice(rows, step)):
         numbers, others, columns, counts = zip(*run, strict=True)
+        if _may_lie_either_way(sheet.header, reading):
+            n_rows += len(run)
+            like_words += filter(_is_like_a_word, (cell_text(own[0]) for own in others))
         starts = np.cumsum([0, *map(len, columns)])
         parts = np.concatenate(counts).astype(np.int64), np.concatenate(columns), starts
         matrix = sp.csr_array(parts, (len(run), len(headings)))
         matrix.eliminate_zeros()
         cells = {field: [own[n] for own in others] for n, field in enumerate(fields)}
         yield Batch([sheet.origin] * len(run), numbers, dict(cells), Counted(matrix, words))
+    # tm sorts its terms, so the first rows of a transposed table are numbers and marks.
+    if 2 * len(like_words) > n_rows:
+        raise _which_way(sheet.origin.rpartition(",")[0], like_words[-1], headings[-1])
 
 
 def _entries(sheet: Sheet, reading: Reading) -> Iterator[Row]:

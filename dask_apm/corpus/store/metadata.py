@@ -44,8 +44,10 @@ _SAMPLE = 20
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datetime|timestamp|created.?at))(?![A-Za-z])|[a-z]Date$"
 )
+# For a name whose words have spaces between them.
 _MOMENT_NAME = re.compile(
-    r"(?i)date|datum|time|utc|epoch|when|creat|publi|post|sent|^(ts|day)$|_(at|on)$"
+    r"\b(date|datum|datetime|timestamp|utc|epoch|created|published|posted|updated)\b"
+    r"|\b(time|at|on)$|^(ts|day|when|sent)$"
 )
 _PERIOD_NAME = re.compile(r"(?i)date|time|year|month|day")
 
@@ -107,7 +109,7 @@ def examine(
 
     sample = present[:_SAMPLE]
     likeness, n_alike = Counter(map(date_likeness, sample)).most_common(1)[0]
-    found = Evidence((), has_gaps=has_gaps, likeness=likeness * (2 * n_alike > len(sample)))
+    found = Evidence((), has_gaps=has_gaps, likeness=likeness * (2 * n_alike >= len(sample)))
 
     def shown(text: str) -> str:
         return f"{text!r:.60} ({place(texts.index(text))})"
@@ -174,20 +176,31 @@ def _counting_only_dates(
     way = "date", form
     fitting = [name for name, found in evidence.items() if way in (found.ways or ())]
     scores = {
-        name: 2 * (evidence[name].likeness == form) + bool(_MOMENT_NAME.search(name))
+        name: 2 * (evidence[name].likeness == form) + _names_a_moment(name)
         for name in fitting
         if ("date", "iso") not in (evidence[name].ways or ())
     }
     best = max([int(len(evidence) > 1), *scores.values()])
     chosen = [name for name, score in scores.items() if score == best]
-    if len(evidence) > 1 and chosen and best < 3:
+    if chosen and len(evidence) > 1 and (best < 3 or len(chosen) > 1):
         notes.append(f"the date_format {form!r} was taken to be for the columns {chosen}")
+    notes += [
+        f"in the column {name!r}, {evidence[name].first} is of an unusual size for the date_format "
+        f"{form!r}; check its dates"
+        for name in chosen
+        if evidence[name].likeness not in (form, "date")
+    ]
     return {
         name: replace(found, ways=tuple(own for own in found.ways if own != way))
         if found.ways and name not in chosen
         else found
         for name, found in evidence.items()
     }
+
+
+def _names_a_moment(name: str) -> bool:
+    spaced = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name)
+    return bool(_MOMENT_NAME.search(spaced.strip().lower()))
 
 
 def settle_again(column: Column, later: Evidence, notes: list[str]) -> Column:
@@ -248,7 +261,7 @@ def _way(name: str, found: Evidence, notes: list[str], *, is_date: bool) -> Way:
         )
     else:
         way = ways[0] if ways else ("text", "plain")
-        is_counted = found.likeness in COUNTED_DATES and _MOMENT_NAME.search(name)
+        is_counted = found.likeness in COUNTED_DATES and _names_a_moment(name)
         seems_date = found.likeness == "date" or is_counted or _DATE_NAME.search(name)
         if way[0] != "date" and found.first and seems_date:
             advice = "give the date_format option, or format a sheet's cells as dates"

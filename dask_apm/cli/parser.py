@@ -1,0 +1,30 @@
+"""What argparse should do otherwise than by default."""
+
+import argparse
+import sys
+from argparse import ArgumentParser
+from typing import Any, NoReturn
+
+
+class _OneValue(argparse.Action):
+    """The last one counts, so that a script can overrule its own defaults, but not in silence."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
+    ) -> None:
+        if option_string and parser.given.setdefault(option_string, value) != value:
+            # Without the values, which may be secrets.
+            message = f"{option_string} is given more than once, and only the last counts"
+            print(f"dask-apm: warning: {message}", file=sys.stderr)
+        setattr(namespace, self.dest, value)
+
+
+class Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when another flag is added.
+        super().__init__(allow_abbrev=False, **settings)
+        self.given: dict[str, Any] = {}
+        self.register("action", None, _OneValue)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
