@@ -11,8 +11,8 @@ from helpers import ROOT
 LAYERS = {
     "": """allocators errors options kernels storage engine corpus formulas topics evaluate fitting
         report api sklearn cli __main__""",
-    "corpus": """files labels path_pattern counts store text cleaning rules reading staging readers
-        ingesting appending""",
+    "corpus": """files labels path_pattern counts store text cleaning rules reading source staging
+        readers ingesting appending""",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",
 }

@@ -1,4 +1,4 @@
-"""What the user says about a source, and what every reader makes of it."""
+"""What the user says about a source."""
 
 import codecs
 import dataclasses
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from dask_apm.corpus.rules import TextRules
 from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
 from dask_apm.corpus.store.values import COUNTED_DATES
 from dask_apm.corpus.text.stop_lists import StopLists
-from dask_apm.engine import Delayed
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, one_of
@@ -48,28 +47,6 @@ SOURCE_OPTIONS = (
     *TABLE_OPTIONS,
 )
 _SPECIFIC = ("words", "sheet", "column_names", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
-
-
-class Piece(NamedTuple):
-    """Consecutive documents."""
-
-    rows: range
-    counts: Delayed  # checked CSR
-    labels: Delayed | None = None  # arrays of text by their names in a segment
-
-
-class Source(NamedTuple):
-    shape: tuple[int, int]
-    pieces: list[Piece]
-    name: str = "counts"
-    in_memory: bool = False  # Sending it to a cluster would cost more than storing it from here.
-    chunk_bytes: int = 0  # of a dense chunk, which cannot be read in parts
-    words: Array | None = None
-    labels: Mapping[str, Array] = {}  # as in a piece, for all documents
-    metadata: Sequence[Column] = ()
-    facts: Mapping[str, Any] = {}  # for the manifest
-    has_listed_ids: bool = False  # Whether its pieces have taken any ids option into account.
-    fingerprints: Array = np.empty(0, np.uint64)  # of its documents, where duplicates are dropped
 
 
 @dataclass

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.labels import numbered
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.store.hashes import digest_counts, digest_hashes, hash_texts
 from dask_apm.corpus.store.ledger import Ledger, write_part
 from dask_apm.corpus.store.segments import SEGMENT_DOCUMENTS, SEGMENT_ENTRIES, write_counts

@@ -15,7 +15,8 @@ from dask_apm.corpus.counts import check_matrix, clean_counts
 from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.arrays import dense_step, from_array
 from dask_apm.corpus.readers.labelled import LABELLED_OPTIONS, with_labels
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import RUN_ENTRIES, Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.engine import row_ranges

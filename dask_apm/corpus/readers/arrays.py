@@ -10,7 +10,7 @@ import sparse
 import zarr
 
 from dask_apm.corpus.counts import check_dtype, check_empty, check_matrix, clean_counts
-from dask_apm.corpus.reading import Piece, Source
+from dask_apm.corpus.source import Piece, Source
 from dask_apm.engine import Runner, row_ranges, task
 from dask_apm.errors import InputError, StoreError
 from dask_apm.storage.location import Location

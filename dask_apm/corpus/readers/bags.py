@@ -9,7 +9,8 @@ import numpy as np
 from dask_apm.corpus.counts import MAX_WORDS, check_counts, first_outside
 from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.numbers import note_last_line
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import BATCH_CHARACTERS
 from dask_apm.corpus.staging.stage import Stage

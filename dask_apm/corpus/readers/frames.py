@@ -22,7 +22,8 @@ from dask_apm.corpus.readers.columns import (
     is_long,
 )
 from dask_apm.corpus.readers.tables import from_parts
-from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.reading import TABLE_OPTIONS, TEXT_OPTIONS, Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Table, batches
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.text.tokenizer import Counted, arrow_texts

@@ -11,7 +11,8 @@ import numpy as np
 from dask_apm.corpus.readers.bags import Bags, from_bags
 from dask_apm.corpus.readers.records import Item, is_empty, item_rows, plan_items, take_head
 from dask_apm.corpus.readers.tables import from_parts, from_table
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import RUN_ENTRIES
 from dask_apm.corpus.staging.rows import Batch, Layout, Table, batches
 from dask_apm.corpus.staging.stage import Stage

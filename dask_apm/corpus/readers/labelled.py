@@ -11,7 +11,8 @@ from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import distinct_labels
 from dask_apm.corpus.readers.arrays import from_array
 from dask_apm.corpus.readers.columns import ID_NAMES, WORD_NAMES, Headings, key_of
-from dask_apm.corpus.reading import METADATA_OPTIONS, Reading, Source
+from dask_apm.corpus.reading import METADATA_OPTIONS, Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.rows import Batch, Layout, cell_text
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array

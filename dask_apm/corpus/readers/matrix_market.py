@@ -10,7 +10,8 @@ from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.files import File
 from dask_apm.corpus.labels import check_length, distinct_labels
 from dask_apm.corpus.readers.numbers import Form, from_numbers
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import check_header
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import InputError

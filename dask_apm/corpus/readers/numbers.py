@@ -14,7 +14,8 @@ import numpy as np
 
 from dask_apm.corpus.counts import check_counts, first_outside
 from dask_apm.corpus.files import File
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import Entries, check_header, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import BATCH_CHARACTERS
 from dask_apm.corpus.staging.stage import Stage

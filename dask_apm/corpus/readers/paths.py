@@ -15,7 +15,8 @@ from dask_apm.corpus.readers.matrix_market import from_matrix_market, from_ten_x
 from dask_apm.corpus.readers.numbers import from_uci
 from dask_apm.corpus.readers.receipts import Receipts
 from dask_apm.corpus.readers.table_files import from_table_files
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import Error, InputError
 from dask_apm.storage.credentials import without_query

@@ -17,7 +17,8 @@ from dask_apm.corpus.readers.iterables import from_bag, from_iterable
 from dask_apm.corpus.readers.labelled import from_xarray
 from dask_apm.corpus.readers.paths import from_paths
 from dask_apm.corpus.readers.receipts import Receipts
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.errors import InputError, InputTypeError
 

@@ -21,7 +21,8 @@ from dask_apm.corpus.readers.sheets import Sheet
 from dask_apm.corpus.readers.tables import from_table
 from dask_apm.corpus.readers.tagged import read_tagged, tagged_format
 from dask_apm.corpus.readers.wide import from_wide
-from dask_apm.corpus.reading import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.reading import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.rows import Layout, Table
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.metadata import array_name

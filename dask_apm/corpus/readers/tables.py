@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from dask_apm.corpus.readers.columns import TEXT_OR_ID, key_of
-from dask_apm.corpus.reading import METADATA_OPTIONS, TEXT_OPTIONS, Reading, Source
+from dask_apm.corpus.reading import METADATA_OPTIONS, TEXT_OPTIONS, Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.documents import from_documents
 from dask_apm.corpus.staging.long import from_long
 from dask_apm.corpus.staging.rows import Layout, Table, batches

@@ -25,7 +25,8 @@ from dask_apm.corpus.readers.grid import GridRow, filled, is_blank, is_number, p
 from dask_apm.corpus.readers.header import Header
 from dask_apm.corpus.readers.sheets import Sheet
 from dask_apm.corpus.readers.tables import from_parts, from_table
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.rows import (
     BATCH_DOCUMENTS,
     Batch,

@@ -7,7 +7,8 @@ import numpy as np
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import check_length
-from dask_apm.corpus.reading import Piece, Reading, Source, counted_note
+from dask_apm.corpus.reading import Reading, counted_note
+from dask_apm.corpus.source import Piece, Source
 from dask_apm.corpus.staging import advice, counting
 from dask_apm.corpus.staging.counting import Staged
 from dask_apm.corpus.staging.duplicates import without_duplicates

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.counts import check_empty, check_matrix, clean_counts
-from dask_apm.corpus.reading import Piece, Source
+from dask_apm.corpus.source import Piece, Source
 from dask_apm.corpus.staging.rows import BATCH_DOCUMENTS
 from dask_apm.corpus.staging.stage import Stage, put
 from dask_apm.engine import row_ranges, task

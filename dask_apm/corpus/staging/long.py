@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from dask_apm.corpus.counts import MAX_DOCUMENTS
-from dask_apm.corpus.reading import Reading, Source
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import Entries, from_runs, sort_entries
 from dask_apm.corpus.staging.rows import Batch, Layout, read_counts
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table, put_table, read_numbers
