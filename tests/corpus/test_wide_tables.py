@@ -1,5 +1,7 @@
 """Document-term tables and word lists, as R and pandas write them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,6 +32,12 @@ def test_as_r_writes_them(layout, words, mark, ingest):
     headings = ",".join(f'"{word}"' for word in words.split())
     path = ingest.file("a.csv", layout.replace("WORDS", headings).replace(",", mark))
     assert read(ingest(path)) == (["a.txt", "b 2.txt"], words.split(), COUNTS)
+
+
+def test_write_table_with_marks_in_its_words(ingest):
+    path = ingest.file("a.csv", '"\\"eel" "1,5" "x\\",y,z,"\n"127" 2 0 1\n"a.txt" 0 3 0\n')
+    corpus = ingest(path, rows="documents")
+    assert read(corpus) == (["127", "a.txt"], ['"eel', "1,5", 'x",y,z,'], COUNTS)
 
 
 def test_a_large_table_is_what_pandas_wrote(ingest, tmp_path):
@@ -89,13 +97,15 @@ def test_a_table_grows(ingest, tmp_path):
     [
         (",eel,heron\nA,2,0\nB,0,3\nTotal,2,3\n", "skipped a row of totals", 2),
         (",eel,heron\nA,2,0\nB,1,3\nC,3,3\n", "seems to hold the totals", 3),
+        ("doc_id,year,eel,heron\nA,2020,2,0\nB,2021,0,3\n", "'year' .* years or codes", 2),
+        (",eel,heron,all\nA,2,0,2\nB,1,3,4\n", "'all' .* each row's total", 2),
         ("id,age,score\n1,34,0\n2,51,9\n", "taken for counts of words", 2),
         ("doc_id,eel,heron\nA,2,0\nA,1,3\n", "the documents are numbered", 2),
     ],
 )
 def test_what_gets_a_warning(text, note, n_documents, ingest):
     assert ingest.noting(ingest.file("a.csv", text)).n_documents == n_documents
-    assert note in ingest.notes
+    assert re.search(note, ingest.notes)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +128,7 @@ def test_what_cannot_be_read(text, message, ingest):
     [
         "review,stars,useful\ncats,5,0\n",
         "document,stars,useful\nbig cats,5,0\n",
+        "document,stars,useful\nSee the cats in final.pdf,5,0\n",
         '"",comment,stars\n' + "".join(f"{n},NA,0\n" for n in range(60)) + "60,cats,1\n",
     ],
 )

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.corpus.labels import distinct_labels
@@ -42,7 +43,7 @@ from dask_apm.errors import InputError
 
 #: The heading of the rows' names: none, or what R, readr or pandas made of that.
 _CORNERS = ("", "X", "...1", "Unnamed: 0")
-_FILE_NAME = re.compile(r".*\.[A-Za-z]{2,4}")
+_FILE_NAME = re.compile(r"(\S+ ){0,3}\S*\.[A-Za-z]{2,4}")
 _DOCUMENT_LABEL = re.compile(rf"[A-Za-z][-\w ]*[0-9]|{_FILE_NAME.pattern}")  # text1, or a.txt
 _LETTERS = re.compile(r"[^\W\d]+([-' ][^\W\d]+)*")
 _BATCH_CELLS = 1 << 24
@@ -82,7 +83,8 @@ def wide_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header
         gaps = () if columns.keys[position] in TEXT_NAMES else ("", "NA", None)
         if not all(is_number(cell) or cell in gaps for cell in values(position)):
             return None
-    if not any(is_number(cell) for _, own in below for cell in pick(own, words)):
+    has_numbers = any(is_number(cell) for _, own in below for cell in pick(own, words))
+    if not has_numbers or 2 * len(below[0][1]) <= len(names):
         return None
     guess = None if id_ is None or reading.id_column else names[id_] or "of the rows' names"
     layout = Layout(tuple(fields), is_typed=False, guessed_ids=guess)
@@ -127,6 +129,11 @@ def from_wide(sheets: Iterator[Sheet], name: str, reading: Reading, stage: Stage
         reading.notes.append(
             f"{name} has no column of text, so its columns of numbers are taken for counts of words"
         )
+    reading.notes += [
+        f"the column {heading!r} of {name} is taken for a word, though it seems to hold {what}; if "
+        "so, name it among the metadata_columns"
+        for heading, what in _unlike_counts(first.header)
+    ]
     parts = ([batch] for sheet in sheets for batch in _batches(sheet, reading))
     return from_parts(parts, layout, name, reading, stage)
 
@@ -137,6 +144,21 @@ def _is_plainly_counts(header: Header) -> bool:
     are_zeros = [cell in ("0", 0) for _, cells in header.below for cell in pick(cells, positions)]
     is_from_r = header.cells[0] in (*_CORNERS, "doc_id", "document")
     return any(are_zeros) if is_from_r else 3 * sum(are_zeros) >= len(are_zeros)
+
+
+def _unlike_counts(header: Header) -> Iterator[tuple[str, str]]:
+    """The headings of columns that stand out in the first rows, and what they seem to hold."""
+    positions = _word_positions(header.cells, header.chosen().positions)
+    cells = [pick(own, positions) for _, own in header.below]
+    values = np.nan_to_num(pd.to_numeric(np.array(cells, object).ravel(), errors="coerce"))
+    table = values.reshape(len(cells), -1)
+    are_totals = (2 * table == table.sum(axis=1, keepdims=True)).all(axis=0)
+    for at in np.flatnonzero(are_totals & ((table > 0).sum(axis=1).max() > 2) & (len(table) > 1)):
+        yield header.cells[positions[at]], "each row's total"
+    # A word's counts vary with the lengths of the documents.
+    least, most = table.min(axis=0), table.max(axis=0)
+    for at in np.flatnonzero((least >= 1000) & (most < 1.2 * least)):
+        yield header.cells[positions[at]], "years or codes"
 
 
 def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
