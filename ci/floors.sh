@@ -24,4 +24,5 @@ END
 NUMBA_CACHE_DIR=$scratch/numba "$python" -m pytest --quiet -p no:cacheprovider \
     --basetemp "$scratch/tests" -m "not (slow or data)" \
     tests/api tests/cli tests/corpus/test_tokenizer.py tests/corpus/test_text_sources.py \
-    tests/corpus/test_spreadsheets.py tests/storage/test_formats.py tests/report/test_page.py
+    tests/corpus/test_spreadsheets.py tests/corpus/test_json.py tests/corpus/test_bibliographies.py \
+    tests/storage/test_formats.py tests/report/test_page.py
