@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from dask_apm.corpus.files import File
-from dask_apm.corpus.readers.columns import Headings
+from dask_apm.corpus.readers.columns import Headings, text_table
 from dask_apm.corpus.reading import Reading, counted_note
-from dask_apm.corpus.staging.rows import Layout, Row, Table, place_of
+from dask_apm.corpus.staging.rows import Row, Table, place_of
 
 #: Where it starts, as in ("a.ris, line", 7), and its fields by their tags.
 Record: TypeAlias = tuple[str, int, Mapping[str, str]]
@@ -61,12 +61,12 @@ class Bibliography:
         columns = Headings(list(dict.fromkeys(names)), str(files[0]))
 
         id_ = columns.find(reading.id_column or None, (), "id_column")
-        self._guess = None
+        used = {*_TEXTS, *tags.title[:2], *tags.abstract, *unfilled}
         if reading.id_column is None and fields.get(tags.id):
-            id_, self._guess = columns.names.index(tags.id), tags.id
+            id_ = columns.names.index(tags.id)
+            used.add(tags.id)
         stored = [name for name in reading.earlier_texts if name in fields]
         texts = columns.several(reading.text_column or stored or _TEXTS, "text_column")
-        used = {*_TEXTS, *tags.title[:2], *tags.abstract, self._guess, *unfilled}
         reading.keep_unasked([tag for tag in fields if tag not in used])
         if "abstract" in unfilled and "title" not in unfilled and reading.text_column is None:
             reading.notes.append(
@@ -74,10 +74,8 @@ class Bibliography:
                 "the full records to have more"
             )
 
-        positions = {f"text_{n}" if n else "text": at for n, at in enumerate(texts)}
-        positions |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
-        self._keys = [columns.names[position] for position in positions.values()]
-        self._layout = Layout(tuple(positions), False, tuple(self._keys[: len(texts)]), self._guess)
+        self._layout, positions = text_table(columns, texts, id_, reading, is_typed=False)
+        self._keys = [columns.names[position] for position in positions]
 
     def read(self, file: File, reading: Reading) -> Table:
         return Table(self._layout, self._rows(file, reading))

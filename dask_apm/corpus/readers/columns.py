@@ -124,17 +124,23 @@ def has_wos_tags(columns: Headings) -> bool:
 def choose(columns: Headings, reading: Reading, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
     if is_long(columns, reading):
-        fields, texts, guess = _long_fields(columns, reading), [], None
-    else:
-        obvious: Sequence[str] = ID_NAMES
-        if has_wos_tags(columns):  # There ID holds keywords.
-            obvious = ["ut"] * is_bibliography(columns, reading)
-        id_ = columns.find(reading.id_column, obvious, "id_column")
-        texts = _texts(columns, id_, reading, is_typed)
-        fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
-        fields |= {} if id_ is None else {"id": id_}
-        guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
-    fields |= columns.metadata(reading)
+        fields = _long_fields(columns, reading) | columns.metadata(reading)
+        return ChosenColumns(Layout(tuple(fields), is_typed), list(fields.values()))
+    obvious: Sequence[str] = ID_NAMES
+    if has_wos_tags(columns):  # There ID holds keywords.
+        obvious = ["ut"] * is_bibliography(columns, reading)
+    id_ = columns.find(reading.id_column, obvious, "id_column")
+    texts = _texts(columns, id_, reading, is_typed)
+    return text_table(columns, texts, id_, reading, is_typed=is_typed)
+
+
+def text_table(
+    columns: Headings, texts: Sequence[int], id_: int | None, reading: Reading, *, is_typed: bool
+) -> ChosenColumns:
+    """With its text and its ids at these positions, and the kept columns after them."""
+    fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
+    fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
+    guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
     layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
     return ChosenColumns(layout, list(fields.values()))
 

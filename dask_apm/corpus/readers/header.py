@@ -79,7 +79,8 @@ def find_header(head: Iterable[GridRow], where: str, reading: Reading) -> Header
     if above and not first.is_sure:
         return above[-1]
     if first.is_usable and not first.is_sure and (_has_number(first) or _recurs(first)):
-        return _in_doubt(first, f"may be missing, as row {first.number} looks like data", where)
+        doubt = f"may be missing, as row {first.number} looks like data"
+        return _in_doubt(first, doubt, where, ", or give column_names if there is no header")
     return first
 
 
@@ -153,7 +154,6 @@ def _follows_a_gap(row: Header, rows: Sequence[Header]) -> bool:
     return row.number - 1 not in numbers and row.number + 1 in numbers
 
 
-def _in_doubt(row: Header, doubt: str, where: str) -> Header:
-    message = f"the header of {where} {doubt}; name the column of the text with text_column"
-    message += ", or give column_names if there is no header" * ("missing" in doubt)
+def _in_doubt(row: Header, doubt: str, where: str, more: str = "") -> Header:
+    message = f"the header of {where} {doubt}; name the column of the text with text_column{more}"
     return replace(row, choice=InputError(message), is_exact=True)

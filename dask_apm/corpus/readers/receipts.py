@@ -88,8 +88,10 @@ class Receipts:
             without = ((origin, n, (*cells[:at], *cells[at + 1 :])) for origin, n, cells in rows)
             if first := next(without, None):
                 size, hasher = deque(_running(itertools.chain([first], without)), maxlen=1)[0]
-                whole = _number(hasher) if size > 1 else _name(file)
-                self._issue(_ROWS, size, _hash_cells(*first[2]), whole)
+                self._issue_for_rows(file, size, _hash_cells(*first[2]), hasher)
+
+    def _issue_for_rows(self, file: File, size: int, key: int, hasher: Any) -> None:
+        self._issue(_ROWS, size, key, _number(hasher) if size > 1 else _name(file))
 
     def _distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Exports that overlap may arrive together."""
@@ -106,13 +108,13 @@ class Receipts:
         """A file that begins with all the documents of an earlier one has grown from it."""
         if (first := next(rows, None)) is None:
             return
-        key, name = _hash_cells(*first[2]), _name(file)
+        key = _hash_cells(*first[2])
         n_known = 0
         if held := self._held.get((_ROWS, key)):
             for size, hasher in _running(again().rows):
                 n_known = size if (size, _number(hasher)) in held else n_known
         # One document in common may be chance, so a file of one is known by its name too.
-        n_known = n_known or int((1, name) in (held or ()))
+        n_known = n_known or int((1, _name(file)) in (held or ()))
         hasher, size = hashlib.sha256(), 0
         for size, row in enumerate(itertools.chain([first], rows), 1):
             hasher.update(_encoded(row[2]))
@@ -120,7 +122,7 @@ class Receipts:
                 yield row
         if size > n_known:
             self.n_skipped_documents += n_known
-            self._issue(_ROWS, size, key, _number(hasher) if size > 1 else name)
+            self._issue_for_rows(file, size, key, hasher)
         else:
             self.skipped.append(file.path)
 

@@ -138,27 +138,31 @@ def from_wide(sheets: Iterator[Sheet], name: str, reading: Reading, stage: Stage
     return from_parts(parts, layout, name, reading, stage)
 
 
+def _first_counts(header: Header) -> tuple[list[str], list[list[Any]]]:
+    """The headings of the counts, and their cells in the first rows."""
+    positions = _word_positions(header.cells, header.chosen().positions)
+    return pick(header.cells, positions), [pick(cells, positions) for _, cells in header.below]
+
+
 def _is_plainly_counts(header: Header) -> bool:
     """Counts of words are mostly zeros. Where the first heading is as R has it, some will do."""
-    positions = _word_positions(header.cells, header.chosen().positions)
-    are_zeros = [cell in ("0", 0) for _, cells in header.below for cell in pick(cells, positions)]
+    are_zeros = [cell in ("0", 0) for row in _first_counts(header)[1] for cell in row]
     is_from_r = header.cells[0] in (*_CORNERS, "doc_id", "document")
     return any(are_zeros) if is_from_r else 3 * sum(are_zeros) >= len(are_zeros)
 
 
 def _unlike_counts(header: Header) -> Iterator[tuple[str, str]]:
     """The headings of columns that stand out in the first rows, and what they seem to hold."""
-    positions = _word_positions(header.cells, header.chosen().positions)
-    cells = [pick(own, positions) for _, own in header.below]
+    headings, cells = _first_counts(header)
     values = np.nan_to_num(pd.to_numeric(np.array(cells, object).ravel(), errors="coerce"))
     table = values.reshape(len(cells), -1)
     are_totals = (2 * table == table.sum(axis=1, keepdims=True)).all(axis=0)
     for at in np.flatnonzero(are_totals & ((table > 0).sum(axis=1).max() > 2) & (len(table) > 1)):
-        yield header.cells[positions[at]], "each row's total"
+        yield headings[at], "each row's total"
     # A word's counts vary with the lengths of the documents.
     least, most = table.min(axis=0), table.max(axis=0)
     for at in np.flatnonzero((least >= 1000) & (most < 1.2 * least)):
-        yield header.cells[positions[at]], "years or codes"
+        yield headings[at], "years or codes"
 
 
 def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
@@ -170,7 +174,7 @@ def _words_are_rows(header: Header, name: str, reading: Reading) -> bool:
     if reading.rows is not None or key in WORD_NAMES:
         return reading.rows != "documents"
     if _may_lie_either_way(header, reading):
-        headings = [header.cells[at] for at in _word_positions(header.cells, positions)]
+        headings, _ = _first_counts(header)
         labels = [cell_text(cells[positions[0]]) for _, cells in header.below]
         are_documents = _are_row_numbers(labels) or _mostly(_DOCUMENT_LABEL.fullmatch, labels)
         if not (are_documents or _mostly(_is_like_a_word, headings)):
