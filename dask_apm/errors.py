@@ -41,6 +41,10 @@ class StoreError(Error, OSError):
     """A store that cannot be read or written whole."""
 
 
+class DamagedError(StoreError):
+    """A file of a store that was read, and makes no sense."""
+
+
 class TooLargeError(Error, ValueError):
     """A job that the memory at hand cannot hold."""
 

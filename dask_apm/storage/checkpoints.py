@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dask_apm.errors import ExistsError, StoreError
+from dask_apm.errors import DamagedError, ExistsError, StoreError
 from dask_apm.storage.location import Location, unique_name
 from dask_apm.storage.versions import CHECKPOINT, make_group, numbers_in, read_node
 
@@ -32,7 +32,7 @@ def latest_record(root: Location) -> Record:
     number = max(numbers_in(records), default=0)
     try:
         return Record(number, **read_node(records / number).get("attributes", {}))
-    except (StoreError, TypeError) as error:
+    except (DamagedError, TypeError) as error:
         raise StoreError(
             f"the checkpoint in {root} is damaged; remove {root / CHECKPOINT} to start again"
         ) from error
@@ -63,9 +63,15 @@ class Checkpoint:
         # Listed first: what appears later belongs to a successor.
         present, numbers = self.states.names(), numbers_in(records)
         content = {name: value for name, value in new._asdict().items() if name != "number"}
-        if max(numbers, default=0) != old.number or not make_group(records / new.number, content):
+        if max(numbers, default=0) != old.number:
+            raise self._lost()
+        for state in states:
+            if state.name not in old.states:
+                state.flush(self.root)
+        if not make_group(records / new.number, content):
             raise self._lost()
         self.record = new
+        (records / new.number).flush(self.root)
         self._remove_states(present, new)
         for number in numbers:
             (records / number).remove()

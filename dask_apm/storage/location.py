@@ -11,8 +11,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -20,14 +19,17 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
 from dask_apm.errors import Error, InputError, InputTypeError, StoreError
+from dask_apm.storage import disk
 from dask_apm.storage.credentials import refuse_password, without_query, without_secrets
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_Answer = TypeVar("_Answer")
 
 _TEMPORARY = "dask-apm-"
 UNIQUE_PATTERN = "[0-9a-f]{16}"
 TEMPORARY_PATTERN = _TEMPORARY + UNIQUE_PATTERN
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
+_ATTEMPTS = 4
 
 
 def unique_name() -> str:
@@ -36,6 +38,14 @@ def unique_name() -> str:
 
 def is_temporary_name(name: str) -> bool:
     return re.fullmatch(TEMPORARY_PATTERN, name) is not None
+
+
+def insisting(ask: Callable[[], _Answer]) -> _Answer:
+    """For a question to the storage whose answer says whether a commit took place."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(StoreError):
+            return ask()
+    return ask()
 
 
 class _Lease:
@@ -131,7 +141,7 @@ class Location:
         """A new place inside this one, removed when no location made from it is left."""
         self.require_no_pattern()
         place, lease = self / f"{_TEMPORARY}{unique_name()}", _Lease()
-        weakref.finalize(lease, place.remove)
+        weakref.finalize(lease, _remove_own, place, os.getpid())
         return replace(place, lease=lease)
 
     def store(self) -> Store:
@@ -140,27 +150,36 @@ class Location:
             return LocalStore(self.url, read_only=True)
         return FsspecStore.from_url(self.url, self.options or None, read_only=True)
 
-    # For local paths, fsspec would answer "no" to any exception: to Ctrl-C, or a stale handle.
+    # fsspec's `exists`, `isfile` and `isdir` answer "no" to any failure, even to Ctrl-C. What is
+    # removed follows from these answers, so here a failure is an error.
 
     def exists(self) -> bool:
-        with self._opened("read") as (filesystem, path):
-            return bool(_mode(path) if self.is_local else filesystem.exists(path))
+        return self._type() is not None
 
     def is_file(self) -> bool:
+        return self._type() == "file"
+
+    def _type(self) -> str | None:
         with self._opened("read") as (filesystem, path):
-            return bool(stat.S_ISREG(_mode(path)) if self.is_local else filesystem.isfile(path))
+            if self.is_local:
+                mode = disk.mode(path)
+                return "file" if stat.S_ISREG(mode) else "other" if mode else None
+            try:
+                return str(filesystem.info(path)["type"])
+            except FileNotFoundError:
+                return None
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if there is no such folder."""
         with self._opened("read") as (filesystem, path):
-            entries: list[str] = []
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            try:
                 if self.is_local:
                     return os.listdir(path)
-                entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
-            # An object store lists the marker of a folder among its contents.
-            entries = [entry.rstrip("/") for entry in entries if entry.rstrip("/") != path]
-            return [entry.rpartition("/")[2] for entry in entries]
+                entries = [entry.rstrip("/") for entry in filesystem.ls(path, detail=False)]
+            except (FileNotFoundError, NotADirectoryError):
+                return []
+            # An object store lists the marker of a folder among its contents, and a file as itself.
+            return [entry.rpartition("/")[2] for entry in entries if entry != path]
 
     def files(self) -> Iterator[str]:
         """The paths, from here, of all the files inside."""
@@ -179,28 +198,52 @@ class Location:
         with self._opened("read") as (filesystem, path):
             return sum(file["size"] for file in filesystem.find(path, detail=True).values())
 
-    def create(self, content: bytes) -> bool:
-        """Make a file appear whole or not at all, and say whether it was absent."""
+    def create(self, content: bytes, *, flushed: bool = False) -> bool:
+        """Make a file appear whole or not at all, and say whether the one that is there is this.
+
+        A failure says little. Servers word a refusal in their own ways, and a request whose reply
+        was lost is sent again and refused for its own write. So the file is read to see whose it
+        is, which tells writers apart if their `content` differs.
+        """
         self.require_anchor()
-        with self._opened("write") as (filesystem, path):
+
+        def attempt() -> bool:
             try:
-                if self.is_local:
-                    _publish(f"{path}.{unique_name()}", path, content, os.link)
-                else:
-                    filesystem.pipe_file(path, content, mode="create")
-            except FileExistsError:
-                if not self.exists():  # A file stands where a folder should.
+                self._create(content, flushed=flushed)
+            except StoreError:
+                if not self.exists():
                     raise
-                return False
-        return True
+                return self.read() == content
+            return True
+
+        return insisting(attempt)
+
+    def _create(self, content: bytes, *, flushed: bool) -> None:
+        with self._opened("write") as (filesystem, path):
+            if self.is_local:
+                disk.publish(f"{path}.{unique_name()}", path, content, disk.link, flushed=flushed)
+            else:
+                filesystem.pipe_file(path, content, mode="create")
 
     def put(self, content: bytes) -> None:
         """Make a file appear whole or not at all, in place of any that is there."""
         with self._opened("write") as (filesystem, path):
             if self.is_local:
-                _publish(f"{path}.{unique_name()}.partial", path, content, os.replace)
+                name = f"{path}.{unique_name()}.partial"
+                disk.publish(name, path, content, os.replace, flushed=False)
             else:
                 filesystem.pipe_file(path, content)
+
+    @property
+    def needs_flushing(self) -> bool:
+        """An object store has flushed what it acknowledges, and temporary files need not last."""
+        return self.is_local and not self.lease
+
+    def flush(self, root: Location) -> None:
+        """Make this folder of the store at `root` outlast a power cut."""
+        if self.needs_flushing:
+            with self.trying_to("write"):
+                disk.flush(self.url, root.url)
 
     def remove(self) -> None:
         """As far as it can be done: what is left does no harm, and an error could hide another."""
@@ -211,7 +254,9 @@ class Location:
             filesystem.rm(path, recursive=True)
 
     def remove_file(self) -> None:
-        with contextlib.suppress(StoreError), self._opened("remove") as (filesystem, path):
+        """If it is there."""
+        absent = FileNotFoundError, NotADirectoryError
+        with self._opened("remove") as (filesystem, path), contextlib.suppress(*absent):
             filesystem.rm_file(path)
 
     def remove_if_empty(self) -> None:
@@ -230,18 +275,6 @@ class Location:
                 yield filesystem, path
 
 
-def _mode(path: str) -> int:
-    try:
-        return os.stat(path).st_mode
-    except (FileNotFoundError, NotADirectoryError):
-        return 0
-
-
-def _publish(name: str, path: str, content: bytes, move: Callable[[Path, str], None]) -> None:
-    draft = Path(name)
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.write_bytes(content)
-        move(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _remove_own(place: Location, process: int) -> None:
+    if os.getpid() == process:  # A forked child inherits the lease, and the folder is not its own.
+        place.remove()

@@ -15,21 +15,38 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from dask_apm.errors import ExistsError, InputError, NotFoundError, StoreError
-from dask_apm.storage.location import TEMPORARY_PATTERN, UNIQUE_PATTERN, Location, unique_name
+from dask_apm.errors import DamagedError, ExistsError, InputError, NotFoundError, StoreError
+from dask_apm.storage.location import (
+    TEMPORARY_PATTERN,
+    UNIQUE_PATTERN,
+    Location,
+    insisting,
+    unique_name,
+)
 
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 2
 #: What the manifest of a corpus has gained. Version 1 is read as if each were null.
-SINCE_VERSION_2 = ("split", "n_sources", "path_pattern", "n_duplicates", "column_names")
+SINCE_VERSION_2 = (
+    *("split", "n_sources", "path_pattern", "n_duplicates", "column_names"),
+    *("n_removed", "n_corrected"),
+)
 CHECKPOINT = "checkpoint"
 _DEBRIS = re.compile(
     rf"zarr\.json\.{UNIQUE_PATTERN}"
     rf"|(data|{CHECKPOINT}/states)/{UNIQUE_PATTERN}/"
     rf"({TEMPORARY_PATTERN}/.+|.+/(zarr\.[^/]+|c/[\d/]+(\.\w+\.partial)?))"
 )
+#: What systems put into a folder that is only looked at, mounted or kept in git.
+_CLUTTER = re.compile(
+    r"(.*/)?(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini|\.directory|\.(git)?keep|lost\+found)"
+)
+
+
+class UndecidedError(StoreError):
+    """A commit of which the storage would not say whether it took place."""
 
 
 class Version(NamedTuple):
@@ -46,7 +63,7 @@ def read_node(location: Location) -> dict[str, Any]:
     try:
         return dict(json.loads(file.read()))
     except (TypeError, ValueError) as error:
-        raise StoreError(f"cannot read {file}: {error}") from error
+        raise DamagedError(f"cannot read {file}: {error}") from error
 
 
 def kind_of(root: Location) -> Kind | None:
@@ -88,7 +105,7 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
 def _migrated(manifest: Manifest, kind: Kind) -> Manifest:
     """In memory. The store itself changes when its next version is committed."""
     if kind == "corpus":
-        return dict.fromkeys(SINCE_VERSION_2) | manifest
+        return dict.fromkeys(SINCE_VERSION_2) | {"origin": manifest["data"][0]} | manifest
     return manifest
 
 
@@ -110,34 +127,74 @@ class Draft:
         return replace(self, path=f"{self.path}/{name}")
 
     def commit(self, manifest: Manifest, keep: int = 1) -> Version:
-        """Publish the draft, and remove other drafts and all but the last `keep` versions."""
-        root, own = self.root, self.root / "manifests" / self.number
+        """Publish the draft, and remove other drafts and all but the last `keep` versions.
+
+        Once the manifest is there, nothing that fails is an error.
+        """
+        root = self.root
         manifest = {"data": [self.path], **manifest, "format_version": FORMAT_VERSION}
         # Listed first: a draft that is there now was started before this commit, and has lost.
-        names = (root / "data").names()
-        folders = {f"data/{name}" for name in names if re.fullmatch(UNIQUE_PATTERN, name)}
+        folders = data_folders(root)
         earlier = {n: _read_manifest(root, n).get("data", []) for n in version_numbers(root)}
-        if max(earlier, default=0) >= self.number or not make_group(own, manifest):
+        if max(earlier, default=0) >= self.number:
             raise _outrun(root)
-        # A later version may just have removed the manifest that would have refused this one. It
-        # has then removed this draft, since lost drafts go before manifests.
-        if not (self.data / "zarr.json").exists():
-            own.remove()
+        self.data.flush(root)
+        if not self._create(manifest):
             raise _outrun(root)
         dropped = list(earlier)[: max(0, len(earlier) + 1 - keep)]
         kept = set(manifest["data"]).union(*(earlier[n] for n in earlier if n not in dropped))
         listed = kept.union(*earlier.values())
         old_manifests = [f"manifests/{number}" for number in dropped]
-        for path in [*(folders - listed), *old_manifests, *(folders & listed - kept)]:
+        unwanted = [*(folders - listed), *old_manifests, *(folders & listed - kept)]
+        with contextlib.suppress(StoreError):  # The rest is left to the next commit.
+            insisting(lambda: self._tidy(unwanted))
+        return Version(root, self.number, manifest)
+
+    def _tidy(self, unwanted: list[str]) -> None:
+        """Each step is safe only after those before it, so a failure ends them."""
+        root = self.root
+        (root / "manifests" / self.number).flush(root)
+        for path in unwanted:
             (root / path / "zarr.json").remove_file()  # First, so that no task writes there.
             (root / path).remove()
-        return Version(root, self.number, manifest)
+
+    def _create(self, manifest: Manifest) -> bool:
+        """Whether it has become the manifest of this version."""
+        own = self.root / "manifests" / self.number
+        try:
+            if not make_group(own, manifest):
+                return False
+            # A later version may just have removed the manifest that would have refused this one.
+            # It has then removed this draft, since lost drafts go before manifests.
+            if insisting((self.data / "zarr.json").exists):
+                return True
+        except StoreError as error:
+            # A request may still reach a server after it was given up. A disk is done with it.
+            if self.root.is_local and not _may_exist(own / "zarr.json"):
+                raise
+            raise UndecidedError(
+                f"{error}. It is not known whether version {self.number} of {self.root} was "
+                "published. Either way the store is whole, and `dask-apm info` shows its version"
+            ) from None
+        own.remove()
+        return False
+
+
+def _may_exist(file: Location) -> bool:
+    try:
+        return file.exists()
+    except StoreError:
+        return True
+
+
+def data_folders(root: Location) -> set[str]:
+    return {f"data/{n}" for n in (root / "data").names() if re.fullmatch(UNIQUE_PATTERN, n)}
 
 
 def next_number(root: Location, kind: Kind, *, overwrite: bool) -> int:
     """Of the version that a writer would make, if it may."""
     root.require_no_pattern()
-    if kind_of(root) != kind and (root.is_file() or root.names()) and not _is_debris(root):
+    if kind_of(root) != kind and (root.is_file() or _names(root)) and not _is_debris(root):
         raise ExistsError(f"{root} holds something that is not a {kind} store; choose another path")
     numbers = version_numbers(root)
     if numbers and not overwrite:
@@ -170,22 +227,33 @@ def draft(
     if after and number != after.number + 1:
         raise _outrun(root)
     new = Draft(root, number, f"data/{unique_name()}")
+    is_undecided = False
     try:
         make_group(root, {"dask_apm": kind})
         for name in ("manifests", "data", new.path):
             make_group(root / name)
         yield new
+    except UndecidedError:
+        is_undecided = True
+        raise
     except StoreError:
-        if max(version_numbers(root), default=0) >= new.number and not is_published(root, new.path):
+        if _has_lost(new):
             raise _outrun(root) from None  # The winner has removed this draft.
         raise
     finally:
         with contextlib.suppress(StoreError):  # The first error names the cause.
-            if not is_published(root, new.path):
+            if not (is_undecided or is_published(root, new.path)):
                 new.data.remove()
                 _remove_skeleton(root)
                 if not was_there:
                     root.remove_if_empty()
+
+
+def _has_lost(new: Draft) -> bool:
+    with contextlib.suppress(StoreError):
+        is_passed = max(version_numbers(new.root), default=0) >= new.number
+        return is_passed and not is_published(new.root, new.path)
+    return False
 
 
 def _outrun(root: Location) -> ExistsError:
@@ -195,16 +263,20 @@ def _outrun(root: Location) -> ExistsError:
     )
 
 
+def _names(folder: Location) -> set[str]:
+    return {name for name in folder.names() if not _CLUTTER.fullmatch(name)}
+
+
 def _is_debris(root: Location) -> bool:
     """Whether all there is was left by a writer killed at its first file, or by a late task."""
-    matches = map(_DEBRIS.fullmatch, root.files())
+    matches = (_DEBRIS.fullmatch(name) for name in root.files() if not _CLUTTER.fullmatch(name))
     return next(matches, None) is not None and all(matches)
 
 
 def _remove_skeleton(root: Location) -> None:
     """Undo the groups of a store that holds nothing of any writer, sparing any other file."""
     groups = [root / "manifests", root / "data"]
-    is_empty = all(set(group.names()) <= {"zarr.json"} for group in groups)
+    is_empty = all(_names(group) <= {"zarr.json"} for group in groups)
     if is_empty and not (root / CHECKPOINT).exists():
         for group in groups:
             group.remove()
@@ -212,9 +284,10 @@ def _remove_skeleton(root: Location) -> None:
 
 
 def make_group(location: Location, attributes: dict[str, Any] | None = None) -> bool:
-    """Create a Zarr group in one step, and say whether it was absent."""
+    """Create a Zarr group in one step, and say whether the one that is there has `attributes`."""
     node = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
-    return (location / "zarr.json").create(json.dumps(node, indent=1).encode())
+    is_flushed = bool(attributes) and location.needs_flushing  # Half of them would block the store.
+    return (location / "zarr.json").create(json.dumps(node, indent=1).encode(), flushed=is_flushed)
 
 
 def _read_manifest(root: Location, number: int) -> Manifest:
