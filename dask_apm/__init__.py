@@ -11,6 +11,7 @@ from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
+    from dask_apm.api.editing import compact, remove
     from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
     from dask_apm.api.fit import fit
     from dask_apm.api.given import from_parameters
@@ -27,6 +28,7 @@ __all__ = [
     "Model",
     "RefutedWarning",
     "coherence",
+    "compact",
     "compare",
     "evocation",
     "exact_probabilities",
@@ -39,6 +41,7 @@ __all__ = [
     "perplexity",
     "pseudo_likelihood",
     "refit",
+    "remove",
     "word_prediction",
 ]
 
@@ -47,6 +50,7 @@ _HOMES = {
     "Corpus": "corpus",
     "ingest": "corpus",
     "open_corpus": "corpus",
+    **dict.fromkeys(["compact", "remove"], "editing"),
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
     "fit": "fit",

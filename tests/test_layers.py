@@ -12,7 +12,7 @@ LAYERS = {
     "": """allocators errors options kernels storage engine corpus formulas topics evaluate fitting
         report api sklearn cli __main__""",
     "corpus": """files labels path_pattern counts store text cleaning rules reading source staging
-        readers ingesting appending""",
+        readers ingesting editing appending""",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",
 }

@@ -1,8 +1,8 @@
 """Storing and opening corpora."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -15,23 +15,39 @@ from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.store.conditions import parse_condition
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import lazy_counts
 from dask_apm.corpus.store.segments import read_span
+from dask_apm.corpus.store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.errors import InputError
+from dask_apm.errors import EmptyError, InputError
 from dask_apm.options import by_name, flag
+from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.inference import require_room
 
 
 class Corpus:
-    """One version of a corpus store. Get it from `ingest` or `open_corpus`."""
+    """One version of a corpus store, or a selection. Get it from `ingest` or `open_corpus`."""
 
-    def __init__(self, stored: StoredCorpus, appended: Appended | None = None) -> None:
-        self._stored, self._appended = stored, appended
+    def __init__(
+        self, stored: StoredCorpus, appended: Appended | None = None, where: str | None = None
+    ) -> None:
+        self._whole, self._appended, self._where = stored, appended, where
+        self._selected = stored if where is None else None
+
+    def _pin(self, runner: Runner | None = None) -> StoredCorpus:
+        if self._selected is None:
+            assert self._where is not None
+            self._selected = select(self._whole, self._where, runner or choose_runner())
+        return self._selected
+
+    @property
+    def _stored(self) -> StoredCorpus:
+        return self._pin()
 
     @property
     def n_documents(self) -> int:
@@ -41,7 +57,7 @@ class Corpus:
     @property
     def words(self) -> list[str]:
         """Every stored word, in column order."""
-        return list(self._stored.vocabulary.word)
+        return list(self._whole.vocabulary.word)
 
     @property
     def counts(self) -> xr.DataArray:
@@ -58,7 +74,25 @@ class Corpus:
         To overrule it, ingest again with the texts that you agree with: those of the rule
         "boilerplate" as the `boilerplate` option, and those of "phrase" as `phrases`.
         """
-        return cleaning_table(self._stored.version.manifest)
+        return cleaning_table(self._whole.version.manifest)
+
+    def where(self, condition: str) -> "Corpus":
+        """The documents whose kept columns meet a condition, as a corpus. It is read on first use.
+
+        It keeps their ids, columns and previews, and all the words and the text rules.
+
+        A condition compares columns, or ``id``, by ``==``, ``!=``, ``<``, ``<=``, ``>``, ``>=``,
+        ``in`` and ``not in``, and joins comparisons by ``and``, ``or``, ``not`` and brackets. Texts
+        and dates go between quotes, a name with spaces between backticks, and None is a blank.
+
+        Examples
+        --------
+        >>> corpus.where("party == 'D' and year >= 1980")  # doctest: +SKIP
+        >>> corpus.where("`Source title` in ['Nature', 'Cell'] or date < '2020'")  # doctest: +SKIP
+        """
+        parse_condition(condition, self._whole.metadata)
+        both = condition if self._where is None else f"({self._where}) and ({condition})"
+        return Corpus(self._whole, where=both)
 
     def to_scipy(self) -> sp.csr_array:
         """Read all the counts into memory."""
@@ -67,9 +101,10 @@ class Corpus:
 
     def __repr__(self) -> str:
         stored = self._stored
+        where = "" if self._where is None else f", where {printable(self._where)}"
         return (
             f"<dask_apm.Corpus: {stored.n_documents:,} documents, {stored.n_words:,} words, "
-            f"{stored.version.manifest['n_tokens']:,} tokens>"
+            f"{stored.version.manifest['n_tokens']:,} tokens{where}>"
         )
 
 
@@ -80,6 +115,7 @@ def ingest(
     words: Labels | None = None,
     ids: Labels | None = None,
     append: bool = False,
+    replace: bool = False,
     overwrite: bool = False,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -129,6 +165,9 @@ def ingest(
         Add to the corpus that is there, if any, in one step. New words extend its vocabulary, and
         text and tables are read as its own were. A file that it has already is skipped, and so is
         a document with a stored id and the same content; with other content that is an error.
+    replace
+        With `append`, take a stored id with other content for a correction. The document keeps its
+        place, and its old text stays on the disk until `compact`.
     overwrite
         Replace a corpus that is there. Anything else at `path` is never replaced.
     format
@@ -197,8 +236,9 @@ def ingest(
     Warns
     -----
     IngestWarning
-        When rows, documents or files are passed over, or a column is renamed or left as text. And
-        when boilerplate, duplicates or another language's stop words would spoil the topics.
+        When rows, documents or files are passed over or may be stored twice, a column is renamed or
+        left as text, or an append has another tokenizer. And when boilerplate, duplicates or
+        another language's stop words would spoil the topics.
 
     Examples
     --------
@@ -212,11 +252,18 @@ def ingest(
     append, overwrite = flag("append", append), flag("overwrite", overwrite)
     if append and overwrite:
         raise InputError("give the append option or the overwrite option, not both")
+    if (replace := flag("replace", replace)) and not append:
+        raise InputError(
+            "the replace option corrects stored documents, and needs the append option; to "
+            "replace the whole corpus, use the overwrite option"
+        )
     root, runner = Location.of(path, storage_options), choose_runner(client)
     progress = flag("progress", progress)
     if append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))
-        return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
+        return Corpus(
+            *append_corpus(source, old, runner, reading, replace=replace, progress=progress)
+        )
     options = {"overwrite": overwrite, "append": append, "progress": progress}
     return Corpus(*write_corpus(source, root, runner, reading, **options))
 
@@ -228,11 +275,11 @@ def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None
 
 def location_of(corpus: Any, storage_options: dict[str, Any] | None) -> Location | None:
     if isinstance(corpus, Corpus):
-        return corpus._stored.version.root
+        return corpus._whole.version.root
     return Location.of(corpus, storage_options) if isinstance(corpus, str | os.PathLike) else None
 
 
-def pinned_corpus(corpus: Any, reading: Reading) -> StoredCorpus | None:
+def pinned_corpus(corpus: Any, reading: Reading, runner: Runner) -> StoredCorpus | None:
     """None for a source that has yet to be stored."""
     location = location_of(corpus, reading.storage_options)
     if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, reading):
@@ -242,7 +289,9 @@ def pinned_corpus(corpus: Any, reading: Reading) -> StoredCorpus | None:
     if reading.words is not None:
         raise InputError("words names the columns of a plain array; a corpus has its own")
     reading.takes("a corpus, which has been read already", refuse=("ids", "format"))
-    return corpus._stored
+    if not (stored := corpus._pin(runner)).n_documents:
+        raise EmptyError(f"no document of {location} has {corpus._where!r:.200}")
+    return stored
 
 
 def resolve_corpus(
@@ -254,10 +303,11 @@ def resolve_corpus(
     preview: bool = False,
 ) -> StoredCorpus:
     """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
-    if stored := pinned_corpus(corpus, reading):
+    if stored := pinned_corpus(corpus, reading, runner):
         return stored
+    reading = dataclasses.replace(reading, preview=preview)
     place = temporary_place(runner, work_dir, location_of(corpus, reading.storage_options))
-    return write_corpus(corpus, place / "corpus", runner, replace(reading, preview=preview))[0]
+    return write_corpus(corpus, place / "corpus", runner, reading)[0]
 
 
 def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:

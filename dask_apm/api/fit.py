@@ -126,7 +126,8 @@ def fit(
         tidy_on_sigterm(),
         report_progress(options.max_iter, enabled=execution.progress) as reporter,
     ):
-        source = pinned_corpus(corpus, reading) or partial(resolve_corpus, corpus, reading, runner)
+        pinned = pinned_corpus(corpus, reading, runner)
+        source = pinned or partial(resolve_corpus, corpus, reading, runner)
         runner.wait_for_workers(reporter.say)
         place = location_of(corpus, storage_options)
         if out is None:

@@ -314,10 +314,17 @@ class Model:
         overwrite: bool = False,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        """Copy the model to a path or URL. Replacing another model needs `overwrite`."""
-        stored, root = self._stored, Location.of(path, storage_options)
-        if not stored.is_at(root):
-            stored.copy_to(root, overwrite=flag("overwrite", overwrite))
+        """Copy the model to a path or URL. Replacing another model needs `overwrite`.
+
+        Saving an earlier version over its own store rolls back: a copy of it becomes the latest
+        version, and the others stay.
+
+        Examples
+        --------
+        >>> open_model("model.zarr", version=1).save("model.zarr", overwrite=True)  # doctest: +SKIP
+        """
+        root = Location.of(path, storage_options)
+        self._stored.save(root, overwrite=flag("overwrite", overwrite))
 
     def close(self) -> None:
         """Let go of the store. A temporary one is removed once no lazy result needs it."""

@@ -17,11 +17,14 @@ from dask_apm.errors import FitWarning, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.fitting.jobs.refit import Inheritance
+from dask_apm.fitting.jobs.surprises import surprise
 from dask_apm.options import by_name, whole_number
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
 from dask_apm.topics import changes
+from dask_apm.topics.inference import recognise
+from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
 
 
@@ -49,16 +52,17 @@ def refit(
     progress: bool = True,
     **overrides: Any,
 ) -> Model:
-    """Fit a stored model again to a corpus that has grown, and publish it as the next version.
+    """Fit a stored model again to a corpus that has changed, and publish it as the next version.
 
     Topics keep their numbers, and words are matched by name and may enter or leave. Old documents
-    start from their weights and new ones from `Model.transform`; then all are optimised. If neither
-    the corpus nor an option has changed, this returns the latest version and writes nothing.
+    are known by their ids, and start from their weights; new and corrected ones start from
+    `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed, this
+    returns the latest version and writes nothing.
 
     Parameters
     ----------
     corpus
-        The whole corpus, old documents and new, as for `fit`.
+        The whole corpus, old documents and new, as for `fit`. A selection makes a sliding window.
     path
         The model's store, or a `Model` that is in it. The latest version is the one to follow.
     keep
@@ -75,7 +79,9 @@ def refit(
     Warns
     -----
     FitWarning
-        As `fit` does, and when the corpus has fewer documents than the model was fitted to.
+        As `fit` does. And before the work, when the corpus lacks most of the fitted documents, has
+        other text rules, or is another and smaller one. If it is another store, the version that
+        is followed then stays whatever `keep` is.
 
     Examples
     --------
@@ -98,21 +104,20 @@ def run_refit(
     old = StoredModel(open_version(root, "model"))
     inherited = Inheritance.of(old, overrides)
     with tidy_on_sigterm():
-        stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options))
+        stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options), runner)
         reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])
         reading.inherit_documents(old.manifest["corpus"])
         stored = stored or resolve_corpus(corpus, reading, runner, folder)
         if inherited.is_current(stored):
             return Outcome(old, is_new=False)
-        if stored.n_documents < (n_fitted := sum(old.manifest["tile_sizes"])):
-            message = (
-                f"the corpus has {stored.n_documents:,} documents, and the model was fitted to "
-                f"{n_fitted:,}; a re-fit forgets those that are not in the corpus"
-            )
-            warnings.warn(message, FitWarning, stacklevel=3)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
             runner.wait_for_workers(reporter.say)
-            version = inherited.job(runner, reporter, keep).run(stored, folder)
+            known = recognise(old, stored, runner)
+            if doubt := surprise(old, stored, known):
+                keep = keep if is_same_store(old, stored) else max(keep, 2)
+                way_back = f". To go back, save version {old.version.number} over the model"
+                warnings.warn(doubt + way_back * (keep > 1), FitWarning, stacklevel=3)
+            version = inherited.job(known, runner, reporter, keep).run(stored, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=3)
     return Outcome(StoredModel(version), is_new=True)

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dask_apm import __version__, options
-from dask_apm.cli.parser import Parser
+from dask_apm.cli.parser import AllConditions, Parser
 from dask_apm.options import Annealing, Options
+
+_READ_A_CORPUS = ("fit", "refit", "transform", "evaluate", "report")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -32,6 +34,8 @@ def _parser() -> ArgumentParser:
     for name, summary, add_arguments in [
         ("demo", "fit the standard library's docstrings, print the topics and draw them", _demo),
         ("ingest", "store texts or counts as a corpus", _ingest),
+        ("remove", "take documents out of a corpus", _remove),
+        ("compact", "shrink a corpus, and delete the text that was removed from it", _compact),
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
@@ -43,7 +47,9 @@ def _parser() -> ArgumentParser:
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
-        if name in ("ingest", "fit", "refit", "transform", "evaluate", "report"):
+        if name in ("info", *_READ_A_CORPUS):
+            _where(command, "only the documents of a corpus that meet it")
+        if name in ("ingest", "remove", "compact", *_READ_A_CORPUS):
             _cluster(command)
         if name != "demo":
             _storage(command)
@@ -69,6 +75,8 @@ def _ingest(parser: ArgumentParser) -> None:
     add("--encoding", default="utf-8", help="of all text files (default: %(default)s)")
     add("--ids", metavar="FILE", help="the documents' ids, one on each line")
     add("--append", action="store_true", help="add to the corpus at STORE what it does not have")
+    meaning = "with --append, take a stored id with other content for a correction"
+    add("--replace", action="store_true", help=meaning)
     _overwrite(parser, "the corpus at STORE")
     _progress(parser)
 
@@ -102,6 +110,24 @@ def _ingest(parser: ArgumentParser) -> None:
     add("--layer", metavar="NAME", help="the AnnData layer or xarray variable with the counts")
     add("--word-column", metavar="NAME", help="in a long table of document, word and count")
     add("--count-column", metavar="NAME", help="in such a table")
+
+
+def _remove(parser: ArgumentParser) -> None:
+    _compact(parser)
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("--ids", metavar="FILE", help="the documents' ids, one on each line")
+    meaning = "one id; give it again for more"
+    choice.add_argument("--id", dest="ids", action="append", metavar="ID", help=meaning)
+    _where(choice, "the documents that meet it")
+
+
+def _compact(parser: ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="a corpus")
+
+
+def _where(parser: Any, meaning: str) -> None:
+    meaning += """, such as "party == 'D' and year >= 1980\""""
+    parser.add_argument("--where", action=AllConditions, metavar="CONDITION", help=meaning)
 
 
 def _info(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from dask_apm.api import corpus as corpora
+from dask_apm.api import editing
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
@@ -16,9 +17,9 @@ from dask_apm.api.refit import run_refit
 from dask_apm.cli.docstrings import library_docstrings
 from dask_apm.cli.dry_run import plan_fit
 from dask_apm.cli.export import export_model, export_transformed
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.cli.selecting import selected
 from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.errors import InputError
+from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, whole_number
@@ -67,7 +68,7 @@ def run(args: Namespace) -> Output:
 
 def _options(args: Namespace, *used: str) -> dict[str, Any]:
     """The flags that go on to a public function, under their own names."""
-    own = {"command", "json", "scheduler", "workers", "dry_run", *used}
+    own = {"command", "json", "scheduler", "workers", "dry_run", "where", *used}
     return {name: value for name, value in vars(args).items() if name not in own}
 
 
@@ -78,28 +79,50 @@ def _model(args: Namespace) -> Model:
 def ingest(args: Namespace) -> Facts:
     paths = [_GivenPath(source) for source in args.sources]
     corpus = corpora.ingest(paths, args.store, **_options(args, "sources", "store"))
+    totals = text.corpus_totals(corpus._stored)
     if corpus._appended is None:
-        return info(args)
-    return text.corpus_totals(corpus._stored) | corpus._appended._asdict()
+        with contextlib.suppress(StoreError):  # It is stored, whether or not it can be read now.
+            return text.corpus_facts(corpus._stored)
+        return totals
+    counted = corpus._appended._asdict()
+    if not args.replace:
+        del counted["n_corrected_documents"]
+    return totals | counted
+
+
+def remove(args: Namespace) -> Facts:
+    old, new = editing.run_removal(args.store, where=args.where, **_options(args, "store"))
+    return text.corpus_totals(new) | {"n_removed_documents": old.n_documents - new.n_documents}
+
+
+def compact(args: Namespace) -> Facts:
+    corpus = editing.compact(args.store, **_options(args, "store"))
+    return text.corpus_totals(corpus._stored)
 
 
 def info(args: Namespace) -> Facts:
-    if kind_of(root := Location.of(args.store, args.storage_options)) != "model":
-        return text.corpus_facts(StoredCorpus(open_version(root, "corpus")))
+    root = Location.of(args.store, args.storage_options)
+    if kind_of(root) != "model" or args.where is not None:
+        corpus = corpora.open_corpus(args.store, storage_options=args.storage_options)
+        return text.corpus_facts(
+            (corpus if args.where is None else corpus.where(args.where))._stored
+        )
     model, kept = StoredModel(open_version(root, "model")), version_numbers(root)
     facts = text.model_facts(model) | text.cleaning_facts(model.manifest["corpus"])
     return facts | ({"kept_versions": kept} if len(kept) > 1 else {})
 
 
 def fit(args: Namespace) -> Output:
-    model = fit_model(args.store, **_options(args, "store"))
+    model = fit_model(selected(args.store, args), **_options(args, "store"))
     return Output(text.model_facts(model._stored), repr(model))
 
 
 def refit(args: Namespace) -> Output:
     own = ("store", "out", "keep", "words", "work_dir", "memory", "storage_options", "progress")
     given = {"keep": args.keep, "words": args.words, "overrides": _options(args, *own)}
-    outcome = run_refit(args.store, args.out, by_name(Execution.of, vars(args)), **given)
+    outcome = run_refit(
+        selected(args.store, args), args.out, by_name(Execution.of, vars(args)), **given
+    )
     manifest = outcome.model.manifest
     facts = {
         "outcome": "refitted" if outcome.is_new else "unchanged",
@@ -122,12 +145,12 @@ def export(args: Namespace) -> Facts:
 
 def transform(args: Namespace) -> Facts:
     model, reading = _model(args), _options(args, "model", "store", "file", "format", "overwrite")
-    pin = partial(model._pin, _GivenPath(args.store), reading)
+    pin = partial(model._pin, selected(_GivenPath(args.store), args), reading)
     return export_transformed(model._stored, pin, args)
 
 
 def report(args: Namespace) -> Output:
-    corpus = None if args.corpus is None else _GivenPath(args.corpus)
+    corpus = selected(None if args.corpus is None else _GivenPath(args.corpus), args)
     options = _options(args, "model", "file", "corpus")
     page = _model(args).report(args.file, corpus=corpus, **options)
     return Output({"file": str(page)}, _OPEN.format(page.as_uri()))
@@ -136,12 +159,13 @@ def report(args: Namespace) -> Output:
 def evaluate(args: Namespace) -> Output:
     if args.store is None and args.scores is None:
         raise InputError("nothing to evaluate on: give a STORE of documents, --scores, or both")
+    store = selected(args.store, args)
     effort, model, results = vars(by_name(Annealing, vars(args))), _model(args), {}
     if args.scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(model, args.scores, m=args.m, by=args.by)
     if args.store is not None:
         reading = _options(args, "model", "store", "top", "n_masks", "scores", "m", "by", *effort)
-        corpus = corpora.Corpus(model._pin(args.store, reading))
+        corpus = corpora.Corpus(model._pin(store, reading))
         masks = {"top": args.top, "n_masks": args.n_masks, "seed": args.seed}
         results["word_prediction"] = evaluations.word_prediction(model, corpus, **masks)
         n_words = min(max(args.top, 2), MAX_TOP)

@@ -7,6 +7,7 @@ import dask.system
 
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.fit import stored_init
+from dask_apm.cli.selecting import selected
 from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
 from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.reading import Reading
@@ -32,12 +33,13 @@ def plan_fit(args: Namespace) -> dict[str, Any]:
     formula, init = formula_for(options), stored_init(args.init, secrets)
     job = Job(options, formula, init, root, args.overwrite, runner, progress)
     earlier, _ = job.inspect()
+    store = selected(args.store, args)
     if is_zarr(source) and is_zarr_array(source):
         sample = sample_zarr_array(source)
         job.admit_sample(*sample)
         extent, resumes = Extent.of_sample(*sample, options), {}
     else:
-        corpus = resolve_corpus(args.store, Reading(args.words, storage_options=secrets), Runner())
+        corpus = resolve_corpus(store, Reading(args.words, storage_options=secrets), Runner())
         admitted = job.admit(corpus, earlier)
         resumes = {"resumes": admitted.resumes}
         extent = Extent.of(corpus, admitted.chosen)

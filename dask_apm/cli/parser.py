@@ -19,6 +19,16 @@ class _OneValue(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
+class AllConditions(argparse.Action):
+    """Each must hold. If only the last counted, a removal would take more than was meant."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
+    ) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, value if earlier is None else f"({earlier}) and ({value})")
+
+
 class Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when another flag is added.

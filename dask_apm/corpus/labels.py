@@ -52,6 +52,28 @@ def read_labels(labels: Labels | None, name: str, encoding: str | None = None) -
     return distinct_labels(dict(enumerate(items)), name, "positions")
 
 
+def read_names(labels: Labels, name: str) -> Array:
+    """As `read_labels`, where neither the order nor a repeat matters, and there may be none."""
+    items: object = labels
+    if isinstance(labels, str | os.PathLike):
+        if not (path := local_path(labels, name)).exists():
+            raise NotFoundError(
+                f"the file of {name}, {path}, does not exist; a string is a path, and {name} "
+                "themselves go in a list"
+            )
+        items = read_word_list(path, name).values()
+    elif hasattr(labels, "__array__"):
+        items = np.asarray(labels).ravel().tolist()
+    if isinstance(items, Mapping | bytes) or not isinstance(items, Iterable):
+        raise InputTypeError(f"{name} must be a list or a file, got {type(labels).__name__}")
+    texts = []
+    for item in items:
+        if isinstance(item, bool) or not isinstance(item, str | Integral):
+            raise InputTypeError(f"{name} must be text or integers, got {item!r:.80}")
+        texts.append(str(item))
+    return np.array(list(dict.fromkeys(texts)), object)
+
+
 def distinct_labels(places: Mapping[int, object], name: str, unit: str) -> Array:
     seen: dict[str, int] = {}
     for place, label in places.items():

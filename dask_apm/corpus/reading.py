@@ -12,8 +12,6 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
-import numpy as np
-
 from dask_apm.corpus.cleaning.lemmas import dictionary_version
 from dask_apm.corpus.cleaning.settings import Asked, Cleaning
 from dask_apm.corpus.labels import Labels, check_length, read_labels
@@ -88,9 +86,7 @@ class Reading:
     unasked: tuple[str, ...] = ()
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
-    #: Of the documents of the corpus that is appended to, where duplicates are dropped.
-    fingerprints: Array = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
-    #: How many were dropped.
+    #: How many documents were dropped for repeating an earlier one.
     n_duplicates: int = 0
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ from dask_apm.corpus.cleaning.function_words import function_words
 from dask_apm.corpus.cleaning.settings import METHOD, Asked, Cleaning
 from dask_apm.corpus.cleaning.spelling import whole_words
 from dask_apm.corpus.text import tokenizer
+from dask_apm.corpus.text.functions import describe_function
 from dask_apm.corpus.text.markup import as_arrow, without_addresses, without_markup
 from dask_apm.corpus.text.stop_lists import StopLists
 from dask_apm.corpus.text.tokenizer import Counted, fold, only_texts, spaced, valid, with_turkish_i
@@ -128,12 +129,8 @@ class TextRules:
         for_tokens, kinds = sorted(self.token_stop_words), set(kinds)
         settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
         if "text" in kinds and self.function is not None:
-            name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
-            settings = {
-                "method": "callable",
-                "function": name,
-                "stop_words": sorted(self.stop_words),
-            }
+            settings = {"method": "callable", "stop_words": sorted(self.stop_words)}
+            settings |= describe_function(self.function)
         elif "text" in kinds:
             settings = {"method": BUILT_IN, "stop_words": sorted(self.stop_words)}
             settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}

@@ -8,10 +8,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
+from dask_apm.corpus.store.segments import read_ids, read_texts
 from dask_apm.engine import Runner, once, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.topics import inference
+from dask_apm.topics.recognition import NONE_KNOWN, Carried, is_same_store
 from dask_apm.topics.store import StoredModel
 
 _COMMONEST_WORDS = 12
@@ -45,32 +46,35 @@ def search_corpus(
 ) -> pd.DataFrame:
     """Documents that the model was not fitted to get the weights of `transform`."""
     found = list[pd.DataFrame]()
-    shared = model, inference.scorer_for(model, corpus), model.n_known(corpus)
+    shared = model, inference.scorer_for(model, corpus)
+    known = (
+        inference.recognise(model, corpus, runner) if is_same_store(model, corpus) else NONE_KNOWN
+    )
+    items = zip(known.by_tile(corpus), (rows.start for _, rows in corpus.numbered()), strict=True)
     wanted = once(list(queries)), corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:
         found[:] = [_merged(queries, found[0], table) if found else table]
 
-    runner.stream(tasks_over(search_tile, corpus.numbered(), *shared, *wanted), keep)
+    runner.stream(tasks_over(search_tile, items, *shared, *wanted), keep)
     return found[0]
 
 
 def search_tile(
-    item: Numbered,
+    item: tuple[Carried, int],
     model: StoredModel,
     scorer: inference.AnyScorer,
-    n_known: int,
     queries: Sequence[Query],
     has_previews: bool,
 ) -> pd.DataFrame:
-    span, rows = item
-    counts = scorer.counts(span)
+    carried, first = item
+    counts = scorer.counts(span := carried[0])
     columns = {"id": read_ids(span), "length": counts.sum(axis=1)}
     if has_previews:
         columns["preview"] = read_texts(span, "preview")
-    weights = inference.carry_weights(item, n_known, model, scorer)
-    found = _ranked(queries, rows.start, weights, columns, counts.tocsc())
-    words = {number: _commonest(counts, number - rows.start) for number in set(found.document)}
+    weights = inference.carry_weights(carried, model, scorer)
+    found = _ranked(queries, first, weights, columns, counts.tocsc())
+    words = {number: _commonest(counts, number - first) for number in set(found.document)}
     return found.assign(commonest=found.document.map(words))
 
 

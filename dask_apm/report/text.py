@@ -33,9 +33,10 @@ def corpus_facts(corpus: StoredCorpus) -> dict[str, Any]:
     manifest, vocabulary = corpus.version.manifest, corpus.vocabulary
     commonest = np.argsort(-vocabulary.tokens, kind="stable")[:10]
     lengths, n_documents = corpus.ledger("lengths").T
-    quantiles = np.quantile(
-        lengths, list(_QUANTILES.values()), method="inverted_cdf", weights=n_documents
-    )
+    quantiles = np.zeros(len(_QUANTILES))
+    if lengths.size:  # A selection may be empty.
+        shares = list(_QUANTILES.values())
+        quantiles = np.quantile(lengths, shares, method="inverted_cdf", weights=n_documents)
     return {
         **corpus_totals(corpus),
         "n_empty_documents": int(n_documents[lengths == 0].sum()),
@@ -71,7 +72,8 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
 
 def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
     """From a corpus's manifest, or what a model holds of it. Nothing for options that are off."""
-    facts = {"split": corpus.get("split"), "cleaning_options": cleaning_options(corpus)}
+    facts = {name: corpus.get(name) for name in ("where", "split")}
+    facts["cleaning_options"] = cleaning_options(corpus)
     facts["cleaning"] = cleaning_table(corpus).to_dict("records")
     return {name: value for name, value in facts.items() if value}
 
@@ -169,7 +171,7 @@ def _show(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.7g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
 def wrap(label: str, items: list[str]) -> str:

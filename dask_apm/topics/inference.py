@@ -10,7 +10,7 @@ import xarray as xr
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import by_document
-from dask_apm.corpus.store.segments import Numbered, Span, read_words, span_length
+from dask_apm.corpus.store.segments import Span, read_words, span_length
 from dask_apm.engine import Delayed, Runner, task, tasks_over
 from dask_apm.engine.memory import Needs
 from dask_apm.errors import InputError
@@ -18,6 +18,7 @@ from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import Array, Parameters, Tile
 from dask_apm.kernels.rows import row_width
+from dask_apm.topics.recognition import Carried, Known, known_rows
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import StoredModel
 
@@ -137,14 +138,22 @@ def scorer_for(model: StoredModel, corpus: StoredCorpus) -> Delayed:
     return task(load_scorer, model, match_words(model.words, model.manifest["corpus"], corpus))
 
 
-def carry_weights(item: Numbered, n_known: int, model: StoredModel, scorer: AnyScorer) -> Array:
+def recognise(model: StoredModel, corpus: StoredCorpus, runner: Runner) -> Known:
+    """A corpus that has none of the model's words is refused."""
+    positions = match_words(model.words, model.manifest["corpus"], corpus)
+    return known_rows(model, corpus, positions, runner)
+
+
+def carry_weights(item: Carried, model: StoredModel, scorer: AnyScorer) -> Array:
     """The stored weights of the documents that have them, and those of `transform` for the rest."""
-    span, rows = item
-    known = range(rows.start, min(rows.stop, n_known))
-    parts = [model.weights(known)] if known else []
-    if len(known) < len(rows):
-        parts.append(scorer.infer(scorer.counts(span)[len(known) :]))
-    return np.concatenate(parts)
+    span, known = item
+    rows = np.full(span_length(span), -1)
+    rows[: len(known)] = known
+    weights, is_new = np.empty((rows.size, len(model.topics))), rows < 0
+    weights[~is_new] = model.weights(rows[~is_new])
+    if is_new.any():
+        weights[is_new] = scorer.infer(scorer.counts(span)[is_new])
+    return weights
 
 
 def infer_weights(span: Span, scorer: AnyScorer) -> Array:

@@ -9,16 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.hashes import hash_rows
 from dask_apm.corpus.store.segments import Span, read_texts
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine import Runner, tasks_over
-from dask_apm.errors import InputError
+from dask_apm.errors import ExistsError, InputError
 from dask_apm.formulas.lookup import formula_named
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, whole_number
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import Version, draft, make_group
+from dask_apm.storage.versions import Version, draft, make_group, version_numbers
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
@@ -49,16 +51,21 @@ def write_documents(data: Location, tile: int, weights: Array, ids: Array, lengt
     write_arrays(data / "documents" / tile, arrays)
 
 
-def copy_metadata(corpus: StoredCorpus, data: Location, runner: Runner) -> None:
-    """A model keeps its own copy, since its corpus may be replaced or removed."""
-    if names := [column["array"] for column in corpus.metadata]:
-        prepare(data)
-        runner.compute(tasks_over(write_metadata, enumerate(corpus.tiles()), names, data))
+def describe_documents(
+    corpus: StoredCorpus, copy: WorkingCopy, data: Location, runner: Runner
+) -> None:
+    """A model keeps their columns and a hash of their counts, since its corpus may change or go."""
+    prepare(data)
+    names = [column["array"] for column in corpus.metadata]
+    runner.compute(tasks_over(describe_tile, enumerate(corpus.tiles()), names, copy, data))
 
 
-def write_metadata(item: tuple[int, Span], names: list[str], data: Location) -> None:
+def describe_tile(
+    item: tuple[int, Span], names: list[str], copy: WorkingCopy, data: Location
+) -> None:
     tile, span = item
-    write_arrays(data / "documents" / tile, {name: read_texts(span, name) for name in names})
+    columns = {name: read_texts(span, name) for name in names}
+    write_arrays(data / "documents" / tile, columns | {"hash": hash_rows(copy.counts(tile))})
 
 
 def write_words(data: Location, words: WordArrays, **more: Array) -> None:
@@ -147,20 +154,23 @@ class StoredModel:
         return read_array(self.data / "words" / name)
 
     def by_document(self, name: str, tile: int) -> Array:
-        """``weights``, ``id``, ``length`` or the array of a column of metadata."""
+        """``weights``, ``id``, ``length``, ``hash`` or the array of a column of metadata."""
         return read_array(self.data / "documents" / tile / name)
 
-    def n_known(self, corpus: StoredCorpus) -> int:
-        """How many documents at the start of `corpus` are those that the model was fitted to."""
-        fitted = self.manifest["corpus"].get("data")
-        is_extended = fitted and corpus.version.manifest["data"][: len(fitted)] == fitted
-        return sum(self.manifest["tile_sizes"]) if is_extended else 0
+    @property
+    def has_hashes(self) -> bool:
+        return bool(self.manifest.get("has_hashes"))
 
-    def weights(self, rows: range) -> Array:
+    def weights(self, rows: Array) -> Array:
         starts = np.cumsum([0, *self.manifest["tile_sizes"]])
-        first, last = np.searchsorted(starts, [rows.start, rows.stop - 1], "right") - 1
-        weights = np.concatenate([self.by_document("weights", t) for t in range(first, last + 1)])
-        return weights[rows.start - starts[first] : rows.stop - starts[first]]
+        tiles, weights = (
+            np.searchsorted(starts, rows, "right") - 1,
+            np.empty((rows.size, len(self.topics))),
+        )
+        for tile in np.unique(tiles).tolist():
+            own = tiles == tile
+            weights[own] = self.by_document("weights", tile)[rows[own] - starts[tile]]
+        return weights
 
     def matrix(self, name: str, topic: int) -> sp.csr_array:
         """``coefficients``, ``edges`` or ``strength``."""
@@ -187,10 +197,22 @@ class StoredModel:
             for j, own in enumerate(self.manifest["topics"])
         ]
 
-    def is_at(self, root: Location) -> bool:
-        return root == self.version.root and self.data.exists()
+    def save(self, root: Location, *, overwrite: bool) -> None:
+        """In its own store it becomes the latest version, and the others stay, to undo that."""
+        if root != self.version.root or not self.data.exists():
+            self.copy_to(root, overwrite=overwrite)
+        elif (numbers := version_numbers(root))[-1:] != [self.version.number]:
+            if not overwrite:
+                raise ExistsError(
+                    f"{root} has later versions than {self.version.number}; use the overwrite "
+                    "option to make this one the latest again"
+                )
+            again = self.version._replace(manifest=self.manifest | {"changes": None})
+            StoredModel(again).copy_to(root, overwrite=True, keep=len(numbers) + 1)
 
-    def copy_to(self, root: Location, *, overwrite: bool, words: Array | None = None) -> None:
+    def copy_to(
+        self, root: Location, *, overwrite: bool, words: Array | None = None, keep: int = 1
+    ) -> None:
         """With `words` in place of the model's own, if given."""
         manifest = {key: value for key, value in self.manifest.items() if key != "data"}
         if words is not None:
@@ -206,12 +228,13 @@ class StoredModel:
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))
-        metadata = [column["array"] for column in self.manifest["metadata"]]
+        by_document = ["weights", "id", "length", *["hash"] * self.has_hashes]
+        by_document += [column["array"] for column in self.manifest["metadata"]]
         groups = {
             "words": [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)],
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
-            **{f"documents/{tile}": ["weights", "id", "length", *metadata] for tile in tiles},
+            **{f"documents/{tile}": by_document for tile in tiles},
         }
         with draft(root, "model", overwrite=overwrite) as new:
             prepare(new.data)
@@ -220,4 +243,4 @@ class StoredModel:
                 if words is not None and group == "words":
                     arrays["word"] = words
                 write_arrays(new.data / group, arrays)
-            new.commit(manifest)
+            new.commit(manifest, keep)

@@ -151,7 +151,8 @@ def test_a_file_is_known_by_its_documents(append, skips, ingest):
     skips(ingest.file("today.csv.gz", gzip.compress(b"text\ncats\nbats\n")), "skipped a file")
     skips(ingest.file("saved.csv", '\ufeffText\r\n"cats"\r\nbats'), "skipped a file")
     skips(ingest.file("other.jsonl", '{"body":"cats"}\n{"body":"bats"}'), "skipped a file")
-    assert append(ingest.file("today.csv", "text\ncats\ndogs\n")).n_documents == 4
+    with pytest.warns(dask_apm.IngestWarning, match="under the same name, with other content"):
+        assert append(ingest.file("today.csv", "text\ncats\ndogs\n")).n_documents == 4
 
 
 def test_one_document_in_common_is_not_enough(append, ingest):

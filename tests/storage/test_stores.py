@@ -49,7 +49,8 @@ def store(request, counts, model_path, tmp_path):
 @pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
 def test_any_damaged_chunk_is_an_error(store, damage):
     chunks = [path for path in store.rglob("*") if path.is_file() and "c" in path.parts[-3:]]
-    unread = "_scale|topics/1|ledger/(ids|sources)"  # Only appends read those of the ledger.
+    # Only appends read those of the ledger, and only the search of a changed corpus the hashes.
+    unread = "_scale|topics/1|ledger/(ids|sources)|/hash/"
     chunks = [path for path in chunks if not re.search(unread, str(path))]
     assert len(chunks) >= 7
     for chunk in chunks:

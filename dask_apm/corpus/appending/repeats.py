@@ -1,16 +1,18 @@
-"""Finding the new documents that a corpus has already, by their ids."""
+"""Sorting new documents into those that a corpus lacks, has already, or has with other content."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.gaps import rows_of
 from dask_apm.corpus.store.hashes import hash_rows, hash_texts
 from dask_apm.corpus.store.metadata import Column, read_values
-from dask_apm.corpus.store.segments import read_segment
+from dask_apm.corpus.store.segments import read_segment, read_texts, renumbered
+from dask_apm.corpus.store.selection import find_named
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
@@ -18,19 +20,32 @@ from dask_apm.storage.arrays import read_array
 from dask_apm.storage.location import Location
 
 _COUNTS, _TEXT = "other words", "another text"
+_NONE = np.empty(0, np.int64)
 
 
-def find_repeats(old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: Runner) -> Array:
-    """The rows of `new` that `old` has. `numbers` are the ids that the words of `new` get."""
-    if not len(given := new.ledger("ids")):
-        return np.empty(0, int)
-    met = np.concatenate([part[pd.Index(part[:, 0]).isin(given[:, 0])] for part in old.id_parts()])
-    if not len(met):
-        return np.empty(0, int)
+class Repeats(NamedTuple):
+    """Rows of the new documents, but for the last two, which are stored rows."""
+
+    same: Array = _NONE
+    corrected: Array = _NONE
+    places: Array = _NONE  # of the corrected ones
+    surplus: Array = _NONE  # passages that a corrected text no longer has
+
+
+def find_repeats(
+    old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: Runner, *, replace: bool
+) -> Repeats:
+    """By their ids. `numbers` are the ids that the words of `new` get."""
+    given = new.ledger("ids")
+    met = _by_name(old, new, runner) if replace else _by_hash(old, given[:, 0])
+    is_given = np.isin(met[:, 0], given[:, 0])
+    surplus = met[~is_given, 1].astype(np.int64)
+    if not len(met := met[is_given]):
+        return Repeats(surplus=surplus)
     suspects = given[np.isin(given[:, 0], met[:, 0]), 1]
     arrays = {column["name"]: column["array"] for column in old.metadata}
     # A later export has the same record with more citations, and with the date of that export.
-    asked = [column for column in new.metadata if not column.get("is_unasked")]
+    asked = [column for column in new.metadata if replace or not column.get("is_unasked")]
     ours = {f"another {column['heading']!r}": column for column in asked}
     theirs = {what: column | {"array": arrays[column["name"]]} for what, column in ours.items()}
     if new.version.manifest["preview"] and old.version.manifest["preview"]:
@@ -38,18 +53,47 @@ def find_repeats(old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: R
     pairs = _describe(new, suspects, ours, numbers, runner).merge(
         _describe(old, met[:, 1], theirs, None, runner), on="id", suffixes=("", " before")
     )
+    # Where a given id is also the number of an earlier document, the later of the two was meant.
+    pairs = pairs.drop_duplicates("row", keep="last")
+    is_changed = np.zeros(len(pairs), bool)
     for what in (_COUNTS, *ours):
         now, before = pairs[what], pairs[f"{what} before"]
         # Documents that came as counts have no preview.
-        changed = pairs.id[(now != before) & ((before != 0) | (what != _TEXT))]
-        if len(changed):
-            more = f", as have {len(changed) - 1:,} more" * (len(changed) > 1)
-            raise InputError(
-                f"the id {changed.iloc[0]!r:.80} is in {old.version.root} already, with {what}"
-                f"{more}; nothing was added. A stored document cannot be changed: give the new one "
-                f"an id of its own, {OTHER_IDS}"
-            )
-    return np.unique(pairs.row)
+        is_changed |= ((now != before) & ((before != 0) | (what != _TEXT))).to_numpy()
+        if is_changed.any() and not replace:
+            raise _conflict(pairs.id[is_changed], what, old, new)
+    rows, places = pairs.row.to_numpy(), pairs["row before"].to_numpy()
+    return Repeats(rows[~is_changed], rows[is_changed], places[is_changed], surplus)
+
+
+def _by_hash(old: StoredCorpus, hashes: Array) -> Array:
+    """The hash and the row of each stored document that was given one of these ids."""
+    parts = old.id_parts() if hashes.size else ()
+    found = [part[pd.Index(part[:, 0]).isin(hashes)] for part in parts]
+    met = np.concatenate([np.empty((0, 2), np.uint64), *found])
+    met[:, 1] = rows_of(met[:, 1], old.gaps)
+    return met
+
+
+def _by_name(old: StoredCorpus, new: StoredCorpus, runner: Runner) -> Array:
+    """The same, with documents that were only numbered, and all passages of a text that returns."""
+    names = runner.compute(tasks_over(read_texts, new.tiles(), new.source_array or "id"))
+    found = find_named(old, pd.unique(np.concatenate(names)), runner).drop_duplicates("row")
+    return np.column_stack([hash_texts(found.id), found.row.to_numpy(np.uint64)])
+
+
+def _conflict(ids: pd.Series, what: str, old: StoredCorpus, new: StoredCorpus) -> InputError:
+    more = f", as have {len(ids) - 1:,} more" * (len(ids) > 1)
+    other = f"document, give it an id of its own, {OTHER_IDS}"
+    if new.version.manifest["source_format"] == "text":
+        other = (
+            "file of the same name, give the parent folder that holds both folders, so that their "
+            "names become part of the ids"
+        )
+    return InputError(
+        f"the id {ids.iloc[0]!r:.80} is in {old.version.root} already, with {what}{more}; nothing "
+        f"was added. If it is another {other}. If it is a correction, use the replace option"
+    )
 
 
 def _describe(
@@ -81,8 +125,3 @@ def hash_documents(
         texts[what] = hash_texts(map(str, values))
     ids = pd.Series(read_array(segment / "id")[rows], dtype=object)
     return pd.DataFrame({"id": ids, "row": first + rows, _COUNTS: hash_rows(counts), **texts})
-
-
-def renumbered(counts: sp.csr_array, numbers: Array) -> sp.csr_array:
-    layout = counts.data, numbers[counts.indices], counts.indptr
-    return sp.csr_array(layout, (counts.shape[0], numbers.max(initial=0) + 1)).sorted_indices()

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from dask_apm.corpus.appending.addition import joined_columns, write_addition
+from dask_apm.corpus.appending.addition import joined_columns, plan_addition, write_addition
 from dask_apm.corpus.appending.merging import merge_tails
 from dask_apm.corpus.ingesting.version import Appended, read_into, skipped_notes, warn, with_ledger
 from dask_apm.corpus.readers.receipts import Receipts
-from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.ledger import Ledger
 from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.errors import EmptyError
-from dask_apm.storage.versions import Draft, Version, draft
+from dask_apm.errors import EmptyError, InputError
+from dask_apm.storage.versions import Draft, Manifest, Version, draft
 
 _MIXED_IDS = (
     "some documents of the corpus came with ids and some did not; those get their numbers, "
@@ -23,41 +23,75 @@ _NO_FINGERPRINTS = (
     "some documents of the corpus were stored without the duplicates option, so a new document "
     "that repeats one of those is not found"
 )
+_NO_IDS = (
+    "the replace option finds the documents to correct by their ids, and the new ones have none; "
+    "name the id_column or give the ids option. Nothing was changed"
+)
+_CHANGED_FILE = "a file without ids was stored before under the same name, with other content"
+_CHANGED_FILE_ADVICE = (
+    "; its documents are added as new ones, so any that it had then are stored twice. Give the "
+    "documents ids or each file a name of its own; `remove` takes documents out"
+)
 
 
 def append_corpus(
-    source: Any, old: StoredCorpus, runner: Runner, reading: Reading, *, progress: bool
+    source: Any,
+    old: StoredCorpus,
+    runner: Runner,
+    reading: Reading,
+    *,
+    replace: bool,
+    progress: bool,
 ) -> tuple[StoredCorpus, Appended]:
-    """Publishes no version if there is no new document."""
+    """Publishes no version if there is no new or corrected document."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
         reading.inherit(old.version.manifest)
-        if reading.duplicates == "drop":
-            reading.fingerprints = old.ledger("fingerprints")
-            reading.notes += [_NO_FINGERPRINTS] * (reading.fingerprints.size < old.n_documents)
-        receipts = Receipts(old.ledger("sources"))
+        receipts = Receipts(old.ledger("sources"), corrects=replace)
         incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
-        written = write_addition(old, incoming, new, runner) if incoming else None
+        manifest, n_added, n_corrected, n_skipped = None, 0, 0, 0
+        if incoming:
+            if replace and not incoming.has_given_ids:
+                raise InputError(_NO_IDS)
+            addition = plan_addition(old, incoming, runner, replace=replace)
+            reading.n_duplicates += addition.n_duplicates
+            n_added, n_skipped = addition.added.size, addition.repeats.same.size
+            n_corrected = addition.repeats.corrected.size
+            if not addition.is_empty:
+                reading.notes += _doubts(old, incoming, receipts) if n_added else []
+                manifest, ledger = write_addition(old, incoming, addition, new, runner)
+                manifest = with_ledger(manifest, ledger, receipts, new)
+                manifest = _described(manifest, old, incoming, reading, new)
         (new.data / "incoming").remove()
-        manifest = old.version.manifest
-        if incoming and written:
-            if old.has_given_ids != incoming.has_given_ids:
-                reading.notes.append(_MIXED_IDS)
-            manifest = written.after(manifest) | {
-                "data": [*manifest["data"], new.path],
-                "metadata": joined_columns(old, incoming, reading.notes),
-                "date_format": reading.date_format,
-            }
-            for total in ("n_sources", "n_duplicates"):
-                if manifest[total] is not None:
-                    manifest[total] += incoming.version.manifest[total] or 0
-            manifest = merge_tails(with_ledger(manifest, written.ledger, receipts, new), new)
-        n_added = manifest["n_documents"] - old.n_documents
-        n_skipped = incoming.n_documents - n_added if incoming else 0
-        warn(skipped_notes(n_skipped, receipts) + reading.notes)
+        warn(skipped_notes(n_skipped, reading, receipts) + reading.notes)
         n_skipped += receipts.n_skipped_documents + reading.n_duplicates
-        n_words = manifest["n_words"] - old.n_words
-        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped))
-        return StoredCorpus(new.commit(manifest)) if written else old, outcome
+        n_words = manifest["n_words"] - old.n_words if manifest else 0
+        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped), n_corrected)
+        return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
+
+
+def _doubts(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> list[str]:
+    """Why the documents that are added may be stored twice."""
+    notes = [_MIXED_IDS] * (old.has_given_ids != incoming.has_given_ids)
+    if len(incoming.ledger("fingerprints")) and len(old.fingerprints) < old.n_documents:
+        notes.append(_NO_FINGERPRINTS)
+    if (files := receipts.changed) and not incoming.has_given_ids:
+        notes.append(counted_note(_CHANGED_FILE, files[0], len(files)) + _CHANGED_FILE_ADVICE)
+    return notes
+
+
+def _described(
+    manifest: Manifest, old: StoredCorpus, incoming: StoredCorpus, reading: Reading, new: Draft
+) -> Manifest:
+    manifest = manifest | {
+        "data": [*manifest["data"], new.path],
+        "metadata": joined_columns(old, incoming, reading.notes),
+        "date_format": reading.date_format,
+    }
+    n_sources = incoming.version.manifest["n_sources"] or 0
+    for total, more in ("n_sources", n_sources), ("n_duplicates", reading.n_duplicates):
+        if manifest[total] is not None:
+            manifest[total] += more
+    return merge_tails(manifest, old.text_arrays, new)
 
 
 def _read_apart(

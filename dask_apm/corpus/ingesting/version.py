@@ -25,6 +25,7 @@ class Appended(NamedTuple):
     n_added_words: int = 0
     n_skipped_documents: int = 0
     n_skipped_files: int = 0
+    n_corrected_documents: int = 0
 
 
 def write_corpus(
@@ -52,17 +53,20 @@ def write_corpus(
         if is_text and reading.earlier is None and (declared := reading.stop_lists.languages):
             reading.notes += other_language(written.ledger.word, written.ledger.totals, declared)
         manifest = with_ledger(manifest, written.ledger, receipts, new)
-        warn((skipped_notes(0, receipts) if receipts else []) + reading.notes)
+        warn(skipped_notes(0, reading, receipts or Receipts()) + reading.notes)
         return StoredCorpus(new.commit(manifest)), outcome if append else None
 
 
-def skipped_notes(n_documents: int, receipts: Receipts) -> list[str]:
+def skipped_notes(n_documents: int, reading: Reading, receipts: Receipts) -> list[str]:
     notes, files = [], receipts.skipped
     if files:
         notes.append(counted_note("skipped a file that is stored already", files[0], len(files)))
     if n_documents := n_documents + receipts.n_skipped_documents:
         which = "1 document that is" if n_documents == 1 else f"{n_documents:,} documents that are"
         notes.append(f"skipped {which} stored already")
+    if n := reading.n_duplicates:
+        which = "1 document that repeats" if n == 1 else f"{n:,} documents that repeat"
+        notes.append(f"skipped {which} an earlier one")
     return notes
 
 

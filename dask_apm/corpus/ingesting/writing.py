@@ -11,7 +11,7 @@ from dask_apm.corpus.labels import numbered
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.source import Source
 from dask_apm.corpus.store.hashes import digest_counts, digest_hashes, hash_texts
-from dask_apm.corpus.store.ledger import Ledger, write_part
+from dask_apm.corpus.store.ledger import Ledger, totals_of, write_part
 from dask_apm.corpus.store.segments import SEGMENT_DOCUMENTS, SEGMENT_ENTRIES, write_counts
 from dask_apm.engine import Delayed, Runner, row_ranges, task
 from dask_apm.engine.memory import Needs
@@ -38,9 +38,6 @@ class Written(NamedTuple):
     def with_words(self, words: Array, first: int) -> "Written":
         digest = self.digest + digest_hashes(hash_texts(words), first, "word")
         return Written(self.segments, self.ledger._replace(word=words), digest % 2**64)
-
-    def with_fingerprints(self, fingerprints: Array) -> "Written":
-        return self._replace(ledger=self.ledger._replace(fingerprints=fingerprints))
 
     def after(self, old: Manifest) -> Manifest:
         """The manifest with these documents added, all but its ledger."""
@@ -77,6 +74,7 @@ def write_source(
     names = numbered(range(source.shape[1])) if words is None else words
     id_column = reading.id_column
     facts: Manifest = {
+        "origin": new.path,
         "generated_words": words is None,
         "metadata": list(source.metadata),
         **dict.fromkeys(["tokenizer", "text_column", "source_format", *SINCE_VERSION_2]),
@@ -88,7 +86,9 @@ def write_source(
         **source.facts,
     }
     written, facts["ledger"] = _in_rounds(tasks, source, new, runner)
-    return written.with_words(names, 0).with_fingerprints(source.fingerprints), facts
+    prints = np.column_stack([source.fingerprints, np.arange(source.fingerprints.size, dtype="u8")])
+    written = written._replace(ledger=written.ledger._replace(fingerprints=prints))
+    return written.with_words(names, 0), facts
 
 
 def _in_rounds(
@@ -117,23 +117,31 @@ def write_segments(
     known: dict[str, Array],
     new: Draft,
 ) -> Written:
+    """`rows` are the documents' numbers."""
     labels = {**(staged or {}), **known}
-    step = min(SEGMENT_DOCUMENTS, SEGMENT_ENTRIES * len(rows) // max(1, counts.nnz))
-    segments = []
-    for part in row_ranges(len(rows), max(1, step)):
-        cut = slice(part.start, part.stop)
-        own = {name: texts[cut] for name, texts in labels.items()}
-        if "id" not in own:
-            own["id"] = numbered(rows[cut])
-        segments.append(add_segment(new, str(rows[part.start]), counts[cut], own))
-
+    with_ids = labels if "id" in labels else labels | {"id": numbered(rows)}
+    segments = add_segments(new, rows.start, counts, with_ids)
     hashes = {name: hash_texts(texts) for name, texts in labels.items() if name != "preview"}
     digest = sum(digest_hashes(own, rows.start, name) for name, own in hashes.items())
-    ledger = _totals(counts)
+    ledger = totals_of(counts)
     if "id" in hashes:
         numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
         ledger = ledger._replace(ids=np.column_stack([hashes["id"], numbers]))
     return Written(segments, ledger, digest + digest_counts(counts, rows.start))
+
+
+def add_segments(
+    new: Draft, first: int, counts: sp.csr_array, labels: dict[str, Array]
+) -> list[dict[str, Any]]:
+    """As many as these documents need, each named by its first row, counted from `first`."""
+    n_documents = counts.shape[0]
+    step = min(SEGMENT_DOCUMENTS, SEGMENT_ENTRIES * n_documents // max(1, counts.nnz))
+    segments = []
+    for part in row_ranges(n_documents, max(1, step)):
+        cut = slice(part.start, part.stop)
+        own = {name: texts[cut] for name, texts in labels.items()}
+        segments.append(add_segment(new, str(first + part.start), counts[cut], own))
+    return segments
 
 
 def add_segment(
@@ -143,12 +151,3 @@ def add_segment(
     write_counts(new.data / "segments" / name, counts, **labels)
     path = f"{new.path}/segments/{name}"
     return {"path": path, "n_documents": int(counts.shape[0]), "n_entries": int(counts.nnz)}
-
-
-def _totals(counts: sp.csr_array) -> Ledger:
-    frequency = np.bincount(counts.indices)
-    used = np.flatnonzero(frequency)
-    return Ledger(
-        totals=np.column_stack([used, frequency[used], counts.sum(axis=0)[used]]),
-        lengths=np.column_stack(np.unique(counts.sum(axis=1), return_counts=True)),
-    )

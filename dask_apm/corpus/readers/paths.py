@@ -39,7 +39,7 @@ def from_paths(
         reading.without_paths("a file of counts")
         source = _from_matrix(kind, files, name, reading, stage)
     if receipts:
-        receipts.matrix = name
+        receipts.matrix = str(location)
     return source
 
 

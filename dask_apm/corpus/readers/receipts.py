@@ -1,7 +1,8 @@
 """Knowing a source again, so that a job which is repeated adds nothing twice.
 
 A file is known by its bytes, which spares reading it. If its documents have no ids, it is known by
-them too, however it was saved again. docs/stores.md lays the receipts out.
+them too, however it was saved again. A path is known by what it last held, to notice an edit.
+docs/stores.md lays the receipts out.
 """
 
 import hashlib
@@ -18,16 +19,24 @@ from dask_apm.corpus.staging.rows import NoField, Row, Table, cell_text
 from dask_apm.corpus.store.hashes import hash_texts
 from dask_apm.kernels.records import Array
 
-_BYTES, _ROWS, _TEXT, _MATRIX = range(4)
+_BYTES, _ROWS, _TEXT, _MATRIX, _PATH = range(5)
 _READ_BYTES = 1 << 18
 
 
 class Receipts:
     """Each is its kind, a size, a hash by which it is looked up, and a hash of all."""
 
-    def __init__(self, held: Array | None = None) -> None:
-        """`held` are the corpus's. Without them, receipts are issued and nothing is skipped."""
-        self.is_appending, self._issued = held is not None, array("Q")
+    def __init__(self, held: Array | None = None, *, corrects: bool = False) -> None:
+        """`held` are the corpus's. Without them, receipts are issued and nothing is skipped.
+
+        If the source `corrects` the corpus, a file may undo a correction by returning as it was.
+        """
+        self.is_appending, self._issued, self._corrects = held is not None, array("Q"), corrects
+        #: The files that are read, and held something else when they last were; and its size.
+        self._changed: dict[str, int] = {}
+        self._last: dict[int, tuple[int, int]] = {}
+        self._size_at: dict[str, int] = {}  # in `_issued`, of a table's path
+        self._rereads = False
         self.skipped: list[str] = []
         self.n_skipped_documents = 0
         #: A stored matrix, which is known by what it holds once that has been read.
@@ -36,7 +45,15 @@ class Receipts:
         self._seen_rows: set[int] = set()
         self._with_guessed_ids: list[tuple[File, Callable[[], Table]]] = []
         for kind, size, key, whole in [] if held is None else held.tolist():
-            self._held[kind, key][size, whole] += 1
+            if kind == _PATH:
+                self._last[key] = size, whole
+            else:
+                self._held[kind, key][size, whole] += 1
+
+    @property
+    def changed(self) -> list[str]:
+        """The files that were edited or replaced, and not only added to."""
+        return list(self._changed)
 
     @property
     def rows(self) -> Array:
@@ -47,22 +64,37 @@ class Receipts:
         if self.is_appending and kind != _TEXT:  # Two documents may well be the same.
             self._held[kind, key][size, whole] += 1
 
-    def _is_new(self, name: str, kind: int, size: int, whole: int) -> bool:
-        if (held := self._held.get((kind, 0))) and held[size, whole]:
+    def _is_new(self, path: str, kind: int, size: int, whole: int, selector: str = "") -> bool:
+        key = _hash_cells(path, selector)
+        n_documents, last = self._last.get(key, (0, whole))
+        is_wanted = self._corrects and (self._rereads or last != whole)
+        if not is_wanted and (held := self._held.get((kind, 0))) and held[size, whole]:
             held[size, whole] -= kind == _TEXT
-            self.skipped.append(name)
+            self.skipped.append(path)
             return False
+        if last != whole:
+            self._changed[path] = n_documents
         self._issue(kind, size, 0, whole)
+        if kind == _BYTES:
+            self._size_at[path] = len(self._issued) + 1
+        self._issued.extend((_PATH, 0, key, whole))
         return True
 
     def is_new_matrix(self, n_documents: int, digest: int) -> bool:
+        self._rereads = True
         return self.matrix is None or self._is_new(self.matrix, _MATRIX, n_documents, digest)
 
     def new_files(self, files: Sequence[File], kind: str, selector: str) -> list[File]:
         """`selector` says which part of each is read, in the format `kind`."""
+        # Among others, an old file may have been corrected by a later one. Alone, it is meant.
+        self._rereads = len(files) == 1 and files[0].is_named
         if kind == "text":
             return list(files)
-        return [f for f in files if self._is_new(f.path, _BYTES, *_hash_file(f, kind, selector))]
+        return [
+            file
+            for file in files
+            if self._is_new(file.path, _BYTES, *_hash_file(file, kind, selector), selector)
+        ]
 
     def new_rows(
         self, file: File, kind: str, table: Table, again: Callable[[], Table]
@@ -92,6 +124,7 @@ class Receipts:
 
     def _issue_for_rows(self, file: File, size: int, key: int, hasher: Any) -> None:
         self._issue(_ROWS, size, key, _number(hasher) if size > 1 else _name(file))
+        self._issued[self._size_at[file.path]] = size
 
     def _distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Exports that overlap may arrive together."""
@@ -107,6 +140,7 @@ class Receipts:
     ) -> Iterator[Row]:
         """A file that begins with all the documents of an earlier one has grown from it."""
         if (first := next(rows, None)) is None:
+            self._changed.pop(file.path, None)
             return
         key = _hash_cells(*first[2])
         n_known = 0
@@ -120,11 +154,21 @@ class Receipts:
             hasher.update(_encoded(row[2]))
             if size > n_known:
                 yield row
+        if n_known >= min(size, self._changed.get(file.path, 0)):
+            self._changed.pop(file.path, None)
         if size > n_known:
             self.n_skipped_documents += n_known
             self._issue_for_rows(file, size, key, hasher)
         else:
+            self._issued[self._size_at[file.path]] = size
             self.skipped.append(file.path)
+
+
+def current_receipts(receipts: Array) -> Array:
+    """Without what each path held before the last time."""
+    is_kept, paths = receipts[:, 0] != _PATH, np.flatnonzero(receipts[:, 0] == _PATH)[::-1]
+    is_kept[paths[np.unique(receipts[paths, 2], return_index=True)[1]]] = True
+    return receipts[is_kept]
 
 
 def _name(file: File) -> int:

@@ -18,6 +18,7 @@ from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.sample import Sample
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
 from dask_apm.corpus.store.metadata import Evidence, source_column
+from dask_apm.corpus.text.functions import other_function
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array
@@ -123,8 +124,15 @@ def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str
     if reading.text_column is None and 0 < len(headings) < len(stored):
         reading.notes.append(f"the corpus's text came from {stored}, and this from {headings}")
     earlier = (reading.earlier or {}).get("tokenizer")
+    is_stored = not earlier or reading.is_appending
+    settings = recipe.rules.settings(found.kinds, found.tally) if is_stored else {}
+    if other := other_function(earlier or {}, settings):
+        reading.notes.append(
+            f"the corpus's text was split by the tokenizer {other}, so the same text may count as "
+            "other words; pass the same function, or ingest everything anew"
+        )
     return {
-        "tokenizer": earlier or recipe.rules.settings(found.kinds, found.tally),
+        "tokenizer": earlier or settings,
         "text_column": headings[0] if len(headings) == 1 else headings or None,
         "preview": recipe.preview,
         "split": recipe.split,
@@ -176,16 +184,11 @@ class _Collector:
         )
 
     def drop_duplicates(self) -> None:
-        reading = self._reading
-        for staged in without_duplicates(self._waiting, reading.fingerprints, self._folder):
+        for staged in without_duplicates(self._waiting, self._folder):
             self._accept(staged)
         self.fingerprints = np.concatenate([staged.fingerprints for staged in self.batches])
-        n = reading.n_duplicates = sum(own.n_documents for own in self._waiting) - self.n_documents
-        if n:
-            which = "1 document that repeats" if n == 1 else f"{n:,} documents that repeat"
-            reading.notes.append(f"skipped {which} an earlier one")
-        if not self.n_documents:
-            raise EmptyError(f"there are no new documents in {self._name}")
+        n_read = sum(own.n_documents for own in self._waiting)
+        self._reading.n_duplicates = n_read - self.n_documents
 
     def _accept(self, staged: Staged) -> None:
         self.n_documents += staged.n_documents

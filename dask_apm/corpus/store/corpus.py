@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_apm.corpus.store.gaps import merged, rows_of
 from dask_apm.corpus.store.ledger import read_field
 from dask_apm.corpus.store.metadata import Column
 from dask_apm.corpus.store.segments import Numbered, Slice, Span
@@ -26,7 +27,7 @@ def tile_rows(
     n_documents: int, n_entries: int, most_documents: int = _TILE_DOCUMENTS
 ) -> list[range]:
     step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * n_documents // max(1, n_entries))
-    return row_ranges(n_documents, max(1, step))
+    return row_ranges(n_documents, max(1, step)) or [range(0)]
 
 
 def reading_bytes(tile_entries: float, segment_entries: float, n_words: int) -> int:
@@ -57,6 +58,21 @@ class StoredCorpus:
         return list(self.version.manifest["metadata"])
 
     @property
+    def text_arrays(self) -> list[str]:
+        """The names of those that every segment has."""
+        previews = ["preview"] * bool(self.version.manifest["preview"])
+        return ["id", *previews, *(column["array"] for column in self.metadata)]
+
+    @property
+    def source_array(self) -> str | None:
+        """The one that says which text a passage is from."""
+        return next((own["array"] for own in self.metadata if own.get("is_source")), None)
+
+    @property
+    def segments(self) -> list[Location]:
+        return [self.version.root / own["path"] for own in self.version.manifest["segments"]]
+
+    @property
     def has_given_ids(self) -> bool:
         return any("ids" in part["rows"] for part in self.version.manifest["ledger"])
 
@@ -70,17 +86,33 @@ class StoredCorpus:
         return read_field(self.version.root, self.version.manifest["ledger"], field)
 
     def id_parts(self) -> Iterator[Array]:
-        """The ledger's ``ids``, a part at a time."""
+        """The ledger's ``ids`` of the documents that are still there, a part at a time."""
         for part in self.version.manifest["ledger"]:
-            yield read_field(self.version.root, [part], "ids")
+            yield self._remaining(read_field(self.version.root, [part], "ids"))
+
+    @property
+    def fingerprints(self) -> Array:
+        """The ledger's, of the documents that are still there and as they now are."""
+        newest_first = self._remaining(self.ledger("fingerprints"))[::-1]
+        return newest_first[np.unique(newest_first[:, 1], return_index=True)[1]]
+
+    @cached_property
+    def gaps(self) -> Array:
+        return merged(self.ledger("gaps"))
+
+    def _remaining(self, by_number: Array) -> Array:
+        return by_number[rows_of(by_number[:, 1], self.gaps) >= 0] if len(self.gaps) else by_number
+
+    def span_of(self, rows: Array) -> Span:
+        return [Slice(segment, own) for segment, _, own in self.by_segment(rows)]
 
     def by_segment(self, rows: Array) -> list[tuple[Location, int, Array]]:
         """Each segment with some of the sorted `rows`, its first row, and their places in it."""
-        groups = np.split(rows, np.searchsorted(rows, self._starts[1:]))
+        groups = np.split(rows, np.searchsorted(rows, self.starts[1:]))
         return [
             (self.version.root / segment["path"], first, own - first)
             for segment, first, own in zip(
-                self.version.manifest["segments"], self._starts, groups, strict=False
+                self.version.manifest["segments"], self.starts, groups, strict=False
             )
             if own.size
         ]
@@ -96,31 +128,30 @@ class StoredCorpus:
     @property
     def tile_entries(self) -> Array:
         """About how many counts each tile has."""
-        totals = np.cumsum([0, *self._segment_entries])
+        segments = self.version.manifest["segments"]
+        totals = np.cumsum(
+            [0, *(own.get("n_chosen_entries", own["n_entries"]) for own in segments)]
+        )
         ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"])
-        return np.diff(np.interp([0, *(rows.stop for rows in ranges)], self._starts, totals))
+        return np.diff(np.interp([0, *(rows.stop for rows in ranges)], self.starts, totals))
 
     @property
     def reading_bytes(self) -> int:
-        return reading_bytes(self.tile_entries.max(), max(self._segment_entries), self.n_words)
-
-    @property
-    def _segment_entries(self) -> list[int]:
-        return [segment["n_entries"] for segment in self.version.manifest["segments"]]
+        whole = (segment["n_entries"] for segment in self.version.manifest["segments"])
+        return reading_bytes(self.tile_entries.max(), max(whole), self.n_words)
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def starts(self) -> list[int]:
+        """The first row of each segment, and the number of documents."""
         sizes = (segment["n_documents"] for segment in self.version.manifest["segments"])
         return list(itertools.accumulate(sizes, initial=0))
 
     def _span(self, rows: range) -> Span:
-        starts, segments = self._starts, self.version.manifest["segments"]
-        first, last = bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop)
-        return [
-            Slice(
-                self.version.root / segments[i]["path"],
-                max(rows.start, starts[i]) - starts[i],
-                min(rows.stop, starts[i + 1]) - starts[i],
-            )
-            for i in range(first, last)
-        ]
+        starts, segments = self.starts, self.version.manifest["segments"]
+        first = min(bisect.bisect(starts, rows.start), len(segments)) - 1
+        span = []
+        for i in range(first, max(first + 1, bisect.bisect_left(starts, rows.stop))):
+            held = segments[i].get("rows", range(segments[i]["n_documents"]))
+            own = held[max(rows.start - starts[i], 0) : rows.stop - starts[i]]
+            span.append(Slice(self.version.root / segments[i]["path"], own))
+        return span

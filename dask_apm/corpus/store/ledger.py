@@ -1,12 +1,13 @@
 """What a corpus knows of its documents as a whole, in parts that add up.
 
-An append writes a part for its own documents, so it need not write the vocabulary again.
+An append or a removal writes a part for its own documents, and not the vocabulary again.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array, write_arrays
@@ -14,18 +15,34 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft
 
 _SUMMED = ("totals", "lengths")
+#: Parts are joined up to this size.
+LEDGER_ROWS = 1 << 22
 
 
 class Ledger(NamedTuple):
     word: Array = np.empty(0, object)  # those that are new
     totals: Array = np.empty((0, 3), np.int64)  # a word's id, its documents and its tokens
     lengths: Array = np.empty((0, 2), np.int64)  # a number of tokens, and its documents
-    ids: Array = np.empty((0, 2), np.uint64)  # the hash of an id that was given, and its row
+    ids: Array = np.empty((0, 2), np.uint64)  # the hash of an id that was given, and its number
     sources: Array = np.empty((0, 4), np.uint64)  # see `receipts`
-    fingerprints: Array = np.empty(0, np.uint64)  # of documents, where duplicates are dropped
+    fingerprints: Array = np.empty((0, 2), np.uint64)  # that of a document, and its number
+    gaps: Array = np.empty((0, 2), np.int64)  # see `gaps`
 
     def __add__(self, later: Any) -> "Ledger":
         return Ledger(*map(_join, self._fields, zip(self, later, strict=True)))
+
+    def __neg__(self) -> "Ledger":
+        """What takes these documents out of the totals."""
+        return Ledger(totals=self.totals * [1, -1, -1], lengths=self.lengths * [1, -1])
+
+
+def totals_of(counts: sp.csr_array) -> Ledger:
+    frequency = np.bincount(counts.indices)
+    used = np.flatnonzero(frequency)
+    return Ledger(
+        totals=np.column_stack([used, frequency[used], counts.sum(axis=0)[used]]),
+        lengths=np.column_stack(np.unique(counts.sum(axis=1), return_counts=True)),
+    )
 
 
 def write_part(new: Draft, name: str, ledger: Ledger) -> dict[str, Any]:
@@ -53,4 +70,5 @@ def _join(field: str, parts: Sequence[Array]) -> Array:
         return rows
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     starts = np.flatnonzero(np.diff(rows[:, 0], prepend=-1))
-    return np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])
+    sums = np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])
+    return sums[sums[:, 1:].any(axis=1)]

@@ -1,7 +1,7 @@
 """Segments: consecutive documents as CSR arrays and ids, in a Zarr group."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,18 +17,21 @@ SEGMENT_ENTRIES = 1 << 21
 
 class Slice(NamedTuple):
     segment: Location
-    start: int
-    stop: int
+    rows: range | Array  # in order
+
+    def of(self, by_row: Any) -> Any:
+        rows = self.rows
+        return by_row[slice(rows.start, rows.stop) if isinstance(rows, range) else rows]
 
 
-#: Consecutive documents of a corpus, as slices of the segments that hold them.
+#: Consecutive documents of a corpus or a selection, as slices of the segments that hold them.
 Span: TypeAlias = Sequence[Slice]
 #: A span, and its rows in the corpus.
 Numbered: TypeAlias = tuple[Span, range]
 
 
 def span_length(span: Span) -> int:
-    return sum(part.stop - part.start for part in span)
+    return sum(len(part.rows) for part in span)
 
 
 def write_counts(segment: Location, counts: sp.csr_array, **more: Array) -> None:
@@ -46,7 +49,7 @@ def read_segment(segment: Location, n_words: int) -> sp.csr_array:
 
 
 def read_span(span: Span, n_words: int) -> sp.csr_array:
-    parts = [read_segment(part.segment, n_words)[part.start : part.stop] for part in span]
+    parts = [part.of(read_segment(part.segment, n_words)) for part in span]
     return sp.vstack(parts, format="csr")
 
 
@@ -55,9 +58,7 @@ def read_ids(span: Span) -> Array:
 
 
 def read_texts(span: Span, name: str) -> Array:
-    return np.concatenate(
-        [read_array(part.segment / name)[part.start : part.stop] for part in span]
-    )
+    return np.concatenate([part.of(read_array(part.segment / name)) for part in span])
 
 
 def read_words(span: Span, positions: Array, n_words: int) -> sp.csr_array:
@@ -67,7 +68,9 @@ def read_words(span: Span, positions: Array, n_words: int) -> sp.csr_array:
 
 
 def _read_chosen(part: Slice, positions: Array, n_words: int) -> sp.csr_array:
-    indptr = read_array(part.segment / "indptr")[part.start : part.stop + 1]
+    rows = part.rows
+    first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+    indptr = read_array(part.segment / "indptr")[first : stop + 1]
     own = slice(indptr[0], indptr[-1])
     columns = positions[read_array(part.segment / "indices")[own]]
     kept = np.flatnonzero(columns >= 0)
@@ -75,4 +78,11 @@ def _read_chosen(part: Slice, positions: Array, n_words: int) -> sp.csr_array:
     layout = values, columns[kept], np.searchsorted(kept, indptr - indptr[0])
     counts = sp.csr_array(layout, shape=(indptr.size - 1, n_words))
     counts.sort_indices()
-    return counts
+    return counts if isinstance(rows, range) else counts[rows - first]
+
+
+def renumbered(counts: sp.csr_array, numbers: Array, n_words: int | None = None) -> sp.csr_array:
+    """`numbers` gives the new id of each word."""
+    layout = counts.data, numbers[counts.indices], counts.indptr
+    width = numbers.max(initial=0) + 1 if n_words is None else n_words
+    return sp.csr_array(layout, (counts.shape[0], width)).sorted_indices()

@@ -21,6 +21,7 @@ from dask_apm.kernels.records import Array, WorkingSet
 from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.storage.location import Location
 from dask_apm.topics.inference import carry_weights, scorer_for
+from dask_apm.topics.recognition import NONE_KNOWN, Known
 from dask_apm.topics.store import StoredModel
 
 
@@ -30,6 +31,7 @@ class Warm:
     #: Whether its coefficients mean in the new objective what they did in the old.
     has_graphs: bool
     mean_length: float | None  # L̄, or None to measure it
+    known: Known = NONE_KNOWN  # of the corpus's documents
 
     def positions(self, words: Array) -> Array:
         """For each of the model's words, its place in `words`, or -1."""
@@ -114,5 +116,5 @@ class Context:
         if isinstance(init, np.ndarray):
             return tasks_over(np.array, (init[rows.start : rows.stop] for _, rows in tiles))
         model = init.model if isinstance(init, Warm) else init
-        n_known = model.n_known(self.corpus) if isinstance(init, Warm) else 0
-        return tasks_over(carry_weights, tiles, n_known, model, scorer_for(model, self.corpus))
+        carried = (init.known if isinstance(init, Warm) else NONE_KNOWN).by_tile(self.corpus)
+        return tasks_over(carry_weights, carried, model, scorer_for(model, self.corpus))

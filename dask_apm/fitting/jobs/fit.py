@@ -26,11 +26,12 @@ from dask_apm.options import FIXED_LENGTH_MODELS, Options, flag
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
-from dask_apm.topics.store import copy_metadata
+from dask_apm.topics.store import describe_documents
 
 _CORPUS_FACTS = (
     *("data", "digest", "n_words", "generated_words"),
     *("tokenizer", "text_column", "split", "n_duplicates"),
+    *("origin", "n_removed", "n_corrected", "where"),
 )
 
 
@@ -149,7 +150,7 @@ class Job:
         copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
         n_documents = self.formula.n_documents(moments)
         check_enough_documents(options.n_topics, n_documents, "non-empty ")
-        copy_metadata(corpus, data, runner)
+        describe_documents(corpus, copy, data, runner)
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
             f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
@@ -171,10 +172,10 @@ class Job:
         result = fit(context)
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
-        facts = {name: corpus.version.manifest[name] for name in _CORPUS_FACTS}
+        facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}
         facts = {"version": corpus.version.number, **facts}
         manifest = result.manifest(options, facts, int(chosen.size), copy.tile_sizes)
-        return manifest | {"metadata": corpus.metadata}
+        return manifest | {"metadata": corpus.metadata, "has_hashes": True}
 
 
 def _remove_working_files(earlier: Record, new: Draft, work_dir: Location | None) -> None:

@@ -10,7 +10,7 @@ from dask_apm.engine import Runner
 from dask_apm.errors import ExistsError, InputError, InputTypeError
 from dask_apm.fitting.common.context import Warm
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.jobs.fit import Admitted, Job
+from dask_apm.fitting.jobs.fit import Job
 from dask_apm.fitting.jobs.resuming import is_refit
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.lookup import formula_for
@@ -18,7 +18,7 @@ from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, posit
 from dask_apm.storage.checkpoints import Record, latest_record
 from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
 from dask_apm.topics.changes import summarise
-from dask_apm.topics.inference import match_words
+from dask_apm.topics.recognition import Known
 from dask_apm.topics.store import StoredModel
 
 _CHOSEN = ("penalty", "length_scale")
@@ -69,9 +69,9 @@ class Inheritance:
             is_overridden, mean_length = is_overridden or length != mean_length, length
         return cls(options, formula, Warm(model, is_alike, mean_length), is_overridden)
 
-    def job(self, runner: Runner, progress: Progress, keep: int) -> "RefitJob":
-        root = self.warm.model.version.root
-        return RefitJob(self.options, self.formula, self.warm, root, True, runner, progress, keep)
+    def job(self, known: Known, runner: Runner, progress: Progress, keep: int) -> "RefitJob":
+        root, warm = self.warm.model.version.root, dataclasses.replace(self.warm, known=known)
+        return RefitJob(self.options, self.formula, warm, root, True, runner, progress, keep)
 
     def is_current(self, corpus: StoredCorpus) -> bool:
         """Whether the model is already one of this corpus, with these options."""
@@ -98,11 +98,6 @@ class RefitJob(Job):
                 f"finish, or remove {self.root / CHECKPOINT} to give it up"
             )
         return earlier, True
-
-    def admit(self, corpus: StoredCorpus, earlier: Record) -> Admitted:
-        old = self.init.model
-        match_words(old.words, old.manifest["corpus"], corpus)  # It refuses an unrelated corpus.
-        return super().admit(corpus, earlier)
 
     def start_draft(self, replaces: bool) -> AbstractContextManager[Draft]:
         return draft(self.root, "model", after=self.init.model.version)

@@ -1,0 +1,1 @@
+"""Changing the documents that a corpus has: correcting, removing and compacting them."""
