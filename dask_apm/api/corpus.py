@@ -14,6 +14,7 @@ from dask_apm.corpus.cleaning.listing import cleaning_table
 from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.paths import is_zarr
+from dask_apm.corpus.readers.sizes import small_or_not
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store.conditions import parse_condition
 from dask_apm.corpus.store.corpus import StoredCorpus
@@ -21,11 +22,13 @@ from dask_apm.corpus.store.lazy import lazy_counts
 from dask_apm.corpus.store.segments import read_span
 from dask_apm.corpus.store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner
+from dask_apm.engine.runner import CallersThread
 from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.options import by_name, flag
 from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.inference import require_room
 
@@ -321,6 +324,10 @@ def scored_corpus(
     corpus: Any, reading: Reading, shape: tuple[int, int], runner: Runner, *, preview: bool = False
 ) -> tuple[StoredCorpus, Runner]:
     """For a model of this shape, topics × words. It is refused if a worker cannot hold a tile."""
+    corpus, is_small = small_or_not(corpus)
+    if is_small:
+        reading = dataclasses.replace(reading, preview=preview)
+        return write_corpus(corpus, InMemory(), CallersThread(), reading)[0], runner
     stored = resolve_corpus(corpus, reading, runner, preview=preview)
     require_shared(stored.version.root, runner)
     return stored, require_room(stored, *shape, runner)

@@ -27,9 +27,11 @@ from dask_apm.report import documents
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model
 from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import open_version
 from dask_apm.topics import inference, sampling, tables
 from dask_apm.topics.dataset import model_dataset
+from dask_apm.topics.serving import Server
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Model:
     def __init__(self, stored: StoredModel) -> None:
         self._held: StoredModel | None = stored
         self._temporary: list[Location] = []
+        self._server: Server | None = None
 
     @property
     def _stored(self) -> StoredModel:
@@ -242,12 +245,21 @@ class Model:
         Words are matched by name. Unknown ones are dropped, and counted in the attributes
         ``n_unknown_words`` and ``n_unknown_tokens``.
 
+        Up to 1,024 documents that are in memory are weighed at once, in the calling thread and with
+        no file written. The model then keeps its coefficients loaded, and threads may share it.
+
         Examples
         --------
         >>> model.transform(["Rates rose again.", "A late goal won it."])  # doctest: +SKIP
         """
         options |= {"words": words, "storage_options": storage_options}
-        return inference.transform(self._stored, self._pin(corpus, options))
+        stored = self._stored
+        server = self._server = self._server or Server(stored)
+        if (weights := server.transform(corpus, options)) is not None:
+            return weights
+        if isinstance((pinned := self._pin(corpus, options)).version.root, InMemory):
+            return server.transform_held(pinned)
+        return inference.transform(stored, pinned)
 
     def log_rates(
         self,
@@ -328,7 +340,7 @@ class Model:
 
     def close(self) -> None:
         """Let go of the store. A temporary one is removed once no lazy result needs it."""
-        self._held, self._temporary = None, []
+        self._held, self._temporary, self._server = None, [], None
 
     def _pin(self, corpus: Any, options: dict[str, Any], *, preview: bool = False) -> StoredCorpus:
         if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):

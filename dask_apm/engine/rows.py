@@ -1,5 +1,6 @@
 """Ranges of rows: cutting them, joining their tasks as a lazy array, and their random numbers."""
 
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,24 @@ def stack_rows(
         for block, rows in zip(tasks, n_rows, strict=True)
     ]
     return da.concatenate(blocks)
+
+
+class _Computed(da.Array):
+    """Gives its values to numpy without a scheduler, which takes milliseconds or a cluster."""
+
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: Any = None, **options: Any) -> Array:
+        held = self.dask.get((self.name, 0, 0))
+        if isinstance(held, np.ndarray):
+            return np.array(held, dtype)
+        return super().__array__(dtype, copy, **options)  # Something was assigned to it.
+
+
+def computed_rows(values: Array) -> da.Array:
+    """A matrix that is at hand, as a Dask array of one block."""
+    name, chunks = f"computed-{uuid.uuid4()}", tuple((size,) for size in values.shape)
+    return _Computed({(name, 0, 0): values}, name, chunks, meta=values[:0, :0])
 
 
 def row_ranges(n_rows: int, step: int) -> list[range]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import threading
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ from typing import Any
 
 import dask.base
 import dask.config
+import dask.core
 import dask.system
 from dask.delayed import Delayed
 
@@ -43,6 +44,10 @@ class Runner:
             futures = (pool.submit(one.compute, scheduler="sync") for one in tasks)
             in_order(futures, deque(), self.threads + 1, consume)
 
+    def here(self) -> "Runner":
+        """One that runs tasks in this process."""
+        return Runner()
+
     def everywhere(self, check: Callable[[], bool]) -> bool:
         """Whether `check` holds in every process that runs tasks."""
         return check()
@@ -71,6 +76,25 @@ class Runner:
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class CallersThread(Runner):
+    """For a few small tasks, which would take less time than scheduling them."""
+
+    threads: int = 1
+
+    def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
+        return list(
+            dask.core.get(ChainMap(*(one.dask for one in tasks)), [one.key for one in tasks])
+        )
+
+    def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
+        for one in tasks:
+            consume(self.compute([one])[0])
+
+    def here(self) -> Runner:
+        return self
 
 
 def in_order(

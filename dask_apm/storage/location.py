@@ -99,6 +99,10 @@ class Location:
         return "://" not in self.url
 
     @property
+    def is_temporary(self) -> bool:
+        return self.lease is not None
+
+    @property
     def parent(self) -> Location:
         return replace(
             self,
@@ -237,7 +241,7 @@ class Location:
     @property
     def needs_flushing(self) -> bool:
         """An object store has flushed what it acknowledges, and temporary files need not last."""
-        return self.is_local and not self.lease
+        return self.is_local and not self.is_temporary
 
     def flush(self, root: Location) -> None:
         """Make this folder of the store at `root` outlast a power cut."""

@@ -114,7 +114,11 @@ def _positions(words: Array, corpus: StoredCorpus) -> Array:
 
 
 def unknown_words(corpus: StoredCorpus, positions: Array) -> dict[str, int]:
-    tokens = corpus.vocabulary.tokens[positions < 0]
+    return unknown_counts(corpus.vocabulary.tokens, positions)
+
+
+def unknown_counts(tokens: Array, positions: Array) -> dict[str, int]:
+    tokens = tokens[positions < 0]
     return {"n_unknown_words": int(np.count_nonzero(tokens)), "n_unknown_tokens": int(tokens.sum())}
 
 

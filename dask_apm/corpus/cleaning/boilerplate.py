@@ -1,6 +1,7 @@
 """Dropping boilerplate: listed lines and sentences, signatures and copyright notices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ _YEAR = r"^(?:19|20)\d\d\b"
 class ListedLines:
     """Each is found as a unit with its whole wording, and by any of its runs."""
 
-    def __init__(self, lines: Sequence[str], stop_words: Collection[str]) -> None:
+    def __init__(self, lines: Sequence[str], stop_words: frozenset[str]) -> None:
         units, self._stop_words = Units(chunks_of(as_arrow(lines))), stop_words
         starts, stops = units.runs(stop_words)
         hashes = np.concatenate([units.document_hashes(), units.hashes(starts, stops)])
@@ -61,13 +62,13 @@ def signature_spans(units: Units) -> tuple[Array, Array]:
     return starts, units.chunks.starts[units.chunks.rows(starts) + 1] - 2
 
 
-def title_spans(units: Units, common_words: Sequence[str]) -> tuple[Array, Array]:
-    """The rare words of replies' subjects.
+def title_spans(units: Units, common_words: Any) -> tuple[Array, Array]:
+    """The rare words of replies' subjects. The common ones are in an Arrow array.
 
     A program copies a subject into every reply, which ties its rare words together more firmly than
     any meaning does. Its common words still say what the reply is about.
     """
-    is_common = np.asarray(pc.is_in(units.wording, as_arrow(common_words)))
+    is_common = np.asarray(pc.is_in(units.wording, common_words))
     at = np.flatnonzero(units.in_reply_subject & ~units.is_newline)
     at = at[~is_common[units.chunks.ids[at]]]
     return at, at + 1

@@ -1,6 +1,5 @@
 """Counting documents under stored cleaning settings. No document's counts depend on another's."""
 
-import itertools
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +26,13 @@ from dask_apm.corpus.cleaning.streams import (
 )
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text import tokenizer
-from dask_apm.corpus.text.markup import as_arrow, replaced, without_addresses, without_markup
+from dask_apm.corpus.text.markup import (
+    as_arrow,
+    matches,
+    replaced,
+    without_addresses,
+    without_markup,
+)
 from dask_apm.corpus.text.tokenizer import Counted
 from dask_apm.kernels.records import Array
 
@@ -109,7 +114,7 @@ class Cleaner:
         }
         for rule, (own, _) in spans.items():
             tally.add(rule, units.chunks.rows(own))
-        titles = boilerplate.title_spans(units, self.settings.subject_words)
+        titles = boilerplate.title_spans(units, self._subject_words)
         return boilerplate.without_spans(units, [(starts, stops), titles, *spans.values()])
 
     def tokens(self, chunks: Stream, tally: Tally) -> Stream:
@@ -129,7 +134,7 @@ class Cleaner:
         words, is_link = tokens if as_given else bare, self._is_stopped(bare)
         if not as_given:
             is_link |= ~tokenizer.has_word_length(words)
-        is_number = ~np.asarray(pc.match_substring_regex(forms, r"\p{L}"))
+        is_number = ~matches(forms, r"\p{L}")
         is_break = np.asarray(pc.equal(pc.utf8_trim_whitespace(tokens), BREAK))
         is_number &= ~is_break
         if self.settings.numbers == "drop":
@@ -176,7 +181,7 @@ class Cleaner:
             places = self._phrase_places(tokens, meanings.keys)
             rows = tokens.rows(places.starts)
             tally.phrases += document_frequencies(places.phrases, rows, tally.phrases.size)
-            names, ids = as_arrow(self.settings.phrase_names), ids.copy()
+            names, ids = self._phrase_names, ids.copy()
             ids[places.starts] = len(words) + places.phrases
             is_counted &= ~insides(places, ids.size)
             is_counted[places.starts] = ~self._is_stopped(names)[places.phrases]
@@ -190,14 +195,27 @@ class Cleaner:
     def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
         listed, starts = self._phrase_keys
         coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
-        own, flat = coded[tokens.ids], coded[len(keys) :].tolist()
+        own, flat = coded[tokens.ids], coded[len(keys) :]
         own[tokens.starts[1:] - 1] = coded.size  # So that no phrase runs into the next document.
-        return find_places(own, [flat[start:stop] for start, stop in itertools.pairwise(starts)])
+        # Only those whose tokens all occur, which in a short text are few. Later codes are new.
+        possible = np.flatnonzero(
+            np.maximum.reduceat(flat, starts[:-1]) <= coded[: len(keys)].max()
+        )
+        places = find_places(own, [flat[starts[n] : starts[n + 1]].tolist() for n in possible])
+        return places._replace(phrases=possible[places.phrases])
 
     @cached_property
     def _phrase_keys(self) -> tuple[Any, list[int]]:
         phrases = Stream.of_lists([own.split("\t") for own in self.settings.phrase_tokens])
         return self.meanings(phrases.strings).keys.take(phrases.ids), phrases.starts.tolist()
+
+    @cached_property
+    def _phrase_names(self) -> Any:
+        return as_arrow(self.settings.phrase_names)
+
+    @cached_property
+    def _subject_words(self) -> Any:
+        return as_arrow(self.settings.subject_words)
 
     @cached_property
     def _lines(self) -> boilerplate.ListedLines:

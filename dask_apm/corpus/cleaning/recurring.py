@@ -1,7 +1,5 @@
 """Finding the lines, sentences and passages that recur across the documents of a sample."""
 
-from collections.abc import Collection
-
 import numpy as np
 import pandas as pd
 
@@ -21,7 +19,7 @@ _ANSWER_SHARE = 0.1
 _COMMON = 25  # documents, which is more than most threads have
 
 
-def recurring_lines(units: Units, copies: Array, stop_words: Collection[str]) -> list[str]:
+def recurring_lines(units: Units, copies: Array, stop_words: frozenset[str]) -> list[str]:
     """`copies` says how often each of the documents was met."""
     chunks = units.chunks
     is_distinct = ~pd.Series(units.document_hashes()).duplicated().to_numpy()
@@ -82,7 +80,7 @@ class _Spans:
 
 
 def _chosen_units(
-    units: Units, spans: _Spans, is_added: Array, copies: Array, stop_words: Collection[str]
+    units: Units, spans: _Spans, is_added: Array, copies: Array, stop_words: frozenset[str]
 ) -> dict[int, str]:
     starts, stops = spans.starts[spans.example], spans.stops[spans.example]
     as_lines = spans.n_documents(
@@ -102,7 +100,7 @@ def _chosen_units(
     return chosen
 
 
-def _has_content(text: str, stop_words: Collection[str]) -> bool:
+def _has_content(text: str, stop_words: frozenset[str]) -> bool:
     words = [word for word in spaced(text).split() if word not in stop_words]
     # Where words are not spaced, one takes about two characters.
     n_words = sum(len(w) / 2 if w >= "\u3040" else len(w) > 1 and not w.isdigit() for w in words)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_apm.corpus.text import markup
 from dask_apm.corpus.text.markup import replaced
 from dask_apm.kernels.records import Array
 
@@ -51,7 +52,7 @@ class Stream(NamedTuple):
 
     def matches(self, pattern: str) -> Array:
         """For each of the `strings`."""
-        return np.asarray(pc.match_substring_regex(self.strings, pattern))
+        return markup.matches(self.strings, pattern)
 
     def having(self, string: str) -> Array:
         """For each place of `ids`."""

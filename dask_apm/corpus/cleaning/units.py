@@ -6,16 +6,15 @@ Text that was pasted into other sentences is known by its runs: a few words in a
 start.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dask_apm.corpus.cleaning.streams import NEWLINE, REPLY, SIGNATURE, Stream, covered
-from dask_apm.corpus.text.markup import as_arrow, rewritten, without_addresses
+from dask_apm.corpus.text.markup import as_arrow, matches, rewritten, without_addresses
 from dask_apm.corpus.text.tokenizer import fold, quick_hashes
 from dask_apm.kernels.records import Array
 
@@ -70,9 +69,9 @@ class Units:
             return np.zeros(self.chunks.ids.size, bool)
         return covered(starts, bounds[np.searchsorted(bounds, starts, "right")], bounds[-1])
 
-    def runs(self, stop_words: Collection[str]) -> tuple[Array, Array]:
+    def runs(self, stop_words: frozenset[str]) -> tuple[Array, Array]:
         """Their starts and stops. None crosses a blank line, or has one word twice in a row."""
-        stopped = pc.is_in(self.wording, as_arrow([own.replace("'", "") for own in stop_words]))
+        stopped = pc.is_in(self.wording, _as_wordings(stop_words))
         counts = ~np.asarray(stopped) & (np.asarray(pc.utf8_length(self.wording)) > 2)
         at = np.flatnonzero(self.is_word & counts[self.chunks.ids])
         blank_lines = np.flatnonzero(self.is_newline & np.roll(self.is_newline, 1))
@@ -111,7 +110,7 @@ class Units:
     @cached_property
     def _chunk_hashes(self) -> Array:
         """0 for numbers, links and punctuation, so that a notice with another year is the same."""
-        has_letter = np.asarray(pc.match_substring_regex(self.wording, r"\p{L}"))
+        has_letter = matches(self.wording, r"\p{L}")
         return quick_hashes(self.wording) * has_letter
 
     @cached_property
@@ -138,14 +137,23 @@ def _wording(chunks: Any) -> Any:
         return as_arrow(fold("\n".join(some.to_pylist())).split("\n"))
 
     def bare(some: Any) -> Any:
-        letters = pc.replace_substring_regex(some, r"[^\p{L}\p{M}\p{N}]+", "")
+        is_wide = pc.string_is_ascii(some).false_count  # Else a pattern that is quick to compile.
+        others = r"[^\p{L}\p{M}\p{N}]+" if is_wide else "[^a-zA-Z0-9]+"
+        letters = pc.replace_substring_regex(some, others, "")
         opens = pc.match_substring_regex(some, r"^[\[(]")
         return pc.if_else(opens, pc.binary_replace_slice(letters, 0, 0, "("), letters)
 
     chunks = pc.ascii_lower(rewritten(without_addresses(chunks, ""), r"[^\x00-\x7f]", folded))
     chunks = pc.ascii_rtrim(chunks, ".,:;!?)\"'")
     is_mixed = pc.invert(pc.ascii_is_alnum(chunks))
+    if not is_mixed.true_count:
+        return chunks
     return pc.replace_with_mask(chunks, is_mixed, bare(chunks.filter(is_mixed)))
+
+
+@lru_cache(maxsize=4)
+def _as_wordings(stop_words: frozenset[str]) -> Any:
+    return as_arrow([own.replace("'", "") for own in stop_words])
 
 
 def _bounds(is_last: Array) -> Array:

@@ -40,7 +40,7 @@ def write_corpus(
 ) -> tuple[StoredCorpus, Appended | None]:
     """With `append`, these are the first documents of a corpus that is to grow."""
     # Nothing is ever appended to a temporary corpus.
-    receipts = None if root.lease else Receipts(Ledger().sources if append else None)
+    receipts = None if root.is_temporary else Receipts(Ledger().sources if append else None)
     with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
         stage = Stage(new.data, runner, progress)
         written, manifest = read_into(new, source, reading, receipts, stage)

@@ -58,7 +58,7 @@ def write_source(
     """As the first documents of a corpus. Also returns how they were read."""
     if not source.has_listed_ids:
         reading.check_shape(source.shape, source.name)
-    runner = Runner() if source.in_memory else runner
+    runner = runner.here() if source.in_memory else runner
     require_shared(new.data, runner)
     if source.chunk_bytes:  # Which no plan can make smaller, so only the limit counts.
         needs = Needs(2 * source.chunk_bytes, remedy=f"rechunk {source.name}")

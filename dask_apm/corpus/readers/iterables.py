@@ -10,12 +10,14 @@ import numpy as np
 
 from dask_apm.corpus.readers.bags import Bags, from_bags
 from dask_apm.corpus.readers.records import Item, is_empty, item_rows, plan_items, take_head
+from dask_apm.corpus.readers.sizes import SMALL_DOCUMENTS
 from dask_apm.corpus.readers.tables import from_parts, from_table
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.source import Source
 from dask_apm.corpus.staging.entries import RUN_ENTRIES
 from dask_apm.corpus.staging.rows import Batch, Layout, Table, batches
 from dask_apm.corpus.staging.stage import Stage
+from dask_apm.corpus.text.saved_lists import saved_list
 from dask_apm.engine import task
 from dask_apm.errors import InputError, InputTypeError
 
@@ -30,6 +32,18 @@ def from_iterable(source: Iterable[Any], reading: Reading, stage: Stage) -> Sour
         return _from_gensim(items, reading, stage)
     layout, keys = plan_items(sample, _NAME, reading)
     return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, reading, stage)
+
+
+def plain_documents(source: Any) -> list[Any] | None:
+    """Those of a short list of texts or of lists of tokens, if they need no more reading."""
+    if not isinstance(source, list | tuple) or not 0 < len(source) <= SMALL_DOCUMENTS:
+        return None
+    if all(type(item) is str for item in source):
+        texts = [item.strip() for item in source]
+        is_plain = not any(saved_list(text) is not None or _names_a_file(text) for text in texts)
+        return texts if is_plain else None
+    are_lists = all(type(item) is list for item in source)
+    return list(source) if are_lists and set(map(type, itertools.chain(*source))) == {str} else None
 
 
 def from_bag(bag: Any, reading: Reading, stage: Stage) -> Source:

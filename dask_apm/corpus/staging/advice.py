@@ -145,6 +145,8 @@ def unsplit(words: Array, *, is_built_in: bool) -> list[str]:
             "the text holds nothing but numbers; a file of counts needs the format option, and a "
             "table of counts its other columns named as id_column or metadata_columns"
         )
+    if is_built_in and not pc.string_is_ascii(sample).false_count:
+        return notes
     found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
     if len(found) > len(sample) / 5:
         advice = "a list or tuple is taken for the tokens of one document"

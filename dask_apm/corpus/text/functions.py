@@ -1,5 +1,6 @@
 """Telling a user's tokenizer from another, though no code is stored and lambdas share a name."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -7,7 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST")
@@ -40,12 +41,21 @@ def _parts(function: Any) -> Iterator[str]:
         yield from _parts(function.func)
         yield from _values(*function.args, *function.keywords.values())
     elif inspect.isfunction(function):
-        outer = inspect.getclosurevars(function)
         defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
         yield from _code_parts(function.__code__)
-        yield from _values(*defaults, *outer.nonlocals.values(), *outer.globals.values())
+        yield from _values(*defaults, *_outer_values(function))
     else:  # Such as the method `findall` of a pattern.
         yield from _values(getattr(function, "__self__", None))
+
+
+def _outer_values(function: FunctionType) -> Iterator[Any]:
+    """Of a module's variables, which may change for any reason, only constants and patterns."""
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            yield cell.cell_contents
+    for name in function.__code__.co_names:
+        if isinstance(value := function.__globals__.get(name), re.Pattern) or name.isupper():
+            yield value
 
 
 def _code_parts(code: CodeType) -> Iterator[str]:

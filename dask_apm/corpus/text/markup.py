@@ -10,8 +10,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from dask_apm.kernels.records import Array
 
 _BLOCKS = "p|div|h[1-6]|ul|ol|dl|table|blockquote|pre|hr|section|article|title|jats:p|jats:title"
 _LINES = "br|li|tr|dt|dd"
@@ -75,6 +78,15 @@ def as_arrow(texts: Sequence[str]) -> Any:
     return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
 
 
+def matches(strings: Any, pattern: str) -> Array:
+    """Whether each has a match."""
+    # Over bytes, a class such as \p{L} is compiled ten times as fast, and means the same for ASCII.
+    is_plain = pattern.isascii() and r"\x{" not in pattern
+    if is_plain and r"\p" in pattern and not pc.string_is_ascii(strings).false_count:
+        strings = strings.cast(pa.large_binary())
+    return np.asarray(pc.match_substring_regex(strings, pattern))
+
+
 def rewritten(texts: Any, hint: str, rewrite: Callable[[Any], Any]) -> Any:
     """`rewrite` is given only the texts with a match of `hint`, which is quick to look for."""
     chosen = pc.match_substring_regex(texts, hint)
@@ -98,6 +110,9 @@ def replaced(texts: Any, hint: str, *rules: tuple[str, str]) -> Any:
 
 def without_markup(texts: Any) -> Any:
     """Tags leave the line breaks that a browser would show, and broken words are made whole."""
+    # Arrow compiles a pattern on every call, which for one short text is most of the work.
+    if not pc.match_substring_regex(texts, r"[<&\r\n]").true_count:
+        return texts
     texts = rewritten(texts, _ANY_TAG, _without_tags)
     texts = rewritten(texts, r"&(?:#?\w+;|amp|nbsp|quot)", _without_entities)
     return replaced(texts, rf"[a-zA-Z\x{{80}}-\x{{10ffff}}]{_HYPHEN}{_LINE_END}\S", *_BROKEN_WORDS)
