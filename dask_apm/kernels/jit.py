@@ -1,20 +1,16 @@
 """The one place where numba's options are set."""
 
 import contextlib
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
+from dask_apm.kernels.cache import DIGEST, ForgivingCache
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_SOURCE_DIGEST = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -33,10 +29,9 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _compile(function: Callable[P, R], fastmath: set[str]) -> Callable[P, R]:
-    # numba names cache files after the function and misses edits to a callee in another file.
-    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
+    function.__qualname__ += f"_{DIGEST}"  # numba names cache files after the function.
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(fastmath=fastmath, **options)(function)
     with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
-        dispatcher.enable_caching()
+        dispatcher._cache = ForgivingCache(function)  # As `enable_caching` sets numba's own.
     return cast("Callable[P, R]", dispatcher)
