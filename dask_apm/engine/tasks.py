@@ -6,7 +6,6 @@ import operator
 import sys
 import threading
 import uuid
-import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
@@ -17,6 +16,7 @@ from dask.utils import funcname
 
 import dask_apm
 from dask_apm.allocators import reuse_freed_memory
+from dask_apm.engine.source import source_digest
 from dask_apm.errors import ClusterError, Error
 
 FAN_IN = 8
@@ -24,15 +24,11 @@ FAN_IN = 8
 #: A thread of the local pool has an event, `cancelled`.
 this_thread = threading.local()
 
-# Two checkouts can differ under one version number.
-_SOURCE_DIGEST = sum(
-    zlib.crc32(path.read_text(encoding="utf-8").encode())
-    for path in Path(dask_apm.__file__).parent.rglob("*.py")
-)
+_SOURCE_DIGEST = source_digest(Path(dask_apm.__file__).parent)
 
 
 def release() -> str:
-    return f"{dask_apm.__version__} (source {_SOURCE_DIGEST % 2**32:08x})"
+    return f"{dask_apm.__version__} (source {_SOURCE_DIGEST})"
 
 
 def other_release(worker: str, theirs: str, ours: str) -> ClusterError:

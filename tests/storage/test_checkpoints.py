@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from helpers.cluster import files_of, fit, interrupt, wait_until
 from helpers.models import assert_same_model
 
 import dask_apm
+from dask_apm.engine import tasks
 from dask_apm.errors import StoreError
 from dask_apm.storage import versions
 from dask_apm.storage.checkpoints import Checkpoint, latest_record
@@ -102,6 +104,16 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
     with pytest.raises(dask_apm.Error, match="holds no finished model"):
         dask_apm.open_model(stopped)
     assert_same_model(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4), 0)
+
+
+def test_edited_code_does_not_resume(stopped, corpus, monkeypatch, capsys):
+    before, theirs = files_of(stopped), re.escape(tasks.release())
+    monkeypatch.setattr(tasks, "_SOURCE_DIGEST", "edited")
+    with pytest.raises(dask_apm.Error, match=rf"other code: version {theirs} .*\(source edited\)"):
+        fit(corpus, out=stopped)
+    assert files_of(stopped) == before
+    assert_same_model(fit(corpus, out=stopped, overwrite=True, progress=True), fit(corpus), 0)
+    assert "Resuming" not in capsys.readouterr().err
 
 
 def labelled(counts, corpus):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import dask_apm
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.engine.tasks import release
 from dask_apm.errors import ExistsError
 from dask_apm.fitting.common.context import Init, Warm
 from dask_apm.options import Options
@@ -18,7 +18,7 @@ from dask_apm.storage.location import Location
 
 
 def describe_options(options: Options) -> dict[str, Any]:
-    return {"release": dask_apm.__version__, **dataclasses.asdict(options)}
+    return {"release": release(), **dataclasses.asdict(options)}
 
 
 def describe_inputs(corpus: StoredCorpus, init: Init) -> dict[str, Any]:
@@ -45,6 +45,12 @@ def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrit
     """Another call's progress is given up only with `overwrite`."""
     if record.call is None:
         return False
+    if (theirs := record.call.get("release")) != call["release"] and not overwrite:
+        raise ExistsError(
+            f"{root} holds an unfinished {'re-fit' if is_refit(record.call) else 'fit'} by other "
+            f"code: version {theirs} of dask_apm, where this is {call['release']}; resume it with "
+            "that code, or use the overwrite option to give it up"
+        )
     differences = [
         _difference(name, record.call.get(name), value)
         for name, value in call.items()
@@ -60,6 +66,4 @@ def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrit
 
 
 def _difference(name: str, old: Any, new: Any) -> str:
-    if name == "release":
-        return f"version {old} of dask_apm"
     return f"another {name}" if name in ("corpus", "init") else f"{name}={old!r} (not {new!r})"
