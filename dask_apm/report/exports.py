@@ -19,7 +19,14 @@ import pyarrow.parquet as pq
 from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
-from dask_apm.errors import ExistsError, InputError, InputTypeError, StoreError, require_extra
+from dask_apm.errors import (
+    Error,
+    ExistsError,
+    InputError,
+    InputTypeError,
+    StoreError,
+    require_extra,
+)
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
@@ -164,16 +171,35 @@ def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
     require_free(path, overwrite=overwrite)
     path = path.resolve()
     draft = path.with_name(f".{unique_name()}.partial")
+    is_ours = True  # While the caller has the draft, it also reads and writes other files.
     try:
         draft.touch()
-    except OSError as error:
-        raise StoreError(f"cannot write {path}: {error.strerror}") from error
-    try:
         if path.exists():
             draft.chmod(0o600)  # The old file may be private, or read-only.
+        is_ours = False
         yield draft
+        is_ours = True
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        if error.errno and (is_ours or _is_about(draft, error)):
+            raise StoreError(f"cannot write {path}: {os.strerror(error.errno)}") from error
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # The first error names the cause.
+            draft.unlink()
+
+
+def _is_about(draft: Path, error: OSError) -> bool:
+    """A failed write names no file, so the draft is tried: it must fail in the same way."""
+    if isinstance(error, Error):
+        return False
+    if error.filename is not None:
+        return str(error.filename) == str(draft)
+    try:
+        with draft.open("ab") as file:
+            file.write(os.urandom(2**20))  # Zeros take no room on a disk that compresses.
+    except OSError as again:
+        return again.errno == error.errno
+    return False

@@ -1,9 +1,11 @@
 """Looking things up in a model, and getting them out: documents, graphs, tables and figures."""
 
 import csv
+import errno
 import io
 import itertools
 import json
+import os
 import sys
 from xml.etree import ElementTree
 
@@ -12,10 +14,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.disks import full_disk
 from helpers.models import ODD, dense, word_names
 
 import dask_apm
 from dask_apm.cli import main
+from dask_apm.errors import StoreError
+from dask_apm.report.exports import new_file
 from dask_apm.report.layout import place_words
 
 plt.switch_backend("agg")
@@ -182,6 +187,38 @@ def test_every_command_reads_a_table_as_ingest_does(ingest, counts, tmp_path):
     flags += ["--metadata-columns", "née", "--date-format", "%d/%m/%Y"]
     assert main(["transform", model, source, weights, *flags]) == 0
     assert set(pd.to_datetime(pd.read_csv(weights)["née"])) == {pd.Timestamp("2020-04-03")}
+
+
+def test_a_report_on_a_full_disk(model, tmp_path):
+    before = model.report(page := tmp_path / "a.html").read_bytes()
+    with pytest.raises(StoreError) as failed, full_disk():
+        model.report(page)
+    assert str(failed.value) == f"cannot write {page}: {os.strerror(errno.EFBIG)}"
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == {page: before}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "gexf", "graphml"])
+def test_an_export_on_a_full_disk(model_path, export, tmp_path, form):
+    (old := tmp_path / f"a.{form}").write_text("old")
+    with full_disk():
+        said = export(model_path, old.name, "--topic", "0", "--overwrite")
+    assert said == f"dask-apm: error: cannot write {old}: {os.strerror(errno.EFBIG)}\n"
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == {old: "old"}
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, "a scratch file on another disk"),
+        PermissionError(errno.EACCES, "Permission denied", "corpus.csv"),
+        StoreError("a damaged chunk"),
+    ],
+)
+def test_another_file_s_error_is_not_blamed_on_the_export(tmp_path, error):
+    with pytest.raises(type(error)) as failed, new_file(tmp_path / "a.csv", overwrite=False):
+        raise error
+    assert failed.value is error
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export, tmp_path):
