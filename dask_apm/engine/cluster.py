@@ -12,7 +12,7 @@ from typing import Any
 import dask.config
 from dask.delayed import Delayed
 from dask.utils import key_split
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, KilledWorker, as_completed, get_worker, secede
 from distributed.comm.core import CommClosedError
 
 from dask_apm.engine.memory import Needs, Resources, machine_memory
@@ -24,6 +24,14 @@ _log = logging.getLogger("dask_apm")
 
 _MOST_AHEAD = 64
 _PATIENCE_SECONDS = 10
+
+
+def give_up_slot() -> None:
+    """If this is a worker's task: tasks that waited in every slot would leave none for the work."""
+    # Each error means that there is no slot: this is no task of a thread pool, or it has seceded.
+    with contextlib.suppress(AttributeError, KeyError, ValueError):
+        get_worker().get_current_task()
+        secede()
 
 
 @dataclass(frozen=True)

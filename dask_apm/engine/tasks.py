@@ -43,14 +43,15 @@ def stop_if_cancelled() -> None:
     if (cancelled := getattr(this_thread, "cancelled", None)) is not None:
         if cancelled.is_set():
             raise CancelledError
-    elif worker := _worker():
+    elif worker := task_worker():
         state = worker.state.tasks.get(worker.get_current_task())
         if state is not None and state.state == "cancelled":
             # Not an error, since the scheduler may want the task after all.
             raise sys.modules["distributed"].Reschedule
 
 
-def _worker() -> Any:
+def task_worker() -> Any:
+    """The cluster's worker in whose task this thread is, or None."""
     with contextlib.suppress(KeyError, ValueError):
         return sys.modules["distributed"].get_worker()
     return None
@@ -84,7 +85,7 @@ def _run(expected: str, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Error as error:
-        if _worker():  # Not every library's errors survive the trip to the caller.
+        if task_worker():  # Not every library's errors survive the trip to the caller.
             error.__cause__ = error.__context__ = None
         raise
 
