@@ -128,7 +128,7 @@ def fit(
     ):
         pinned = pinned_corpus(corpus, reading, runner)
         source = pinned or partial(resolve_corpus, corpus, reading, runner)
-        runner.wait_for_workers(reporter.say)
+        runner.wait_for_workers(reporter.warn)
         place = location_of(corpus, storage_options)
         if out is None:
             root = temporary_place(runner, folder, place) / "model"

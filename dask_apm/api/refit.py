@@ -111,7 +111,7 @@ def run_refit(
         if inherited.is_current(stored):
             return Outcome(old, is_new=False)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
-            runner.wait_for_workers(reporter.say)
+            runner.wait_for_workers(reporter.warn)
             known = recognise(old, stored, runner)
             if doubt := surprise(old, stored, known):
                 keep = keep if is_same_store(old, stored) else max(keep, 2)

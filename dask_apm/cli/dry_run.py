@@ -29,7 +29,7 @@ def plan_fit(args: Namespace) -> dict[str, Any]:
         runner = _Imagined(runner.memory, args.workers)
     source, root = Location.of(args.store, secrets), Location.of(args.out, secrets)
     with report_progress(options.max_iter, enabled=args.progress) as progress:
-        runner.wait_for_workers(progress.say)
+        runner.wait_for_workers(progress.warn)
     formula, init = formula_for(options), stored_init(args.init, secrets)
     job = Job(options, formula, init, root, args.overwrite, runner, progress)
     earlier, _ = job.inspect()

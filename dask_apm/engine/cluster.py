@@ -1,7 +1,6 @@
 """Running tasks on a distributed cluster, whose workers may come, go, or be the wrong ones."""
 
 import contextlib
-import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,12 +14,11 @@ from dask.utils import key_split
 from distributed import Client, KilledWorker, as_completed, get_worker, secede
 from distributed.comm.core import CommClosedError
 
+from dask_apm.engine.attendance import Attendance
 from dask_apm.engine.memory import Needs, Resources, machine_memory
 from dask_apm.engine.runner import Runner, in_order
 from dask_apm.engine.tasks import other_release, release
 from dask_apm.errors import ClusterError
-
-_log = logging.getLogger("dask_apm")
 
 _MOST_AHEAD = 64
 _PATIENCE_SECONDS = 10
@@ -40,6 +38,7 @@ class ClusterRunner(Runner):
     needs: Needs | None = None  # Workers that join later are held to them too.
     # What the workers last were, for the moments when a dead one has yet to be replaced.
     _workers: list[tuple[int, int]] = field(default_factory=list)
+    _attendance: Attendance = field(default_factory=Attendance)
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         futures: list[Any] = []
@@ -58,19 +57,30 @@ class ClusterRunner(Runner):
             in_order(map(self._submit, tasks), pending, ahead, consume)
 
     def everywhere(self, check: Callable[[], bool]) -> bool:
-        self.wait_for_workers(_log.warning)
-        return all(self._ask(check).values())
+        self._wait_for_first_worker()
+        while not (answers := self._ask(check)):  # With no worker, any check would pass.
+            with self._attendance.watching(self.client):
+                self._wait_for_worker()
+        return all(answers.values())
 
     def wait_for_workers(self, say: Callable[[str], object]) -> None:
+        """From now on `say` takes the logger's place, and is told of each wait for a worker."""
+        self._attendance.say = say
+        self._wait_for_first_worker()
+
+    def _wait_for_first_worker(self) -> None:
+        if not self._workers:
+            self.resources()
+        if not self._workers:
+            self._attendance.say("Waiting for the cluster's first worker")
+            self._wait_for_worker()
+
+    def _wait_for_worker(self) -> None:
         """With a task, since an adaptive cluster starts no worker until it has one."""
-        if not self._workers:
-            self.resources()
-        if not self._workers:
-            say("Waiting for the cluster's first worker")
-            with self._failures():
-                self.client.submit(int, pure=False).result()
-            self.require_same_release()
-            self.resources()
+        with self._failures():
+            self.client.submit(int, pure=False).result()
+        self.require_same_release()
+        self.resources()
 
     def resources(self) -> Resources:
         with self._failures():
@@ -88,7 +98,7 @@ class ClusterRunner(Runner):
         return found
 
     def making_room(self, needs: Needs) -> Runner:
-        self.wait_for_workers(_log.warning)
+        self._wait_for_first_worker()
         needs.require(self.resources(), "a worker")
         return replace(self, needs=needs)
 
@@ -126,10 +136,11 @@ class ClusterRunner(Runner):
     @contextlib.contextmanager
     def _running(self, futures: Iterable[Any], keys: Callable[[], set[Any]]) -> Iterator[None]:
         """If anything goes wrong, cancel `futures`, and let the tasks with these `keys` end."""
-        self.wait_for_workers(_log.warning)
+        self._wait_for_first_worker()
         with self._failures():
             try:
-                yield
+                with self._attendance.watching(self.client):
+                    yield
             except BaseException:
                 if self.client.status == "running":
                     with contextlib.suppress(Exception):  # The first error names the cause.

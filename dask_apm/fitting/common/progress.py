@@ -1,6 +1,7 @@
 """Progress on stderr: a bar on a terminal, and a line for each iteration anywhere else."""
 
 import contextlib
+import logging
 import sys
 import threading
 import time
@@ -23,10 +24,14 @@ class Iteration(NamedTuple):
 
 
 class Progress:
-    """Reports nothing."""
+    """Reports nothing but warnings."""
 
     def say(self, message: str) -> None:
         """Something to keep on the screen or in the log."""
+
+    def warn(self, message: str) -> None:
+        """Something that must be told even if progress is not shown."""
+        logging.getLogger("dask_apm").warning(message)
 
     def phase(self, name: str) -> None:
         """What is being done just now."""
@@ -38,7 +43,12 @@ class Progress:
         self.say(f"Resuming from the checkpoint after iteration {len(history)}")
 
 
-class _Log(Progress):
+class _Shown(Progress):
+    def warn(self, message: str) -> None:
+        self.say(message)
+
+
+class _Log(_Shown):
     def __init__(self, max_iter: int) -> None:
         self._max_iter = max_iter
 
@@ -50,7 +60,7 @@ class _Log(Progress):
         self.say(f"iteration {count}: {last.describe()}, {last.seconds:.1f} s")
 
 
-class _Bar(Progress):
+class _Bar(_Shown):
     def __init__(self, bar: "tqdm[None]") -> None:
         self._bar = bar
 
