@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,8 @@ from distributed import Client, KilledWorker, as_completed, get_worker, secede
 from distributed.comm.core import CommClosedError
 
 from dask_apm.engine.attendance import Attendance
+from dask_apm.engine.cgroups import GroupLimit
+from dask_apm.engine.limits import group_question, worker_limits
 from dask_apm.engine.memory import Needs, Resources, machine_memory
 from dask_apm.engine.runner import Runner, in_order
 from dask_apm.engine.tasks import other_release, release
@@ -38,6 +40,7 @@ class ClusterRunner(Runner):
     needs: Needs | None = None  # Workers that join later are held to them too.
     # What the workers last were, for the moments when a dead one has yet to be replaced.
     _workers: list[tuple[int, int]] = field(default_factory=list)
+    _groups: dict[str, GroupLimit | None] = field(default_factory=dict)  # by worker's address
     _attendance: Attendance = field(default_factory=Attendance)
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
@@ -84,13 +87,12 @@ class ClusterRunner(Runner):
 
     def resources(self) -> Resources:
         with self._failures():
-            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        # Workers without a limit are taken to share a machine like this one.
-        on_host = Counter(worker["host"] for worker in workers)
-        self._workers[:] = [
-            (one["nthreads"], one["memory_limit"] or machine_memory() // on_host[one["host"]])
-            for one in workers
-        ] or self._workers
+            workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        if workers.keys() - self._groups.keys():
+            answers = self._ask(group_question())
+            self._groups.update({key: one for key, one in answers.items() if one is not False})
+        sizes = (one["nthreads"] for one in workers.values()), worker_limits(workers, self._groups)
+        self._workers[:] = list(zip(*sizes, strict=True)) or self._workers
         threads, limits = zip(*self._workers or [(1, machine_memory())], strict=True)
         found = Resources(sum(threads), max(threads), len(threads), min(limits), self.memory)
         if self.needs:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dask.utils import parse_bytes
 
+from dask_apm.engine.cgroups import group_limit
 from dask_apm.errors import InputError, TooLargeError
 
 # Python, the libraries, and the compiler after it has made the kernels.
@@ -72,9 +73,10 @@ def size_text(n_bytes: float, *, up: bool = False) -> str:
 
 
 def machine_memory() -> int:
-    from distributed.system import MEMORY_LIMIT  # It honours cgroups and rlimits.
+    from distributed.system import MEMORY_LIMIT  # It honours rlimits.
 
-    return int(MEMORY_LIMIT)
+    group = group_limit()
+    return int(min(MEMORY_LIMIT, group.size) if group else MEMORY_LIMIT)
 
 
 def parse_memory(memory: int | str | None) -> int | None:
