@@ -1,6 +1,7 @@
 """Ranges of rows: cutting them, joining their tasks as a lazy array, and their random numbers."""
 
 import uuid
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,22 +23,22 @@ def stack_rows(
     return da.concatenate(blocks)
 
 
-class _Computed(da.Array):
-    """Gives its values to numpy without a scheduler, which takes milliseconds or a cluster."""
-
-    __slots__ = ()
-
-    def __array__(self, dtype: Any = None, copy: Any = None, **options: Any) -> Array:
-        held = self.dask.get((self.name, 0, 0))
-        if isinstance(held, np.ndarray):
-            return np.array(held, dtype)
-        return super().__array__(dtype, copy, **options)  # Something was assigned to it.
-
-
 def computed_rows(values: Array) -> da.Array:
-    """A matrix that is at hand, as a Dask array of one block."""
+    """A matrix that is at hand, as a Dask array of one block.
+
+    numpy gets its values without a scheduler, which would take milliseconds or a cluster. That is
+    set on the array itself, since xarray refuses to combine a subclass with other Dask arrays.
+    """
     name, chunks = f"computed-{uuid.uuid4()}", tuple((size,) for size in values.shape)
-    return _Computed({(name, 0, 0): values}, name, chunks, meta=values[:0, :0])
+    array = da.Array({(name, 0, 0): values}, name, chunks, meta=values[:0, :0])
+    held = weakref.proxy(array)
+
+    def as_numpy(dtype: Any = None, **_options: Any) -> Array:
+        is_unchanged = held.name == name  # An assignment renames it.
+        return np.array(values if is_unchanged else held.compute(), dtype)
+
+    vars(array)["__array__"] = as_numpy
+    return array
 
 
 def row_ranges(n_rows: int, step: int) -> list[range]:

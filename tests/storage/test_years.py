@@ -115,8 +115,8 @@ def choose_call(calls, random):
     [
         (Bucket, 0, 15),
         (Disk, 0, 10),
-        *(slow(Bucket, seed, 200) for seed in (1, 2, 3)),
-        *(slow(Disk, seed, 200) for seed in (4, 5)),
+        *(slow(Bucket, seed, 200) for seed in (1, 2, 3, 4)),
+        slow(Disk, 5, 200),
     ],
 )
 def test_a_call_that_returns_took_effect_and_one_that_raises_did_not(
