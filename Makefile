@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench cluster refits ingest quality fixed-length clean
+.PHONY: demo test test-all lint bench cluster refits serving ingest quality fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -34,6 +34,9 @@ cluster: $(VENV)/.bench
 
 refits: $(VENV)/.bench
 	$(BIN)/python benchmarks/refits.py
+
+serving: $(VENV)/.bench
+	$(BIN)/python benchmarks/serving.py
 
 ingest: $(VENV)/.bench
 	$(BIN)/python benchmarks/ingest.py

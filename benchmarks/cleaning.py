@@ -7,13 +7,9 @@ plain ingest is also set beside that of a git revision.
 import argparse
 import csv
 import gzip
-import io
 import itertools
 import json
 import statistics
-import subprocess
-import sys
-import tarfile
 import tempfile
 import time
 import warnings
@@ -21,6 +17,7 @@ from pathlib import Path
 
 import dask
 from helpers.measure import DATA, in_new_process, peak_bytes
+from helpers.revisions import extract, package_in
 
 CORPORA = {
     "Newsgroup posts": ("newsgroups/posts.jsonl.gz", 5_564),
@@ -40,11 +37,7 @@ def write_source(path, name, n_documents):
 
 
 def time_ingest(path, options, package=None):
-    if package:  # The helpers have imported the installed one.
-        sys.path.insert(0, package)
-        del sys.modules["dask_apm"]
-    from dask_apm import ingest
-
+    ingest = package_in(package).ingest
     warnings.simplefilter("ignore")
     began = time.perf_counter()
     with dask.config.set(num_workers=2), tempfile.TemporaryDirectory() as folder:
@@ -103,12 +96,7 @@ def main():
     parser.add_argument("--baseline", metavar="REVISION")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        baseline = options.baseline and f"{folder}/baseline"
-        if baseline:
-            command = ["git", "archive", options.baseline, "dask_apm"]
-            archive = subprocess.check_output(command, cwd=Path(__file__).parents[1])
-            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                files.extractall(baseline, filter="data")
+        baseline = options.baseline and extract(options.baseline, f"{folder}/baseline")
         for title, (name, size) in CORPORA.items():
             print(f"{title}: {measure(folder, name, size, baseline, options.n_runs)}", flush=True)
 

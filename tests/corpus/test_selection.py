@@ -159,6 +159,7 @@ def test_a_selection_is_lazy_and_can_be_narrowed(whole, monkeypatch):
     "options",
     [{}, slow({"penalty": "auto"}), slow({"model": "lpmrf", "length_scale": 2, "max_iter": 1})],
 )
+@pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, options):
     monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 100)
     monkeypatch.setattr(writing, "SEGMENT_DOCUMENTS", 70)
@@ -167,7 +168,7 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
     given = {"metadata_columns": ["group"], "id_column": "id"}
     part = ingest(table, **given).where("group > 0")
     alone = ingest(table[table.group > 0], **given)
-    ours, theirs = (fit(own, max_words=30, **options) for own in (part, alone))
+    ours, theirs = (fit(own, max_words=38, **options) for own in (part, alone))
     assert_same_model(ours, theirs, 0)
     for call in (dask_apm.Model.transform, dask_apm.coherence, dask_apm.word_prediction):
         xr.testing.assert_identical(call(theirs, part), call(theirs, alone))

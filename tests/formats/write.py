@@ -68,6 +68,13 @@ def model_values(model):
     return found | {"objective": model.history.objective.tolist()}
 
 
+def edit(store):
+    dask_apm.remove(store, ["1/0", "1/1"])
+    dask_apm.compact(store)
+    dask_apm.remove(store, ["2/23"])
+    dask_apm.ingest(table(2)[:1].assign(text="rain"), store, append=True, replace=True)
+
+
 def write(folder):
     corpus = folder / "corpus"
     for day in (1, 2):
@@ -80,6 +87,7 @@ def write(folder):
                 dask_apm.fit(corpus, 2, out=folder / name, penalty=0.05, length_scale=2, **options)
             else:
                 dask_apm.refit(corpus, folder / name)
+    edit(shutil.copytree(corpus, folder / "edited"))
     return {
         f"{name}/{version}": model_values(dask_apm.open_model(folder / name, version=version))
         for name in OPTIONS

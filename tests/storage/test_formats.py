@@ -43,6 +43,18 @@ def test_a_cleaned_corpus_keeps_what_it_learnt(tmp_path):
     assert (last.day, last.source, last.preview) == (3, "14", "Otters of New York.")
 
 
+def test_an_edited_corpus_knows_what_it_has(tmp_path):
+    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    table = pd.concat(pd.read_csv(tmp_path / f"day-{day}.csv") for day in (1, 2))
+    table.loc[table.id == "2/0", "text"] = "rain"
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 45 documents"):
+        corpus = dask_apm.ingest(table, tmp_path / "edited", append=True)
+    expected = table.iloc[[*range(2, 47), 0, 1, 47]]
+    assert contents(corpus)[2]["id"] == list(expected.id)
+    assert bags(corpus) == [Counter(text.split()) for text in expected.text]
+
+
 def test_the_corpus_holds_its_sources(stores):
     folder, _ = stores
     table = pd.concat(pd.read_csv(folder / f"day-{day}.csv") for day in (1, 2))

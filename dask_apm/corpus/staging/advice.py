@@ -138,13 +138,20 @@ def other_language(words: Array, totals: Array, declared: Sequence[str]) -> list
     ]
 
 
+def only_numbers(words: Array) -> list[str]:
+    note = (
+        "the text holds nothing but numbers; a file of counts needs the format option, and a "
+        "table of counts its other columns named as id_column or metadata_columns"
+    )
+    return [note] * bool(pc.all(pc.utf8_is_digit(_some(words))).as_py())
+
+
+def _some(words: Array) -> Any:
+    return arrow_texts(words[:: 1 + words.size // 10_000].tolist())
+
+
 def unsplit(words: Array, *, is_built_in: bool) -> list[str]:
-    sample, notes = arrow_texts(words[:: 1 + words.size // 10_000].tolist()), []
-    if is_built_in and pc.all(pc.utf8_is_digit(sample)).as_py():
-        notes.append(
-            "the text holds nothing but numbers; a file of counts needs the format option, and a "
-            "table of counts its other columns named as id_column or metadata_columns"
-        )
+    sample, notes = _some(words), list[str]()
     if is_built_in and not pc.string_is_ascii(sample).false_count:
         return notes
     found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))

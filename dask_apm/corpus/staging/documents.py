@@ -113,7 +113,9 @@ def _learn(
 def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str, Any]:
     """For the manifest. Also notes what the user should know of the text."""
     recipe, is_text = found.recipe, "text" in found.kinds
-    reading.notes += advice.unsplit(words, is_built_in=is_text and reading.tokenizer is None)
+    is_built_in = is_text and reading.tokenizer is None
+    reading.notes += advice.only_numbers(words) if is_built_in else []
+    reading.notes += advice.unsplit(words, is_built_in=is_built_in)
     if is_text:
         reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
         reading.notes += found.examiner.duplicates(found.n_documents)
