@@ -24,21 +24,26 @@ def stack_rows(
 
 
 def computed_rows(values: Array) -> da.Array:
-    """A matrix that is at hand, as a Dask array of one block.
+    """An array that is at hand, as a Dask array of one block.
 
     numpy gets its values without a scheduler, which would take milliseconds or a cluster. That is
     set on the array itself, since xarray refuses to combine a subclass with other Dask arrays.
     """
     name, chunks = f"computed-{uuid.uuid4()}", tuple((size,) for size in values.shape)
-    array = da.Array({(name, 0, 0): values}, name, chunks, meta=values[:0, :0])
+    array = da.Array({(name, *[0] * values.ndim): values}, name, chunks, meta=values)
     held = weakref.proxy(array)
 
     def as_numpy(dtype: Any = None, **_options: Any) -> Array:
         is_unchanged = held.name == name  # An assignment renames it.
         return np.array(values if is_unchanged else held.compute(), dtype)
 
-    vars(array)["__array__"] = as_numpy
+    vars(array).update(__array__=as_numpy, __dask_optimize__=_as_it_is)
     return array
+
+
+def _as_it_is(graph: Any, _keys: Any, **_options: Any) -> Any:
+    """Dask's optimiser would keep the name of every array in a cache."""
+    return graph
 
 
 def row_ranges(n_rows: int, step: int) -> list[range]:

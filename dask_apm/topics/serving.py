@@ -19,7 +19,7 @@ from dask_apm.corpus.staging.advice import unsplit
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import by_document
 from dask_apm.corpus.store.segments import read_words
-from dask_apm.engine import once, stack_rows
+from dask_apm.engine import once
 from dask_apm.engine.rows import computed_rows
 from dask_apm.kernels.records import Array
 from dask_apm.topics.inference import (
@@ -102,11 +102,11 @@ def _labelled(weights: Array, attributes: dict[str, int]) -> xr.DataArray:
 @functools.lru_cache(maxsize=16)
 def _template(n_documents: int, n_topics: int) -> xr.DataArray:
     """xarray takes longer to index the coordinates than the model takes to weigh a text."""
-    ids = numbered(range(n_documents))
     coordinates = {
         "document": pd.RangeIndex(n_documents),
-        "id": ("document", stack_rows([once(ids)], [n_documents], (), ids[:0])),
+        "id": ("document", computed_rows(numbered(range(n_documents)))),
         "topic": np.arange(n_topics),
     }
     nothing = np.broadcast_to(0.0, (n_documents, n_topics))
-    return xr.DataArray(nothing, coordinates, ("document", "topic"), "weights")
+    dimensions = "document", "topic"
+    return xr.DataArray(nothing, name="weights", dims=dimensions).assign_coords(coordinates)
