@@ -255,7 +255,7 @@ def ingest(
     append, overwrite = flag("append", append), flag("overwrite", overwrite)
     if append and overwrite:
         raise InputError("give the append option or the overwrite option, not both")
-    if (replace := flag("replace", replace)) and not append:
+    if reading.replace and not append:
         raise InputError(
             "the replace option corrects stored documents, and needs the append option; to "
             "replace the whole corpus, use the overwrite option"
@@ -264,9 +264,7 @@ def ingest(
     progress = flag("progress", progress)
     if append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))
-        return Corpus(
-            *append_corpus(source, old, runner, reading, replace=replace, progress=progress)
-        )
+        return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
     options = {"overwrite": overwrite, "append": append, "progress": progress}
     return Corpus(*write_corpus(source, root, runner, reading, **options))
 

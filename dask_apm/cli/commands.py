@@ -86,7 +86,7 @@ def ingest(args: Namespace) -> Facts:
         return totals
     counted = corpus._appended._asdict()
     if not args.replace:
-        del counted["n_corrected_documents"]
+        del counted["n_corrected_documents"], counted["n_removed_documents"]
     return totals | counted
 
 

@@ -59,7 +59,7 @@ def read_names(labels: Labels, name: str) -> Array:
         if not (path := local_path(labels, name)).exists():
             raise NotFoundError(
                 f"the file of {name}, {path}, does not exist; a string is a path, and {name} "
-                "themselves go in a list"
+                "themselves go in a list, or each after --id"
             )
         items = read_word_list(path, name).values()
     elif hasattr(labels, "__array__"):

@@ -22,7 +22,7 @@ from dask_apm.corpus.store.values import COUNTED_DATES
 from dask_apm.corpus.text.stop_lists import StopLists
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
-from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, one_of
+from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, flag, one_of
 
 TEXT_OPTIONS = (
     *("tokenizer", "stop_words", "extra_stop_words", "split", "duplicates"),
@@ -77,6 +77,7 @@ class Reading:
     split: str | int | None = None
     path_pattern: str | None = None
     preview: bool | str = True
+    replace: bool = False
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
@@ -93,7 +94,7 @@ class Reading:
         if self.preview not in (True, False, "all"):
             raise InputError(f"preview must be True or False, or 'all', got {self.preview!r}")
         self.preview = "all" if self.preview == "all" else bool(self.preview)
-        self.split = _checked_split(self.split)
+        self.split, self.replace = _checked_split(self.split), flag("replace", self.replace)
         one_of("duplicates", self.duplicates, KEEP_OR_DROP)
         for name, choices in (("format", FORMATS), ("rows", ORIENTATIONS)):
             if getattr(self, name) is not None:
@@ -136,6 +137,10 @@ class Reading:
     def is_appending(self) -> bool:
         """Else `earlier` is None, or what a model knows of its corpus."""
         return self.earlier is not None and "metadata" in self.earlier
+
+    @property
+    def is_correcting(self) -> bool:
+        return self.replace and self.is_appending
 
     @property
     def path_columns(self) -> list[str]:

@@ -34,6 +34,7 @@ SINCE_VERSION_2 = (
     *("n_removed", "n_corrected"),
 )
 CHECKPOINT = "checkpoint"
+_REMEMBERED_WRITERS = 8
 _DEBRIS = re.compile(
     rf"zarr\.json\.{UNIQUE_PATTERN}"
     rf"|(data|{CHECKPOINT}/states)/{UNIQUE_PATTERN}/"
@@ -132,12 +133,15 @@ class Draft:
         Once the manifest is there, nothing that fails is an error.
         """
         root = self.root
-        manifest = {"data": [self.path], **manifest, "format_version": FORMAT_VERSION}
         # Listed first: a draft that is there now was started before this commit, and has lost.
         folders = data_folders(root)
-        earlier = {n: _read_manifest(root, n).get("data", []) for n in version_numbers(root)}
+        manifests = {number: _read_manifest(root, number) for number in version_numbers(root)}
+        earlier = {number: own.get("data", []) for number, own in manifests.items()}
         if max(earlier, default=0) >= self.number:
             raise _outrun(root)
+        writers = [*manifests.get(self.number - 1, {}).get("writers", []), self.path]
+        facts = {"format_version": FORMAT_VERSION, "writers": writers[-_REMEMBERED_WRITERS:]}
+        manifest = {"data": [self.path], **manifest, **facts}
         self.data.flush(root)
         if not self._create(manifest):
             raise _outrun(root)
@@ -160,24 +164,32 @@ class Draft:
 
     def _create(self, manifest: Manifest) -> bool:
         """Whether it has become the manifest of this version."""
-        own = self.root / "manifests" / self.number
+        own, is_created = self.root / "manifests" / self.number, False
         try:
-            if not make_group(own, manifest):
+            if not (is_created := make_group(own, manifest)):
                 return False
             # A later version may just have removed the manifest that would have refused this one.
-            # It has then removed this draft, since lost drafts go before manifests.
+            # It has then removed this draft, since lost drafts go before manifests. But so has one
+            # that followed this version at once and replaced all its data.
             if insisting((self.data / "zarr.json").exists):
                 return True
+            own.remove()
+            return insisting(self._was_followed)
         except StoreError as error:
             # A request may still reach a server after it was given up. A disk is done with it.
-            if self.root.is_local and not _may_exist(own / "zarr.json"):
+            if self.root.is_local and not (is_created or _may_exist(own / "zarr.json")):
                 raise
             raise UndecidedError(
                 f"{error}. It is not known whether version {self.number} of {self.root} was "
                 "published. Either way the store is whole, and `dask-apm info` shows its version"
             ) from None
-        own.remove()
-        return False
+
+    def _was_followed(self) -> bool:
+        latest = max(version_numbers(self.root), default=0)
+        manifest = _read_manifest(self.root, latest)
+        if latest - self.number >= _REMEMBERED_WRITERS or (latest and not manifest):
+            raise StoreError(f"other processes have written to {self.root} many times meanwhile")
+        return self.path in manifest.get("writers", [])
 
 
 def _may_exist(file: Location) -> bool:

@@ -51,8 +51,8 @@ class Server:
     def transform(self, source: Any, options: Mapping[str, Any]) -> xr.DataArray | None:
         """None unless `source` is a short list of texts or of tokens, with nothing else to read."""
         fitted = self._model.manifest["corpus"]
-        others = [name for name, value in options.items() if value is not None]
-        if fitted["generated_words"] or set(others) - {"tokenizer", "storage_options"}:
+        others = options.keys() - {"words", "tokenizer", "storage_options"}
+        if fitted["generated_words"] or others or options.get("words") is not None:
             return None
         if (documents := plain_documents(source)) is None:
             return None

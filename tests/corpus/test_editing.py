@@ -162,6 +162,34 @@ def test_a_correction_is_no_duplicate_of_itself(append):
     assert ids(corpus)[5:] == ["g"]
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_corrections_with_one_wording_are_all_made(append):
+    append(NEWS, duplicates="drop")
+    texts = ["Withdrawn", "Withdrawn", "Withdrawn", "Newts", "Newts"]
+    corpus = append(texts, ids=list("fabgh"), replace=True)
+    assert previews(corpus) == ["Withdrawn", "Withdrawn", *NEWS.text[2:], "Newts"]
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_file_of_repeats_in_an_inbox_undoes_nothing(append, ingest, store, replace):
+    for day, rows in enumerate([NEWS, NEWS[:2]]):
+        inbox = ingest.file(f"inbox/{day}.csv", rows.to_csv(index=False)).parent
+        append(inbox, replace=replace)
+    dask_apm.remove(store, ["a"])
+    append(["Newts"], ids=["b"], replace=True)
+    before = files_of(store)
+    assert previews(append(inbox, replace=replace)) == ["Newts", *NEWS.text[2:]]
+    assert files_of(store) == before
+
+
+def test_files_that_correct_one_another(news, append, ingest):
+    for day in (1, 2):
+        inbox = ingest.file(f"inbox/{day}.csv", f"id,year,text\nf,{day},Newts").parent
+    with pytest.raises(dask_apm.Error, match="one at a time, the oldest first"):
+        append(inbox, replace=True)
+
+
 def test_corrections_that_cannot_be_meant(news, append, store):
     before = files_of(store)
     with pytest.raises(dask_apm.Error, match="needs the append option"):
@@ -193,6 +221,8 @@ def test_a_text_is_corrected_and_removed_with_all_its_passages(append, store):
         **{"b#1": "five", "b#2": "four"},
     }
     assert ids(append(["one"], ids=["a"], replace=True)) == ["a#1", "b#1", "b#2"]
+    with pytest.raises(dask_apm.Error, match="'b#2' is the id of one passage"):
+        append(["six"], ids=["b#2"], replace=True)
     assert ids(dask_apm.remove(store, ["b"])) == ["a#1"]
 
 

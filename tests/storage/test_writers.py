@@ -17,6 +17,7 @@ from helpers.models import assert_same_model
 
 import dask_apm
 from dask_apm.fitting.jobs import fit as jobs
+from dask_apm.storage import versions
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft
 
@@ -86,6 +87,20 @@ def test_of_two_appends_the_later_is_refused(folder, monkeypatch):
         append(folder)
     assert contents(dask_apm.open_corpus(folder / "corpus"))[2]["id"][n_before:] == ["rival"]
     assert contents(append(folder))[2]["id"][n_before:] == ["rival", "next"]
+
+
+def test_an_append_that_is_compacted_at_once_has_still_won(folder, monkeypatch):
+    def make_group(location, attributes=None):
+        is_made = original(location, attributes)
+        if location.parent.name == "manifests" and waiting:
+            dask_apm.compact(waiting.pop())
+        return is_made
+
+    original, waiting = versions.make_group, [folder / "corpus"]
+    monkeypatch.setattr(versions, "make_group", make_group)
+    assert append(folder).n_documents == 141
+    assert contents(dask_apm.open_corpus(folder / "corpus"))[2]["id"][-1] == "next"
+    assert len(list(folder.glob("corpus/*/*/"))) == 2
 
 
 @pytest.mark.parametrize("action", ["open", "append"])

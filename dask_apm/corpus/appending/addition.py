@@ -29,7 +29,7 @@ class Addition(NamedTuple):
 
     added: Array  # their rows
     repeats: Repeats
-    n_duplicates: int  # that repeat the wording of a stored one
+    n_duplicates: int  # that repeat the wording of another
     numbers: Array  # the id that each incoming word gets
     words: Array  # those that are new
 
@@ -51,7 +51,7 @@ def plan_addition(
     repeats = find_repeats(old, incoming, numbers, runner, replace=replace)
     is_new = np.ones(incoming.n_documents, bool)
     is_new[repeats.same] = is_new[repeats.corrected] = False
-    is_duplicate = is_new & _is_duplicate(old, incoming, repeats)
+    is_duplicate = _is_duplicate(old, incoming, repeats, is_new)
     added = np.flatnonzero(is_new & ~is_duplicate)
     if is_duplicate.any() and (kept := np.union1d(added, repeats.corrected)).size:
         used = measure(incoming.span_of(kept), incoming.n_words, [], runner).ledger.totals[:, 0]
@@ -66,13 +66,18 @@ def plan_addition(
     return Addition(added, repeats, int(is_duplicate.sum()), numbers, words)
 
 
-def _is_duplicate(old: StoredCorpus, incoming: StoredCorpus, repeats: Repeats) -> Array:
-    """Whether each has the wording of a document that stays. Empty ones have none."""
+def _is_duplicate(
+    old: StoredCorpus, incoming: StoredCorpus, repeats: Repeats, is_new: Array
+) -> Array:
+    """Whether each is new, and has the wording of one that stays or that came before it."""
     if not len(prints := incoming.ledger("fingerprints")[:, 0]):
         return np.zeros(incoming.n_documents, bool)
     stored, leaving = old.fingerprints, np.append(repeats.places, repeats.surplus)
     stays = ~np.isin(stored[:, 1].astype(np.int64), numbers_of(leaving, old.gaps))
-    return np.isin(prints, stored[stays, 0]) & (prints != 0)
+    wordings = np.concatenate([stored[stays, 0], prints[repeats.corrected], prints[is_new]])
+    is_duplicate = is_new & (prints != 0)
+    is_duplicate[is_new] &= pd.Index(wordings).duplicated()[wordings.size - is_new.sum() :]
+    return is_duplicate
 
 
 def write_addition(

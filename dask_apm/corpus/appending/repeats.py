@@ -78,7 +78,15 @@ def _by_hash(old: StoredCorpus, hashes: Array) -> Array:
 def _by_name(old: StoredCorpus, new: StoredCorpus, runner: Runner) -> Array:
     """The same, with documents that were only numbered, and all passages of a text that returns."""
     names = runner.compute(tasks_over(read_texts, new.tiles(), new.source_array or "id"))
-    found = find_named(old, pd.unique(np.concatenate(names)), runner).drop_duplicates("row")
+    found = find_named(old, pd.unique(np.concatenate(names)), runner)
+    if new.source_array:
+        is_passage = found.id == found["name"]
+        if passages := sorted(set(found.id[is_passage]) - set(found["name"][~is_passage])):
+            raise InputError(
+                f"{passages[0]!r:.80} is the id of one passage. A corpus of passages is corrected "
+                "a whole text at a time, under the id that the text was given; nothing was changed"
+            )
+        found = found[~is_passage]
     return np.column_stack([hash_texts(found.id), found.row.to_numpy(np.uint64)])
 
 

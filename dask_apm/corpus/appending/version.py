@@ -40,23 +40,22 @@ def append_corpus(
     runner: Runner,
     reading: Reading,
     *,
-    replace: bool,
     progress: bool,
 ) -> tuple[StoredCorpus, Appended]:
-    """Publishes no version if there is no new or corrected document."""
+    """Publishes no version if there is no new or corrected document, and no file to remember."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
         reading.inherit(old.version.manifest)
-        receipts = Receipts(old.ledger("sources"), corrects=replace)
+        receipts = Receipts(old.ledger("sources"), corrects=reading.replace)
         incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
-        manifest, n_added, n_corrected, n_skipped = None, 0, 0, 0
+        manifest, n_added, n_skipped, edits = None, 0, 0, (0, 0)
         if incoming:
-            if replace and not incoming.has_given_ids:
+            if reading.replace and not incoming.has_given_ids:
                 raise InputError(_NO_IDS)
-            addition = plan_addition(old, incoming, runner, replace=replace)
+            addition = plan_addition(old, incoming, runner, replace=reading.replace)
             reading.n_duplicates += addition.n_duplicates
             n_added, n_skipped = addition.added.size, addition.repeats.same.size
-            n_corrected = addition.repeats.corrected.size
-            if not addition.is_empty:
+            edits = addition.repeats.corrected.size, addition.repeats.surplus.size
+            if not addition.is_empty or (receipts.must_be_kept and incoming.has_given_ids):
                 reading.notes += _doubts(old, incoming, receipts) if n_added else []
                 manifest, ledger = write_addition(old, incoming, addition, new, runner)
                 manifest = with_ledger(manifest, ledger, receipts, new)
@@ -65,7 +64,7 @@ def append_corpus(
         warn(skipped_notes(n_skipped, reading, receipts) + reading.notes)
         n_skipped += receipts.n_skipped_documents + reading.n_duplicates
         n_words = manifest["n_words"] - old.n_words if manifest else 0
-        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped), n_corrected)
+        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped), *edits)
         return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
 
 

@@ -26,6 +26,7 @@ class Appended(NamedTuple):
     n_skipped_documents: int = 0
     n_skipped_files: int = 0
     n_corrected_documents: int = 0
+    n_removed_documents: int = 0  # passages that corrected texts no longer have
 
 
 def write_corpus(

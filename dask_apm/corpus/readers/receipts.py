@@ -36,7 +36,7 @@ class Receipts:
         self._changed: dict[str, int] = {}
         self._last: dict[int, tuple[int, int]] = {}
         self._size_at: dict[str, int] = {}  # in `_issued`, of a table's path
-        self._rereads = False
+        self._rereads = self._has_news = False
         self.skipped: list[str] = []
         self.n_skipped_documents = 0
         #: A stored matrix, which is known by what it holds once that has been read.
@@ -56,6 +56,14 @@ class Receipts:
         return list(self._changed)
 
     @property
+    def must_be_kept(self) -> bool:
+        """Even if no document changes: read again, a file could undo a removal or a correction.
+
+        A lone file that is only appended is given on purpose each time.
+        """
+        return self._has_news and (self._corrects or not self._rereads)
+
+    @property
     def rows(self) -> Array:
         return np.array(self._issued, np.uint64).reshape(-1, 4)
 
@@ -68,10 +76,12 @@ class Receipts:
         key = _hash_cells(path, selector)
         n_documents, last = self._last.get(key, (0, whole))
         is_wanted = self._corrects and (self._rereads or last != whole)
-        if not is_wanted and (held := self._held.get((kind, 0))) and held[size, whole]:
+        held = self._held.get((kind, 0))
+        if not is_wanted and held and held[size, whole]:
             held[size, whole] -= kind == _TEXT
             self.skipped.append(path)
             return False
+        self._has_news |= last != whole or not (held and held[size, whole])
         if last != whole:
             self._changed[path] = n_documents
         self._issue(kind, size, 0, whole)
@@ -81,7 +91,7 @@ class Receipts:
         return True
 
     def is_new_matrix(self, n_documents: int, digest: int) -> bool:
-        self._rereads = True
+        self._rereads |= self.matrix is not None
         return self.matrix is None or self._is_new(self.matrix, _MATRIX, n_documents, digest)
 
     def new_files(self, files: Sequence[File], kind: str, selector: str) -> list[File]:

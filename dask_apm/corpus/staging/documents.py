@@ -177,6 +177,11 @@ class _Collector:
     def give_up_ids(self, fault: str, remedy: str) -> None:
         """An append cannot do so, since the ids tell it which documents are stored already."""
         heading = self.recipe.layout.guessed_ids
+        if self._reading.is_correcting:
+            raise InputError(
+                f"{fault}; {remedy}. Files that correct one another are appended one at a time, "
+                "the oldest first"
+            )
         if heading is None or self._reading.is_appending:
             raise InputError(f"{fault}; {remedy}, {OTHER_IDS}")
         self.ids = None
@@ -186,7 +191,9 @@ class _Collector:
         )
 
     def drop_duplicates(self) -> None:
-        for staged in without_duplicates(self._waiting, self._folder):
+        """A correction is never one, so where there may be some, the append looks for them."""
+        waiting, is_left = self._waiting, self._reading.is_correcting
+        for staged in waiting if is_left else without_duplicates(waiting, self._folder):
             self._accept(staged)
         self.fingerprints = np.concatenate([staged.fingerprints for staged in self.batches])
         n_read = sum(own.n_documents for own in self._waiting)
