@@ -183,6 +183,14 @@ def test_a_file_of_repeats_in_an_inbox_undoes_nothing(append, ingest, store, rep
     assert files_of(store) == before
 
 
+@pytest.mark.parametrize("others", ["", "g,Cats"])
+def test_a_duplicate_adds_no_word(append, ingest, others):
+    before = append(NEWS, duplicates="drop")
+    inbox = ingest.file("inbox/1.csv", f"id,text\nf,RT @newt: Owls hunt\n{others}").parent
+    with warns("skipped 1 document that repeats"):
+        assert append(inbox).words == before.words
+
+
 def test_files_that_correct_one_another(news, append, ingest):
     for day in (1, 2):
         inbox = ingest.file(f"inbox/{day}.csv", f"id,year,text\nf,{day},Newts").parent

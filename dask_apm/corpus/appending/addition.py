@@ -53,8 +53,10 @@ def plan_addition(
     is_new[repeats.same] = is_new[repeats.corrected] = False
     is_duplicate = _is_duplicate(old, incoming, repeats, is_new)
     added = np.flatnonzero(is_new & ~is_duplicate)
-    if is_duplicate.any() and (kept := np.union1d(added, repeats.corrected)).size:
-        used = measure(incoming.span_of(kept), incoming.n_words, [], runner).ledger.totals[:, 0]
+    if is_duplicate.any():  # The words that only they have stay out.
+        span, used = incoming.span_of(np.union1d(added, repeats.corrected)), np.empty(0, int)
+        if span:
+            used = measure(span, incoming.n_words, [], runner).ledger.totals[:, 0]
         numbers, words = _number_words(old, incoming, used)
     n_documents, n_words = old.n_documents + added.size, old.n_words + words.size
     for what, size, limit in (
