@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.corpus.ingesting.version import warn
@@ -18,7 +17,7 @@ from dask_apm.corpus.rules import TextRules
 from dask_apm.corpus.staging.advice import unsplit
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.lazy import by_document
-from dask_apm.corpus.store.segments import read_words
+from dask_apm.corpus.store.segments import read_words, renumbered
 from dask_apm.engine import once
 from dask_apm.engine.rows import computed_rows
 from dask_apm.kernels.records import Array
@@ -63,7 +62,9 @@ class Server:
         warn(notes + unsplit(words, is_built_in=is_built_in))
 
         positions = np.array([self._positions.get(word, -1) for word in words], np.int64)
-        weights = self.scorer.infer(_known(counts, positions, len(self._positions)))
+        known = np.flatnonzero(positions >= 0)
+        fitted_counts = renumbered(counts[:, known], positions[known], len(self._positions))
+        weights = self.scorer.infer(fitted_counts)
         tokens = np.bincount(counts.indices, counts.data, words.size)
         return _labelled(weights, unknown_counts(tokens, positions))
 
@@ -82,14 +83,6 @@ class Server:
             reading = Reading(tokenizer=tokenizer, earlier=self._model.manifest["corpus"])
             last = self._last_rules = reading.text_rules(), reading.notes
         return last
-
-
-def _known(counts: sp.csr_array, positions: Array, n_words: int) -> sp.csr_array:
-    kept = np.flatnonzero((columns := positions[counts.indices]) >= 0)
-    layout = counts.data[kept], columns[kept], np.searchsorted(kept, counts.indptr)
-    known = sp.csr_array(layout, (counts.shape[0], n_words))
-    known.sum_duplicates()
-    return known
 
 
 def _labelled(weights: Array, attributes: dict[str, int]) -> xr.DataArray:

@@ -163,10 +163,8 @@ class StoredModel:
 
     def weights(self, rows: Array) -> Array:
         starts = np.cumsum([0, *self.manifest["tile_sizes"]])
-        tiles, weights = (
-            np.searchsorted(starts, rows, "right") - 1,
-            np.empty((rows.size, len(self.topics))),
-        )
+        tiles = np.searchsorted(starts, rows, "right") - 1
+        weights = np.empty((rows.size, len(self.topics)))
         for tile in np.unique(tiles).tolist():
             own = tiles == tile
             weights[own] = self.by_document("weights", tile)[rows[own] - starts[tile]]

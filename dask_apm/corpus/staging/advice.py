@@ -151,13 +151,13 @@ def _some(words: Array) -> Any:
 
 
 def unsplit(words: Array, *, is_built_in: bool) -> list[str]:
-    sample, notes = _some(words), list[str]()
+    sample = _some(words)
     if is_built_in and not pc.string_is_ascii(sample).false_count:
-        return notes
+        return []
     found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
-    if len(found) > len(sample) / 5:
-        advice = "a list or tuple is taken for the tokens of one document"
-        if is_built_in:
-            advice = "for text without spaces pass a tokenizer, such as jieba.lcut for Chinese"
-        notes.append(f"whole phrases such as {found[0].as_py()!r:.60} count as one word; {advice}")
-    return notes
+    if len(found) <= len(sample) / 5:
+        return []
+    advice = "a list or tuple is taken for the tokens of one document"
+    if is_built_in:
+        advice = "for text without spaces pass a tokenizer, such as jieba.lcut for Chinese"
+    return [f"whole phrases such as {found[0].as_py()!r:.60} count as one word; {advice}"]

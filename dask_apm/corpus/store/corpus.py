@@ -68,7 +68,7 @@ class StoredCorpus:
         """The one that says which text a passage is from."""
         return next((own["array"] for own in self.metadata if own.get("is_source")), None)
 
-    @property
+    @cached_property
     def segments(self) -> list[Location]:
         return [self.version.root / own["path"] for own in self.version.manifest["segments"]]
 
@@ -90,7 +90,7 @@ class StoredCorpus:
         for part in self.version.manifest["ledger"]:
             yield self._remaining(read_field(self.version.root, [part], "ids"))
 
-    @property
+    @cached_property
     def fingerprints(self) -> Array:
         """The ledger's, of the documents that are still there and as they now are."""
         newest_first = self._remaining(self.ledger("fingerprints"))[::-1]
@@ -110,10 +110,8 @@ class StoredCorpus:
         """Each segment with some of the sorted `rows`, its first row, and their places in it."""
         groups = np.split(rows, np.searchsorted(rows, self.starts[1:]))
         return [
-            (self.version.root / segment["path"], first, own - first)
-            for segment, first, own in zip(
-                self.version.manifest["segments"], self.starts, groups, strict=False
-            )
+            (segment, first, own - first)
+            for segment, first, own in zip(self.segments, self.starts, groups, strict=False)
             if own.size
         ]
 
@@ -153,5 +151,5 @@ class StoredCorpus:
         for i in range(first, max(first + 1, bisect.bisect_left(starts, rows.stop))):
             held = segments[i].get("rows", range(segments[i]["n_documents"]))
             own = held[max(rows.start - starts[i], 0) : rows.stop - starts[i]]
-            span.append(Slice(self.version.root / segments[i]["path"], own))
+            span.append(Slice(self.segments[i], own))
         return span
