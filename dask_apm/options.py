@@ -20,6 +20,7 @@ MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 VARIANTS = {"robust": ("robust-1", "capped-1"), "paper": ("paper", "paper")}
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
+WORD_RANKINGS = ("share", "relevance")
 FORMATS = (
     *("text", "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline"),
     *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),

@@ -16,7 +16,7 @@ from dask_apm.evaluate import evocation as _evocation
 from dask_apm.evaluate import likelihood, masked
 from dask_apm.evaluate.matrices import pair_matrix
 from dask_apm.evaluate.ratings import read_ratings
-from dask_apm.options import RANKINGS, one_of, whole_number
+from dask_apm.options import RANKINGS, WORD_RANKINGS, one_of, whole_number
 
 
 def evocation(
@@ -146,13 +146,16 @@ def coherence(
     corpus: Any,
     *,
     top: int = 10,
+    by: str = "share",
     words: Labels | None = None,
     client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,
 ) -> xr.Dataset:
     """Measure how often each topic's `top` words meet in the documents of any corpus.
 
-    The other arguments are as for `word_prediction`.
+    `by` ranks the words, as for `Model.top_words`. Topics that `sel` or `isel` took from a model's
+    dataset keep the words that they have in the whole model. The other arguments are as for
+    `word_prediction`.
 
     Returns
     -------
@@ -165,9 +168,9 @@ def coherence(
     --------
     >>> coherence(model, "news.zarr").to_dataframe()  # doctest: +SKIP
     """
-    top = whole_number("top", top, 2)
+    top, by = whole_number("top", top, 2), one_of("by", by, WORD_RANKINGS)
     dataset, stored, runner = resolve(model, corpus, words, client, storage_options)
-    return _coherence.coherence(dataset, stored, top, runner)
+    return _coherence.coherence(dataset, stored, top, runner, by)
 
 
 def _opened(model: Any, storage_options: dict[str, Any] | None) -> Any:

@@ -22,7 +22,15 @@ from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.evaluate.partition import log_partition
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
-from dask_apm.options import SIGNS, Annealing, document_length, flag, one_of, whole_number
+from dask_apm.options import (
+    SIGNS,
+    WORD_RANKINGS,
+    Annealing,
+    document_length,
+    flag,
+    one_of,
+    whole_number,
+)
 from dask_apm.report import documents
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model
@@ -83,9 +91,14 @@ class Model:
         columns[1:1] = ["length_scale"] * self._stored.is_fixed_length
         return pd.DataFrame(self._stored.manifest["penalty_path"], columns=columns)
 
-    def top_words(self, n: int = 10) -> pd.DataFrame:
-        """The `n` words with the largest share of each topic's tokens: topic, word, share."""
-        return tables.top_words(self._stored, whole_number("n", n, 0))
+    def top_words(self, n: int = 10, *, by: str = "share") -> pd.DataFrame:
+        """Each topic's first `n` words: topic, word, share.
+
+        `by` is "share", of the topic's tokens, or "relevance", which is share × log(share / the
+        topics' mean share) and so passes over words that all topics use. Ties go by share.
+        """
+        n, by = whole_number("n", n, 0), one_of("by", by, WORD_RANKINGS)
+        return tables.top_words(self._stored, n, by)
 
     def top_edges(self, n: int = 10, *, sign: str = "positive") -> pd.DataFrame:
         """Each topic's `n` strongest edges: topic, word, neighbor, weight, strength.

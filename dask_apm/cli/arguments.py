@@ -204,6 +204,7 @@ def _evaluate(parser: ArgumentParser) -> None:
         "a fixed-length model, perplexity",
     )
     _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
+    _choice(parser, "--coherence-by", options.WORD_RANKINGS, "share", "ranks those words")
     add("--n-masks", type=int, metavar="N", help="words to mask in each document")
     _number(parser, "--seed", 0, "decides the masked words and the chains")
     _number(parser, "--n-chains", Annealing.n_chains, "AIS chains at each length, for perplexity")
@@ -217,6 +218,8 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _topics(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a fitted model")
     _number(parser, "--n-words", 10, "words for each topic")
+    meaning = "ranks them (default: relevance, and share with --json)"
+    parser.add_argument("--by", choices=options.WORD_RANKINGS, help=meaning)
     _number(parser, "--n-edges", 10, "edges for each topic")
     _choice(parser, "--sign", options.SIGNS, "positive", "which edges")
 
@@ -251,6 +254,7 @@ def _export(parser: ArgumentParser) -> None:
     add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
     _choice(parser, "--sign", options.SIGNS, "both", "which edges")
+    _choice(parser, "--by", options.WORD_RANKINGS, "share", "orders a table of words")
     _overwrite(parser, "FILE")
 
 

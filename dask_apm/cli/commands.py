@@ -28,6 +28,7 @@ from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import FOR_READING
 
 Facts: TypeAlias = dict[str, Any]
 
@@ -135,8 +136,13 @@ def refit(args: Namespace) -> Output:
 
 def topics(args: Namespace) -> Output:
     sizes = whole_number("n_words", args.n_words, 0), whole_number("n_edges", args.n_edges, 0)
-    facts = text.topic_facts(_model(args)._stored, *sizes, args.sign)
+    facts = text.topic_facts(_model(args)._stored, *sizes, args.sign, args.by or _ranking(args))
     return Output(facts, text.format_topics(facts))
+
+
+def _ranking(args: Namespace) -> str:
+    """Programs that read the JSON count on the order of `Model.top_words`."""
+    return "share" if args.json else FOR_READING
 
 
 def export(args: Namespace) -> Facts:
@@ -164,12 +170,15 @@ def evaluate(args: Namespace) -> Output:
     if args.scores is not None:  # First, since it is quick and its file may be refused.
         results["evocation"] = evaluations.evocation(model, args.scores, m=args.m, by=args.by)
     if args.store is not None:
-        reading = _options(args, "model", "store", "top", "n_masks", "scores", "m", "by", *effort)
+        own = "model", "store", "top", "n_masks", "scores", "m", "by", "coherence_by"
+        reading = _options(args, *own, *effort)
         corpus = corpora.Corpus(model._pin(store, reading))
         masks = {"top": args.top, "n_masks": args.n_masks, "seed": args.seed}
         results["word_prediction"] = evaluations.word_prediction(model, corpus, **masks)
         n_words = min(max(args.top, 2), MAX_TOP)
-        results["coherence"] = evaluations.coherence(model, corpus, top=n_words)
+        results["coherence"] = evaluations.coherence(
+            model, corpus, top=n_words, by=args.coherence_by
+        )
         results["pseudo_likelihood"] = evaluations.pseudo_likelihood(model, corpus)
         if model._stored.is_fixed_length:
             results["perplexity"] = perplexity(model, corpus, **effort)
@@ -187,7 +196,9 @@ def demo(args: Namespace) -> Output:
         folder, documents = Location.of(args.out or scratch), library_docstrings()
         corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, clean=True, **options)
         model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)
-        facts = text.topic_facts(model._stored, n_words=10, n_edges=8, sign="positive")
+        facts = text.topic_facts(
+            model._stored, n_words=10, n_edges=8, sign="positive", by=_ranking(args)
+        )
         page = model.report(page, corpus=corpus, overwrite=args.overwrite)
     heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
     parts = heading, text.format_topics(facts), _OPEN.format(page.as_uri())

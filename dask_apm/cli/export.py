@@ -25,6 +25,8 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
         raise InputError(f"{table} are a table, and {form} holds a graph; use CSV or Parquet")
     if table != "edges" and (n_edges is not None or sign != "both"):
         raise InputError(f"--n-edges and --sign choose edges, and the table is of {table}")
+    if table != "words" and args.by != "share":
+        raise InputError(f"--by orders words, and the table is of {table}")
     if form in GRAPH_FORMATS and len(topics) > 1:
         raise InputError(f"a graph is of one topic; give --topic, from 0 to {topics[-1]}")
 
@@ -36,7 +38,7 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
             return facts | {"n_words": len(graph), "n_edges": graph.number_of_edges()}
         parts = {
             "edges": (topic_edges(model, own, n_edges, sign) for own in topics),
-            "words": exports.word_tables(model, topics),
+            "words": exports.word_tables(model, topics, args.by),
             "weights": exports.weight_tables(model, topics),
         }
         with exports.TableWriter(form, draft) as writer:

@@ -64,10 +64,11 @@ def write_graph(graph: nx.Graph, form: str, path: Path) -> None:
         {"gexf": nx.write_gexf, "graphml": nx.write_graphml}[form](graph, file)
 
 
-def word_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.DataFrame]:
+def word_tables(model: StoredModel, topics: Sequence[int], by: str) -> Iterator[pd.DataFrame]:
     share, nodes = model.by_word("share"), model.by_word("nodes")
+    orders = tables.word_order(share, by)
     for topic in topics:
-        order = np.argsort(-share[topic], kind="stable")
+        order = orders[topic]
         words = pd.Series(model.words[order], dtype=str)
         values = {"share": share[topic, order], "node": nodes[topic, order]}
         yield pd.DataFrame({"topic": topic, "word": words, **values})

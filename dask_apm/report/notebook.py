@@ -7,18 +7,19 @@ from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
-_TOPICS, _EDGES = 10, 4
+_EDGES = 4
 
 
 def model_html(model: StoredModel) -> str:
     rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
-    for topic, facts in enumerate(model.manifest["topics"][:_TOPICS]):
+    lists = tables.word_lists(model, text.REPR_WORDS)
+    for topic, facts in enumerate(model.manifest["topics"][: text.REPR_TOPICS]):
         edges = tables.topic_edges(model, topic, _EDGES, "positive")
         pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
-        words = ", ".join(map(_word, facts["label"]))
+        words = ", ".join(map(_word, lists[topic]))
         rows.append(_row("td", str(topic), f"{facts['prevalence']:.0%}", words, ", ".join(pairs)))
-    heading = "<br>".join(map(html.escape, text.describe_model(model).splitlines()[:2]))
-    n_more = len(model.topics) - _TOPICS
+    heading = "<br>".join(map(html.escape, text.model_heading(model)))
+    n_more = len(model.topics) - text.REPR_TOPICS
     more = f"<p>and {n_more} more</p>" * (n_more > 0)
     return f"<div><p>{heading}</p><table>{''.join(rows)}</table>{more}</div>"
 

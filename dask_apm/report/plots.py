@@ -30,8 +30,10 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
     edges, facts = tables.topic_edges(model, topic, n_edges, sign), model.manifest["topics"][topic]
     share = pd.Series(model.by_word("share")[topic], model.words)
     pairs, words = pd.factorize(edges[["word", "neighbor"]].to_numpy().ravel())
+    leading = tables.word_lists(model, _LONE_WORDS)[topic]
     if edges.empty:
-        words = share.nlargest(_LONE_WORDS).index.to_numpy()
+        # A topic that no document uses has no leading words.
+        words = np.array(leading or model.words[:_LONE_WORDS], object)
     figure = plt.figure()
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
@@ -57,9 +59,9 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
     axes.set(
         xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN - _HEADING, -_MARGIN - _HEADING)
     )
-    leading = ", ".join(map(_label, facts["label"][:3]))
+    name = ", ".join(map(_label, leading[:3]))
     heading = {"parse_math": False, "usetex": False, "va": "top"}
-    axes.text(0, -_HEADING, f"Topic {topic}: {leading}", size=13, weight="bold", **heading)
+    axes.text(0, -_HEADING, f"Topic {topic}: {name}", size=13, weight="bold", **heading)
     detail = f"{facts['prevalence']:.0%} of the corpus; {len(edges)} of {facts['n_edges']:,} edges"
     axes.text(0, 18 - _HEADING, detail, size=9, color=_GREY, va="top", usetex=False)
     handles = [Line2D([], [], color=colour, linestyle=style) for colour, style in _SIGNS.values()]

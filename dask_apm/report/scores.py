@@ -58,7 +58,11 @@ def _perplexity(facts: dict[str, Any]) -> list[str]:
 
 def _coherence(facts: dict[str, Any]) -> list[str]:
     topics = facts["topics"]
-    lines = [f"Coherence of each topic's {facts['top']} words", _row("", "   NPMI    UMass")]
+    ranking = f", by {facts['by']}" if "by" in facts else ""
+    lines = [
+        f"Coherence of each topic's {facts['top']} words{ranking}",
+        _row("", "   NPMI    UMass"),
+    ]
     for topic in topics:
         missing = topic["n_missing_words"]
         note = f"  ({missing} not in the corpus)" if missing else ""

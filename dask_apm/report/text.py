@@ -10,11 +10,12 @@ from dask.utils import format_bytes
 from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
+from dask_apm.errors import StoreError
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.store import StoredModel
 
-_REPR_TOPICS = 10
+REPR_TOPICS, REPR_WORDS = 10, 6
 _CLEANING_ROWS = 8
 _WIDTH = 80
 _PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncompressed")
@@ -78,8 +79,10 @@ def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value}
 
 
-def topic_facts(model: StoredModel, n_words: int, n_edges: int, sign: str) -> list[dict[str, Any]]:
-    words, edges = tables.top_words(model, n_words), tables.top_edges(model, n_edges, sign)
+def topic_facts(
+    model: StoredModel, n_words: int, n_edges: int, sign: str, by: str
+) -> list[dict[str, Any]]:
+    words, edges = tables.top_words(model, n_words, by), tables.top_edges(model, n_edges, sign)
     return [
         {
             "topic": topic,
@@ -140,7 +143,7 @@ def format_topics(topics: list[dict[str, Any]]) -> str:
     )
 
 
-def describe_model(model: StoredModel) -> str:
+def model_heading(model: StoredModel) -> list[str]:
     facts = model_facts(model)
     settings = [name for name in ("penalty", "length_scale") if name in facts]
     heading = [
@@ -153,16 +156,24 @@ def describe_model(model: StoredModel) -> str:
         heading.append(f"{ending} at iteration {facts['n_iterations']}")
     else:
         heading[1] = "from parameters"
-    lines = [
+    return [
         f"<dask_apm.Model: {', '.join(heading)}>",
         f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
         f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}",
     ]
-    for number, topic in enumerate(model.manifest["topics"][:_REPR_TOPICS]):
-        words = ", ".join(map(printable, topic["label"]))
-        lines.append(f"{number:3} {topic['prevalence']:4.0%}  {words}")
-    if len(model.topics) > _REPR_TOPICS:
-        lines.append(f"    and {len(model.topics) - _REPR_TOPICS} more")
+
+
+def describe_model(model: StoredModel) -> str:
+    lines = model_heading(model)
+    try:
+        lists = tables.word_lists(model, REPR_WORDS)
+    except StoreError as error:  # A log line or a debugger may show a version that has gone.
+        return "\n".join([*lines, printable(str(error))])
+    for number, topic in enumerate(model.manifest["topics"][:REPR_TOPICS]):
+        words = ", ".join(lists[number])
+        lines.append(f"{number:3} {topic['prevalence']:4.0%}  {printable(words)}")
+    if len(model.topics) > REPR_TOPICS:
+        lines.append(f"    and {len(model.topics) - REPR_TOPICS} more")
     return "\n".join(lines)
 
 

@@ -14,6 +14,9 @@ from dask_apm.corpus.store.lazy import column_coordinates
 from dask_apm.engine import stack_rows, task
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
 
+#: Relevance sets a topic against all the others. A selection keeps a dataset's `encoding`, so the
+#: lazy shares of every topic go there, under this key.
+ALL_SHARES = "all_shares"
 _ATTRIBUTES = (
     *("model", "variant", "formula", "penalty", "length_scale", "options"),
     *("n_words", "corpus_mean_length", "corpus"),
@@ -39,7 +42,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
     shared = stack_rows([common], [n_words], (n_words,), sparse.zeros((0, 0)))
     facts = COMPONENT_FACTS if model.is_fixed_length else ["mean_length"]
     pairs = ("topic", "word", "neighbor")
-    return xr.Dataset(
+    dataset = xr.Dataset(
         {
             "nodes": (("topic", "word"), by_word("nodes")),
             "coefficients": (pairs, by_pair("coefficients")),
@@ -60,6 +63,10 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         },
         attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )
+    dataset.encoding[ALL_SHARES] = xr.DataArray(
+        dataset["share"].variable, {"topic": dataset["topic"], "word": dataset["word"]}
+    )
+    return dataset
 
 
 def as_block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:

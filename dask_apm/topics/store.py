@@ -214,15 +214,10 @@ class StoredModel:
         """With `words` in place of the model's own, if given."""
         manifest = {key: value for key, value in self.manifest.items() if key != "data"}
         if words is not None:
-            renamed = dict(zip(self.words, words, strict=True))
             manifest["corpus"] = {
                 "n_words": manifest["corpus"]["n_words"],
                 "generated_words": False,
             }
-            manifest["topics"] = [
-                own | {"label": [renamed[word] for word in own["label"]]}
-                for own in manifest["topics"]
-            ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))

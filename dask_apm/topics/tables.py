@@ -10,25 +10,41 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel
 
-_LABEL_WORDS = 6
+#: How words are ranked wherever people read them.
+FOR_READING = "relevance"
+# The mean of equal shares differs from them by rounding, which must not decide their order.
+_SAME_SHARE = 1e-9
 
 
-def leading_words(share: Array, n: int) -> tuple[Array, Array]:
-    """The topics and positions of each topic's `n` largest shares, zeros left out."""
-    ranked = np.argsort(-share, axis=1, kind="stable")[:, :n]
+def relevance(share: Array) -> Array:
+    """share × log(share / the topics' mean share), by topic and word."""
+    ratio = np.divide(share, share.mean(axis=0), out=np.ones(share.shape), where=share > 0)
+    return np.where(np.abs(ratio - 1) > _SAME_SHARE, share * np.log(ratio), 0.0)
+
+
+def word_order(share: Array, by: str) -> Array:
+    """Each topic's positions from first to last. Ties go by share, and unused words come last."""
+    if by == "share":
+        return np.argsort(-share, axis=1, kind="stable")
+    return np.lexsort((-share, -relevance(share), share == 0))
+
+
+def leading_words(share: Array, n: int, by: str = "share") -> tuple[Array, Array]:
+    """The topics and positions of each topic's first `n` words, zero shares left out."""
+    ranked = word_order(share, by)[:, :n]
     topics, ranks = np.nonzero(np.take_along_axis(share, ranked, axis=1))
     return topics, ranked[topics, ranks]
 
 
-def labels(words: Array, share: Array) -> list[list[str]]:
-    """A few words to know each topic by."""
-    owners, leading = leading_words(share, _LABEL_WORDS)
-    return [list(words[leading[owners == topic]]) for topic in range(len(share))]
+def word_lists(model: StoredModel, n: int) -> list[list[str]]:
+    """The words by which people know each topic."""
+    topics, words = leading_words(model.by_word("share"), n, FOR_READING)
+    return [list(model.words[words[topics == topic]]) for topic in model.topics]
 
 
-def top_words(model: StoredModel, n: int) -> pd.DataFrame:
+def top_words(model: StoredModel, n: int, by: str) -> pd.DataFrame:
     share = model.by_word("share")
-    topics, words = leading_words(share, n)
+    topics, words = leading_words(share, n, by)
     return pd.DataFrame(
         {"topic": topics, "word": model.words[words], "share": share[topics, words]}
     )

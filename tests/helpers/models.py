@@ -1,11 +1,13 @@
 """Generated corpora, and the model's formulas again in plain dense numpy."""
 
 import re
+import tarfile
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import gmean
 
+import dask_apm
 from helpers import ROOT
 
 
@@ -128,3 +130,26 @@ class Twin:
 def code_blocks(language, *pages):
     text = "".join((ROOT / page).read_text("utf-8") for page in pages)
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def with_shares(share, words=None, edges=None):
+    """A temporary model whose topics have these shares, each row divided by its sum."""
+    nodes = np.log(np.maximum(share, 1e-300)) - 1000 * (np.asarray(share) == 0)
+    words = word_names(nodes.shape[1]) if words is None else words
+    return dask_apm.from_parameters(nodes, edges, words=words, model="apm")
+
+
+def relevant_words(model, n):
+    """Each topic's first words by relevance, worked out one word at a time."""
+    share, lists = model.dataset.share.to_pandas(), []
+    for _, own in share.iterrows():
+        gains = {word: p * np.log(p / share[word].mean()) for word, p in own.items() if p > 0}
+        lists.append(sorted(gains, key=gains.get, reverse=True)[:n])
+    return lists
+
+
+def released_stores(version, folder):
+    """A copy of the stores that an earlier format wrote."""
+    with tarfile.open(ROOT / f"tests/formats/version-{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder

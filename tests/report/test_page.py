@@ -169,8 +169,8 @@ def test_a_refused_report_leaves_no_file_and_loses_none(model, tmp_path):
 
 def test_a_topic_is_named_by_what_sets_it_apart(rough, tmp_path):
     shares = rough.dataset.share.values
-    names = [own["name"] for own in content_of(rough.report(tmp_path / "a.html"))["topics"]]
+    names = [own["leading"] for own in content_of(rough.report(tmp_path / "a.html"))["topics"]]
     gains = shares * np.log(np.maximum(shares, 1e-300) / shares.mean(axis=0))
-    assert names == np.argsort(-gains)[:, :4].tolist()
+    assert names == np.argsort(-gains)[:, :20].tolist()
     alone = dask_apm.from_parameters([-2.0, 0.0, -1.0], np.zeros((3, 3)), mean_length=5)
-    assert content_of(alone.report(tmp_path / "a.html"))["topics"][0]["name"] == [1, 2, 0]
+    assert content_of(alone.report(tmp_path / "a.html"))["topics"][0]["leading"] == [1, 2, 0]

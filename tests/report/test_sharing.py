@@ -268,7 +268,7 @@ def test_a_plot_shows_words_as_they_are(odd):
 
 def test_a_topic_without_edges_shows_its_words(model):
     shown = [label.get_text() for label in model.plot(2, n_edges=0).axes[0].texts]
-    assert shown[:10] == list(model.top_words(10).query("topic == 2").word)
+    assert shown[:10] == list(model.top_words(10, by="relevance").query("topic == 2").word)
     with pytest.raises(ValueError, match="room for 300"):
         model.plot(0, n_edges=301)
 

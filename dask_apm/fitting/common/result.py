@@ -11,7 +11,6 @@ from dask_apm.options import Options, is_multinomial
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
-from dask_apm.topics.tables import labels
 
 _MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
 
@@ -24,10 +23,9 @@ def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
 def finish_model(
     data: Location, words: store.WordArrays, topics: Iterable[dict[str, Any]], **more: Array
 ) -> list[dict[str, Any]]:
-    """Store the arrays by word, and return the facts about the topics with a label for each."""
+    """Store the arrays by word, and return the facts about the topics."""
     store.write_words(data, words, **more)
-    pairs = zip(topics, labels(words.word, words.share), strict=True)
-    return [facts | {"label": label} for facts, label in pairs]
+    return list(topics)
 
 
 class Result(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import rel_entr
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import model_facts
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import FOR_READING, leading_words
 
-_NAMING_WORDS, _LEADING_WORDS, _COMMON_WORDS = 4, 20, 150
+_LEADING_WORDS, _COMMON_WORDS = 20, 150
 # A search finds a word in this many topics, with this many of its edges in the first few of them.
 _WORD_TOPICS, _LINKED_TOPICS, _WORD_EDGES = 5, 3, 5
 
@@ -21,17 +21,18 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
     """With each topic's edges that the slider can reach, indexed by their places in the data."""
     share = model.by_word("share")
     places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
-    names, topics, featured = _names(share), [], []
+    owners, leading = leading_words(share, _LEADING_WORDS, FOR_READING)
+    topics, featured = [], []
     for topic, facts in enumerate(model.manifest["topics"]):
         ranks = np.argsort(-share[topic], kind="stable").argsort() + 1
         is_linked, is_common = places[topic] < _LINKED_TOPICS, ranks <= _COMMON_WORDS
         edges = _edges(model.matrix("strength", topic), n_edges, is_linked, is_common)
         featured.append(edges[edges.is_featured])
-        is_known = ((places[topic] < _WORD_TOPICS) | (ranks <= _LEADING_WORDS)) & (share[topic] > 0)
-        is_known[edges.word] = is_known[edges.neighbor] = True
+        is_known = (places[topic] < _WORD_TOPICS) & (share[topic] > 0)
+        is_known[leading[owners == topic]] = is_known[edges.word] = is_known[edges.neighbor] = True
         topics.append(
             {
-                "name": names[topic],
+                "leading": leading[owners == topic].tolist(),
                 "prevalence": facts["prevalence"],
                 "n_edges": facts["n_edges"],
                 "words": _words(share[topic], ranks, is_known),
@@ -56,12 +57,6 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
 
 def rounded(values: Array) -> list[float]:
     return [float(f"{value:.3g}") for value in values.tolist()]
-
-
-def _names(share: Array) -> list[list[int]]:
-    """The words that set each topic apart. With many topics, their commonest words are alike."""
-    order = np.lexsort((-share, -rel_entr(share, share.mean(axis=0))))[:, :_NAMING_WORDS]
-    return [words[own[words] > 0].tolist() for words, own in zip(order, share, strict=True)]
 
 
 def _words(share: Array, ranks: Array, is_known: Array) -> dict[str, list[Any]]:

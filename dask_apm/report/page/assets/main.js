@@ -81,7 +81,7 @@ function showGraph() {
   byId("shown").value = edges.length;
   byId("controls").hidden = !topic.n_edges;
   const added = visitor ? [visitor] : edgesOf(topic, guest);
-  const lone = [...(edges.length ? [] : leadingWords(topic, LONE_WORDS)), guest];
+  const lone = [...(edges.length ? [] : topic.leading.slice(0, LONE_WORDS)), guest];
   graph.arrange(
     topic,
     [...new Set([...edges, ...added])],
@@ -90,7 +90,7 @@ function showGraph() {
   graph.paint(state);
   const lack = topic.n_edges ? "The topic has no such edges." : "This topic has no edges.";
   const hint = "Larger words are commoner, and thicker edges stronger. Select a word or an edge.";
-  fill("hint", edges.length ? hint : `${lack} These are its commonest words.`);
+  fill("hint", edges.length ? hint : `${lack} These are its leading words.`);
   return edges;
 }
 

@@ -19,15 +19,6 @@ const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
   changes: content.changes?.topics[number],
 }));
 
-function leadingWords(topic, n) {
-  const leading = [];
-  for (const [word, { rank, share }] of topic.words) {
-    if (rank > n || !share) break;
-    leading.push(word);
-  }
-  return leading;
-}
-
 function strongestEdges(topic, sign, onlyCommon) {
   const hasSign = (edge) => sign === "both" || edge.strength > 0 === (sign === "attract");
   const isWanted = (word) => !onlyCommon || topic.words.get(word).rank <= content.common_words;

@@ -1,6 +1,6 @@
 // The text around the figures. `go` takes a change of what is shown.
 
-const label = (topic) => series(topic.name.map(nameOf));
+const label = (topic, n) => series(topic.leading.slice(0, n).map(nameOf));
 
 function factsPanel() {
   const { facts, changes, warnings } = content;
@@ -37,7 +37,7 @@ function topicButton(topic, state, onclick, share, largest, note) {
       onclick,
     },
     element("span", { className: "measure" }, measure),
-    element("span", {}, label(topic)),
+    element("span", {}, label(topic, 4)),
     note && element("span", { className: "quiet" }, note),
   );
 }
@@ -106,21 +106,27 @@ function searchPanel(state, go) {
 
 function headingPanel(topic) {
   return [
-    element("h2", {}, `Topic ${topic.number}: `, label(topic)),
+    element("h2", {}, `Topic ${topic.number}: `, label(topic, 3)),
     quiet(`${percent(topic.prevalence)} of the corpus · ${counted(topic.n_edges, "edge")}`),
   ];
 }
 
 function leadingPanel(topic, go) {
-  const words = leadingWords(topic, 20);
+  const words = topic.leading;
   const share = (word) => topic.words.get(word).share;
   const row = (word) =>
     element("button", { className: "row", id: `word-${word}`, onclick: () => go({ word }) }, [
       element("span", {}, isolated(nameOf(word))),
-      bar(share(word) / share(words[0])),
+      bar(share(word) / Math.max(...words.map(share))),
       figure(percent(share(word))),
     ]);
-  return words.length > 0 && [element("h3", {}, "Commonest words"), words.map(row)];
+  return (
+    words.length > 0 && [
+      element("h3", {}, "Leading words"),
+      quiet("Those that set the topic apart, with their shares of its tokens"),
+      words.map(row),
+    ]
+  );
 }
 
 function edgeChips(edges, state, go) {
