@@ -6,12 +6,15 @@
 
 A writer fills its own folder under ``data`` and then creates the next manifest, if no one
 else has. A reader therefore sees a whole version or none, and no lock can be left behind.
+
+An amendment is a version that only describes the data of the one before it in another way. It
+removes nothing and outruns no writer: one that finds amendments in its place comes after them.
 """
 
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -34,6 +37,8 @@ SINCE_VERSION_2 = (
     *("n_removed", "n_corrected"),
 )
 CHECKPOINT = "checkpoint"
+#: In an amendment's manifest, the number of the version that wrote its data.
+AMENDS = "amends"
 _REMEMBERED_WRITERS = 8
 _DEBRIS = re.compile(
     rf"zarr\.json\.{UNIQUE_PATTERN}"
@@ -54,6 +59,15 @@ class Version(NamedTuple):
     root: Location
     number: int
     manifest: Manifest
+
+    @property
+    def written_in(self) -> int:
+        """The number of the version that wrote its data: its own, unless it is an amendment."""
+        return int(self.manifest.get(AMENDS, self.number))
+
+
+#: Makes a manifest from the version just before it, which is known only at the commit.
+Sequel: TypeAlias = Callable[[Version], Manifest]
 
 
 def read_node(location: Location) -> dict[str, Any]:
@@ -127,40 +141,52 @@ class Draft:
         make_group(self.data / name)
         return replace(self, path=f"{self.path}/{name}")
 
-    def commit(self, manifest: Manifest, keep: int = 1) -> Version:
+    def commit(self, manifest: Manifest | Sequel, keep: int = 1) -> Version:
         """Publish the draft, and remove other drafts and all but the last `keep` versions.
 
-        Once the manifest is there, nothing that fails is an error.
+        Amendments do not count, and stay as long as the version that they amend. Once the manifest
+        is there, nothing that fails is an error.
         """
-        root = self.root
-        # Listed first: a draft that is there now was started before this commit, and has lost.
-        folders = data_folders(root)
-        manifests = {number: _read_manifest(root, number) for number in version_numbers(root)}
-        earlier = {number: own.get("data", []) for number, own in manifests.items()}
-        if max(earlier, default=0) >= self.number:
-            raise _outrun(root)
-        writers = [*manifests.get(self.number - 1, {}).get("writers", []), self.path]
-        facts = {"format_version": FORMAT_VERSION, "writers": writers[-_REMEMBERED_WRITERS:]}
-        manifest = {"data": [self.path], **manifest, **facts}
-        self.data.flush(root)
-        if not self._create(manifest):
-            raise _outrun(root)
-        dropped = list(earlier)[: max(0, len(earlier) + 1 - keep)]
-        kept = set(manifest["data"]).union(*(earlier[n] for n in earlier if n not in dropped))
-        listed = kept.union(*earlier.values())
-        old_manifests = [f"manifests/{number}" for number in dropped]
-        unwanted = [*(folders - listed), *old_manifests, *(folders & listed - kept)]
-        with contextlib.suppress(StoreError):  # The rest is left to the next commit.
-            insisting(lambda: self._tidy(unwanted))
-        return Version(root, self.number, manifest)
+        new, earlier, folders = self._publish(manifest)
+        last = sorted({own.written_in for own in [*earlier, new]})[-keep:]
+        dropped = [own for own in earlier if own.written_in not in last]
+        kept = _folders_of(own for own in [*earlier, new] if own.written_in in last)
+        listed = kept | _folders_of(dropped)
+        old_manifests = [f"manifests/{own.number}" for own in dropped]
+        _tidy(new, [*(folders - listed), *old_manifests, *(folders & listed - kept)])
+        return new
 
-    def _tidy(self, unwanted: list[str]) -> None:
-        """Each step is safe only after those before it, so a failure ends them."""
+    def amend(self, changes: Sequel) -> Version:
+        """Publish the latest version again, with these changes to its manifest.
+
+        The draft stays empty. Its folder only tells whether another writer has won meanwhile.
+        """
+        new, _, _ = self._publish(
+            lambda old: old.manifest | changes(old) | {AMENDS: old.written_in}
+        )
+        _tidy(new, [])
+        return new
+
+    def _publish(self, manifest: Manifest | Sequel) -> tuple[Version, list[Version], set[str]]:
+        """The new version, and the versions and folders that were there before it."""
         root = self.root
-        (root / "manifests" / self.number).flush(root)
-        for path in unwanted:
-            (root / path / "zarr.json").remove_file()  # First, so that no task writes there.
-            (root / path).remove()
+        self.data.flush(root)
+        while True:
+            # Listed first: a draft that is there now was started before this commit, and has lost.
+            folders = data_folders(root)
+            earlier = [Version(root, n, _read_manifest(root, n)) for n in version_numbers(root)]
+            before = earlier[-1] if earlier else Version(root, 0, {})
+            if before.written_in >= self.number or (callable(manifest) and not before.manifest):
+                raise _outrun(root)
+            number = max(self.number, before.number + 1)
+            writers = [*before.manifest.get("writers", []), self.path]
+            facts = {"format_version": FORMAT_VERSION, "writers": writers[-_REMEMBERED_WRITERS:]}
+            own = manifest(before) if callable(manifest) else manifest
+            own = {"data": [self.path], **own, **facts}
+            if replace(self, number=number)._create(own):
+                return Version(root, number, own), earlier, folders
+            if _latest(root).number < number:  # Else the winner may be a mere amendment.
+                raise _outrun(root)
 
     def _create(self, manifest: Manifest) -> bool:
         """Whether it has become the manifest of this version."""
@@ -185,11 +211,27 @@ class Draft:
             ) from None
 
     def _was_followed(self) -> bool:
-        latest = max(version_numbers(self.root), default=0)
-        manifest = _read_manifest(self.root, latest)
+        _, latest, manifest = _latest(self.root)
         if latest - self.number >= _REMEMBERED_WRITERS or (latest and not manifest):
             raise StoreError(f"other processes have written to {self.root} many times meanwhile")
         return self.path in manifest.get("writers", [])
+
+
+def _folders_of(versions: Iterable[Version]) -> set[str]:
+    return {path for version in versions for path in version.manifest.get("data", [])}
+
+
+def _tidy(new: Version, unwanted: list[str]) -> None:
+    """Each step is safe only after those before it. After a failure, the next commit does them."""
+
+    def attempt() -> None:
+        (new.root / "manifests" / new.number).flush(new.root)
+        for path in unwanted:
+            (new.root / path / "zarr.json").remove_file()  # First, so that no task writes there.
+            (new.root / path).remove()
+
+    with contextlib.suppress(StoreError):
+        insisting(attempt)
 
 
 def _may_exist(file: Location) -> bool:
@@ -236,7 +278,7 @@ def draft(
     """
     was_there = root.exists()
     number = next_number(root, kind, overwrite=overwrite or after is not None)
-    if after and number != after.number + 1:
+    if after and number != after.number + 1 and _latest(root).written_in != after.written_in:
         raise _outrun(root)
     new = Draft(root, number, f"data/{unique_name()}")
     is_undecided = False
@@ -263,9 +305,15 @@ def draft(
 
 def _has_lost(new: Draft) -> bool:
     with contextlib.suppress(StoreError):
-        is_passed = max(version_numbers(new.root), default=0) >= new.number
+        is_passed = _latest(new.root).written_in >= new.number
         return is_passed and not is_published(new.root, new.path)
     return False
+
+
+def _latest(root: Location) -> Version:
+    """Unchecked. Its number is 0 if there is none."""
+    number = max(version_numbers(root), default=0)
+    return Version(root, number, _read_manifest(root, number))
 
 
 def _outrun(root: Location) -> ExistsError:
