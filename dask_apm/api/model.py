@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -33,12 +33,19 @@ from dask_apm.options import (
 )
 from dask_apm.report import documents
 from dask_apm.report.notebook import model_html
-from dask_apm.report.text import describe_model
+from dask_apm.report.text import describe_model, summary_table
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import open_version
 from dask_apm.topics import inference, sampling, tables
 from dask_apm.topics.dataset import model_dataset
+from dask_apm.topics.names import (
+    rename,
+    shown_names,
+    topic_names,
+    with_name_column,
+    with_name_coordinate,
+)
 from dask_apm.topics.serving import Server
 from dask_apm.topics.store import StoredModel
 
@@ -91,6 +98,37 @@ class Model:
         columns[1:1] = ["length_scale"] * self._stored.is_fixed_length
         return pd.DataFrame(self._stored.manifest["penalty_path"], columns=columns)
 
+    @property
+    def names(self) -> list[str]:
+        """By topic: the name that it was given, or else its three most relevant words."""
+        return topic_names(self._stored)
+
+    def rename(self, names: Mapping[int, str | None]) -> Self:
+        """Name topics by their numbers, store the names, and return this model.
+
+        None removes a name, and topics that are left out keep theirs. The names last through
+        re-fits and rollbacks. Tables then gain the column ``name``, and results by topic the
+        coordinate ``topic_name``. A version that another fit has followed cannot be renamed.
+
+        Examples
+        --------
+        >>> model.rename({0: "Energy", 3: "Schools"}).summary()  # doctest: +SKIP
+        """
+        self._held, self._server = rename(self._stored, names), None
+        return self
+
+    def summary(self, *, n_words: int = 10, n_edges: int = 5) -> pd.DataFrame:
+        """A row for each topic, as for a paper: topic, name, prevalence, words, edges.
+
+        The words are the most relevant, and the edges the strongest between words that attract.
+
+        Examples
+        --------
+        >>> model.summary(n_words=6).to_csv("topics.csv", index=False)  # doctest: +SKIP
+        """
+        sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
+        return summary_table(self._stored, *sizes)
+
     def top_words(self, n: int = 10, *, by: str = "share") -> pd.DataFrame:
         """Each topic's first `n` words: topic, word, share.
 
@@ -98,14 +136,15 @@ class Model:
         topics' mean share) and so passes over words that all topics use. Ties go by share.
         """
         n, by = whole_number("n", n, 0), one_of("by", by, WORD_RANKINGS)
-        return tables.top_words(self._stored, n, by)
+        return self._named(tables.top_words(self._stored, n, by))
 
     def top_edges(self, n: int = 10, *, sign: str = "positive") -> pd.DataFrame:
         """Each topic's `n` strongest edges: topic, word, neighbor, weight, strength.
 
         `sign` is "positive" for words that attract, "negative" for words that repel, or "both".
         """
-        return tables.top_edges(self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS))
+        n, sign = whole_number("n", n, 0), one_of("sign", sign, SIGNS)
+        return self._named(tables.top_edges(self._stored, n, sign))
 
     def neighbors(
         self, word: str, n: int = 10, *, topic: int | None = None, sign: str = "positive"
@@ -114,7 +153,7 @@ class Model:
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
         position, topics = tables.word_position(stored, word), stored.topic_numbers(topic)
         parts = (tables.topic_edges(stored, own, n, sign, position) for own in topics)
-        return pd.concat(parts, ignore_index=True)
+        return self._named(pd.concat(parts, ignore_index=True))
 
     def top_documents(
         self,
@@ -156,7 +195,7 @@ class Model:
             options |= {"words": words, "storage_options": storage_options}
             pinned = self._pin(corpus, options, preview=True)
             found = documents.search_corpus(stored, pinned, queries, choose_runner())
-        return found.drop(columns=["query", "score", "commonest"], errors="ignore")
+        return self._named(found.drop(columns=["query", "score", "commonest"], errors="ignore"))
 
     def report(
         self,
@@ -268,11 +307,12 @@ class Model:
         options |= {"words": words, "storage_options": storage_options}
         stored = self._stored
         server = self._server = self._server or Server(stored)
-        if (weights := server.transform(corpus, options)) is not None:
-            return weights
-        if isinstance((pinned := self._pin(corpus, options)).version.root, InMemory):
-            return server.transform_held(pinned)
-        return inference.transform(stored, pinned)
+        if (weights := server.transform(corpus, options)) is None:
+            if isinstance((pinned := self._pin(corpus, options)).version.root, InMemory):
+                weights = server.transform_held(pinned)
+            else:
+                weights = inference.transform(stored, pinned)
+        return with_name_coordinate(weights, server.names)
 
     def log_rates(
         self,
@@ -342,7 +382,7 @@ class Model:
         """Copy the model to a path or URL. Replacing another model needs `overwrite`.
 
         Saving an earlier version over its own store rolls back: a copy of it becomes the latest
-        version, and the others stay.
+        version, with the latest names, and the others stay.
 
         Examples
         --------
@@ -354,6 +394,9 @@ class Model:
     def close(self) -> None:
         """Let go of the store. A temporary one is removed once no lazy result needs it."""
         self._held, self._temporary, self._server = None, [], None
+
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        return with_name_column(table, shown_names(self._stored))
 
     def _pin(self, corpus: Any, options: dict[str, Any], *, preview: bool = False) -> StoredCorpus:
         if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
@@ -381,7 +424,7 @@ class Model:
         return Model(self._stored)
 
     def __deepcopy__(self, _memo: object) -> Model:
-        return self.__copy__()  # A store never changes, so copies can share it.
+        return self.__copy__()  # A version never changes, so copies can share it.
 
     def __enter__(self) -> Self:
         return self

@@ -22,6 +22,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         args.store = rest.pop(0)
     while args.command == "ingest" and rest and rest[0][:1] != "-":
         args.sources, args.store = [*args.sources, args.store], rest.pop(0)
+    while args.command == "rename" and rest and rest[0][:1] != "-":
+        args.names = [*args.names, rest.pop(0)]
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return args
@@ -40,6 +42,7 @@ def _parser() -> ArgumentParser:
         ("fit", "fit a model to a corpus", _fit),
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
         ("topics", "print each topic's words and edges", _topics),
+        ("rename", "give topics names, which then show in every output", _rename),
         ("transform", "write the topic weights of new documents as a table", _transform),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
         ("report", "write one page, which works offline, for exploring the graphs", _report),
@@ -222,6 +225,20 @@ def _topics(parser: ArgumentParser) -> None:
     parser.add_argument("--by", choices=options.WORD_RANKINGS, help=meaning)
     _number(parser, "--n-edges", 10, "edges for each topic")
     _choice(parser, "--sign", options.SIGNS, "positive", "which edges")
+
+
+def _rename(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add(
+        "names",
+        metavar="TOPIC=NAME",
+        nargs="*",
+        default=[],
+        help='such as 0=Energy "3=Civil rights"',
+    )
+    meaning = "remove this topic's name; give it again for more"
+    add("--clear", type=int, action="append", default=[], metavar="TOPIC", help=meaning)
 
 
 def _transform(parser: ArgumentParser) -> None:

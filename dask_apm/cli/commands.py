@@ -24,6 +24,7 @@ from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, whole_number
 from dask_apm.report import text
+from dask_apm.report.escapes import printable
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
@@ -143,6 +144,25 @@ def topics(args: Namespace) -> Output:
 def _ranking(args: Namespace) -> str:
     """Programs that read the JSON count on the order of `Model.top_words`."""
     return "share" if args.json else FOR_READING
+
+
+def rename(args: Namespace) -> Output:
+    pairs: list[tuple[int, str | None]] = [(topic, None) for topic in args.clear]
+    for given in args.names:
+        topic, sign, name = given.partition("=")
+        if not (sign and topic.isdecimal()):
+            raise InputError(
+                f"expected a topic's number and its name, as in 0=Energy, got {given!r:.80}; a "
+                "name with spaces needs quotes"
+            )
+        pairs.append((int(topic), name))
+    if not pairs:
+        raise InputError("nothing to rename: give names as in 0=Energy, or --clear")
+    if len(dict(pairs)) < len(pairs):
+        raise InputError("a topic is given more than once")
+    model = _model(args).rename(dict(pairs))
+    lines = [f"{topic:3}  {printable(name)}" for topic, name in enumerate(model.names)]
+    return Output(text.model_facts(model._stored), "\n".join(lines))
 
 
 def export(args: Namespace) -> Facts:

@@ -11,6 +11,7 @@ from dask_apm.errors import InputError
 from dask_apm.options import EXPORT_FORMATS, GRAPH_FORMATS, TABLE_FORMATS, whole_number
 from dask_apm.report import exports
 from dask_apm.topics import inference
+from dask_apm.topics.names import shown_names, with_name_column
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import topic_edges
 
@@ -41,9 +42,10 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
             "words": exports.word_tables(model, topics, args.by),
             "weights": exports.weight_tables(model, topics),
         }
+        names = None if table == "weights" else shown_names(model)
         with exports.TableWriter(form, draft) as writer:
             for part in parts[table]:
-                writer.write(part)
+                writer.write(with_name_column(part, names))
     return facts | {"n_rows": writer.n_rows}
 
 
@@ -55,7 +57,7 @@ def export_transformed(
     with exports.new_file(path, overwrite=args.overwrite) as draft:
         corpus = pin_corpus()
         positions = inference.match_new_words(model, corpus)
-        shared = task(inference.load_scorer, model, positions), corpus.metadata
+        shared = task(inference.load_scorer, model, positions), corpus.metadata, shown_names(model)
         with exports.TableWriter(form, draft) as writer:
             tasks = tasks_over(exports.transformed_table, corpus.numbered(), *shared)
             choose_runner().stream(tasks, writer.write)

@@ -12,7 +12,7 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.blocks import whole
 from dask_apm.topics.dataset import ALL_SHARES
-from dask_apm.topics.selection import topic_labels, variable, word_positions
+from dask_apm.topics.selection import topic_coordinates, topic_labels, variable, word_positions
 from dask_apm.topics.tables import leading_words
 
 MAX_TOP = 200
@@ -45,7 +45,7 @@ def coherence(
     missing = [np.sum(table.diagonal() == 0) for table in tables]
     return xr.Dataset(
         {"npmi": ("topic", npmi), "umass": ("topic", umass), "n_missing_words": ("topic", missing)},
-        coords={"topic": labels},
+        coords=topic_coordinates(dataset),
         attrs={"top": top} | ({} if by == "share" else {"by": by}),
     )
 

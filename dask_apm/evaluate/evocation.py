@@ -9,7 +9,7 @@ from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.blocks import Block, pair_blocks
-from dask_apm.topics.selection import topic_labels
+from dask_apm.topics.selection import topic_coordinates, topic_labels
 
 
 def evocation(matrix: xr.DataArray, rated: pd.DataFrame, m: int, runner: Runner) -> xr.Dataset:
@@ -56,7 +56,7 @@ def evocation(matrix: xr.DataArray, rated: pd.DataFrame, m: int, runner: Runner)
             "score": ("pair", scores[order]),
         },
         coords={
-            "topic": topics,
+            **topic_coordinates(matrix),
             "word": ("pair", pairs.word.to_numpy(object)[order]),
             "neighbor": ("pair", pairs.neighbor.to_numpy(object)[order]),
         },

@@ -58,7 +58,7 @@ def exact_probabilities(
             "probability": (("topic", "outcome"), np.exp(logs - totals[:, None])),
             "log_partition": ("topic", totals),
         },
-        coords={"topic": topics, "word": dataset["word"].values[places]},
+        coords={**selection.topic_coordinates(dataset), "word": dataset["word"].values[places]},
     )
 
 

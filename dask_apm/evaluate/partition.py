@@ -14,7 +14,13 @@ from dask_apm.evaluate.bounds import LowerBound, lower_bound, upper_bound
 from dask_apm.formulas.pieces.component import Component, weighting
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
-from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, variable
+from dask_apm.topics.selection import (
+    component_tasks,
+    kind_of,
+    topic_coordinates,
+    topic_labels,
+    variable,
+)
 
 _STANDARD_ERRORS = 3
 # Near a multinomial the bound is so tight that some of many lengths would cross it by chance.
@@ -76,7 +82,7 @@ def log_partition(
     dataset: xr.Dataset, lengths: Array | None, annealing: Annealing, runner: Runner
 ) -> xr.Dataset:
     require_normaliser(dataset, "log partition")
-    components, topics = component_tasks(dataset), topic_labels(dataset)
+    components = component_tasks(dataset)
     if lengths is None:
         lengths = protocol_lengths(float(dataset["mean_length"].mean()))
     verdicts = verdict_tasks(dataset, components, lengths, annealing)
@@ -84,7 +90,7 @@ def log_partition(
     rows, found = zip(*runner.compute(tables), strict=True)
     result = xr.Dataset(
         {name: (("topic", "length"), [row[name] for row in rows]) for name in rows[0]},
-        coords={"topic": topics, "length": pd.Index(lengths)},
+        coords={**topic_coordinates(dataset), "length": pd.Index(lengths)},
         attrs=vars(annealing).copy(),
     )
     result["constant"] = "topic", [verdict.constant for verdict in found]

@@ -16,7 +16,12 @@ from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
 from dask_apm.topics.inference import unknown_words
-from dask_apm.topics.selection import component_tasks, kind_of, topic_labels, word_positions
+from dask_apm.topics.selection import (
+    component_tasks,
+    kind_of,
+    topic_coordinates,
+    word_positions,
+)
 from dask_apm.topics.splitter import Splitter, splitter_of
 
 
@@ -49,7 +54,7 @@ def perplexity(
             "log_likelihood": ("document", values),
             "length": ("document", lengths),
         },
-        coords={"topic": topic_labels(dataset), "document": pd.RangeIndex(values.size)},
+        coords={**topic_coordinates(dataset), "document": pd.RangeIndex(values.size)},
         attrs=unknown_words(corpus, positions),
     )
 

@@ -28,8 +28,10 @@ from dask_apm.errors import (
     require_extra,
 )
 from dask_apm.kernels.records import Array
+from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
+from dask_apm.topics.names import shown_names
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -44,7 +46,8 @@ def topic_graph(model: StoredModel, topic: int, n_edges: int | None, sign: str) 
     require_extra("networkx", "graphs", "a topic as a graph")
     import networkx as nx
 
-    edges, graph = tables.topic_edges(model, topic, n_edges, sign), nx.Graph(name=f"Topic {topic}")
+    edges = tables.topic_edges(model, topic, n_edges, sign)
+    graph = nx.Graph(name=format_topic(topic, model.given_names.get(topic)))
     linked = {*edges.word, *edges.neighbor}
     for word, share in zip(model.words, model.by_word("share")[topic].tolist(), strict=True):
         if word in linked:
@@ -77,21 +80,35 @@ def word_tables(model: StoredModel, topics: Sequence[int], by: str) -> Iterator[
 def weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.DataFrame]:
     if not any(sizes := model.manifest["tile_sizes"]):
         raise InputError("a model from parameters has no documents, and so no weights")
+    names, columns = shown_names(model), model.manifest["metadata"]
     for tile, first in enumerate(np.cumsum([0, *sizes[:-1]])):
         read = partial(model.by_document, tile=tile)
-        yield _weight_table(
-            first, read("weights"), topics, read("id"), read, model.manifest["metadata"]
-        )
+        weights = read("weights")
+        table = _weight_table(first, weights, topics, read("id"), read, columns)
+        yield _with_main_topic(table, weights, read("length"), names) if names else table
 
 
 def transformed_table(
-    item: Numbered, scorer: inference.AnyScorer, columns: Sequence[Column]
+    item: Numbered, scorer: inference.AnyScorer, columns: Sequence[Column], names: list[str] | None
 ) -> pd.DataFrame:
     span, rows = item
-    weights, read = inference.infer_weights(span, scorer), partial(read_texts, span)
-    return _weight_table(
+    counts, read = scorer.counts(span), partial(read_texts, span)
+    weights = scorer.infer(counts)
+    table = _weight_table(
         rows.start, weights, range(weights.shape[1]), read_ids(span), read, columns
     )
+    return _with_main_topic(table, weights, counts.sum(axis=1), names) if names else table
+
+
+def _with_main_topic(
+    table: pd.DataFrame, weights: Array, lengths: Array, names: list[str]
+) -> pd.DataFrame:
+    """The weights keep their headings, so that no rename breaks a program that reads them."""
+    column = "main_topic"
+    while column in table:
+        column += "_"
+    heaviest = np.where(lengths > 0, np.array(names, object)[weights.argmax(axis=1)], "")
+    return table.assign(**{column: pd.Series(heaviest, dtype=str)})
 
 
 def _weight_table(

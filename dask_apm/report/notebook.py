@@ -17,7 +17,8 @@ def model_html(model: StoredModel) -> str:
         edges = tables.topic_edges(model, topic, _EDGES, "positive")
         pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
         words = ", ".join(map(_word, lists[topic]))
-        rows.append(_row("td", str(topic), f"{facts['prevalence']:.0%}", words, ", ".join(pairs)))
+        title = f"{topic}: {_word(facts['name'])}" if facts.get("name") else str(topic)
+        rows.append(_row("td", title, f"{facts['prevalence']:.0%}", words, ", ".join(pairs)))
     heading = "<br>".join(map(html.escape, text.model_heading(model)))
     n_more = len(model.topics) - text.REPR_TOPICS
     more = f"<p>and {n_more} more</p>" * (n_more > 0)

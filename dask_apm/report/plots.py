@@ -13,6 +13,7 @@ from dask_apm.errors import InputError
 from dask_apm.report.escapes import printable
 from dask_apm.report.layout import place_words
 from dask_apm.topics import tables
+from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
@@ -20,7 +21,9 @@ _SIGNS = {"attract": (_BLUE, "solid"), "repel": (_ORANGE, (0, (2, 1.5)))}
 # In points.
 _FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 46, 420
 _POINTS = 72  # in an inch
-_LONGEST_LABEL = 30
+_LONGEST_LABEL, _LONGEST_TITLE = 30, 100
+# Otherwise matplotlib reads what stands between dollar signs as a formula.
+_AS_TEXT = {"parse_math": False, "usetex": False}
 _LONE_WORDS = 10
 _MOST_PANELS = 24
 
@@ -30,15 +33,15 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
     edges, facts = tables.topic_edges(model, topic, n_edges, sign), model.manifest["topics"][topic]
     share = pd.Series(model.by_word("share")[topic], model.words)
     pairs, words = pd.factorize(edges[["word", "neighbor"]].to_numpy().ravel())
-    leading = tables.word_lists(model, _LONE_WORDS)[topic]
     if edges.empty:
+        leading = tables.word_lists(model, _LONE_WORDS)[topic]
         # A topic that no document uses has no leading words.
         words = np.array(leading or model.words[:_LONE_WORDS], object)
     figure = plt.figure()
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
-    plain = {"parse_math": False, "usetex": False, "ha": "center", "va": "center", "bbox": box}
+    plain = {**_AS_TEXT, "ha": "center", "va": "center", "bbox": box}
     roots = np.sqrt(share[words].to_numpy())
     labels = [
         axes.text(0, 0, _label(word), size=size, **plain)
@@ -53,15 +56,15 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
         colour, style = _SIGNS["attract" if weight > 0 else "repel"]
         axes.plot(*centres[ends].T, color=colour, linestyle=style, linewidth=width, zorder=1)
 
+    title = _label(f"Topic {topic}: {topic_names(model)[topic]}", _LONGEST_TITLE)
+    heading = axes.text(0, -_HEADING, title, size=13, weight="bold", va="top", **_AS_TEXT)
+    title_width = heading.get_window_extent().width * _POINTS / figure.dpi
     width, height = (centres + sizes / 2).max(axis=0) + 2 * _MARGIN
-    width, height = max(width, _LEAST_WIDTH), height + _HEADING
+    width, height = max(width, _LEAST_WIDTH, title_width + 2 * _MARGIN), height + _HEADING
     figure.set_size_inches(width / _POINTS, height / _POINTS)
     axes.set(
         xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN - _HEADING, -_MARGIN - _HEADING)
     )
-    name = ", ".join(map(_label, leading[:3]))
-    heading = {"parse_math": False, "usetex": False, "va": "top"}
-    axes.text(0, -_HEADING, f"Topic {topic}: {name}", size=13, weight="bold", **heading)
     detail = f"{facts['prevalence']:.0%} of the corpus; {len(edges)} of {facts['n_edges']:,} edges"
     axes.text(0, 18 - _HEADING, detail, size=9, color=_GREY, va="top", usetex=False)
     handles = [Line2D([], [], color=colour, linestyle=style) for colour, style in _SIGNS.values()]
@@ -70,8 +73,8 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
     return figure
 
 
-def _label(word: str) -> str:
-    return printable(word if len(word) <= _LONGEST_LABEL else f"{word[: _LONGEST_LABEL - 1]}…")
+def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
+    return printable(text if len(text) <= longest else f"{text[: longest - 1]}…")
 
 
 def plot_history(history: pd.DataFrame) -> Figure:
@@ -136,7 +139,11 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
             values, label = own[name] - own.multinomial, name.replace("_", " ")
             axes.plot(own.length, values, style, color=_GREY, label=label)
         axes.plot(own.length[refuted], estimate[refuted], "x", color=_ORANGE, label="refuted")
-        axes.set(title=f"Topic {own.topic.item()}", xlabel="length")
+        name = f": {_label(own[NAME_COORDINATE].item())}" if NAME_COORDINATE in own.coords else ""
+        axes.set_title(
+            f"Topic {own.topic.item()}{name}", size="medium" if name else "large", **_AS_TEXT
+        )
+        axes.set_xlabel("length")
     figure.supylabel("log partition, less the multinomial's", size="medium")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

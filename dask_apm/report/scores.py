@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dask_apm.report.escapes import printable
 from dask_apm.report.text import wrap
+from dask_apm.topics.names import NAME_COORDINATE
 
 _SHOWN_PAIRS = 10
 
@@ -66,7 +68,9 @@ def _coherence(facts: dict[str, Any]) -> list[str]:
     for topic in topics:
         missing = topic["n_missing_words"]
         note = f"  ({missing} not in the corpus)" if missing else ""
-        lines.append(_row(f"topic {topic['topic']}", _both(topic["npmi"], topic["umass"]) + note))
+        name = f"  {printable(topic[NAME_COORDINATE])}" if NAME_COORDINATE in topic else ""
+        scores = _both(topic["npmi"], topic["umass"])
+        lines.append(_row(f"topic {topic['topic']}", scores + name + note))
     means = (np.mean([topic[name] for topic in topics]) for name in ("npmi", "umass"))
     return [*lines, _row("mean", _both(*means))]
 

@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.utils import format_bytes
 
 from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
@@ -13,6 +14,7 @@ from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
+from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
 
 REPR_TOPICS, REPR_WORDS = 10, 6
@@ -59,6 +61,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "model": manifest["model"],
         "variant": manifest["variant"],
         "n_topics": len(model.topics),
+        "names": model.given_names or None,
         "n_documents": sum(manifest["tile_sizes"]),
         "n_words": manifest["n_words"],
         "n_edges": sum(topic["n_edges"] for topic in manifest["topics"]),
@@ -86,6 +89,7 @@ def topic_facts(
     return [
         {
             "topic": topic,
+            **({"name": facts.get("name")} if model.given_names else {}),
             "prevalence": facts["prevalence"],
             "n_edges": facts["n_edges"],
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
@@ -93,6 +97,18 @@ def topic_facts(
         }
         for topic, facts in enumerate(model.manifest["topics"])
     ]
+
+
+def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFrame:
+    topics = topic_facts(model, n_words, n_edges, "positive", tables.FOR_READING)
+    table = {
+        "topic": model.topics,
+        "name": list(map(printable, topic_names(model))),
+        "prevalence": [topic["prevalence"] for topic in topics],
+        "words": [printable(", ".join(_words(topic))) for topic in topics],
+        "edges": [printable(", ".join(_edges(topic))) for topic in topics],
+    }
+    return pd.DataFrame(table)
 
 
 def format_facts(facts: dict[str, Any]) -> str:
@@ -133,14 +149,26 @@ def format_edge(edge: dict[str, Any], weight: float) -> str:
     return f"{edge['word']} {'+' if weight > 0 else '-'} {edge['neighbor']}"
 
 
+def format_topic(number: int, name: str | None) -> str:
+    return f"Topic {number} ({printable(name)})" if name else f"Topic {number}"
+
+
 def format_topics(topics: list[dict[str, Any]]) -> str:
     return "\n\n".join(
-        f"Topic {topic['topic']}: {topic['prevalence']:.0%} of the corpus, "
-        f"{topic['n_edges']:,} edges\n"
-        f"{wrap('  words  ', [word['word'] for word in topic['words']])}\n"
-        f"{wrap('  edges  ', [format_edge(edge, edge['weight']) for edge in topic['edges']])}"
+        f"{format_topic(topic['topic'], topic.get('name'))}: "
+        f"{topic['prevalence']:.0%} of the corpus, {topic['n_edges']:,} edges\n"
+        f"{wrap('  words  ', _words(topic))}\n"
+        f"{wrap('  edges  ', _edges(topic))}"
         for topic in topics
     )
+
+
+def _words(topic: dict[str, Any]) -> list[str]:
+    return [own["word"] for own in topic["words"]]
+
+
+def _edges(topic: dict[str, Any]) -> list[str]:
+    return [format_edge(edge, edge["weight"]) for edge in topic["edges"]]
 
 
 def model_heading(model: StoredModel) -> list[str]:
@@ -170,7 +198,7 @@ def describe_model(model: StoredModel) -> str:
     except StoreError as error:  # A log line or a debugger may show a version that has gone.
         return "\n".join([*lines, printable(str(error))])
     for number, topic in enumerate(model.manifest["topics"][:REPR_TOPICS]):
-        words = ", ".join(lists[number])
+        words = ": ".join(filter(None, [topic.get("name"), ", ".join(lists[number])]))
         lines.append(f"{number:3} {topic['prevalence']:4.0%}  {printable(words)}")
     if len(model.topics) > REPR_TOPICS:
         lines.append(f"    and {len(model.topics) - REPR_TOPICS} more")

@@ -12,6 +12,7 @@ import xarray as xr
 
 from dask_apm.corpus.store.lazy import column_coordinates
 from dask_apm.engine import stack_rows, task
+from dask_apm.topics.names import shown_names, with_name_coordinate
 from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
 
 #: Relevance sets a topic against all the others. A selection keeps a dataset's `encoding`, so the
@@ -63,6 +64,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         },
         attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )
+    dataset = with_name_coordinate(dataset, shown_names(model))
     dataset.encoding[ALL_SHARES] = xr.DataArray(
         dataset["share"].variable, {"topic": dataset["topic"], "word": dataset["word"]}
     )

@@ -16,6 +16,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics.blocks import Block, pair_blocks, whole
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
+from dask_apm.topics.names import NAME_COORDINATE
 from dask_apm.topics.splitter import splitter_of
 from dask_apm.topics.store import COMPONENT_FACTS
 
@@ -28,6 +29,15 @@ def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
     if "topic" not in labelled.coords:
         return np.arange(labelled.sizes.get("topic", 1))
     return np.atleast_1d(labelled["topic"].values)
+
+
+def topic_coordinates(labelled: xr.Dataset | xr.DataArray) -> dict[str, Any]:
+    """For a result by topic: the topics' numbers, and their names if they have any."""
+    found: dict[str, Any] = {"topic": topic_labels(labelled)}
+    for name, values in labelled.coords.items():
+        if str(name).rstrip("_") == NAME_COORDINATE and values.dims in ((), ("topic",)):
+            found[NAME_COORDINATE] = "topic", np.broadcast_to(values, found["topic"].shape).copy()
+    return found
 
 
 def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataArray:

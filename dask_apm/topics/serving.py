@@ -28,6 +28,7 @@ from dask_apm.topics.inference import (
     unknown_counts,
     unknown_words,
 )
+from dask_apm.topics.names import shown_names
 from dask_apm.topics.store import StoredModel
 
 
@@ -42,6 +43,10 @@ class Server:
     def scorer(self) -> AnyScorer:
         """For counts by the model's own words."""
         return load_scorer(self._model, np.arange(self._model.words.size))
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        return shown_names(self._model)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

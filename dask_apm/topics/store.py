@@ -1,8 +1,8 @@
 """The model store: writing its arrays, and reading one pinned version."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,15 @@ from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, whole_number
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import Version, draft, make_group, version_numbers
+from dask_apm.storage.versions import (
+    AMENDS,
+    Manifest,
+    Version,
+    draft,
+    make_group,
+    open_version,
+    version_numbers,
+)
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
@@ -112,6 +120,13 @@ def read_csr(group: Location, name: str) -> sp.csr_array:
     return sp.csr_array((data, indices, indptr), shape=(indptr.size - 1,) * 2)
 
 
+def named_topics(manifest: Manifest, names: Mapping[int, str]) -> Manifest:
+    """The manifest with these names for its topics, and no others."""
+    topics = [{k: v for k, v in own.items() if k != "name"} for own in manifest["topics"]]
+    named = [own | {"name": names[j]} if j in names else own for j, own in enumerate(topics)]
+    return manifest | {"topics": named}
+
+
 @dataclass(frozen=True)
 class StoredModel:
     version: Version
@@ -127,6 +142,11 @@ class StoredModel:
     @property
     def topics(self) -> range:
         return range(len(self.manifest["topics"]))
+
+    @property
+    def given_names(self) -> dict[int, str]:
+        """Of the topics that have one."""
+        return {j: own["name"] for j, own in enumerate(self.manifest["topics"]) if own.get("name")}
 
     def topic_number(self, given: object) -> int:
         if (topic := whole_number("topic", given, 0)) not in self.topics:
@@ -199,20 +219,25 @@ class StoredModel:
         """In its own store it becomes the latest version, and the others stay, to undo that."""
         if root != self.version.root or not self.data.exists():
             self.copy_to(root, overwrite=overwrite)
-        elif (numbers := version_numbers(root))[-1:] != [self.version.number]:
+        elif open_version(root, "model").written_in != self.version.written_in:
             if not overwrite:
                 raise ExistsError(
                     f"{root} has later versions than {self.version.number}; use the overwrite "
                     "option to make this one the latest again"
                 )
             again = self.version._replace(manifest=self.manifest | {"changes": None})
-            StoredModel(again).copy_to(root, overwrite=True, keep=len(numbers) + 1)
+            with draft(root, "model", overwrite=True) as new:
+                manifest = StoredModel(again)._copy(new.data)
+                new.commit(partial(with_names_of, manifest), len(version_numbers(root)) + 1)
 
-    def copy_to(
-        self, root: Location, *, overwrite: bool, words: Array | None = None, keep: int = 1
-    ) -> None:
+    def copy_to(self, root: Location, *, overwrite: bool, words: Array | None = None) -> None:
         """With `words` in place of the model's own, if given."""
-        manifest = {key: value for key, value in self.manifest.items() if key != "data"}
+        with draft(root, "model", overwrite=overwrite) as new:
+            new.commit(self._copy(new.data, words))
+
+    def _copy(self, data: Location, words: Array | None = None) -> Manifest:
+        """Write the arrays to `data`, and return the manifest that describes them."""
+        manifest = {key: own for key, own in self.manifest.items() if key not in ("data", AMENDS)}
         if words is not None:
             manifest["corpus"] = {
                 "n_words": manifest["corpus"]["n_words"],
@@ -229,11 +254,15 @@ class StoredModel:
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": by_document for tile in tiles},
         }
-        with draft(root, "model", overwrite=overwrite) as new:
-            prepare(new.data)
-            for group, names in groups.items():
-                arrays = {name: read_array(self.data / group / name) for name in names}
-                if words is not None and group == "words":
-                    arrays["word"] = words
-                write_arrays(new.data / group, arrays)
-            new.commit(manifest, keep)
+        prepare(data)
+        for group, names in groups.items():
+            arrays = {name: read_array(self.data / group / name) for name in names}
+            if words is not None and group == "words":
+                arrays["word"] = words
+            write_arrays(data / group, arrays)
+        return manifest
+
+
+def with_names_of(manifest: Manifest, before: Version) -> Manifest:
+    """Topics keep their numbers within a store, so a new version takes the latest names."""
+    return named_topics(manifest, StoredModel(before).given_names)

@@ -214,7 +214,10 @@ def test_odd_words_stay_text(visit):
     words = [*ODD, "<b>x</b>", "<!--<script>", "@tip", "$$x$$", "${x}", "__proto__", "é" * 99]
     edges = np.roll(np.diag(np.resize([0.1, -0.2], len(words))), 1, axis=1)
     nodes = np.linspace(0, -1, len(words))
-    page = visit(dask_apm.from_parameters(nodes, edges + edges.T, words=words, mean_length=5), 800)
+    model = dask_apm.from_parameters(nodes, edges + edges.T, words=words, mean_length=5)
+    page = visit(model.rename({0: MARKUP}), 800)
+    expect(page.locator("h2")).to_have_text(f"Topic 0: {MARKUP}")
+    expect(page.locator("#topic-0 strong")).to_have_text(MARKUP)
     assert page.locator("#leading bdi").all_text_contents() == words
     labels = drawn(page, "words").set_index("label")
     assert set(labels.index) == {*words[:-1], "é" * 30 + "…"}

@@ -19,7 +19,7 @@ from dask_apm.storage.checkpoints import Record, latest_record
 from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
 from dask_apm.topics.changes import summarise
 from dask_apm.topics.recognition import Known
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import StoredModel, with_names_of
 
 _CHOSEN = ("penalty", "length_scale")
 
@@ -107,4 +107,11 @@ class RefitJob(Job):
         if length is not None:
             manifest |= {"corpus_mean_length": length, "inherits_mean_length": True}
         fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
-        return new.commit(manifest | {"changes": summarise(old, fitted)}, self.keep)
+        changes = summarise(old, fitted)
+
+        def following(before: Version) -> Manifest:
+            """Topics may have been renamed during the fit, in a version after `old`."""
+            numbered = changes | {"new_version": before.number + 1}
+            return with_names_of(manifest | {"changes": numbered}, before)
+
+        return new.commit(following, self.keep)

@@ -15,6 +15,7 @@ from dask_apm.options import Options
 from dask_apm.storage.arrays import checksum
 from dask_apm.storage.checkpoints import Record
 from dask_apm.storage.location import Location
+from dask_apm.topics.store import named_topics
 
 
 def describe_options(options: Options) -> dict[str, Any]:
@@ -37,7 +38,8 @@ def _mark(init: Init) -> int | list[Any] | None:
         return [*init.model.manifest["data"], init.mean_length]
     if isinstance(init, np.ndarray):
         return checksum(init)
-    facts = json.dumps([init.manifest["topics"], init.manifest["options"]]).encode()
+    topics = named_topics(init.manifest, {})["topics"]  # Names decide nothing of the start.
+    facts = json.dumps([topics, init.manifest["options"]]).encode()
     return zlib.crc32(facts, checksum(init.by_word("nodes")))
 
 

@@ -32,6 +32,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         is_known[leading[owners == topic]] = is_known[edges.word] = is_known[edges.neighbor] = True
         topics.append(
             {
+                "name": printable(facts.get("name") or ""),
                 "leading": leading[owners == topic].tolist(),
                 "prevalence": facts["prevalence"],
                 "n_edges": facts["n_edges"],

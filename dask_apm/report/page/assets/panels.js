@@ -37,6 +37,7 @@ function topicButton(topic, state, onclick, share, largest, note) {
       onclick,
     },
     element("span", { className: "measure" }, measure),
+    topic.name && element("strong", {}, isolated(topic.name)),
     element("span", {}, label(topic, 4)),
     note && element("span", { className: "quiet" }, note),
   );
@@ -106,7 +107,7 @@ function searchPanel(state, go) {
 
 function headingPanel(topic) {
   return [
-    element("h2", {}, `Topic ${topic.number}: `, label(topic, 3)),
+    element("h2", {}, `Topic ${topic.number}: `, topic.name ? isolated(topic.name) : label(topic, 3)),
     quiet(`${percent(topic.prevalence)} of the corpus · ${counted(topic.n_edges, "edge")}`),
   ];
 }
@@ -256,6 +257,13 @@ function changesPanel({ changes }) {
         ),
       changes[`n_${change.replace(" ", "_")}`],
     );
+  // A summary in format 1 has only their numbers.
+  const vocabulary = (change) =>
+    list(
+      `Words that ${change} the whole model`,
+      (content.changes[`words_${change}`] ?? []).map((word) => still(isolated(word))),
+      content.changes[`n_words_${change}`],
+    );
   return [
     element("h3", {}, `Since version ${content.changes.old_version}`),
     quiet(
@@ -271,5 +279,6 @@ function changesPanel({ changes }) {
       changes.falling_words.map((word) => still(isolated(word))),
     ),
     ["appeared", "vanished", "changed sign"].map(edges),
+    ["entered", "left"].map(vocabulary),
   ];
 }
