@@ -10,6 +10,7 @@ from dask_apm import allocators as _allocators  # noqa: F401
 from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
+    from dask_apm.api.compare import compare
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
     from dask_apm.api.editing import compact, remove
     from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from dask_apm.api.given import from_parameters
     from dask_apm.api.model import Model, open_model
     from dask_apm.api.partition import exact_probabilities, log_partition, perplexity
-    from dask_apm.api.refit import compare, refit
+    from dask_apm.api.refit import refit
 
 __version__ = "0.2.0"
 __all__ = [
@@ -54,7 +55,8 @@ _HOMES = {
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
     "fit": "fit",
-    **dict.fromkeys(["compare", "refit"], "refit"),
+    "refit": "refit",
+    "compare": "compare",
     "from_parameters": "given",
     "Model": "model",
     "open_model": "model",

@@ -1,19 +1,16 @@
-"""Bringing a model up to date with its corpus, and seeing what changed."""
+"""Bringing a model up to date with its corpus."""
 
 import sys
 import warnings
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from dask_apm.api.corpus import pinned_corpus, resolve_corpus
-from dask_apm.api.model import Model, opened
+from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.errors import FitWarning, InputTypeError
+from dask_apm.errors import FitWarning
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.fitting.jobs.refit import Inheritance
@@ -22,7 +19,6 @@ from dask_apm.options import by_name, whole_number
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
-from dask_apm.topics import changes
 from dask_apm.topics.inference import recognise
 from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
@@ -34,7 +30,7 @@ class Outcome(NamedTuple):
 
     def __str__(self) -> str:
         if self.is_new:
-            return format_changes(self.model.manifest["changes"])
+            return format_changes(self.model.manifest["changes"], self.model)
         return f"Nothing to do: version {self.model.version.number} was fitted to this corpus"
 
 
@@ -54,10 +50,10 @@ def refit(
 ) -> Model:
     """Fit a stored model again to a corpus that has changed, and publish it as the next version.
 
-    Topics keep their numbers, and words are matched by name and may enter or leave. Old documents
-    are known by their ids, and start from their weights; new and corrected ones start from
-    `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed, this
-    returns the latest version and writes nothing.
+    Topics keep their numbers and names, and words are matched by name and may enter or leave. Old
+    documents are known by their ids, and start from their weights; new and corrected ones start
+    from `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed,
+    this returns the latest version and writes nothing.
 
     Parameters
     ----------
@@ -66,7 +62,7 @@ def refit(
     path
         The model's store, or a `Model` that is in it. The latest version is the one to follow.
     keep
-        How many versions to keep, the new one included.
+        How many versions to keep, the new one included. Those that only rename do not count.
     words, work_dir, client, memory, storage_options
         As for `fit`.
     progress
@@ -121,50 +117,3 @@ def run_refit(
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=3)
     return Outcome(StoredModel(version), is_new=True)
-
-
-@dataclass(frozen=True, eq=False)
-class _Comparison:
-    edges: pd.DataFrame
-    topics: pd.DataFrame
-    _summary: str
-
-    def __repr__(self) -> str:
-        return self._summary
-
-
-def compare(
-    old: Model | PathLike, new: Model | PathLike, *, storage_options: dict[str, Any] | None = None
-) -> _Comparison:
-    """What changed from one model to another, topic by topic. Printed, it is a summary.
-
-    Topics are paired by number, which a re-fit keeps, and words by name.
-
-    Returns
-    -------
-    edges : DataFrame
-        Those that "appeared", "vanished" or "changed sign", by topic and the strongest first:
-        topic, word, neighbor, change, old_weight, new_weight, and strength, the larger in size of
-        the two models' strengths.
-    topics : DataFrame
-        topic; old_prevalence, new_prevalence and prevalence_change, of its share of the corpus;
-        word_shift, the part of its tokens that moved to other words, from 0 to 1; rising_words and
-        falling_words; n_appeared, n_vanished and n_changed_sign.
-
-    Examples
-    --------
-    >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
-    """
-    models = [_stored(model, storage_options) for model in (old, new)]
-    found = list(changes.differences(*models))
-    summary = changes.totals(*models) | {"topics": [changes.with_strongest(*own) for own in found]}
-    topics, edges = zip(*found, strict=True)
-    return _Comparison(
-        pd.concat(edges, ignore_index=True), pd.DataFrame(topics), format_changes(summary)
-    )
-
-
-def _stored(model: Any, storage_options: dict[str, Any] | None) -> StoredModel:
-    if not isinstance(model := opened(model, storage_options), Model):
-        raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
-    return model._stored

@@ -2,31 +2,67 @@
 
 from typing import Any
 
-from dask_apm.report.text import format_edge, wrap
-from dask_apm.topics.changes import CHANGES, COUNTS
+from dask_apm.report.text import format_edge, format_topic, wrap
+from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
+from dask_apm.topics.names import topic_names
+from dask_apm.topics.store import StoredModel
 
 
-def format_changes(changes: dict[str, Any]) -> str:
+def format_changes(
+    changes: dict[str, Any], new: StoredModel, old: StoredModel | None = None
+) -> str:
+    """Topics that were matched need the `old` model, for their names there."""
+    is_matched = "unpaired" in changes
     heading = (
-        "Version {old_version} to {new_version}: {old_n_documents:,} to {new_n_documents:,} "
-        "documents; words: {n_words_entered:,} entered, {n_words_left:,} left"
+        ("Topics paired by their words" if is_matched else "Version {old_version} to {new_version}")
+        + ": {old_n_documents:,} to {new_n_documents:,} documents; "
+        "words: {n_words_entered:,} entered, {n_words_left:,} left"
     )
-    return "\n\n".join([heading.format_map(changes), *map(_topic, changes["topics"])])
+    lines = [heading.format_map(changes)]
+    for change in WORD_CHANGES:
+        if words := changes.get(f"words_{change}"):  # Format 1 has only their numbers.
+            lines.append(wrap(f"  {change:14}", _and_more(words, changes[f"n_words_{change}"])))
+    parts, names = ["\n".join(lines)], topic_names(new)
+    old_names = topic_names(old) if old else names
+    for facts in changes["topics"]:
+        topic, was = facts["topic"], facts.get("old_topic", facts["topic"])
+        title, notes = format_topic(topic, names[topic]), {}
+        if is_matched:
+            similarity = f"similarity {facts['similarity']:.2f}"
+            notes = {"paired with": [f"old {format_topic(was, old_names[was])}", similarity]}
+        elif old and old.given_names.get(was, names[topic]) != names[topic]:
+            notes = {"was called": [old_names[was]]}
+        parts.append(_topic(title, notes, facts))
+    if unpaired := changes.get("unpaired"):
+        parts.append("\n".join(map(_unpaired, unpaired)))
+    return "\n\n".join(parts)
 
 
-def _topic(facts: dict[str, Any]) -> str:
+def _unpaired(facts: dict[str, Any]) -> str:
+    other = "new" if facts["model"] == "old" else "old"
+    return (
+        f"Unpaired: {facts['model']} {format_topic(facts['topic'], facts['name'])}, "
+        f"{facts['prevalence']:.1%} of the corpus; nearest to {other} topic {facts['nearest']}, "
+        f"similarity {facts['similarity']:.2f}"
+    )
+
+
+def _and_more(items: list[str], n_all: int) -> list[str]:
+    return items + [f"and {n_all - len(items):,} more"] * (n_all > len(items))
+
+
+def _topic(title: str, notes: dict[str, list[str]], facts: dict[str, Any]) -> str:
     heading = (
-        "Topic {topic}: {old_prevalence:.1%} to {new_prevalence:.1%} of the corpus; "
+        ": {old_prevalence:.1%} to {new_prevalence:.1%} of the corpus; "
         "{word_shift:.1%} of its tokens moved to other words"
     )
-    lists = {"rising": facts["rising_words"], "falling": facts["falling_words"]}
+    lists = notes | {"rising": facts["rising_words"], "falling": facts["falling_words"]}
     for change, count in zip(CHANGES, COUNTS, strict=True):
         pairs = [
             format_edge(edge, edge["new_weight"] or edge["old_weight"])
             for edge in facts["edges"]
             if edge["change"] == change
         ]
-        n_more = facts[count] - len(pairs)
-        lists[change] = pairs + [f"and {n_more:,} more"] * (n_more > 0)
+        lists[change] = _and_more(pairs, facts[count])
     lines = [wrap(f"  {label:14}", items) for label, items in lists.items() if items]
-    return "\n".join([heading.format_map(facts), *lines])
+    return "\n".join([title + heading.format_map(facts), *lines])

@@ -1,62 +1,75 @@
-"""What differs between two models whose topics have the same numbers."""
+"""What differs between two models: in their vocabularies, and in each pair of topics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
+from dask_apm.topics.pairing import Overlap
 from dask_apm.topics.store import StoredModel
 
 CHANGES = ("appeared", "vanished", "changed sign")
 COUNTS = tuple(f"n_{change.replace(' ', '_')}" for change in CHANGES)
-_SUMMARY_ITEMS = 5
+WORD_CHANGES = ("entered", "left")
+_SUMMARY_ITEMS, _SUMMARY_WORDS = 5, 10
+_ROUNDING = 1e-12  # of a share
 
 
 def differences(
-    old: StoredModel, new: StoredModel
+    both: Overlap, pairs: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """For each topic, how far it moved, and its edges that changed, the strongest first."""
-    if len(old.topics) != len(new.topics):
-        raise InputError(
-            f"topics are compared by number, and the models have {len(old.topics)} and "
-            f"{len(new.topics)}"
+    """For each old and new topic, how far it moved, and its changed edges, the strongest first.
+
+    Only the words that both models have count.
+    """
+    old, new, words = both.old, both.new, both.words
+    for was, topic in pairs:
+        moved = both.shares[1][topic] - both.shares[0][was]
+        edges = _changed_edges(
+            _edges(old, both.places[0], was), _edges(new, both.places[1], topic), words
         )
-    codes, words = pd.factorize(np.concatenate([new.words, old.words]))
-    models = (old, codes[new.words.size :]), (new, codes[: new.words.size])
-    moved = np.zeros((len(new.topics), words.size))
-    for sign, (model, places) in zip((-1, 1), models, strict=True):
-        moved[:, places] += sign * model.by_word("share")
-    for topic in new.topics:
-        old_edges, new_edges = (_edges(*own, topic, words.size) for own in models)
-        edges = _changed_edges(old_edges, new_edges, words)
-        before, after = (model.manifest["topics"][topic]["prevalence"] for model in (old, new))
+        before = old.manifest["topics"][was]["prevalence"]
+        after = new.manifest["topics"][topic]["prevalence"]
         facts = {
             "topic": topic,
             "old_prevalence": before,
             "new_prevalence": after,
             "prevalence_change": after - before,
-            "word_shift": float(np.abs(moved[topic]).sum() / 2),
-            "rising_words": _leading(words, moved[topic]),
-            "falling_words": _leading(words, -moved[topic]),
+            "word_shift": float(np.abs(moved).sum() / 2),
+            "rising_words": _leading(words, moved),
+            "falling_words": _leading(words, -moved),
             **{n: int((edges.change == own).sum()) for n, own in zip(COUNTS, CHANGES, strict=True)},
         }
         edges.insert(0, "topic", topic)
         yield facts, edges
 
 
-def totals(old: StoredModel, new: StoredModel) -> dict[str, int]:
-    n_common = len(set(old.words).intersection(new.words))
+def changed_words(both: Overlap) -> pd.DataFrame:
+    """Those that entered and those that left, each by their share of all the model's tokens."""
+    tables, sides = [], [(both.new, both.places[1]), (both.old, both.places[0])]
+    for change, (model, kept) in zip(WORD_CHANGES, sides, strict=True):
+        prevalence = np.array([topic["prevalence"] for topic in model.manifest["topics"]])
+        share = np.delete(prevalence @ model.by_word("share"), kept)
+        table = pd.DataFrame(
+            {"word": np.delete(model.words, kept), "change": change, "share": share}
+        )
+        tables.append(table.sort_values("share", ascending=False, kind="stable"))
+    return pd.concat(tables, ignore_index=True).astype({"word": str, "change": str})
+
+
+def totals(both: Overlap) -> dict[str, Any]:
+    old, new, words = both.old, both.new, changed_words(both)
+    lists = {change: words.word[words.change == change].tolist() for change in WORD_CHANGES}
     return {
         "old_version": old.version.number,
         "new_version": new.version.number,
         "old_n_documents": sum(old.manifest["tile_sizes"]),
         "new_n_documents": sum(new.manifest["tile_sizes"]),
-        "n_words_entered": new.words.size - n_common,
-        "n_words_left": old.words.size - n_common,
+        **{f"n_words_{change}": len(own) for change, own in lists.items()},
+        **{f"words_{change}": own[:_SUMMARY_WORDS] for change, own in lists.items()},
     }
 
 
@@ -67,21 +80,24 @@ def with_strongest(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, Any]
 
 def summarise(old: StoredModel, new: StoredModel) -> dict[str, Any]:
     """As plain data, holding one topic's edges at a time."""
-    return totals(old, new) | {"topics": [with_strongest(*own) for own in differences(old, new)]}
+    both = Overlap(old, new)
+    found = differences(both, both.by_number())
+    return totals(both) | {"topics": [with_strongest(*own) for own in found]}
 
 
 def _leading(words: Array, moved: Array) -> list[str]:
     ranked = np.argsort(-moved, kind="stable")[:_SUMMARY_ITEMS]
-    return list(words[ranked[moved[ranked] > 0]])
+    return list(words[ranked[moved[ranked] > _ROUNDING]])
 
 
-def _edges(model: StoredModel, places: Array, topic: int, n_words: int) -> pd.DataFrame:
-    """Indexed by a number for the pair of words that is the same for both models."""
-    pairs = sp.triu(model.matrix("edges", topic), format="coo")
+def _edges(model: StoredModel, places: Array, topic: int) -> pd.DataFrame:
+    """Between the words at `places`, indexed by a number for the pair of their ranks there."""
+    pairs = sp.triu(model.matrix("edges", topic)[places][:, places], format="coo")
     pairs.eliminate_zeros()
-    strength = model.matrix("strength", topic)[pairs.row, pairs.col] if pairs.nnz else np.empty(0)
-    first, second = np.sort([places[pairs.row], places[pairs.col]], axis=0)
-    return pd.DataFrame({"weight": pairs.data, "strength": strength}, first * n_words + second)
+    ends = places[pairs.row], places[pairs.col]
+    strength = model.matrix("strength", topic)[ends] if pairs.nnz else np.empty(0)
+    index = pairs.row.astype(np.int64) * places.size + pairs.col
+    return pd.DataFrame({"weight": pairs.data, "strength": strength}, index).sort_index()
 
 
 def _changed_edges(old: pd.DataFrame, new: pd.DataFrame, words: Array) -> pd.DataFrame:

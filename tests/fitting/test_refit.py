@@ -247,7 +247,13 @@ def test_compare_against_dense_arrays(growing, capsys):
     before, after = spread(old, "edges"), spread(new, "edges")
     edges = changes.edges
     at = edges.topic, words.get_indexer(edges.word), words.get_indexer(edges.neighbor)
-    assert len(edges) == np.sum(np.sign(before) != np.sign(after)) / 2 > 10
+    in_old, in_new = (words.isin(model.dataset.word.values) for model in (old, new))
+    in_both, differs = in_old & in_new, np.sign(before) != np.sign(after)
+    assert differs.sum() / 2 > len(edges) == np.sum(differs * np.outer(in_both, in_both)) / 2 > 10
+    assert (in_both[at[1]] & in_both[at[2]]).all()
+    found = changes.words.groupby("change").word.agg(set)
+    assert set(words[in_old & ~in_new]) == found["left"]
+    assert set(words[in_new & ~in_old]) == found.get("entered", set())
     np.testing.assert_allclose(edges[["old_weight", "new_weight"]].T, [before[at], after[at]])
     kinds = np.select([before[at] == 0, after[at] == 0], ["appeared", "vanished"], "changed sign")
     assert list(edges.change) == list(kinds)
@@ -255,9 +261,8 @@ def test_compare_against_dense_arrays(growing, capsys):
     np.testing.assert_allclose(edges.strength, strength)
     assert edges.equals(edges.sort_values(["topic", "strength"], ascending=[True, False]))
 
-    shares = [
-        model.dataset.share.compute().reindex(word=words, fill_value=0) for model in (old, new)
-    ]
+    shares = [model.dataset.share.compute().sel(word=words[in_both]) for model in (old, new)]
+    shares = [own / own.sum("word") for own in shares]
     np.testing.assert_allclose(
         changes.topics.word_shift, abs(shares[1] - shares[0]).sum("word") / 2
     )

@@ -1,0 +1,132 @@
+"""Seeing what changed from one model to another."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from dask_apm.api.model import Model, opened
+from dask_apm.errors import InputTypeError
+from dask_apm.options import flag
+from dask_apm.report.changes import format_changes
+from dask_apm.storage.location import PathLike
+from dask_apm.topics import changes
+from dask_apm.topics.names import shown_names, topic_names, with_name_column
+from dask_apm.topics.pairing import Overlap
+from dask_apm.topics.store import StoredModel
+
+_UNPAIRED = {
+    **{"model": str, "topic": int, "name": str},
+    **{"prevalence": float, "nearest": int, "similarity": float},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    edges: pd.DataFrame
+    topics: pd.DataFrame
+    words: pd.DataFrame
+    unpaired: pd.DataFrame
+    _facts: dict[str, Any]
+    _summary: str
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+def compare(
+    old: Model | PathLike,
+    new: Model | PathLike,
+    *,
+    match: bool = False,
+    storage_options: dict[str, Any] | None = None,
+) -> _Comparison:
+    """What changed from one model to another, topic by topic. Printed, it is a summary.
+
+    Words are matched by name, and topics are compared on the words that both models have.
+
+    Parameters
+    ----------
+    match
+        Pair the topics of separate fits, one to one, so that their similarities have the largest
+        sum. A similarity, from 0 to 1, says how far the same words are relevant to both topics.
+        By default topics are paired by number, which a re-fit keeps.
+
+    Returns
+    -------
+    edges : DataFrame
+        Those that "appeared", "vanished" or "changed sign", by topic and the strongest first:
+        topic, word, neighbor, change, old_weight, new_weight, and strength, the larger in size of
+        the two models' strengths.
+    topics : DataFrame
+        topic, as the new model numbers it; old_prevalence, new_prevalence and prevalence_change, of
+        its share of the corpus; word_shift, the part of its tokens that moved to other words, from
+        0 to 1; rising_words and falling_words; n_appeared, n_vanished and n_changed_sign. With
+        `match`, also old_topic and similarity.
+    words : DataFrame
+        Those that "entered" or "left" the vocabulary: word, change, and share of all tokens.
+    unpaired : DataFrame
+        The topics that `match` left over: model ("old" or "new"), topic, name, prevalence, the
+        nearest topic of the other model, and their similarity.
+
+    Warns
+    -----
+    UserWarning
+        Without `match`, when the topics plainly do not correspond by number.
+
+    Examples
+    --------
+    >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
+    >>> compare("seed-0.zarr", "seed-1.zarr", match=True).topics  # doctest: +SKIP
+    """
+    match = flag("match", match)
+    both = Overlap(_stored(old, storage_options), _stored(new, storage_options))
+    pairs = both.matched() if match else both.by_number()
+    if not match and (doubt := both.doubt()):
+        warnings.warn(doubt, UserWarning, stacklevel=2)
+    found, summary = list(changes.differences(both, pairs)), changes.totals(both)
+    if match:
+        summary["unpaired"] = _unpaired(both, pairs)
+        for (facts, _), pair in zip(found, pairs, strict=True):
+            facts |= {"old_topic": pair[0], "similarity": float(both.similarity[pair])}
+    summary["topics"] = [changes.with_strongest(*own) for own in found]
+
+    rows, edges = zip(*found, strict=True)
+    names = shown_names(both.new)
+    topics = with_name_column(pd.DataFrame(rows), names)
+    if old_names := shown_names(both.old):
+        topics["old_name"] = [old_names[was] for was, _ in pairs]
+    return _Comparison(
+        with_name_column(pd.concat(edges, ignore_index=True), names),
+        topics,
+        changes.changed_words(both),
+        pd.DataFrame(summary.get("unpaired"), columns=list(_UNPAIRED)).astype(_UNPAIRED),
+        summary,
+        format_changes(summary, both.new, both.old),
+    )
+
+
+def _unpaired(both: Overlap, pairs: list[tuple[int, int]]) -> list[dict[str, Any]]:
+    """Only the model with more topics has any."""
+    is_old = len(both.old.topics) > len(pairs)
+    model, similarity = (both.old, both.similarity) if is_old else (both.new, both.similarity.T)
+    paired, names = {old if is_old else new for old, new in pairs}, topic_names(model)
+    return [
+        {
+            "model": "old" if is_old else "new",
+            "topic": topic,
+            "name": names[topic],
+            "prevalence": facts["prevalence"],
+            "nearest": int(similarity[topic].argmax()),
+            "similarity": float(similarity[topic].max()),
+        }
+        for topic, facts in enumerate(model.manifest["topics"])
+        if topic not in paired
+    ]
+
+
+def _stored(model: Any, storage_options: dict[str, Any] | None) -> StoredModel:
+    if not isinstance(model := opened(model, storage_options), Model):
+        raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
+    return model._stored

@@ -1,0 +1,100 @@
+"""Two models side by side: the words that both have, and which topic goes with which."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import relevance
+
+# On real text, a topic's similarity to its re-fit is above 0.9, and to other subjects 0.1 to 0.3.
+# So a match that gains this much is no accident, and a mean below the second means other subjects.
+_PLAIN_GAIN, _UNRELATED = 0.2, 0.3
+
+
+@dataclass(frozen=True)
+class Overlap:
+    old: StoredModel
+    new: StoredModel
+
+    @cached_property
+    def places(self) -> tuple[Array, Array]:
+        """Of the words that both have, in the old model and in the new, in the new one's order."""
+        in_old = pd.Index(self.old.words, object).get_indexer(pd.Index(self.new.words, object))
+        return in_old[in_old >= 0], np.flatnonzero(in_old >= 0)
+
+    @cached_property
+    def words(self) -> Array:
+        return self.new.words[self.places[1]]
+
+    @cached_property
+    def shares(self) -> tuple[Array, Array]:
+        """Among those words alone, so that none rises or falls because another has left or come."""
+        old, new = (
+            _normalised(model.by_word("share")[:, places])
+            for model, places in zip((self.old, self.new), self.places, strict=True)
+        )
+        return old, new
+
+    @cached_property
+    def similarity(self) -> Array:
+        """Σ sqrt(old × new) over the words' parts of each topic's relevance, by old and new topic.
+
+        By share, the words that all topics use would make any two look alike. But a lone topic
+        stands out from nothing, so then both sides go by share.
+        """
+        is_lone = min(map(len, self.shares)) == 1
+        old, new = self.shares if is_lone else map(_profiles, self.shares)
+        return np.minimum(np.sqrt(old) @ np.sqrt(new).T, 1)
+
+    def by_number(self) -> list[tuple[int, int]]:
+        if len(self.old.topics) != len(self.new.topics):
+            raise InputError(
+                f"topics are compared by number, and the models have {len(self.old.topics)} and "
+                f"{len(self.new.topics)}; match=True (--match) pairs them by their words"
+            )
+        return [(topic, topic) for topic in self.new.topics]
+
+    def matched(self) -> list[tuple[int, int]]:
+        """The pairs of an old and a new topic with the most similarity in all, by new topic."""
+        if not self.words.size:
+            raise InputError("the models have no word in common, so their topics cannot be matched")
+        new, old = linear_sum_assignment(self.similarity.T, maximize=True)
+        return list(zip(old.tolist(), new.tolist(), strict=True))
+
+    def doubt(self) -> str | None:
+        """Why their topics, of which they have as many, should not be compared by number."""
+        if self.old.version.root == self.new.version.root:
+            return None  # A store holds re-fits of one model, however far they have moved.
+        if not self.words.size:
+            return "the models have no word in common, so not even match=True can pair their topics"
+        advice = "; for separate fits, match=True (--match) pairs the topics by their words"
+        partners = np.array([old for old, _ in self.matched()])
+        own, best = self.similarity.diagonal(), self.similarity[partners, self.new.topics]
+        gains = best - own
+        if min(gains.max(), gains.sum()) >= _PLAIN_GAIN:
+            topic = int(gains.argmax())
+            return (
+                f"the topics do not correspond by number: the new topic {topic} is more like the "
+                f"old topic {partners[topic]} than the old topic {topic}{advice}"
+            )
+        is_used = self.shares[0].any(axis=1) | self.shares[1].any(axis=1)
+        if own.sum() < _UNRELATED * is_used.sum():
+            return f"topics of the same number have few words in common{advice}"
+        return None
+
+
+def _profiles(share: Array) -> Array:
+    """The positive relevance of each topic, or its share if it has none, summing to 1."""
+    gains = np.maximum(relevance(share), 0)
+    return _normalised(np.where(gains.any(axis=1, keepdims=True), gains, share))
+
+
+def _normalised(share: Array) -> Array:
+    sums = share.sum(axis=1, keepdims=True)
+    return share / np.where(sums > 0, sums, 1)
