@@ -14,6 +14,7 @@ from helpers import ROOT
 from helpers.ingest import contents
 from helpers.kills import JOBS, append, refit, start
 from helpers.models import assert_same_model
+from helpers.rivals import meanwhile
 
 import dask_apm
 from dask_apm.fitting.jobs import fit as jobs
@@ -60,21 +61,6 @@ def test_sigkill_leaves_the_old_version_or_the_new(started, tmp_path, job):
         job(folder)
         assert held(job, folder) == new
     assert (len(seen), set(seen)) == (50, {0, 1})
-
-
-def meanwhile(monkeypatch, owner, name, rival):
-    """Run `rival` once, when the first call of that function is about to begin."""
-    function, waiting = getattr(owner, name), [rival]
-
-    def delayed(*given):
-        try:
-            first = waiting.pop()
-        except IndexError:
-            return function(*given)
-        first()
-        return function(*given)
-
-    monkeypatch.setattr(owner, name, delayed)
 
 
 def test_of_two_appends_the_later_is_refused(folder, monkeypatch):
