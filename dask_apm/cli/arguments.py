@@ -41,6 +41,7 @@ def _parser() -> ArgumentParser:
         ("info", "describe a corpus or a model", _info),
         ("fit", "fit a model to a corpus", _fit),
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
+        ("compare", "say what differs between two models", _compare),
         ("topics", "print each topic's words and edges", _topics),
         ("rename", "give topics names, which then show in every output", _rename),
         ("transform", "write the topic weights of new documents as a table", _transform),
@@ -164,6 +165,13 @@ def _refit(parser: ArgumentParser) -> None:
         group.add_argument(flag, help=meaning, **details)
     meaning = "the documents' mean length; 'auto' measures it again"
     group.add_argument("--mean-length", type=_number_or_auto, metavar="L", help=meaning)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a fitted model")
+    parser.add_argument("new", metavar="NEW", help="another")
+    meaning = "pair the topics of separate fits by their words (default: by number)"
+    parser.add_argument("--match", action="store_true", help=meaning)
 
 
 def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from dask_apm.api import corpus as corpora
 from dask_apm.api import editing
 from dask_apm.api import evaluate as evaluations
+from dask_apm.api.compare import compare as compare_models
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
@@ -133,6 +134,11 @@ def refit(args: Namespace) -> Output:
         "changes": manifest["changes"] if outcome.is_new else None,
     }
     return Output(facts, str(outcome))
+
+
+def compare(args: Namespace) -> Output:
+    comparison = compare_models(**_options(args))
+    return Output(comparison._facts, repr(comparison))
 
 
 def topics(args: Namespace) -> Output:
