@@ -170,7 +170,6 @@ class Draft:
     def _publish(self, manifest: Manifest | Sequel) -> tuple[Version, list[Version], set[str]]:
         """The new version, and the versions and folders that were there before it."""
         root = self.root
-        self.data.flush(root)
         while True:
             # Listed first: a draft that is there now was started before this commit, and has lost.
             folders = data_folders(root)
@@ -183,6 +182,7 @@ class Draft:
             facts = {"format_version": FORMAT_VERSION, "writers": writers[-_REMEMBERED_WRITERS:]}
             own = manifest(before) if callable(manifest) else manifest
             own = {"data": [self.path], **own, **facts}
+            self.data.flush(root)
             if replace(self, number=number)._create(own):
                 return Version(root, number, own), earlier, folders
             if _latest(root).number < number:  # Else the winner may be a mere amendment.

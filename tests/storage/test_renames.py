@@ -1,5 +1,7 @@
 """A rename among a store's other versions and writers."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -7,6 +9,7 @@ import sys
 
 import pytest
 from helpers.cluster import files_of
+from helpers.faults import Bucket, Faults
 from helpers.kills import append, start
 from helpers.models import assert_same_model, released_stores
 from helpers.rivals import meanwhile
@@ -160,3 +163,21 @@ def test_a_new_fit_in_its_place_is_not_lost_and_takes_no_names(path, monkeypatch
     options = {"model": "multinomial", "overwrite": True, "progress": False}
     assert dask_apm.fit(path.parent / "corpus", 1, out=path, **options).names != ["Oil"]
     assert (numbers(path), n_folders(path)) == ([3], 1)
+
+
+def test_a_rename_that_returns_took_effect_and_one_that_raises_did_not(path, tmp_path):
+    storage, outcomes = Bucket(tmp_path), set()
+    dask_apm.open_model(path).save(storage.url)
+    with storage.undone(), storage.failing(Faults()) as rehearsal:
+        rename(storage.url, {0: "Oil"})
+    for at, when in itertools.product(range(len(rehearsal.calls)), ["before", "after"]):
+        with storage.undone():
+            is_done, chosen = False, {at: when}
+            faults = Faults(lambda n, *_, chosen=chosen: chosen.get(n))
+            with storage.failing(faults), contextlib.suppress(dask_apm.Error):
+                is_done = bool(rename(storage.url, {0: "Oil"}))
+            assert (
+                dask_apm.open_model(storage.url).top_words(1).get("name") is not None
+            ) == is_done
+            outcomes.add(is_done)
+    assert outcomes == {True, False}
