@@ -195,7 +195,7 @@ def describe_model(model: StoredModel) -> str:
     lines = model_heading(model)
     try:
         lists = tables.word_lists(model, REPR_WORDS)
-    except StoreError as error:  # A log line or a debugger may show a version that has gone.
+    except StoreError as error:  # Format 1 needs its arrays for this, and they may have gone.
         return "\n".join([*lines, printable(str(error))])
     for number, topic in enumerate(model.manifest["topics"][:REPR_TOPICS]):
         words = ": ".join(filter(None, [topic.get("name"), ", ".join(lists[number])]))

@@ -243,6 +243,13 @@ class StoredModel:
                 "n_words": manifest["corpus"]["n_words"],
                 "generated_words": False,
             }
+            renamed = dict(zip(self.words, words, strict=True))
+            manifest["topics"] = [
+                own | {"relevant_words": [renamed[word] for word in own["relevant_words"]]}
+                if "relevant_words" in own
+                else own
+                for own in manifest["topics"]
+            ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
         tiles = range(len(self.manifest["tile_sizes"]))

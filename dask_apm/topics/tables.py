@@ -12,6 +12,7 @@ from dask_apm.topics.store import StoredModel
 
 #: How words are ranked wherever people read them.
 FOR_READING = "relevance"
+_LISTED_WORDS = 10  # of each topic, in the manifest
 # The mean of equal shares differs from them by rounding, which must not decide their order.
 _SAME_SHARE = 1e-9
 
@@ -36,10 +37,20 @@ def leading_words(share: Array, n: int, by: str = "share") -> tuple[Array, Array
     return topics, ranked[topics, ranks]
 
 
+def relevant_words(words: Array, share: Array, n: int = _LISTED_WORDS) -> list[list[str]]:
+    topics, leading = leading_words(share, n, FOR_READING)
+    return [list(words[leading[topics == topic]]) for topic in range(len(share))]
+
+
 def word_lists(model: StoredModel, n: int) -> list[list[str]]:
-    """The words by which people know each topic."""
-    topics, words = leading_words(model.by_word("share"), n, FOR_READING)
-    return [list(model.words[words[topics == topic]]) for topic in model.topics]
+    """The words by which people know each topic.
+
+    The manifest lists the first few, so that printing a model reads no array. Format 1 lacks them.
+    """
+    topics = model.manifest["topics"]
+    if n <= _LISTED_WORDS and "relevant_words" in topics[0]:
+        return [own["relevant_words"][:n] for own in topics]
+    return relevant_words(model.words, model.by_word("share"), n)
 
 
 def top_words(model: StoredModel, n: int, by: str) -> pd.DataFrame:

@@ -112,10 +112,10 @@ def test_the_flags(model, model_path, corpus, tmp_path, capsys):
     assert f"{dask_apm.coherence(model, corpus, by='relevance').npmi.mean():.3f}" in out
 
 
-def test_opening_reads_no_array_and_a_lost_model_has_a_repr(model_path, tmp_path, monkeypatch):
-    path = shutil.copytree(model_path, tmp_path / "model")
+def test_a_released_model_opens_without_arrays_and_prints_once_lost(tmp_path, monkeypatch):
+    path = released_stores(1, tmp_path) / "apm"
     with monkeypatch.context() as patch:
         patch.delattr(store, "read_array")
         model = dask_apm.open_model(path)
     shutil.rmtree(path)
-    assert re.search("topics: 3, words: 40.*replaced or removed", repr(model), re.DOTALL)
+    assert re.search("topics: 2, words: 6.*replaced or removed", repr(model), re.DOTALL)

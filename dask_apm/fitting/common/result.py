@@ -11,6 +11,7 @@ from dask_apm.options import Options, is_multinomial
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
+from dask_apm.topics.tables import relevant_words
 
 _MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
 
@@ -23,9 +24,10 @@ def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
 def finish_model(
     data: Location, words: store.WordArrays, topics: Iterable[dict[str, Any]], **more: Array
 ) -> list[dict[str, Any]]:
-    """Store the arrays by word, and return the facts about the topics."""
+    """Store the arrays by word, and return the facts about the topics with their first words."""
     store.write_words(data, words, **more)
-    return list(topics)
+    pairs = zip(topics, relevant_words(words.word, words.share), strict=True)
+    return [facts | {"relevant_words": own} for facts, own in pairs]
 
 
 class Result(NamedTuple):
