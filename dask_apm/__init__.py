@@ -10,6 +10,7 @@ from dask_apm import allocators as _allocators  # noqa: F401
 from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
+    from dask_apm.api.choice import choose_topics
     from dask_apm.api.compare import compare
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
     from dask_apm.api.editing import compact, remove
@@ -28,6 +29,7 @@ __all__ = [
     "IngestWarning",
     "Model",
     "RefutedWarning",
+    "choose_topics",
     "coherence",
     "compact",
     "compare",
@@ -54,6 +56,7 @@ _HOMES = {
     **dict.fromkeys(["compact", "remove"], "editing"),
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
+    "choose_topics": "choice",
     "fit": "fit",
     "refit": "refit",
     "compare": "compare",

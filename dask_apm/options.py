@@ -5,19 +5,24 @@ This imports only the standard library, so that ``dask-apm --help`` is quick.
 
 import inspect
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
 
-from dask_apm.errors import InputError
+from dask_apm.errors import InputError, InputTypeError
 
 T = TypeVar("T")
 
 FIXED_LENGTH_MODELS = ("lpmrf", "lpmrf-mixture", "multinomial", "multinomial-mixture")
 MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 #: The formulas that each variant fits: for Poisson MRFs, and for fixed-length models.
-VARIANTS = {"robust": ("robust-1", "capped-1"), "paper": ("paper", "paper")}
+VARIANTS = {
+    "robust": ("robust-2", "capped-1"),
+    "robust-2": ("robust-2", "capped-1"),
+    "robust-1": ("robust-1", "capped-1"),
+    "paper": ("paper", "paper"),
+}
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 WORD_RANKINGS = ("share", "relevance")
@@ -51,6 +56,7 @@ class Options:
     tol: float = 1e-4
     seed: int = 0
     length_scale: float | Literal["auto"] = "auto"
+    seed_words: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self.n_topics = whole_number("n_topics", self.n_topics, 1)
@@ -69,6 +75,11 @@ class Options:
         self.seed = whole_number("seed", self.seed, 0)
         if not (isinstance(self.length_scale, str) and self.length_scale == "auto"):
             self.length_scale = positive("length_scale", self.length_scale, "'auto' or ", 0.01)
+        self.seed_words = _seed_words(self.seed_words, self.n_topics)
+
+    def stored(self) -> dict[str, Any]:
+        """Without seed words where there are none, as the first release stored them."""
+        return {name: own for name, own in asdict(self).items() if name != "seed_words" or own}
 
 
 @dataclass
@@ -131,6 +142,34 @@ def _non_negative(name: str, value: object, other: str = "") -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be {other}a finite number of at least 0, got {value!r}")
     return float(value)
+
+
+def _seed_words(given: object, n_topics: int) -> dict[str, list[str]] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise InputTypeError(
+            "seed_words must map topics' names to words, as in {'energy': ['oil', 'gas']}; got "
+            f"{given!r:.80}"
+        )
+    if len(given) > n_topics:
+        raise InputError(f"seed_words names {len(given)} topics, and n_topics is {n_topics}")
+    seeds = {name.strip(): _words_of(name, words) for name, words in given.items()}
+    if len(seeds) < len(given):
+        raise InputError("two topics in seed_words have the same name")
+    return seeds or None
+
+
+def _words_of(name: str, given: object) -> list[str]:
+    """A list, or one string with commas between the words."""
+    if isinstance(given, str):
+        given = [word.strip() for word in given.split(",") if word.strip()]
+    words = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(word, str) for word in words):
+        raise InputTypeError(f"the seed words of {name!r:.80} must be strings, got {given!r:.80}")
+    if not words:
+        raise InputError(f"{name!r:.80} has no seed words")
+    return (sorted if isinstance(given, Set) else list)(map(str, words))
 
 
 def by_name(record: Callable[..., T], given: Mapping[str, Any]) -> T:

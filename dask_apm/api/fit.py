@@ -1,6 +1,7 @@
 """Fitting a model."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ def fit(
     variant: str = Options.variant,
     penalty: float | Literal["auto"] = Options.penalty,
     length_scale: float | Literal["auto"] = Options.length_scale,
+    seed_words: Mapping[str, Iterable[str]] | None = None,
     words: Labels | None = None,
     max_words: int | None = Options.max_words,
     min_df: int = Options.min_df,
@@ -71,11 +73,15 @@ def fit(
         "multinomial" and "multinomial-mixture" are those without edges.
     variant
         "robust" allows for document length and word frequency, and lets topics share edges or,
-        at a fixed length, caps them. "paper" is the published method.
+        at a fixed length, caps them. It is the latest of "robust-1" and "robust-2", which never
+        change, so name one of those to repeat a result. "paper" is the published method.
     penalty
         λ: the larger, the fewer edges. "auto" chooses it on held-out documents.
     length_scale
         c, for "lpmrf" and "lpmrf-mixture". "auto" chooses it on held-out documents.
+    seed_words
+        Topics to look for, as in ``{"energy": ["oil", "gas"]}``. They come first, in this order
+        and under these names, and the rest of the `n_topics` are free.
     words
         The names of a plain array's columns, as for `ingest`.
     max_words, min_df
@@ -111,7 +117,8 @@ def fit(
     -----
     FitWarning
         When the fit stops at `max_iter`, reaches `max_neighbors`, empties a topic, or ends with
-        no edges.
+        no edges; when topics are near copies of each other, or follow one huge count; and when a
+        seed word is not in the vocabulary.
 
     Examples
     --------

@@ -4,14 +4,14 @@ import argparse
 import contextlib
 import json
 from argparse import ArgumentParser
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dask_apm import __version__, options
-from dask_apm.cli.parser import AllConditions, Parser
+from dask_apm.cli.parser import AllConditions, NamedLists, Parser
 from dask_apm.options import Annealing, Options
 
-_READ_A_CORPUS = ("fit", "refit", "transform", "evaluate", "report")
+_READ_A_CORPUS = ("choose-topics", "fit", "refit", "transform", "evaluate", "report")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -39,6 +39,7 @@ def _parser() -> ArgumentParser:
         ("remove", "take documents out of a corpus", _remove),
         ("compact", "shrink a corpus, and delete the text that was removed from it", _compact),
         ("info", "describe a corpus or a model", _info),
+        ("choose-topics", "score several numbers of topics, and recommend one", _choose_topics),
         ("fit", "fit a model to a corpus", _fit),
         ("refit", "bring a model up to date with its corpus, and say what changed", _refit),
         ("compare", "say what differs between two models", _compare),
@@ -143,14 +144,42 @@ def _fit(parser: ArgumentParser) -> None:
     add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
     add("out", metavar="MODEL", help="where to store the model")
     _number(parser, "--n-topics", Options.n_topics, "number of topics")
-    for flag, (meaning, details) in _model_options().items():
-        default = getattr(Options, flag[2:].replace("-", "_"))
-        add(flag, default=default, help=f"{meaning} (default: %(default)s)", **details)
+    _with_defaults(parser, _model_options())
+    meaning = "a topic to look for, such as energy=oil,gas; give it again for more"
+    add("--seed-words", action=NamedLists, metavar="NAME=WORDS", help=meaning)
     add("--init", metavar="MODEL", help="start from the weights that this model gives")
     _fitting(parser)
     meaning = "show the plan and stop; --workers beyond the cores count as on machines like this"
     add("--dry-run", action="store_true", help=meaning)
     _overwrite(parser, "the model at MODEL, or another call's checkpoint")
+
+
+def _choose_topics(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", metavar="STORE", help="a corpus, or a Zarr, xarray or AnnData store of counts")
+    meaning = "the numbers to try (default: 5 10 15 20 30)"
+    add(
+        "--n-topics",
+        type=_whole_numbers,
+        nargs="+",
+        default=[[5, 10, 15, 20, 30]],
+        metavar="N",
+        help=meaning,
+    )
+    _number(parser, "--n-seeds", 3, "fits to compare for each number")
+    _with_defaults(parser, ["--penalty", "--max-words", "--min-df", "--seed"])
+    add("--plot", metavar="FILE", help="draw the scores, as in topics.png")
+    _fitting(parser, "a temporary folder")
+
+
+def _with_defaults(parser: ArgumentParser, flags: Iterable[str]) -> None:
+    for flag in flags:
+        meaning, details = _model_options()[flag]
+        meaning, default = (
+            f"{meaning} (default: %(default)s)",
+            getattr(Options, flag[2:].replace("-", "_")),
+        )
+        parser.add_argument(flag, default=default, help=meaning, **details)
 
 
 def _refit(parser: ArgumentParser) -> None:
@@ -196,10 +225,10 @@ def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
     }
 
 
-def _fitting(parser: ArgumentParser) -> None:
+def _fitting(parser: ArgumentParser, work_dir: str = "inside MODEL") -> None:
     add = parser.add_argument
     add("--words", metavar="FILE", help="the words of a plain Zarr array, one on each line")
-    add("--work-dir", metavar="FOLDER", help="for working files (default: inside MODEL)")
+    add("--work-dir", metavar="FOLDER", help=f"for working files (default: {work_dir})")
     add("--memory", metavar="SIZE", help="working memory of each process, such as 2GB")
     _progress(parser)
 
@@ -378,6 +407,11 @@ def _max_words(value: str) -> int | str | None:
     if value.lower() in ("all", "none"):
         return None
     return _whole_or_word(value)
+
+
+def _whole_numbers(value: str) -> list[int | str]:
+    """Commas serve as well as spaces."""
+    return [_whole_or_word(own.strip()) for own in value.split(",") if own.strip()]
 
 
 def _whole_or_word(value: str) -> int | str:

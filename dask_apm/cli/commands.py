@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from dask_apm.api import choice, editing
 from dask_apm.api import corpus as corpora
-from dask_apm.api import editing
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.compare import compare as compare_models
 from dask_apm.api.fit import fit as fit_model
@@ -65,7 +65,7 @@ def run(args: Namespace) -> Output:
             from dask_apm.engine.launch import connect, start_workers
 
             stack.enter_context(start_workers(n_workers) if n_workers else connect(args.scheduler))
-        result = plan_fit(args) if is_dry else globals()[args.command](args)
+        result = plan_fit(args) if is_dry else globals()[args.command.replace("-", "_")](args)
     return result if isinstance(result, Output) else Output(result, text.format_facts(result))
 
 
@@ -118,6 +118,14 @@ def info(args: Namespace) -> Facts:
 def fit(args: Namespace) -> Output:
     model = fit_model(selected(args.store, args), **_options(args, "store"))
     return Output(text.model_facts(model._stored), repr(model))
+
+
+def choose_topics(args: Namespace) -> Output:
+    numbers = [number for listed in args.n_topics for number in listed]
+    options = _options(args, "store", "n_topics")
+    table = choice.choose_topics(selected(args.store, args), numbers, **options)
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN.
+    return Output(rows, text.format_choice(table))
 
 
 def refit(args: Namespace) -> Output:

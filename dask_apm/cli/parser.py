@@ -29,6 +29,20 @@ class AllConditions(argparse.Action):
         setattr(namespace, self.dest, value if earlier is None else f"({earlier}) and ({value})")
 
 
+class NamedLists(argparse.Action):
+    """Gathers ``name=a,b`` into a dict, in the order given."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
+    ) -> None:
+        earlier, (name, sign, items) = getattr(namespace, self.dest) or {}, value.partition("=")
+        if not sign:
+            parser.error(f"{option_string} takes {self.metavar}, got {value!r:.80}")
+        if name in earlier:
+            items = f"{earlier[name]},{items}"
+        setattr(namespace, self.dest, earlier | {name: items})
+
+
 class Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when another flag is added.

@@ -1,7 +1,8 @@
 """What a formula decides, in each family of models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import scipy.sparse as sp
 
@@ -11,6 +12,7 @@ from dask_apm.formulas.pieces.component import Component
 from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.part_sums import PartSums
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule
+from dask_apm.formulas.pieces.prior import EarlierPrior
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.regularizer import Regularizer, Scales
 from dask_apm.formulas.pieces.strength import TopicSums
@@ -37,6 +39,17 @@ class Formula:
         return moments.n_filled if self.skips_empty else moments.n_documents
 
 
+class WeightPrior(NamedTuple):
+    """A prior that follows from topics of its own, which the W step finds in its `Parameters`."""
+
+    #: Those topics, from a task for each tile's starting weights.
+    learn: Callable[[Problem, Runner, Sequence[Delayed]], Array]
+    #: The same in a re-fit, which has earlier ones.
+    update: Callable[[Problem, Runner, Sequence[Delayed], EarlierPrior], Array]
+    #: The weights that it expects of a tile, given its topics.
+    weights: Callable[[int, Problem, Array], Array]
+
+
 @dataclass(frozen=True, kw_only=True)
 class PoissonFormula(Formula):
     """Word s of document i has the log-rate o_i + Σ_j w_ij·(θ_js + Σ_t Θ_jst·z_it), by `tile`."""
@@ -53,6 +66,8 @@ class PoissonFormula(Formula):
     is_accelerated: bool
     #: Whether the rates are the conditionals of one distribution over the counts.
     has_joint: bool
+    #: On the weights, if it is not flat. Only such a prior can keep a topic with its seed words.
+    prior: WeightPrior | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,3 +64,13 @@ def copy(out: Array, values: Array) -> None:
     """``out[:] = values``, which numba compiles slowly and does not vectorise."""
     for i in range(out.size):
         out[i] = values[i]
+
+
+@kernel
+def row_products(left: Array, right: Array) -> Array:
+    """``left @ right.T``. BLAS would start threads of its own, and round by their number."""
+    out = np.empty((len(left), len(right)))
+    for i in range(len(left)):
+        for j in range(len(right)):
+            out[i, j] = dot(left[i], right[j])
+    return out

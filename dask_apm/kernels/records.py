@@ -24,6 +24,8 @@ class Tile(NamedTuple):
     counts: Array  # x
     predictors: Array  # z
     offsets: Array  # o, per document; -inf for one that takes no part
+    prior_weights: Array = np.zeros((0, 0))  # a, by document and topic, if the W step has a prior
+    pull: float = 0.0  # τ, the precision of that prior for each token
 
 
 class Columns(NamedTuple):
@@ -84,6 +86,10 @@ class Penalties(NamedTuple):
     center: Array
 
 
+#: The topics of a flat prior on the weights.
+NO_TOPICS = np.zeros((0, 0))
+
+
 class Parameters(NamedTuple):
     """Φ as the W step sees it: for each neighbor, the log-rates that it moves."""
 
@@ -91,6 +97,7 @@ class Parameters(NamedTuple):
     indptr: Array  # uint32, by neighbor
     targets: Array  # uint32: row·row_width(p) + word; the row after the topics' moves them all
     values: Array
+    prior_topics: Array = NO_TOPICS  # topic × word, from which the prior weights follow
 
 
 class Csr(NamedTuple):

@@ -3,7 +3,10 @@
 With A_js = θ_js + Σ_t Θ_jst·z_t over topic j's own edges, and S_s that sum over the shared ones,
 a document's log-rates are η = o + S + Aᵀw, and its loss is
 
-    Σ_s exp(η_s) − x_s·η_s,    over w on the simplex, or over its corners for a mixture.
+    Σ_s [exp(η_s) − x_s·η_s]  +  ½·τ·L·‖w − a‖²
+
+over w on the simplex, or over its corners for a mixture. The last term is a prior that draws the
+weights of a document of length L towards a. It is absent unless the tile brings a and τ.
 """
 
 from typing import NamedTuple
@@ -34,6 +37,8 @@ class _Document(NamedTuple):
     observed: Array  # Σ_s x_s·row_s by row, with o added to S
     rates: Array
     number: Array  # of the document that it holds, alone in an array
+    prior_weights: Array  # a
+    precision: Array  # τ·L, alone in an array
 
 
 @kernel
@@ -90,13 +95,14 @@ def _room(parameters: Parameters) -> _Document:
         for j in range(k):
             copy(own[j, :n_words], parameters.nodes[j])
         own[k, n_words:].fill(-np.inf)
-    return _Document(rows, blank, np.empty(k + 1), new_rows(1, n_words)[0], np.zeros(1, np.int64))
+    rates, number = new_rows(1, n_words)[0], np.zeros(1, np.int64)
+    return _Document(rows, blank, np.empty(k + 1), rates, number, np.zeros(k), np.zeros(1))
 
 
 @kernel
 def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> float:
     """Put document i in the place of the last one, and return its length."""
-    _, indptr, targets, values = parameters
+    _, indptr, targets, values, _ = parameters
     flat, blank, last = document.rows.reshape(-1), document.blank.reshape(-1), document.number[0]
     n_changed = np.int64(0)
     for q in range(tile.indptr[last], tile.indptr[last + 1]):
@@ -119,6 +125,9 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
         for j in range(document.observed.size):
             document.observed[j] += tile.counts[q] * document.rows[j, tile.words[q]]
     document.observed[-1] += length * tile.offsets[i]
+    if tile.pull:
+        copy(document.prior_weights, tile.prior_weights[i])
+        document.precision[0] = tile.pull * length
     return length
 
 
@@ -136,7 +145,10 @@ def _loss(document: _Document, offset: float, weights: Array) -> float:
     """The loss at `weights`, leaving exp(η) in the rates."""
     _mix(document, offset, weights)
     exp_in_place(document.rates)
-    return total(document.rates) - dot(weights, document.observed) - document.observed[-1]
+    loss = total(document.rates) - dot(weights, document.observed) - document.observed[-1]
+    for j in range(weights.size):
+        loss += document.precision[0] / 2 * (weights[j] - document.prior_weights[j]) ** 2
+    return loss
 
 
 @kernel
@@ -155,7 +167,7 @@ def _best_corner(document: _Document, offset: float, weights: Array) -> float:
 
 @kernel
 def _newton(document: _Document, offset: float, weights: Array, enough: float) -> float:
-    k, rows, rates = weights.size, document.rows, document.rates
+    k, rows, rates, precision = weights.size, document.rows, document.rates, document.precision[0]
     topics, target, trial = np.arange(k), np.empty(k), np.empty(k)
     loss = _loss(document, offset, weights)
     if loss > _HOPELESS:
@@ -166,11 +178,16 @@ def _newton(document: _Document, offset: float, weights: Array, enough: float) -
     for _ in range(_MAX_STEPS):
         gradient = weighted_sums(rows, topics, rates)
         add_scaled(gradient, -1.0, document.observed)
+        add_scaled(gradient, precision, weights)
+        add_scaled(gradient, -precision, document.prior_weights)
         free = _free_topics(weights, gradient)
         if free.size == 1:
             break
         copy(target, weights)
-        _minimise_on_simplex(weighted_products(rows, free, rates), gradient, free, target)
+        hessian = weighted_products(rows, free, rates)
+        for a in range(free.size):
+            hessian[a, a] += precision
+        _minimise_on_simplex(hessian, gradient, free, target)
         promised = 0.0
         for j in free:
             promised -= (gradient[j] - gradient[free[0]]) * (target[j] - weights[j])

@@ -60,6 +60,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "version": model.version.number,
         "model": manifest["model"],
         "variant": manifest["variant"],
+        "formula": manifest["formula"],
         "n_topics": len(model.topics),
         "names": model.given_names or None,
         "n_documents": sum(manifest["tile_sizes"]),
@@ -143,6 +144,20 @@ def _cleaning_lines(entries: list[dict[str, Any]]) -> list[str]:
         if len(own) > _CLEANING_ROWS:
             lines.append(f"{rule:23}and {len(own) - _CLEANING_ROWS:,} more, which --json lists")
     return lines
+
+
+def format_choice(table: pd.DataFrame) -> str:
+    numbers = table.n_topics.tolist()
+    best = numbers[table.recommended.argmax()]
+    shown = table.assign(recommended=np.where(table.recommended, "yes", ""))
+    formats = {"masked_perplexity": "{:,.1f}".format}
+    lines = shown.to_string(
+        index=False, na_rep="-", float_format="{:.3f}".format, formatters=formats
+    )
+    advice = f"Recommended: {best}, {table.attrs['rule']}."
+    if best == numbers[-1]:
+        advice += " It is the largest that was tried, so try larger ones too."
+    return "\n".join([*map(str.rstrip, lines.splitlines()), "", textwrap.fill(advice, _WIDTH)])
 
 
 def format_edge(edge: dict[str, Any], weight: float) -> str:

@@ -13,7 +13,7 @@ import xarray as xr
 from dask_apm.corpus.store.lazy import column_coordinates
 from dask_apm.engine import stack_rows, task
 from dask_apm.topics.names import shown_names, with_name_coordinate
-from dask_apm.topics.store import COMPONENT_FACTS, StoredModel
+from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, StoredModel
 
 #: Relevance sets a topic against all the others. A selection keeps a dataset's `encoding`, so the
 #: lazy shares of every topic go there, under this key.
@@ -51,6 +51,10 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
             "edges": (pairs, by_pair("edges")),
             "strength": (pairs, by_pair("strength")),
             "share": (("topic", "word"), by_word("share")),
+            **{
+                name: (("topic", "word"), by_word(name))
+                for name in [PRIOR_TOPICS] * model.has_prior
+            },
             "weights": (("document", "topic"), by_document("weights", np.empty((0, 0)))),
             **{name: ("topic", [topic[name] for topic in manifest["topics"]]) for name in facts},
         },

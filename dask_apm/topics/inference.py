@@ -16,11 +16,11 @@ from dask_apm.engine.memory import Needs
 from dask_apm.errors import InputError
 from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels import weights as kernels
-from dask_apm.kernels.records import Array, Parameters, Tile
+from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, Tile
 from dask_apm.kernels.rows import row_width
-from dask_apm.topics.recognition import Carried, Known, known_rows
+from dask_apm.topics.recognition import Carried, Known, known_rows, old_rows
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import PRIOR_TOPICS, StoredModel
 
 _ACCURACY = 1e-10
 # The most cells in one chunk of log-rates, which are dense.
@@ -71,12 +71,15 @@ class Scorer(NamedTuple):
 AnyScorer: TypeAlias = Scorer | Splitter
 
 
-def by_neighbor(nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array) -> Parameters:
+def by_neighbor(
+    nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array, prior_topics: Array = NO_TOPICS
+) -> Parameters:
     stacked = sp.vstack([*own, shared], format="csr").tocsc()
     layers, words = np.divmod(stacked.indices, nodes.shape[1])
     targets = (layers * row_width(nodes.shape[1]) + words).astype(np.uint32)
     indptr = stacked.indptr.astype(np.uint32)
-    return Parameters(np.ascontiguousarray(nodes), indptr, targets, stacked.data)
+    nodes, prior_topics = np.ascontiguousarray(nodes), np.ascontiguousarray(prior_topics)
+    return Parameters(nodes, indptr, targets, stacked.data, prior_topics)
 
 
 def match_words(words: Array, fitted: dict[str, Any], corpus: StoredCorpus) -> Array:
@@ -133,7 +136,8 @@ def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
     if model.is_fixed_length:
         return splitter_of(kind, positions, *model.components())
     own = [model.own(topic) for topic in model.topics]
-    parameters = by_neighbor(model.by_word("nodes"), own, model.shared())
+    prior_topics = model.by_word(PRIOR_TOPICS) if model.has_prior else NO_TOPICS
+    parameters = by_neighbor(model.by_word("nodes"), own, model.shared(), prior_topics)
     return Scorer(kind, model.formula, model.manifest["corpus_mean_length"], parameters, positions)
 
 
@@ -150,9 +154,7 @@ def recognise(model: StoredModel, corpus: StoredCorpus, runner: Runner) -> Known
 
 def carry_weights(item: Carried, model: StoredModel, scorer: AnyScorer) -> Array:
     """The stored weights of the documents that have them, and those of `transform` for the rest."""
-    span, known = item
-    rows = np.full(span_length(span), -1)
-    rows[: len(known)] = known
+    span, rows = item[0], old_rows(item)
     weights, is_new = np.empty((rows.size, len(model.topics))), rows < 0
     weights[~is_new] = model.weights(rows[~is_new])
     if is_new.any():

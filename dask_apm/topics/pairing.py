@@ -49,8 +49,7 @@ class Overlap:
         stands out from nothing, so then both sides go by share.
         """
         is_lone = min(map(len, self.shares)) == 1
-        old, new = self.shares if is_lone else map(_profiles, self.shares)
-        return np.minimum(np.sqrt(old) @ np.sqrt(new).T, 1)
+        return likeness(*(self.shares if is_lone else map(profiles, self.shares)))
 
     def by_number(self) -> list[tuple[int, int]]:
         if len(self.old.topics) != len(self.new.topics):
@@ -89,7 +88,12 @@ class Overlap:
         return None
 
 
-def _profiles(share: Array) -> Array:
+def likeness(these: Array, those: Array) -> Array:
+    """The Bhattacharyya coefficient of each two rows, which are distributions over the words."""
+    return np.minimum(np.sqrt(these) @ np.sqrt(those).T, 1)
+
+
+def profiles(share: Array) -> Array:
     """The positive relevance of each topic, or its share if it has none, summing to 1."""
     gains = np.maximum(relevance(share), 0)
     return _normalised(np.where(gains.any(axis=1, keepdims=True), gains, share))

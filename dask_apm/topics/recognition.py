@@ -7,7 +7,7 @@ import pandas as pd
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.hashes import hash_rows, hash_texts
-from dask_apm.corpus.store.segments import Span, read_ids, read_words
+from dask_apm.corpus.store.segments import Span, read_ids, read_words, span_length
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel
@@ -20,12 +20,28 @@ Carried: TypeAlias = tuple[Span, range | Array]
 class Known(NamedTuple):
     rows: range | Array  # in the model, of the documents whose stored weights still hold
     n_present: int  # of the fitted documents, corrected or not
+    #: In another store, whose documents get no stored weights: which have a fitted one's counts.
+    is_repeat: Array | None = None
 
     def by_tile(self, corpus: StoredCorpus) -> list[Carried]:
         return [(span, self.rows[own.start : own.stop]) for span, own in corpus.numbered()]
 
+    def old_by_tile(self, corpus: StoredCorpus) -> list[Array]:
+        """Which documents the model has learnt from."""
+        if self.is_repeat is None:
+            return [old_rows(item) >= 0 for item in self.by_tile(corpus)]
+        return [self.is_repeat[own.start : own.stop] for _, own in corpus.numbered()]
+
 
 NONE_KNOWN = Known(range(0), 0)
+
+
+def old_rows(item: Carried) -> Array:
+    """A row or -1 for every document."""
+    span, known = item
+    rows = np.full(span_length(span), -1)
+    rows[: len(known)] = known
+    return rows
 
 
 def is_same_store(model: StoredModel, corpus: StoredCorpus) -> bool:
@@ -51,7 +67,8 @@ def known_rows(model: StoredModel, corpus: StoredCorpus, positions: Array, runne
     has_id, has_counts = (pd.Index(theirs[:, n]).isin(ours[:, n]) for n in (0, 1))
     if not is_same_store(model, corpus):
         is_present = has_counts if by_counts else has_id | (not corpus.has_given_ids)
-        return Known(range(0), int(is_present.sum()))
+        is_repeat = pd.Index(ours[:, 1]).isin(theirs[:, 1]) if by_counts else None
+        return Known(range(0), int(is_present.sum()), is_repeat)
     keys, firsts = np.unique(theirs.sum(axis=1), return_index=True)
     at = pd.Index(keys).get_indexer(ours.sum(axis=1))
     return Known(np.where(at < 0, -1, firsts[at]), int(has_id.sum()))

@@ -18,7 +18,7 @@ from dask_apm.topics.blocks import Block, pair_blocks, whole
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
 from dask_apm.topics.names import NAME_COORDINATE
 from dask_apm.topics.splitter import splitter_of
-from dask_apm.topics.store import COMPONENT_FACTS
+from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS
 
 #: Topics' numbers, each with a part of its matrix at full size.
 Placed: TypeAlias = list[tuple[int, sp.csr_array]]
@@ -85,7 +85,14 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
     facts = kind_of(dataset), formula_of(dataset), attribute(dataset, "corpus_mean_length")
-    return task(build_scorer, facts, positions, whole(nodes), common, *parts)
+    by_word = [whole(nodes)]
+    if formula_of(dataset).prior and topic_labels(dataset).size > 1:
+        by_word.append(whole(variable(dataset, PRIOR_TOPICS, "word")))
+    return task(build_scorer, facts, positions, task(list_arrays, *by_word), common, *parts)
+
+
+def list_arrays(*arrays: Array) -> list[Array]:
+    return [np.atleast_2d(array) for array in arrays]
 
 
 def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
@@ -149,10 +156,11 @@ def join_shared(n_words: int, *parts: Placed) -> sp.csr_array:
 
 
 def build_scorer(
-    facts: tuple[Any, Any, Any], positions: Array, nodes: Array, shared: Any, *parts: Placed
+    facts: tuple[Any, Any, Any], positions: Array, by_word: list[Array], shared: Any, *parts: Placed
 ) -> Scorer:
-    nodes = np.atleast_2d(nodes)
-    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared), positions)
+    """`by_word` has the nodes, and then any topics of a prior."""
+    nodes, *prior = by_word
+    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared, *prior), positions)
 
 
 def _join(parts: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:

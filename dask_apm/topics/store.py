@@ -32,6 +32,8 @@ from dask_apm.storage.versions import (
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
+#: Beside them too, where the weights have a prior: its topics' word probabilities.
+PRIOR_TOPICS = "prior_topics"
 #: Beside those of a fixed-length model: the nodes of its regressions, from which a re-fit starts.
 INTERCEPTS = "intercepts"
 #: What the manifest holds of each fixed-length topic, in the order of a `Component`.
@@ -165,6 +167,10 @@ class StoredModel:
     def is_fixed_length(self) -> bool:
         return self.manifest["model"] in FIXED_LENGTH_MODELS
 
+    @property
+    def has_prior(self) -> bool:
+        return bool(self.manifest.get("has_prior"))
+
     @cached_property
     def words(self) -> Array:
         return self.by_word("word")
@@ -255,8 +261,9 @@ class StoredModel:
         tiles = range(len(self.manifest["tile_sizes"]))
         by_document = ["weights", "id", "length", *["hash"] * self.has_hashes]
         by_document += [column["array"] for column in self.manifest["metadata"]]
+        by_word = [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)]
         groups = {
-            "words": [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)],
+            "words": by_word + [PRIOR_TOPICS] * self.has_prior,
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": by_document for tile in tiles},

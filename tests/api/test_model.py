@@ -42,6 +42,7 @@ def test_dataset(model, counts):
         "edges": pairs,
         "strength": pairs,
         "share": ("topic", "word"),
+        "prior_topics": ("topic", "word"),
         "weights": ("document", "topic"),
         "mean_length": ("topic",),
     }

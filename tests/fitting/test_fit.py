@@ -11,6 +11,7 @@ import dask_apm
 from dask_apm.fitting.poisson.problem import State
 
 BOTH_VARIANTS = ["robust", "paper"]
+ALL_VARIANTS = [*BOTH_VARIANTS, "robust-1"]
 MODELS = ["apm", "pmrf-mixture"]
 
 
@@ -38,7 +39,7 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("variant", BOTH_VARIANTS)
+@pytest.mark.parametrize("variant", ALL_VARIANTS)
 def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model, unfinished):
     fitted = fit(corpus, variant=variant, model=model, max_iter=12)
     history, twin = fitted.history, Twin(fitted, counts)
@@ -54,7 +55,7 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
 
 
 @pytest.mark.parametrize("n_topics", [1, 3, 7])
-@pytest.mark.parametrize("variant", BOTH_VARIANTS)
+@pytest.mark.parametrize("variant", ALL_VARIANTS)
 def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfinished):
     start = np.random.default_rng(0).dirichlet(np.ones(n_topics), len(counts))
     model = fit(corpus, n_topics, variant=variant, init=start, max_iter=1, tol=1e-10, penalty=0.01)

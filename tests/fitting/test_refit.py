@@ -219,7 +219,8 @@ def test_an_overflow_is_repaired_for_that_word_alone(tmp_path, monkeypatch):
         return solve(self, working, accuracy, *more)
 
     monkeypatch.setattr(Regressions, "solve", spy)
-    model = growing.refit()
+    with pytest.warns(dask_apm.FitWarning, match="one huge count"):
+        model = growing.refit()
     has_edges = np.array([own for _, own in sorted(starts)])
     before = dense(old.dataset.coefficients)
     untouched = before.any(axis=(0, 2)) & ~before[:, :, 0].any(axis=0) & (np.arange(60) > 0)

@@ -81,7 +81,7 @@ def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_pat
     add_formula("robust")
     assert_follows_the_new_formula(fit(corpus), counts)
     assert_same_model(found := refit("after"), expected, 0)
-    assert found.dataset.attrs["formula"] == "robust-1"
+    assert found.dataset.attrs["formula"] == "robust-2"
     np.testing.assert_array_equal(found.transform(corpus), weights)
 
     assert_follows_the_new_formula(refit("after", variant="robust"), counts)
@@ -91,7 +91,7 @@ def test_a_copied_formula_cannot_replace_a_released_one(add_formula, corpus):
     add_formula("trial", name="robust-1")
     formula_named.cache_clear()
     with pytest.raises(RuntimeError, match=r"2 modules .* 'robust-1'"):
-        fit(corpus)
+        fit(corpus, variant="robust-1")
 
 
 def test_a_new_default_leaves_the_fixed_length_models_alone(add_formula, corpus):

@@ -69,12 +69,26 @@ def assert_same_model(left, right, tolerance=1e-8):
     np.testing.assert_allclose(left.history.objective, right.history.objective, rtol=tolerance)
 
 
+def topic_counts(counts, topics, alpha, n_passes):
+    used = np.zeros((len(counts), len(topics)))
+    for _ in range(n_passes):
+        used = (used + alpha) * ((counts / ((used + alpha) @ topics)) @ topics.T)
+    return used
+
+
+def prior_weights(counts, topics):
+    """Of documents that are not empty."""
+    used = topic_counts(np.sqrt(counts), topics, 0.3, 15)
+    weights = np.where(used.max(axis=1, keepdims=True) > 0.3, np.maximum(used - 0.3, 0), used)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 class Twin:
     """A fitted model's objective and gradients, on the counts that it was fitted to."""
 
     def __init__(self, model, counts, weights=None):
         dataset = model.dataset
-        robust = dataset.attrs["variant"] == "robust"
+        robust = dataset.attrs["formula"] != "paper"
         self.rows = counts.sum(axis=1) > 0 if robust else np.ones(len(counts), bool)
         self.x = x = counts[self.rows].astype(float)
         self.weights = (dataset.weights.values if weights is None else weights)[self.rows]
@@ -100,6 +114,10 @@ class Twin:
             common = own * self.shifts.sum(axis=0) / (0.5 + k * own)
             self.shifts = np.vstack([self.shifts - common, common])
             self.node_ridges = np.vstack([[own] * k, np.full(p, 0.5)]) / n
+        self.prior_weights, self.precisions = self.weights, np.zeros((n, 1))
+        if dataset.attrs["formula"] == "robust-2" and k > 1:
+            self.prior_weights = prior_weights(x, dataset.prior_topics.values)
+            self.precisions = x.sum(axis=1, keepdims=True)
         self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
         self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
         self.residuals = np.exp(self.log_rates) - x
@@ -107,6 +125,7 @@ class Twin:
     def objective(self):
         loss = np.sum(np.exp(self.log_rates) - self.x * self.log_rates) / len(self.x)
         ridge = self.edge_ridge * np.sum(self.layers**2) + np.sum(self.node_ridges * self.shifts**2)
+        loss += np.sum(self.precisions * (self.weights - self.prior_weights) ** 2) / 2 / len(self.x)
         return loss + self.penalty * np.abs(self.scale * self.layers).sum() + ridge / 2
 
     def node_gradient(self):
@@ -124,6 +143,7 @@ class Twin:
     def weight_gaps(self):
         """The duality gap of each document: at most this much is left for its weights to gain."""
         gradient = np.einsum("is,jis->ij", self.residuals, self.by_topic)
+        gradient += self.precisions * (self.weights - self.prior_weights)
         return np.sum(gradient * self.weights, axis=1) - gradient.min(axis=1)
 
 

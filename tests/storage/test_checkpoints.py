@@ -266,7 +266,7 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
 
 
 def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
-    options = {"max_iter": 9, "tol": 1e-6}
+    options = {"max_iter": 9, "tol": 1e-6, "variant": "robust-1"}  # Its weights drift for longer.
     expected = fit(corpus, **options)
     on_save(interrupt)
     n_extrapolated = 0

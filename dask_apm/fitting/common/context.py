@@ -89,17 +89,23 @@ def carry_graph(graph: Any, positions: Array, n_words: int) -> sp.csr_array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class Workbench:
+    """The counts and the means to work on them, which is all that a trial fit needs."""
+
     problem: Problem
     formula: Formula
     moments: Moments
     runner: Runner
     progress: Progress
+    work: Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(Workbench):
     corpus: StoredCorpus
     init: Init
     words: Array  # those that are fitted
     data: Location  # for the model's arrays
-    work: Location
     checkpoint: Checkpoint
 
     @property

@@ -12,7 +12,7 @@ from dask_apm.corpus.store.segments import write_counts
 from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.evaluate.masked import perplexity, score_masks
-from dask_apm.fitting.common.context import Context
+from dask_apm.fitting.common.context import Workbench
 from dask_apm.formulas.pieces.penalty_rules import Trial
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.records import Array
@@ -64,7 +64,7 @@ class Holdout(NamedTuple):
 
 
 def draw_holdout(
-    context: Context, read: Callable[[int], Any], keep: Callable[..., Any], *, skips_empty: bool
+    context: Workbench, read: Callable[[int], Any], keep: Callable[..., Any], *, skips_empty: bool
 ) -> Holdout | None:
     """None if the corpus is too small to spare a document.
 

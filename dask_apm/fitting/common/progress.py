@@ -39,6 +39,9 @@ class Progress:
     def advance(self, last: Iteration) -> None:
         """An iteration has ended, and is in the checkpoint."""
 
+    def count(self) -> None:
+        """One of the steps that the bar counts has ended, in work that has no iterations."""
+
     def resume(self, history: Sequence[Iteration]) -> None:
         self.say(f"Resuming from the checkpoint after iteration {len(history)}")
 
@@ -73,6 +76,9 @@ class _Bar(_Shown):
     def advance(self, last: Iteration) -> None:
         self._bar.set_postfix_str(last.describe(), refresh=False)
         self._bar.update(last.iteration - self._bar.n)
+
+    def count(self) -> None:
+        self._bar.update()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """How a fit of any kind ends: its last pass, its manifest, and what to warn of."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -42,6 +41,7 @@ class Result(NamedTuple):
     n_full: int = 0  # regressions that reached max_neighbors
     n_unsettled: int = 0
     revived: Sequence[int] = ()  # topics that were emptied and given documents again
+    has_prior: bool = False  # whether the topics of a prior on the weights are stored
 
     def manifest(
         self, options: Options, corpus: dict[str, Any], n_words: int, tile_sizes: Sequence[int]
@@ -54,7 +54,8 @@ class Result(NamedTuple):
             "length_scale": self.length_scale,
             "corpus_mean_length": self.mean_length,
             "inherits_mean_length": False,
-            "options": dataclasses.asdict(options),
+            "has_prior": self.has_prior,
+            "options": options.stored(),
             "corpus": corpus,
             "metadata": [],
             "n_words": n_words,

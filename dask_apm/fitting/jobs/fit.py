@@ -13,11 +13,13 @@ from dask_apm.corpus.store.working import choose_words, write_working_copy
 from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.fitting.common.context import Context, Init, check_init
+from dask_apm.fitting.common.context import Context, Init, Warm, check_init
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.fixed.fit import fit_fixed_length
+from dask_apm.fitting.jobs.doubts import doubts
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
 from dask_apm.fitting.jobs.resuming import can_resume, describe_inputs, describe_options
+from dask_apm.fitting.jobs.seeds import Seeds, check_seeding, find_seeds
 from dask_apm.fitting.poisson.fit import fit_poisson
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.pieces.problem import Problem, check_enough_documents
@@ -26,7 +28,7 @@ from dask_apm.options import FIXED_LENGTH_MODELS, Options, flag
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
-from dask_apm.topics.store import describe_documents
+from dask_apm.topics.store import StoredModel, describe_documents, named_topics
 
 _CORPUS_FACTS = (
     *("data", "digest", "n_words", "generated_words"),
@@ -62,6 +64,7 @@ class Admitted:
     runner: Runner
     call: dict[str, Any]
     resumes: bool
+    seeds: Seeds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +76,9 @@ class Job:
     overwrite: bool
     runner: Runner
     progress: Progress
+
+    def __post_init__(self) -> None:
+        check_seeding(self.options, self.formula)
 
     def run(
         self, source: StoredCorpus | Callable[[Location], StoredCorpus], work_dir: Location | None
@@ -98,7 +104,7 @@ class Job:
             if earlier.position is not None and not admitted.resumes:
                 self.progress.say("Giving up the checkpoint of another call")
             _remove_working_files(earlier, new, work_dir)
-            manifest = self._fit(admitted, new.data, work, checkpoint)
+            manifest = self._fit(admitted, new, work, checkpoint)
             work.remove()
             checkpoint.require_owned()
             return self.publish(new, manifest)
@@ -128,7 +134,8 @@ class Job:
         call = describe_options(options) | describe_inputs(corpus, init)
         resumes = can_resume(earlier, call, self.root, overwrite=self.overwrite)
         needs = fit_needs(Extent.of(corpus, chosen), options, self.formula)
-        return Admitted(corpus, chosen, init, self.runner.making_room(needs), call, resumes)
+        seeds = find_seeds(options, corpus, chosen, is_refit=isinstance(init, Warm))
+        return Admitted(corpus, chosen, init, self.runner.making_room(needs), call, resumes, seeds)
 
     def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
         """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
@@ -141,10 +148,10 @@ class Job:
             self.runner.making_room(fit_needs(extent, options, self.formula))
 
     def _fit(
-        self, admitted: Admitted, data: Location, work: Location, checkpoint: Checkpoint
+        self, admitted: Admitted, new: Draft, work: Location, checkpoint: Checkpoint
     ) -> Manifest:
-        """Write the model's arrays to `data`, and return the manifest that describes them."""
-        options, progress = self.options, self.progress
+        """Write the model's arrays to the draft, and return the manifest that describes them."""
+        options, progress, data = self.options, self.progress, new.data
         corpus, chosen, runner = admitted.corpus, admitted.chosen, admitted.runner
         progress.phase("reading counts")
         copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
@@ -155,8 +162,11 @@ class Job:
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
             f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
         )
+        for message in (seeds := admitted.seeds).warnings:  # Now too, while stopping is cheap.
+            progress.say(message)
+        sizes = n_documents, moments.n_entries, moments.tokens
         context = Context(
-            problem=Problem(options, copy, n_documents, moments.n_entries, moments.tokens),
+            problem=Problem(options, copy, *sizes, seeds=seeds.places),
             formula=self.formula,
             moments=moments,
             runner=runner,
@@ -175,7 +185,10 @@ class Job:
         facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}
         facts = {"version": corpus.version.number, **facts}
         manifest = result.manifest(options, facts, int(chosen.size), copy.tile_sizes)
-        return manifest | {"metadata": corpus.metadata, "has_hashes": True}
+        manifest |= {"metadata": corpus.metadata, "has_hashes": True}
+        fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
+        manifest["warnings"] += [*seeds.warnings, *doubts(fitted, copy, runner)]
+        return named_topics(manifest, dict(enumerate(seeds.names)))
 
 
 def _remove_working_files(earlier: Record, new: Draft, work_dir: Location | None) -> None:

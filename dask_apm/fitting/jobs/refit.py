@@ -21,6 +21,7 @@ from dask_apm.topics.changes import summarise
 from dask_apm.topics.recognition import Known
 from dask_apm.topics.store import StoredModel, with_names_of
 
+_KEPT = ("n_topics", "seed_words")
 _CHOSEN = ("penalty", "length_scale")
 
 
@@ -35,10 +36,10 @@ class Inheritance:
     def of(cls, model: StoredModel, overrides: Mapping[str, Any]) -> "Inheritance":
         manifest, overrides = model.manifest, dict(overrides)
         stored, length = manifest["options"], overrides.pop("mean_length", None)
-        if unknown := sorted(set(overrides) - set(stored)):
+        if unknown := sorted(set(overrides) - (set(stored) - {"seed_words"})):
             raise InputTypeError(
                 f"{unknown[0]} is no option that a re-fit can override; those are "
-                f"{', '.join(name for name in stored if name != 'n_topics')} and mean_length"
+                f"{', '.join(name for name in stored if name not in _KEPT)} and mean_length"
             )
         asked = Options(**stored | overrides)
         if asked.n_topics != stored["n_topics"]:

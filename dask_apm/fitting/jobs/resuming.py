@@ -19,7 +19,9 @@ from dask_apm.topics.store import named_topics
 
 
 def describe_options(options: Options) -> dict[str, Any]:
-    return {"release": release(), **dataclasses.asdict(options)}
+    # As a list, since their order gives the topics' numbers.
+    seeds = options.seed_words and [[name, *words] for name, words in options.seed_words.items()]
+    return {"release": release(), **dataclasses.asdict(options), "seed_words": seeds}
 
 
 def describe_inputs(corpus: StoredCorpus, init: Init) -> dict[str, Any]:

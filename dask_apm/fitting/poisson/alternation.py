@@ -16,7 +16,7 @@ from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
-from dask_apm.kernels.records import Array, Parameters, WorkingSet
+from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.storage.location import Location
 
 
@@ -26,6 +26,7 @@ class Point(NamedTuple):
     state: State
     tile_bytes: Array
     coefficients: WorkingSet
+    prior_topics: Array
     objective: float = np.inf
     n_unsettled: int = 0
     streak: int = 0  # of the step that led to it
@@ -38,17 +39,21 @@ class Alternation:
     progress: Progress
 
     def begin(
-        self, start: Sequence[Delayed], location: Location, warm: WorkingSet | None = None
+        self,
+        start: Sequence[Delayed],
+        location: Location,
+        warm: WorkingSet | None = None,
+        prior_topics: Array = NO_TOPICS,
     ) -> Point:
         """Store the weights that `start` gives for each tile, and `warm` or a Φ without edges."""
         problem, state = self.problem, State(location)
         coefficients = warm or working_set.without_edges(problem.regularizer.centers)
-        state.write_coefficients(coefficients)
+        state.write_coefficients(coefficients, prior_topics)
         shared = once(problem), once(state)
         tile_bytes = self.runner.compute(
             [task(store_start, tile, weights, *shared) for tile, weights in enumerate(start)]
         )
-        return Point(state, np.array(tile_bytes), coefficients)
+        return Point(state, np.array(tile_bytes), coefficients, prior_topics)
 
     def advance(self, point: Point, step: Step) -> Point:
         """The old state stays."""
@@ -56,7 +61,7 @@ class Alternation:
         self.progress.phase("fitting graphs")
         parts: list[Solution] = self.over_blocks(phi_step, point._replace(state=old), step)
         coefficients, new = working_set.join([part.coefficients for part in parts]), old.next()
-        new.write_coefficients(coefficients)
+        new.write_coefficients(coefficients, point.prior_topics)
 
         self.progress.phase("fitting weights")
         shared = problem, old, new, task(new.parameters, problem), step
@@ -65,7 +70,7 @@ class Alternation:
 
         total = float(sum(losses) + problem.regularizer.by_row(coefficients).sum())
         facts = total / problem.n_documents, sum(part.n_unsettled for part in parts), step.streak
-        return Point(new, np.array(tile_bytes), coefficients, *facts)
+        return Point(new, np.array(tile_bytes), coefficients, point.prior_topics, *facts)
 
     def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
         """``function(words, schedule, problem, state, *more)`` for each block of words."""

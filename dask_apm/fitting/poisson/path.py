@@ -19,13 +19,13 @@ from dask_apm.fitting.common.holdout import (
     write_copy,
 )
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.poisson.alternation import Alternation, regressions_at
+from dask_apm.fitting.poisson.alternation import Alternation, Point, regressions_at
 from dask_apm.fitting.poisson.policy import ROUGH_STEP
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Schedule
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule, Trial
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.kernels.records import NO_TOPICS, Array, WorkingSet
 from dask_apm.storage.arrays import write_arrays
 from dask_apm.storage.location import Location
 from dask_apm.topics.inference import Scorer
@@ -39,31 +39,47 @@ class PenaltyPath(NamedTuple):
     start: list[Delayed] | None = None  # better weights than those it was given, by tile
 
 
-def walk_path(context: Context, problem: PoissonProblem, start: State) -> PenaltyPath:
+class ChosenStep(NamedTuple):
+    steps: list[PathStep]
+    penalty: float  # of the chosen step
+    coefficients: WorkingSet
+
+
+def walk_path(context: Context, problem: PoissonProblem, start: Point) -> PenaltyPath:
     keep, skips_empty = partial(store_sample, problem), problem.formula.skips_empty
-    if not (holdout := draw_holdout(context, start.weights, keep, skips_empty=skips_empty)):
+    holdout = draw_holdout(context, start.state.weights, keep, skips_empty=skips_empty)
+    found = holdout and search_penalties(holdout, problem, context.progress, start.prior_topics)
+    if not (holdout and found):
         return PenaltyPath([], problem.regularizer.penalty)
+    if not problem.formula.penalty_rule.gives_start:
+        return PenaltyPath(found.steps, found.penalty)
+    (best := holdout.fitted[1].next()).write_coefficients(found.coefficients, start.prior_topics)
+    weights = tasks_over(infer_start, problem.copy.tiles, problem, task(scorer_at, best, problem))
+    return PenaltyPath(found.steps, found.penalty, weights)
+
+
+def search_penalties(
+    holdout: Holdout, problem: PoissonProblem, progress: Progress, prior_topics: Array = NO_TOPICS
+) -> ChosenStep | None:
+    """None if no edge can be fitted."""
     # The sample is noisier than the corpus, and its penalties are reported on the corpus's scale.
     noise = problem.regularizer.penalty * holdout.fraction ** (SIZE_POWER - 0.5)
     rule = problem.formula.penalty_rule(problem.options, noise, holdout.fitted[0].n_entries)
-    trials, coefficients = _walk(holdout, rule, context.progress)
+    trials, coefficients = _walk(holdout, rule, prior_topics, progress)
     if not trials:
-        return PenaltyPath([], problem.regularizer.penalty)
+        return None
     chosen = rule.choose(trials)
     steps = [PathStep.of(trial, chosen=number == chosen) for number, trial in enumerate(trials)]
-    if not rule.gives_start:
-        return PenaltyPath(steps, steps[chosen].penalty)
-    (best := holdout.fitted[1].next()).write_coefficients(coefficients[chosen])
-    weights = tasks_over(infer_start, problem.copy.tiles, problem, task(scorer_at, best, problem))
-    return PenaltyPath(steps, steps[chosen].penalty, weights)
+    return ChosenStep(steps, steps[chosen].penalty, coefficients[chosen])
 
 
 def _walk(
-    holdout: Holdout, rule: PenaltyRule, progress: Progress
+    holdout: Holdout, rule: PenaltyRule, prior_topics: Array, progress: Progress
 ) -> tuple[list[Trial], list[WorkingSet]]:
     (problem, start), trials, fitted = holdout.fitted, list[Trial](), []
     alternation = Alternation(problem, holdout.runner, Progress())
-    point = alternation.begin(tasks_over(start.weights, problem.copy.tiles), start.next().location)
+    weights = tasks_over(start.weights, problem.copy.tiles)
+    point = alternation.begin(weights, start.next().location, prior_topics=prior_topics)
     penalty = max(alternation.over_blocks(emptying_penalty, point))
     while penalty > rule.floor * problem.regularizer.penalty and len(trials) < _MAX_STEPS:
         began = time.perf_counter()

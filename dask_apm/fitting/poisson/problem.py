@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from dask_apm.errors import InputError
-from dask_apm.fitting.common.context import Context, Warm
-from dask_apm.formulas.formula import PoissonFormula
+from dask_apm.fitting.common.context import Workbench
+from dask_apm.formulas.formula import PoissonFormula, WeightPrior
 from dask_apm.formulas.pieces.layers import Layers, Phi
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.design import build_design, design_bytes
-from dask_apm.kernels.records import Array, Design, Parameters, Tile, WorkingSet
+from dask_apm.kernels.records import NO_TOPICS, Array, Design, Parameters, Tile, WorkingSet
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location, unique_name
 from dask_apm.topics.inference import by_neighbor
@@ -25,12 +25,10 @@ class PoissonProblem(Problem):
     regularizer: Regularizer
 
     @classmethod
-    def of(cls, context: Context) -> Self:
-        problem, formula, moments = context.problem, context.formula, context.moments
+    def of(cls, bench: Workbench, mean_length: float | None = None) -> Self:
+        problem, formula, moments = bench.problem, bench.formula, bench.moments
         assert isinstance(formula, PoissonFormula)
-        # A re-fit inherits L̄, so that the coefficients keep their scale.
-        inherited = context.init.mean_length if isinstance(context.init, Warm) else None
-        length = inherited or float(moments.tokens.sum() / problem.n_documents)
+        length = mean_length or float(moments.tokens.sum() / problem.n_documents)
         regularizer = formula.regularizer(moments, formula.layers(problem.options.n_topics), length)
         if not isinstance(penalty := problem.options.penalty, str):
             regularizer = replace(regularizer, penalty=penalty)
@@ -39,6 +37,10 @@ class PoissonProblem(Problem):
     @property
     def layers(self) -> Layers:
         return self.regularizer.layers
+
+    @property
+    def prior(self) -> WeightPrior | None:
+        return self.formula.prior if self.options.n_topics > 1 else None
 
     def at_penalty(self, penalty: float) -> Self:
         return replace(self, regularizer=replace(self.regularizer, penalty=penalty))
@@ -65,10 +67,18 @@ class State:
         return problem.layers.to_topics(self.coefficients())
 
     def parameters(self, problem: PoissonProblem) -> Parameters:
-        return by_neighbor(*self.phi(problem))
+        return by_neighbor(*self.phi(problem), self.prior_topics(problem))
 
-    def write_coefficients(self, coefficients: WorkingSet) -> None:
+    def prior_topics(self, problem: PoissonProblem) -> Array:
+        return read_array(self.location / "prior/topics") if problem.prior else NO_TOPICS
+
+    def write_coefficients(self, coefficients: WorkingSet, prior_topics: Array) -> None:
         write_arrays(self.location / "coefficients", coefficients._asdict())
+        self.write_prior(prior_topics)
+
+    def write_prior(self, topics: Array) -> None:
+        if topics.size:
+            write_arrays(self.location / "prior", {"topics": topics})
 
     def weights(self, tile: int) -> Array:
         name = "extrapolated" if self.is_extrapolated else "weights"

@@ -32,9 +32,11 @@ def write_model(problem: PoissonProblem, state: State, context: Context) -> list
     documents = tasks_over(write_documents, tiles, problem, state, data)
     nodes, *results = context.runner.compute([task(write_shared, phi, data), *topics, *documents])
     shares, facts = zip(*results[: len(topics)], strict=True)
-    scales = dict(zip(store.SCALES, problem.regularizer.scales, strict=True))
+    more = dict(zip(store.SCALES, problem.regularizer.scales, strict=True))
+    if problem.prior:
+        more[store.PRIOR_TOPICS] = state.prior_topics(problem)
     words = store.WordArrays(context.words, nodes, np.array(shares))
-    return finish_model(data, words, facts, **scales)
+    return finish_model(data, words, facts, **more)
 
 
 def load_pairs(topic: int, phi: Phi, problem: PoissonProblem) -> sp.coo_array:

@@ -1,6 +1,6 @@
 """What a fit of any kind is asked: the options, and the counts with their totals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.errors import InputError
@@ -17,6 +17,8 @@ class Problem:
     n_documents: int  # that take part
     n_entries: int
     tokens: Array  # per word
+    #: For each of the first topics, the places of its seed words.
+    seeds: tuple[Array, ...] = field(default=(), kw_only=True)
 
     def sample_fraction(self, wanted: float) -> float:
         return sample_fraction(wanted, self.options.n_topics, self.n_documents)

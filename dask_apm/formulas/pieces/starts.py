@@ -12,8 +12,8 @@ from dask_apm.engine.rows import uniform_by_row
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.records import Array
 
-#: About the size of the sample that a start is found on.
-SAMPLE_TOKENS = 10**6
+#: About the size of the sample that a start is found on: in tokens, or for some in stored counts.
+SAMPLE_TOKENS = SAMPLE_ENTRIES = 10**6
 # The tiles' samples take the random streams from this one on.
 _FIRST_STREAM = 4
 _RESTARTS, _MAX_PASSES = 10, 100  # of k-means, as in the authors' code

@@ -1,0 +1,78 @@
+"""What makes the topics of a finished fit doubtful, whatever the kind of model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.engine import Runner, tasks_over
+from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.topics.pairing import likeness, profiles
+from dask_apm.topics.store import StoredModel
+
+# Of Σ sqrt(a × b) over the words. Two topics are near copies if they use the words alike, as any
+# do in a corpus of one subject, or if the same words set both apart from the other topics.
+# Different subjects in real text reach about 0.95 by share, and 0.7 by relevance.
+_SAME_SHARES, _SAME_RELEVANCE = 0.995, 0.9
+_MOST_LISTED = 5
+# A count is huge at this many mean documents, and leads a topic with this part of its tokens.
+_HUGE, _LEADING = 10, 0.05
+
+
+class _HugeCount(NamedTuple):
+    tokens: float  # that it gives to the topic
+    value: int
+    word: int
+    document: str
+
+
+def doubts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
+    """The topics of a fit that stopped early may have yet to part, and it has its own warning."""
+    copies = _near_copies(model.by_word("share")) if model.manifest["converged"] else []
+    return copies + _huge_counts(model, copy, runner)
+
+
+def _near_copies(share: Array) -> list[str]:
+    by_share, by_relevance = (likeness(own, own) for own in (share, profiles(share)))
+    pairs = np.argwhere(np.triu((by_share > _SAME_SHARES) | (by_relevance > _SAME_RELEVANCE), 1))
+    if not pairs.size:
+        return []
+    listed = ", ".join(f"{one} and {other}" for one, other in pairs[:_MOST_LISTED])
+    more = f" (and {len(pairs) - _MOST_LISTED:,} more pairs)" * (len(pairs) > _MOST_LISTED)
+    return [
+        f"topics {listed}{more} are near copies, with almost the same words; the corpus may have "
+        "fewer than n_topics topics, and choose_topics can help to find how many"
+    ]
+
+
+def _huge_counts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
+    least = _HUGE * model.manifest["corpus_mean_length"]
+    parts = runner.compute(tasks_over(find_huge_counts, copy.tiles, copy, model, least))
+    tokens, led = np.sum([own for own, _ in parts], axis=0), dict[_HugeCount, list[int]]()
+    for topic in model.topics:
+        counts = [own[topic] for _, own in parts if own]
+        if counts and (largest := max(counts)).tokens > _LEADING * tokens[topic]:
+            led.setdefault(largest._replace(tokens=0), []).append(topic)
+    return [
+        f"topic{'s' * (len(topics) > 1)} {', '.join(map(str, topics))} "
+        f"follow{'s' * (len(topics) == 1)} one huge count: the document {count.document!r:.80} has "
+        f"{model.words[count.word]!r:.80} {count.value:,} times; remove that document, or cap its "
+        "counts"
+        for count, topics in led.items()
+    ]
+
+
+def find_huge_counts(
+    tile: int, copy: WorkingCopy, model: StoredModel, least: float
+) -> tuple[Array, list[_HugeCount]]:
+    """Each topic's tokens and, if any count reaches `least`, the one that it has most of."""
+    counts, weights = copy.counts(tile), model.by_document("weights", tile)
+    tokens = np.einsum("i,ij->j", counts.sum(axis=1), weights)
+    if not (huge := np.flatnonzero(counts.data >= least)).size:
+        return tokens, []
+    rows, values, words = row_numbers(counts)[huge], counts.data[huge], counts.indices[huge]
+    given, ids = values[:, None] * weights[rows], copy.ids(tile)[rows]
+    return tokens, [
+        _HugeCount(float(given[at, topic]), int(values[at]), int(words[at]), str(ids[at]))
+        for topic, at in enumerate(given.argmax(axis=0))
+    ]

@@ -1,0 +1,126 @@
+"""A start that comes back from seed to seed: the clusters that many runs of k-means agree on.
+
+The best single run differs from seed to seed, since many partitions are nearly as good. So the
+centers of all runs are clustered in their turn, which keeps those that most runs found.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
+from dask_apm.formulas.pieces import lsa
+from dask_apm.formulas.pieces.documents import plain_tile
+from dask_apm.formulas.pieces.prior import (
+    TOPIC_PASSES,
+    count_words,
+    prior_weights,
+    tile_weights,
+    topics_from,
+)
+from dask_apm.formulas.pieces.problem import Problem
+from dask_apm.formulas.pieces.starts import SAMPLE_ENTRIES, join_documents, sample_tile
+from dask_apm.kernels.dense import row_products
+from dask_apm.kernels.records import Array
+
+# Fewer directions merge subjects, and more bring in noise. A few hundred serve any number.
+_DIRECTIONS_PER_TOPIC, _MOST_DIRECTIONS = 3, 300
+_RUNS, _MAX_PASSES = 40, 20  # of k-means
+_CANDIDATES = 4  # for each first center
+
+
+class Space(NamedTuple):
+    points: Array  # of length 1, a row for each document
+    pinned: Array  # a center for each seeded topic, which never moves
+
+
+def consensus_start(problem: Problem, runner: Runner) -> list[Delayed]:
+    chance = problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
+    sample = task(join_documents, *tasks_over(sample_tile, problem.copy.tiles, chance, problem))
+    n_topics, seed = problem.options.n_topics, problem.options.seed
+    space = task(embed, sample, n_topics, seed, problem.seeds)
+    runs = tasks_over(run_k_means, range(_RUNS), space, n_topics, seed)
+    (topics,) = runner.compute([task(agreed_topics, sample, space, seed, problem.seeds, *runs)])
+    return tasks_over(tile_weights, problem.copy.tiles, problem, topics)
+
+
+def topics_in_memory(counts: sp.csr_array, wide: Space, n_topics: int, seed: int) -> Array:
+    """The start and the prior of a fit in one task, in a space that serves more topics too."""
+    points = lsa.unit_rows(wide.points[:, : _n_directions(n_topics)])
+    space = Space(points, points[:0])
+    runs = [run_k_means(run, space, n_topics, seed) for run in range(_RUNS)]
+    topics = agreed_topics(counts, space, seed, (), *runs)
+    for _ in range(TOPIC_PASSES):
+        topics = topics_from(count_words(counts, prior_weights(plain_tile(counts), topics)), ())
+    return topics
+
+
+def _n_directions(n_topics: int) -> int:
+    return min(_DIRECTIONS_PER_TOPIC * n_topics, _MOST_DIRECTIONS)
+
+
+def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ...]) -> Space:
+    rows = lsa.tf_idf(counts)
+    directions, subjects = lsa.leading_directions(rows, _n_directions(n_topics), seed), []
+    if seeds:
+        # A seeded subject may be too small to show among the leading directions.
+        subjects = [_subject(rows, words) for words in seeds]
+        directions = lsa.orthonormal(np.column_stack([directions, *subjects]))
+    pinned = sp.csr_array(np.reshape(subjects, (-1, rows.shape[1]))) @ directions
+    return Space(lsa.unit_rows(rows @ directions), pinned)
+
+
+def _subject(rows: sp.csr_array, words: Array) -> Array:
+    """The direction of the documents that hold these words. A rare word counts as a common one."""
+    by_seed = lsa.unit_rows((rows[:, words].T @ rows).toarray())
+    return lsa.unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
+
+
+def run_k_means(run: int, space: Space, n_topics: int, seed: int) -> Array:
+    return _k_means(space, n_topics, np.random.default_rng([seed, run]))
+
+
+def agreed_topics(
+    sample: sp.csr_array, space: Space, seed: int, seeds: tuple[Array, ...], *runs: Array
+) -> Array:
+    """The seeded topics come first, and then the others from the largest down."""
+    n_topics, n_pinned = len(runs[0]), len(seeds)
+    found = space._replace(points=np.vstack(runs))
+    random = np.random.default_rng([seed, _RUNS])
+    tries = (_k_means(found, n_topics, random) for _ in runs)
+    centers = max(tries, key=lambda own: row_products(found.points, own).max(axis=1).sum())
+    clusters = row_products(space.points, centers).argmax(axis=1)
+    sizes = np.bincount(clusters, minlength=n_topics)
+    order = np.r_[:n_pinned, n_pinned + np.argsort(-sizes[n_pinned:], kind="stable")]
+    return topics_from(count_words(sample, np.equal.outer(clusters, order)), seeds)
+
+
+def _k_means(space: Space, n_clusters: int, random: np.random.Generator) -> Array:
+    """Lloyd's algorithm on the sphere. It returns the centers, and an emptied one stays put."""
+    points, centers = space.points, _first_centers(space, n_clusters, random)
+    clusters, starts = np.full(len(points), -1), np.arange(len(points) + 1)
+    for _ in range(_MAX_PASSES):
+        stop_if_cancelled()
+        clusters, old = row_products(points, centers).argmax(axis=1), clusters
+        if np.array_equal(clusters, old):
+            break
+        members = sp.csc_array((np.ones(len(points)), clusters, starts), (n_clusters, len(points)))
+        sums = members @ points
+        moves = sums.any(axis=1) & (np.arange(n_clusters) >= len(space.pinned))
+        centers[moves] = lsa.unit_rows(sums[moves])
+    return centers
+
+
+def _first_centers(space: Space, n_clusters: int, random: np.random.Generator) -> Array:
+    """Greedy k-means++: of a few points that lie far from the centers so far, take the best."""
+    points, centers = space.points, list(space.pinned)
+    nearness = row_products(points, space.pinned).max(axis=1, initial=-1)
+    while len(centers) < n_clusters:
+        gaps = np.maximum(1 - nearness, np.finfo(float).eps)  # All points may have a center.
+        drawn = points[random.choice(len(points), _CANDIDATES, p=gaps / gaps.sum())]
+        outcomes = np.maximum(row_products(drawn, points), nearness)
+        best = outcomes.sum(axis=1).argmax()
+        centers.append(drawn[best])
+        nearness = outcomes[best]
+    return np.array(centers)

@@ -1,0 +1,117 @@
+"""A prior on each document's weights, from topics without edges.
+
+Edges can explain which words go together, and so leave the weights free to fit something other
+than the subject. The prior holds the weights near those that the words alone suggest. Its topics
+are stored with the model, since new documents need them too.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.engine import Delayed, Runner, once, task, tasks_over
+from dask_apm.formulas.pieces.documents import likeliest_weights, plain_tile
+from dask_apm.formulas.pieces.problem import Problem
+from dask_apm.kernels.folding import topic_counts
+from dask_apm.kernels.records import Array, Parameters, Tile
+
+# Added to a topic's count of each word, and to a document's count of each topic, so that neither
+# a rare word nor a short document decides much.
+_SMOOTHING = 0.3
+_FOLD_IN_PASSES = 15
+# More passes would move the topics further from the clusters, on which seeds and samples agree.
+TOPIC_PASSES = 3
+# τ. The counts themselves give the weights about this much precision for each token.
+_PULL = 1.0
+
+
+class WordCounts(NamedTuple):
+    by_topic: Array
+
+
+class EarlierPrior(NamedTuple):
+    """That of the model which a re-fit follows."""
+
+    topics: Array  # by the re-fit's words, with 0 for one that enters
+    is_old: list[Array]  # by tile and document: whether they were learnt from it
+
+
+def learn_prior(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> Array:
+    """The prior's topics, by topic and word, from each tile's starting `weights`."""
+    for _ in range(TOPIC_PASSES):
+        topics = topics_from(_sum_words(problem, runner, weights), problem.seeds)
+        weights = tasks_over(tile_weights, problem.copy.tiles, problem, topics)
+    return topics
+
+
+def update_prior(
+    problem: Problem, runner: Runner, weights: Sequence[Delayed], earlier: EarlierPrior
+) -> Array:
+    """Add the new documents to the earlier topics, which stand in for the old documents.
+
+    To learn from those again would move the topics a little at every re-fit, news or no news.
+    """
+    pairs = zip(weights, earlier.is_old, strict=True)
+    old_weights = [task(np.multiply, own, is_old[:, None]) for own, is_old in pairs]
+    every, old = (
+        _smoothed(_sum_words(problem, runner, own), problem.seeds) for own in (weights, old_weights)
+    )
+    stays = earlier.topics.any(axis=0)
+    scales = old[:, stays].sum(axis=1) / earlier.topics.sum(axis=1)
+    return _normalised(every + stays * (scales[:, None] * earlier.topics - old))
+
+
+def _sum_words(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> WordCounts:
+    copy = once(problem.copy)
+    return runner.sum([task(count_tile, tile, own, copy) for tile, own in enumerate(weights)])
+
+
+def count_tile(tile: int, weights: Array, copy: WorkingCopy) -> WordCounts:
+    return count_words(copy.counts(tile), weights)
+
+
+def count_words(counts: sp.csr_array, weights: Array) -> WordCounts:
+    """Roots of the counts, so that one much repeated word does not claim a topic."""
+    return WordCounts((counts.sqrt().T @ weights.astype(float)).T)
+
+
+def topics_from(counts: WordCounts, seeds: Sequence[Array]) -> Array:
+    return _normalised(_smoothed(counts, seeds))
+
+
+def _smoothed(counts: WordCounts, seeds: Sequence[Array]) -> Array:
+    """A seed word counts only for the topics that it seeds, wherever it occurs."""
+    owns = np.zeros_like(counts.by_topic)
+    for topic, words in enumerate(seeds):
+        owns[topic, words] = 1
+    n_owners = owns.sum(axis=0)
+    seeded = owns * counts.by_topic.sum(axis=0) / np.maximum(n_owners, 1)
+    return np.where(n_owners > 0, seeded, counts.by_topic) + _SMOOTHING
+
+
+def _normalised(rows: Array) -> Array:
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def tile_weights(tile: int, problem: Problem, topics: Array) -> Array:
+    return prior_weights(plain_tile(problem.copy.counts(tile)), topics)
+
+
+def prior_weights(tile: Tile, topics: Array) -> Array:
+    """A topic that gets no more than the smoothing has no weight, which saves the Φ step work."""
+    damped, by_word = tile._replace(counts=np.sqrt(tile.counts)), np.ascontiguousarray(topics.T)
+    counts = topic_counts(damped, by_word, _SMOOTHING, _FOLD_IN_PASSES)
+    weights = np.maximum(counts - _SMOOTHING, 0)
+    is_slight = ~weights.any(axis=1)
+    weights[is_slight] = counts[is_slight] + np.finfo(float).tiny  # An empty one gets equal ones.
+    return _normalised(weights)
+
+
+def weights_near_prior(kind: str, tile: Tile, phi: Parameters, weights: Array, tol: float) -> float:
+    """The W step. A single topic has no prior."""
+    if weights.shape[1] > 1:
+        tile = tile._replace(prior_weights=prior_weights(tile, phi.prior_topics), pull=_PULL)
+    return likeliest_weights(kind, tile, phi, weights, tol)

@@ -1,0 +1,21 @@
+"""robust-1's graphs, with topics that come back from seed to seed. See docs/models.md."""
+
+from dataclasses import replace
+
+from dask_apm.formulas.formula import WeightPrior
+from dask_apm.formulas.pieces.consensus import consensus_start
+from dask_apm.formulas.pieces.prior import (
+    learn_prior,
+    tile_weights,
+    update_prior,
+    weights_near_prior,
+)
+from dask_apm.formulas.poisson import robust_1
+
+FORMULA = replace(
+    robust_1.FORMULA,
+    name="robust-2",
+    start=consensus_start,
+    prior=WeightPrior(learn_prior, update_prior, tile_weights),
+    w_step=weights_near_prior,
+)
