@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench cluster refits serving ingest quality fixed-length clean
+.PHONY: demo test test-all lint bench cluster refits serving ingest quality topics fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -44,6 +44,10 @@ ingest: $(VENV)/.bench
 
 quality: $(VENV)/.bench
 	$(BIN)/python benchmarks/quality.py --cache $(VENV)/lda
+
+topics: $(VENV)/.bench
+	$(BIN)/python benchmarks/topics.py --cache $(VENV)/lda
+	$(BIN)/python benchmarks/topics.py --choice
 
 fixed-length: $(VENV)/.bench
 	$(BIN)/python benchmarks/fixed_length.py --cache $(VENV)/lda

@@ -1,11 +1,13 @@
-"""The corpora of the quality benchmark, as counts in memory."""
+"""The corpora of the benchmarks of quality, as counts in memory."""
 
+import tempfile
 from typing import NamedTuple
 
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
+import dask_apm
 from dask_apm.options import Options
 from helpers.measure import DATA
 
@@ -33,6 +35,28 @@ def bbc():
     classes = np.loadtxt(DATA / "bbc/bbc.classes", comments="%", dtype=int)[:, 1]
     counts = _matrix_market("bbc/bbc.mtx.gz").T.tocsr()
     return _fitted_words(TrainTest(counts, None, _lines("bbc/bbc.terms"), classes))
+
+
+def speeches():
+    return _cleaned("state_union", split="paragraph", encoding="cp1252")
+
+
+def newsgroups():
+    return _cleaned("newsgroups/posts.jsonl.gz", metadata_columns=["group"])
+
+
+def vital():
+    return _cleaned("vital/en.jsonl.gz")
+
+
+def _cleaned(name, **options):
+    """Without the documents that have none of the fitted words."""
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = dask_apm.ingest(DATA / name, f"{folder}/c", clean=True, progress=False, **options)
+        classes = corpus.counts["group"].values if "metadata_columns" in options else None
+        counts, _, words, _ = _fitted_words(TrainTest(corpus.to_scipy(), None, corpus.words))
+    rows = np.flatnonzero(np.diff(counts.indptr))
+    return TrainTest(counts[rows], None, words, None if classes is None else classes[rows])
 
 
 def _fitted_words(split):

@@ -1,16 +1,17 @@
 """tomotopy's LDA, as plain arrays."""
 
-from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import tomotopy
 
-from dask_apm.engine.rows import uniform_by_row
-from dask_apm.evaluate.masked import default_masks, score_masks
+from helpers import masks
 
 SWEEPS = 1000
 FOLD_IN_PASSES = 50
+#: tomotopy's alpha of 0.1 is tuned after every so many sweeps, or never. Its eta stays at 0.01.
+PRIORS = {"learnt": 10, "fixed": 0}
 
 
 class Lda(NamedTuple):
@@ -28,8 +29,9 @@ def sampler_of(counts, n_topics, seed):
     return sampler
 
 
-def train(counts, n_topics, seed):
+def train(counts, n_topics, seed, priors="learnt"):
     sampler, filled = sampler_of(counts, n_topics, seed), np.flatnonzero(np.diff(counts.indptr))
+    sampler.optim_interval = PRIORS[priors]
     sampler.train(SWEEPS, workers=1)
 
     topics = np.zeros((n_topics, counts.shape[1]))
@@ -40,30 +42,27 @@ def train(counts, n_topics, seed):
     return Lda(topics, weights, np.array(sampler.alpha, float))
 
 
-def train_once(counts, n_topics, seed, path):
+def train_once(counts, n_topics, seed, path, priors="learnt"):
     """Keep the result at `path`: LDA takes most of the benchmark's time, and never changes."""
-    if not path.exists():
-        np.savez(path, **train(counts, n_topics, seed)._asdict())
+    if not Path(path).exists():
+        np.savez(path, **train(counts, n_topics, seed, priors)._asdict())
     return Lda(**np.load(path))
 
 
-def log_rates(lda, counts):
-    """Each word's log-probability, at weights that are folded in with the topics held fixed.
+def fold_in(lda, counts):
+    """The weights of new documents, with the topics held fixed.
 
-    The weights are expected counts plus the prior, which predict better than one Gibbs sample.
+    They are expected counts plus the prior, which predict better than one Gibbs sample.
     """
     rows, columns = counts.nonzero()
     weights = np.ones((counts.shape[0], lda.alpha.size))
     for _ in range(FOLD_IN_PASSES):
         ratios = counts.astype(float)
-        ratios.data /= (weights @ lda.topics)[rows, columns]
+        # A word that was never seen has no chance under any topic, and tells nothing.
+        ratios.data /= np.maximum((weights @ lda.topics)[rows, columns], 1e-100)
         weights = weights * (ratios @ lda.topics.T) + lda.alpha
-    return np.log(weights @ lda.topics)
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def word_prediction(lda, counts):
-    """Recall@10, MRR and masked perplexity, on the very masks of `dask_apm.word_prediction`."""
-    n = counts.shape[0]
-    draws = uniform_by_row(range(n), 1, 0)[:, 0]
-    scores = score_masks(counts, partial(log_rates, lda), draws, default_masks(n), 10)
-    return scores.recall.mean(), scores.reciprocal_rank.mean(), np.exp(scores.surprise.mean())
+    return masks.word_prediction(lambda own: np.log(fold_in(lda, own) @ lda.topics), counts)
