@@ -57,6 +57,13 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     assert_same_model(fit(tiled, memory="20MB", **options), expected)
 
 
+def test_same_choice_of_topics_everywhere(corpus, client):
+    choose = partial(dask_apm.choose_topics, corpus, [2, 3], penalty=0.05, progress=False)
+    with get_task_stream(client) as stream:
+        assert choose(client=client).equals(choose())
+    assert workers_that_ran(stream, "half_topics")
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
 @pytest.mark.parametrize(

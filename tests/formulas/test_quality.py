@@ -1,8 +1,11 @@
 """Default fits of real corpora. benchmarks/quality.py has more seeds, and measures LDA."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from helpers.subjects import matched_correlations
 from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm
@@ -36,11 +39,29 @@ def test_classic3(data, classic3, tmp_path):
     assert_top_edges_are_well_founded(model, corpus)
 
 
+def test_classic3_has_three_topics(classic3):
+    table = dask_apm.choose_topics(classic3[0], [2, 3, 4, 6], penalty=0.1)
+    assert list(table.n_topics[table.recommended]) == [3]
+
+
+def test_the_speeches_give_the_same_topics_again_and_take_a_seed(data, tmp_path):
+    reading = {"split": "paragraph", "clean": True, "encoding": "cp1252"}
+    corpus = dask_apm.ingest(data / "state_union", tmp_path / "corpus", **reading)
+    fit = partial(dask_apm.fit, corpus, 8, penalty=0.05, max_words=2000)
+    free = [fit(seed=seed) for seed in (0, 1)]
+    assert matched_correlations(*(own.dataset.weights.values for own in free)).mean() > 0.85
+
+    seeded = fit(seed_words={"Energy": ["oil", "gas", "energy"]})
+    assert {"energy", "oil"} <= set(seeded.top_words(10, by="relevance").word[:10])
+    npmi = [dask_apm.coherence(own, corpus, by="relevance").npmi for own in (free[0], seeded)]
+    assert npmi[1][1:].mean() > npmi[0].mean() - 0.02
+
+
 def test_bbc_classes(data, tmp_path):
     corpus = dask_apm.ingest(data / "bbc/bbc.mtx.gz", tmp_path / "c", words=data / "bbc/bbc.terms")
     classes = np.loadtxt(data / "bbc/bbc.classes", comments="%", dtype=int)[:, 1]
     model = dask_apm.fit(corpus, 5)
-    assert normalized_mutual_info_score(classes, model.dataset.weights.values.argmax(1)) >= 0.82
+    assert normalized_mutual_info_score(classes, model.dataset.weights.values.argmax(1)) >= 0.86
     assert_top_edges_are_well_founded(model, corpus)
 
 

@@ -78,8 +78,8 @@ def topic_counts(counts, topics, alpha, n_passes):
 
 def prior_weights(counts, topics):
     """Of documents that are not empty."""
-    used = topic_counts(np.sqrt(counts), topics, 0.3, 15)
-    weights = np.where(used.max(axis=1, keepdims=True) > 0.3, np.maximum(used - 0.3, 0), used)
+    used = topic_counts(np.sqrt(counts), topics, 0.5, 15)
+    weights = np.where(used.max(axis=1, keepdims=True) > 0.5, np.maximum(used - 0.5, 0), used)
     return weights / weights.sum(axis=1, keepdims=True)
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse as sp
+from helpers import models
 
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.kernels import weights as w_step
-from dask_apm.kernels.dense import EXP_LIMIT, exp_in_place
+from dask_apm.kernels.dense import EXP_LIMIT, exp_in_place, row_products
 from dask_apm.kernels.design import build_design, design_bytes, word_columns
+from dask_apm.kernels.folding import topic_counts
 from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
@@ -170,22 +172,28 @@ def test_document_losses(case):
     np.testing.assert_allclose(w_step.document_losses(case.tile, case.parameters, case.w), expected)
 
 
-def test_weights_are_as_good_as_slsqp(case):
-    weights = case.w.copy()
-    loss = w_step.improve_weights(case.tile, case.parameters, weights, 1e-10)
-    assert loss == pytest.approx(sum(case.document_loss(i, weights[i]) for i in range(N)))
+@pytest.mark.parametrize("pull", [0.0, 0.7])
+def test_weights_are_as_good_as_slsqp(case, pull):
+    weights, prior = case.w.copy(), case.w[::-1].copy()
+
+    def objective(i, w):
+        return case.document_loss(i, w) + pull * case.x[i].sum() * np.sum((w - prior[i]) ** 2) / 2
+
+    tile = case.tile._replace(prior_weights=prior, pull=pull)
+    loss = w_step.improve_weights(tile, case.parameters, weights, 1e-10)
+    assert loss == pytest.approx(sum(objective(i, weights[i]) for i in range(N)))
     assert weights.min() >= 0
     np.testing.assert_allclose(weights.sum(axis=1), 1, rtol=1e-12)
     for i in range(0, N, 20):
         other = scipy.optimize.minimize(
-            lambda w, i=i: case.document_loss(i, w),
+            lambda w, i=i: objective(i, w),
             np.full(case.k, 1 / case.k),
             method="SLSQP",
             bounds=[(0, 1)] * case.k,
             constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
             tol=1e-12,
         )
-        assert case.document_loss(i, weights[i]) == pytest.approx(other.fun, abs=1e-7)
+        assert objective(i, weights[i]) == pytest.approx(other.fun, abs=1e-7)
 
 
 def test_weights_recover_from_a_start_that_overflows():
@@ -203,6 +211,17 @@ def test_assignment_is_the_best_corner(case):
     losses = np.array([[case.document_loss(i, corner) for corner in corners] for i in range(N)])
     np.testing.assert_array_equal(weights, corners[losses.argmin(axis=1)])
     assert loss == pytest.approx(losses.min(axis=1).sum())
+
+
+def test_row_products(case):
+    np.testing.assert_allclose(row_products(case.nodes, case.eta), case.nodes @ case.eta.T)
+
+
+def test_topic_counts(case):
+    topics = np.random.default_rng(0).dirichlet(np.ones(P), case.k)
+    found = topic_counts(case.tile, topics.T.copy(), 0.2, 4)
+    np.testing.assert_allclose(found, models.topic_counts(case.x, topics, 0.2, 4))
+    np.testing.assert_allclose(found.sum(axis=1), case.x.sum(axis=1))
 
 
 @pytest.mark.parametrize("discount", [0.0, 2.0])

@@ -13,7 +13,6 @@ from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
 from dask_apm.formulas.pieces import lsa
 from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.prior import (
-    TOPIC_PASSES,
     count_words,
     prior_weights,
     tile_weights,
@@ -28,6 +27,7 @@ from dask_apm.kernels.records import Array
 _DIRECTIONS_PER_TOPIC, _MOST_DIRECTIONS = 3, 300
 _RUNS, _MAX_PASSES = 40, 20  # of k-means
 _CANDIDATES = 4  # for each first center
+_TINY = np.finfo(float).eps
 
 
 class Space(NamedTuple):
@@ -50,10 +50,8 @@ def topics_in_memory(counts: sp.csr_array, wide: Space, n_topics: int, seed: int
     points = lsa.unit_rows(wide.points[:, : _n_directions(n_topics)])
     space = Space(points, points[:0])
     runs = [run_k_means(run, space, n_topics, seed) for run in range(_RUNS)]
-    topics = agreed_topics(counts, space, seed, (), *runs)
-    for _ in range(TOPIC_PASSES):
-        topics = topics_from(count_words(counts, prior_weights(plain_tile(counts), topics)), ())
-    return topics
+    weights = prior_weights(plain_tile(counts), agreed_topics(counts, space, seed, (), *runs))
+    return topics_from(count_words(counts, weights), ())
 
 
 def _n_directions(n_topics: int) -> int:
@@ -72,8 +70,13 @@ def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ..
 
 
 def _subject(rows: sp.csr_array, words: Array) -> Array:
-    """The direction of the documents that hold these words. A rare word counts as a common one."""
-    by_seed = lsa.unit_rows((rows[:, words].T @ rows).toarray())
+    """How the documents that hold these words differ from the rest. A rare word counts in full.
+
+    Their plain mean is near that of all documents, and would draw any that fit nowhere else.
+    """
+    holders = rows[:, words]
+    means = (holders.T @ rows).toarray() / np.maximum(holders.sum(axis=0), _TINY)[:, None]
+    by_seed = lsa.unit_rows(means - rows.mean(axis=0) * means.any(axis=1, keepdims=True))
     return lsa.unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
 
 
@@ -117,7 +120,7 @@ def _first_centers(space: Space, n_clusters: int, random: np.random.Generator) -
     points, centers = space.points, list(space.pinned)
     nearness = row_products(points, space.pinned).max(axis=1, initial=-1)
     while len(centers) < n_clusters:
-        gaps = np.maximum(1 - nearness, np.finfo(float).eps)  # All points may have a center.
+        gaps = np.maximum(1 - nearness, _TINY)  # All points may have a center.
         drawn = points[random.choice(len(points), _CANDIDATES, p=gaps / gaps.sum())]
         outcomes = np.maximum(row_products(drawn, points), nearness)
         best = outcomes.sum(axis=1).argmax()

@@ -12,20 +12,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus.store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, once, task, tasks_over
+from dask_apm.engine import Delayed, Runner, once, task
 from dask_apm.formulas.pieces.documents import likeliest_weights, plain_tile
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.folding import topic_counts
 from dask_apm.kernels.records import Array, Parameters, Tile
 
-# Added to a topic's count of each word, and to a document's count of each topic, so that neither
-# a rare word nor a short document decides much.
-_SMOOTHING = 0.3
+# Jeffreys's prior. It is added to a topic's count of each word, and to a document's count of each
+# topic, so that neither a rare word nor a short document decides much.
+_SMOOTHING = 0.5
 _FOLD_IN_PASSES = 15
-# More passes would move the topics further from the clusters, on which seeds and samples agree.
-TOPIC_PASSES = 3
-# τ. The counts themselves give the weights about this much precision for each token.
-_PULL = 1.0
+# τ. The counts give the weights about as much precision for each token, so the two weigh alike.
+_PULL = 2.0
 
 
 class WordCounts(NamedTuple):
@@ -40,11 +38,12 @@ class EarlierPrior(NamedTuple):
 
 
 def learn_prior(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> Array:
-    """The prior's topics, by topic and word, from each tile's starting `weights`."""
-    for _ in range(TOPIC_PASSES):
-        topics = topics_from(_sum_words(problem, runner, weights), problem.seeds)
-        weights = tasks_over(tile_weights, problem.copy.tiles, problem, topics)
-    return topics
+    """The prior's topics, by topic and word, from each tile's starting `weights`.
+
+    One pass is enough. More would lead the topics away from their seeds, and from the clusters on
+    which different samples agree.
+    """
+    return topics_from(_sum_words(problem, runner, weights), problem.seeds)
 
 
 def update_prior(

@@ -1,0 +1,88 @@
+"""Choosing the number of topics."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers.subjects import blended_corpus, matched_correlations
+
+import dask_apm
+from dask_apm.cli import main
+from dask_apm.evaluate.agreement import agreement, diversity
+from dask_apm.fitting.jobs.choice import recommend
+
+COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity", "recommended"]
+
+
+@pytest.mark.parametrize("n_subjects", [3, 6])
+def test_a_planted_number_is_found(n_subjects):
+    counts, _ = blended_corpus(n_subjects, 1000)
+    numbers = range(n_subjects + 2, n_subjects - 3, -1)
+    table = dask_apm.choose_topics(counts, numbers, progress=False)
+    assert list(table) == COLUMNS
+    assert list(table.n_topics) == sorted(numbers)
+    assert list(table.n_topics[table.recommended]) == [n_subjects]
+    assert "agreement" in table.attrs["rule"]
+
+
+def test_the_scores_are_near_those_of_a_whole_fit():
+    counts, _ = blended_corpus(4, 2600)
+    train, test = counts[:2000], counts[2000:]
+    (row,) = dask_apm.choose_topics(train, [4], penalty=0.03, progress=False).itertuples()
+    model = dask_apm.fit(train, 4, penalty=0.03, progress=False)
+    npmi = dask_apm.coherence(model, train, by="relevance").npmi.mean().item()
+    assert row.npmi == pytest.approx(npmi, abs=0.02)
+    assert row.diversity == pytest.approx(diversity(model.dataset.share.values), abs=0.05)
+    expected = dask_apm.word_prediction(model, test).masked_perplexity.item()
+    assert row.masked_perplexity == pytest.approx(expected, rel=0.06)
+
+
+def test_agreement_and_diversity():
+    one, other = np.random.default_rng(0).dirichlet(np.ones(3), (2, 50))
+    assert agreement([one, one[:, ::-1]]) == pytest.approx(1)
+    apart = matched_correlations(one, other).mean()
+    assert agreement([one, other, one]) == pytest.approx((1 + 2 * apart) / 3)
+    assert agreement([one, np.full_like(one, 1 / 3)]) == 0
+    assert diversity(np.array([[0.5, 0.5, 0], [0, 0.5, 0.5]])) == 3 / 4
+
+
+@pytest.mark.parametrize(
+    ("agreements", "expected"),
+    [([1, 0.995, 0.98], 4), ([0.9, 0.7, 0.82], 8), ([0.9, 0.79, 0.7], 2), ([np.nan, 0.5, 0.1], 8)],
+)
+def test_the_rule(agreements, expected):
+    assert recommend(pd.DataFrame({"n_topics": [2, 4, 8], "agreement": agreements})) == expected
+
+
+@pytest.mark.parametrize(
+    ("numbers", "options", "message"),
+    [
+        (5, {}, "must list the numbers to try"),
+        ([], {}, "lists no number"),
+        ([2, 2.5], {}, "whole number"),
+        ([2], {"n_seeds": 1}, "n_seeds must be a whole number of at least 2"),
+        ([2, 300], {}, "399 non-empty documents are too few to try 300 topics"),
+        ([2], {"plot": "topics.txt"}, "must end in .png"),
+        ([2], {"plot": "absent/topics.png"}, "a folder that exists"),
+    ],
+)
+def test_mistakes_are_named(corpus, numbers, options, message, tmp_path):
+    with pytest.raises(dask_apm.Error, match=message):
+        dask_apm.choose_topics(corpus, numbers, work_dir=tmp_path, progress=False, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command(tmp_path, capsys):
+    dask_apm.ingest(blended_corpus(3)[0], store := tmp_path / "corpus")
+    command = ["choose-topics", str(store), "--n-topics", "1,2", "3", "--penalty", "0.1"]
+    assert main([*command, "--plot", str(tmp_path / "topics.svg")]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Recommended: 3, the most topics" in printed
+    assert "try larger ones" in printed
+    assert "Recommended number of topics: 3" in (tmp_path / "topics.svg").read_text()
+
+    assert main([*command, "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert [row["recommended"] for row in rows] == [False, False, True]
+    assert rows[0]["agreement"] is None

@@ -1,0 +1,125 @@
+"""The default formula: its start, its prior on the weights, and that prior in a re-fit."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers.models import assert_same_model, word_names
+from helpers.subjects import blended_corpus, matched_correlations
+
+import dask_apm
+from dask_apm.formulas.pieces import lsa
+
+COUNTS, TRUTH = blended_corpus(4)
+WORDS = word_names(COUNTS.shape[1])
+
+
+def fit(counts, n_topics=4, **options):
+    return dask_apm.fit(counts, n_topics, **{"penalty": 0.05, "progress": False, **options})
+
+
+def weights(model):
+    return model.dataset.weights.values
+
+
+def test_the_directions_are_the_singular_vectors():
+    rows = lsa.tf_idf(sp.csr_array(COUNTS))
+    expected = np.sqrt(COUNTS) * np.log((len(COUNTS) + 1) / np.count_nonzero(COUNTS, axis=0))
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    np.testing.assert_allclose(rows.toarray(), expected)
+    found = lsa.leading_directions(rows, 4, seed=0)
+    np.testing.assert_allclose(abs(np.linalg.svd(expected)[2][:4] @ found), np.eye(4), atol=1e-6)
+    assert lsa.leading_directions(rows[[0, 0, 1]], 4, seed=0).shape == (len(WORDS), 2)
+
+
+def test_any_seed_finds_the_subjects_and_numbers_them_alike():
+    first, second = (weights(fit(COUNTS, seed=seed)) for seed in (0, 1))
+    assert matched_correlations(first, TRUTH).min() > 0.97
+    np.testing.assert_allclose(first, second, atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:.*near copies")
+def test_the_order_of_the_words_does_not_matter():
+    order = np.random.default_rng(0).permutation(len(WORDS))
+    plain, shuffled = fit(COUNTS, 6), fit(COUNTS[:, order], 6)
+    np.testing.assert_allclose(plain.dataset.prior_topics[:, order], shuffled.dataset.prior_topics)
+    np.testing.assert_allclose(weights(plain), weights(shuffled), atol=1e-3)
+
+
+@pytest.mark.parametrize("penalty", [0.005, 0.02, 0.2])
+@pytest.mark.filterwarnings("ignore:the model has no edges")
+def test_subjects_with_no_word_in_common_stay_apart(penalty):
+    random, subjects = np.random.default_rng(0), np.arange(80) % 2
+    counts = random.multinomial(8, np.repeat(np.eye(2), 6, axis=1)[subjects] / 6)
+    counts[:, :2] += random.integers(3, size=(80, 1)) * (subjects[:, None] == 0)
+    found = weights(fit(counts, 2, penalty=penalty))
+    assert np.abs(found[:, found[1].argmax()] - subjects).max() < 0.25
+
+
+def test_transform_and_every_form_of_the_model_follow_the_prior(tmp_path):
+    model = fit(COUNTS, words=WORDS, tol=1e-7)
+    model.save(tmp_path / "copy")
+    copy = dask_apm.open_model(tmp_path / "copy")
+    np.testing.assert_allclose(copy.transform(COUNTS, words=WORDS), weights(model), atol=1e-4)
+    scores = [
+        dask_apm.pseudo_likelihood(own, COUNTS, words=WORDS).per_token.item()
+        for own in (model, model.dataset.sel(topic=[3, 1, 0, 2]), model.dataset.sel(topic=[0, 1]))
+    ]
+    assert scores[0] == pytest.approx(scores[1])
+    assert scores[2] < scores[0]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [np.ones((20, 6), int), np.eye(3, dtype=int), np.arange(1, 21)[:, None]],
+    ids=["identical documents", "a document for each topic", "one word"],
+)
+@pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
+def test_corpora_with_nothing_to_cluster(counts):
+    model = fit(counts, 3, min_df=1)
+    np.testing.assert_allclose(weights(model).sum(axis=1), 1)
+    np.testing.assert_allclose(model.dataset.prior_topics.sum("word"), 1)
+
+
+@pytest.mark.parametrize("is_same_store", [True, False])
+def test_refits_without_news_leave_the_prior_as_it_is(is_same_store, tmp_path):
+    corpus = dask_apm.ingest(COUNTS, tmp_path / "corpus")
+    before = fit(corpus, out=tmp_path / "model").dataset.prior_topics.values
+    given = corpus if is_same_store else COUNTS[::-1]
+    after = dask_apm.refit(given, tmp_path / "model", penalty=0.06, progress=False)
+    np.testing.assert_allclose(after.dataset.prior_topics, before)
+
+
+def test_a_refit_teaches_the_prior_new_documents_and_words(tmp_path):
+    early = COUNTS[:300].copy()
+    early[:, :3] = 0  # Three words of subject 0 arrive later.
+    dask_apm.ingest(early, tmp_path / "corpus", words=WORDS)
+    old = fit(tmp_path / "corpus", out=tmp_path / "model")
+    topic = old.dataset.share.sel(word=WORDS[3:20]).sum("word").values.argmax()
+    corpus = dask_apm.ingest(COUNTS[300:], tmp_path / "corpus", words=WORDS, append=True)
+    new = dask_apm.refit(corpus, tmp_path / "model", progress=False).dataset.prior_topics
+    assert list(new.sel(word=WORDS[:3]).values.argmax(axis=0)) == [topic] * 3
+
+    anew = fit(corpus).dataset.prior_topics
+    old = old.dataset.prior_topics.reindex(word=new.word, fill_value=0)
+
+    def distance(topics):
+        return np.abs(topics.values[:, None] - anew.values).sum(axis=2).min(axis=1).mean()
+
+    assert distance(new) < 0.7 * distance(old)
+
+
+def test_the_earlier_formula_gives_what_the_first_release_gave(corpus, tmp_path):
+    model = fit(corpus, 3, variant="robust-1", penalty=0.03, out=tmp_path / "model")
+    assert model.dataset.attrs["formula"] == "robust-1"
+    assert "prior_topics" not in model.dataset
+    assert model.history.objective.iloc[-1] == pytest.approx(28.44033389, rel=1e-7)
+
+    def refitted(**overrides):
+        return dask_apm.refit(corpus, tmp_path / "model", progress=False, **overrides).dataset
+
+    assert refitted(penalty=0.04).attrs["formula"] == "robust-1"
+    assert "prior_topics" in refitted(variant="robust")
+
+
+def test_the_default_can_be_pinned_by_name(corpus, model):
+    assert_same_model(fit(corpus, 3, variant="robust-2", penalty=0.03), model, 0)
