@@ -52,7 +52,9 @@ def test_subjects_with_no_word_in_common_stay_apart(penalty):
     counts = random.multinomial(8, np.repeat(np.eye(2), 6, axis=1)[subjects] / 6)
     counts[:, :2] += random.integers(3, size=(80, 1)) * (subjects[:, None] == 0)
     found = weights(fit(counts, 2, penalty=penalty))
-    assert np.abs(found[:, found[1].argmax()] - subjects).max() < 0.25
+    errors = np.abs(found[:, found[1].argmax()] - subjects)
+    assert errors.max() < 1 / 3
+    assert errors.mean() < 0.05
 
 
 def test_transform_and_every_form_of_the_model_follow_the_prior(tmp_path):

@@ -69,16 +69,20 @@ def assert_same_model(left, right, tolerance=1e-8):
     np.testing.assert_allclose(left.history.objective, right.history.objective, rtol=tolerance)
 
 
-def topic_counts(counts, topics, alpha, n_passes):
-    used = np.zeros((len(counts), len(topics)))
-    for _ in range(n_passes):
-        used = (used + alpha) * ((counts / ((used + alpha) @ topics)) @ topics.T)
+def topic_counts(counts, topics, alpha, accuracy):
+    used, moves = np.zeros((len(counts), len(topics))), np.ones((len(counts), 1), bool)
+    for _ in range(500):
+        new = (used + alpha) * ((counts / ((used + alpha) @ topics)) @ topics.T)
+        is_large = abs(new - used).max(axis=1, keepdims=True) > accuracy
+        used, moves = np.where(moves, new, used), moves & is_large
+        if not moves.any():
+            break
     return used
 
 
 def prior_weights(counts, topics):
     """Of documents that are not empty."""
-    used = topic_counts(np.sqrt(counts), topics, 0.5, 15)
+    used = topic_counts(np.sqrt(counts), topics, 0.5, 1e-3)
     weights = np.where(used.max(axis=1, keepdims=True) > 0.5, np.maximum(used - 0.5, 0), used)
     return weights / weights.sum(axis=1, keepdims=True)
 
@@ -117,7 +121,7 @@ class Twin:
         self.prior_weights, self.precisions = self.weights, np.zeros((n, 1))
         if dataset.attrs["formula"] == "robust-2" and k > 1:
             self.prior_weights = prior_weights(x, dataset.prior_topics.values)
-            self.precisions = x.sum(axis=1, keepdims=True)
+            self.precisions = 2 * x.sum(axis=1, keepdims=True)
         self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
         self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
         self.residuals = np.exp(self.log_rates) - x

@@ -219,8 +219,8 @@ def test_row_products(case):
 
 def test_topic_counts(case):
     topics = np.random.default_rng(0).dirichlet(np.ones(P), case.k)
-    found = topic_counts(case.tile, topics.T.copy(), 0.2, 4)
-    np.testing.assert_allclose(found, models.topic_counts(case.x, topics, 0.2, 4))
+    found = topic_counts(case.tile, topics.T.copy(), 0.2, 0.01)
+    np.testing.assert_allclose(found, models.topic_counts(case.x, topics, 0.2, 0.01))
     np.testing.assert_allclose(found.sum(axis=1), case.x.sum(axis=1))
 
 

@@ -21,7 +21,7 @@ from dask_apm.kernels.records import Array, Parameters, Tile
 # Jeffreys's prior. It is added to a topic's count of each word, and to a document's count of each
 # topic, so that neither a rare word nor a short document decides much.
 _SMOOTHING = 0.5
-_FOLD_IN_PASSES = 15
+_ACCURACY = 1e-3  # of folding a document in, in counts
 # τ. The counts give the weights about as much precision for each token, so the two weigh alike.
 _PULL = 2.0
 
@@ -102,7 +102,7 @@ def tile_weights(tile: int, problem: Problem, topics: Array) -> Array:
 def prior_weights(tile: Tile, topics: Array) -> Array:
     """A topic that gets no more than the smoothing has no weight, which saves the Φ step work."""
     damped, by_word = tile._replace(counts=np.sqrt(tile.counts)), np.ascontiguousarray(topics.T)
-    counts = topic_counts(damped, by_word, _SMOOTHING, _FOLD_IN_PASSES)
+    counts = topic_counts(damped, by_word, _SMOOTHING, _ACCURACY)
     weights = np.maximum(counts - _SMOOTHING, 0)
     is_slight = ~weights.any(axis=1)
     weights[is_slight] = counts[is_slight] + np.finfo(float).tiny  # An empty one gets equal ones.
