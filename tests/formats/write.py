@@ -24,7 +24,11 @@ CLEANING = {
     "path_pattern": "mail-{day}.csv",
     "preview": "all",
 }
-OPTIONS = {name: {"model": name} for name in MODELS} | {"paper": {"variant": "paper"}}
+OPTIONS = {
+    **{name: {"model": name} for name in MODELS},
+    **{name: {"variant": name} for name in ("paper", "robust-1")},
+    "seeded": {"seed_words": {"Weather": ["rain"]}},
+}
 
 
 def table(day):
@@ -87,6 +91,7 @@ def write(folder):
                 dask_apm.fit(corpus, 2, out=folder / name, penalty=0.05, length_scale=2, **options)
             else:
                 dask_apm.refit(corpus, folder / name)
+    dask_apm.open_model(folder / "seeded").rename({1: "Food"})
     edit(shutil.copytree(corpus, folder / "edited"))
     return {
         f"{name}/{version}": model_values(dask_apm.open_model(folder / name, version=version))
