@@ -24,9 +24,9 @@ CLEANING = {
     "path_pattern": "mail-{day}.csv",
     "preview": "all",
 }
-OPTIONS = {
-    **{name: {"model": name} for name in MODELS},
-    **{name: {"variant": name} for name in ("paper", "robust-1")},
+OPTIONS = {name: {"model": name} for name in MODELS} | {"paper": {"variant": "paper"}}
+SINCE_VERSION_2 = {
+    "robust-1": {"variant": "robust-1"},
     "seeded": {"seed_words": {"Weather": ["rain"]}},
 }
 
@@ -86,7 +86,7 @@ def write(folder):
         dask_apm.ingest(source, corpus, append=True, metadata_columns=["date", "price"])
         letters(day).to_csv(mail := folder / f"mail-{day}.csv", index=False)
         dask_apm.ingest(mail, folder / "cleaned", append=True, **CLEANING)
-        for name, options in OPTIONS.items():
+        for name, options in (OPTIONS | SINCE_VERSION_2).items():
             if day == 1:
                 dask_apm.fit(corpus, 2, out=folder / name, penalty=0.05, length_scale=2, **options)
             else:
@@ -95,7 +95,7 @@ def write(folder):
     edit(shutil.copytree(corpus, folder / "edited"))
     return {
         f"{name}/{version}": model_values(dask_apm.open_model(folder / name, version=version))
-        for name in OPTIONS
+        for name in OPTIONS | SINCE_VERSION_2
         for version in (1, 2)
     }
 

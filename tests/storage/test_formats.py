@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from formats.write import OPTIONS, model_values
+from formats.write import OPTIONS, SINCE_VERSION_2, model_values
 from helpers import ROOT
 from helpers.ingest import bags, contents
 
@@ -66,9 +66,19 @@ def test_the_corpus_holds_its_sources(stores):
     np.testing.assert_array_equal(corpus.counts.date, pd.to_datetime(table.date, dayfirst=True))
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+def test_a_seeded_model_keeps_its_names_and_seeds(tmp_path):
+    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = dask_apm.refit(tmp_path / "edited", tmp_path / "seeded", progress=False)
+    assert model.names == ["Weather", "Food"]
+    assert model.dataset.attrs["options"]["seed_words"] == {"Weather": ["rain"]}
+
+
+@pytest.mark.parametrize("name", OPTIONS | SINCE_VERSION_2)
 def test_a_model_gives_the_values_that_it_did(stores, name):
     folder, expected = stores
+    if name in SINCE_VERSION_2 and version_of(folder / "corpus") < 2:
+        pytest.skip("the first format has no such model")
     for version in (1, 2):
         found = model_values(dask_apm.open_model(folder / name, version=version))
         for key, values in expected[f"{name}/{version}"].items():
