@@ -28,7 +28,7 @@ __all__ = ["TopicGraphs"]
 
 
 class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):
-    """Turn counts (documents × words) into topic weights. The options are those of `dask_apm.fit`.
+    """Turn counts (documents × words) into topic weights. Its options are as for `dask_apm.fit`.
 
     Attributes
     ----------

@@ -1,6 +1,7 @@
 """Choosing the number of topics."""
 
 import importlib
+import warnings
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -12,9 +13,9 @@ from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
-from dask_apm.errors import InputError, InputTypeError, require_extra
+from dask_apm.errors import FitWarning, InputError, InputTypeError, require_extra
 from dask_apm.fitting.common.progress import report_progress
-from dask_apm.fitting.jobs.choice import choice_table
+from dask_apm.fitting.jobs.choice import LEAST_AGREEMENT, choice_table
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Options, by_name, whole_number
 from dask_apm.storage.location import PathLike
@@ -52,7 +53,7 @@ def choose_topics(
     n_seeds, seed
         How many fits to compare for each number, at least 2, and the first of their seeds.
     plot
-        A file to draw the scores in, such as "topics.png". It needs the extra ``plot``.
+        A file to draw the scores in, in PNG, SVG or PDF. It needs the extra ``plot``.
     penalty, words, max_words, min_df, work_dir, client, memory, storage_options, progress
         As for `fit`.
 
@@ -63,6 +64,11 @@ def choose_topics(
         document weights once their topics are matched; npmi, the coherence of a topic's 10 most
         relevant words; diversity, the part of all topics' 25 most relevant words that are distinct;
         masked_perplexity, of the held-out documents; and recommended, which is true in one row.
+
+    Warns
+    -----
+    FitWarning
+        When no row has an agreement of 0.5. The fewest topics are then recommended.
 
     Examples
     --------
@@ -85,6 +91,12 @@ def choose_topics(
             table = choice_table(stored, numbers, n_seeds, options, work, runner, reporter)
         finally:
             work.remove()
+    if table.agreement.max() < LEAST_AGREEMENT:
+        message = (
+            "no number of topics was stable; the corpus may be too small for those that were "
+            "tried, or have only one subject"
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
     if plot is not None:
         plots.draw_choice(table, picture)
     return table

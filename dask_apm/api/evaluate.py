@@ -153,9 +153,8 @@ def coherence(
 ) -> xr.Dataset:
     """Measure how often each topic's `top` words meet in the documents of any corpus.
 
-    `by` ranks the words, as for `Model.top_words`. Topics that `sel` or `isel` took from a model's
-    dataset keep the words that they have in the whole model. The other arguments are as for
-    `word_prediction`.
+    `by` ranks the words, as for `Model.top_words`. In a selection of topics, relevance sets each
+    against the others that were selected. The other arguments are as for `word_prediction`.
 
     Returns
     -------

@@ -11,7 +11,6 @@ from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.topics.blocks import whole
-from dask_apm.topics.dataset import ALL_SHARES
 from dask_apm.topics.selection import topic_coordinates, topic_labels, variable, word_positions
 from dask_apm.topics.tables import leading_words
 
@@ -33,11 +32,8 @@ def coherence(
     # A word that the corpus lacks gets a column past its last, which is empty.
     in_corpus = np.full(share.shape[1], corpus.n_words)
     in_corpus[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
-    rows = np.arange(labels.size)
-    if by == "relevance" and (others := _whole_model(dataset, share, runner)) is not None:
-        share, rows = others, labels
     topics, words = leading_words(share, top, by)
-    columns = [in_corpus[words[topics == row]] for row in rows]
+    columns = [in_corpus[words[topics == topic]] for topic in range(labels.size)]
 
     met = runner.sum(tasks_over(count_meetings, corpus.tiles(), corpus.n_words, columns)).documents
     tables = [table[: own.size, : own.size] for table, own in zip(met, columns, strict=True)]
@@ -48,16 +44,6 @@ def coherence(
         coords=topic_coordinates(dataset),
         attrs={"top": top} | ({} if by == "share" else {"by": by}),
     )
-
-
-def _whole_model(dataset: xr.Dataset, share: Array, runner: Runner) -> Array | None:
-    """The shares of all its topics, if `share` is an unchanged selection from some model's."""
-    every, labels = dataset.encoding.get(ALL_SHARES), topic_labels(dataset)
-    if every is None or not set(labels) < set(topic_labels(every)):
-        return None
-    places = every.indexes["word"].get_indexer(dataset["word"].values)
-    found = runner.compute([whole(every)])[0][:, places]
-    return found if np.array_equal(found[labels], share) else None
 
 
 def count_meetings(span: Span, n_words: int, columns: list[Array]) -> Meetings:

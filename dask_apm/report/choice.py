@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -24,8 +23,8 @@ def picture_path(given: object) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise InputTypeError(f"plot must be a file's name, such as 'topics.png'; got {given!r:.80}")
     path = Path(given).expanduser()
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"plot must end in .png, .svg, .pdf or the like, got {path.name!r}")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"plot must end in .png, .svg or .pdf, got {path.name!r}")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"plot must be a file in a folder that exists, got {str(path)!r}")
     return path

@@ -31,7 +31,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
-from dask_apm.topics.names import shown_names
+from dask_apm.topics.names import free_label, shown_names
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -104,9 +104,7 @@ def _with_main_topic(
     table: pd.DataFrame, weights: Array, lengths: Array, names: list[str]
 ) -> pd.DataFrame:
     """The weights keep their headings, so that no rename breaks a program that reads them."""
-    column = "main_topic"
-    while column in table:
-        column += "_"
+    column = free_label("main_topic", table)
     heaviest = np.where(lengths > 0, np.array(names, object)[weights.argmax(axis=1)], "")
     return table.assign(**{column: pd.Series(heaviest, dtype=str)})
 
@@ -125,9 +123,7 @@ def _weight_table(
         **{f"topic_{topic}": weights[:, topic] for topic in topics},
     }
     for column in columns:
-        name, values = column["name"], read(column["array"])
-        while name in table:
-            name += "_"
+        name, values = free_label(column["name"], table), read(column["array"])
         is_text = column["type"] == "text"
         table[name] = pd.Series(values, dtype=str) if is_text else read_values(values, column)
     return pd.DataFrame(table)

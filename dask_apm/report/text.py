@@ -155,7 +155,7 @@ def format_choice(table: pd.DataFrame) -> str:
         index=False, na_rep="-", float_format="{:.3f}".format, formatters=formats
     )
     advice = f"Recommended: {best}, {table.attrs['rule']}."
-    if best == numbers[-1]:
+    if best == numbers[-1] > numbers[0]:
         advice += " It is the largest that was tried, so try larger ones too."
     return "\n".join([*map(str.rstrip, lines.splitlines()), "", textwrap.fill(advice, _WIDTH)])
 

@@ -15,9 +15,6 @@ from dask_apm.engine import stack_rows, task
 from dask_apm.topics.names import shown_names, with_name_coordinate
 from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, StoredModel
 
-#: Relevance sets a topic against all the others. A selection keeps a dataset's `encoding`, so the
-#: lazy shares of every topic go there, under this key.
-ALL_SHARES = "all_shares"
 _ATTRIBUTES = (
     *("model", "variant", "formula", "penalty", "length_scale", "options"),
     *("n_words", "corpus_mean_length", "corpus"),
@@ -42,6 +39,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
     common = task(as_block, task(model.shared), 0)
     shared = stack_rows([common], [n_words], (n_words,), sparse.zeros((0, 0)))
     facts = COMPONENT_FACTS if model.is_fixed_length else ["mean_length"]
+    shares = ["share", PRIOR_TOPICS] if model.has_prior else ["share"]
     pairs = ("topic", "word", "neighbor")
     dataset = xr.Dataset(
         {
@@ -50,11 +48,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
             "shared_coefficients": (pairs[1:], shared),
             "edges": (pairs, by_pair("edges")),
             "strength": (pairs, by_pair("strength")),
-            "share": (("topic", "word"), by_word("share")),
-            **{
-                name: (("topic", "word"), by_word(name))
-                for name in [PRIOR_TOPICS] * model.has_prior
-            },
+            **{name: (("topic", "word"), by_word(name)) for name in shares},
             "weights": (("document", "topic"), by_document("weights", np.empty((0, 0)))),
             **{name: ("topic", [topic[name] for topic in manifest["topics"]]) for name in facts},
         },
@@ -68,11 +62,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         },
         attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )
-    dataset = with_name_coordinate(dataset, shown_names(model))
-    dataset.encoding[ALL_SHARES] = xr.DataArray(
-        dataset["share"].variable, {"topic": dataset["topic"], "word": dataset["word"]}
-    )
-    return dataset
+    return with_name_coordinate(dataset, shown_names(model))
 
 
 def as_block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:

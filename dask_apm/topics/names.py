@@ -5,7 +5,7 @@ knows nothing of names finds the columns that it expects.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,10 +47,14 @@ def with_name_column(table: pd.DataFrame, names: list[str] | None) -> pd.DataFra
 def with_name_coordinate(labelled: _Labelled, names: list[str] | None) -> _Labelled:
     if names is None:
         return labelled
-    coordinate = NAME_COORDINATE
-    while coordinate in labelled.coords:  # A kept column came first.
-        coordinate += "_"
+    coordinate = free_label(NAME_COORDINATE, labelled.coords)  # A kept column came first.
     return labelled.assign_coords({coordinate: ("topic", np.array(names, object))})
+
+
+def free_label(wanted: str, taken: Container[Any]) -> str:
+    while wanted in taken:
+        wanted += "_"
+    return wanted
 
 
 def checked_name(name: object) -> str:

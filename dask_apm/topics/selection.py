@@ -12,7 +12,7 @@ from dask_apm.engine import Delayed, task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.formulas.lookup import formula_named
 from dask_apm.formulas.pieces.component import Component
-from dask_apm.kernels.records import Array
+from dask_apm.kernels.records import NO_TOPICS, Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics.blocks import Block, pair_blocks, whole
 from dask_apm.topics.inference import Scorer, by_neighbor, match_words
@@ -85,14 +85,9 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
     facts = kind_of(dataset), formula_of(dataset), attribute(dataset, "corpus_mean_length")
-    by_word = [whole(nodes)]
-    if formula_of(dataset).prior and topic_labels(dataset).size > 1:
-        by_word.append(whole(variable(dataset, PRIOR_TOPICS, "word")))
-    return task(build_scorer, facts, positions, task(list_arrays, *by_word), common, *parts)
-
-
-def list_arrays(*arrays: Array) -> list[Array]:
-    return [np.atleast_2d(array) for array in arrays]
+    has_prior = formula_of(dataset).prior and topic_labels(dataset).size > 1
+    prior = whole(variable(dataset, PRIOR_TOPICS, "word")) if has_prior else NO_TOPICS
+    return task(build_scorer, facts, positions, whole(nodes), prior, common, *parts)
 
 
 def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
@@ -156,11 +151,15 @@ def join_shared(n_words: int, *parts: Placed) -> sp.csr_array:
 
 
 def build_scorer(
-    facts: tuple[Any, Any, Any], positions: Array, by_word: list[Array], shared: Any, *parts: Placed
+    facts: tuple[Any, Any, Any],
+    positions: Array,
+    nodes: Array,
+    prior: Array,
+    shared: Any,
+    *parts: Placed,
 ) -> Scorer:
-    """`by_word` has the nodes, and then any topics of a prior."""
-    nodes, *prior = by_word
-    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared, *prior), positions)
+    nodes = np.atleast_2d(nodes)
+    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared, prior), positions)
 
 
 def _join(parts: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:

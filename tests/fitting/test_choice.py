@@ -26,6 +26,13 @@ def test_a_planted_number_is_found(n_subjects):
     assert "agreement" in table.attrs["rule"]
 
 
+def test_a_corpus_of_one_subject_gets_one_topic():
+    counts = np.random.default_rng(0).poisson(0.5, (400, 60))
+    with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
+        table = dask_apm.choose_topics(counts, [1, 3, 6], penalty=0.1, progress=False)
+    assert list(table.recommended) == [True, False, False]
+
+
 def test_the_scores_are_near_those_of_a_whole_fit():
     counts, _ = blended_corpus(4, 2600)
     train, test = counts[:2000], counts[2000:]
@@ -49,7 +56,14 @@ def test_agreement_and_diversity():
 
 @pytest.mark.parametrize(
     ("agreements", "expected"),
-    [([1, 0.995, 0.98], 4), ([0.9, 0.7, 0.82], 8), ([0.9, 0.79, 0.7], 2), ([np.nan, 0.5, 0.1], 8)],
+    [
+        ([1, 0.995, 0.98], 4),
+        ([0.97, 0.945, 0.93], 4),
+        ([0.9, 0.7, 0.86], 8),
+        ([0.9, 0.84, 0.82], 2),
+        ([np.nan, 0.6, 0.5], 4),
+        ([0.3, 0.4, 0.4], 2),
+    ],
 )
 def test_the_rule(agreements, expected):
     assert recommend(pd.DataFrame({"n_topics": [2, 4, 8], "agreement": agreements})) == expected

@@ -37,6 +37,14 @@ def test_one_huge_count(model):
         fit(counts, 3, model=model, words=word_names(counts.shape[1]), max_iter=3)
 
 
+def test_a_subject_that_leaves_the_corpus(tmp_path):
+    counts, weights = blended_corpus(3)
+    fit(counts, 3, out=tmp_path / "model")
+    with pytest.warns(dask_apm.FitWarning) as caught:
+        dask_apm.refit(counts[weights[:, 0] < 0.05], tmp_path / "model", progress=False)
+    assert any("no longer lead any document" in str(own.message) for own in caught)
+
+
 def test_a_long_document_is_no_huge_count():
     counts, _ = blended_corpus(3)
     counts[17] = counts[:100].sum(axis=0)

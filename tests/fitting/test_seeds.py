@@ -79,6 +79,7 @@ def test_absent_seeds_are_reported_with_the_reason():
         ({"seed_words": {"": ["w0"]}}, "cannot be empty"),
         ({"seed_words": {"a": ["w0"], " a": ["w1"]}}, "same name"),
         ({"seed_words": {"a": ["oil"]}}, "no seed word of 'a' is in the vocabulary"),
+        ({"init": TRUTH}, "give only one"),
         ({"n_topics": 1}, "names 2 topics, and n_topics is 1"),
         ({"variant": "robust-1"}, "need the default variant"),
         ({"model": "lpmrf"}, "need the default variant"),
@@ -101,5 +102,7 @@ def test_the_flag_takes_words_as_people_write_them(tmp_path, capsys):
     output = capsys.readouterr()
     assert "left out" not in output.err
     assert json.loads(output.out)["names"] == {"0": "Money"}
+    with pytest.raises(ValueError, match="'bank loan' is several words to this corpus"):
+        dask_apm.fit(store, 2, seed_words={"Money": "bank loan"})
     words = dask_apm.open_model(tmp_path / "m").top_words(4).query("topic == 0").word
     assert set(words) == {"tax", "bank", "loan", "new_york"}

@@ -1,5 +1,7 @@
 """The default formula: its start, its prior on the weights, and that prior in a re-fit."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,7 +9,7 @@ from helpers.models import assert_same_model, word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
-from dask_apm.formulas.pieces import lsa
+from dask_apm.formulas.pieces import consensus, lsa
 
 COUNTS, TRUTH = blended_corpus(4)
 WORDS = word_names(COUNTS.shape[1])
@@ -29,6 +31,19 @@ def test_the_directions_are_the_singular_vectors():
     found = lsa.leading_directions(rows, 4, seed=0)
     np.testing.assert_allclose(abs(np.linalg.svd(expected)[2][:4] @ found), np.eye(4), atol=1e-6)
     assert lsa.leading_directions(rows[[0, 0, 1]], 4, seed=0).shape == (len(WORDS), 2)
+
+
+@pytest.mark.parametrize("shape", [(6000, 200), (200, 6000)])
+def test_the_memory_that_is_planned_for_the_start_is_enough(shape):
+    counts = sp.random_array(shape, density=0.02, rng=0, format="csr") + sp.eye_array(*shape)
+    counts = counts[np.flatnonzero(np.diff(counts.indptr))]
+    consensus.embed(counts[:20], 2, 0, ())  # Compiling takes memory too.
+    tracemalloc.start()
+    consensus.embed(counts, 20, 0, ())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    planned = consensus.embedding_bytes(20, *counts.shape) + 56 * counts.nnz
+    assert 0.5 * planned < peak < planned
 
 
 def test_any_seed_finds_the_subjects_and_numbers_them_alike():

@@ -59,13 +59,10 @@ def test_coherence_by_relevance(model, corpus, counts):
     shares = {"share": (("topic", "word"), dataset.share.values)}
     bare = xr.Dataset(shares, {"word": dataset.word.values}, dataset.attrs)
     assert npmi(model) == npmi(bare) == pytest.approx(expected)
-    assert npmi(dataset.sel(topic=[2, 0])) == pytest.approx(expected[::-2])
-    assert npmi(dataset.sel(topic=1).isel(word=slice(None, None, -1))) == pytest.approx(
-        [expected[1]]
+    assert npmi(dataset.isel(topic=[2, 1, 0], word=slice(None, None, -1))) == pytest.approx(
+        expected[::-1]
     )
-    # These know of no other topic.
-    changed = dataset.assign(share=dataset.share**2).sel(topic=[1])
-    assert npmi(bare.isel(topic=1)) == npmi(changed) == npmi(model, "share")[1:2]
+    assert npmi(dataset.sel(topic=1)) == npmi(model, "share")[1:2]  # It stands out from no other.
 
 
 @pytest.mark.parametrize("is_released", [False, True])

@@ -19,11 +19,13 @@ from dask_apm.options import Options
 from dask_apm.storage.location import Location
 
 # Too few topics merge subjects, and too many split them, in ways that differ from fit to fit.
-_TIMES_THE_LEAST, _NEGLIGIBLE = 2, 0.01
+_WIDEST_MARGIN, _ENOUGH = 0.05, 0.99
 RULE = (
-    "the most topics whose disagreement (1 - agreement) is at most twice the least of any row, or "
-    f"at most {_NEGLIGIBLE}"
+    "the most topics whose agreement is close to the best: within the best row's own distance "
+    f"from 1, but never further than {_WIDEST_MARGIN}, and {_ENOUGH} is always close enough"
 )
+#: Fits to noise agree by about 0.3, since their topics are matched as well as they can be.
+LEAST_AGREEMENT = 0.5
 
 
 def choice_table(
@@ -40,7 +42,8 @@ def choice_table(
     check_enough_documents(options.n_topics, corpus.n_documents)
     chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
     formula = formula_for(options)
-    runner = runner.making_room(fit_needs(Extent.of(corpus, chosen), options, formula))
+    needs = fit_needs(Extent.of(corpus, chosen), options, formula)
+    runner = runner.making_room(needs._replace(alone=needs.alone * n_seeds // 2))  # A half each.
     progress.phase("reading counts")
     copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
     sizes = moments.n_filled, moments.n_entries, moments.tokens
@@ -54,12 +57,14 @@ def choice_table(
     )
     table = pd.DataFrame(survey(bench, numbers, n_seeds))
     table["recommended"] = table.n_topics == recommend(table)
-    table.attrs["rule"] = RULE
+    is_stable = table.agreement.max() >= LEAST_AGREEMENT
+    table.attrs["rule"] = RULE if is_stable else "the fewest topics, since no number was stable"
     return table
 
 
 def recommend(table: pd.DataFrame) -> int:
-    """A single topic has no agreement, and is recommended only where nothing else was tried."""
-    disagreement = 1 - table.agreement
-    is_stable = disagreement <= max(_NEGLIGIBLE, _TIMES_THE_LEAST * disagreement.min())
-    return int(max(table.n_topics[is_stable], default=1))
+    """A single topic has no agreement."""
+    if not (best := table.agreement.max()) >= LEAST_AGREEMENT:
+        return int(table.n_topics.min())
+    least = min(best - min(1 - best, _WIDEST_MARGIN), _ENOUGH)
+    return int(table.n_topics[table.agreement >= least].max())

@@ -26,10 +26,11 @@ class _HugeCount(NamedTuple):
     document: str
 
 
-def doubts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
+def doubts(model: StoredModel, copy: WorkingCopy, runner: Runner, *, is_refit: bool) -> list[str]:
     """The topics of a fit that stopped early may have yet to part, and it has its own warning."""
     copies = _near_copies(model.by_word("share")) if model.manifest["converged"] else []
-    return copies + _huge_counts(model, copy, runner)
+    deserted = _deserted(model, copy, runner) if is_refit and model.has_prior else []
+    return copies + deserted + _huge_counts(model, copy, runner)
 
 
 def _near_copies(share: Array) -> list[str]:
@@ -43,6 +44,22 @@ def _near_copies(share: Array) -> list[str]:
         f"topics {listed}{more} are near copies, with almost the same words; the corpus may have "
         "fewer than n_topics topics, and choose_topics can help to find how many"
     ]
+
+
+def _deserted(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
+    """The prior holds a topic to its words even when their documents have gone."""
+    leading = set().union(*runner.compute(tasks_over(leading_topics, copy.tiles, model)))
+    if not (topics := sorted(set(model.topics) - leading)):
+        return []
+    return [
+        f"topics {topics} no longer lead any document; if their subjects have left the corpus, "
+        "fit a new model, since a re-fit gives them no others"
+    ]
+
+
+def leading_topics(tile: int, model: StoredModel) -> set[int]:
+    is_filled = model.by_document("length", tile) > 0
+    return set(model.by_document("weights", tile)[is_filled].argmax(axis=1).tolist())
 
 
 def _huge_counts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:

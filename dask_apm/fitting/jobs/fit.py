@@ -78,7 +78,7 @@ class Job:
     progress: Progress
 
     def __post_init__(self) -> None:
-        check_seeding(self.options, self.formula)
+        check_seeding(self.options, self.formula, self.init)
 
     def run(
         self, source: StoredCorpus | Callable[[Location], StoredCorpus], work_dir: Location | None
@@ -187,7 +187,10 @@ class Job:
         manifest = result.manifest(options, facts, int(chosen.size), copy.tile_sizes)
         manifest |= {"metadata": corpus.metadata, "has_hashes": True}
         fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
-        manifest["warnings"] += [*seeds.warnings, *doubts(fitted, copy, runner)]
+        manifest["warnings"] += [
+            *seeds.warnings,
+            *doubts(fitted, copy, runner, is_refit=isinstance(admitted.init, Warm)),
+        ]
         return named_topics(manifest, dict(enumerate(seeds.names)))
 
 

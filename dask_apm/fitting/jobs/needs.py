@@ -106,6 +106,7 @@ def fit_needs(extent: Extent, options: Options, formula: Formula) -> Needs:
     wanted = max(starts.SAMPLE_TOKENS / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
     fraction = sample_fraction(wanted, n_topics, extent.n_documents)
     sample = fraction * (_SAMPLING_BYTES * extent.n_entries + 40 * n_topics * extent.n_documents)
+    sample += formula.start_bytes(n_topics, fraction * extent.n_documents, extent.n_words)
     sums = (3 if is_fixed else 1) * (FAN_IN + 2) * by_word
     return Needs(per_thread + 2 * by_word, int(max(sample, sums)), "lower max_words or n_topics")
 

@@ -58,6 +58,10 @@ def _n_directions(n_topics: int) -> int:
     return min(_DIRECTIONS_PER_TOPIC * n_topics, _MOST_DIRECTIONS)
 
 
+def embedding_bytes(n_topics: int, n_documents: float, n_words: int) -> float:
+    return lsa.working_bytes(_n_directions(n_topics), n_documents, n_words)
+
+
 def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ...]) -> Space:
     rows = lsa.tf_idf(counts)
     directions, subjects = lsa.leading_directions(rows, _n_directions(n_topics), seed), []

@@ -37,6 +37,13 @@ def leading_directions(rows: sp.csr_array, n_directions: int, seed: int) -> Arra
     return _times(directions, _axes(points)[1][:, :n_directions])
 
 
+def working_bytes(n_directions: int, n_documents: float, n_words: int) -> float:
+    """Two arrays by document and three by word are alive at once."""
+    return (
+        8 * min(_SPARE * n_directions + 1, n_documents, n_words) * (2 * n_documents + 3 * n_words)
+    )
+
+
 def orthonormal(columns: Array) -> Array:
     """A basis for the same space."""
     variances, axes = _axes(columns)

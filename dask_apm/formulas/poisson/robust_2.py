@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dask_apm.formulas.formula import WeightPrior
-from dask_apm.formulas.pieces.consensus import consensus_start
+from dask_apm.formulas.pieces.consensus import consensus_start, embedding_bytes
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
     tile_weights,
@@ -16,6 +16,7 @@ FORMULA = replace(
     robust_1.FORMULA,
     name="robust-2",
     start=consensus_start,
+    start_bytes=embedding_bytes,
     prior=WeightPrior(learn_prior, update_prior, tile_weights),
     w_step=weights_near_prior,
 )
