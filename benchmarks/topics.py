@@ -99,7 +99,8 @@ def compare(name, models, n_seeds, cache, tables):
         fits = [fit(split.train, n_topics, seed, path) for seed, path in enumerate(paths)]
         for pair in itertools.combinations(fits, 2):
             add({"Seeds agree": agreement([own.weights for own in pair])})
-        for seed, path in enumerate(paths if name in HALVED and label != "robust-1" else ()):
+        is_halved = name in HALVED and label != "robust-1"  # Which would take longer than the rest.
+        for seed, path in enumerate(paths if is_halved else ()):
             add({"Halves agree": between_halves(fit, split.train, n_topics, seed, path)})
         for fitted in fits:
             add(topic_scores(fitted, split))
