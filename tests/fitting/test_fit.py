@@ -266,7 +266,7 @@ def test_numpy_scalars_are_options_too(corpus):
 
 def test_extrapolation_gets_further_and_never_loses_ground(corpus, counts, monkeypatch, unfinished):
     def run():
-        model = fit(corpus, max_iter=14, tol=1e-7)
+        model = fit(corpus, variant="robust-1", max_iter=14, tol=1e-7)  # A flat prior drifts.
         assert model.history.objective.is_monotonic_decreasing
         assert model.history.objective.iloc[-1] == pytest.approx(Twin(model, counts).objective())
         return model.history.objective
