@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import xarray as xr
-from helpers.models import dense, planted_corpus, word_names
+from helpers.models import dense, planted_corpus, prior_weights, word_names
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from scipy.stats import poisson, rankdata
@@ -100,7 +100,9 @@ def test_weights_are_inferred_over_the_selected_topics(model, held_out, topics):
     def loss(w):
         return -poisson.logpmf(x, relative * np.exp(w * rates[first] + (1 - w) * rates[last])).sum()
 
-    least = min(loss(0), loss(1), minimize_scalar(loss, bounds=(0, 1)).fun)
+    prior = prior_weights(x[None], dataset.prior_topics.values[[first, last]])[0, 0]
+    best = minimize_scalar(lambda w: loss(w) + 2 * x.sum() * (w - prior) ** 2, bounds=(0, 1))
+    least = loss(best.x)
     selection = dataset.sel(topic=topics)
     result = dask_apm.pseudo_likelihood(selection, held_out, words=WORDS)
     assert result.log_likelihood[5] == pytest.approx(-least)

@@ -140,6 +140,8 @@ def test_selecting_an_edge_and_a_word(visit, news, width):
     page = visit(model, width, corpus=corpus)
     graph, panel = page.locator("#graph"), page.locator("#selection")
     point = graph.tap if width < 500 else graph.click
+    strongest = model.top_edges(1, sign="both")
+    page.click(f"#topic-{strongest.topic[strongest.weight > 0].iloc[0]}")
     page.fill("#count", "3")
     edge, (word, neighbor) = drawn(page, "edges").iloc[0], drawn_pairs(page)[0]
     pixels = matplotlib.image.imread(io.BytesIO(graph.screenshot()))

@@ -1,5 +1,6 @@
 """Writers on an S3 server whose refusal names no condition, and whose replies can be lost."""
 
+import io
 import logging
 import os
 import shutil
@@ -16,6 +17,7 @@ from helpers.ingest import ids
 from helpers.models import assert_same_model, word_names
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
+from werkzeug.wsgi import get_input_stream
 
 import dask_apm
 from dask_apm.storage.versions import Draft
@@ -35,6 +37,8 @@ class Proxy:
 
     def __call__(self, request, reply):
         started = []
+        # Before the lock, which a client that gives up halfway would otherwise hold for everyone.
+        request["wsgi.input"] = io.BytesIO(get_input_stream(request).read())
         with self._lock:  # moto's own check and write are two steps.
             body = b"".join(self._moto(request, lambda *given: started.extend(given[:2])))
         if request["REQUEST_METHOD"] == "PUT" and request["PATH_INFO"] in self.losing:
