@@ -16,9 +16,8 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(PYTEST) -m "not (slow or data)"
 
-# Many of these tests wait for a cluster or a server, so a third process keeps both cores busy.
 test-all: test
-	$(PYTEST) --numprocesses 3 -m "slow or data"
+	$(PYTEST) -m "slow or data"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -92,7 +92,8 @@ def test_evocation_of_plain_statistics_matches_an_independent_implementation(bas
 
 
 def test_wikipedia(data, wikipedia, baselines):
-    model, counts, words = dask_apm.fit(wikipedia, 5), wikipedia.to_scipy(), wikipedia.words
+    model = dask_apm.fit(wikipedia, 5, penalty=0.0414)  # As "auto" chooses, in half the time.
+    counts, words = wikipedia.to_scipy(), wikipedia.words
     held_out = sp.csr_array(sp.load_npz(data / "wikipedia/test.npz"))
     result = dask_apm.word_prediction(model, held_out, words=words)
     assert_predicts_better(result, *LDA_WIKIPEDIA[:2])

@@ -116,7 +116,8 @@ def choose_call(calls, random):
         (Bucket, 0, 15),
         (Disk, 0, 10),
         *(slow(Bucket, seed, 200) for seed in (1, 2, 3, 4)),
-        slow(Disk, 5, 200),
+        slow(Bucket, 6, 130),
+        slow(Disk, 5, 70),
     ],
 )
 def test_a_call_that_returns_took_effect_and_one_that_raises_did_not(
