@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -280,5 +281,10 @@ class Location:
 
 
 def _remove_own(place: Location, process: int) -> None:
-    if os.getpid() == process:  # A forked child inherits the lease, and the folder is not its own.
+    if os.getpid() != process:  # A forked child inherits the lease, and the folder is not its own.
+        return
+    if place.is_local or threading.current_thread() is threading.main_thread():
         place.remove()
+    else:
+        # The garbage collector runs this in any thread, even in one that the requests would need.
+        threading.Thread(target=place.remove).start()

@@ -57,6 +57,7 @@ def proxy():
     threading.Thread(target=server.serve_forever).start()
     yield server
     server.shutdown()
+    server.server_close()
 
 
 @pytest.fixture(scope="module")

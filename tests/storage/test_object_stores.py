@@ -6,11 +6,12 @@ import shutil
 import fsspec
 import numpy as np
 import pytest
-from helpers.cluster import files_of, fit, loopback_client
+from helpers.cluster import files_of, fit, loopback_client, wait_until
 from helpers.models import assert_same_model
 from moto.server import ThreadedMotoServer
 
 import dask_apm
+from dask_apm.storage.location import Location
 
 pytestmark = pytest.mark.usefixtures("unfinished")
 
@@ -75,6 +76,16 @@ def test_a_url_is_never_written_to_as_a_pattern(options, counts):
         with pytest.raises(dask_apm.Error, match="cannot write to a URL that holds"):
             fit("s3://bucket/run1", work_dir=url, **given)
     assert dask_apm.open_corpus("s3://bucket/run1", **given).n_documents == len(counts)
+
+
+def test_temporary_files_go_whichever_thread_lets_go_of_them(options):
+    """The garbage collector may run in the very thread that sends fsspec's requests."""
+    s3, folder = fsspec.filesystem("s3", **options), Location.of("s3://bucket/work", options)
+    held = [folder.temporary() / "file"]
+    held[0].put(b"content")
+    assert len(s3.find("bucket/work", refresh=True)) == 1
+    s3.loop.call_soon_threadsafe(held.clear)
+    wait_until(lambda: not folder.exists())
 
 
 def test_a_url_for_a_local_file_is_refused_unseen(model, counts, ingest):
