@@ -44,8 +44,13 @@ class Life:
         return pd.DataFrame(rows, columns=["id", "text", "year"])
 
     def read_model(self, version=None):
-        weights = dask_apm.open_model(self.model, version=version).dataset.weights.compute()
-        return weights.id.values.tolist(), weights.values.tolist()
+        """From its arrays, since building a dataset would take a quarter of the test's time."""
+        model = dask_apm.open_model(self.model, version=version)._stored
+        tiles = range(len(model.manifest["tile_sizes"]))
+        return tuple(
+            np.concatenate([model.by_document(name, tile) for tile in tiles]).tolist()
+            for name in ("id", "weights")
+        )
 
     def append(self, corrected=(), **options):
         given = {name: self.document() for name in corrected} | self.made(
