@@ -10,7 +10,7 @@ import sys
 import pytest
 from helpers.cluster import files_of
 from helpers.faults import Bucket, Faults
-from helpers.kills import append, start
+from helpers.kills import append
 from helpers.models import assert_same_model, released_stores
 from helpers.rivals import meanwhile
 
@@ -18,17 +18,10 @@ import dask_apm
 from dask_apm.storage.versions import Draft
 
 
-@pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("started")
-    start(folder)
-    return folder
-
-
 @pytest.fixture
-def path(started, tmp_path):
+def path(folder):
     """Of a model that is behind its corpus."""
-    return shutil.copytree(started, tmp_path / "copy") / "model"
+    return folder / "model"
 
 
 def refit(path, **options):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 from helpers.ingest import contents
-from helpers.kills import JOBS, append, refit, start
+from helpers.kills import JOBS, append, refit
 from helpers.models import assert_same_model
 from helpers.rivals import meanwhile
 
@@ -21,18 +21,6 @@ from dask_apm.fitting.jobs import fit as jobs
 from dask_apm.storage import versions
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft
-
-
-@pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("started")
-    start(folder)
-    return folder
-
-
-@pytest.fixture
-def folder(started, tmp_path):
-    return shutil.copytree(started, tmp_path / "copy")
 
 
 def held(job, folder):
