@@ -9,8 +9,8 @@ from helpers import ROOT
 
 # For each folder with folders in it, its parts from the bottom to the top.
 LAYERS = {
-    "": """allocators errors options kernels storage engine corpus formulas topics evaluate fitting
-        report api sklearn cli __main__""",
+    "": """allocators errors options kernels storage engine corpus formulas topics evidence
+        evaluate fitting report api sklearn cli __main__""",
     "corpus": """files labels path_pattern counts store text cleaning rules reading source staging
         readers ingesting editing appending""",
     "formulas": "pieces formula poisson fixed lookup",

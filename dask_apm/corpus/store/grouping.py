@@ -1,0 +1,67 @@
+"""Sorting documents into groups by a kept column, or by a period of a date as in ``date.year``."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from dask_apm.corpus.store.metadata import Column, read_values
+from dask_apm.errors import InputError, InputTypeError
+from dask_apm.kernels.records import Array
+
+_YEARS = {"decade": 10, "year": 1}
+_FREQUENCIES = {"quarter": "Q", "month": "M", "week": "W", "day": "D"}
+PERIODS = (*_YEARS, *_FREQUENCIES)
+
+
+class Grouping(NamedTuple):
+    column: Column
+    period: str | None = None
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, [self.column["name"], self.period]))
+
+    @property
+    def array(self) -> str:
+        return str(self.column["array"])
+
+    def values(self, texts: Array) -> pd.Series:
+        """Each document's group, from the column's stored texts. A blank cell gives a missing one.
+
+        Years and decades are whole numbers, and shorter periods are texts such as 2020-01.
+        """
+        if self.column["type"] == "text":
+            composed = [unicodedata.normalize("NFC", text) or None for text in texts]
+            return pd.Series(composed, dtype=object)
+        values = pd.Series(read_values(texts, self.column))
+        if self.period in _YEARS:
+            return values.dt.year.astype("Int64") // _YEARS[self.period] * _YEARS[self.period]
+        if self.period:
+            return values.dt.to_period(_FREQUENCIES[self.period]).astype(str).where(values.notna())
+        return values
+
+
+def find_grouping(option: str, given: object, columns: Sequence[Column]) -> Grouping:
+    """`option` is the argument that gave the name, for messages."""
+    if not isinstance(given, str):
+        raise InputTypeError(f"{option} must be the name of a kept column, got {given!r:.80}")
+    named = {unicodedata.normalize("NFC", own["name"]): own for own in columns}
+    if (name := unicodedata.normalize("NFC", given)) in named:
+        return Grouping(named[name])
+    stem, _, period = name.rpartition(".")
+    if stem not in named:
+        kept = f"it keeps {list(named)}" if named else "it keeps none"
+        raise InputError(
+            f"{option} is {given!r:.80}, and the corpus has no such column; {kept}, from the "
+            "metadata_columns of its ingest"
+        )
+    if named[stem]["type"] != "date":
+        raise InputError(
+            f"{option} is {given!r:.80}, and only dates have periods; the column {stem!r} holds "
+            f"{named[stem]['type']} values"
+        )
+    if period not in PERIODS:
+        raise InputError(f"{option} is {given!r:.80}; the periods are {', '.join(PERIODS)}")
+    return Grouping(named[stem], period)

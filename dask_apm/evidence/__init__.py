@@ -1,0 +1,1 @@
+"""Tests of what a model says: of its edges, and of how groups of documents differ."""
