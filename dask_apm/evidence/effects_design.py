@@ -1,0 +1,149 @@
+"""A formula's sparse design matrix, with the knots and levels that all the documents give."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from formulaic import ModelSpec
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.stateful_transforms import stateful_transform
+
+from dask_apm.evidence.effects_formula import SafeFormula, in_years, is_date
+from dask_apm.kernels.records import Array
+
+_MOST_TERMS = 500
+_MOST_LEVELS, _MOST_POINTS, _MOST_AVERAGED = 30, 100, 1000
+# How pandas and numpy say it.
+_MISUSED_TEXT = re.compile("Categorical|dtype category|string to float|'str'|input types")
+
+
+class Margin(NamedTuple):
+    """The mean row of the design if every document had, in turn, each of some values."""
+
+    name: str
+    kind: str  # "category", "number" or "date"
+    values: Array
+    n_values: int  # that the documents have
+    rows: Array
+
+
+class DesignMatrix:
+    def __init__(self, formula: SafeFormula, values: pd.DataFrame) -> None:
+        """`values` has a column for each of the formula's variables, and no blank."""
+        self._formula = formula
+        self._frame = pd.DataFrame({name: self._coded(name, values[name]) for name in values})
+        self._context = formula.literals | {
+            "C": stateful_transform(self._categories),
+            "bs": stateful_transform(_b_spline),
+            "cr": stateful_transform(_natural_spline),
+            "sqrt": np.sqrt,
+        }
+        #: For each category, the name of its first level, and the level of each document.
+        self.categories: dict[str, tuple[str, Array]] = {}
+        widths = {factor: self._examine(factor) for factor in formula.factors}
+        n_terms = sum(math.prod(widths.get(f.expr, 1) for f in t.factors) for t in formula.terms)
+        if n_terms > _MOST_TERMS:
+            raise formula.error(f"it has about {n_terms:,} terms, and the most is {_MOST_TERMS}")
+        self.matrix, self._spec = self._build(formula.terms, self._frame)
+        self.terms = [formula.label(name) for name in self._spec.column_names]
+
+    def margin(self, variable: str) -> Margin:
+        column, grouping = self._frame[variable], self._formula.variables[variable]
+        counts = column.value_counts().sort_index()
+        is_number, factors = column.dtype == float, self._formula.factors
+        is_wrapped = any(own.startswith((f"C({variable})", f"C({variable},")) for own in factors)
+        if is_number and not (is_wrapped and len(counts) <= _MOST_LEVELS):
+            # Only values that occur, which are levels if the formula makes any.
+            seen = counts.index.to_numpy()
+            even = np.linspace(seen[0], seen[-1], _MOST_POINTS)
+            above = np.searchsorted(seen, even)
+            shown = points = seen[np.union1d(above, np.maximum(above - 1, 0))]
+            kind = "date" if is_date(grouping) else "number"
+        else:
+            points = counts.nlargest(_MOST_LEVELS).sort_index().index.to_numpy()
+            kind, shown = "category", np.array([self._level_name(own) for own in points], object)
+        others, shares = self._others(variable)
+        frame = others.iloc[np.tile(np.arange(len(others)), len(points))].reset_index(drop=True)
+        frame[variable] = pd.Series(np.repeat(points, len(others)), dtype=column.dtype)
+        means = sp.kron(sp.eye_array(len(points)), shares[None]) @ self._build(self._spec, frame)[0]
+        return Margin(grouping.name, kind, shown, len(counts), means.toarray())
+
+    def _others(self, variable: str) -> tuple[pd.DataFrame, Array]:
+        """The distinct values of the other variables with their shares, or else an even sample."""
+        others = self._frame.assign(**{variable: 0})
+        counts = others.groupby(list(others), observed=True).size()
+        if len(counts) <= _MOST_AVERAGED:
+            return counts.index.to_frame(index=False), counts.to_numpy() / len(others)
+        rows = np.linspace(0, len(others) - 1, _MOST_AVERAGED).astype(int)
+        return others.iloc[rows], np.full(_MOST_AVERAGED, 1 / _MOST_AVERAGED)
+
+    def _coded(self, variable: str, values: pd.Series) -> Any:
+        if is_date(self._formula.variables[variable]):
+            return in_years(values.to_numpy())
+        if pd.api.types.is_numeric_dtype(values):  # A power of whole numbers could overflow.
+            return values.to_numpy(bool if values.dtype == bool else float)
+        return pd.Categorical(values).rename_categories(self._formula.alias)
+
+    def _level_name(self, level: Any) -> str:
+        if isinstance(level, str):
+            return self._formula.label(level)
+        return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+    def _categories(self, values: Any, base: Any = None, _state: Any = None) -> pd.Series:
+        """``C``. Its levels are aliases too, since formulaic drops one that starts with ``__``."""
+        if not _state:
+            levels = list(pd.Categorical(values).categories)
+            if len(levels) == 1:
+                raise ValueError(f"every document has the value {self._level_name(levels[0])!r}")
+            if len(levels) > min(_MOST_TERMS, len(values) / 2):
+                raise ValueError(
+                    f"it has {len(levels):,} values in {len(values):,} documents, which is too "
+                    "many for a category; use a coarser column, or give this one as the cluster"
+                )
+            if base is not None and base not in levels:
+                raise ValueError(f"no document has the value {self._level_name(base)!r}")
+            _state["levels"] = sorted(levels, key=lambda level: level != base)
+        names = [self._formula.alias(self._level_name(level)) for level in _state["levels"]]
+        codes = pd.Index(_state["levels"]).get_indexer(np.asarray(values))
+        return pd.Series(pd.Categorical.from_codes(codes, names))
+
+    def _examine(self, factor: str) -> int:
+        """Its number of columns. Alone, it can be named as the cause of an error."""
+        name = self._formula.label(factor)
+        is_text = factor in self._frame and self._frame[factor].dtype == "category"
+        alone = f"0 + C({factor})" if is_text else f"0 + {factor}"
+        matrix, spec = self._build(alone, self._frame, f"in {name!r:.80}, ")
+        if not np.isfinite(matrix.data).all():
+            raise self._formula.error(f"{name!r:.80} is infinite or undefined for some documents")
+        if is_text or factor.startswith("C("):
+            first = spec.column_names[0].rpartition("[")[2].removesuffix("]")
+            self.categories[name] = self._formula.label(first), matrix.indices
+        return int(matrix.shape[1])
+
+    def _build(self, terms: Any, frame: pd.DataFrame, place: str = "") -> tuple[sp.csr_array, Any]:
+        try:
+            with np.errstate(all="ignore"):
+                spec: Any = ModelSpec.from_spec(terms, output="sparse", na_action="ignore")
+                built = spec.get_model_matrix(frame, context=self._context)
+                return sp.csr_array(built.__wrapped__, dtype=float), built.model_spec
+        except (FormulaicError, AttributeError, TypeError, ValueError) as error:
+            cause = self._formula.label(str(error.__cause__ or error))
+            if _MISUSED_TEXT.search(cause):
+                cause = "a text is used as a number; it can only be a category, or meet == and !="
+            raise self._formula.error(f"{place}{cause:.300}") from None
+
+
+def _b_spline(
+    values: Any, df: Any = None, knots: Any = None, degree: int = 3, _state: Any = None
+) -> Any:
+    """``bs``, which would give a wrong basis for knots that are out of order."""
+    return TRANSFORMS["bs"](values, df, knots and sorted(knots), degree, _state=_state)
+
+
+def _natural_spline(values: Any, df: Any = None, knots: Any = None, _state: Any = None) -> Any:
+    """``cr``, centered, since its columns would otherwise add up to the intercept."""
+    return TRANSFORMS["cr"](np.asarray(values), df, knots, constraints="center", _state=_state)
