@@ -1,0 +1,178 @@
+"""Regressing the topics' weights on kept columns: which documents count, and what is found."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from dask_apm.corpus.store.conditions import Condition, parse_condition
+from dask_apm.corpus.store.grouping import Grouping, find_grouping
+from dask_apm.corpus.store.metadata import Column, read_values
+from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine.workspace import require_shared
+from dask_apm.errors import InputError
+from dask_apm.evidence.effects_design import DesignMatrix, Margin
+from dask_apm.evidence.effects_formula import SafeFormula
+from dask_apm.evidence.regression import LeastSquares
+from dask_apm.kernels.records import Array
+from dask_apm.topics.store import StoredModel
+
+_ENOUGH_CLUSTERS = 20
+_MOST_CURVES = 3
+# How far a curve may dip below zero before it is more than a spline's ripple.
+_RIPPLE = 0.05
+
+
+class ExpectedPrevalence(NamedTuple):
+    """Along one column. The arrays are value × topic."""
+
+    margin: Margin
+    estimate: Array
+    low: Array
+    high: Array
+
+
+class FoundEffects(NamedTuple):
+    table: pd.DataFrame
+    curves: list[ExpectedPrevalence]
+    warnings: list[str]
+
+
+def estimate_effects(
+    model: StoredModel,
+    text: str,
+    cluster: str | None,
+    where: str | None,
+    runner: Runner,
+    *,
+    with_curves: bool,
+) -> FoundEffects:
+    columns = _kept_columns(model)
+    formula = SafeFormula(text, columns)
+    wanted = dict(formula.variables)
+    if cluster is not None:
+        wanted["cluster"] = find_grouping("cluster", cluster, columns)
+    condition = None if where is None else parse_condition(where, columns)
+    require_shared(model.data, runner)
+    values, n_empty, n_blank = _usable_documents(model, wanted, condition, runner)
+    n = len(values)
+    clusters = np.arange(n) if cluster is None else pd.factorize(values.pop("cluster"))[0]
+    n_clusters = int(clusters.max()) + 1
+    if cluster is not None and n_clusters < 2:
+        raise InputError(f"{cluster!r} has one value in these documents: too few clusters")
+
+    design = DesignMatrix(formula, values)
+    margins = [design.margin(own) for own in list(values)[: _MOST_CURVES * with_curves]]
+    n_terms, n_topics = len(design.terms), len(model.topics)
+    combinations = [np.eye(n_terms), *(margin.rows for margin in margins)]
+    problem = LeastSquares(model, values.index.to_numpy(), design.matrix, clusters, runner)
+    estimate, error = problem.estimate(design.terms, np.vstack(combinations))
+    freedom = n - n_terms if cluster is None else n_clusters - 1
+    reach = stdtrit(freedom, 0.975) * error
+    found = {"estimate": estimate, "std_error": error}
+    found |= {"low": estimate - reach, "high": estimate + reach}
+    with np.errstate(divide="ignore", invalid="ignore"):  # No document may use a topic.
+        found["p_value"] = 2 * stdtr(freedom, -abs(estimate / error))
+
+    table = pd.DataFrame(
+        {"topic": np.repeat(np.arange(n_topics), n_terms), "term": design.terms * n_topics}
+        | {name: own[:n_terms].T.ravel() for name, own in found.items()}
+    )
+    table.attrs = {
+        **{"formula": text, "where": where, "cluster": cluster},
+        **{"n_documents": n, "n_empty": n_empty, "n_blank": n_blank},
+        "n_clusters": None if cluster is None else n_clusters,
+        "baselines": {
+            name: first
+            for name, (first, _) in design.categories.items()
+            if any(f"{name}[T." in term for term in design.terms)
+        },
+    }
+    ends = np.cumsum([len(rows) for rows in combinations])
+    curves = [
+        ExpectedPrevalence(margin, *(found[own][start:end] for own in ("estimate", "low", "high")))
+        for margin, start, end in zip(margins, ends, ends[1:], strict=False)
+    ]
+    doubts = list(_doubts(table, design, clusters, columns))
+    if any((curve.estimate < -_RIPPLE).any() for curve in curves):
+        doubts.append(
+            "the plot has a prevalence well below zero; the formula fits badly, or its columns go "
+            "together so closely that the plot combines values which no document has"
+        )
+    return FoundEffects(table, curves, doubts)
+
+
+def _kept_columns(model: StoredModel) -> list[Column]:
+    if not sum(model.manifest["tile_sizes"]):
+        raise InputError("the model was made from parameters, so it has no documents or columns")
+    if not (columns := model.manifest.get("metadata")):
+        raise InputError(
+            "the model has no kept columns; ingest the documents with metadata_columns or "
+            "path_pattern, and fit them again"
+        )
+    if len(model.topics) == 1:
+        raise InputError("the model has one topic, whose weight is 1 in every document")
+    return columns
+
+
+def _usable_documents(
+    model: StoredModel, wanted: Mapping[str, Grouping], condition: Condition | None, runner: Runner
+) -> tuple[pd.DataFrame, int, int]:
+    """Their values by position in the model, and how many others are empty or have a blank."""
+    tiles = range(len(model.manifest["tile_sizes"]))
+    parts = runner.compute(tasks_over(read_columns, tiles, model, wanted, condition))
+    values = pd.concat(parts, ignore_index=True)
+    values = values[values.pop("is_chosen")]
+    if values.empty:
+        raise InputError("none of the model's documents meets the condition")
+    is_empty, is_blank = values.pop("is_empty"), values.isna().any(axis=1)
+    n_empty, n_blank = int(is_empty.sum()), int((is_blank & ~is_empty).sum())
+    if n_empty + n_blank == len(values):
+        raise InputError(f"no document is left: {_left_out(n_empty, n_blank)}")
+    return values[~(is_empty | is_blank)], n_empty, n_blank
+
+
+def read_columns(
+    tile: int, model: StoredModel, wanted: Mapping[str, Grouping], condition: Condition | None
+) -> pd.DataFrame:
+    def read(column: Column) -> Array:
+        return read_values(model.by_document(column["array"], tile), column)
+
+    values = {name: own.values(model.by_document(own.array, tile)) for name, own in wanted.items()}
+    is_chosen = True if condition is None else condition.holds(read)
+    is_empty = model.by_document("length", tile) == 0
+    return pd.DataFrame(values | {"is_chosen": is_chosen, "is_empty": is_empty})
+
+
+def _left_out(n_empty: int, n_blank: int) -> str:
+    counts = {"none of the model's words": n_empty, "a blank in a used column": n_blank}
+    return " and ".join(f"{n:,} with {reason}" for reason, n in counts.items() if n)
+
+
+def _doubts(
+    table: pd.DataFrame, design: DesignMatrix, clusters: Array, columns: list[Column]
+) -> Iterator[str]:
+    facts, n_clusters = table.attrs, table.attrs["n_clusters"]
+    if left_out := _left_out(facts["n_empty"], facts["n_blank"]):
+        yield f"documents were left out: {left_out}"
+    if n_clusters is None:
+        yield from (
+            "the documents are passages, and those of one source are alike, so the intervals may "
+            f"be much too narrow; give {column['name']!r} as the cluster"
+            for column in columns
+            if column.get("is_source")
+        )
+    elif n_clusters < _ENOUGH_CLUSTERS:
+        yield (
+            f"{facts['cluster']!r} makes only {n_clusters} clusters; with fewer than "
+            f"{_ENOUGH_CLUSTERS}, the intervals may be too narrow"
+        )
+    for name, (_, levels) in design.categories.items():
+        sizes = pd.Series(clusters).groupby(levels).nunique()
+        if n_lone := int((sizes == 1).sum()):
+            yield (
+                f"{name!r} has a single {'cluster' if n_clusters else 'document'} at {n_lone} of "
+                f"its {len(sizes)} levels, whose intervals and p-values mean nothing"
+            )
