@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dask_apm.api.compare import compare
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
     from dask_apm.api.editing import compact, remove
+    from dask_apm.api.effects import effects
     from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
     from dask_apm.api.fit import fit
     from dask_apm.api.given import from_parameters
@@ -33,6 +34,7 @@ __all__ = [
     "coherence",
     "compact",
     "compare",
+    "effects",
     "evocation",
     "exact_probabilities",
     "fit",
@@ -60,6 +62,7 @@ _HOMES = {
     "fit": "fit",
     "refit": "refit",
     "compare": "compare",
+    "effects": "effects",
     "from_parameters": "given",
     "Model": "model",
     "open_model": "model",

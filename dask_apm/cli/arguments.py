@@ -45,6 +45,7 @@ def _parser() -> ArgumentParser:
         ("compare", "say what differs between two models", _compare),
         ("topics", "print each topic's words and edges", _topics),
         ("rename", "give topics names, which then show in every output", _rename),
+        ("effects", "estimate how the topics' prevalence varies with kept columns", _effects),
         ("transform", "write the topic weights of new documents as a table", _transform),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
         ("report", "write one page, which works offline, for exploring the graphs", _report),
@@ -54,7 +55,7 @@ def _parser() -> ArgumentParser:
         add_arguments(command)
         if name in ("info", *_READ_A_CORPUS):
             _where(command, "only the documents of a corpus that meet it")
-        if name in ("ingest", "remove", "compact", *_READ_A_CORPUS):
+        if name in ("ingest", "remove", "compact", "effects", *_READ_A_CORPUS):
             _cluster(command)
         if name != "demo":
             _storage(command)
@@ -276,6 +277,16 @@ def _rename(parser: ArgumentParser) -> None:
     )
     meaning = "remove this topic's name; give it again for more"
     add("--clear", type=int, action="append", default=[], metavar="TOPIC", help=meaning)
+
+
+def _effects(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model of a corpus with kept columns")
+    add("formula", metavar="FORMULA", help='such as "party + bs(year, df=4)"')
+    meaning = "a column whose documents may be alike, such as source or date.year"
+    add("--cluster", metavar="NAME", help=meaning)
+    add("--plot", metavar="FILE", help="draw the expected prevalence, as in effects.png")
+    _where(parser, "only the documents that meet it")
 
 
 def _transform(parser: ArgumentParser) -> None:

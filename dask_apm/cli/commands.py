@@ -25,6 +25,7 @@ from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, whole_number
 from dask_apm.report import text
+from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
@@ -177,6 +178,15 @@ def rename(args: Namespace) -> Output:
     model = _model(args).rename(dict(pairs))
     lines = [f"{topic:3}  {printable(name)}" for topic, name in enumerate(model.names)]
     return Output(text.model_facts(model._stored), "\n".join(lines))
+
+
+def effects(args: Namespace) -> Output:
+    from dask_apm.api.effects import effects  # Other commands need not wait for formulaic.
+
+    model = _model(args)
+    table = effects(model, where=args.where, **_options(args, "model"))
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN.
+    return Output(table.attrs | {"effects": rows}, format_effects(table, model.names))
 
 
 def export(args: Namespace) -> Facts:

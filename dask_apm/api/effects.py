@@ -1,0 +1,76 @@
+"""How the topics' prevalence varies with kept columns."""
+
+import importlib
+import warnings
+from typing import Any
+
+import pandas as pd
+
+from dask_apm.api.compare import _stored
+from dask_apm.api.model import Model
+from dask_apm.engine import MaybeClient, choose_runner
+from dask_apm.errors import require_extra
+from dask_apm.evidence.effects import estimate_effects
+from dask_apm.storage.location import PathLike
+from dask_apm.topics.names import shown_names, topic_names, with_name_column
+
+
+def effects(
+    model: Model | PathLike,
+    formula: str,
+    *,
+    cluster: str | None = None,
+    where: str | None = None,
+    plot: PathLike | None = None,
+    client: MaybeClient = None,
+    storage_options: dict[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Regress each topic's weight in the fitted documents on their kept columns.
+
+    The weights are read tile by tile, and are taken as known. The used columns, and their sparse
+    design matrix, are held in memory.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"party + bs(year, df=4)"``. A text is a category, a date counts in years, and
+        ``date.year`` is one of a date's periods. The functions are bs, cr, poly, center, scale,
+        C, I, log, log2, log10, exp and sqrt. No other code is run.
+    cluster
+        A kept column or a period, whose documents may be alike. The errors are then clustered,
+        with t on one degree of freedom fewer than the clusters. By default they are robust (HC1).
+    where
+        Only the documents that meet this condition, as for `Corpus.where`.
+    plot
+        A file to draw the expected prevalence in, in PNG, SVG or PDF, along each of the formula's
+        first three columns. It needs the extra ``plot``.
+    client, storage_options
+        As for `fit`.
+
+    Returns
+    -------
+    DataFrame
+        topic, term, estimate, std_error, low and high of the 95% interval, and p_value. Its
+        ``attrs`` hold n_documents, n_clusters, the n_empty and n_blank that were left out, and the
+        baselines with which the levels of each category are compared.
+
+    Warns
+    -----
+    UserWarning
+        When documents are left out, and when the intervals are likely to be too narrow.
+
+    Examples
+    --------
+    >>> effects("model.zarr", "party + bs(year, df=4)", cluster="source")  # doctest: +SKIP
+    """
+    if plot is not None:
+        require_extra("matplotlib", "plot", "a plot")
+        picture = importlib.import_module("dask_apm.report.choice").picture_path(plot)
+    stored, runner = _stored(model, storage_options), choose_runner(client)
+    found = estimate_effects(stored, formula, cluster, where, runner, with_curves=plot is not None)
+    for message in found.warnings:
+        warnings.warn(message, UserWarning, stacklevel=2)
+    if plot is not None:
+        plots = importlib.import_module("dask_apm.report.effects_plot")
+        plots.draw_effects(found.curves, topic_names(stored), picture)
+    return with_name_column(found.table, shown_names(stored))

@@ -1,0 +1,310 @@
+"""Effects of kept columns: against statsmodels, on planted effects, and on bad input."""
+
+import json
+import shlex
+
+import dask.config
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from helpers.cluster import loopback_client
+from helpers.models import code_blocks, released_stores, with_shares, word_names
+
+import dask_apm
+from dask_apm.cli import main
+from dask_apm.corpus.store import corpus as corpus_store
+from dask_apm.engine import Runner
+from dask_apm.evidence import effects_design, regression
+from dask_apm.evidence.effects import estimate_effects
+from dask_apm.topics.store import StoredModel
+
+pytestmark = pytest.mark.filterwarnings("ignore:documents were left out")
+
+ODD = ["$\\bad$", "__import__('os')", "a\x1b[2Jb", "_0_", "{x}"]
+NUMBERS = ["estimate", "std_error", "low", "high", "p_value"]
+
+
+@pytest.fixture(scope="module")
+def columns():
+    random, n = np.random.default_rng(0), 400
+    return pd.DataFrame(
+        {
+            "party": random.choice(["D", "I", "R"], n),
+            "year": random.integers(1950, 2020, n),
+            "date": pd.Timestamp("2019") + pd.to_timedelta(random.integers(0, 1000, n), "D"),
+            "page count": np.where(np.arange(n) % 50 == 3, np.nan, random.uniform(1, 9, n)),
+            "speech": [f"s{number // 9}" for number in range(n)],
+            "author": [f"a{number}" for number in random.integers(0, 600, n)],
+            "is_live": random.random(n) < 0.4,
+            "odd": random.choice(ODD, n),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def path(counts, columns, tmp_path_factory):
+    """Of a model with three tiles."""
+    folder = tmp_path_factory.mktemp("effects")
+    table = columns.assign(text=[" ".join(np.repeat(word_names(40), row)) for row in counts])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(corpus_store, "_TILE_DOCUMENTS", 150)
+        options = {"text_column": "text", "id_column": False, "metadata_columns": list(columns)}
+        corpus = dask_apm.ingest(table, folder / "corpus.zarr", **options)
+        model = dask_apm.fit(corpus, 3, penalty=0.03, out=folder / "model.zarr", progress=False)
+    assert len(model._stored.manifest["tile_sizes"]) == 3
+    model.rename({1: "$\\worse$"})
+    return folder / "model.zarr"
+
+
+@pytest.fixture(scope="module")
+def table(path, columns):
+    """What statsmodels gets. Document 7 is empty."""
+    weights = dask_apm.open_model(path).dataset.weights.values.astype(float)
+    years = 1970 + (columns.date - pd.Timestamp("1970")).dt.days / 365.2425
+    more = {"pages": columns["page count"], "years": years, "date_year": columns.date.dt.year}
+    return columns.assign(**more, **{f"w{j}": own for j, own in enumerate(weights.T)}).drop(7)
+
+
+def reference(table, formula, topic, cluster=None):
+    ols = smf.ols(f"w{topic} ~ {formula}", table)
+    if cluster is None:
+        return ols.fit(cov_type="HC1", use_t=True)
+    groups = pd.factorize(table[cluster][ols.data.row_labels])[0]
+    return ols.fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
+
+
+def numbers(fit):
+    return np.column_stack([fit.params, fit.bse, fit.conf_int(), fit.pvalues])
+
+
+@pytest.mark.parametrize("is_clustered", [False, True])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("party + bs(year, df=4)", None),
+        ("~ C(party, base='R') * log(`page count`)", "C(party, Treatment('R')) * np.log(pages)"),
+        ("C(date.year) + bs(date, df=5)", "C(date_year) + bs(years, df=5)"),
+        ("is_live + cr(year, df=3)", "is_live + cr(year, df=3, constraints='center')"),
+        ("I(date >= '2020') + I(party == 'I')", "I(date_year >= 2020) + I(party == 'I')"),
+        ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])"),
+    ],
+)
+def test_it_agrees_with_statsmodels(path, table, ours, theirs, is_clustered):
+    # A speech's documents are neighbors, and an author's are few and scattered.
+    cluster = ("speech" if "date" in ours else "author") if is_clustered else None
+    found = dask_apm.effects(path, ours, cluster=cluster)
+    for topic, own in found.groupby("topic"):
+        expected = numbers(reference(table, theirs or ours, topic, cluster))
+        np.testing.assert_allclose(own[NUMBERS], expected, rtol=0, atol=1e-8)
+
+
+def test_raw_powers_of_a_year_lose_no_more_than_a_few_digits(path, table):
+    found = dask_apm.effects(path, "year + I(year**2) + I(year**3)", cluster="author")
+    centered = table.assign(x=table.year - 1985)
+    expected = numbers(reference(centered, "x + I(x**2) + I(x**3)", 0, "author"))
+    np.testing.assert_allclose(found[NUMBERS].iloc[3], expected[3], rtol=0, atol=1e-8)
+    assert abs(found.estimate[3] - expected[3, 0]) < 1e-8 * expected[3, 1]
+
+
+def test_the_table_and_what_is_left_out(path, table):
+    with pytest.warns(UserWarning, match="1 with none of the model's words and 6 with a blank"):
+        found = dask_apm.effects(path, "odd + `page count`", where="id in ['7'] or year < 1985")
+    assert list(found) == ["topic", "term", *NUMBERS, "name"]
+    levels = sorted(ODD)
+    terms = ["Intercept", *(f"odd[T.{level}]" for level in levels[1:]), "page count"]
+    assert found.term.tolist() == terms * 3
+    expected = reference(table[table.year < 1985], "odd + pages", 2)
+    np.testing.assert_allclose(found[NUMBERS][found.topic == 2], numbers(expected), atol=1e-8)
+    assert found.attrs["n_documents"] == expected.nobs
+    assert found.attrs["baselines"] == {"odd": levels[0]}
+
+
+def with_weights(path, weights, monkeypatch):
+    model, read = dask_apm.open_model(path), StoredModel.by_document
+    manifest = model._stored.manifest
+    manifest["topics"] = [{}] * weights.shape[1]
+    tiles = np.split(weights, np.cumsum(manifest["tile_sizes"]))
+
+    def by_document(self, name, tile):
+        return tiles[tile] if name == "weights" else read(self, name, tile)
+
+    monkeypatch.setattr(StoredModel, "by_document", by_document)
+    return model
+
+
+@pytest.mark.parametrize("cluster", [None, "speech"])
+def test_intervals_cover_a_planted_effect(path, columns, cluster, monkeypatch):
+    """Topics are regressed apart, so each of 100 can hold one seeded run."""
+    trend, speeches = 0.1 * (columns.date.dt.year.to_numpy() - 2020), np.arange(400) // 9
+
+    def run(random):
+        # Where each speech has a slope of its own, only clustered intervals are wide enough.
+        mean = 0.45 + trend * (1 + random.uniform(-3, 3, 45)[speeches] * bool(cluster))
+        return random.beta(10 * mean, 10 * (1 - mean))
+
+    def n_covered(cluster):
+        slopes = dask_apm.effects(model, "date.year", cluster=cluster).query("term == 'date.year'")
+        return ((slopes.low < 0.1) & (slopes.high > 0.1)).sum()
+
+    weights = np.column_stack([run(np.random.default_rng(seed)) for seed in range(100)])
+    model = with_weights(path, weights, monkeypatch)
+    assert 90 <= n_covered(cluster) <= 99
+    assert cluster is None or n_covered(None) < 90
+
+
+def test_a_curve_far_below_zero_is_warned_of(path, columns, monkeypatch):
+    is_late = columns.year.to_numpy() > 2000
+    model = with_weights(path, np.column_stack([is_late, ~is_late]).astype(float), monkeypatch)
+    found = estimate_effects(model._stored, "year", None, None, Runner(), with_curves=True)
+    assert "well below zero" in found.warnings[-1]
+
+
+def test_threads_and_batches_of_clusters_change_nothing(path, monkeypatch):
+    expected = dask_apm.effects(path, "party * year", cluster="author")
+    with dask.config.set(num_workers=1):
+        assert dask_apm.effects(path, "party * year", cluster="author").equals(expected)
+    monkeypatch.setattr(regression, "_MOST_SUMS", 400)
+    monkeypatch.setattr(regression, "_QR_ROWS", 64)
+    found = dask_apm.effects(path, "party * year", cluster="author")
+    np.testing.assert_allclose(found[NUMBERS], expected[NUMBERS], rtol=1e-8)
+
+
+@pytest.mark.slow
+def test_a_client_gives_the_same_bits(path):
+    options = {"cluster": "author", "where": "year > 1955"}
+    expected = dask_apm.effects(path, "party + bs(date, df=4)", **options)
+    with loopback_client(processes=False, protocol="tcp://") as client:
+        found = dask_apm.effects(path, "party + bs(date, df=4)", client=client, **options)
+        assert any("sum_scores" in str(own) for own in client.cluster.scheduler.transition_log)
+    assert found.equals(expected)
+
+
+def test_curves_are_mean_predictions(path, table, monkeypatch):
+    model, formula = dask_apm.open_model(path)._stored, "party * bs(year, df=4)"
+    curves = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
+    fit = reference(table, formula, 0, "speech")
+    assert [curve.margin.kind for curve in curves] == ["category", "number"]
+    for margin, *found in curves:
+        for place in (0, len(margin.values) // 2, -1):
+            changed = table.assign(**{margin.name: margin.values[place]})
+            test = fit.t_test(np.asarray(fit._transform_predict_exog(changed)[0]).mean(axis=0))
+            expected = [*test.effect, *test.conf_int()[0]]
+            np.testing.assert_allclose([own[place, 0] for own in found], expected, atol=1e-8)
+    monkeypatch.setattr(effects_design, "_MOST_AVERAGED", 60)
+    sampled = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
+    assert 0 < abs(sampled[0].estimate - curves[0].estimate).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("prty", "'prty'.* no such column"),
+        ("year.month", "only dates have periods"),
+        ("topic ~ party", "left-hand side"),
+        ("party +", "not well formed"),
+        ("bs(year", "not well formed"),
+        ("1", "names no column"),
+        ("year + year**2", r"I\(year\*\*2\)"),
+        ("party | year", "joined by"),
+        ("year + I(2 * year + 1)", "collinear with 'Intercept', 'year'"),
+        ("date.year + C(date.year)", "collinear"),
+        ("I(party == 'X')", "is 0 in every document"),
+        ("C(party, base='X')", "no document has the value 'X'"),
+        ("I(date > 'May')", "no date"),
+        ("author", "'author'.* too many for a category"),
+        ("speech:C(year)", "the most is 500"),
+        ("log(year - 1950)", "infinite or undefined"),
+        ("bs(party, df=4)", "text is used as a number"),
+        ("I(center(year) * center(year))", "repeats a call"),
+        ("bs(year, df=99999999)", "from 1 to 50"),
+        ("log(year, year)", "one argument"),
+        ("I(year > 1 and is_live)", "join comparisons with &"),
+        ("'D' + year", "cannot use the formula"),
+        ("print(year)", "none of its functions"),
+        ("I(year.to_csv('x'))", "none of its functions"),
+        ("I((year).size)", "not understood"),
+        ("{year}", "not understood"),
+        ("I([year for year in year])", "no such column"),
+        ("I((year)(1))", "not allowed"),
+        ("I(year[0])", "not allowed"),
+        ("I(year + 2**3**2)", "not allowed"),
+        ("I([year] * 3)", "not allowed"),
+        ("bs(year, _state=1)", "none of its options"),
+        (None, "must be a text"),
+    ],
+)
+def test_a_bad_formula_is_refused_with_its_cause(path, formula, cause):
+    with pytest.raises(dask_apm.Error, match=cause):
+        dask_apm.effects(path, formula)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"cluster": "outlet"}, "cluster is 'outlet'"),
+        ({"cluster": "is_live", "where": "is_live"}, "too few clusters"),
+        ({"where": "party == 'D'"}, "every document has the value 'D'"),
+        ({"where": "year > 3000"}, "meets the condition"),
+        ({"where": "id == '7'"}, "no document is left"),
+        ({"plot": "effects.txt"}, "must end in"),
+    ],
+)
+def test_bad_options_are_refused(path, options, cause):
+    with pytest.raises(dask_apm.Error, match=cause):
+        dask_apm.effects(path, "party", **options)
+
+
+def test_models_without_columns_are_refused(model):
+    with pytest.raises(dask_apm.Error, match="no kept columns"):
+        dask_apm.effects(model, "party")
+    with pytest.raises(dask_apm.Error, match="made from parameters"):
+        dask_apm.effects(with_shares(np.ones((2, 3))), "party")
+
+
+def test_a_model_of_the_first_format_serves(tmp_path):
+    model = dask_apm.open_model(released_stores(1, tmp_path) / "apm")
+    dataset = model.dataset
+    table = pd.DataFrame({"w0": dataset.weights.values[:, 0], "price": dataset.price.values})
+    expected = reference(table[model._stored.by_document("length", 0) > 0], "price", 0)
+    found = dask_apm.effects(model, "price")
+    np.testing.assert_allclose(found[NUMBERS][:2], numbers(expected), atol=1e-8)
+
+
+def test_narrow_intervals_are_warned_of(path, monkeypatch):
+    with pytest.warns(UserWarning, match="only 3 clusters"):
+        dask_apm.effects(path, "year", cluster="date.year")
+    with pytest.warns(UserWarning, match="'speech' has a single cluster at 45 of its 45 levels"):
+        dask_apm.effects(path, "speech", cluster="speech")
+    model = dask_apm.open_model(path)
+    model._stored.manifest["metadata"][4]["is_source"] = True
+    with pytest.warns(UserWarning, match="passages.* give 'speech' as the cluster"):
+        dask_apm.effects(model, "year")
+
+
+def test_the_command_prints_and_draws_text_as_text(path, tmp_path, capsys):
+    picture = tmp_path / "effects.svg"
+    assert main(["effects", str(path), "odd + year", "--plot", str(picture)]) == 0
+    printed, slope = capsys.readouterr().out, dask_apm.effects(path, "odd + year").estimate[5]
+    assert "odd[T.a\\x1b[2Jb]" in printed
+    assert "\x1b" not in printed
+    assert f"{100 * slope:.2f}" in printed
+    drawn = picture.read_text("utf-8")
+    assert all(text in drawn for text in ("1: $\\worse$", "$\\bad$", "by odd", "by year"))
+
+
+def test_json_has_no_nan_for_an_unused_topic(path, capsys, monkeypatch):
+    share = np.random.default_rng(0).random(400)
+    with_weights(path, np.column_stack([share, 1 - share, 0 * share]), monkeypatch)
+    assert main(["effects", str(path), "party", "--cluster", "speech", "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert (facts["n_documents"], facts["n_empty"], facts["n_clusters"]) == (399, 1, 45)
+    assert [row["p_value"] is None for row in facts["effects"]] == [False] * 6 + [True] * 3
+
+
+def test_the_docs_run(path, monkeypatch, capsys):
+    monkeypatch.chdir(path.parent)
+    exec(*code_blocks("python", "docs/effects.md"), {})
+    assert (path.parent / "trend.png").exists()
+    assert main(shlex.split(*code_blocks("sh", "docs/effects.md"))[1:]) == 0
+    assert "I(date >= '2020-07')" in capsys.readouterr().out
