@@ -25,6 +25,8 @@ VARIANTS = {
 }
 SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
+#: The z-score from which an edge belongs to its topic's graph.
+MIN_Z = 3.0
 WORD_RANKINGS = ("share", "relevance")
 FORMATS = (
     *("text", "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline"),
@@ -135,6 +137,12 @@ def positive(name: str, value: object, other: str = "", least: float = 1e-30) ->
         raise InputError(
             f"{name} must be {other}a number from {least:g} to {HUGE:g}, got {value!r}"
         )
+    return float(value)
+
+
+def least_z(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
+        raise InputError(f"min_z must be a number, such as {MIN_Z:g}; got {value!r}")
     return float(value)
 
 

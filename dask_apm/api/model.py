@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,17 +17,20 @@ from dask_apm.api.corpus import scored_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine import MaybeClient, choose_runner
+from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.evaluate.partition import log_partition
+from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.options import (
+    MIN_Z,
     SIGNS,
     WORD_RANKINGS,
     Annealing,
     document_length,
     flag,
+    least_z,
     one_of,
     whole_number,
 )
@@ -47,7 +50,7 @@ from dask_apm.topics.names import (
     with_name_coordinate,
 )
 from dask_apm.topics.serving import Server
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import Evidence, StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -77,6 +80,7 @@ class Model:
         ``nodes`` and ``share`` are by topic and word; ``coefficients``, ``edges`` and
         ``strength`` by topic, word and neighbor, in sparse blocks; ``weights`` by document
         and topic. ``shared_coefficients`` is the part of ``coefficients`` that every topic has.
+        ``support`` and ``z_score``, as in `graph`, are like ``edges``, if the fit stored them.
         """
         return model_dataset(self._stored)
 
@@ -138,21 +142,91 @@ class Model:
         n, by = whole_number("n", n, 0), one_of("by", by, WORD_RANKINGS)
         return self._named(tables.top_words(self._stored, n, by))
 
-    def top_edges(self, n: int = 10, *, sign: str = "positive") -> pd.DataFrame:
+    def graph(
+        self,
+        topic: int | None = None,
+        *,
+        min_z: float = MIN_Z,
+        sign: str = "both",
+        corpus: Any = None,
+        cluster: str | None = None,
+        words: Labels | None = None,
+        client: MaybeClient = None,
+        work_dir: PathLike | None = None,
+        storage_options: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The edges for which each topic has evidence, by topic and the strongest first.
+
+        The columns are topic, word, neighbor, weight, strength; support, the number of documents
+        that hold both words, each counted by its weight on the topic; and z_score, which is above
+        0 if they meet more often than the topic and the other words predict, and below if less.
+
+        Parameters
+        ----------
+        topic
+            One topic, in place of all.
+        min_z
+            The least z-score, in the direction of the edge's weight. At 0 every edge is listed.
+        sign
+            "positive", "negative" or "both".
+        corpus, words, storage_options, **options
+            Documents to score the edges on, as for `transform`. By default the scores are those
+            that the fit stored. Held-out documents confirm them.
+        cluster
+            A kept column of `corpus`, such as the speech or the author, within which documents
+            are not independent.
+        client, work_dir
+            As for `fit`. Scoring a `corpus` takes a temporary copy of its counts.
+
+        Examples
+        --------
+        >>> model.graph(0, corpus="speeches.zarr", cluster="source")  # doctest: +SKIP
+        """
+        stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
+        topics = stored.topic_numbers(topic)
+        found: Sequence[Evidence | None] = [None] * len(topics)
+        if corpus is None:
+            _refuse_without_corpus(cluster=cluster, words=words, **options)
+        else:
+            options |= {"words": words, "storage_options": storage_options}
+            folder = None if work_dir is None else Location.of(work_dir, storage_options)
+            pinned, runner = self._pin_for(choose_runner(client), corpus, options)
+            found = score_edges(stored, topics, pinned, cluster, runner, folder)
+        parts = (
+            tables.topic_edges(stored, own, None, sign, min_z=min_z, evidence=evidence)
+            for own, evidence in zip(topics, found, strict=True)
+        )
+        return self._named(pd.concat(parts, ignore_index=True))
+
+    def top_edges(
+        self, n: int = 10, *, sign: str = "positive", min_z: float | None = None
+    ) -> pd.DataFrame:
         """Each topic's `n` strongest edges: topic, word, neighbor, weight, strength.
 
-        `sign` is "positive" for words that attract, "negative" for words that repel, or "both".
+        `sign` is "positive" for words that attract; "negative" for words that are less often
+        together than the topic and the other words predict; or "both". With `min_z`, such as 3,
+        only the edges of `graph` count, and the table has its columns.
         """
         n, sign = whole_number("n", n, 0), one_of("sign", sign, SIGNS)
-        return self._named(tables.top_edges(self._stored, n, sign))
+        return self._named(tables.top_edges(self._stored, n, sign, _min_z(min_z)))
 
     def neighbors(
-        self, word: str, n: int = 10, *, topic: int | None = None, sign: str = "positive"
+        self,
+        word: str,
+        n: int = 10,
+        *,
+        topic: int | None = None,
+        sign: str = "positive",
+        min_z: float | None = None,
     ) -> pd.DataFrame:
         """A word's `n` strongest edges in each topic, or in one, as for `top_edges`."""
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
         position, topics = tables.word_position(stored, word), stored.topic_numbers(topic)
-        parts = (tables.topic_edges(stored, own, n, sign, position) for own in topics)
+        parts = (
+            tables.topic_edges(stored, own, n, sign, position, min_z=_min_z(min_z))
+            for own in topics
+        )
         return self._named(pd.concat(parts, ignore_index=True))
 
     def top_documents(
@@ -399,6 +473,11 @@ class Model:
         return with_name_column(table, shown_names(self._stored))
 
     def _pin(self, corpus: Any, options: dict[str, Any], *, preview: bool = False) -> StoredCorpus:
+        return self._pin_for(choose_runner(), corpus, options, preview=preview)[0]
+
+    def _pin_for(
+        self, runner: Runner, corpus: Any, options: dict[str, Any], *, preview: bool = False
+    ) -> tuple[StoredCorpus, Runner]:
         if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
             raise InputTypeError(
                 f"{unknown[0]} is no option for new documents, which take "
@@ -406,11 +485,11 @@ class Model:
             )
         reading = Reading(**options, earlier=self._stored.manifest["corpus"])
         shape = len(self._stored.topics), self._stored.words.size
-        stored, _ = scored_corpus(corpus, reading, shape, choose_runner(), preview=preview)
+        stored, runner = scored_corpus(corpus, reading, shape, runner, preview=preview)
         if stored.version.root.lease:
             # `persist` on a cluster drops a result's graph while its tasks have yet to read.
             self._temporary.append(stored.version.root)
-        return stored
+        return stored, runner
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._stored.version.root.lease:
@@ -441,10 +520,14 @@ class Model:
 
 def _refuse_without_corpus(**options: Any) -> None:
     for name, value in options.items():
-        if name not in ("containing", "words", *SOURCE_OPTIONS):
+        if name not in ("containing", "cluster", "words", *SOURCE_OPTIONS):
             raise InputTypeError(f"there is no option {name}")
         if value is not None:
             raise InputError(f"{name} needs the corpus option, since a model keeps no counts")
+
+
+def _min_z(given: object) -> float | None:
+    return None if given is None else least_z(given)
 
 
 def _drawn_edges(n_edges: int, least: int) -> int:

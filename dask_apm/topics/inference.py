@@ -135,10 +135,14 @@ def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
     kind = model.manifest["model"]
     if model.is_fixed_length:
         return splitter_of(kind, positions, *model.components())
+    mean_length = model.manifest["corpus_mean_length"]
+    return Scorer(kind, model.formula, mean_length, load_parameters(model), positions)
+
+
+def load_parameters(model: StoredModel) -> Parameters:
     own = [model.own(topic) for topic in model.topics]
     prior_topics = model.by_word(PRIOR_TOPICS) if model.has_prior else NO_TOPICS
-    parameters = by_neighbor(model.by_word("nodes"), own, model.shared(), prior_topics)
-    return Scorer(kind, model.formula, model.manifest["corpus_mean_length"], parameters, positions)
+    return by_neighbor(model.by_word("nodes"), own, model.shared(), prior_topics)
 
 
 def scorer_for(model: StoredModel, corpus: StoredCorpus) -> Delayed:

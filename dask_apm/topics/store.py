@@ -38,6 +38,8 @@ PRIOR_TOPICS = "prior_topics"
 INTERCEPTS = "intercepts"
 #: What the manifest holds of each fixed-length topic, in the order of a `Component`.
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
+#: In a topic's facts, if its `Evidence` is stored: the number of edges in its graph.
+N_SUPPORTED = "n_supported_edges"
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -45,6 +47,13 @@ class WordArrays(NamedTuple):
     word: Array
     nodes: Array  # topic × word
     share: Array  # topic × word
+
+
+class Evidence(NamedTuple):
+    """For each of a topic's `StoredModel.pairs`."""
+
+    support: Array
+    z_score: Array
 
 
 def symmetrise(coefficients: sp.csr_array) -> sp.csr_array:
@@ -101,6 +110,14 @@ def write_topic(
     if edges is not None:
         arrays |= csr_arrays("edges", sp.triu(edges, format="csr"))
     write_arrays(data / "topics" / topic, arrays)
+
+
+def write_evidence(data: Location, topic: int, evidence: Evidence) -> None:
+    write_arrays(data / "topics" / topic, evidence._asdict())
+
+
+def read_pairs(data: Location, topic: int) -> sp.coo_array:
+    return read_csr(data / "topics" / topic, "strength").tocoo()
 
 
 def component_facts(component: Component) -> dict[str, Any]:
@@ -171,6 +188,11 @@ class StoredModel:
     def has_prior(self) -> bool:
         return bool(self.manifest.get("has_prior"))
 
+    @property
+    def has_evidence(self) -> bool:
+        """Models of format 1 lack it, and so do those that were made from parameters."""
+        return N_SUPPORTED in self.manifest["topics"][0]
+
     @cached_property
     def words(self) -> Array:
         return self.by_word("word")
@@ -197,13 +219,28 @@ class StoredModel:
         return weights
 
     def matrix(self, name: str, topic: int) -> sp.csr_array:
-        """``coefficients``, ``edges`` or ``strength``."""
+        """``coefficients``, ``edges``, ``strength``, ``support`` or ``z_score``."""
         if name == "edges" and not self.is_fixed_length:
             return symmetrise(self.matrix("coefficients", topic))
         if name == "coefficients":
             return self.own(topic) + self.shared()
-        upper = read_csr(self.data / "topics" / topic, name)
+        group = self.data / "topics" / topic
+        upper = read_csr(group, "strength" if name in Evidence._fields else name)
+        if name in Evidence._fields:
+            upper.data = read_array(group / name)
         return upper + upper.T
+
+    def pairs(self, topic: int) -> sp.coo_array:
+        """Each edge once, with its strength."""
+        return read_pairs(self.data, topic)
+
+    def evidence(self, topic: int) -> Evidence:
+        if not self.has_evidence:
+            raise InputError(
+                "this model holds no evidence for its edges, since it was made from parameters or "
+                "by an earlier release; score them with graph(corpus=...), or fit it again"
+            )
+        return Evidence(*read_arrays(self.data / "topics" / topic, *Evidence._fields))
 
     def own(self, topic: int) -> sp.csr_array:
         """What a topic adds to the shared coefficients."""
@@ -258,6 +295,7 @@ class StoredModel:
             ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
+        matrices += Evidence._fields if self.has_evidence else []
         tiles = range(len(self.manifest["tile_sizes"]))
         by_document = ["weights", "id", "length", *["hash"] * self.has_hashes]
         by_document += [column["array"] for column in self.manifest["metadata"]]

@@ -4,11 +4,11 @@ import difflib
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
-from dask_apm.topics.store import StoredModel
+from dask_apm.options import MIN_Z
+from dask_apm.topics.store import Evidence, StoredModel
 
 #: How words are ranked wherever people read them.
 FOR_READING = "relevance"
@@ -61,28 +61,56 @@ def top_words(model: StoredModel, n: int, by: str) -> pd.DataFrame:
     )
 
 
-def top_edges(model: StoredModel, n: int, sign: str) -> pd.DataFrame:
-    tables = (topic_edges(model, topic, n, sign) for topic in model.topics)
+def is_supported(strength: Array, z_score: Array, min_z: float = MIN_Z) -> Array:
+    """A z-score of the other sign is no evidence, so at a `min_z` of 0 every edge passes."""
+    return np.maximum(np.sign(strength) * z_score, 0) >= min_z
+
+
+def shown_min_z(model: StoredModel) -> float | None:
+    """For what people see: the graph, or every edge of a model that holds no evidence."""
+    return MIN_Z if model.has_evidence else None
+
+
+def top_edges(model: StoredModel, n: int, sign: str, min_z: float | None = None) -> pd.DataFrame:
+    tables = (topic_edges(model, topic, n, sign, min_z=min_z) for topic in model.topics)
     return pd.concat(tables, ignore_index=True)
 
 
 def topic_edges(
-    model: StoredModel, topic: int, n: int | None, sign: str, word: int | None = None
+    model: StoredModel,
+    topic: int,
+    n: int | None,
+    sign: str,
+    word: int | None = None,
+    *,
+    min_z: float | None = None,
+    evidence: Evidence | None = None,
 ) -> pd.DataFrame:
-    """The `n` strongest, or all: each pair once, or the edges of one word."""
-    strength = model.matrix("strength", topic)
-    pairs = sp.triu(strength, format="coo") if word is None else strength[[word]].tocoo()
-    score = {"positive": pairs.data, "negative": -pairs.data, "both": abs(pairs.data)}[sign]
-    best = np.argsort(-score, kind="stable")[: np.sum(score > 0)][:n]
-    words, neighbors = pairs.row[best] + (word or 0), pairs.col[best]
+    """The `n` strongest, or all: each pair once, or the edges of one word.
+
+    With `min_z`, only those that have so much `evidence`, which by default is the stored one.
+    """
+    pairs, more = model.pairs(topic), {}
+    words, neighbors, strength = pairs.row, pairs.col, pairs.data
+    score = {"positive": strength, "negative": -strength, "both": abs(strength)}[sign]
+    is_kept = score > 0
+    if word is not None:
+        is_kept &= (words == word) | (neighbors == word)
+        words, neighbors = np.full(words.size, word), np.where(words == word, neighbors, words)
+    if min_z is not None:
+        more = (evidence or model.evidence(topic))._asdict()
+        is_kept &= is_supported(strength, more["z_score"], min_z)
+    kept = np.flatnonzero(is_kept)
+    best = kept[np.lexsort((neighbors[kept], words[kept], -score[kept]))][:n]
+    words, neighbors = words[best], neighbors[best]
     table = {
         "topic": np.full(best.size, topic),
         "word": pd.Series(model.words[words], dtype=str),
         "neighbor": pd.Series(model.words[neighbors], dtype=str),
         "weight": model.matrix("edges", topic)[words, neighbors] if best.size else np.empty(0),
-        "strength": pairs.data[best],
+        "strength": strength[best],
     }
-    return pd.DataFrame(table)
+    return pd.DataFrame(table | {name: values[best] for name, values in more.items()})
 
 
 def word_position(model: StoredModel, word: object) -> int:

@@ -104,7 +104,12 @@ class StoredCorpus:
         return by_number[rows_of(by_number[:, 1], self.gaps) >= 0] if len(self.gaps) else by_number
 
     def span_of(self, rows: Array) -> Span:
-        return [Slice(segment, own) for segment, _, own in self.by_segment(rows)]
+        segments = self.version.manifest["segments"]
+        chosen = {first: own.get("rows") for first, own in zip(self.starts, segments, strict=False)}
+        return [
+            Slice(segment, own if chosen[first] is None else chosen[first][own])
+            for segment, first, own in self.by_segment(rows)
+        ]
 
     def by_segment(self, rows: Array) -> list[tuple[Location, int, Array]]:
         """Each segment with some of the sorted `rows`, its first row, and their places in it."""

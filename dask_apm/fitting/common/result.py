@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dask_apm.engine import row_ranges
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options, is_multinomial
@@ -11,13 +10,6 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
 from dask_apm.topics.tables import relevant_words
-
-_MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
-
-
-def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
-    """The tiles of each task that sums for one topic."""
-    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
 
 
 def finish_model(

@@ -1,5 +1,6 @@
-"""The last pass of a fixed-length fit: measure the edges' strengths, and store it all."""
+"""The last pass of a fixed-length fit: weigh the edges, and store it all."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine import add_in_turn, sum_task, task, tasks_over
+from dask_apm.engine.rows import tile_groups
+from dask_apm.evidence.conditionals import Conditionals, Documents
+from dask_apm.evidence.edges import store_evidence
 from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.result import finish_model, tile_groups
+from dask_apm.fitting.common.result import finish_model
 from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.fitting.fixed.phi_step import Graphs, read_coefficients
 from dask_apm.formulas.formula import FixedLengthFormula
@@ -45,7 +49,14 @@ def write_model(
     described = [
         {"prevalence": float(sizes[j] / sizes.sum()), **own} for j, own in enumerate(facts)
     ]
-    return finish_model(data, words, described, intercepts=np.array(intercepts))
+    conditionals = task(Conditionals.of_components, *graphs.components())
+    read = partial(read_parts, parts, np.array([own.reach for own in graphs.edge_free]))
+    counted = store_evidence(data, described, conditionals, read, parts.n_tiles, context.runner)
+    return finish_model(data, words, counted, intercepts=np.array(intercepts))
+
+
+def read_parts(parts: Parts, reach: Array, tile: int) -> Documents:
+    return Documents.of_parts(parts.read(tile), reach)
 
 
 def sum_topic(

@@ -12,9 +12,9 @@ from dask_apm.corpus.store.corpus import StoredCorpus, reading_bytes, tile_rows
 from dask_apm.engine.memory import Needs, Resources
 from dask_apm.engine.plan import Load, plan_step
 from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.rows import tile_groups
 from dask_apm.engine.tasks import FAN_IN
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.common.result import tile_groups
 from dask_apm.fitting.poisson.policy import may_extrapolate
 from dask_apm.formulas.formula import Formula, PoissonFormula
 from dask_apm.formulas.pieces import starts
@@ -132,10 +132,10 @@ def plan_facts(
     if not is_multinomial(options.model):
         facts |= _step_facts(load, resources, options.n_topics if is_fixed else 1)
     groups = len(tile_groups(extent.n_tiles, options.n_topics))
-    last = options.n_topics * (_with_sums(groups) + 2) + extent.n_tiles
+    last = options.n_topics * (_with_sums(groups) + 3) + 2 * extent.n_tiles
     by_tile = 2 * extent.n_tiles  # The start and a sum have two tasks for a tile, at most.
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
-    facts["reads_in_last_pass"] = options.n_topics
+    facts["reads_in_last_pass"] = 2 * options.n_topics + 1
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
     n_states = 2  # The old and the new.
     if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula.is_accelerated):

@@ -1,13 +1,17 @@
-"""The last pass of a fit: measure the words' shares and the edges' strengths, and store it all."""
+"""The last pass of a fit: measure the words' shares, weigh the edges, and store it all."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.engine import add_in_turn, once, sum_task, task, tasks_over
+from dask_apm.engine.rows import tile_groups
+from dask_apm.evidence.conditionals import Conditionals, Documents
+from dask_apm.evidence.edges import store_evidence
 from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.result import finish_model, tile_groups
+from dask_apm.fitting.common.result import finish_model
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.strength import TopicSums, edge_pairs, topic_sums
@@ -36,7 +40,14 @@ def write_model(problem: PoissonProblem, state: State, context: Context) -> list
     if problem.prior:
         more[store.PRIOR_TOPICS] = state.prior_topics(problem)
     words = store.WordArrays(context.words, nodes, np.array(shares))
-    return finish_model(data, words, facts, **more)
+    conditionals = task(Conditionals, task(state.parameters, problem))
+    read = partial(read_documents, problem, state)
+    counted = store_evidence(data, facts, conditionals, read, len(tiles), context.runner)
+    return finish_model(data, words, counted, **more)
+
+
+def read_documents(problem: PoissonProblem, state: State, tile: int) -> Documents:
+    return Documents.whole(problem.tile(tile), state.weights(tile))
 
 
 def load_pairs(topic: int, phi: Phi, problem: PoissonProblem) -> sp.coo_array:

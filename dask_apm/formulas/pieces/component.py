@@ -43,7 +43,7 @@ class Component(NamedTuple):
         return lengths * logsumexp(self.nodes) - gammaln(lengths + 1)
 
 
-def weighting(lengths: Any, reach: float) -> Any:
+def weighting(lengths: Any, reach: Any) -> Any:
     """ω(L)."""
     return 1 / (1 + (lengths / reach) ** 2)
 

@@ -1,0 +1,127 @@
+"""A temporary copy of a corpus as a model sees it: weighed, and with each cluster in one place.
+
+Every later pass then reads small pieces, and infers no weights again.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.grouping import Grouping, find_grouping
+from dask_apm.corpus.store.hashes import hash_texts
+from dask_apm.corpus.store.segments import Span, read_segment, read_texts, span_length, write_counts
+from dask_apm.engine import Runner, row_ranges, tasks_over
+from dask_apm.engine.workspace import require_shared, temporary_place
+from dask_apm.evidence.conditionals import Conditionals, Documents
+from dask_apm.kernels.records import Array
+from dask_apm.storage.arrays import read_array
+from dask_apm.storage.location import Location
+from dask_apm.topics import inference
+from dask_apm.topics.recognition import Carried, is_same_store
+from dask_apm.topics.splitter import Splitter
+from dask_apm.topics.store import StoredModel
+
+
+class WeighedCopy(NamedTuple):
+    location: Location
+    model: StoredModel
+    is_clustered: bool
+
+    def documents(self, piece: int) -> Documents:
+        manifest, place = self.model.manifest, self.location / piece
+        if self.model.is_fixed_length:
+            reach = np.array(
+                [own["length_scale"] * own["mean_length"] or 1.0 for own in manifest["topics"]]
+            )
+            found = Documents.of_parts(read_segment(place, reach.size * manifest["n_words"]), reach)
+        else:
+            counts = read_segment(place, manifest["n_words"])
+            tile = self.model.formula.tile(counts, manifest["corpus_mean_length"])
+            found = Documents.whole(tile, read_array(place / "weights"))
+        if self.is_clustered:
+            found = found._replace(clusters=self.labels(piece, "cluster")[found.rows])
+        return found
+
+    def labels(self, piece: int, name: str) -> Array:
+        return read_array(self.location / piece / name)
+
+
+@contextlib.contextmanager
+def weighed_copy(
+    model: StoredModel,
+    corpus: StoredCorpus,
+    clusters: Array | None,
+    runner: Runner,
+    work_dir: Location | None,
+    **labels: Array,
+) -> Iterator[tuple[WeighedCopy, list[range]]]:
+    """The copy, and its runs of pieces. `clusters` and the `labels` have a number for each row."""
+    require_shared(model.data, runner)
+    scorer, known = inference.scorer_for(model, corpus), np.full(corpus.n_documents, -1)
+    if is_same_store(model, corpus) and not model.is_fixed_length:
+        rows = inference.recognise(model, corpus, runner).rows[: known.size]
+        known[: len(rows)] = rows
+    labels["cluster"] = np.arange(known.size) if clusters is None else clusters
+    pieces, runs = _pieces(labels["cluster"], max(1, span_length(corpus.tiles()[0])))
+    items = [
+        (number, (corpus.span_of(rows), known[rows]), {k: v[rows] for k, v in labels.items()})
+        for number, rows in enumerate(pieces)
+    ]
+    place = temporary_place(runner, work_dir, corpus.version.root)
+    try:
+        copy = WeighedCopy(place, model, clusters is not None)
+        runner.compute(tasks_over(copy_piece, items, copy, scorer))
+        yield copy, runs
+    finally:
+        place.remove()
+
+
+def _pieces(clusters: Array, size: int) -> tuple[list[Array], list[range]]:
+    """The rows of each piece, and runs of pieces that hold whole clusters."""
+    order, ends = np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters))
+    pieces, runs, start = list[Array](), [], 0
+    while start < order.size:
+        following, fitting = np.searchsorted(ends, [start, start + size], "right")
+        stop = ends[max(following, fitting - 1)]
+        first, own = len(pieces), order[start:stop]
+        pieces += [np.sort(own[part.start : part.stop]) for part in row_ranges(own.size, size)]
+        runs.append(range(first, len(pieces)))
+        start = stop
+    return pieces, runs
+
+
+def copy_piece(
+    item: tuple[int, Carried, dict[str, Array]], copy: WeighedCopy, scorer: inference.AnyScorer
+) -> None:
+    number, carried, labels = item
+    counts, order = scorer.counts(carried[0]), np.argsort(labels["cluster"], kind="stable")
+    if isinstance(scorer, Splitter):
+        counts = scorer.split(counts).parts
+    else:
+        labels = labels | {"weights": inference.carry_weights(carried, copy.model, scorer)}
+    write_counts(copy.location / number, counts[order], **{k: v[order] for k, v in labels.items()})
+
+
+def load_conditionals(model: StoredModel) -> Conditionals:
+    if model.is_fixed_length:
+        return Conditionals.of_components(*model.components())
+    return Conditionals(inference.load_parameters(model))
+
+
+def cluster_numbers(corpus: StoredCorpus, cluster: object, runner: Runner) -> Array | None:
+    """In the order in which they first occur. A document with a blank is a cluster of its own."""
+    if cluster is None:
+        return None
+    grouping = find_grouping("cluster", cluster, corpus.metadata)
+    marks = np.concatenate(runner.compute(tasks_over(mark_clusters, corpus.tiles(), grouping)))
+    return pd.factorize(np.where(marks == 0, np.arange(marks.size, dtype=marks.dtype), marks))[0]
+
+
+def mark_clusters(span: Span, grouping: Grouping) -> Array:
+    """A hash of each document's value, or 0 for a blank."""
+    values = grouping.values(read_texts(span, grouping.array))
+    return hash_texts(values.map(str).to_numpy(object)) * values.notna().to_numpy()
