@@ -50,7 +50,7 @@ from dask_apm.topics.names import (
     with_name_coordinate,
 )
 from dask_apm.topics.serving import Server
-from dask_apm.topics.store import Evidence, StoredModel
+from dask_apm.topics.store import EdgeEvidence, StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -185,7 +185,7 @@ class Model:
         """
         stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
         topics = stored.topic_numbers(topic)
-        found: Sequence[Evidence | None] = [None] * len(topics)
+        found: Sequence[EdgeEvidence | None] = [None] * len(topics)
         if corpus is None:
             _refuse_without_corpus(cluster=cluster, words=words, **options)
         else:

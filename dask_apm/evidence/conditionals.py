@@ -21,8 +21,9 @@ from dask_apm.topics.inference import by_neighbor
 
 _BATCH_CELLS = 1 << 20  # of dense log-rates
 _BATCH_DOCUMENTS = 512
+_STRIP = 32  # documents, which the kernels sum at once
 # A document speaks for the topics that have at least this part of its largest weight.
-_PROMINENT = 0.25
+_PROMINENT = 0.5
 
 
 class Documents(NamedTuple):
@@ -108,6 +109,7 @@ class Conditionals(NamedTuple):
     def batches(self, documents: Documents) -> Iterator[tuple[Documents, Array]]:
         """A few documents at a time, with their log-rates by document and word."""
         step = min(_BATCH_DOCUMENTS, max(1, _BATCH_CELLS // self.n_words))
+        step -= step % _STRIP if step > _STRIP else 0
         for rows in row_ranges(documents.rows.size, step):
             stop_if_cancelled()
             batch = documents.take(np.arange(rows.start, rows.stop))

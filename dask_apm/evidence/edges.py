@@ -24,11 +24,11 @@ from dask_apm.engine.rows import tile_groups
 from dask_apm.evidence.conditionals import Conditionals, Documents, cluster_openings
 from dask_apm.evidence.weighed import cluster_numbers, load_conditionals, weighed_copy
 from dask_apm.kernels.design import word_columns
-from dask_apm.kernels.evidence import Batch, Links, ProductSums, add_products, to_chances
+from dask_apm.kernels.evidence import Links, ProductSums, RateBatch, add_products, presence_chances
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
-from dask_apm.topics.store import N_SUPPORTED, Evidence, StoredModel, read_pairs, write_evidence
+from dask_apm.topics.store import N_SUPPORTED, EdgeEvidence, StoredModel, read_pairs, write_evidence
 from dask_apm.topics.tables import is_supported
 
 #: Gives a piece of the documents, by its number.
@@ -55,7 +55,7 @@ class EdgeSums(NamedTuple):
 def evidence_tasks(
     data: Location, topics: Sequence[int], conditionals: Delayed, read: Read, runs: Sequence[range]
 ) -> list[Delayed]:
-    """The `Evidence` of each topic of the model in `data`. No cluster lies in two `runs`."""
+    """The `EdgeEvidence` of each topic of the model in `data`. No cluster lies in two `runs`."""
     shared, tasks = (once(read), conditionals), []
     presence = sum_task(tasks_over(sum_presence, runs, *shared))
     groups = tile_groups(len(runs), len(topics))
@@ -73,7 +73,7 @@ def score_edges(
     cluster: object,
     runner: Runner,
     work_dir: Location | None,
-) -> list[Evidence]:
+) -> list[EdgeEvidence]:
     """On any documents."""
     clusters = cluster_numbers(corpus, cluster, runner)
     with weighed_copy(model, corpus, clusters, runner, work_dir) as (copy, runs):
@@ -93,14 +93,14 @@ def store_evidence(
 ) -> list[dict[str, Any]]:
     """At the end of a fit. Returns the facts about its topics, with the sizes of their graphs."""
     numbers, tiles = range(len(topics)), row_ranges(n_tiles, 1)
-    found: Sequence[Evidence | Delayed] = [Evidence(*np.empty((2, 0)))] * len(topics)
+    found: Sequence[EdgeEvidence | Delayed] = [EdgeEvidence(*np.empty((2, 0)))] * len(topics)
     if any(facts["n_edges"] for facts in topics):
         found = evidence_tasks(data, numbers, conditionals, read, tiles)
     sizes = runner.compute([task(save_evidence, j, own, data) for j, own in enumerate(found)])
     return [facts | {N_SUPPORTED: size} for facts, size in zip(topics, sizes, strict=True)]
 
 
-def save_evidence(topic: int, evidence: Evidence, data: Location) -> int:
+def save_evidence(topic: int, evidence: EdgeEvidence, data: Location) -> int:
     write_evidence(data, topic, evidence)
     return int(is_supported(read_pairs(data, topic).data, evidence.z_score).sum())
 
@@ -111,9 +111,8 @@ def sum_presence(pieces: range, read: Read, conditionals: Conditionals) -> Prese
         for batch, rates in conditionals.batches(read(piece)):
             weights = sp.csr_array(batch.prominent_weights().T)
             holds = batch.matrix(np.ones(batch.tile.words.size), conditionals.n_words)
-            to_chances(rates.reshape(-1))
             sums.observed[:] += (weights @ holds).toarray()
-            sums.expected[:] += weights @ rates
+            sums.expected[:] += weights.astype(np.float32) @ presence_chances(rates)
     return sums
 
 
@@ -121,13 +120,13 @@ def load_links(
     topic: int, data: Location, conditionals: Conditionals, presence: Presence
 ) -> tuple[Links, Array]:
     """With the scales of the words' chances."""
-    words = np.array(read_pairs(data, topic).coords, np.int64)
+    words = np.array(read_pairs(data, topic).coords, np.uint32)
     shared, own = (
-        conditionals.coefficients(layer, words, words[::-1])
+        conditionals.coefficients(layer, words, words[::-1]).astype(np.float32)
         for layer in (conditionals.n_topics, topic)
     )
     scales = presence.observed[topic] / np.maximum(presence.expected[topic], _TINY)
-    return Links(words, shared, own), scales
+    return Links(words, shared, own), scales.astype(np.float32)
 
 
 def sum_edges(
@@ -140,20 +139,25 @@ def sum_edges(
         documents = read(piece)
         weights, tile = documents.weights[:, topic].copy(), documents.tile
         columns = word_columns(tile, tile.predictors, n_words, weights[:, None] > 0)
-        support += pair_sums(columns, weights, *links.words)[1]
+        support += pair_sums(columns, weights, *links.words.astype(np.int64))[1]
         own = documents.take(np.flatnonzero(documents.prominent_weights()[:, topic]))
         for (tile, weights, _, clusters), rates in conditionals.batches(own):
             opens = np.empty(0, bool)
             if clusters is not None:
                 opens, latest = cluster_openings(clusters, latest), clusters[-1]
             columns = word_columns(tile, tile.predictors, n_words)
-            batch = Batch(rates, columns, weights[:, topic].astype(np.float32), opens)
+            columns = columns._replace(values=columns.values.astype(np.float32))
+            batch = RateBatch(rates, columns, weights[:, topic].astype(np.float32), opens)
             add_products(batch, links, scales, sums)
     return EdgeSums(support, *sums[:3], sums.cluster_squares + sums.open_cluster**2)
 
 
-def weigh(sums: EdgeSums) -> Evidence:
-    within_clusters = np.maximum(sums.cluster_squares - sums.squares, 0)
-    variance = sums.squares / 2 + sums.expected_squares + within_clusters
+def weigh(sums: EdgeSums) -> EdgeEvidence:
+    """The rates were fitted to as many documents as test them, so the variance is twice the
+    model's. It is more where the products vary more than that, or agree within clusters.
+    """
+    expected, within = sums.expected_squares, np.maximum(sums.cluster_squares - sums.squares, 0)
+    variance = expected + np.maximum(expected, sums.squares / 2) + within
     z_score = sums.total / np.sqrt(variance + _TINY)
-    return Evidence(sums.support, np.minimum(z_score, np.sqrt(sums.support)))
+    # One long text and its copies may hold two rare words. No variance would show that.
+    return EdgeEvidence(sums.support, np.minimum(z_score, np.sqrt(sums.support)))

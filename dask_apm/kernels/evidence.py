@@ -9,19 +9,24 @@ where w_i is the document's weight on the topic, and ρ_s makes the word's chanc
 documents that hold it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.kernels.dense import exp_in_place
-from dask_apm.kernels.jit import kernel, reduction
+from dask_apm.kernels.jit import inlined, kernel, reduction
 from dask_apm.kernels.records import Array, Columns
 
-# Four smaller chances would multiply to a subnormal number, which is slow.
-_LEAST_CHANCE = 1e-8
+# Of log-rates. Lower chances would multiply to subnormal numbers, and higher ones are 1.
+_LOWEST, _HIGHEST = np.float32(-18), np.float32(4)
+_LOG2_E, _LN2 = np.float32(math.log2(math.e)), np.float32(math.log(2))
+# Adding this rounds to an integer and leaves that integer's biased exponent in the low bits.
+_ROUND = np.float32(1.5 * 2.0**23 + 127)
+_TAYLOR = tuple(np.float32(1 / math.factorial(degree)) for degree in range(6))
+_LANES = 8  # A loop over whole vectors ends sooner than a shorter one.
 
 
-class Batch(NamedTuple):
+class RateBatch(NamedTuple):
     log_rates: Array  # η, by document and word
     predictors: Columns  # z
     weights: Array  # w, float32
@@ -31,9 +36,9 @@ class Batch(NamedTuple):
 class Links(NamedTuple):
     """Pairs of words, in the columns. Row 0 has s and its coefficients on t, and row 1 has t."""
 
-    words: Array  # int64
-    shared: Array
-    own: Array
+    words: Array  # uint32
+    shared: Array  # float32
+    own: Array  # float32
 
 
 class ProductSums(NamedTuple):
@@ -46,34 +51,48 @@ class ProductSums(NamedTuple):
     open_cluster: Array  # Σ P_i in the latest, which may go on in the next batch
 
 
-@kernel
-def to_chances(log_rates: Array) -> None:
-    """Turn each into the chance of a count above zero, in place."""
-    exp_in_place(log_rates)
-    for i in range(log_rates.size):
-        log_rates[i] = -log_rates[i]
-    exp_in_place(log_rates)
-    for i in range(log_rates.size):
-        log_rates[i] = max(1 - log_rates[i], _LEAST_CHANCE)
+@inlined
+def _split_exp(x: np.float32) -> tuple[np.float32, np.float32]:
+    """2ⁿ and q, with exp(x) = 2ⁿ·(1 + q) to about six digits."""
+    rounded = x * _LOG2_E + _ROUND
+    r, c = x - (rounded - _ROUND) * _LN2, _TAYLOR
+    power = np.int32(np.float32(rounded).view(np.int32) << 23).view(np.float32)
+    return power, r + r * r * (c[2] + r * c[3] + r * r * (c[4] + r * c[5]))
+
+
+@inlined
+def _chance(log_rate: np.float32) -> np.float32:
+    """Of a count above zero."""
+    power, rest = _split_exp(max(min(log_rate, _HIGHEST), _LOWEST))
+    power, rest = _split_exp(-(power + power * rest))
+    return (np.float32(1) - power) - power * rest
 
 
 @kernel
-def add_products(batch: Batch, links: Links, scales: Array, sums: ProductSums) -> None:
-    """`scales` is ρ."""
+def presence_chances(log_rates: Array) -> Array:
+    chances = np.empty(log_rates.shape, np.float32)
+    for i in range(log_rates.shape[0]):
+        for s in range(log_rates.shape[1]):
+            chances[i, s] = _chance(np.float32(log_rates[i, s]))
+    return chances
+
+
+@kernel
+def add_products(batch: RateBatch, links: Links, scales: Array, sums: ProductSums) -> None:
+    """`scales` is ρ, as float32."""
     (indptr, documents, predictors), weights = batch.predictors, batch.weights
     n, n_words = batch.log_rates.shape
     log_rates, residuals = np.empty((n_words, n), np.float32), np.empty((n_words, n), np.float32)
-    holds, chances = np.zeros((n_words, n), np.uint8), np.empty(2 * n)
+    holds = np.zeros((n_words, n), np.uint8)
     for s in range(n_words):
         for q in range(indptr[s], indptr[s + 1]):
             holds[s, documents[q]] = 1
         for i in range(n):
-            log_rates[s, i] = chances[i] = batch.log_rates[i, s]
-        to_chances(chances[:n])
+            log_rates[s, i] = batch.log_rates[i, s]
         for i in range(n):
-            residuals[s, i] = holds[s, i] - scales[s] * chances[i]
+            residuals[s, i] = np.float32(holds[s, i]) - scales[s] * _chance(log_rates[s, i])
 
-    saved = np.empty(2 * n, np.float32)
+    both, changed = np.empty((2, n), np.float32), np.zeros(2 * n + _LANES, np.float32)
     for pair in range(links.words.shape[1]):
         # A word's residual differs from the usual one only in the documents that hold the other.
         size = np.uint32(0)
@@ -82,19 +101,21 @@ def add_products(batch: Batch, links: Links, scales: Array, sums: ProductSums) -
             shared, own = links.shared[side, pair], links.own[side, pair]
             for q in range(indptr[t], indptr[t + 1]):
                 i = documents[q]
-                chances[size] = log_rates[s, i] - (shared + weights[i] * own) * predictors[q]
-                saved[size] = residuals[s, i]
-                size += np.uint32(1)
-        to_chances(chances[:size])
+                changed[size] = log_rates[s, i] - (shared + weights[i] * own) * predictors[q]
+                size = np.uint32(size + 1)
+        for i in range((size + _LANES - 1) // _LANES * _LANES):
+            changed[i] = _chance(changed[i])
         size = np.uint32(0)
         for side in range(2):
             s, t = links.words[side, pair], links.words[1 - side, pair]
+            for i in range(n):
+                both[side, i] = residuals[s, i]
             for q in range(indptr[t], indptr[t + 1]):
-                residuals[s, documents[q]] = holds[s, documents[q]] - scales[s] * chances[size]
-                size += np.uint32(1)
+                i = documents[q]
+                both[side, i] = np.float32(holds[s, i]) - scales[s] * changed[size]
+                size = np.uint32(size + 1)
 
-        left, right = residuals[links.words[0, pair]], residuals[links.words[1, pair]]
-        total, squares, expected = _moments(left, right, weights)
+        total, squares, expected = _moments(both, weights)
         sums.total[pair] += total
         sums.squares[pair] += squares
         sums.expected_squares[pair] += expected
@@ -102,24 +123,17 @@ def add_products(batch: Batch, links: Links, scales: Array, sums: ProductSums) -
             if batch.opens_cluster[i]:
                 sums.cluster_squares[pair] += sums.open_cluster[pair] ** 2
                 sums.open_cluster[pair] = 0
-            sums.open_cluster[pair] += weights[i] * left[i] * right[i]
-
-        size = np.uint32(0)
-        for side in range(2):
-            s, t = links.words[side, pair], links.words[1 - side, pair]
-            for q in range(indptr[t], indptr[t + 1]):
-                residuals[s, documents[q]] = saved[size]
-                size += np.uint32(1)
+            sums.open_cluster[pair] += weights[i] * both[0, i] * both[1, i]
 
 
 @reduction
-def _moments(left: Array, right: Array, weights: Array) -> tuple[float, float, float]:
+def _moments(residuals: Array, weights: Array) -> tuple[np.float32, np.float32, np.float32]:
     """A chance c has the variance c·(1 − c), which is |r|·(1 − |r|) whether or not it came true."""
     total = squares = expected = zero = np.float32(0)
     for i in range(weights.size):
-        a, b, w = abs(left[i]), abs(right[i]), weights[i]
-        product = w * left[i] * right[i]
+        a, b, w = abs(residuals[0, i]), abs(residuals[1, i]), weights[i]
+        product = w * residuals[0, i] * residuals[1, i]
         total += product
         squares += product * product
         expected += w * w * max(a - a * a, zero) * max(b - b * b, zero)
-    return total, squares, expected  # type: ignore[return-value]
+    return total, squares, expected

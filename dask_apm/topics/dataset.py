@@ -13,7 +13,7 @@ import xarray as xr
 from dask_apm.corpus.store.lazy import column_coordinates
 from dask_apm.engine import stack_rows, task
 from dask_apm.topics.names import free_label, shown_names, with_name_coordinate
-from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, Evidence, StoredModel
+from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, EdgeEvidence, StoredModel
 
 _ATTRIBUTES = (
     *("model", "variant", "formula", "penalty", "length_scale", "options"),
@@ -62,7 +62,7 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
         },
         attrs={name: copy.deepcopy(manifest[name]) for name in _ATTRIBUTES},
     )
-    for name in Evidence._fields if model.has_evidence else ():
+    for name in EdgeEvidence._fields if model.has_evidence else ():
         dataset[free_label(name, dataset.coords)] = pairs, by_pair(name)  # Kept columns came first.
     return with_name_coordinate(dataset, shown_names(model))
 

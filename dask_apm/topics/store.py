@@ -38,7 +38,7 @@ PRIOR_TOPICS = "prior_topics"
 INTERCEPTS = "intercepts"
 #: What the manifest holds of each fixed-length topic, in the order of a `Component`.
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
-#: In a topic's facts, if its `Evidence` is stored: the number of edges in its graph.
+#: In a topic's facts, if its `EdgeEvidence` is stored: the number of edges in its graph.
 N_SUPPORTED = "n_supported_edges"
 _CSR_PARTS = ("data", "indices", "indptr")
 
@@ -49,7 +49,7 @@ class WordArrays(NamedTuple):
     share: Array  # topic × word
 
 
-class Evidence(NamedTuple):
+class EdgeEvidence(NamedTuple):
     """For each of a topic's `StoredModel.pairs`."""
 
     support: Array
@@ -112,7 +112,7 @@ def write_topic(
     write_arrays(data / "topics" / topic, arrays)
 
 
-def write_evidence(data: Location, topic: int, evidence: Evidence) -> None:
+def write_evidence(data: Location, topic: int, evidence: EdgeEvidence) -> None:
     write_arrays(data / "topics" / topic, evidence._asdict())
 
 
@@ -225,8 +225,8 @@ class StoredModel:
         if name == "coefficients":
             return self.own(topic) + self.shared()
         group = self.data / "topics" / topic
-        upper = read_csr(group, "strength" if name in Evidence._fields else name)
-        if name in Evidence._fields:
+        upper = read_csr(group, "strength" if name in EdgeEvidence._fields else name)
+        if name in EdgeEvidence._fields:
             upper.data = read_array(group / name)
         return upper + upper.T
 
@@ -234,13 +234,13 @@ class StoredModel:
         """Each edge once, with its strength."""
         return read_pairs(self.data, topic)
 
-    def evidence(self, topic: int) -> Evidence:
+    def evidence(self, topic: int) -> EdgeEvidence:
         if not self.has_evidence:
             raise InputError(
                 "this model holds no evidence for its edges, since it was made from parameters or "
                 "by an earlier release; score them with graph(corpus=...), or fit it again"
             )
-        return Evidence(*read_arrays(self.data / "topics" / topic, *Evidence._fields))
+        return EdgeEvidence(*read_arrays(self.data / "topics" / topic, *EdgeEvidence._fields))
 
     def own(self, topic: int) -> sp.csr_array:
         """What a topic adds to the shared coefficients."""
@@ -295,7 +295,7 @@ class StoredModel:
             ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []
-        matrices += Evidence._fields if self.has_evidence else []
+        matrices += EdgeEvidence._fields if self.has_evidence else []
         tiles = range(len(self.manifest["tile_sizes"]))
         by_document = ["weights", "id", "length", *["hash"] * self.has_hashes]
         by_document += [column["array"] for column in self.manifest["metadata"]]

@@ -8,7 +8,7 @@ import pandas as pd
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
-from dask_apm.topics.store import Evidence, StoredModel
+from dask_apm.topics.store import EdgeEvidence, StoredModel
 
 #: How words are ranked wherever people read them.
 FOR_READING = "relevance"
@@ -84,7 +84,7 @@ def topic_edges(
     word: int | None = None,
     *,
     min_z: float | None = None,
-    evidence: Evidence | None = None,
+    evidence: EdgeEvidence | None = None,
 ) -> pd.DataFrame:
     """The `n` strongest, or all: each pair once, or the edges of one word.
 

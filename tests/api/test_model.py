@@ -41,6 +41,8 @@ def test_dataset(model, counts):
         "shared_coefficients": pairs[1:],
         "edges": pairs,
         "strength": pairs,
+        "support": pairs,
+        "z_score": pairs,
         "share": ("topic", "word"),
         "prior_topics": ("topic", "word"),
         "weights": ("document", "topic"),
