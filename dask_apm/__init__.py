@@ -12,6 +12,7 @@ from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 if TYPE_CHECKING:
     from dask_apm.api.choice import choose_topics
     from dask_apm.api.compare import compare
+    from dask_apm.api.contrast import contrast
     from dask_apm.api.corpus import Corpus, ingest, open_corpus
     from dask_apm.api.editing import compact, remove
     from dask_apm.api.effects import effects
@@ -34,6 +35,7 @@ __all__ = [
     "coherence",
     "compact",
     "compare",
+    "contrast",
     "effects",
     "evocation",
     "exact_probabilities",
@@ -62,6 +64,7 @@ _HOMES = {
     "fit": "fit",
     "refit": "refit",
     "compare": "compare",
+    "contrast": "contrast",
     "effects": "effects",
     "from_parameters": "given",
     "Model": "model",

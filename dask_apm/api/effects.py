@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from dask_apm.api.compare import _stored
-from dask_apm.api.model import Model
+from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
-from dask_apm.evidence.effects import estimate_effects
+from dask_apm.evidence.effects.estimates import estimate_effects
 from dask_apm.storage.location import PathLike
 from dask_apm.topics.names import shown_names, topic_names, with_name_column
 
@@ -66,7 +65,7 @@ def effects(
     if plot is not None:
         require_extra("matplotlib", "plot", "a plot")
         picture = importlib.import_module("dask_apm.report.choice").picture_path(plot)
-    stored, runner = _stored(model, storage_options), choose_runner(client)
+    stored, runner = as_model(model, storage_options)._stored, choose_runner(client)
     found = estimate_effects(stored, formula, cluster, where, runner, with_curves=plot is not None)
     for message in found.warnings:
         warnings.warn(message, UserWarning, stacklevel=2)

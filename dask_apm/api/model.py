@@ -222,7 +222,10 @@ class Model:
     ) -> pd.DataFrame:
         """A word's `n` strongest edges in each topic, or in one, as for `top_edges`."""
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
-        position, topics = tables.word_position(stored, word), stored.topic_numbers(topic)
+        position, topics = (
+            tables.word_position(stored.words.tolist(), word),
+            stored.topic_numbers(topic),
+        )
         parts = (
             tables.topic_edges(stored, own, n, sign, position, min_z=_min_z(min_z))
             for own in topics
@@ -260,7 +263,10 @@ class Model:
         """
         stored, n = self._stored, whole_number("n", n, 0)
         is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
-        held = [tables.word_position(stored, w) for w in (containing if is_many else [containing])]
+        held = [
+            tables.word_position(stored.words.tolist(), w)
+            for w in (containing if is_many else [containing])
+        ]
         queries = [documents.Query(own, n, held) for own in self._stored.topic_numbers(topic)]
         if corpus is None:
             _refuse_without_corpus(containing=held or None, words=words, **options)
@@ -553,6 +559,12 @@ def open_model(
     """
     number = None if version is None else whole_number("version", version, 1)
     return Model(StoredModel(open_version(Location.of(path, storage_options), "model", number)))
+
+
+def as_model(given: Any, storage_options: dict[str, Any] | None) -> Model:
+    if not isinstance(model := opened(given, storage_options), Model):
+        raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
+    return model
 
 
 def opened(given: Any, storage_options: dict[str, Any] | None) -> Any:

@@ -22,7 +22,7 @@ from dask_apm.engine import (
 )
 from dask_apm.engine.rows import tile_groups
 from dask_apm.evidence.conditionals import Conditionals, Documents, cluster_openings
-from dask_apm.evidence.weighed import cluster_numbers, load_conditionals, weighed_copy
+from dask_apm.evidence.weighed import cluster_numbers, joined, load_conditionals, weighed_copy
 from dask_apm.kernels.design import word_columns
 from dask_apm.kernels.evidence import Links, ProductSums, RateBatch, add_products, presence_chances
 from dask_apm.kernels.pairs import pair_sums
@@ -58,11 +58,10 @@ def evidence_tasks(
     """The `EdgeEvidence` of each topic of the model in `data`. No cluster lies in two `runs`."""
     shared, tasks = (once(read), conditionals), []
     presence = sum_task(tasks_over(sum_presence, runs, *shared))
-    groups = tile_groups(len(runs), len(topics))
-    joined = [range(runs[own[0]].start, runs[own[-1]].stop) for own in groups]
+    longer = joined(runs, tile_groups(len(runs), len(topics)))
     for topic in topics:
         links = task(load_links, topic, data, conditionals, presence)
-        tasks.append(task(weigh, sum_task(tasks_over(sum_edges, joined, topic, links, *shared))))
+        tasks.append(task(weigh, sum_task(tasks_over(sum_edges, longer, topic, links, *shared))))
     return tasks
 
 

@@ -4,7 +4,7 @@ Every later pass then reads small pieces, and infers no weights again.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +92,11 @@ def _pieces(clusters: Array, size: int) -> tuple[list[Array], list[range]]:
         runs.append(range(first, len(pieces)))
         start = stop
     return pieces, runs
+
+
+def joined(runs: Sequence[range], groups: Sequence[range]) -> list[range]:
+    """One run for each group of consecutive `runs`."""
+    return [range(runs[own[0]].start, runs[own[-1]].stop) for own in groups]
 
 
 def copy_piece(

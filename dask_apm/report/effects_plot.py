@@ -9,8 +9,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dask_apm.evidence.effects import ExpectedPrevalence
-from dask_apm.evidence.effects_formula import EPOCH, EPOCH_YEAR, YEAR
+from dask_apm.evidence.effects.estimates import ExpectedPrevalence
+from dask_apm.evidence.effects.formula import EPOCH, EPOCH_YEAR, YEAR
 from dask_apm.report.escapes import printable
 
 _BLUE = "#0072b2"

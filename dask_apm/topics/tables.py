@@ -113,10 +113,10 @@ def topic_edges(
     return pd.DataFrame(table | {name: values[best] for name, values in more.items()})
 
 
-def word_position(model: StoredModel, word: object) -> int:
+def word_position(words: list[str], word: object) -> int:
     if not isinstance(word, str):
         raise InputTypeError(f"a word must be a string, got {word!r:.80}")
-    if word not in (words := model.words.tolist()):
+    if word not in words:
         alike = ", ".join(map(repr, difflib.get_close_matches(word.lower(), words)))
         advice = f"; it has {alike}" if alike else ""
         raise InputError(f"{word!r:.80} is not among the model's {len(words):,} words{advice}")

@@ -15,8 +15,9 @@ import dask_apm
 from dask_apm.cli import main
 from dask_apm.corpus.store import corpus as corpus_store
 from dask_apm.engine import Runner
-from dask_apm.evidence import effects_design, regression
-from dask_apm.evidence.effects import estimate_effects
+from dask_apm.evidence.effects import design as effects_design
+from dask_apm.evidence.effects import regression
+from dask_apm.evidence.effects.estimates import estimate_effects
 from dask_apm.topics.store import StoredModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:documents were left out")

@@ -13,9 +13,9 @@ from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
-from dask_apm.evidence.effects_design import DesignMatrix, Margin
-from dask_apm.evidence.effects_formula import SafeFormula
-from dask_apm.evidence.regression import LeastSquares
+from dask_apm.evidence.effects.design import DesignMatrix, Margin
+from dask_apm.evidence.effects.formula import SafeFormula
+from dask_apm.evidence.effects.regression import LeastSquares
 from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel
 

@@ -12,7 +12,7 @@ from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_transform
 
-from dask_apm.evidence.effects_formula import SafeFormula, in_years, is_date
+from dask_apm.evidence.effects.formula import SafeFormula, in_years, is_date
 from dask_apm.kernels.records import Array
 
 _MOST_TERMS = 500

@@ -1,0 +1,108 @@
+"""How groups of documents differ in the words that they use, and in how they connect them."""
+
+import importlib
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from dask_apm.api.model import Model, as_model
+from dask_apm.engine import MaybeClient, choose_runner
+from dask_apm.errors import require_extra
+from dask_apm.evidence.contrast.tables import run_contrast
+from dask_apm.options import whole_number
+from dask_apm.report.contrast import doubts_about, format_contrast
+from dask_apm.storage.location import Location, PathLike
+from dask_apm.topics.names import topic_names
+from dask_apm.topics.tables import word_position
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class _Contrast:
+    edges: pd.DataFrame
+    words: pd.DataFrame
+    _facts: dict[str, Any]
+    _vocabulary: list[str]
+
+    def plot(self, word: str, *, n_neighbors: int = 12) -> "Figure":
+        """Draw how strongly each group links `word` to its neighbors. It needs the extra ``plot``.
+
+        The neighbors that differ come first, and the strongest links fill the rest.
+        """
+        require_extra("matplotlib", "plot", "a plot")
+        word_position(self._vocabulary, word)
+        plots = importlib.import_module("dask_apm.report.contrast_plot")
+        n = whole_number("n_neighbors", n_neighbors, 1)
+        return plots.plot_neighbors(self.edges, self._facts, word, n)
+
+    def __repr__(self) -> str:
+        return format_contrast(self._facts, self.edges, self.words)
+
+
+def contrast(
+    model: Model | PathLike,
+    corpus: Any,
+    by: str,
+    *,
+    topic: int | None = None,
+    cluster: str | None = None,
+    client: MaybeClient = None,
+    work_dir: PathLike | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> _Contrast:
+    """Set each group of documents against the rest: which edges differ, and which words.
+
+    Edges are compared among documents of the same main topic and about the same length, and
+    apart from how often each group uses the two words. Printed, the result is a summary, and its
+    method ``plot(word)`` draws one word's neighbors, group by group.
+
+    Parameters
+    ----------
+    corpus
+        A `Corpus` with kept columns, or its path. It need not be the one that was fitted.
+    by
+        A kept column with at most 500 values, or a period of a date, as in ``"date.year"``.
+    topic
+        Compare only the documents in which this topic is prominent, and only its edges.
+    cluster
+        A kept column, such as the speech or the author, within which documents are not
+        independent.
+    client, work_dir, storage_options
+        As for `fit`. A contrast takes a temporary copy of the counts.
+
+    Returns
+    -------
+    edges : DataFrame
+        Every pair that the model links and that has enough counts to test, by group and the
+        clearest difference first: group, word, neighbor; inside and outside, the log of how many
+        times as often the commoner word occurs where the other does; z_score; and q_value, the
+        rate of false discoveries at which the row would be one.
+    words : DataFrame
+        The same without neighbor. Here inside and outside are shares of the tokens.
+
+    Warns
+    -----
+    UserWarning
+        When groups are too small to show a difference, when documents have no group, and when
+        passages are not clustered.
+
+    Examples
+    --------
+    >>> found = contrast(model, "reviews.zarr", "sentiment", cluster="film")  # doctest: +SKIP
+    >>> found.edges.query("q_value < 0.05")  # doctest: +SKIP
+    """
+    model = as_model(model, storage_options)
+    stored, options = model._stored, {"words": None, "storage_options": storage_options}
+    topic = None if topic is None else stored.topic_number(topic)
+    folder = None if work_dir is None else Location.of(work_dir, storage_options)
+    pinned, runner = model._pin_for(choose_runner(client), corpus, options)
+    edges, words, facts = run_contrast(stored, pinned, by, topic, cluster, runner, folder)
+    facts["topic_name"] = None if topic is None else topic_names(stored)[topic]
+    facts["warnings"] = doubts_about(facts, is_split=pinned.source_array is not None)
+    for message in facts["warnings"]:
+        warnings.warn(message, UserWarning, stacklevel=2)
+    return _Contrast(edges, words, facts, stored.words.tolist())

@@ -1,0 +1,1 @@
+"""Regressing the topics' prevalence on kept columns."""

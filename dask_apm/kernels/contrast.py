@@ -1,0 +1,74 @@
+"""Observed and expected counts of a word in the documents that hold its neighbor, by group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_apm.kernels.jit import inlined, kernel
+from dask_apm.kernels.records import Array, Columns
+
+
+class SideBatch(NamedTuple):
+    counts: Array  # x, by document and word
+    expected: Array  # m, likewise
+    holders: Columns  # the documents of each neighbor
+    sides: Array  # v, by document, group, and inside or outside
+    clusters: Array  # int64, never falling
+
+
+class SideSums(NamedTuple):
+    """By pair and group. A cluster's u is Σ v·x and Σ v·m inside the group, and then outside."""
+
+    totals: Array  # Σ u
+    products: Array  # Σ u·uᵀ, as its lower triangle
+    variances: Array  # Σ v²·m, inside and outside
+
+
+class LatestCluster(NamedTuple):
+    """By pair, the last one that held its neighbor. It may go on in the next batch."""
+
+    number: Array  # int64
+    u: Array  # by pair and group
+
+
+@kernel
+def add_sides(batch: SideBatch, pairs: Array, sums: SideSums, latest: LatestCluster) -> None:
+    """`pairs` has the words in row 0, and their neighbors in row 1."""
+    (indptr, documents, _), sides, u = batch.holders, batch.sides, latest.u
+    for pair in range(pairs.shape[1]):
+        s, t = pairs[0, pair], pairs[1, pair]
+        for q in range(indptr[t], indptr[t + 1]):
+            i = documents[q]
+            if batch.clusters[i] != latest.number[pair]:
+                latest.number[pair] = batch.clusters[i]
+                _close(pair, u, sums.totals, sums.products)
+            x, m = batch.counts[i, s], batch.expected[i, s]
+            for group in range(sides.shape[1]):
+                for side in range(2):
+                    v = sides[i, group, side]
+                    u[pair, group, 2 * side] += v * x
+                    u[pair, group, 2 * side + 1] += v * m
+                    sums.variances[pair, group, side] += v * v * m
+
+
+@inlined
+def _close(pair: int, u: Array, totals: Array, products: Array) -> None:
+    for group in range(u.shape[1]):
+        for a in range(4):
+            totals[pair, group, a] += u[pair, group, a]
+            for b in range(a + 1):
+                products[pair, group, a * (a + 1) // 2 + b] += u[pair, group, a] * u[pair, group, b]
+        for a in range(4):
+            u[pair, group, a] = 0
+
+
+def new_sums(n_pairs: int, n_groups: int) -> tuple[SideSums, LatestCluster]:
+    totals, products, variances, u = (np.zeros((n_pairs, n_groups, n)) for n in (4, 10, 2, 4))
+    return SideSums(totals, products, variances), LatestCluster(np.full(n_pairs, -1), u)
+
+
+def finished(sums: SideSums, latest: LatestCluster) -> SideSums:
+    """With the last cluster added."""
+    a, b = np.tril_indices(4)
+    products = sums.products + latest.u[..., a] * latest.u[..., b]
+    return SideSums(sums.totals + latest.u, products, sums.variances)

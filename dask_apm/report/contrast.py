@@ -1,0 +1,88 @@
+"""A contrast as text for a terminal, and what to warn of."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.evidence.contrast.scores import MAX_Q
+from dask_apm.report.escapes import printable
+from dask_apm.report.text import format_topic, wrap
+
+_ITEMS, _NAMED_GROUPS, _WIDTH = 10, 5, 80
+
+
+def doubts_about(facts: dict[str, Any], *, is_split: bool) -> list[str]:
+    messages, groups = [], facts["groups"]
+    if facts["n_blank"]:
+        messages.append(f"documents with no {facts['by']!r} were left out: {facts['n_blank']:,}")
+    if is_split and facts["cluster"] is None:
+        messages.append(
+            "passages of one text are not independent, so some of these differences may be false; "
+            "give the cluster option, such as source"
+        )
+    small = [own["group"] for own in groups if _is_too_small(own)]
+    if small and facts["n_pairs"]:
+        which = f"all {len(groups)} groups"
+        if len(small) < len(groups):
+            more = f" and {len(small) - _NAMED_GROUPS} more" * (len(small) > _NAMED_GROUPS)
+            which = f"the groups {small[:_NAMED_GROUPS]}{more}"
+        messages.append(
+            f"{which} are too small to show that an edge differs, even twofold; that none was "
+            "found is no sign that they are alike. Use fewer and larger groups, or more documents"
+        )
+    return messages
+
+
+def _is_too_small(group: dict[str, Any]) -> bool:
+    return not (group["n_sensitive_pairs"] or group["n_differing_edges"])
+
+
+def format_contrast(
+    facts: dict[str, Any], edges: pd.DataFrame, words: pd.DataFrame, n: int = _ITEMS
+) -> str:
+    heading = f"Each {printable(facts['by'])} against the rest"
+    if facts["topic"] is not None:
+        heading += f", within {format_topic(facts['topic'], facts['topic_name'])}"
+    if facts["cluster"] is not None:
+        heading += f", clustered by {printable(facts['cluster'])}"
+    heading += (
+        f". At most {MAX_Q:.0%} of the differences are expected to be false. The factors say how "
+        "many times as often two words meet in the group, given how often it uses each."
+    )
+    edges, words = (own[own.q_value < MAX_Q] for own in (edges, words))
+    parts = [
+        _group(own, edges[edges.group == own["group"]], words[words.group == own["group"]], n)
+        for own in facts["groups"]
+    ]
+    return "\n\n".join([textwrap.fill(heading, _WIDTH), *parts])
+
+
+def _group(facts: dict[str, Any], edges: pd.DataFrame, words: pd.DataFrame, n: int) -> str:
+    size = f"{facts['n_documents']:,} document{'s' * (facts['n_documents'] != 1)}"
+    if facts["n_clusters"] < facts["n_documents"]:
+        size += f" in {facts['n_clusters']:,} cluster{'s' * (facts['n_clusters'] != 1)}"
+    lines = [
+        f"{printable(str(facts['group']))}: {size}; edges that differ: {len(edges):,}, "
+        f"words: {len(words):,}"
+    ]
+    factors = np.exp(edges.inside - edges.outside)
+    pairs = [
+        f"{a} + {b} ×{f:.2g}" for a, b, f in zip(edges.word, edges.neighbor, factors, strict=True)
+    ]
+    listed = {
+        "links more": np.array(pairs, object)[edges.z_score > 0],
+        "links less": np.array(pairs, object)[edges.z_score < 0],
+        "uses more": words.word[words.z_score > 0],
+        "uses less": words.word[words.z_score < 0],
+    }
+    lines += [wrap(f"  {label:12}", list(own)[:n]) for label, own in listed.items() if len(own)]
+    if _is_too_small(facts):
+        lines.append("  Too small to show that an edge differs, even twofold.")
+    elif edges.empty:
+        lines.append(
+            f"  A twofold difference would have shown in {facts['n_sensitive_pairs']:,} of the "
+            f"{facts['n_tested_pairs']:,} pairs that were tested."
+        )
+    return "\n".join(lines)

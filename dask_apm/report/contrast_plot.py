@@ -1,0 +1,71 @@
+"""The picture of one word's neighbors, group by group. Importing this needs matplotlib."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from dask_apm.errors import InputError
+from dask_apm.evidence.contrast.scores import MAX_Q
+from dask_apm.report.escapes import printable
+
+# Otherwise matplotlib reads what stands between dollar signs as a formula.
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+_MOST_WRITTEN, _LONGEST = 16, 24  # groups whose cells have room for numbers; letters of a label
+_WIDEST = 14  # inches, for all the cells
+
+
+def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int) -> Figure:
+    own = edges[(edges.word == word) | (edges.neighbor == word)]
+    if own.empty:
+        raise InputError(
+            f"no edge of {word!r:.80} has enough counts to be compared between these groups"
+        )
+    own = own.assign(other=own.neighbor.where(own.word == word, own.word))
+    ranks = own.groupby("other").agg(q_value=("q_value", "min"), inside=("inside", "mean"))
+    chosen = ranks.index[np.lexsort((-ranks.inside, ranks.q_value.clip(upper=MAX_Q)))][:n]
+    groups = [group["group"] for group in facts["groups"]]
+    links, q_values = (
+        own.pivot(index="other", columns="group", values=name)
+        .reindex(index=chosen, columns=groups)
+        .to_numpy(float)
+        for name in ("inside", "q_value")
+    )
+
+    size = 4.2 + min(_WIDEST, 0.7 * max(len(groups), 3)), 2.2 + 0.32 * max(len(chosen), 4)
+    figure = Figure(size, layout="constrained")
+    axes, limit = figure.subplots(), max(np.nanmax(np.abs(links)), np.log(2))
+    colors = colormaps["RdBu"].with_extremes(bad="#d9d9d9")
+    image = axes.imshow(links, cmap=colors, vmin=-limit, vmax=limit, aspect="auto")
+    for (row, column), link in np.ndenumerate(links):
+        differs = q_values[row, column] < MAX_Q
+        number = f"{np.exp(link):.1f}" if np.isfinite(link) and len(groups) <= _MOST_WRITTEN else ""
+        if label := number + "*" * int(differs):
+            color, weight = "w" if abs(link) > 0.6 * limit else "k", "bold" if differs else "normal"
+            axes.text(column, row, label, ha="center", va="center", color=color, weight=weight)
+
+    step = -(-len(groups) // 60)
+    names = [_short(group) for group in groups[::step]]
+    is_turned = len(groups) > _MOST_WRITTEN or max(map(len, names)) > 7
+    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **_AS_TEXT)
+    axes.set_yticks(range(len(chosen)), map(_short, chosen), **_AS_TEXT)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    within = "" if facts["topic"] is None else f", in topic {facts['topic']}"
+    figure.suptitle(f"Neighbors of {_short(word)}, by {_short(facts['by'])}{within}", **_AS_TEXT)
+    note = f"* differs from the other groups (q < {MAX_Q})"
+    figure.supxlabel(note + "; grey: too few counts" * bool(np.isnan(links).any()), size="small")
+    ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
+    bar = figure.colorbar(image, label="times as often together")
+    bar.set_ticks(
+        np.log(ticks).tolist(),
+        labels=[f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks],
+    )
+    return figure
+
+
+def _short(label: object) -> str:
+    text = printable(str(label))
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
