@@ -90,6 +90,27 @@ def model(model_path):
     return dask_apm.open_model(model_path)
 
 
+@pytest.fixture(scope="session")
+def ample_counts():
+    """Like `counts`, with enough documents for every topic's graph to have edges of both signs."""
+    counts = planted_corpus(n_documents=2000, n_words=40, n_edges=6, seed=1).counts
+    counts[7] = 0
+    counts.flags.writeable = False
+    return counts
+
+
+@pytest.fixture(scope="session")
+def ample_path(ample_counts, tmp_path_factory):
+    path, options = tmp_path_factory.mktemp("ample") / "store", {"tol": 0.01, "progress": False}
+    dask_apm.fit(ample_counts, 3, words=word_names(40), penalty=0.01, out=path, **options)
+    return path
+
+
+@pytest.fixture
+def ample(ample_path):
+    return dask_apm.open_model(ample_path)
+
+
 @pytest.fixture
 def unfinished():
     """For tests that stop a fit early on purpose."""

@@ -80,11 +80,16 @@ def test_the_cluster_example_runs(tmp_path):
 
 @pytest.mark.data
 def test_the_scheduled_example_runs(data, tmp_path, capsys):
-    names = "1945-Truman.txt", "1947-Truman.txt", "1954-Eisenhower.txt"
+    names = (
+        "1945-Truman.txt",
+        "1946-Truman.txt",
+        "1954-Eisenhower.txt",
+        "1955-Eisenhower.txt",
+    )
     replay = runpy.run_path(ROOT / "examples/state_of_the_union.py")["replay"]
     speeches = [data / "state_union" / name for name in names]
     replay(speeches, tmp_path)
-    assert re.search(r"Version 1 to 2: .*appeared", capsys.readouterr().err, re.DOTALL)
+    assert re.search(r"Version 1 to 2: .*\n  appeared", capsys.readouterr().err, re.DOTALL)
     with pytest.warns(dask_apm.IngestWarning, match="stored already"):
         replay(speeches, tmp_path)
     assert capsys.readouterr().err.count("Nothing to do: version 2") == 2

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from dask_apm.api.model import Model, opened
-from dask_apm.errors import InputTypeError
-from dask_apm.options import flag
+from dask_apm.errors import InputError, InputTypeError
+from dask_apm.options import MIN_Z, flag, least_z
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import PathLike
 from dask_apm.topics import changes
@@ -40,6 +40,7 @@ def compare(
     new: Model | PathLike,
     *,
     match: bool = False,
+    min_z: float | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> _Comparison:
     """What changed from one model to another, topic by topic. Printed, it is a summary.
@@ -52,6 +53,10 @@ def compare(
         Pair the topics of separate fits, one to one, so that their similarities have the largest
         sum. A similarity, from 0 to 1, says how far the same words are relevant to both topics.
         By default topics are paired by number, which a re-fit keeps.
+    min_z
+        Compare the graphs that `Model.graph` gives with it, so that an edge appears when it enters
+        one and vanishes when it leaves. By default the tables are of all edges, most of which come
+        and go by chance, and the printed summary is of the graphs at 3.
 
     Returns
     -------
@@ -80,17 +85,23 @@ def compare(
     >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
     >>> compare("seed-0.zarr", "seed-1.zarr", match=True).topics  # doctest: +SKIP
     """
-    match = flag("match", match)
+    match, min_z = flag("match", match), None if min_z is None else least_z(min_z)
     both = Overlap(_stored(old, storage_options), _stored(new, storage_options))
+    shown_z = MIN_Z if min_z is None else min_z
+    summary = changes.totals(both, shown_z)
+    if min_z is not None and summary["untested"]:
+        raise InputError(
+            f"min_z needs evidence for the edges, and the {summary['untested'][0]} model holds "
+            "none, since it was made from parameters or by an earlier release; leave min_z out"
+        )
     pairs = both.matched() if match else both.by_number()
     if not match and (doubt := both.doubt()):
         warnings.warn(doubt, UserWarning, stacklevel=2)
-    found, summary = list(changes.differences(both, pairs)), changes.totals(both)
+    found = _differences(both, pairs, min_z, match)
+    shown = _differences(both, pairs, shown_z, match) if min_z is None else found
     if match:
         summary["unpaired"] = _unpaired(both, pairs)
-        for (facts, _), pair in zip(found, pairs, strict=True):
-            facts |= {"old_topic": pair[0], "similarity": float(both.similarity[pair])}
-    summary["topics"] = [changes.with_strongest(*own) for own in found]
+    summary["topics"] = [changes.with_strongest(*own) for own in shown]
 
     rows, edges = zip(*found, strict=True)
     names = shown_names(both.new)
@@ -105,6 +116,16 @@ def compare(
         summary,
         format_changes(summary, both.new, both.old),
     )
+
+
+def _differences(
+    both: Overlap, pairs: list[tuple[int, int]], min_z: float | None, match: bool
+) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+    found = list(changes.differences(both, pairs, min_z))
+    if match:
+        for (facts, _), pair in zip(found, pairs, strict=True):
+            facts |= {"old_topic": pair[0], "similarity": float(both.similarity[pair])}
+    return found
 
 
 def _unpaired(both: Overlap, pairs: list[tuple[int, int]]) -> list[dict[str, Any]]:

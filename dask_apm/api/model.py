@@ -124,7 +124,8 @@ class Model:
     def summary(self, *, n_words: int = 10, n_edges: int = 5) -> pd.DataFrame:
         """A row for each topic, as for a paper: topic, name, prevalence, words, edges.
 
-        The words are the most relevant, and the edges the strongest between words that attract.
+        The words are the most relevant, and the edges the strongest positive ones of `graph`. A
+        model that holds no evidence has any edges there, and says so in ``attrs["note"]``.
 
         Examples
         --------
@@ -317,31 +318,41 @@ class Model:
         return write_report(self._stored, path, pin, n_edges, date_column)
 
     def to_networkx(
-        self, topic: int, *, n_edges: int | None = None, sign: str = "both"
+        self,
+        topic: int,
+        *,
+        n_edges: int | None = None,
+        sign: str = "both",
+        min_z: float | None = None,
     ) -> nx.Graph:
         """A topic's edges, or its `n_edges` strongest, and their words. Needs the extra ``graphs``.
 
         A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, and a
-        ``sign`` of 1 or -1.
+        ``sign`` of 1 or -1. With `min_z`, such as 3, only the edges of `graph` count, and they
+        have its ``support`` and ``z_score``.
         """
         from dask_apm.report.exports import topic_graph
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
         topic = self._stored.topic_number(topic)
-        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
+        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), _min_z(min_z))
 
-    def plot(self, topic: int, *, n_edges: int = 40, sign: str = "both") -> Figure:
-        """Draw a topic's strongest edges, up to 300. Like every plot, it needs the extra ``plot``.
+    def plot(
+        self, topic: int, *, n_edges: int = 40, sign: str = "both", min_z: float | None = None
+    ) -> Figure:
+        """Draw the strongest edges of a topic's `graph`, up to 300. Plots need the extra ``plot``.
 
-        Words are sized by their share. Those that attract have a solid line, and those that repel
-        a dashed one.
+        Words are sized by their share. Those that attract have a solid line, and those that are
+        less often together than the topic and the other words predict a dashed one. `min_z` is as
+        for `graph`; by default, a model that holds no evidence draws from all its edges.
 
         Examples
         --------
         >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
         """
         topic, n_edges = self._stored.topic_number(topic), _drawn_edges(n_edges, 0)
-        return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS))
+        min_z = tables.shown_min_z(self._stored) if min_z is None else least_z(min_z)
+        return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
 
     def plot_history(self) -> Figure:
         """Draw the objective and the number of coefficients, by iteration."""

@@ -202,6 +202,7 @@ def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("new", metavar="NEW", help="another")
     meaning = "pair the topics of separate fits by their words (default: by number)"
     parser.add_argument("--match", action="store_true", help=meaning)
+    _min_z(parser, f"{options.MIN_Z:g}")
 
 
 def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
@@ -263,6 +264,7 @@ def _topics(parser: ArgumentParser) -> None:
     parser.add_argument("--by", choices=options.WORD_RANKINGS, help=meaning)
     _number(parser, "--n-edges", 10, "edges for each topic")
     _choice(parser, "--sign", options.SIGNS, "positive", "which edges")
+    _min_z(parser, f"{options.MIN_Z:g}, and all edges with --json")
 
 
 def _rename(parser: ArgumentParser) -> None:
@@ -319,6 +321,7 @@ def _export(parser: ArgumentParser) -> None:
     add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
     _choice(parser, "--sign", options.SIGNS, "both", "which edges")
+    _min_z(parser, f"all edges; a topic's graph is those from {options.MIN_Z:g}")
     _choice(parser, "--by", options.WORD_RANKINGS, "share", "orders a table of words")
     _overwrite(parser, "FILE")
 
@@ -395,6 +398,11 @@ def _choice(parser: ArgumentParser, flag: str, among: Any, default: str, meaning
     parser.add_argument(
         flag, choices=among, default=default, help=f"{meaning} (default: {default})"
     )
+
+
+def _min_z(parser: ArgumentParser, default: str) -> None:
+    meaning = f"only edges with a z-score of Z or more (default: {default})"
+    parser.add_argument("--min-z", type=float, metavar="Z", help=meaning)
 
 
 def _overwrite(parser: ArgumentParser, what: str) -> None:

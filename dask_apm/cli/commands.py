@@ -23,7 +23,7 @@ from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
-from dask_apm.options import Annealing, Options, by_name, whole_number
+from dask_apm.options import Annealing, Options, by_name, least_z, whole_number
 from dask_apm.report import text
 from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
@@ -31,7 +31,7 @@ from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
-from dask_apm.topics.tables import FOR_READING
+from dask_apm.topics.tables import FOR_READING, shown_min_z
 
 Facts: TypeAlias = dict[str, Any]
 
@@ -104,7 +104,7 @@ def compact(args: Namespace) -> Facts:
     return text.corpus_totals(corpus._stored)
 
 
-def info(args: Namespace) -> Facts:
+def info(args: Namespace) -> Facts | Output:
     root = Location.of(args.store, args.storage_options)
     if kind_of(root) != "model" or args.where is not None:
         corpus = corpora.open_corpus(args.store, storage_options=args.storage_options)
@@ -113,7 +113,8 @@ def info(args: Namespace) -> Facts:
         )
     model, kept = StoredModel(open_version(root, "model")), version_numbers(root)
     facts = text.model_facts(model) | text.cleaning_facts(model.manifest["corpus"])
-    return facts | ({"kept_versions": kept} if len(kept) > 1 else {})
+    facts |= {"kept_versions": kept} if len(kept) > 1 else {}
+    return Output(facts, text.format_facts(text.for_reading(facts, model)))
 
 
 def fit(args: Namespace) -> Output:
@@ -152,13 +153,17 @@ def compare(args: Namespace) -> Output:
 
 def topics(args: Namespace) -> Output:
     sizes = whole_number("n_words", args.n_words, 0), whole_number("n_edges", args.n_edges, 0)
-    facts = text.topic_facts(_model(args)._stored, *sizes, args.sign, args.by or _ranking(args))
-    return Output(facts, text.format_topics(facts))
+    model = _model(args)._stored
+    by, min_z = _listing(model, args)
+    min_z = min_z if args.min_z is None else least_z(args.min_z)
+    facts = text.topic_facts(model, *sizes, args.sign, args.by or by, min_z)
+    sign = args.sign if args.n_edges else None
+    return Output(facts, text.format_topics(model, facts, sign, min_z))
 
 
-def _ranking(args: Namespace) -> str:
-    """Programs that read the JSON count on the order of `Model.top_words`."""
-    return "share" if args.json else FOR_READING
+def _listing(model: StoredModel, args: Namespace) -> tuple[str, float | None]:
+    """`by` and `min_z`. Programs that read the JSON count on `top_words` and `top_edges`."""
+    return ("share", None) if args.json else (FOR_READING, shown_min_z(model))
 
 
 def rename(args: Namespace) -> Output:
@@ -240,10 +245,10 @@ def demo(args: Namespace) -> Output:
         folder, documents = Location.of(args.out or scratch), library_docstrings()
         corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, clean=True, **options)
         model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)
-        facts = text.topic_facts(
-            model._stored, n_words=10, n_edges=8, sign="positive", by=_ranking(args)
-        )
+        by, min_z = _listing(model._stored, args)
+        facts = text.topic_facts(model._stored, 10, 8, "positive", by, min_z)
+        listed = text.format_topics(model._stored, facts, "positive", min_z)
         page = model.report(page, corpus=corpus, overwrite=args.overwrite)
     heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
-    parts = heading, text.format_topics(facts), _OPEN.format(page.as_uri())
+    parts = heading, listed, _OPEN.format(page.as_uri())
     return Output(facts, "\n\n".join(parts))

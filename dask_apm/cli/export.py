@@ -1,5 +1,6 @@
 """What ``dask-apm export`` and ``dask-apm transform`` write, from their options."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,8 +9,16 @@ from typing import Any
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner, task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.options import EXPORT_FORMATS, GRAPH_FORMATS, TABLE_FORMATS, whole_number
+from dask_apm.options import (
+    EXPORT_FORMATS,
+    GRAPH_FORMATS,
+    MIN_Z,
+    TABLE_FORMATS,
+    least_z,
+    whole_number,
+)
 from dask_apm.report import exports
+from dask_apm.report.edges import untested_note
 from dask_apm.topics import inference
 from dask_apm.topics.names import shown_names, with_name_column
 from dask_apm.topics.store import StoredModel
@@ -22,10 +31,11 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
     form = _format(path, args.format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
+    min_z = None if args.min_z is None else least_z(args.min_z)
     if table != "edges" and form in GRAPH_FORMATS:
         raise InputError(f"{table} are a table, and {form} holds a graph; use CSV or Parquet")
-    if table != "edges" and (n_edges is not None or sign != "both"):
-        raise InputError(f"--n-edges and --sign choose edges, and the table is of {table}")
+    if table != "edges" and (n_edges is not None or min_z is not None or sign != "both"):
+        raise InputError(f"--min-z, --n-edges and --sign choose edges, and the table is of {table}")
     if table != "words" and args.by != "share":
         raise InputError(f"--by orders words, and the table is of {table}")
     if form in GRAPH_FORMATS and len(topics) > 1:
@@ -34,19 +44,35 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
     facts: dict[str, Any] = {"file": str(path), "format": form}
     with exports.new_file(path, overwrite=args.overwrite) as draft:
         if form in GRAPH_FORMATS:
-            graph = exports.topic_graph(model, topics[0], n_edges, sign)
+            graph = exports.topic_graph(model, topics[0], n_edges, sign, min_z)
             exports.write_graph(graph, form, draft)
-            return facts | {"n_words": len(graph), "n_edges": graph.number_of_edges()}
-        parts = {
-            "edges": (topic_edges(model, own, n_edges, sign) for own in topics),
-            "words": exports.word_tables(model, topics, args.by),
-            "weights": exports.weight_tables(model, topics),
-        }
-        names = None if table == "weights" else shown_names(model)
-        with exports.TableWriter(form, draft) as writer:
-            for part in parts[table]:
-                writer.write(with_name_column(part, names))
-    return facts | {"n_rows": writer.n_rows}
+            n_written = graph.number_of_edges()
+            facts |= {"n_words": len(graph), "n_edges": n_written}
+        else:
+            parts = {
+                "edges": (topic_edges(model, own, n_edges, sign, min_z=min_z) for own in topics),
+                "words": exports.word_tables(model, topics, args.by),
+                "weights": exports.weight_tables(model, topics),
+            }
+            names = None if table == "weights" else shown_names(model)
+            with exports.TableWriter(form, draft) as writer:
+                for part in parts[table]:
+                    writer.write(with_name_column(part, names))
+            n_written = facts["n_rows"] = writer.n_rows
+    if table == "edges" and n_edges is None and min_z is None and n_written:
+        # No warning, which would stop a program that takes warnings for errors.
+        print(f"dask-apm: note: {_caveat(model, topics, sign, n_written)}", file=sys.stderr)
+    return facts
+
+
+def _caveat(model: StoredModel, topics: Sequence[int], sign: str, n_written: int) -> str:
+    if note := untested_note(model):
+        return f"{note} After a new fit, --min-z {MIN_Z:g} exports those that have evidence."
+    n_kept = sum(len(topic_edges(model, own, None, sign, min_z=MIN_Z)) for own in topics)
+    return (
+        f"{n_kept:,} of these {n_written:,} edges have evidence; "
+        f"--min-z {MIN_Z:g} exports only those"
+    )
 
 
 def export_transformed(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dask_apm.report.text import format_edge, format_topic, wrap
+from dask_apm.report.text import format_edge, format_topic, paragraph, wrap
 from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
@@ -35,7 +35,35 @@ def format_changes(
         parts.append(_topic(title, notes, facts))
     if unpaired := changes.get("unpaired"):
         parts.append("\n".join(map(_unpaired, unpaired)))
+    if note := edges_note(changes, new):
+        parts.append(paragraph(note))
     return "\n\n".join(parts)
+
+
+def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
+    """Which edges were compared, if there are any."""
+    has_changes = any(own["edges"] for own in changes["topics"])
+    if not has_changes and not any(own["n_edges"] for own in new.manifest["topics"]):
+        return None
+    match changes.get("untested"):  # Format 1 compared all edges, and lacks it.
+        case [] if not has_changes:
+            return "No edge appeared in a topic's graph, vanished from it or changed sign."
+        case []:
+            return (
+                "An edge has appeared if it entered its topic's graph, and vanished if it left. A "
+                f"graph holds the edges with a z-score of {changes['min_z']:g} or more."
+            )
+        case ["old"]:
+            return (
+                "The old model's edges are untested, so none counts as vanished. Those that "
+                "appeared are in a new graph, and were not in the old model at all."
+            )
+        case ["new"]:
+            return (
+                "The new model's edges are untested, so none counts as appeared. Those that "
+                "vanished were in an old graph, and are not in the new model at all."
+            )
+    return "The edges are untested, so many of their changes may be chance."
 
 
 def _unpaired(facts: dict[str, Any]) -> str:
@@ -59,7 +87,7 @@ def _topic(title: str, notes: dict[str, list[str]], facts: dict[str, Any]) -> st
     lists = notes | {"rising": facts["rising_words"], "falling": facts["falling_words"]}
     for change, count in zip(CHANGES, COUNTS, strict=True):
         pairs = [
-            format_edge(edge, edge["new_weight"] or edge["old_weight"])
+            format_edge(edge, edge["old_weight" if change == "vanished" else "new_weight"])
             for edge in facts["edges"]
             if edge["change"] == change
         ]

@@ -32,7 +32,7 @@ from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
 from dask_apm.topics.names import free_label, shown_names
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import Evidence, StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -41,20 +41,22 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORMULA_START = "^([=+@\t\r'-])"
 
 
-def topic_graph(model: StoredModel, topic: int, n_edges: int | None, sign: str) -> nx.Graph:
+def topic_graph(
+    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
+) -> nx.Graph:
     """Weights are magnitudes: Gephi drops a negative edge, and most algorithms refuse one."""
     require_extra("networkx", "graphs", "a topic as a graph")
     import networkx as nx
 
-    edges = tables.topic_edges(model, topic, n_edges, sign)
+    edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
     graph = nx.Graph(name=format_topic(topic, model.given_names.get(topic)))
     linked = {*edges.word, *edges.neighbor}
     for word, share in zip(model.words, model.by_word("share")[topic].tolist(), strict=True):
         if word in linked:
             graph.add_node(word, share=share)
-    for _, word, neighbor, weight, strength in edges.itertuples(index=False):
-        direction = 1 if weight > 0 else -1
-        graph.add_edge(word, neighbor, weight=abs(weight), sign=direction, strength=abs(strength))
+    for _, word, neighbor, weight, strength, *more in edges.itertuples(index=False):
+        values = {"weight": abs(weight), "sign": 1 if weight > 0 else -1, "strength": abs(strength)}
+        graph.add_edge(word, neighbor, **values, **dict(zip(Evidence._fields, more, strict=False)))
     return graph
 
 

@@ -1,5 +1,7 @@
 """Figures. Importing this needs matplotlib."""
 
+import textwrap
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from dask_apm.errors import InputError
+from dask_apm.options import MIN_Z
+from dask_apm.report.edges import NEGATIVE, empty_note, n_shown, untested_note
 from dask_apm.report.escapes import printable
 from dask_apm.report.layout import place_words
 from dask_apm.topics import tables
@@ -17,20 +21,22 @@ from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
-_SIGNS = {"attract": (_BLUE, "solid"), "repel": (_ORANGE, (0, (2, 1.5)))}
+_SIGNS = {"attract": (_BLUE, "solid"), NEGATIVE: (_ORANGE, (0, (2, 1.5)))}
 # In points.
-_FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 46, 420
+_FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 66, 440
 _POINTS = 72  # in an inch
-_LONGEST_LABEL, _LONGEST_TITLE = 30, 100
+_LONGEST_LABEL, _LONGEST_TITLE, _LONGEST_LINE = 30, 100, 80
 # Otherwise matplotlib reads what stands between dollar signs as a formula.
 _AS_TEXT = {"parse_math": False, "usetex": False}
 _LONE_WORDS = 10
 _MOST_PANELS = 24
 
 
-def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figure:
+def plot_topic(
+    model: StoredModel, topic: int, n_edges: int, sign: str, min_z: float | None
+) -> Figure:
     """The figure takes the size that its words need, so that none is scaled down."""
-    edges, facts = tables.topic_edges(model, topic, n_edges, sign), model.manifest["topics"][topic]
+    edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
     share = pd.Series(model.by_word("share")[topic], model.words)
     pairs, words = pd.factorize(edges[["word", "neighbor"]].to_numpy().ravel())
     if edges.empty:
@@ -53,7 +59,7 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
         label.set_position(centre)
     widths = 0.7 + 2.3 * edges.strength.abs() / edges.strength.abs().max()
     for ends, weight, width in zip(pairs.reshape(-1, 2), edges.weight, widths, strict=True):
-        colour, style = _SIGNS["attract" if weight > 0 else "repel"]
+        colour, style = _SIGNS["attract" if weight > 0 else NEGATIVE]
         axes.plot(*centres[ends].T, color=colour, linestyle=style, linewidth=width, zorder=1)
 
     title = _label(f"Topic {topic}: {topic_names(model)[topic]}", _LONGEST_TITLE)
@@ -65,12 +71,24 @@ def plot_topic(model: StoredModel, topic: int, n_edges: int, sign: str) -> Figur
     axes.set(
         xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN - _HEADING, -_MARGIN - _HEADING)
     )
-    detail = f"{facts['prevalence']:.0%} of the corpus; {len(edges)} of {facts['n_edges']:,} edges"
+    detail = _detail(model, topic, len(edges), min_z)
     axes.text(0, 18 - _HEADING, detail, size=9, color=_GREY, va="top", usetex=False)
-    handles = [Line2D([], [], color=colour, linestyle=style) for colour, style in _SIGNS.values()]
-    corner = 1 - _MARGIN / width, 1 - (_MARGIN + 13) / height
-    axes.legend(handles, _SIGNS, ncols=2, frameon=False, fontsize=9, bbox_to_anchor=corner, loc=1)
+    if len(edges):
+        keys = [Line2D([], [], color=colour, linestyle=style) for colour, style in _SIGNS.values()]
+        corner = _MARGIN / width, 1 - (_MARGIN + 33) / height
+        flush = {"frameon": False, "borderpad": 0, "borderaxespad": 0}
+        axes.legend(keys, _SIGNS, ncols=2, fontsize=9, bbox_to_anchor=corner, loc=2, **flush)
     return figure
+
+
+def _detail(model: StoredModel, topic: int, n_drawn: int, min_z: float | None) -> str:
+    size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
+    if lack := empty_note(model, topic, min_z):
+        return textwrap.fill(f"{size}. {lack}", _LONGEST_LINE)
+    detail = f"{size}; {n_drawn} of {n_shown(model, topic, min_z):,} edges"
+    if min_z not in (None, MIN_Z):
+        return f"{detail} with a z-score of {min_z:g} or more"
+    return detail + ", all untested" * bool(untested_note(model))
 
 
 def _label(text: str, longest: int = _LONGEST_LABEL) -> str:

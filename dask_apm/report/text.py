@@ -12,10 +12,12 @@ from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
+from dask_apm.options import MIN_Z
+from dask_apm.report.edges import NEGATIVE, empty_note, n_in_graphs, n_shown, untested_note
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.names import topic_names
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import N_SUPPORTED, StoredModel
 
 REPR_TOPICS, REPR_WORDS = 10, 6
 _CLEANING_ROWS = 8
@@ -66,6 +68,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "n_documents": sum(manifest["tile_sizes"]),
         "n_words": manifest["n_words"],
         "n_edges": sum(topic["n_edges"] for topic in manifest["topics"]),
+        N_SUPPORTED: n_in_graphs(model) if model.has_evidence else None,
         "penalty": manifest["penalty"],
         "length_scale": manifest["length_scale"],
     }
@@ -73,6 +76,12 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         facts["n_iterations"], facts["objective"] = len(history), history[-1]["objective"]
         facts["converged"] = manifest["converged"]
     return {name: value for name, value in facts.items() if value is not None}
+
+
+def for_reading(facts: dict[str, Any], model: StoredModel) -> dict[str, Any]:
+    """A model's facts with one count of edges, that of its graphs."""
+    count = f"{n_in_graphs(model):,}" + " (untested)" * bool(untested_note(model))
+    return {name: own for name, own in facts.items() if name != N_SUPPORTED} | {"n_edges": count}
 
 
 def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
@@ -84,15 +93,18 @@ def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
 
 
 def topic_facts(
-    model: StoredModel, n_words: int, n_edges: int, sign: str, by: str
+    model: StoredModel, n_words: int, n_edges: int, sign: str, by: str, min_z: float | None
 ) -> list[dict[str, Any]]:
-    words, edges = tables.top_words(model, n_words, by), tables.top_edges(model, n_edges, sign)
+    words = tables.top_words(model, n_words, by)
+    edges = tables.top_edges(model, n_edges, sign, min_z)
+    least = MIN_Z if min_z is None else min_z
     return [
         {
             "topic": topic,
             **({"name": facts.get("name")} if model.given_names else {}),
             "prevalence": facts["prevalence"],
             "n_edges": facts["n_edges"],
+            **({N_SUPPORTED: n_shown(model, topic, least)} if model.has_evidence else {}),
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
             "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
         }
@@ -101,7 +113,8 @@ def topic_facts(
 
 
 def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFrame:
-    topics = topic_facts(model, n_words, n_edges, "positive", tables.FOR_READING)
+    min_z = tables.shown_min_z(model)
+    topics = topic_facts(model, n_words, n_edges, "positive", tables.FOR_READING, min_z)
     table = {
         "topic": model.topics,
         "name": list(map(printable, topic_names(model))),
@@ -109,7 +122,10 @@ def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFram
         "words": [printable(", ".join(_words(topic))) for topic in topics],
         "edges": [printable(", ".join(_edges(topic))) for topic in topics],
     }
-    return pd.DataFrame(table)
+    summary = pd.DataFrame(table)
+    if note := untested_note(model):
+        summary.attrs["note"] = note
+    return summary
 
 
 def format_facts(facts: dict[str, Any]) -> str:
@@ -157,7 +173,7 @@ def format_choice(table: pd.DataFrame) -> str:
     advice = f"Recommended: {best}, {table.attrs['rule']}."
     if best == numbers[-1] > numbers[0]:
         advice += " It is the largest that was tried, so try larger ones too."
-    return "\n".join([*map(str.rstrip, lines.splitlines()), "", textwrap.fill(advice, _WIDTH)])
+    return "\n".join([*map(str.rstrip, lines.splitlines()), "", paragraph(advice)])
 
 
 def format_edge(edge: dict[str, Any], weight: float) -> str:
@@ -168,13 +184,30 @@ def format_topic(number: int, name: str | None) -> str:
     return f"Topic {number} ({printable(name)})" if name else f"Topic {number}"
 
 
-def format_topics(topics: list[dict[str, Any]]) -> str:
-    return "\n\n".join(
+def format_topics(
+    model: StoredModel, topics: list[dict[str, Any]], sign: str | None, min_z: float | None
+) -> str:
+    """Of `topic_facts`. `sign` is that of the edges that were asked for, if any were."""
+    parts = []
+    for number, topic in enumerate(topics):
+        count, lack = n_shown(model, number, min_z), empty_note(model, number, min_z)
+        if count and sign and not topic["edges"]:
+            lack = f"(none is {sign})"
+        parts.append(_topic_lines(topic, count, lack))
+    if any(edge["weight"] < 0 for topic in topics for edge in topic["edges"]):
+        parts.append(paragraph(f"a - b: {NEGATIVE}."))
+    if note := untested_note(model):
+        parts.append(paragraph(note))
+    return "\n\n".join(parts)
+
+
+def _topic_lines(topic: dict[str, Any], n_edges: int, lack: str | None) -> str:
+    label = "  edges  "
+    return (
         f"{format_topic(topic['topic'], topic.get('name'))}: "
-        f"{topic['prevalence']:.0%} of the corpus, {topic['n_edges']:,} edges\n"
+        f"{topic['prevalence']:.0%} of the corpus, {n_edges:,} edge{'s' * (n_edges != 1)}\n"
         f"{wrap('  words  ', _words(topic))}\n"
-        f"{wrap('  edges  ', _edges(topic))}"
-        for topic in topics
+        f"{paragraph(lack, label) if lack else wrap(label, _edges(topic))}"
     )
 
 
@@ -187,7 +220,7 @@ def _edges(topic: dict[str, Any]) -> list[str]:
 
 
 def model_heading(model: StoredModel) -> list[str]:
-    facts = model_facts(model)
+    facts = for_reading(model_facts(model), model)
     settings = [name for name in ("penalty", "length_scale") if name in facts]
     heading = [
         facts["model"],
@@ -202,7 +235,7 @@ def model_heading(model: StoredModel) -> list[str]:
     return [
         f"<dask_apm.Model: {', '.join(heading)}>",
         f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
-        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}",
+        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']}",
     ]
 
 
@@ -217,6 +250,8 @@ def describe_model(model: StoredModel) -> str:
         lines.append(f"{number:3} {topic['prevalence']:4.0%}  {printable(words)}")
     if len(model.topics) > REPR_TOPICS:
         lines.append(f"    and {len(model.topics) - REPR_TOPICS} more")
+    if not n_in_graphs(model) and model_facts(model)["n_edges"]:
+        lines.append("No edge has enough evidence. More documents, or fewer topics, may show some.")
     return "\n".join(lines)
 
 
@@ -226,6 +261,10 @@ def _show(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.7g}"
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+def paragraph(text: str, label: str = "") -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent=label, subsequent_indent=" " * len(label))
 
 
 def wrap(label: str, items: list[str]) -> str:

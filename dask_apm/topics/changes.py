@@ -8,8 +8,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.kernels.records import Array
+from dask_apm.options import MIN_Z
 from dask_apm.topics.pairing import Overlap
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import is_supported
 
 CHANGES = ("appeared", "vanished", "changed sign")
 COUNTS = tuple(f"n_{change.replace(' ', '_')}" for change in CHANGES)
@@ -19,18 +21,17 @@ _ROUNDING = 1e-12  # of a share
 
 
 def differences(
-    both: Overlap, pairs: Iterable[tuple[int, int]]
+    both: Overlap, pairs: Iterable[tuple[int, int]], min_z: float | None
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """For each old and new topic, how far it moved, and its changed edges, the strongest first.
 
-    Only the words that both models have count.
+    Only the words that both models have count. With `min_z`, the changes are those of the graphs.
     """
     old, new, words = both.old, both.new, both.words
     for was, topic in pairs:
         moved = both.shares[1][topic] - both.shares[0][was]
-        edges = _changed_edges(
-            _edges(old, both.places[0], was), _edges(new, both.places[1], topic), words
-        )
+        sides = _edges(old, both.places[0], was, min_z), _edges(new, both.places[1], topic, min_z)
+        edges = _changed_edges(*sides, words)
         before = old.manifest["topics"][was]["prevalence"]
         after = new.manifest["topics"][topic]["prevalence"]
         facts = {
@@ -60,7 +61,7 @@ def changed_words(both: Overlap) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True).astype({"word": str, "change": str})
 
 
-def totals(both: Overlap) -> dict[str, Any]:
+def totals(both: Overlap, min_z: float) -> dict[str, Any]:
     old, new, words = both.old, both.new, changed_words(both)
     lists = {change: words.word[words.change == change].tolist() for change in WORD_CHANGES}
     return {
@@ -70,6 +71,8 @@ def totals(both: Overlap) -> dict[str, Any]:
         "new_n_documents": sum(new.manifest["tile_sizes"]),
         **{f"n_words_{change}": len(own) for change, own in lists.items()},
         **{f"words_{change}": own[:_SUMMARY_WORDS] for change, own in lists.items()},
+        "min_z": min_z,
+        "untested": [side for side, own in (("old", old), ("new", new)) if not own.has_evidence],
     }
 
 
@@ -79,10 +82,10 @@ def with_strongest(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, Any]
 
 
 def summarise(old: StoredModel, new: StoredModel) -> dict[str, Any]:
-    """As plain data, holding one topic's edges at a time."""
+    """The changes of the graphs as plain data, holding one topic's edges at a time."""
     both = Overlap(old, new)
-    found = differences(both, both.by_number())
-    return totals(both) | {"topics": [with_strongest(*own) for own in found]}
+    found = differences(both, both.by_number(), MIN_Z)
+    return totals(both, MIN_Z) | {"topics": [with_strongest(*own) for own in found]}
 
 
 def _leading(words: Array, moved: Array) -> list[str]:
@@ -90,27 +93,37 @@ def _leading(words: Array, moved: Array) -> list[str]:
     return list(words[ranked[moved[ranked] > _ROUNDING]])
 
 
-def _edges(model: StoredModel, places: Array, topic: int) -> pd.DataFrame:
-    """Between the words at `places`, indexed by a number for the pair of their ranks there."""
+def _edges(model: StoredModel, places: Array, topic: int, min_z: float | None) -> pd.DataFrame:
+    """Between the words at `places`, indexed by a number for the pair of their ranks there.
+
+    If they can be tested, the column ``in_graph`` has 1 for those that pass, and else 0.
+    """
     pairs = sp.triu(model.matrix("edges", topic)[places][:, places], format="coo")
     pairs.eliminate_zeros()
     ends = places[pairs.row], places[pairs.col]
     strength = model.matrix("strength", topic)[ends] if pairs.nnz else np.empty(0)
     index = pairs.row.astype(np.int64) * places.size + pairs.col
-    return pd.DataFrame({"weight": pairs.data, "strength": strength}, index).sort_index()
+    table = pd.DataFrame({"weight": pairs.data, "strength": strength}, index)
+    if min_z is not None and model.has_evidence:
+        z_score = model.matrix("z_score", topic)[ends] if pairs.nnz else np.empty(0)
+        table["in_graph"] = is_supported(strength, z_score, min_z).astype(float)
+    return table.sort_index()
 
 
 def _changed_edges(old: pd.DataFrame, new: pd.DataFrame, words: Array) -> pd.DataFrame:
-    old, new = old.align(new, fill_value=0.0)
-    changed = np.sign(old.weight) != np.sign(new.weight)
-    old, new = old[changed], new[changed]
+    old, new = old.align(new, axis=0, fill_value=0.0)
+    # An untested model goes by the other's graph, or all its chance edges would count as changes.
+    before, after = (
+        np.sign(own.weight) * own.get("in_graph", other.get("in_graph", 1))
+        for own, other in ((old, new), (new, old))
+    )
+    changed = before != after
+    old, new, is_absent = old[changed], new[changed], [before[changed] == 0, after[changed] == 0]
     first, second = np.divmod(new.index.to_numpy(), words.size)
     table = {
         "word": pd.Series(words[first], dtype=str),
         "neighbor": pd.Series(words[second], dtype=str),
-        "change": pd.Series(
-            np.select([old.weight == 0, new.weight == 0], CHANGES[:2], CHANGES[2]), dtype=str
-        ),
+        "change": pd.Series(np.select(is_absent, CHANGES[:2], CHANGES[2]), dtype=str),
         "old_weight": old.weight.to_numpy(),
         "new_weight": new.weight.to_numpy(),
         "strength": np.maximum(old.strength.abs(), new.strength.abs()).to_numpy(),

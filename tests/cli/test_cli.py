@@ -47,7 +47,7 @@ def test_a_nightly_job(run, counts, model):
     assert run("refit corpus model --n-topics 4")[0] == 2
 
 
-def test_from_a_file_to_topics(run, counts, model):
+def test_from_a_file_to_topics(run, counts, model, ample):
     status, out, _ = run("ingest counts.npz corpus --words words.txt")
     assert (status, out) == run("info corpus")[:2]
     facts = json.loads(run("info corpus --json")[1])
@@ -62,10 +62,11 @@ def test_from_a_file_to_topics(run, counts, model):
 
     topics = json.loads(run("topics model --n-words 2 --n-edges 1 --json")[1])
     assert [w["word"] for topic in topics for w in topic["words"]] == list(model.top_words(2).word)
+    ample.save("ample")
     for sign, mark in [("positive", "+"), ("negative", "-")]:
-        edge = model.top_edges(1, sign=sign).iloc[0]
+        edge = ample.graph(sign=sign).iloc[0]
         assert (
-            f"edges  {edge.word} {mark} {edge.neighbor}," in run(f"topics model --sign {sign}")[1]
+            f"edges  {edge.word} {mark} {edge.neighbor}," in run(f"topics ample --sign {sign}")[1]
         )
 
 

@@ -12,6 +12,7 @@ from helpers.models import ODD, word_names
 from playwright.sync_api import expect, sync_playwright
 
 import dask_apm
+from dask_apm.report.edges import NEGATIVE
 
 pytestmark = [
     pytest.mark.slow,
@@ -20,6 +21,7 @@ pytestmark = [
 
 MARKUP = '<img src="x" onerror="console.error(1)">'
 MARGIN = 8  # of the graph, in pixels
+DATES = pd.date_range("2020", periods=2000)
 
 
 @pytest.fixture(scope="module")
@@ -91,16 +93,16 @@ def assert_readable(page):
 
 
 @pytest.fixture(scope="module")
-def news(counts, tmp_path_factory):
+def news(ample_counts, tmp_path_factory):
     """A model of dated texts with odd ids, fitted and re-fitted."""
-    texts = [f"{MARKUP} {' '.join(np.repeat(word_names(40), row))}" for row in counts]
-    ids = [f"{ODD[n % len(ODD)]}{MARKUP}{n}" for n in range(400)]
-    table = pd.DataFrame({"id": ids, "text": texts, MARKUP: pd.date_range("2020", periods=400)})
+    texts = [f"{MARKUP} {' '.join(np.repeat(word_names(40), row))}" for row in ample_counts]
+    ids = [f"{ODD[n % len(ODD)]}{MARKUP}{n}" for n in range(len(texts))]
+    table = pd.DataFrame({"id": ids, "text": texts, MARKUP: DATES})
     corpus, model = (tmp_path_factory.mktemp("news") / name for name in "cm")
     stop = ["img", "src", "onerror", "console", "error", "console.error"]
-    dask_apm.ingest(table[:300], corpus, metadata_columns=[MARKUP], extra_stop_words=stop)
+    dask_apm.ingest(table[:1500], corpus, metadata_columns=[MARKUP], extra_stop_words=stop)
     dask_apm.fit(corpus, 3, penalty=0.01, tol=0.01, out=model, progress=False)
-    dask_apm.ingest(table[300:], corpus, append=True)
+    dask_apm.ingest(table[1500:], corpus, append=True)
     return dask_apm.refit(corpus, model, progress=False), corpus, table.set_index("id").text
 
 
@@ -110,7 +112,7 @@ def test_topics_the_slider_and_the_signs(visit, news):
     for topic in range(3):
         page.click(f"#topic-{topic}")
         assert page.url.endswith(f"#topic={topic}")
-        assert drawn_pairs(page) == pairs_of(model.top_edges(40, sign="both"), topic)
+        assert drawn_pairs(page) == pairs_of(model.top_edges(40, sign="both", min_z=3), topic)
         assert_readable(page)
     words = drawn(page, "words").set_index("label")
     assert words.height[shares.loc[2, words.index].sort_values().index].is_monotonic_increasing
@@ -120,14 +122,16 @@ def test_topics_the_slider_and_the_signs(visit, news):
     page.press("#count", "ArrowLeft")
     for choice, sign, dash in ("attract", "positive", "solid"), ("repel", "negative", "dashed"):
         page.check(f"[value={choice}]")
-        assert drawn_pairs(page) == pairs_of(model.top_edges(5, sign=sign), 2)
+        assert drawn_pairs(page) == pairs_of(model.top_edges(5, sign=sign, min_z=3), 2)
         assert set(drawn(page, "edges").dash) == {dash}
+    page.locator("#listed .chip").first.click()
+    expect(page.locator("#selection")).to_contain_text(NEGATIVE)
     page.reload()
     expect(page.locator("h2")).to_contain_text("Topic 2")
 
     by_month = model.dataset.weights.sel(topic=2).to_pandas()
     by_month.iloc[7] = np.nan  # It is empty.
-    by_month = by_month.groupby(pd.date_range("2020", periods=400).to_period("M")).mean()
+    by_month = by_month.groupby(DATES.to_period("M")).mean()
     np.testing.assert_allclose(drawn(page, "chosen", 1).prevalence, by_month, 5e-3)
     expect(page.locator("#time")).to_contain_text(MARKUP)
     changes = model._stored.manifest["changes"]["topics"][2]
@@ -140,8 +144,9 @@ def test_selecting_an_edge_and_a_word(visit, news, width):
     page = visit(model, width, corpus=corpus)
     graph, panel = page.locator("#graph"), page.locator("#selection")
     point = graph.tap if width < 500 else graph.click
-    strongest = model.top_edges(1, sign="both")
-    page.click(f"#topic-{strongest.topic[strongest.weight > 0].iloc[0]}")
+    strongest = model.graph(sign="positive").iloc[0]
+    page.click(f"#topic-{strongest.topic}")
+    page.check("[value=attract]")
     page.fill("#count", "3")
     edge, (word, neighbor) = drawn(page, "edges").iloc[0], drawn_pairs(page)[0]
     pixels = matplotlib.image.imread(io.BytesIO(graph.screenshot()))
@@ -151,6 +156,8 @@ def test_selecting_an_edge_and_a_word(visit, news, width):
     point(**middle(edge))
     expect(panel.locator("h3")).to_have_text(f"{word} and {neighbor} attract")
     expect(panel.locator("h3")).to_be_in_viewport()
+    for name, value in ("Support", strongest.support), ("z-score", strongest.z_score):
+        expect(panel).to_contain_text(f"{name} {value:.3g}")
     ids = panel.locator(".document .quiet bdi").all_text_contents()
     assert len(ids) == 3
     assert all({word, neighbor} <= set(text.split()) for text in texts[ids])
@@ -204,7 +211,8 @@ def test_search(visit, news):
     assert page.locator("#overview b").all_text_contents() == [f"Topic {n}" for n in ordered]
     page.press("#search", "Enter")
     expect(page.locator("h2")).to_contain_text(f"Topic {ordered[0]}")
-    near = model.neighbors("w3", 5, topic=int(ordered[0]), sign="both").neighbor
+    near = model.neighbors("w3", 5, topic=int(ordered[0]), sign="both", min_z=3).neighbor
+    assert len(near)
     assert {frozenset(["w3", own]) for own in near} <= set(map(frozenset, drawn_pairs(page)))
     page.fill("#search", "(w")
     expect(page.locator("#overview")).to_contain_text("None of the model's 40 words")
@@ -219,6 +227,7 @@ def test_odd_words_stay_text(visit):
     model = dask_apm.from_parameters(nodes, edges + edges.T, words=words, mean_length=5)
     page = visit(model.rename({0: MARKUP}), 800)
     expect(page.locator("h2")).to_have_text(f"Topic 0: {MARKUP}")
+    expect(page.locator("#facts")).to_contain_text("untested")
     expect(page.locator("#topic-0 strong")).to_have_text(MARKUP)
     assert page.locator("#leading bdi").all_text_contents() == words
     labels = drawn(page, "words").set_index("label")

@@ -32,11 +32,17 @@ def test_it_has_the_strongest_edges_and_every_word(rough, tmp_path, monkeypatch)
     content = content_of(rough.report(tmp_path / "a.html", n_edges=4))
     assert "max_iter" in content["warnings"][0]
     shares, strengths = rough.dataset.share.values, dense(rough.dataset.strength)
+    more = {name: dense(rough.dataset[name]) for name in ("support", "z_score")}
+    strengths = strengths * (np.sign(strengths) * more["z_score"] >= 3)
     for number, (topic, share, strength) in enumerate(
         zip(content["topics"], shares, strengths, strict=True)
     ):
         edges, words = pd.DataFrame(topic["edges"]), pd.DataFrame(topic["words"])
         np.testing.assert_allclose(edges.strength, strength[edges.word, edges.neighbor], 5e-3)
+        for name, values in more.items():
+            expected = values[number, edges.word, edges.neighbor]
+            np.testing.assert_allclose(edges[name], expected, 5e-3)
+        assert topic["n_edges"] == len(rough.graph(number))
         np.testing.assert_allclose(words.share, share[words.word], 5e-3)
         assert list(words["rank"]) == [1 + (share > share[word]).sum() for word in words.word]
         assert edges.strength.abs().is_monotonic_decreasing

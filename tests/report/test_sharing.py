@@ -233,6 +233,8 @@ def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export,
         ("cannot write", model_path, "absent/a.csv"),
         ("holds a graph", odd, "a.gexf", "--table", "words"),
         ("choose edges", odd, "a.csv", "--table", "words", "--n-edges", "3"),
+        ("choose edges", odd, "a.csv", "--table", "words", "--min-z", "3"),
+        ("holds no evidence", odd, "a.csv", "--min-z", "3"),
         ("has no documents", odd, "old.csv", "--table", "weights", "--overwrite"),
         ("XML cannot hold the word", bell, "a.graphml"),
     ]:

@@ -119,6 +119,7 @@ def test_a_released_summary_still_prints(tmp_path):
     text = format_changes(model._stored.manifest["changes"], model._stored)
     assert text.startswith("Version 1 to 2: 24 to 48 documents; words: 1 entered, 0 left\n\n")
     assert f"Topic 1 ({model.names[1]}): " in text
+    assert text.count("untested") == 1
     found = dask_apm.compare(dask_apm.open_model(path, version=1), path)
     assert list(found.words.word) == ["молния"]
     assert "молния" not in {*found.edges.word, *found.edges.neighbor}

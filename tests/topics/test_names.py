@@ -38,14 +38,16 @@ def run(capsys):
     return run
 
 
-def test_the_summary(model):
+def test_the_summary(ample):
+    model = ample
     table, lists = model.summary(n_words=4, n_edges=2), relevant_words(model, 4)
     assert list(table) == ["topic", "name", "prevalence", "words", "edges"]
     assert list(table.topic) == [0, 1, 2]
     assert list(table.name) == model.names == [", ".join(words[:3]) for words in lists]
     assert list(table.words) == [", ".join(words) for words in lists]
     np.testing.assert_allclose(table.prevalence, model.dataset.weights.mean("document"), atol=0.01)
-    for edges, strength in zip(table.edges, np.triu(dense(model.dataset.strength)), strict=True):
+    strengths = np.triu(dense(model.dataset.strength) * (dense(model.dataset.z_score) >= 3))
+    for edges, strength in zip(table.edges, strengths, strict=True):
         pairs = [divmod(at, 40) for at in np.argsort(-strength, axis=None)[:2]]
         assert edges == ", ".join(f"w{word} + w{neighbor}" for word, neighbor in pairs)
     assert set(model.summary(n_edges=0).edges) == {""}

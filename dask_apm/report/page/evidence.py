@@ -35,10 +35,10 @@ def page_evidence(
 
 
 def _queries(edges: list[pd.DataFrame]) -> Iterator[tuple[str, Query]]:
-    """Words that repel are best seen apart, so such an edge has a list for each of them."""
+    """A negative edge is best seen in each word without the other, so it has two lists."""
     for topic, own in enumerate(edges):
         yield "topic", Query(topic, _FOR_TOPIC)
-        for edge, word, neighbor, strength, _ in own.itertuples():
+        for edge, word, neighbor, strength, *_ in own.itertuples():
             if strength > 0:
                 yield f"{edge}", Query(topic, _FOR_EDGE, [word, neighbor], by_density=True)
                 continue

@@ -29,7 +29,8 @@ function percent(part) {
 }
 
 function pair(word, neighbor, attracts) {
-  const className = attracts ? "attract" : "repel";
-  const line = element("i", { className, role: "img", ariaLabel: `${className}s` });
+  const className = attracts ? "positive" : "negative";
+  const ariaLabel = attracts ? "attracts" : "is less often than predicted with";
+  const line = element("i", { className, role: "img", ariaLabel });
   return [isolated(word), line, isolated(neighbor)];
 }

@@ -100,7 +100,7 @@ class Graph {
         dash: attracts ? "solid" : "dashed",
         alpha: isLit(edge) ? 0.9 : 0.25,
         halo: Number(edge === chosen),
-        tip: `${apart(edge.word)} and ${apart(edge.neighbor)} ${attracts ? "attract" : "repel"}`,
+        tip: `${apart(edge.word)} and ${apart(edge.neighbor)} ${relation(edge)}`,
       };
     };
     const label = (box) => {

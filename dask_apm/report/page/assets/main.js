@@ -88,9 +88,11 @@ function showGraph() {
     lone.filter((word) => word !== undefined),
   );
   graph.paint(state);
-  const lack = topic.n_edges ? "The topic has no such edges." : "This topic has no edges.";
+  const lack = topic.n_edges
+    ? "The topic has no such edges."
+    : (topic.empty_note ?? "This topic has no edges.");
   const hint = "Larger words are commoner, and thicker edges stronger. Select a word or an edge.";
-  fill("hint", edges.length ? hint : `${lack} These are its leading words.`);
+  fill("hint", edges.length ? hint : `${lack} These are the topic's leading words.`);
   return edges;
 }
 

@@ -15,6 +15,8 @@ const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
     word,
     neighbor: edges.neighbor[at],
     strength: edges.strength[at],
+    support: edges.support?.[at],
+    zScore: edges.z_score?.[at],
   })),
   changes: content.changes?.topics[number],
 }));
@@ -27,6 +29,8 @@ function strongestEdges(topic, sign, onlyCommon) {
     .slice(0, content.most_edges);
 }
 
+const relation = (edge) =>
+  edge.strength > 0 ? "attract" : "are less often together than predicted";
 const touches = (edge, word) => edge.word === word || edge.neighbor === word;
 const edgesOf = (topic, word) => topic.edges.filter((edge) => touches(edge, word)).slice(0, 8);
 

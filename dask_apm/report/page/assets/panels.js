@@ -18,6 +18,7 @@ function factsPanel() {
         `${counted(changes.old_n_documents, "document")}. `,
         `${counted(changes.n_words_entered, "word")} entered and ${whole(changes.n_words_left)} left.`,
       ),
+    content.untested_note && quiet(content.untested_note),
     warnings.map((text) => element("p", { className: "warning" }, `Warning: ${text}.`)),
   ];
 }
@@ -175,18 +176,16 @@ function edgePanel(topic, edge) {
     ? "This page holds documents only for the edges that the slider reaches."
     : NO_CORPUS;
   return [
-    element(
-      "h3",
-      {},
-      isolated(word),
-      " and ",
-      isolated(neighbor),
-      attracts ? " attract" : " repel",
-    ),
+    element("h3", {}, isolated(word), " and ", isolated(neighbor), ` ${relation(edge)}`),
     quiet(
-      `In this topic, each is ${attracts ? "more" : "less"} likely where the other occurs, given the `,
-      `rest of the document. Strength ${edge.strength}.`,
+      `They are ${attracts ? "more" : "less"} often together than the topic and the other words `,
+      `predict. Strength ${edge.strength}.`,
     ),
+    edge.zScore !== undefined &&
+      quiet(
+        `Support ${whole(edge.support)}: the documents with both words, each counted by its `,
+        `weight on the topic. z-score ${edge.zScore}.`,
+      ),
     lists[0][1]
       ? lists.map(([heading, documents]) => [
           element("h4", {}, heading),
@@ -247,14 +246,13 @@ function changesPanel({ changes }) {
       element("h4", {}, heading),
       chips([items, n > items.length && quiet(`and ${whole(n - items.length)} more`)]),
     ];
+  const weight = (edge) => (edge.change === "vanished" ? edge.old_weight : edge.new_weight);
   const edges = (change) =>
     list(
       `Edges that ${change}`,
       changes.edges
         .filter((edge) => edge.change === change)
-        .map((edge) =>
-          still(pair(edge.word, edge.neighbor, (edge.new_weight || edge.old_weight) > 0)),
-        ),
+        .map((edge) => still(pair(edge.word, edge.neighbor, weight(edge) > 0))),
       changes[`n_${change.replace(" ", "_")}`],
     );
   // A summary in format 1 has only their numbers.
@@ -279,6 +277,7 @@ function changesPanel({ changes }) {
       changes.falling_words.map((word) => still(isolated(word))),
     ),
     ["appeared", "vanished", "changed sign"].map(edges),
+    content.changes_note && changes.edges.length > 0 && quiet(content.changes_note),
     ["entered", "left"].map(vocabulary),
   ];
 }

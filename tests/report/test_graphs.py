@@ -1,0 +1,120 @@
+"""People see and count the edges that have evidence, and programs get those that they ask for."""
+
+import json
+import re
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from helpers.models import released_stores
+
+import dask_apm
+from dask_apm.cli import main
+from dask_apm.report.edges import NEGATIVE
+
+plt.switch_backend("agg")
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        assert main(list(map(str, words))) == 0
+        return capsys.readouterr()
+
+    return run
+
+
+def plotted(model, topic, **options):
+    """The number of lines, and all the text."""
+    figure = model.plot(topic, **options)
+    figure.draw_without_rendering()  # It places the legend.
+    axes = figure.axes[0]
+    texts = [*axes.texts, *(axes.get_legend().texts if axes.lines else [])]
+    for text in texts:
+        assert all(figure.bbox.contains(*own) for own in text.get_window_extent().corners())
+    plt.close(figure)
+    return len(axes.lines), " ".join(text.get_text() for text in texts)
+
+
+@pytest.mark.parametrize(("flags", "min_z"), [((), 3), (("--min-z", 2), 2)])
+def test_topics_lists_and_counts_the_graph(run, ample, ample_path, flags, min_z):
+    out = run("topics", ample_path, "--sign", "both", "--n-edges", 999, *flags).out
+    graph = ample.graph(min_z=min_z)
+    expected = zip(graph.word, np.where(graph.weight > 0, "+", "-"), graph.neighbor, strict=True)
+    assert re.findall(r"(w\d+) ([+-]) (w\d+)", out) == list(expected)
+    assert list(map(int, re.findall(r"(\d+) edges\n", out))) == list(graph.groupby("topic").size())
+    assert (out.count(NEGATIVE), out.count("untested")) == (1, 0)
+
+
+def test_json_has_all_edges_unless_asked(run, ample, ample_path):
+    every, graph = ample.top_edges(999, sign="both"), ample.graph()
+    assert len(graph) < len(every)
+    for flags, table in ((), every), (("--min-z", 3), graph):
+        out = run("topics", ample_path, "--sign", "both", "--n-edges", 999, "--json", *flags).out
+        for number, topic in enumerate(json.loads(out)):
+            own = table[table.topic == number].drop(columns="topic")
+            assert topic["edges"] == own.to_dict("records")
+            assert topic["n_edges"] == (every.topic == number).sum()
+            assert topic["n_supported_edges"] == (graph.topic == number).sum()
+    facts = json.loads(run("info", ample_path, "--json").out)
+    assert (facts["n_edges"], facts["n_supported_edges"]) == (len(every), len(graph))
+    assert re.findall("edges +(.*)", run("info", ample_path).out) == [f"{len(graph):,}"]
+    assert f"edges: {len(graph):,}\n" in repr(ample)
+
+
+def test_a_plot_draws_the_graph(ample):
+    least = ample.graph(0).z_score.abs().nlargest(3).min()
+    n_lines, text = plotted(ample, 0, min_z=least)
+    assert n_lines == len(ample.graph(0, min_z=least)) < len(ample.graph(0))
+    assert NEGATIVE in text
+    assert f"2 of {len(ample.graph(0))} edges" in plotted(ample, 0, n_edges=2)[1]
+
+
+def test_too_few_documents(run, counts, unfinished):
+    model = dask_apm.fit(counts[8:16], 1, min_df=1, penalty=0.05, out="few", progress=False)
+    assert model.graph().empty
+    assert len(model.top_edges())
+    n_lines, text = plotted(model, 0)
+    page = model.report("a.html").read_text("utf-8")
+    for shown in (run("topics", "few").out, text, page, model._repr_html_()):
+        assert re.search("No edge has enough evidence in the topic.*s 8 documents", shown)
+    assert "No edge has enough evidence" in repr(model)
+    assert (n_lines, list(model.summary().edges)) == (0, [""])
+    assert "No edge has a z-score of 9 " in run("topics", "few", "--min-z", 9).out
+
+
+def test_a_model_without_evidence_shows_all_edges(run, tmp_path):
+    model = dask_apm.open_model(path := released_stores(1, tmp_path) / "apm")
+    edge, out = model.top_edges(1).iloc[0], run("topics", path).out
+    for shown in (out, model.summary().edges[edge.topic]):
+        assert f"{edge.word} + {edge.neighbor}" in shown
+    n_lines, text = plotted(model, int(edge.topic), n_edges=1)
+    assert n_lines == 1
+    said = [out, text, repr(model), model._repr_html_(), model.summary().attrs["note"]]
+    said += [run("info", path).out, run("export", path, "a.csv").err]
+    assert [own.count("untested") for own in said] == [1] * 7
+    assert "n_supported_edges" not in run("topics", path, "--json").out
+    with pytest.raises(dask_apm.Error, match="holds no evidence"):
+        model.plot(0, min_z=3)
+
+
+def test_exports(run, ample, ample_path):
+    assert not run("export", ample_path, "graph.parquet", "--min-z", 3).err
+    pd.testing.assert_frame_equal(pd.read_parquet("graph.parquet"), ample.graph())
+    assert not run("export", ample_path, "some.csv", "--n-edges", 3).err
+    said = run("export", ample_path, "all.csv", "--topic", 1, "--sign", "positive").err
+    every, graph = pd.read_csv("all.csv"), ample.graph(1, sign="positive")
+    assert list(every)[-1] == "strength"
+    assert f"{len(graph)} of these {len(every)} edges have evidence; --min-z 3" in said
+
+    assert "--min-z" in run("export", ample_path, "all.gexf", "--topic", 1).err
+    run("export", ample_path, "a.graphml", "--topic", 1, "--sign", "positive", "--min-z", 3)
+    for found in nx.read_graphml("a.graphml"), ample.to_networkx(1, sign="positive", min_z=3):
+        assert len(found.edges) == len(graph)
+        for edge in graph.itertuples():
+            own = found[edge.word][edge.neighbor]
+            assert (own["support"], own["z_score"]) == (edge.support, edge.z_score)
