@@ -25,8 +25,8 @@ def design(parts: sp.csr_array, edge_free: Component) -> Design:
         (L/L̄)·exp(θ_s + u·(L − 1)/L) − x_s·(θ_s + u)
 
     which approximates that of the Gibbs conditionals. Each of the L tokens that could be s
-    sees only the L − 1 others. Without that factor, words would repel just by competing for
-    the length.
+    sees only the L − 1 others. Without that factor, words would get negative edges just by
+    competing for the length.
     """
     tile, lengths, n_words = plain_tile(parts), parts.sum(axis=1), parts.shape[1]
     counts, spread = tile.counts, np.repeat(lengths, np.diff(parts.indptr))
