@@ -15,7 +15,7 @@ def explore(source, folder, n_topics):
     corpus = dask_apm.ingest(source, folder / "corpus.zarr", overwrite=True)
     model = dask_apm.fit(corpus, n_topics, out=folder / "model.zarr", overwrite=True)
     print(model)
-    print(model.top_edges(3))
+    print(model.graph().groupby("topic").head(3))
     print(model.report(folder / "topics.html", corpus=corpus).as_uri())
 
 
