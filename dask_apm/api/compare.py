@@ -6,15 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from dask_apm.api.model import Model, opened
-from dask_apm.errors import InputError, InputTypeError
+from dask_apm.api.model import Model, as_model
+from dask_apm.errors import InputError
 from dask_apm.options import MIN_Z, flag, least_z
 from dask_apm.report.changes import format_changes
 from dask_apm.storage.location import PathLike
 from dask_apm.topics import changes
 from dask_apm.topics.names import shown_names, topic_names, with_name_column
 from dask_apm.topics.pairing import Overlap
-from dask_apm.topics.store import StoredModel
 
 _UNPAIRED = {
     **{"model": str, "topic": int, "name": str},
@@ -86,7 +85,7 @@ def compare(
     >>> compare("seed-0.zarr", "seed-1.zarr", match=True).topics  # doctest: +SKIP
     """
     match, min_z = flag("match", match), None if min_z is None else least_z(min_z)
-    both = Overlap(_stored(old, storage_options), _stored(new, storage_options))
+    both = Overlap(*(as_model(own, storage_options)._stored for own in (old, new)))
     shown_z = MIN_Z if min_z is None else min_z
     summary = changes.totals(both, shown_z)
     if min_z is not None and summary["untested"]:
@@ -145,9 +144,3 @@ def _unpaired(both: Overlap, pairs: list[tuple[int, int]]) -> list[dict[str, Any
         for topic, facts in enumerate(model.manifest["topics"])
         if topic not in paired
     ]
-
-
-def _stored(model: Any, storage_options: dict[str, Any] | None) -> StoredModel:
-    if not isinstance(model := opened(model, storage_options), Model):
-        raise InputTypeError(f"expected a model or its path, got {type(model).__name__}")
-    return model._stored

@@ -32,7 +32,7 @@ from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
 from dask_apm.topics.names import free_label, shown_names
-from dask_apm.topics.store import Evidence, StoredModel
+from dask_apm.topics.store import EdgeEvidence, StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -56,7 +56,9 @@ def topic_graph(
             graph.add_node(word, share=share)
     for _, word, neighbor, weight, strength, *more in edges.itertuples(index=False):
         values = {"weight": abs(weight), "sign": 1 if weight > 0 else -1, "strength": abs(strength)}
-        graph.add_edge(word, neighbor, **values, **dict(zip(Evidence._fields, more, strict=False)))
+        graph.add_edge(
+            word, neighbor, **values, **dict(zip(EdgeEvidence._fields, more, strict=False))
+        )
     return graph
 
 

@@ -1,57 +1,90 @@
 """From the counts inside and outside a group to a z-score, and from z-scores to q-values."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import exprel, ndtr, ndtri
 
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
+from dask_apm.options import MIN_Z
 
 #: The rate of false discoveries at which a difference is shown to people.
 MAX_Q = 0.05
-# With fewer expected counts on either side, a z-score is far from normal.
-_LEAST_EXPECTED = 5
+# With fewer counts on either side, a z-score is far from normal.
+_LEAST_COUNT = 5
 _TWOFOLD = 2 / 3  # as a difference over the mean
-_TINY = 1e-100
+_TINY = 1e-30
 
 
 class Differences(NamedTuple):
     """By item and group."""
 
     is_tested: Array
-    ratios: Array  # of observed to expected counts, inside and outside
+    log_ratios: Array  # of observed to expected counts, inside and outside
     z_score: Array
-    variance: Array  # of the ratios' difference over their mean
+    variance: Array  # of their difference
 
 
-def compare_sides(sums: SideSums, margins: Array | None = None) -> Differences:
-    """With `margins`, each ratio is set against that in the documents that lack the neighbor."""
-    observed, expected = sums.totals[..., ::2], np.maximum(sums.totals[..., 1::2], _TINY)
-    pooled = np.maximum(observed.sum(axis=-1) / expected.sum(axis=-1), _TINY**0.25)[..., None]
-    # The counts that each side would have with no difference, were its documents not weighted.
-    due = pooled * expected
-    effective = np.maximum(due * expected / np.maximum(sums.variances, _TINY**0.5), _TINY)
+class _Sides(NamedTuple):
+    """By item and group, and then inside and outside. Variances are relative to the counts."""
 
-    inside, outside, both = _residual_products(sums.products, pooled[..., 0])
-    squares = np.stack([inside, outside], axis=-1)
-    # A side whose counts fall to nothing shows no spread of its own, so it borrows the other's.
-    spread = squares.sum(axis=-1) / np.maximum((pooled * sums.variances).sum(axis=-1), _TINY)
-    poisson, apart = (1 / effective).sum(axis=-1), (squares / due**2).sum(axis=-1)
-    # A cluster that has documents on both sides moves both alike.
-    paired = 1 - 2 * both / due.prod(axis=-1) / np.maximum(apart, _TINY)
-    variance = np.maximum(np.maximum(apart, spread * poisson) * paired, poisson)
+    pooled: Array  # observed over expected counts, on both sides together
+    ratios: Array  # each side's, over that
+    effective: Array  # the counts that would be as telling with no difference and no weights
+    spread: Array  # how many times the Poisson variance the clusters show
+    variance: Array  # of the ratios' difference
+    pooled_variance: Array
 
-    ratios, is_tested = (observed + 0.5) / (due + 0.5), effective.min(axis=-1) >= _LEAST_EXPECTED
-    if margins is not None:
-        others = np.maximum(margins - sums.totals, 0)
-        ratios /= (others[..., ::2] + 0.5) / (others[..., 1::2] + 0.5)
-        lacking = np.maximum(others[..., 1::2] * effective / due, _TINY)
-        variance = variance + np.maximum(spread, 1) * (1 / lacking).sum(axis=-1)
-        is_tested &= lacking.min(axis=-1) >= _LEAST_EXPECTED
-    mean = np.maximum((ratios * due).sum(axis=-1) / due.sum(axis=-1), _TINY)
-    z_score = (ratios[..., 0] - ratios[..., 1]) / mean / np.sqrt(variance)
-    return Differences(is_tested, ratios * pooled, z_score, variance)
+    @classmethod
+    def of(cls, sums: SideSums) -> Self:
+        observed, expected = sums.totals[..., ::2], np.maximum(sums.totals[..., 1::2], _TINY)
+        pooled = np.maximum(observed.sum(axis=-1) / expected.sum(axis=-1), _TINY)
+        due, poisson = (pooled[..., None] * own for own in (expected, sums.variances + _TINY))
+        inside, outside, across = _residual_products(sums.products, pooled)
+        spread, effective = (inside + outside) / poisson.sum(axis=-1), due**2 / poisson
+        least = (1 / effective).sum(axis=-1)
+        # A side's own spread is too high where its counts rise, and too low where they fall. With
+        # a third of it, and the rest from both sides, z is near the root of the deviance.
+        own = inside / due[..., 0] ** 2 + outside / due[..., 1] ** 2
+        # A cluster that has documents on both sides moves both alike.
+        paired = 1 - 2 * across / due.prod(axis=-1) / (own + _TINY)
+        variance = np.maximum((own + 2 * spread * least) / 3 * paired, least)
+        spread = np.maximum(spread, 1)
+        of_pooled = spread * poisson.sum(axis=-1) / due.sum(axis=-1) ** 2
+        return cls(pooled, (observed + 0.5) / (due + 0.5), effective, spread, variance, of_pooled)
+
+
+def compare_words(sums: SideSums) -> Differences:
+    sides = _Sides.of(sums)
+    z_score = (sides.ratios[..., 0] - sides.ratios[..., 1]) / np.sqrt(sides.variance)
+    is_tested = sides.effective.min(axis=-1) >= _LEAST_COUNT
+    return Differences(is_tested, np.log(sides.ratios), z_score, sides.variance)
+
+
+def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Differences:
+    """Each ratio is set against that in the documents that lack the neighbor.
+
+    `margins` are the sums of each pair's word in all documents, and `usual` is what the model's
+    edge already adds to its log-rate.
+    """
+    held, whole = _Sides.of(sums), _Sides.of(margins)
+    others = np.maximum(margins.totals - sums.totals, 0)
+    observed, expected = others[..., ::2] + 0.5, others[..., 1::2] + 0.5
+    lacking = observed * whole.effective / (margins.totals[..., ::2] + 0.5)
+    variance = held.variance + whole.spread * (1 / lacking).sum(axis=-1)
+    pooled = usual[:, None] + np.log(held.pooled)
+    edges = pooled[..., None] + np.log(held.ratios * expected / observed)
+
+    # The variance is that of the ratios. Their logarithmic mean turns logs back into that scale.
+    logs = np.log(held.ratios)
+    scale = held.ratios[..., 1] * exprel(logs[..., 0] - logs[..., 1])
+    z_score = (edges[..., 0] - edges[..., 1]) * scale / np.sqrt(variance)
+    # This choice looks at no difference, and spares the others the cost of many idle tests.
+    pooled += np.log(expected.sum(axis=-1) / observed.sum(axis=-1))
+    is_linked = np.abs(pooled) >= MIN_Z * np.sqrt(held.pooled_variance)
+    has_counts = np.minimum(held.effective, lacking).min(axis=-1) >= _LEAST_COUNT
+    return Differences(is_linked & has_counts, edges, z_score, variance)
 
 
 def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Array]:

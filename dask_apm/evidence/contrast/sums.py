@@ -108,21 +108,20 @@ class Questions(NamedTuple):
 
 class Tallies(NamedTuple):
     pairs: SideSums
+    margins: SideSums  # as for the pairs, but by word and in all documents
     words: SideSums
-    #: By word and group, the `SideSums.totals` of the pairs' counts in all documents.
-    margins: Array
 
 
 def tally(
     pieces: range, asked: Questions, subjects: Subjects, conditionals: Conditionals
 ) -> Tallies:
     """For the pairs, the two sides are weighted to have the same strata. Words are compared as
-    they are, and each is counted as a pair whose neighbor is in every document.
+    they are. A word is counted as a pair whose neighbor is in every document.
     """
     n_words, n_groups = conditionals.n_words, len(asked.groups)
-    of_pairs, of_words = new_sums(asked.pairs.shape[1], n_groups), new_sums(n_words, n_groups)
+    held = [new_sums(size, n_groups) for size in (asked.pairs.shape[1], n_words, n_words)]
+    of_pairs, of_margins, of_words = held
     words = np.array([np.arange(n_words), np.zeros(n_words)], np.uint32)
-    margins = np.zeros((n_words, 2 * n_groups, 2))
     for members in subjects.batches(pieces, conditionals):
         documents, rates, weights, groups, clusters = members
         counts, tile, n = members.counts, documents.tile, weights.size
@@ -134,10 +133,9 @@ def tally(
         holders = word_columns(tile, tile.predictors, n_words)
         batch = SideBatch(counts.toarray(), rates, holders, balanced, clusters)
         add_sides(batch, asked.pairs, *of_pairs)
-        by_side = sp.csr_array(balanced.reshape(n, -1).T)
-        margins += np.stack([(by_side @ counts).toarray().T, (by_side @ rates).T], axis=2)
 
         everyone = Columns(np.array([0, n], np.uint32), np.arange(n, dtype=np.uint16), np.empty(0))
+        add_sides(batch._replace(holders=everyone), words, *of_margins)
         np.multiply(documents.lengths[:, None], asked.shares, out=rates)
         add_sides(batch._replace(holders=everyone, sides=sides), words, *of_words)
-    return Tallies(finished(*of_pairs), finished(*of_words), margins.reshape(n_words, -1, 4))
+    return Tallies(*(finished(*own) for own in held))

@@ -10,9 +10,16 @@ from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.evidence.conditionals import Conditionals
 from dask_apm.evidence.contrast.groups import Groups, read_groups
-from dask_apm.evidence.contrast.scores import MAX_Q, compare_sides, could_show_twofold, q_values
+from dask_apm.evidence.contrast.scores import (
+    MAX_Q,
+    compare_pairs,
+    compare_words,
+    could_show_twofold,
+    q_values,
+)
 from dask_apm.evidence.contrast.sums import Census, Questions, Subjects, Tallies, take_census, tally
 from dask_apm.evidence.weighed import cluster_numbers, joined, load_conditionals, weighed_copy
+from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
@@ -45,7 +52,7 @@ def run_contrast(
         shared = Subjects(copy, n_groups, topic), task(load_conditionals, model)
         census = _summed(tasks_over(take_census, runs, *shared), runner)
         pairs = _linked_pairs(model, topic, census)
-        step = max(1, _MOST_CELLS // (pairs.shape[1] + model.words.size))
+        step = max(1, _MOST_CELLS // (pairs.shape[1] + 2 * model.words.size))
         usual = _usual_edges(load_conditionals(model), pairs, census)
         # Of two groups, each is the other's rest.
         for some in row_ranges(1 if n_groups == 2 else n_groups, step):
@@ -101,17 +108,19 @@ def _usual_edges(conditionals: Conditionals, pairs: Array, census: Census) -> Ar
 
 
 def _edge_rows(tallies: Tallies, asked: Questions, usual: Array) -> pd.DataFrame:
-    found = compare_sides(tallies.pairs, tallies.margins[asked.pairs[0]])
+    found = compare_pairs(
+        tallies.pairs, SideSums(*(own[asked.pairs[0]] for own in tallies.margins)), usual
+    )
     items, groups = places = np.nonzero(found.is_tested)
     words, neighbors = np.sort(asked.pairs[:, items], axis=0)
-    inside, outside = usual[items] + np.log(found.ratios[places]).T
+    inside, outside = found.log_ratios[places].T
     table = {"group": groups + asked.groups.start, "word": words, "neighbor": neighbors}
     scores = {"z_score": found.z_score[places], "variance": found.variance[places]}
     return pd.DataFrame(table | {"inside": inside, "outside": outside} | scores)
 
 
 def _word_rows(tallies: Tallies, asked: Questions) -> pd.DataFrame:
-    found = compare_sides(tallies.words)
+    found = compare_words(tallies.words)
     words, groups = places = np.nonzero(found.is_tested)
     totals = tallies.words.totals[places]
     inside, outside = asked.shares[words] * (totals[:, ::2] / totals[:, 1::2]).T

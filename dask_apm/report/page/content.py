@@ -10,13 +10,13 @@ from dask_apm.report.changes import edges_note
 from dask_apm.report.edges import empty_note, n_shown, untested_note
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import model_facts
-from dask_apm.topics.store import Evidence, StoredModel
+from dask_apm.topics.store import EdgeEvidence, StoredModel
 from dask_apm.topics.tables import FOR_READING, is_supported, leading_words, shown_min_z
 
 _LEADING_WORDS, _COMMON_WORDS = 20, 150
 # A search finds a word in this many topics, with this many of its edges in the first few of them.
 _WORD_TOPICS, _LINKED_TOPICS, _WORD_EDGES = 5, 3, 5
-_VALUES = ("strength", *Evidence._fields)
+_VALUES = ("strength", *EdgeEvidence._fields)
 
 
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[pd.DataFrame]]:
