@@ -52,7 +52,8 @@ class _Sides(NamedTuple):
         variance = np.maximum((own + 2 * spread * least) / 3 * paired, least)
         spread = np.maximum(spread, 1)
         of_pooled = spread * poisson.sum(axis=-1) / due.sum(axis=-1) ** 2
-        return cls(pooled, (observed + 0.5) / (due + 0.5), effective, spread, variance, of_pooled)
+        half = due / effective / 2  # of a count, which keeps every log finite
+        return cls(pooled, (observed + half) / (due + half), effective, spread, variance, of_pooled)
 
 
 def compare_words(sums: SideSums) -> Differences:
@@ -70,8 +71,9 @@ def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Difference
     """
     held, whole = _Sides.of(sums), _Sides.of(margins)
     others = np.maximum(margins.totals - sums.totals, 0)
-    observed, expected = others[..., ::2] + 0.5, others[..., 1::2] + 0.5
-    lacking = observed * whole.effective / (margins.totals[..., ::2] + 0.5)
+    one = (margins.variances + _TINY) / (margins.totals[..., 1::2] + _TINY)  # A count's weight.
+    observed, expected = others[..., ::2] + one / 2, others[..., 1::2] + one / 2
+    lacking = observed / one
     variance = held.variance + whole.spread * (1 / lacking).sum(axis=-1)
     pooled = usual[:, None] + np.log(held.pooled)
     edges = pooled[..., None] + np.log(held.ratios * expected / observed)

@@ -1,7 +1,7 @@
 """The two passes of a contrast: a census of the groups, and then the counts on each side."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -89,53 +89,67 @@ def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -
     return sums
 
 
-class Questions(NamedTuple):
-    """What the second pass needs to know, to compare some of the groups with the rest."""
+class Matching(NamedTuple):
+    """Pairs, and the strata in which the two sides are made alike for them."""
 
-    groups: range
     pairs: Array  # uint32: the commoner words in row 0, and the rarer in row 1
+    propensity: Array  # by group and stratum: its part of the documents
+
+    @classmethod
+    def of(cls, pairs: Array, census: Census, *, by_topic: bool) -> Self:
+        sizes: Array = census.strata.reshape(len(census.strata), -1, _LENGTH_CLASSES)
+        if not by_topic:
+            sizes = np.broadcast_to(sizes.sum(axis=1, keepdims=True), sizes.shape)
+        sizes = sizes.reshape(census.strata.shape)
+        return cls(np.ascontiguousarray(pairs), sizes / np.maximum(sizes.sum(axis=0), _TINY))
+
+
+class Questions(NamedTuple):
+    """What the second pass needs to know, besides the groups that it is to compare."""
+
+    matchings: Sequence[Matching]
     scales: Array  # by group and word: its tokens over those that the model expects
-    propensity: Array  # by stratum and group: its part of the documents
     shares: Array  # of all tokens, by word
 
     @classmethod
-    def of(cls, groups: range, pairs: Array, census: Census) -> "Questions":
-        propensity = census.strata / np.maximum(census.strata.sum(axis=0), _TINY)
+    def of(cls, matchings: Sequence[Matching], census: Census) -> Self:
         shares = census.tokens.sum(axis=0) / max(census.tokens.sum(), _TINY)
-        scales = census.tokens / np.maximum(census.expected, _TINY)
-        return cls(groups, pairs, scales, propensity[groups.start : groups.stop].T, shares)
-
-
-class Tallies(NamedTuple):
-    pairs: SideSums
-    margins: SideSums  # as for the pairs, but by word and in all documents
-    words: SideSums
+        return cls(matchings, census.tokens / np.maximum(census.expected, _TINY), shares)
 
 
 def tally(
-    pieces: range, asked: Questions, subjects: Subjects, conditionals: Conditionals
-) -> Tallies:
-    """For the pairs, the two sides are weighted to have the same strata. Words are compared as
-    they are. A word is counted as a pair whose neighbor is in every document.
+    pieces: range, groups: range, asked: Questions, subjects: Subjects, conditionals: Conditionals
+) -> list[SideSums]:
+    """For each matching, the sums of its pairs and of their distinct words; then of all words.
+
+    A word is counted as a pair whose neighbor is in every document.
     """
-    n_words, n_groups = conditionals.n_words, len(asked.groups)
-    held = [new_sums(size, n_groups) for size in (asked.pairs.shape[1], n_words, n_words)]
-    of_pairs, of_margins, of_words = held
-    words = np.array([np.arange(n_words), np.zeros(n_words)], np.uint32)
+    n_words, items = conditionals.n_words, []
+    for pairs, _ in asked.matchings:
+        items += [pairs, _alone(np.unique(pairs[0]))]
+    items.append(_alone(np.arange(n_words)))
+    held = [new_sums(own.shape[1], len(groups)) for own in items]
     for members in subjects.batches(pieces, conditionals):
-        documents, rates, weights, groups, clusters = members
-        counts, tile, n = members.counts, documents.tile, weights.size
-        is_inside, propensity = groups[:, None] == asked.groups, asked.propensity[members.strata]
+        documents, rates, weights, own, clusters = members
+        tile, n, lengths = documents.tile, weights.size, documents.lengths[:, None]
+        is_inside = own[:, None] == groups
         sides = np.stack([is_inside, ~is_inside], axis=2) * weights[:, None, None]
-        balanced = sides * np.stack([1 - propensity, propensity], axis=2)
-
-        rates *= asked.scales[groups]
-        holders = word_columns(tile, tile.predictors, n_words)
-        batch = SideBatch(counts.toarray(), rates, holders, balanced, clusters)
-        add_sides(batch, asked.pairs, *of_pairs)
-
         everyone = Columns(np.array([0, n], np.uint32), np.arange(n, dtype=np.uint16), np.empty(0))
-        add_sides(batch._replace(holders=everyone), words, *of_margins)
-        np.multiply(documents.lengths[:, None], asked.shares, out=rates)
-        add_sides(batch._replace(holders=everyone, sides=sides), words, *of_words)
-    return Tallies(*(finished(*own) for own in held))
+        holders = word_columns(tile, tile.predictors, n_words)
+        rates *= asked.scales[own]
+        batch = SideBatch(members.counts.toarray(), rates, everyone, sides, clusters)
+        for at, matching in zip(range(0, len(items), 2), asked.matchings, strict=False):
+            # Overlap weights give both sides the same strata. Two words that meet in a short
+            # document say more than in a long one, as the model's predictors have it too.
+            part = matching.propensity[groups.start : groups.stop, members.strata].T
+            overlap = np.stack([1 - part, part], axis=2) / np.sqrt(lengths)[..., None]
+            matched = np.ascontiguousarray(sides * overlap)
+            add_sides(batch._replace(holders=holders, sides=matched), items[at], *held[at])
+            add_sides(batch._replace(sides=matched), items[at + 1], *held[at + 1])
+        np.multiply(lengths, asked.shares, out=rates)
+        add_sides(batch, items[-1], *held[-1])
+    return [finished(*own) for own in held]
+
+
+def _alone(words: Array) -> Array:
+    return np.array([words, np.zeros(words.size)], np.uint32)

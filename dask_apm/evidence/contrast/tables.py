@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
+from dask_apm.engine.tasks import add_up
 from dask_apm.evidence.conditionals import Conditionals
 from dask_apm.evidence.contrast.groups import Groups, read_groups
 from dask_apm.evidence.contrast.scores import (
@@ -17,7 +18,14 @@ from dask_apm.evidence.contrast.scores import (
     could_show_twofold,
     q_values,
 )
-from dask_apm.evidence.contrast.sums import Census, Questions, Subjects, Tallies, take_census, tally
+from dask_apm.evidence.contrast.sums import (
+    Census,
+    Matching,
+    Questions,
+    Subjects,
+    take_census,
+    tally,
+)
 from dask_apm.evidence.weighed import cluster_numbers, joined, load_conditionals, weighed_copy
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
@@ -45,22 +53,24 @@ def run_contrast(
     work_dir: Location | None,
 ) -> Contrasted:
     groups, clusters = read_groups(corpus, by, runner), cluster_numbers(corpus, cluster, runner)
-    n_groups, found = len(groups.labels), []
+    n_groups, edge_rows, word_rows = len(groups.labels), [], []
     labels = {"group": groups.numbers}
     with weighed_copy(model, corpus, clusters, runner, work_dir, **labels) as (copy, runs):
         runs = joined(runs, row_ranges(len(runs), -(-len(runs) // _TASKS_PER_PASS)))
         shared = Subjects(copy, n_groups, topic), task(load_conditionals, model)
         census = _summed(tasks_over(take_census, runs, *shared), runner)
-        pairs = _linked_pairs(model, topic, census)
+        pairs, conditionals = _linked_pairs(model, topic, census), load_conditionals(model)
+        asked = Questions.of(_matchings(conditionals, pairs, census), census)
+        usual = [_usual_edges(conditionals, own.pairs, census) for own in asked.matchings]
         step = max(1, _MOST_CELLS // (pairs.shape[1] + 2 * model.words.size))
-        usual = _usual_edges(load_conditionals(model), pairs, census)
         # Of two groups, each is the other's rest.
         for some in row_ranges(1 if n_groups == 2 else n_groups, step):
-            asked = Questions.of(some, pairs, census)
-            tallies = _summed(tasks_over(tally, runs, asked, *shared), runner)
-            found.append((_edge_rows(tallies, asked, usual), _word_rows(tallies, asked)))
+            *sums, of_words = _summed(tasks_over(tally, runs, some, asked, *shared), runner)
+            by_matching = zip(asked.matchings, sums[::2], sums[1::2], usual, strict=True)
+            edge_rows += [_edge_rows(some, *own) for own in by_matching]
+            word_rows.append(_word_rows(some, of_words, asked.shares))
 
-    edges, words = (_adjusted(pd.concat(own), n_groups) for own in zip(*found, strict=True))
+    edges, words = (_adjusted(pd.concat(own), n_groups) for own in (edge_rows, word_rows))
     facts = {
         "by": groups.name,
         "topic": topic,
@@ -85,9 +95,7 @@ def _summed(tasks: list[Delayed], runner: Runner) -> Any:
 
 
 def _added(total: Any, part: Any) -> Any:
-    if isinstance(total, tuple):
-        return type(total)(*map(_added, total, part))
-    return total + part
+    return list(map(add_up, total, part)) if isinstance(total, list) else add_up(total, part)
 
 
 def _linked_pairs(model: StoredModel, topic: int | None, census: Census) -> Array:
@@ -97,7 +105,18 @@ def _linked_pairs(model: StoredModel, topic: int | None, census: Census) -> Arra
         linked += abs(model.pairs(own).tocsr())
     pairs, tokens = np.array(linked.tocoo().coords, np.uint32), census.tokens.sum(axis=0)
     pairs = np.where(tokens[pairs[0]] >= tokens[pairs[1]], pairs, pairs[::-1])
-    return np.ascontiguousarray(pairs[:, np.lexsort(pairs[::-1])])
+    return pairs[:, np.lexsort(pairs[::-1])]
+
+
+def _matchings(conditionals: Conditionals, pairs: Array, census: Census) -> list[Matching]:
+    """Where the topics differ in an edge, groups that favour other topics would seem to as well.
+
+    Matching on the topic costs power, so the edges that all topics share go without it.
+    """
+    differs = np.zeros(pairs.shape[1], bool)
+    for topic in range(conditionals.n_topics):
+        differs |= conditionals.coefficients(topic, pairs, pairs[::-1]).any(axis=0)
+    return [Matching.of(pairs[:, differs == own], census, by_topic=own) for own in (False, True)]
 
 
 def _usual_edges(conditionals: Conditionals, pairs: Array, census: Census) -> Array:
@@ -107,27 +126,25 @@ def _usual_edges(conditionals: Conditionals, pairs: Array, census: Census) -> Ar
     return added / np.maximum(census.holders[pairs[1]], 1e-12)
 
 
-def _edge_rows(tallies: Tallies, asked: Questions, usual: Array) -> pd.DataFrame:
-    found = compare_pairs(
-        tallies.pairs, SideSums(*(own[asked.pairs[0]] for own in tallies.margins)), usual
-    )
+def _edge_rows(
+    some: range, matching: Matching, sums: SideSums, of_words: SideSums, usual: Array
+) -> pd.DataFrame:
+    rows = np.unique(matching.pairs[0], return_inverse=True)[1]
+    found = compare_pairs(sums, SideSums(*(own[rows] for own in of_words)), usual)
     items, groups = places = np.nonzero(found.is_tested)
-    words, neighbors = np.sort(asked.pairs[:, items], axis=0)
+    words, neighbors = np.sort(matching.pairs[:, items], axis=0)
     inside, outside = found.log_ratios[places].T
-    table = {"group": groups + asked.groups.start, "word": words, "neighbor": neighbors}
+    table = {"group": groups + some.start, "word": words, "neighbor": neighbors}
     scores = {"z_score": found.z_score[places], "variance": found.variance[places]}
     return pd.DataFrame(table | {"inside": inside, "outside": outside} | scores)
 
 
-def _word_rows(tallies: Tallies, asked: Questions) -> pd.DataFrame:
-    found = compare_words(tallies.words)
+def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
+    found = compare_words(sums)
     words, groups = places = np.nonzero(found.is_tested)
-    totals = tallies.words.totals[places]
-    inside, outside = asked.shares[words] * (totals[:, ::2] / totals[:, 1::2]).T
-    table = {"group": groups + asked.groups.start, "word": words}
-    return pd.DataFrame(
-        table | {"inside": inside, "outside": outside, "z_score": found.z_score[places]}
-    )
+    inside, outside = shares[words] * (sums.totals[places][:, ::2] / sums.totals[places][:, 1::2]).T
+    table = {"group": groups + some.start, "word": words, "inside": inside, "outside": outside}
+    return pd.DataFrame(table | {"z_score": found.z_score[places]})
 
 
 def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
