@@ -13,6 +13,7 @@ class SideBatch(NamedTuple):
     expected: Array  # m, likewise
     holders: Columns  # the documents of each neighbor
     sides: Array  # v, by document, group, and inside or outside
+    lengths: Array  # L
     clusters: Array  # int64, never falling
 
 
@@ -22,6 +23,7 @@ class SideSums(NamedTuple):
     totals: Array  # Σ u
     products: Array  # Σ u·uᵀ, as its lower triangle
     variances: Array  # Σ v²·m, inside and outside
+    tokens: Array  # Σ v·L, likewise
 
 
 class LatestCluster(NamedTuple):
@@ -49,6 +51,7 @@ def add_sides(batch: SideBatch, pairs: Array, sums: SideSums, latest: LatestClus
                     u[pair, group, 2 * side] += v * x
                     u[pair, group, 2 * side + 1] += v * m
                     sums.variances[pair, group, side] += v * v * m
+                    sums.tokens[pair, group, side] += v * batch.lengths[i]
 
 
 @inlined
@@ -63,12 +66,12 @@ def _close(pair: int, u: Array, totals: Array, products: Array) -> None:
 
 
 def new_sums(n_pairs: int, n_groups: int) -> tuple[SideSums, LatestCluster]:
-    totals, products, variances, u = (np.zeros((n_pairs, n_groups, n)) for n in (4, 10, 2, 4))
-    return SideSums(totals, products, variances), LatestCluster(np.full(n_pairs, -1), u)
+    u, *zeros = (np.zeros((n_pairs, n_groups, n)) for n in (4, 4, 10, 2, 2))
+    return SideSums(*zeros), LatestCluster(np.full(n_pairs, -1), u)
 
 
 def finished(sums: SideSums, latest: LatestCluster) -> SideSums:
     """With the last cluster added."""
     a, b = np.tril_indices(4)
     products = sums.products + latest.u[..., a] * latest.u[..., b]
-    return SideSums(sums.totals + latest.u, products, sums.variances)
+    return sums._replace(totals=sums.totals + latest.u, products=products)

@@ -7,12 +7,16 @@ from scipy.special import exprel, ndtr, ndtri
 
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
-from dask_apm.options import MIN_Z
 
 #: The rate of false discoveries at which a difference is shown to people.
 MAX_Q = 0.05
 # With fewer counts on either side, a z-score is far from normal.
 _LEAST_COUNT = 5
+# Few pairs differ whose pooled edge has a z-score below this, so they get a low priority.
+_LINKED, _LOW_PRIORITY = 4, 0.02
+# The topics and the other words explain some of how often two words meet. This part of that is
+# taken as uncertain, since a document's weights are inferred from those very words.
+_MISFIT = 0.2
 _TWOFOLD = 2 / 3  # as a difference over the mean
 _TINY = 1e-30
 
@@ -24,6 +28,7 @@ class Differences(NamedTuple):
     log_ratios: Array  # of observed to expected counts, inside and outside
     z_score: Array
     variance: Array  # of their difference
+    priority: Array  # its weight among the tests
 
 
 class _Sides(NamedTuple):
@@ -34,7 +39,6 @@ class _Sides(NamedTuple):
     effective: Array  # the counts that would be as telling with no difference and no weights
     spread: Array  # how many times the Poisson variance the clusters show
     variance: Array  # of the ratios' difference
-    pooled_variance: Array
 
     @classmethod
     def of(cls, sums: SideSums) -> Self:
@@ -51,16 +55,17 @@ class _Sides(NamedTuple):
         paired = 1 - 2 * across / due.prod(axis=-1) / (own + _TINY)
         variance = np.maximum((own + 2 * spread * least) / 3 * paired, least)
         spread = np.maximum(spread, 1)
-        of_pooled = spread * poisson.sum(axis=-1) / due.sum(axis=-1) ** 2
         half = due / effective / 2  # of a count, which keeps every log finite
-        return cls(pooled, (observed + half) / (due + half), effective, spread, variance, of_pooled)
+        return cls(pooled, (observed + half) / (due + half), effective, spread, variance)
 
 
 def compare_words(sums: SideSums) -> Differences:
     sides = _Sides.of(sums)
     z_score = (sides.ratios[..., 0] - sides.ratios[..., 1]) / np.sqrt(sides.variance)
     is_tested = sides.effective.min(axis=-1) >= _LEAST_COUNT
-    return Differences(is_tested, np.log(sides.ratios), z_score, sides.variance)
+    return Differences(
+        is_tested, np.log(sides.ratios), z_score, sides.variance, np.ones(z_score.shape)
+    )
 
 
 def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Differences:
@@ -69,24 +74,28 @@ def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Difference
     `margins` are the sums of each pair's word in all documents, and `usual` is what the model's
     edge already adds to its log-rate.
     """
-    held, whole = _Sides.of(sums), _Sides.of(margins)
-    others = np.maximum(margins.totals - sums.totals, 0)
+    held, others = _Sides.of(sums), np.maximum(margins.totals - sums.totals, 0)
     one = (margins.variances + _TINY) / (margins.totals[..., 1::2] + _TINY)  # A count's weight.
     observed, expected = others[..., ::2] + one / 2, others[..., 1::2] + one / 2
-    lacking = observed / one
-    variance = held.variance + whole.spread * (1 / lacking).sum(axis=-1)
-    pooled = usual[:, None] + np.log(held.pooled)
-    edges = pooled[..., None] + np.log(held.ratios * expected / observed)
+    lacking, usual = observed / one, usual[:, None, None]
+    edges = usual + np.log(held.pooled[..., None] * held.ratios * expected / observed)
 
+    tokens = np.maximum(margins.tokens - sums.tokens, _TINY)
+    lift = (sums.totals[..., 1::2] + _TINY) / (sums.tokens + _TINY) / (expected / tokens)
+    variance = held.variance + _Sides.of(margins).spread * (1 / lacking).sum(axis=-1)
+    variance += np.square(_MISFIT * (np.log(lift) - usual)).sum(axis=-1)
     # The variance is that of the ratios. Their logarithmic mean turns logs back into that scale.
     logs = np.log(held.ratios)
     scale = held.ratios[..., 1] * exprel(logs[..., 0] - logs[..., 1])
     z_score = (edges[..., 0] - edges[..., 1]) * scale / np.sqrt(variance)
-    # This choice looks at no difference, and spares the others the cost of many idle tests.
-    pooled += np.log(expected.sum(axis=-1) / observed.sum(axis=-1))
-    is_linked = np.abs(pooled) >= MIN_Z * np.sqrt(held.pooled_variance)
+
+    # Weighted by their precision, the sides' mean says nothing of their difference. So a priority
+    # that follows from it adds no false discovery.
+    counts = 1 / (1 / held.effective + 1 / lacking)
+    clearness = np.abs((counts * edges).sum(axis=-1)) / np.sqrt(held.spread * counts.sum(axis=-1))
     has_counts = np.minimum(held.effective, lacking).min(axis=-1) >= _LEAST_COUNT
-    return Differences(is_linked & has_counts, edges, z_score, variance)
+    priority = np.where(clearness >= _LINKED, 1, _LOW_PRIORITY)
+    return Differences(has_counts, edges, z_score, variance, priority)
 
 
 def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Array]:
@@ -102,21 +111,22 @@ def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Arr
     return np.maximum(inside, 0), np.maximum(outside, 0), both
 
 
-def q_values(z_scores: Array) -> Array:
-    """Benjamini and Hochberg's, from two-sided p-values."""
-    p_values = 2 * ndtr(-np.abs(z_scores))
+def q_values(z_scores: Array, priorities: Array) -> Array:
+    """Benjamini and Hochberg's, from two-sided p-values with the weights of Genovese et al."""
+    p_values = 2 * ndtr(-np.abs(z_scores)) / priorities
     order, adjusted = np.argsort(-p_values), np.empty(p_values.size)
     ranks = np.arange(p_values.size, 0, -1)
-    adjusted[order] = np.minimum.accumulate(p_values[order] * p_values.size / ranks)
-    return adjusted
+    adjusted[order] = np.minimum.accumulate(p_values[order] * priorities.sum() / ranks)
+    return np.minimum(adjusted, 1)
 
 
-def could_show_twofold(variance: Array, n_inside: Array, n_outside: Array, n_tests: int) -> Array:
+def could_show_twofold(variance: Array, n_inside: Array, n_outside: Array, parts: Array) -> Array:
     """Whether such a difference would be found if it were the only one. The n count clusters.
 
-    A difference adds to the spread among the clusters, so a few of them can show none.
+    `parts` are of all the tests' priorities. A difference adds to the spread among the clusters,
+    so a few of them can show none.
     """
     n_inside, n_outside = np.maximum(n_inside, 1), np.maximum(n_outside, 1)
     part = n_inside / (n_inside + n_outside)
     added = _TWOFOLD**2 * ((1 - part) ** 2 / n_inside + part**2 / n_outside)
-    return _TWOFOLD / np.sqrt(variance + added) >= -ndtri(MAX_Q / 2 / max(n_tests, 1))
+    return _TWOFOLD / np.sqrt(variance + added) >= -ndtri(MAX_Q / 2 * parts)

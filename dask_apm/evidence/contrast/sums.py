@@ -131,22 +131,22 @@ def tally(
     held = [new_sums(own.shape[1], len(groups)) for own in items]
     for members in subjects.batches(pieces, conditionals):
         documents, rates, weights, own, clusters = members
-        tile, n, lengths = documents.tile, weights.size, documents.lengths[:, None]
+        tile, n, lengths = documents.tile, weights.size, documents.lengths
         is_inside = own[:, None] == groups
         sides = np.stack([is_inside, ~is_inside], axis=2) * weights[:, None, None]
         everyone = Columns(np.array([0, n], np.uint32), np.arange(n, dtype=np.uint16), np.empty(0))
         holders = word_columns(tile, tile.predictors, n_words)
         rates *= asked.scales[own]
-        batch = SideBatch(members.counts.toarray(), rates, everyone, sides, clusters)
+        batch = SideBatch(members.counts.toarray(), rates, everyone, sides, lengths, clusters)
         for at, matching in zip(range(0, len(items), 2), asked.matchings, strict=False):
             # Overlap weights give both sides the same strata. Two words that meet in a short
-            # document say more than in a long one, as the model's predictors have it too.
+            # document say more than in a long one, where they often would by chance.
             part = matching.propensity[groups.start : groups.stop, members.strata].T
-            overlap = np.stack([1 - part, part], axis=2) / np.sqrt(lengths)[..., None]
+            overlap = np.stack([1 - part, part], axis=2) / lengths[:, None, None]
             matched = np.ascontiguousarray(sides * overlap)
             add_sides(batch._replace(holders=holders, sides=matched), items[at], *held[at])
             add_sides(batch._replace(sides=matched), items[at + 1], *held[at + 1])
-        np.multiply(lengths, asked.shares, out=rates)
+        np.multiply(lengths[:, None], asked.shares, out=rates)
         add_sides(batch, items[-1], *held[-1])
     return [finished(*own) for own in held]
 

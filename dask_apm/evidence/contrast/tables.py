@@ -13,6 +13,7 @@ from dask_apm.evidence.conditionals import Conditionals
 from dask_apm.evidence.contrast.groups import Groups, read_groups
 from dask_apm.evidence.contrast.scores import (
     MAX_Q,
+    Differences,
     compare_pairs,
     compare_words,
     could_show_twofold,
@@ -33,6 +34,7 @@ from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
 
 _MOST_CELLS = 1 << 17  # pairs and words, times the groups that one pass compares
+_PRIVATE = ("variance", "priority")  # columns
 _TASKS_PER_PASS = 64  # Each sends all its sums to the driver.
 
 
@@ -135,8 +137,7 @@ def _edge_rows(
     words, neighbors = np.sort(matching.pairs[:, items], axis=0)
     inside, outside = found.log_ratios[places].T
     table = {"group": groups + some.start, "word": words, "neighbor": neighbors}
-    scores = {"z_score": found.z_score[places], "variance": found.variance[places]}
-    return pd.DataFrame(table | {"inside": inside, "outside": outside} | scores)
+    return pd.DataFrame(table | {"inside": inside, "outside": outside} | _scores(found))
 
 
 def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
@@ -144,16 +145,20 @@ def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
     words, groups = places = np.nonzero(found.is_tested)
     inside, outside = shares[words] * (sums.totals[places][:, ::2] / sums.totals[places][:, 1::2]).T
     table = {"group": groups + some.start, "word": words, "inside": inside, "outside": outside}
-    return pd.DataFrame(table | {"z_score": found.z_score[places]})
+    return pd.DataFrame(table | _scores(found))
+
+
+def _scores(found: Differences) -> dict[str, Array]:
+    return {name: getattr(found, name)[found.is_tested] for name in ("z_score", *_PRIVATE)}
 
 
 def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     """By group, and the clearest first."""
-    table = table.assign(q_value=q_values(table.z_score.to_numpy()))
+    table = table.assign(q_value=q_values(table.z_score.to_numpy(), table.priority.to_numpy()))
     if n_groups == 2:
         sides = {"inside": table.outside, "outside": table.inside}
         table = pd.concat([table, table.assign(group=1, z_score=-table.z_score, **sides)])
-    order = np.lexsort((-table.z_score.abs(), table.group))
+    order = np.lexsort((-table.z_score.abs(), table.q_value, table.group))
     return table.iloc[order].reset_index(drop=True)
 
 
@@ -164,16 +169,16 @@ def _labelled(table: pd.DataFrame, groups: Groups, words: Array) -> pd.DataFrame
         if name in table
     }
     table = table.assign(group=groups.labels[table.group.to_numpy()], **named)
-    return table.drop(columns="variance", errors="ignore")
+    return table.drop(columns=list(_PRIVATE))
 
 
 def _group_facts(
     groups: Groups, clusters: Array | None, edges: pd.DataFrame, words: pd.DataFrame
 ) -> list[dict[str, Any]]:
     size, (inside, outside) = len(groups.labels), groups.n_clusters(clusters)
-    n_tests = len(edges) // 2 if size == 2 else len(edges)
+    parts = edges.priority.to_numpy() / edges.priority.sum() * (2 if size == 2 else 1)
     own, variance = edges.group.to_numpy(), edges.variance.to_numpy()
-    is_sensitive = could_show_twofold(variance, inside[own], outside[own], n_tests)
+    is_sensitive = could_show_twofold(variance, inside[own], outside[own], parts)
     counted = {
         "n_tested_pairs": own,
         "n_sensitive_pairs": own[is_sensitive],
