@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench cluster refits serving ingest quality topics fixed-length clean
+.PHONY: demo test test-all lint bench cluster refits serving ingest quality topics evidence fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -48,6 +48,9 @@ quality: $(VENV)/.bench
 topics: $(VENV)/.bench
 	$(BIN)/python benchmarks/topics.py --cache $(VENV)/lda
 	$(BIN)/python benchmarks/topics.py --choice
+
+evidence: $(VENV)/.bench
+	$(BIN)/python benchmarks/evidence.py
 
 fixed-length: $(VENV)/.bench
 	$(BIN)/python benchmarks/fixed_length.py --cache $(VENV)/lda

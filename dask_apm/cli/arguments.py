@@ -11,7 +11,7 @@ from dask_apm import __version__, options
 from dask_apm.cli.parser import AllConditions, NamedLists, Parser
 from dask_apm.options import Annealing, Options
 
-_READ_A_CORPUS = ("choose-topics", "fit", "refit", "transform", "evaluate", "report")
+_READ_A_CORPUS = ("choose-topics", "fit", "refit", "contrast", "transform", "evaluate", "report")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -45,6 +45,7 @@ def _parser() -> ArgumentParser:
         ("compare", "say what differs between two models", _compare),
         ("topics", "print each topic's words and edges", _topics),
         ("rename", "give topics names, which then show in every output", _rename),
+        ("contrast", "say how groups of documents use and connect words differently", _contrast),
         ("effects", "estimate how the topics' prevalence varies with kept columns", _effects),
         ("transform", "write the topic weights of new documents as a table", _transform),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
@@ -281,12 +282,28 @@ def _rename(parser: ArgumentParser) -> None:
     add("--clear", type=int, action="append", default=[], metavar="TOPIC", help=meaning)
 
 
+def _contrast(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a fitted model")
+    add("store", metavar="STORE", help="a corpus with kept columns")
+    add("by", metavar="COLUMN", help="makes the groups, such as party or date.year")
+    add("--topic", type=int, metavar="N", help="within one topic (default: the whole corpus)")
+    _alike(parser)
+    add("--plot", metavar="FILE", help="draw the neighbors of --word, as in neighbors.png")
+    add("--word", help="the word to draw")
+    add("--work-dir", metavar="PATH", help="for a temporary copy of the counts")
+
+
+def _alike(parser: ArgumentParser) -> None:
+    meaning = "a column whose documents may be alike, such as source or date.year"
+    parser.add_argument("--cluster", metavar="NAME", help=meaning)
+
+
 def _effects(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model of a corpus with kept columns")
     add("formula", metavar="FORMULA", help='such as "party + bs(year, df=4)"')
-    meaning = "a column whose documents may be alike, such as source or date.year"
-    add("--cluster", metavar="NAME", help=meaning)
+    _alike(parser)
     add("--plot", metavar="FILE", help="draw the expected prevalence, as in effects.png")
     _where(parser, "only the documents that meet it")
 

@@ -1,0 +1,196 @@
+"""Whether edges with evidence replicate, whether contrasts find what is not there, and their cost.
+
+python benchmarks/evidence.py [replication] [groupings] [cost] [memory] [--cache FOLDER]
+"""
+
+import itertools
+import time
+import warnings
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from helpers.measure import DATA, arguments, in_new_process, peak_bytes
+from helpers.tables import Tables
+
+import dask_apm
+from dask_apm.fitting.poisson import summary
+
+#: The source, the options of its ingest, the number of topics, and the column of its clusters.
+CORPORA = {
+    "speeches": ("state_union", {"split": "paragraph", "encoding": "cp1252"}, 8, "source"),
+    "newsgroups": ("newsgroups/posts.jsonl.gz", {}, 10, None),
+    "reviews": (
+        "reviews/reviews.csv.gz",
+        {"phrases": False, "metadata_columns": ["film", "sentiment"]},
+        8,
+        "film",
+    ),
+}
+N_GROUPINGS = 100
+QUIET = {"progress": False}
+
+
+def stored(folder, name):
+    source, options, *_ = CORPORA[name]
+    if not (path := folder / f"{name}.zarr").exists():
+        dask_apm.ingest(DATA / source, path, clean=True, **options, **QUIET)
+    return dask_apm.open_corpus(path)
+
+
+def fitted(folder, name):
+    if not (path := folder / f"{name}-model.zarr").exists():
+        dask_apm.fit(stored(folder, name), CORPORA[name][2], out=path, **QUIET)
+    return dask_apm.open_model(path)
+
+
+def with_columns(counts, words, columns, path):
+    """Kept columns come with texts, so the counts are written out as words."""
+    words = np.array(words, object)
+    rows = (slice(*counts.indptr[row : row + 2]) for row in range(counts.shape[0]))
+    texts = [" ".join(np.repeat(words[counts.indices[own]], counts.data[own])) for own in rows]
+    options = {"tokenizer": str.split, "stop_words": None, "metadata_columns": list(columns)}
+    table = pd.DataFrame(columns).assign(text=texts)
+    return dask_apm.ingest(table, path, text_column="text", overwrite=True, **options, **QUIET)
+
+
+def without_edges(model, lengths, random):
+    """Documents with the fitted ones' lengths and weights, whose words are drawn independently."""
+    dataset = model.dataset
+    share, weights = dataset.share.values, dataset.weights.values
+    rows = (random.multinomial(n, own @ share) for n, own in zip(lengths, weights, strict=True))
+    return sp.vstack([sp.csr_array(row[None]) for row in rows], format="csr")
+
+
+def replication(folder):
+    tables, keys = Tables({"overlap": ".3f"}, ".4g"), ["topic", "word", "neighbor"]
+    for name, (_, _, n_topics, _) in CORPORA.items():
+        corpus, random = stored(folder, name), np.random.default_rng(0)
+        counts, words = corpus.to_scipy(), np.array(corpus.words)
+        order = random.permutation(corpus.n_documents)
+        first, second = counts[np.sort(order[::2])], counts[np.sort(order[1::2])]
+        model = dask_apm.fit(first, n_topics, words=words, **QUIET)
+        graph, again = model.graph(), model.graph(corpus=second, words=words, min_z=0)
+        both = graph.merge(again, on=keys, suffixes=("", "_again"))
+        keeps_sign, is_positive = both.z_score_again * both.weight > 0, both.weight > 0
+        pairs = [set(own.word + " " + own.neighbor) for _, own in graph.groupby("topic")]
+        overlaps = [len(a & b) / len(a | b) for a, b in itertools.combinations(pairs, 2)]
+
+        lengths = first[:, np.isin(words, model.dataset.word)].sum(axis=1)
+        drawn = without_edges(model, lengths, random)
+        null = dask_apm.fit(drawn, n_topics, penalty=model.dataset.penalty, **QUIET)
+        scores = {
+            "positive edges": is_positive.sum(),
+            "% that keep their sign": 100 * keeps_sign[is_positive].mean(),
+            "negative edges": (~is_positive).sum(),
+            "of which keep it": keeps_sign[~is_positive].sum(),
+            "overlap": np.mean(overlaps),
+            "edges where none is real": len(null.graph()),
+        }
+        tables.add("Half of", name, scores)
+    tables.print()
+
+
+def groupings(folder):
+    """Every other grouping is into halves. The rest are into three groups of unequal size."""
+    tables = Tables({}, ".0f")
+    for name, (*_, cluster) in CORPORA.items():
+        corpus, model, random = stored(folder, name), fitted(folder, name), np.random.default_rng(0)
+        units = np.arange(corpus.n_documents)
+        if cluster:
+            units = pd.factorize(corpus.counts[cluster].values)[0]
+        parts = itertools.islice(itertools.cycle([(0.5, 0.5), (0.6, 0.3, 0.1)]), N_GROUPINGS)
+        columns = {
+            f"g{number}": random.choice(len(own), units.max() + 1, p=own)[units]
+            for number, own in enumerate(parts)
+        }
+        labelled = with_columns(
+            corpus.to_scipy(), corpus.words, columns | {"unit": units}, folder / "groupings.zarr"
+        )
+        found = []
+        for by in columns:
+            result = dask_apm.contrast(model, labelled, by, cluster="unit")
+            found.append([(own.q_value < 0.05).any() for own in (result.edges, result.words)])
+        scores = dict(zip(["an edge", "a word"], np.sum(found, axis=0), strict=True))
+        tables.add(f"Of {N_GROUPINGS} random groupings, those that find", name, scores)
+    tables.print()
+
+
+def cpu_seconds(function, *arguments, **options):
+    began = time.process_time()
+    return function(*arguments, **options), time.process_time() - began
+
+
+def timed_fit(corpus, n_topics):
+    """The model, the time of its evidence, and that of the rest of the fit."""
+    spent, store_evidence = [], summary.store_evidence
+
+    def timed(*arguments):
+        facts, seconds = cpu_seconds(store_evidence, *arguments)
+        spent.append(seconds)
+        return facts
+
+    with mock.patch.object(summary, "store_evidence", timed):
+        model, seconds = cpu_seconds(dask_apm.fit, corpus, n_topics, **QUIET)
+    return model, spent[0], seconds - spent[0]
+
+
+def cost(folder):
+    tables = Tables({}, ".3g")
+    # So that every kernel is loaded.
+    dask_apm.contrast(fitted(folder, "speeches"), stored(folder, "speeches"), "source")
+    timed_fit(stored(folder, "speeches"), 2)
+    for name, (_, _, n_topics, cluster) in CORPORA.items():
+        corpus = stored(folder, name)
+        model, evidence, fit = timed_fit(corpus, n_topics)
+        scores = {"fit, CPU s": fit, "evidence, % of it": 100 * evidence / fit}
+        if name != "reviews":
+            halves = {"sentiment": np.arange(corpus.n_documents) * 2 // corpus.n_documents}
+            corpus = with_columns(corpus.to_scipy(), corpus.words, halves, folder / "halves.zarr")
+            cluster = None
+        found, seconds = cpu_seconds(dask_apm.contrast, model, corpus, "sentiment", cluster=cluster)
+        tables.add("Cost", name, scores | {"contrast, % of it": 100 * seconds / fit})
+    tables.print()
+    print(f"\n{found}")
+
+
+def peak_of(work, model, path):
+    warnings.simplefilter("ignore", UserWarning)
+    if work == "graph":
+        model.graph(corpus=path, cluster="film")
+    elif work == "contrast":
+        dask_apm.contrast(model, path, "sentiment", cluster="film")
+    else:
+        dask_apm.effects(model, "sentiment", cluster="film")
+    return peak_bytes()
+
+
+def memory(folder):
+    """Of the reviews and of ten copies of them, whose films are told apart."""
+    corpus, tables, peaks = stored(folder, "reviews"), Tables({}, ".3g"), {}
+    counts, films = corpus.to_scipy(), pd.factorize(corpus.counts["film"].values)[0]
+    for n in (1, 10):
+        columns = {
+            "film": np.concatenate([films + copy * films.size for copy in range(n)]),
+            "sentiment": np.tile(corpus.counts["sentiment"].values, n),
+        }
+        path, out = folder / f"copies-{n}.zarr", folder / f"copies-{n}-model.zarr"
+        with_columns(sp.vstack([counts] * n, format="csr"), corpus.words, columns, path)
+        # The penalty gives both about as many edges, since copies do not change the objective.
+        options = {"max_words": 1000, "penalty": 0.03, "tol": 1, "overwrite": True}
+        model = dask_apm.fit(path, 4, out=out, **options, **QUIET)
+        for work in ("graph", "contrast", "effects"):
+            in_new_process(peak_of, work, model, path) if n == 1 else None  # It may compile.
+            peaks[work, n] = in_new_process(peak_of, work, model, path) / 1e6
+    for work in ("graph", "contrast", "effects"):
+        few, many = peaks[work, 1], peaks[work, 10]
+        tables.add("Peak MB", work, {"25,000": few, "250,000": many, "ratio": many / few})
+    tables.print()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)
+    with arguments(__doc__, [replication, groupings, cost, memory]) as (benchmarks, cache):
+        for benchmark in benchmarks:
+            benchmark(cache)
