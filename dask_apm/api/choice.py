@@ -13,11 +13,12 @@ from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
-from dask_apm.errors import FitWarning, InputError, InputTypeError, require_extra
+from dask_apm.errors import FitWarning, InputError, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.choice import LEAST_AGREEMENT, choice_table
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Options, by_name, whole_number
+from dask_apm.report.pictures import picture_path
 from dask_apm.storage.location import PathLike
 
 
@@ -78,9 +79,7 @@ def choose_topics(
     numbers, n_seeds = _numbers(n_topics), whole_number("n_seeds", n_seeds, 2)
     options = Options(numbers[-1], penalty=penalty, max_words=max_words, min_df=min_df, seed=seed)
     if plot is not None:
-        require_extra("matplotlib", "plot", "a plot")
-        plots = importlib.import_module("dask_apm.report.choice")
-        picture = plots.picture_path(plot)
+        picture = picture_path(plot)
     runner, folder = execution.runner, execution.work_dir
     with tidy_on_sigterm(), report_progress(len(numbers), enabled=execution.progress) as reporter:
         runner.wait_for_workers(reporter.warn)
@@ -98,7 +97,7 @@ def choose_topics(
         )
         warnings.warn(message, FitWarning, stacklevel=2)
     if plot is not None:
-        plots.draw_choice(table, picture)
+        importlib.import_module("dask_apm.report.choice").draw_choice(table, picture)
     return table
 
 

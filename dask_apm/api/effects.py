@@ -8,8 +8,8 @@ import pandas as pd
 
 from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
-from dask_apm.errors import require_extra
 from dask_apm.evidence.effects.estimates import estimate_effects
+from dask_apm.report.pictures import picture_path
 from dask_apm.storage.location import PathLike
 from dask_apm.topics.names import shown_names, topic_names, with_name_column
 
@@ -63,8 +63,7 @@ def effects(
     >>> effects("model.zarr", "party + bs(year, df=4)", cluster="source")  # doctest: +SKIP
     """
     if plot is not None:
-        require_extra("matplotlib", "plot", "a plot")
-        picture = importlib.import_module("dask_apm.report.choice").picture_path(plot)
+        picture = picture_path(plot)
     stored, runner = as_model(model, storage_options)._stored, choose_runner(client)
     found = estimate_effects(stored, formula, cluster, where, runner, with_curves=plot is not None)
     for message in found.warnings:

@@ -291,7 +291,7 @@ def _contrast(parser: ArgumentParser) -> None:
     _alike(parser)
     add("--plot", metavar="FILE", help="draw the neighbors of --word, as in neighbors.png")
     add("--word", help="the word to draw")
-    add("--work-dir", metavar="PATH", help="for a temporary copy of the counts")
+    add("--work-dir", metavar="FOLDER", help="for a temporary copy of the counts")
 
 
 def _alike(parser: ArgumentParser) -> None:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import pandas as pd
+
 from dask_apm.api import choice, editing
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
 from dask_apm.api.compare import compare as compare_models
+from dask_apm.api.contrast import contrast as contrast_groups
 from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
@@ -27,11 +30,12 @@ from dask_apm.options import Annealing, Options, by_name, least_z, whole_number
 from dask_apm.report import text
 from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
+from dask_apm.report.pictures import picture_path
 from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
-from dask_apm.topics.tables import FOR_READING, shown_min_z
+from dask_apm.topics.tables import FOR_READING, shown_min_z, word_position
 
 Facts: TypeAlias = dict[str, Any]
 
@@ -126,8 +130,7 @@ def choose_topics(args: Namespace) -> Output:
     numbers = [number for listed in args.n_topics for number in listed]
     options = _options(args, "store", "n_topics")
     table = choice.choose_topics(selected(args.store, args), numbers, **options)
-    rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN.
-    return Output(rows, text.format_choice(table))
+    return Output(_records(table), text.format_choice(table))
 
 
 def refit(args: Namespace) -> Output:
@@ -185,13 +188,32 @@ def rename(args: Namespace) -> Output:
     return Output(text.model_facts(model._stored), "\n".join(lines))
 
 
+def contrast(args: Namespace) -> Output:
+    if (args.plot is None) != (args.word is None):
+        raise InputError("a plot needs both --plot, its file, and --word, the word to draw")
+    model = _model(args)
+    if args.plot is not None:  # A slip would otherwise waste the work.
+        picture = picture_path(args.plot)
+        word_position(model._stored.words.tolist(), args.word)
+    options = _options(args, "model", "store", "plot", "word")
+    found = contrast_groups(model, selected(args.store, args), **options)
+    if args.plot is not None:
+        found.plot(args.word).savefig(picture, dpi=150)
+    tables = {"edges": found.edges, "words": found.words} if args.json else {}
+    return Output(found._facts | {name: _records(own) for name, own in tables.items()}, repr(found))
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """JSON has no NaN."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def effects(args: Namespace) -> Output:
     from dask_apm.api.effects import effects  # Other commands need not wait for formulaic.
 
     model = _model(args)
     table = effects(model, where=args.where, **_options(args, "model"))
-    rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN.
-    return Output(table.attrs | {"effects": rows}, format_effects(table, model.names))
+    return Output(table.attrs | {"effects": _records(table)}, format_effects(table, model.names))
 
 
 def export(args: Namespace) -> Facts:

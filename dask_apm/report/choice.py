@@ -1,13 +1,10 @@
 """The picture of a choice of the number of topics. Importing this needs matplotlib."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-
-from dask_apm.errors import InputError, InputTypeError
 
 _PANELS = {
     "agreement": "Agreement between fits (higher is better)",
@@ -16,18 +13,6 @@ _PANELS = {
     "masked_perplexity": "Masked perplexity (lower is better)",
 }
 _MOST_TICKS = 12
-
-
-def picture_path(given: object) -> Path:
-    """Checked before the work, which a slip would otherwise waste."""
-    if not isinstance(given, str | os.PathLike):
-        raise InputTypeError(f"plot must be a file's name, such as 'topics.png'; got {given!r:.80}")
-    path = Path(given).expanduser()
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"plot must end in .png, .svg or .pdf, got {path.name!r}")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"plot must be a file in a folder that exists, got {str(path)!r}")
-    return path
 
 
 def draw_choice(table: pd.DataFrame, path: Path) -> None:

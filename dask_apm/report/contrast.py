@@ -45,8 +45,9 @@ def format_contrast(facts: dict[str, Any], edges: pd.DataFrame, words: pd.DataFr
     if facts["cluster"] is not None:
         heading += f", clustered by {printable(facts['cluster'])}"
     heading += (
-        f". Up to {MAX_Q:.0%} of these differences are expected to be false. A factor says how many "
-        "times as often two words meet in the group as in the rest, given how often each is used."
+        f". Up to {MAX_Q:.0%} of these differences are expected to be false. A factor says how "
+        "many times as often two words meet in the group as in the rest, given how often each "
+        "is used."
     )
     heading += " The model has no edges to compare." * (not facts["n_pairs"])
     edges, words = (own[own.q_value < MAX_Q] for own in (edges, words))
@@ -71,8 +72,8 @@ def _group(
     if facts["n_clusters"] < facts["n_documents"]:
         size += f" in {facts['n_clusters']:,} cluster{'s' * (facts['n_clusters'] != 1)}"
     lines = [
-        f"{printable(str(facts['group']))}: {size}; differing edges: {facts['n_differing_edges']:,}, "
-        f"words: {facts['n_differing_words']:,}"
+        f"{printable(str(facts['group']))}: {size}; "
+        f"differing edges: {facts['n_differing_edges']:,}, words: {facts['n_differing_words']:,}"
     ]
     factors = np.exp(edges.inside - edges.outside)
     pairs = [

@@ -9,11 +9,9 @@ from matplotlib.figure import Figure
 
 from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import MAX_Q
-from dask_apm.report.escapes import printable
+from dask_apm.report.pictures import AS_TEXT, short_label
 
-# Otherwise matplotlib reads what stands between dollar signs as a formula.
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-_MOST_WRITTEN, _LONGEST = 16, 24  # groups whose cells have room for numbers; letters of a label
+_MOST_WRITTEN = 16  # groups whose cells have room for numbers
 _WIDEST = 14  # inches, for all the cells
 
 
@@ -47,14 +45,16 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
             axes.text(column, row, label, ha="center", va="center", color=color, weight=weight)
 
     step = -(-len(groups) // 60)
-    names = [_short(group) for group in groups[::step]]
+    names = [short_label(group) for group in groups[::step]]
     is_turned = len(groups) > _MOST_WRITTEN or max(map(len, names)) > 7
-    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **_AS_TEXT)
-    axes.set_yticks(range(len(chosen)), map(_short, chosen), **_AS_TEXT)
+    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **AS_TEXT)
+    axes.set_yticks(range(len(chosen)), map(short_label, chosen), **AS_TEXT)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     within = "" if facts["topic"] is None else f", in topic {facts['topic']}"
-    figure.suptitle(f"Neighbors of {_short(word)}, by {_short(facts['by'])}{within}", **_AS_TEXT)
+    figure.suptitle(
+        f"Neighbors of {short_label(word)}, by {short_label(facts['by'])}{within}", **AS_TEXT
+    )
     note = f"* differs from the other groups (q < {MAX_Q})"
     figure.supxlabel(note + "; grey: too few counts" * bool(np.isnan(links).any()), size="small")
     ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
@@ -64,8 +64,3 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
         labels=[f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks],
     )
     return figure
-
-
-def _short(label: object) -> str:
-    text = printable(str(label))
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"

@@ -11,12 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from dask_apm.evidence.effects.estimates import ExpectedPrevalence
 from dask_apm.evidence.effects.formula import EPOCH, EPOCH_YEAR, YEAR
-from dask_apm.report.escapes import printable
+from dask_apm.report.pictures import AS_TEXT, short_label
 
 _BLUE = "#0072b2"
-# Otherwise matplotlib reads what stands between dollar signs as a formula.
-_AS_TEXT = {"parse_math": False, "usetex": False}
-_ACROSS, _MOST_TOPICS, _LONGEST = 4, 100, 34
+_ACROSS, _MOST_TOPICS = 4, 100
 # In inches.
 _PANEL, _CURVE, _LEVEL, _FRAME, _HEADING = 3.1, 1.5, 0.2, 0.65, 0.5
 
@@ -31,16 +29,16 @@ def draw_effects(curves: Sequence[ExpectedPrevalence], names: Sequence[str], pat
     sections = figure.subfigures(len(curves), squeeze=False, height_ratios=heights)
     for section, curve in zip(sections.flat, curves, strict=True):
         margin = curve.margin
-        title = f"Expected prevalence by {_short(margin.name)}, with 95% intervals"
+        title = f"Expected prevalence by {short_label(margin.name)}, with 95% intervals"
         title += ", averaged over the other columns" * (len(curves) > 1)
         if margin.kind == "category" and margin.n_values > len(margin.values):
             title += f"\nThe {len(margin.values)} commonest of {margin.n_values} levels"
         if len(topics) < len(names):
             title += f"\nThe {len(topics)} largest of {len(names)} topics"
-        section.suptitle(title, weight="bold", **_AS_TEXT)
+        section.suptitle(title, weight="bold", **AS_TEXT)
         for place, topic in enumerate(topics):
             axes = section.add_subplot(n_rows, n_columns, place + 1)
-            axes.set_title(_short(f"{topic}: {names[topic]}"), size="medium", **_AS_TEXT)
+            axes.set_title(short_label(f"{topic}: {names[topic]}"), size="medium", **AS_TEXT)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(color="#e8e8e8")
             if margin.kind == "category":
@@ -58,7 +56,9 @@ def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labell
     places = np.arange(len(curve.estimate))
     axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=_BLUE, zorder=2)
     axes.plot(curve.estimate[:, topic], places, "o", color=_BLUE, ms=5)
-    axes.set_yticks(places, [_short(own) * is_labelled for own in curve.margin.values], **_AS_TEXT)
+    axes.set_yticks(
+        places, [short_label(own) * is_labelled for own in curve.margin.values], **AS_TEXT
+    )
     axes.set_ylim(len(places) - 0.5, -0.5)
     axes.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
 
@@ -84,7 +84,3 @@ def _ticks(*, is_whole: bool = False) -> MaxNLocator:
 
 def _percent(share: float, _: object) -> str:
     return f"{round(100 * share, 8) + 0:g}%"
-
-
-def _short(text: str) -> str:
-    return printable(text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…")

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from dask_apm.errors import InputError
 from dask_apm.options import MIN_Z
 from dask_apm.report.edges import NEGATIVE, empty_note, n_shown, untested_note
-from dask_apm.report.escapes import printable
 from dask_apm.report.layout import place_words
+from dask_apm.report.pictures import AS_TEXT, short_label
 from dask_apm.topics import tables
 from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
@@ -25,9 +25,7 @@ _SIGNS = {"attract": (_BLUE, "solid"), NEGATIVE: (_ORANGE, (0, (2, 1.5)))}
 # In points.
 _FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 66, 440
 _POINTS = 72  # in an inch
-_LONGEST_LABEL, _LONGEST_TITLE, _LONGEST_LINE = 30, 100, 80
-# Otherwise matplotlib reads what stands between dollar signs as a formula.
-_AS_TEXT = {"parse_math": False, "usetex": False}
+_LONGEST_TITLE, _LONGEST_LINE = 100, 80
 _LONE_WORDS = 10
 _MOST_PANELS = 24
 
@@ -47,10 +45,10 @@ def plot_topic(
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
-    plain = {**_AS_TEXT, "ha": "center", "va": "center", "bbox": box}
+    plain = {**AS_TEXT, "ha": "center", "va": "center", "bbox": box}
     roots = np.sqrt(share[words].to_numpy())
     labels = [
-        axes.text(0, 0, _label(word), size=size, **plain)
+        axes.text(0, 0, short_label(word), size=size, **plain)
         for word, size in zip(words, np.interp(roots, [0, roots.max() or 1], _FONTS), strict=True)
     ]
     sizes = np.array([own.get_window_extent().size for own in labels]) * _POINTS / figure.dpi
@@ -62,8 +60,8 @@ def plot_topic(
         colour, style = _SIGNS["attract" if weight > 0 else NEGATIVE]
         axes.plot(*centres[ends].T, color=colour, linestyle=style, linewidth=width, zorder=1)
 
-    title = _label(f"Topic {topic}: {topic_names(model)[topic]}", _LONGEST_TITLE)
-    heading = axes.text(0, -_HEADING, title, size=13, weight="bold", va="top", **_AS_TEXT)
+    title = short_label(f"Topic {topic}: {topic_names(model)[topic]}", _LONGEST_TITLE)
+    heading = axes.text(0, -_HEADING, title, size=13, weight="bold", va="top", **AS_TEXT)
     title_width = heading.get_window_extent().width * _POINTS / figure.dpi
     width, height = (centres + sizes / 2).max(axis=0) + 2 * _MARGIN
     width, height = max(width, _LEAST_WIDTH, title_width + 2 * _MARGIN), height + _HEADING
@@ -89,10 +87,6 @@ def _detail(model: StoredModel, topic: int, n_drawn: int, min_z: float | None) -
     if min_z not in (None, MIN_Z):
         return f"{detail} with a z-score of {min_z:g} or more"
     return detail + ", all untested" * bool(untested_note(model))
-
-
-def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
-    return printable(text if len(text) <= longest else f"{text[: longest - 1]}…")
 
 
 def plot_history(history: pd.DataFrame) -> Figure:
@@ -157,9 +151,11 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
             values, label = own[name] - own.multinomial, name.replace("_", " ")
             axes.plot(own.length, values, style, color=_GREY, label=label)
         axes.plot(own.length[refuted], estimate[refuted], "x", color=_ORANGE, label="refuted")
-        name = f": {_label(own[NAME_COORDINATE].item())}" if NAME_COORDINATE in own.coords else ""
+        name = (
+            f": {short_label(own[NAME_COORDINATE].item())}" if NAME_COORDINATE in own.coords else ""
+        )
         axes.set_title(
-            f"Topic {own.topic.item()}{name}", size="medium" if name else "large", **_AS_TEXT
+            f"Topic {own.topic.item()}{name}", size="medium" if name else "large", **AS_TEXT
         )
         axes.set_xlabel("length")
     figure.supylabel("log partition, less the multinomial's", size="medium")

@@ -4,6 +4,7 @@ import gc
 import io
 import re
 import sys
+import warnings
 import weakref
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from dask.utils import key_split
 from distributed import get_task_stream
 from helpers import cluster, slow
 from helpers.cluster import loopback_client
+from helpers.groups import with_columns
 from helpers.ingest import contents
 from helpers.models import assert_same_model
 
@@ -57,6 +59,23 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     assert_same_model(fit(tiled, memory="20MB", **options), expected)
 
 
+def test_same_evidence_and_contrast_everywhere(counts, model, client, tmp_path, monkeypatch):
+    monkeypatch.setattr("dask_apm.corpus.store.corpus._TILE_DOCUMENTS", 100)
+    rows = np.arange(len(counts))
+    corpus = with_columns(counts, tmp_path / "corpus", party=rows % 2, author=rows % 37)
+    graph = partial(model.graph, min_z=0, corpus=corpus, cluster="author")
+    contrast = partial(dask_apm.contrast, model, corpus, "party", cluster="author")
+    with get_task_stream(client) as stream, warnings.catch_warnings(action="ignore"):
+        assert graph(client=client).equals(graph())
+        here, there = contrast(), contrast(client=client)
+    assert len(here.edges)
+    assert here.edges.equals(there.edges)
+    assert here.words.equals(there.words)
+    assert workers_that_ran(stream, "sum_edges")
+    assert workers_that_ran(stream, "tally")
+
+
+@pytest.mark.slow
 def test_same_choice_of_topics_everywhere(corpus, client):
     choose = partial(dask_apm.choose_topics, corpus, [2, 3], penalty=0.05, progress=False)
     with get_task_stream(client) as stream:
