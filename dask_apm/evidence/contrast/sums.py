@@ -142,7 +142,7 @@ def tally(
             # Overlap weights give both sides the same strata. Two words that meet in a short
             # document say more than in a long one, where they often would by chance.
             part = matching.propensity[groups.start : groups.stop, members.strata].T
-            overlap = np.stack([1 - part, part], axis=2) / lengths[:, None, None]
+            overlap = np.stack([1 - part, part], axis=2) / np.sqrt(lengths)[:, None, None]
             matched = np.ascontiguousarray(sides * overlap)
             add_sides(batch._replace(holders=holders, sides=matched), items[at], *held[at])
             add_sides(batch._replace(sides=matched), items[at + 1], *held[at + 1])
