@@ -152,11 +152,13 @@ def sum_edges(
 
 
 def weigh(sums: EdgeSums) -> EdgeEvidence:
-    """The rates were fitted to as many documents as test them, so the variance is twice the
-    model's. It is more where the products vary more than that, or agree within clusters.
+    """The rates were fitted to as many documents as test them, so the variance counts twice.
+
+    The model's is the steadier estimate of it, and the products' own shows where the model is
+    wrong. Products that agree within clusters add to it.
     """
     expected, within = sums.expected_squares, np.maximum(sums.cluster_squares - sums.squares, 0)
-    variance = expected + np.maximum(expected, sums.squares / 2) + within
+    variance = (3 * expected + sums.squares) / 2 + within
     z_score = sums.total / np.sqrt(variance + _TINY)
     # One long text and its copies may hold two rare words. No variance would show that.
     return EdgeEvidence(sums.support, np.minimum(z_score, np.sqrt(sums.support)))

@@ -24,7 +24,7 @@ def twin(counts, weights, log_rates, edges, predictors, clusters):
     variances = np.maximum(np.abs(residuals) - residuals**2, 0)
     expected, squares = weights**2 @ variances.prod(axis=1), products @ products
     within = max(np.sum(np.bincount(clusters, products) ** 2) - squares, 0)
-    return products.sum() / np.sqrt(expected + max(expected, squares / 2) + within)
+    return products.sum() / np.sqrt(1.5 * expected + squares / 2 + within)
 
 
 @pytest.mark.parametrize("cluster", [None, "author"])
