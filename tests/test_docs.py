@@ -33,17 +33,21 @@ def news(counts, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* too small to show")
 def test_the_python_in_the_docs_runs(news, capsys):
     pages = (
         f"docs/{n}.md"
-        for n in ("report", "topics", "sharing", "fixed-length", "inputs", "cleaning", "refits")
+        for n in (
+            *("evidence", "contrast", "report", "topics", "sharing"),
+            *("fixed-length", "inputs", "cleaning", "refits"),
+        )
     )
     exec("\n".join(code_blocks("python", "README.md", *pages)), {})
     assert "strength" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    "pages", ["README.md docs/topics.md docs/report.md docs/sharing.md", "docs/tutorial.md"]
+    "pages", ["README.md docs/contrast.md docs/topics.md docs/report.md docs/sharing.md", "docs/tutorial.md"]
 )
 def test_the_commands_in_the_docs_run(news, pages):
     lines = "".join(code_blocks("sh", *pages.split())).splitlines()

@@ -81,6 +81,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
 def for_reading(facts: dict[str, Any], model: StoredModel) -> dict[str, Any]:
     """A model's facts with one count of edges, that of its graphs."""
     count = f"{n_in_graphs(model):,}" + " (untested)" * bool(untested_note(model))
+    count += " (none has enough evidence)" * (not n_in_graphs(model) and facts["n_edges"] > 0)
     return {name: own for name, own in facts.items() if name != N_SUPPORTED} | {"n_edges": count}
 
 
@@ -250,8 +251,6 @@ def describe_model(model: StoredModel) -> str:
         lines.append(f"{number:3} {topic['prevalence']:4.0%}  {printable(words)}")
     if len(model.topics) > REPR_TOPICS:
         lines.append(f"    and {len(model.topics) - REPR_TOPICS} more")
-    if not n_in_graphs(model) and model_facts(model)["n_edges"]:
-        lines.append("No edge has enough evidence. More documents, or fewer topics, may show some.")
     return "\n".join(lines)
 
 

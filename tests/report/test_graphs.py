@@ -82,7 +82,7 @@ def test_too_few_documents(run, counts, unfinished):
     page = model.report("a.html").read_text("utf-8")
     for shown in (run("topics", "few").out, text, page, model._repr_html_()):
         assert re.search("No edge has enough evidence in the topic.*s 8 documents", shown)
-    assert "No edge has enough evidence" in repr(model)
+    assert "edges: 0 (none has enough evidence)" in repr(model)
     assert (n_lines, list(model.summary().edges)) == (0, [""])
     assert "No edge has a z-score of 9 " in run("topics", "few", "--min-z", 9).out
 

@@ -68,8 +68,11 @@ def test_a_refit_and_a_comparison_list_changes_of_the_graph(versions, ample_path
 @pytest.mark.parametrize("side", ["old", "new"])
 def test_an_untested_model_goes_by_the_other_s_graph(versions, side):
     tested, other = versions[0], versions[1].dataset
+    edges, first = dense(other.edges), tested.graph().iloc[0]
+    pair = other.indexes["word"].get_indexer([first.word, first.neighbor])
+    edges[first.topic, pair, pair[::-1]] = -first.weight
     untested = dask_apm.from_parameters(
-        np.log(other.share.values), dense(other.edges), words=other.word.values, model="apm"
+        np.log(other.share.values), edges, words=other.word.values, model="apm"
     )
     graph, every = signs(tested.graph()), signs(untested.top_edges(999, sign="both"))
     turn = 1 if side == "old" else -1
