@@ -40,8 +40,9 @@ def stored(folder, name):
 
 
 def fitted(folder, name):
+    """With few words, so that a hundred contrasts take minutes."""
     if not (path := folder / f"{name}-model.zarr").exists():
-        dask_apm.fit(stored(folder, name), CORPORA[name][2], out=path, **QUIET)
+        dask_apm.fit(stored(folder, name), CORPORA[name][2], max_words=1500, out=path, **QUIET)
     return dask_apm.open_model(path)
 
 

@@ -47,7 +47,11 @@ def test_the_python_in_the_docs_runs(news, capsys):
 
 
 @pytest.mark.parametrize(
-    "pages", ["README.md docs/contrast.md docs/topics.md docs/report.md docs/sharing.md", "docs/tutorial.md"]
+    "pages",
+    [
+        "README.md docs/contrast.md docs/topics.md docs/report.md docs/sharing.md",
+        "docs/tutorial.md",
+    ],
 )
 def test_the_commands_in_the_docs_run(news, pages):
     lines = "".join(code_blocks("sh", *pages.split())).splitlines()

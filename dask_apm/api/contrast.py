@@ -10,7 +10,7 @@ import pandas as pd
 from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
-from dask_apm.evidence.contrast.tables import run_contrast
+from dask_apm.evidence.contrast.tables import PRIVATE_COLUMNS, Contrasted, run_contrast
 from dask_apm.options import whole_number
 from dask_apm.report.contrast import doubts_about, format_contrast
 from dask_apm.storage.location import Location, PathLike
@@ -25,22 +25,22 @@ if TYPE_CHECKING:
 class _Contrast:
     edges: pd.DataFrame
     words: pd.DataFrame
-    _facts: dict[str, Any]
+    _found: Contrasted  # People may change the two tables in place.
     _vocabulary: list[str]
 
     def plot(self, word: str, *, n_neighbors: int = 12) -> "Figure":
         """Draw how strongly each group links `word` to its neighbors. It needs the extra ``plot``.
 
-        The neighbors that differ come first, and the strongest links fill the rest.
+        The neighbors that differ come first, and the clearest links fill the rest.
         """
         require_extra("matplotlib", "plot", "a plot")
         word_position(self._vocabulary, word)
         plots = importlib.import_module("dask_apm.report.contrast_plot")
         n = whole_number("n_neighbors", n_neighbors, 1)
-        return plots.plot_neighbors(self.edges, self._facts, word, n)
+        return plots.plot_neighbors(self._found.edges, self._found.facts, word, n)
 
     def __repr__(self) -> str:
-        return format_contrast(self._facts, self.edges, self.words)
+        return format_contrast(*self._found)
 
 
 def contrast(
@@ -100,9 +100,10 @@ def contrast(
     topic = None if topic is None else stored.topic_number(topic)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
     pinned, runner = model._pin_for(choose_runner(client), corpus, options)
-    edges, words, facts = run_contrast(stored, pinned, by, topic, cluster, runner, folder)
+    *_, facts = found = run_contrast(stored, pinned, by, topic, cluster, runner, folder)
     facts["topic_name"] = None if topic is None else topic_names(stored)[topic]
     facts["warnings"] = doubts_about(facts, is_split=pinned.source_array is not None)
     for message in facts["warnings"]:
         warnings.warn(message, UserWarning, stacklevel=2)
-    return _Contrast(edges, words, facts, stored.words.tolist())
+    edges, words = (own.drop(columns=PRIVATE_COLUMNS) for own in found[:2])
+    return _Contrast(edges, words, found, stored.words.tolist())

@@ -200,7 +200,9 @@ def contrast(args: Namespace) -> Output:
     if args.plot is not None:
         found.plot(args.word).savefig(picture, dpi=150)
     tables = {"edges": found.edges, "words": found.words} if args.json else {}
-    return Output(found._facts | {name: _records(own) for name, own in tables.items()}, repr(found))
+    return Output(
+        found._found.facts | {name: _records(own) for name, own in tables.items()}, repr(found)
+    )
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -38,7 +38,7 @@ def _is_too_small(group: dict[str, Any]) -> bool:
     return not (group["n_sensitive_pairs"] or group["n_differing_edges"])
 
 
-def format_contrast(facts: dict[str, Any], edges: pd.DataFrame, words: pd.DataFrame) -> str:
+def format_contrast(edges: pd.DataFrame, words: pd.DataFrame, facts: dict[str, Any]) -> str:
     heading = f"Each {printable(facts['by'])} against the rest"
     if facts["topic"] is not None:
         heading += f", within {format_topic(facts['topic'], facts['topic_name'])}"

@@ -21,9 +21,12 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
         raise InputError(
             f"no edge of {word!r:.80} has enough counts to be compared between these groups"
         )
-    own = own.assign(other=own.neighbor.where(own.word == word, own.word))
-    ranks = own.groupby("other").agg(q_value=("q_value", "min"), inside=("inside", "mean"))
-    chosen = ranks.index[np.lexsort((-ranks.inside, ranks.q_value.clip(upper=MAX_Q)))][:n]
+    own = own.assign(
+        other=own.neighbor.where(own.word == word, own.word),
+        clear=own.inside / np.sqrt(own.variance),
+    )
+    ranks = own.groupby("other").agg(q_value=("q_value", "min"), clear=("clear", "mean"))
+    chosen = ranks.index[np.lexsort((-ranks.clear, ranks.q_value.clip(upper=MAX_Q)))][:n]
     groups = [group["group"] for group in facts["groups"]]
     links, q_values = (
         own.pivot(index="other", columns="group", values=name)

@@ -33,8 +33,8 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
 
+PRIVATE_COLUMNS = ["variance", "priority"]
 _MOST_CELLS = 1 << 17  # pairs and words, times the groups that one pass compares
-_PRIVATE = ("variance", "priority")  # columns
 _TASKS_PER_PASS = 64  # Each sends all its sums to the driver.
 
 
@@ -149,7 +149,7 @@ def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
 
 
 def _scores(found: Differences) -> dict[str, Array]:
-    return {name: getattr(found, name)[found.is_tested] for name in ("z_score", *_PRIVATE)}
+    return {name: getattr(found, name)[found.is_tested] for name in ("z_score", *PRIVATE_COLUMNS)}
 
 
 def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
@@ -168,8 +168,7 @@ def _labelled(table: pd.DataFrame, groups: Groups, words: Array) -> pd.DataFrame
         for name in ("word", "neighbor")
         if name in table
     }
-    table = table.assign(group=groups.labels[table.group.to_numpy()], **named)
-    return table.drop(columns=list(_PRIVATE))
+    return table.assign(group=groups.labels[table.group.to_numpy()], **named)
 
 
 def _group_facts(
