@@ -53,6 +53,7 @@ def contrast(
     client: MaybeClient = None,
     work_dir: PathLike | None = None,
     storage_options: dict[str, Any] | None = None,
+    **options: Any,
 ) -> _Contrast:
     """Set each group of documents against the rest: which edges differ, and which words.
 
@@ -62,8 +63,9 @@ def contrast(
 
     Parameters
     ----------
-    corpus
-        A `Corpus` with kept columns, or its path. It need not be the one that was fitted.
+    corpus, **options
+        A `Corpus` with kept columns, or its path; or new documents as for `Model.transform`,
+        with `metadata_columns`. They need not be those that were fitted.
     by
         A kept column with at most 500 values, or a period of a date, as in ``"date.year"``.
     topic
@@ -96,7 +98,7 @@ def contrast(
     >>> found.edges.query("q_value < 0.05")  # doctest: +SKIP
     """
     model = as_model(model, storage_options)
-    stored, options = model._stored, {"words": None, "storage_options": storage_options}
+    stored, options = model._stored, {"words": None, "storage_options": storage_options} | options
     topic = None if topic is None else stored.topic_number(topic)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
     pinned, runner = model._pin_for(choose_runner(client), corpus, options)

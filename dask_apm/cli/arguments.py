@@ -285,7 +285,7 @@ def _rename(parser: ArgumentParser) -> None:
 def _contrast(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model")
-    add("store", metavar="STORE", help="a corpus with kept columns")
+    add("store", metavar="STORE", help="a corpus with kept columns, from ingest")
     add("by", metavar="COLUMN", help="makes the groups, such as party or date.year")
     add("--topic", type=int, metavar="N", help="within one topic (default: the whole corpus)")
     _alike(parser)

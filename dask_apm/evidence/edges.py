@@ -4,6 +4,7 @@ One pass finds how each word's chances must be scaled in each topic. A second, t
 sums the products of the two words' residuals, which `kernels.evidence` defines.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,6 +28,7 @@ from dask_apm.kernels.design import word_columns
 from dask_apm.kernels.evidence import Links, ProductSums, RateBatch, add_products, presence_chances
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Array
+from dask_apm.options import ENOUGH_CLUSTERS
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import N_SUPPORTED, EdgeEvidence, StoredModel, read_pairs, write_evidence
 from dask_apm.topics.tables import is_supported
@@ -75,6 +77,12 @@ def score_edges(
 ) -> list[EdgeEvidence]:
     """On any documents."""
     clusters = cluster_numbers(corpus, cluster, runner)
+    if clusters is not None and (n_clusters := clusters.max() + 1) < ENOUGH_CLUSTERS:
+        message = (
+            f"{cluster!r} makes only {n_clusters} cluster{'s' * int(n_clusters != 1)}, and an edge "
+            "needs about ten behind it, so few or none will show; use a column with more values"
+        )
+        warnings.warn(message, UserWarning, stacklevel=3)
     with weighed_copy(model, corpus, clusters, runner, work_dir) as (copy, runs):
         conditionals = task(load_conditionals, model)
         return runner.compute(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.evidence.contrast.scores import MAX_Q
+from dask_apm.options import ENOUGH_CLUSTERS
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_topic, paragraph, wrap
 
@@ -21,15 +22,18 @@ def doubts_about(facts: dict[str, Any], *, is_split: bool) -> list[str]:
             "passages of one text are not independent, so some of these differences may be false; "
             "give the cluster option, such as source"
         )
-    small = [own["group"] for own in groups if _is_too_small(own)]
-    if small and facts["n_pairs"]:
-        which = f"all {len(groups)} groups"
-        if len(small) < len(groups):
-            more = f" and {len(small) - _NAMED_GROUPS} more" * (len(small) > _NAMED_GROUPS)
-            which = f"the groups {small[:_NAMED_GROUPS]}{more}"
+    few = [own for own in groups if own["n_clusters"] < ENOUGH_CLUSTERS]
+    if small := few or [own for own in groups if facts["n_pairs"] and _is_too_small(own)]:
+        unit = "documents" if facts["cluster"] is None else f"clusters of {facts['cluster']!r}"
+        what = "a twofold difference in any edge"
+        if few:
+            what = f"most differences, in words or edges, with fewer than {ENOUGH_CLUSTERS} {unit}"
+        names = ", ".join(f"{own['group']!r:.40}" for own in small[:_NAMED_GROUPS])
+        more = f" and {len(small) - _NAMED_GROUPS} more" * (len(small) > _NAMED_GROUPS)
         messages.append(
-            f"{which} are too small to show that an edge differs, even twofold; that none was "
-            "found is no sign that they are alike. Use fewer and larger groups, or more documents"
+            f"{len(small)} of the {len(groups)} groups ({names}{more}) "
+            f"{'is' if len(small) == 1 else 'are'} too small to show {what}. Finding nothing there "
+            "is no sign that they are like the rest" + ", and what is found is unsure" * bool(few)
         )
     return messages
 
@@ -89,7 +93,9 @@ def _group(
     lines += [
         wrap(f"  {label:12}", list(own)[:_ITEMS]) for label, own in listed.items() if len(own)
     ]
-    if has_edges and _is_too_small(facts):
+    if facts["n_clusters"] < ENOUGH_CLUSTERS:
+        lines.append("  Too small to show most differences, and any that it shows are unsure.")
+    elif has_edges and _is_too_small(facts):
         lines.append("  Too small to show that an edge differs, even twofold.")
     elif has_edges and not facts["n_differing_edges"]:
         lines.append(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from dask_apm.errors import InputError
@@ -12,6 +13,7 @@ from dask_apm.evidence.contrast.scores import MAX_Q
 from dask_apm.report.pictures import AS_TEXT, short_label
 
 _MOST_WRITTEN = 16  # groups whose cells have room for numbers
+_HALF_SURE = 0.25  # the variance at which a cell is half as vivid
 _WIDEST = 14  # inches, for all the cells
 
 
@@ -28,23 +30,27 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
     ranks = own.groupby("other").agg(q_value=("q_value", "min"), clear=("clear", "mean"))
     chosen = ranks.index[np.lexsort((-ranks.clear, ranks.q_value.clip(upper=MAX_Q)))][:n]
     groups = [group["group"] for group in facts["groups"]]
-    links, q_values = (
+    links, q_values, variances = (
         own.pivot(index="other", columns="group", values=name)
         .reindex(index=chosen, columns=groups)
         .to_numpy(float)
-        for name in ("inside", "q_value")
+        for name in ("inside", "q_value", "variance")
     )
 
     size = 4.2 + min(_WIDEST, 0.7 * max(len(groups), 3)), 2.2 + 0.32 * max(len(chosen), 4)
     figure = Figure(size, layout="constrained")
+    opacity = np.nan_to_num(1 / (1 + variances / _HALF_SURE), nan=1)
     axes, limit = figure.subplots(), max(np.nanmax(np.abs(links)), np.log(2))
     colors = colormaps["RdBu"].with_extremes(bad="#d9d9d9")
-    image = axes.imshow(links, cmap=colors, vmin=-limit, vmax=limit, aspect="auto")
+    image = axes.imshow(links, cmap=colors, vmin=-limit, vmax=limit, aspect="auto", alpha=opacity)
     for (row, column), link in np.ndenumerate(links):
         differs = q_values[row, column] < MAX_Q
         number = f"{np.exp(link):.1f}" if np.isfinite(link) and len(groups) <= _MOST_WRITTEN else ""
         if label := number + "*" * int(differs):
-            color, weight = "w" if abs(link) > 0.6 * limit else "k", "bold" if differs else "normal"
+            color, weight = (
+                "w" if abs(link) * opacity[row, column] > 0.6 * limit else "k",
+                "bold" if differs else "normal",
+            )
             axes.text(column, row, label, ha="center", va="center", color=color, weight=weight)
 
     step = -(-len(groups) // 60)
@@ -58,10 +64,12 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
     figure.suptitle(
         f"Neighbors of {short_label(word)}, by {short_label(facts['by'])}{within}", **AS_TEXT
     )
-    note = f"* differs from the other groups (q < {MAX_Q})"
-    figure.supxlabel(note + "; grey: too few counts" * bool(np.isnan(links).any()), size="small")
+    note = f"* differs from the other groups (q < {MAX_Q}); unsure cells are paler"
+    figure.supxlabel(note + "\ngrey: too few counts" * bool(np.isnan(links).any()), size="small")
     ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
-    bar = figure.colorbar(image, label="times as often together")
+    bar = figure.colorbar(
+        ScalarMappable(image.norm, colors), ax=axes, label="times as often together"
+    )
     bar.set_ticks(
         np.log(ticks).tolist(),
         labels=[f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks],

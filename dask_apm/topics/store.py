@@ -238,7 +238,7 @@ class StoredModel:
         if not self.has_evidence:
             raise InputError(
                 "this model holds no evidence for its edges, since it was made from parameters or "
-                "by an earlier release; score them with graph(corpus=...), or fit it again"
+                "by an earlier release; fit it anew, or in Python score them with graph(corpus=...)"
             )
         return EdgeEvidence(*read_arrays(self.data / "topics" / topic, *EdgeEvidence._fields))
 

@@ -131,12 +131,28 @@ def test_a_fixed_length_model_serves_too(grouped, kind):
         assert {found.edges.word[0], found.edges.neighbor[0]} == PLANTED
 
 
-@pytest.mark.parametrize(("where", "cluster"), [("row < 40", None), ("row >= 0", "date.year")])
+@pytest.mark.parametrize(("where", "cluster"), [("row < 100", None), ("row >= 0", "date.year")])
 def test_it_says_when_groups_are_too_small(grouped, where, cluster):
     *_, corpus, model = grouped
-    with pytest.warns(UserWarning, match="all 2 groups are too small"):
+    with pytest.warns(UserWarning, match="2 of the 2 groups .* are too small"):
         found = dask_apm.contrast(model, corpus.where(where), "party", cluster=cluster)
     assert "Too small to show" in repr(found)
+
+
+def test_a_topic_s_groups_count_only_the_documents_that_take_part(grouped):
+    counts, columns, corpus, model = grouped
+    weights = model.dataset.weights.values
+    own = columns[(weights[:, 1] >= weights.max(axis=1) / 2) & counts.any(axis=1)]
+    shown = repr(dask_apm.contrast(model, corpus, "party", topic=1, cluster="author"))
+    for party, authors in own.groupby("party").author:
+        assert f"{party}: {len(authors)} documents in {authors.nunique()} clusters" in shown
+
+
+def test_new_documents_are_grouped_by_their_dates(grouped):
+    texts = [" ".join(np.repeat(NAMES, row)) for row in grouped[0][:200]]
+    table = pd.DataFrame({"text": texts, "day": ["2020-01-05", "2020-01-06"] * 100})
+    found = dask_apm.contrast(grouped[-1], table, "day", metadata_columns=["day"])
+    assert json.dumps(list(found.words.group.unique())) == '["2020-01-05", "2020-01-06"]'
 
 
 def test_groups_stay_text_and_blanks_are_counted(grouped):

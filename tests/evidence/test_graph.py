@@ -120,6 +120,12 @@ def test_copies_of_one_text_are_one_cluster(grouped, tmp_path):
     assert apart > 3 > together
 
 
+def test_a_few_clusters_show_no_edge_and_say_so(grouped):
+    *_, corpus, model = grouped
+    with pytest.warns(UserWarning, match="'party' makes only 2 clusters"):
+        assert model.graph(corpus=corpus, cluster="party").empty
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -54,8 +54,8 @@ def find_grouping(option: str, given: object, columns: Sequence[Column]) -> Grou
     if stem not in named:
         kept = f"it keeps {list(named)}" if named else "it keeps none"
         raise InputError(
-            f"{option} is {given!r:.80}, and the corpus has no such column; {kept}, from the "
-            "metadata_columns of its ingest"
+            f"{option} is {given!r:.80}, and the corpus has no such column; {kept}. The "
+            "metadata_columns option names those to keep when documents are read"
         )
     if named[stem]["type"] != "date":
         raise InputError(

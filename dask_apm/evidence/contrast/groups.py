@@ -20,15 +20,6 @@ class Groups(NamedTuple):
     labels: pd.Index  # in order
     numbers: Array  # by document; -1 for a blank
 
-    def n_clusters(self, clusters: Array | None) -> tuple[Array, Array]:
-        """For each group, how many clusters have documents inside it, and how many outside."""
-        size, is_used = len(self.labels), self.numbers >= 0
-        own = np.flatnonzero(is_used) if clusters is None else clusters[is_used]
-        met, groups = np.divmod(np.unique(own * size + self.numbers[is_used]), size)
-        n_groups = np.bincount(met)
-        only_inside = np.bincount(groups[n_groups[met] == 1], minlength=size)
-        return np.bincount(groups, minlength=size), np.count_nonzero(n_groups) - only_inside
-
 
 def read_groups(corpus: StoredCorpus, by: object, runner: Runner) -> Groups:
     grouping, known, parts = find_grouping("by", by, corpus.metadata), dict[Any, int](), []
@@ -48,6 +39,8 @@ def read_groups(corpus: StoredCorpus, by: object, runner: Runner) -> Groups:
         raise InputError(f"a contrast needs two groups, and {grouping.name!r} has {held}")
     labels = pd.Index(sorted(known))
     ranks = np.append(labels.get_indexer(pd.Index(list(known))), -1).astype(np.int16)
+    if labels.dtype.kind == "M" or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        labels = labels.astype(str)  # JSON has no other form for them.
     return Groups(grouping.name, labels, ranks[np.concatenate(parts)])
 
 

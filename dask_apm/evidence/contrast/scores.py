@@ -10,7 +10,7 @@ from dask_apm.kernels.records import Array
 
 #: The rate of false discoveries at which a difference is shown to people.
 MAX_Q = 0.05
-# With fewer counts on either side, a z-score is far from normal.
+# With fewer counts on either side, or fewer bursts of them, a z-score is far from normal.
 _LEAST_COUNT = 5
 # Few pairs differ whose pooled edge has a z-score below this, so they get a low priority.
 _LINKED, _LOW_PRIORITY = 4, 0.02
@@ -93,7 +93,7 @@ def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Difference
     # that follows from it adds no false discovery.
     counts = 1 / (1 / held.effective + 1 / lacking)
     clearness = np.abs((counts * edges).sum(axis=-1)) / np.sqrt(held.spread * counts.sum(axis=-1))
-    has_counts = np.minimum(held.effective, lacking).min(axis=-1) >= _LEAST_COUNT
+    has_counts = np.minimum(held.effective, lacking).min(axis=-1) >= _LEAST_COUNT * held.spread
     priority = np.where(clearness >= _LINKED, 1, _LOW_PRIORITY)
     return Differences(has_counts, edges, z_score, variance, priority)
 

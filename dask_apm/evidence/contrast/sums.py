@@ -31,7 +31,7 @@ class Subjects(NamedTuple):
             takes_part = (groups[documents.rows] >= 0) & (self._weights(documents) > 0)
             for batch, rates in conditionals.batches(documents.take(np.flatnonzero(takes_part))):
                 exp_in_place(rates.reshape(-1))
-                labels = groups[batch.rows], clusters[batch.rows]
+                labels = groups[batch.rows], clusters[batch.rows], piece
                 yield Members(batch, rates, self._weights(batch), *labels)
 
     def _weights(self, documents: Documents) -> Array:
@@ -46,6 +46,7 @@ class Members(NamedTuple):
     weights: Array
     groups: Array
     clusters: Array
+    piece: int
 
     @property
     def counts(self) -> sp.csr_array:
@@ -59,8 +60,10 @@ class Members(NamedTuple):
 
 
 class Census(NamedTuple):
-    """Sums over the documents, by their weights."""
+    """Of the documents that take part. The sums go by their weights."""
 
+    n_documents: Array  # by group
+    n_clusters: Array  # that have documents inside each group, and that have some outside it
     tokens: Array  # by group and word
     expected: Array  # the same, as the model has them
     strata: Array  # documents, by group and stratum
@@ -71,13 +74,18 @@ class Census(NamedTuple):
 def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -> Census:
     n_groups, n_topics, n_words = subjects.n_groups, conditionals.n_topics, conditionals.n_words
     sums = Census(
-        *np.zeros((2, n_groups, n_words)),
+        n_documents=np.zeros(n_groups, int),
+        n_clusters=np.zeros((2, n_groups), int),
+        tokens=np.zeros((n_groups, n_words)),
+        expected=np.zeros((n_groups, n_words)),
         strata=np.zeros((n_groups, n_topics * _LENGTH_CLASSES)),
         holders=np.zeros(n_words),
         predictors=np.zeros((n_topics, n_words)),
-    )  # type: ignore[misc]
+    )
+    met = [np.empty((4, 0), int)]
     for members in subjects.batches(pieces, conditionals):
-        documents, rates, weights, groups, _ = members
+        documents, rates, weights, groups, clusters, piece = members
+        met.append(np.array([groups, clusters, np.full(groups.size, piece), documents.rows]))
         tile, (present, places) = documents.tile, np.unique(groups, return_inverse=True)
         by_group = sp.csr_array((weights, (places, np.arange(weights.size))))
         sums.tokens[present] += (by_group @ members.counts).toarray()
@@ -86,6 +94,13 @@ def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -
         sums.holders[:] += np.bincount(tile.words, weights[row_numbers(tile)], n_words)
         predictors = documents.matrix(tile.predictors, n_words)
         sums.predictors[:] += (predictors.T @ (documents.weights * weights[:, None])).T
+    # A fixed-length model's document may come as several parts.
+    groups, clusters, *_ = np.unique(np.hstack(met), axis=1)
+    sums.n_documents[:] = np.bincount(groups, minlength=n_groups)
+    groups, clusters = np.unique([groups, clusters], axis=1)
+    _, places, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    only_inside = np.bincount(groups[sizes[places] == 1], minlength=n_groups)
+    sums.n_clusters[:] = np.bincount(groups, minlength=n_groups), sizes.size - only_inside
     return sums
 
 
@@ -130,7 +145,7 @@ def tally(
     items.append(_alone(np.arange(n_words)))
     held = [new_sums(own.shape[1], len(groups)) for own in items]
     for members in subjects.batches(pieces, conditionals):
-        documents, rates, weights, own, clusters = members
+        documents, rates, weights, own, clusters, _ = members
         tile, n, lengths = documents.tile, weights.size, documents.lengths
         is_inside = own[:, None] == groups
         sides = np.stack([is_inside, ~is_inside], axis=2) * weights[:, None, None]

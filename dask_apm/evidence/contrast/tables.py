@@ -79,7 +79,7 @@ def run_contrast(
         "cluster": cluster,
         "n_pairs": pairs.shape[1],
         "n_blank": int(np.sum(groups.numbers < 0)),
-        "groups": _group_facts(groups, clusters, edges, words),
+        "groups": _group_facts(groups, census, edges, words),
     }
     edges, words = (_labelled(own, groups, model.words) for own in (edges, words))
     return Contrasted(edges, words, facts)
@@ -172,9 +172,9 @@ def _labelled(table: pd.DataFrame, groups: Groups, words: Array) -> pd.DataFrame
 
 
 def _group_facts(
-    groups: Groups, clusters: Array | None, edges: pd.DataFrame, words: pd.DataFrame
+    groups: Groups, census: Census, edges: pd.DataFrame, words: pd.DataFrame
 ) -> list[dict[str, Any]]:
-    size, (inside, outside) = len(groups.labels), groups.n_clusters(clusters)
+    size, (inside, outside) = len(groups.labels), census.n_clusters
     parts = edges.priority.to_numpy() / edges.priority.sum() * (2 if size == 2 else 1)
     own, variance = edges.group.to_numpy(), edges.variance.to_numpy()
     is_sensitive = could_show_twofold(variance, inside[own], outside[own], parts)
@@ -186,7 +186,7 @@ def _group_facts(
     }
     table = {
         "group": groups.labels,
-        "n_documents": np.bincount(groups.numbers[groups.numbers >= 0], minlength=size),
+        "n_documents": census.n_documents,
         "n_clusters": inside,
         **{name: np.bincount(rows, minlength=size) for name, rows in counted.items()},
     }

@@ -17,9 +17,9 @@ from dask_apm.evidence.effects.design import DesignMatrix, Margin
 from dask_apm.evidence.effects.formula import SafeFormula
 from dask_apm.evidence.effects.regression import LeastSquares
 from dask_apm.kernels.records import Array
+from dask_apm.options import ENOUGH_CLUSTERS
 from dask_apm.topics.store import StoredModel
 
-_ENOUGH_CLUSTERS = 20
 _MOST_CURVES = 3
 # How far a curve may dip below zero before it is more than a spline's ripple.
 _RIPPLE = 0.05
@@ -164,10 +164,10 @@ def _doubts(
             for column in columns
             if column.get("is_source")
         )
-    elif n_clusters < _ENOUGH_CLUSTERS:
+    elif n_clusters < ENOUGH_CLUSTERS:
         yield (
             f"{facts['cluster']!r} makes only {n_clusters} clusters; with fewer than "
-            f"{_ENOUGH_CLUSTERS}, the intervals may be too narrow"
+            f"{ENOUGH_CLUSTERS}, the intervals may be too narrow"
         )
     for name, (_, levels) in design.categories.items():
         sizes = pd.Series(clusters).groupby(levels).nunique()
