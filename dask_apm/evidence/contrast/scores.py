@@ -112,7 +112,7 @@ def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Arr
 
 
 def q_values(z_scores: Array, priorities: Array) -> Array:
-    """Benjamini and Hochberg's, from two-sided p-values with the weights of Genovese et al."""
+    """Benjamini and Hochberg's, from two-sided p-values that are weighted by their priorities."""
     p_values = 2 * ndtr(-np.abs(z_scores)) / priorities
     order, adjusted = np.argsort(-p_values), np.empty(p_values.size)
     ranks = np.arange(p_values.size, 0, -1)
