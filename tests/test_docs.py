@@ -24,11 +24,15 @@ def test_public_names_are_documented():
 
 
 @pytest.fixture
-def news(counts, tmp_path, monkeypatch):
+def news(ample_counts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    texts = [" ".join(np.repeat([*word_names(38), "oil", "gas"], row)) for row in counts]
-    table = pd.DataFrame({"date": pd.date_range("2020", periods=400), "text": texts})
-    for name, rows in {"news": table[:360], "today": table[360:], "held_out": table[380:]}.items():
+    texts = [" ".join(np.repeat([*word_names(38), "oil", "gas"], row)) for row in ample_counts]
+    table = pd.DataFrame({"date": pd.date_range("2020", "2021-02", len(texts)), "text": texts})
+    for name, rows in {
+        "news": table[:-200],
+        "today": table[-200:],
+        "held_out": table[-99:],
+    }.items():
         rows.to_csv(f"{name}.csv", index=False)
 
 
