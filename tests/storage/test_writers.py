@@ -26,10 +26,11 @@ from dask_apm.storage.versions import Draft
 def held(job, folder):
     if job is append:
         return contents(dask_apm.open_corpus(folder / "corpus"))
-    dataset = dask_apm.open_model(folder / "model").dataset
-    return [dataset[name].values.tolist() for name in ("weights", "nodes", "id")], dask_apm.compare(
-        folder / "first", folder / "model"
-    ).edges.to_dict()
+    model = dask_apm.open_model(folder / "model")._stored  # A dataset takes far longer to build.
+    arrays = [model.by_document("weights", 0), model.by_document("id", 0), model.by_word("nodes")]
+    for topic in model.topics:
+        arrays += [model.matrix("coefficients", topic).toarray(), *model.evidence(topic)]
+    return [array.tolist() for array in arrays]
 
 
 @pytest.mark.slow
