@@ -48,6 +48,10 @@ class FaultyFileSystem(MemoryFileSystem):
     def _strip_protocol(cls, path):
         return super()._strip_protocol(str(path).removeprefix("faulty://"))
 
+    def isfile(self, path):
+        """Every write asks this of each parent folder, and the inherited method scans the store."""
+        return self._strip_protocol(path) in self.store
+
 
 def _through_faults(name):
     def method(self, path, *given, **named):
