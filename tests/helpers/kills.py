@@ -31,8 +31,7 @@ def start(folder):
         dask_apm.ingest(rows, store, words=word_names(15), ids=ids, append=True)
         if day == 5:
             model = dask_apm.fit(store, 2, penalty=0.03, tol=0.01, progress=False)
-    for name in ("first", "model"):
-        model.save(folder / name)
+    model.save(folder / "model")
 
 
 def append(folder):
