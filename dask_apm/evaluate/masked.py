@@ -13,8 +13,8 @@ from dask_apm.corpus.store.segments import Numbered
 from dask_apm.engine import Runner, stop_if_cancelled, tasks_over
 from dask_apm.engine.rows import uniform_by_row
 from dask_apm.errors import InputError
-from dask_apm.kernels.dense import EXP_LIMIT
 from dask_apm.kernels.records import Array
+from dask_apm.kernels.vectors import EXP_LIMIT
 from dask_apm.topics.inference import AnyScorer, unknown_words
 from dask_apm.topics.selection import scorer_task, word_positions
 
@@ -90,17 +90,25 @@ def score_masks(
     draws: Array,
     n_masks: int,
     top: int,
+    sample: Array | None = None,
 ) -> Scores:
     """Mask up to `n_masks` words of each document in turn, for any model's `log_rates`.
 
     The words are evenly spaced from the document's uniform draw, so each has the same chance.
+    With an even `sample` of the vocabulary, in rising order, `log_rates` gives those words alone.
+    They are then masked and ranked for all, and the scores are estimates.
     """
     counts.sort_indices()
-    n_distinct = np.diff(counts.indptr)
-    sizes = np.where(n_distinct > 1, np.minimum(n_distinct, min(n_masks, counts.shape[1])), 0)
+    sample = np.arange(counts.shape[1]) if sample is None else sample
+    maskable = np.flatnonzero(np.isin(counts.indices, sample))
+    stride = counts.shape[1] / sample.size
+    starts = np.searchsorted(maskable, counts.indptr)
+    n_distinct, has_rest = np.diff(starts), np.diff(counts.indptr) > 1
+    sizes = np.where(has_rest, np.minimum(n_distinct, min(n_masks, sample.size)), 0)
     rows = np.repeat(np.arange(sizes.size), sizes)
     turns = np.arange(rows.size) - np.searchsorted(rows, rows)
     places = (turns * n_distinct[rows] + (draws * n_distinct).astype(int)[rows]) // sizes[rows]
+    places = maskable[starts[rows] + places] - counts.indptr[rows]
 
     results, step = np.empty((3, rows.size)), max(1, _BATCH_CELLS // counts.shape[1])
     for first in range(0, rows.size, step):
@@ -108,16 +116,17 @@ def score_masks(
         batch = slice(first, first + step)
         rest = counts[rows[batch]]
         at = rest.indptr[:-1] + places[batch]
-        masked = rest.indices[at]
+        masked = np.searchsorted(sample, rest.indices[at])
         rest.data[at] = 0
         rest.eliminate_zeros()
-        results[:, batch] = _rank(log_rates(rest), rest, masked, top)
+        results[:, batch] = _rank(log_rates(rest), rest[:, sample], masked, top / stride)
+    results[2] += np.log(stride)
     scored = np.flatnonzero(sizes)
     means = (np.bincount(rows, values, sizes.size)[scored] / sizes[scored] for values in results)
     return Scores(next(means), next(means), next(means), sizes[scored])
 
 
-def _rank(log_rates: Array, rest: sp.csr_array, masked: Array, top: int) -> tuple[Array, ...]:
+def _rank(log_rates: Array, rest: sp.csr_array, masked: Array, top: float) -> tuple[Array, ...]:
     """Words that tie are taken in random order, and the expected scores are returned."""
     log_rates[rest.nonzero()] = -np.inf
     own = log_rates[np.arange(masked.size), masked]

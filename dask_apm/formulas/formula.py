@@ -53,7 +53,7 @@ class WeightPrior(NamedTuple):
     #: The same in a re-fit, which has earlier ones.
     update: Callable[[Problem, Runner, Sequence[Delayed], EarlierPrior], Array]
     #: The weights that it expects of a tile, given its topics.
-    weights: Callable[[int, Problem, Array], Array]
+    weights: Callable[[Tile, Array], Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +68,15 @@ class PoissonFormula(Formula):
     w_step: Callable[[str, Tile, Parameters, Array, float], float]
     #: About how many of so many topics a document starts with, for planning memory.
     topics_per_document: Callable[[int], float]
-    #: Whether the solver may extrapolate, and may end an expensive first Φ step early.
+    #: Whether the solver may extrapolate, and may settle the topics on samples first.
     is_accelerated: bool
     #: Whether the rates are the conditionals of one distribution over the counts.
     has_joint: bool
     #: On the weights, if it is not flat. Only such a prior can keep a topic with its seed words.
     prior: WeightPrior | None = None
+    #: Whether the solver may leave its first Φ step rough, and seeks edges only between words that
+    #: meet enough.
+    takes_shortcuts: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

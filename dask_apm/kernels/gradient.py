@@ -1,15 +1,15 @@
-"""The block gradient: every edge feature against many words at once, in float32.
+"""The block gradient: the candidate edges of many words at once, in float32.
 
 It only picks candidates for the working sets. What is solved is computed again in float64.
 """
 
 import numpy as np
 
-from dask_apm.kernels.design import subtract_counts, word_rates
 from dask_apm.kernels.jit import kernel
-from dask_apm.kernels.records import Array, Design, WorkingSet
+from dask_apm.kernels.rates import word_rates
+from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
 from dask_apm.kernels.vectors import (
-    CACHE_LINE,
+    DOUBLE_LANES,
     TOPIC_GROUP,
     WORD_LANES,
     aligned_zeros,
@@ -17,75 +17,69 @@ from dask_apm.kernels.vectors import (
     multiply_add,
     spread,
     store,
+    store_narrow,
 )
 
-# Smaller residuals decide nothing, and their products would be slow subnormal numbers.
-_NEGLIGIBLE = 1e-20
-
 
 @kernel
-def add_block_gradient(design: Design, working: WorkingSet, panel: Array, gradient: Array) -> None:
-    """Add Σ_i w_ij·z_it·(exp(η_is) − x_is) to ``gradient[row // lanes, j, t, row % lanes]``.
+def add_block_gradient(
+    design: Design, working: WorkingSet, candidates: Candidates, n_topics: int, gradient: Array
+) -> None:
+    """Add Σ_i w_ij·z_it·(exp(η_is) − x_is) for each panel of rows in turn.
 
-    `panel` is scratch, with room for two values per document and lane.
+    A panel's part of `gradient` is by topic, candidate t and lane.
     """
-    n_documents = design.offsets.size
-    size = n_documents * WORD_LANES
-    by_document, by_word = panel[:size], panel[size : 2 * size]
-    residuals = aligned_zeros(n_documents, np.float64)
-    for first in range(0, working.words.size, WORD_LANES):
-        lanes = min(WORD_LANES, working.words.size - first)
-        for lane in range(lanes):
-            word_rates(design, working, first + lane, residuals)
-            subtract_counts(design, working.words[first + lane], residuals)
-            narrow = by_word[lane * n_documents : (lane + 1) * n_documents]
-            for i in range(n_documents):
-                narrow[i] = residuals[i] if abs(residuals[i]) > _NEGLIGIBLE else 0.0
-        _transpose(by_word, by_document, lanes, n_documents)
-        if gradient.shape[1] == 1:
-            _add_plain_products(design, by_document, gradient[first // WORD_LANES])
+    size, (indptr, documents, values) = design.offsets.size, design.counts
+    rates = aligned_zeros(size * DOUBLE_LANES, np.float64)
+    residuals = aligned_zeros(size * WORD_LANES, np.float32)
+    for panel in range(candidates.indptr.size - 1):
+        last = min((panel + 1) * WORD_LANES, working.words.size)
+        for first in range(panel * WORD_LANES, last, DOUBLE_LANES):
+            for lane in range(word_rates(design, working, first, rates).size):
+                word = working.words[first + lane]
+                for q in range(indptr[word], indptr[word + 1]):
+                    rates[documents[q] * DOUBLE_LANES + lane] -= values[q]
+            for i in range(size):
+                excess = multiply_add(-design.smoothing, spread(1.0), load(rates, i * DOUBLE_LANES))
+                store_narrow(residuals, i * WORD_LANES + first % WORD_LANES, excess)
+        start, stop = candidates.indptr[panel], candidates.indptr[panel + 1]
+        own = gradient[start * n_topics * WORD_LANES : stop * n_topics * WORD_LANES]
+        if n_topics == 1:
+            _add_plain_products(design, residuals, candidates.neighbors[start:stop], own)
         else:
-            _add_products(design, by_document, gradient[first // WORD_LANES])
+            _add_products(design, residuals, candidates.neighbors[start:stop], n_topics, own)
 
 
 @kernel
-def _transpose(by_word: Array, by_document: Array, lanes: int, n_documents: int) -> None:
-    strip = CACHE_LINE
-    for start in range(0, n_documents, strip):
-        for lane in range(lanes):
-            for i in range(start, min(start + strip, n_documents)):
-                by_document[np.uint64(i * WORD_LANES + lane)] = by_word[
-                    np.uint64(lane * n_documents + i)
-                ]
-
-
-@kernel
-def _add_plain_products(design: Design, residuals: Array, gradient: Array) -> None:
+def _add_plain_products(
+    design: Design, residuals: Array, neighbors: Array, gradient: Array
+) -> None:
     """For a single topic, whose weights are all 1."""
     indptr, documents, values = design.predictors
-    for t in range(gradient.shape[1]):
+    for place, t in enumerate(neighbors):
         # They swap at each entry, so that neither sum waits for its last addition.
         a, b = spread(np.float32(0)), spread(np.float32(0))
         for q in range(indptr[t], indptr[t + 1]):
             a, b = b, multiply_add(values[q], load(residuals, documents[q] * WORD_LANES), a)
-        sums = multiply_add(1, a, multiply_add(1, b, load(gradient, t * WORD_LANES)))
-        store(gradient, t * WORD_LANES, sums)
+        sums = multiply_add(1, a, multiply_add(1, b, load(gradient, place * WORD_LANES)))
+        store(gradient, place * WORD_LANES, sums)
 
 
 @kernel
-def _add_products(design: Design, residuals: Array, gradient: Array) -> None:
+def _add_products(
+    design: Design, residuals: Array, neighbors: Array, n_topics: int, gradient: Array
+) -> None:
     """Run down each predictor's column, with a topic × word block of sums held in registers.
 
     A row of residuals is loaded once and serves five topics, so the loop is bound by
     arithmetic, as a dense matrix product is, and not by the cache.
     """
     indptr, documents, values = design.predictors
-    n_topics, n_words = gradient.shape[:2]
-    flat = gradient.reshape(-1)
+    n_words = design.counts.indptr.size - 1
     zero, one = spread(np.float32(0)), np.float32(1)
     for group in range(design.group_weights.shape[0]):
         weights, first = design.group_weights[group].reshape(-1), group * TOPIC_GROUP
-        for t in range(n_words):
+        for place, t in enumerate(neighbors):
             start, stop = indptr[group * n_words + t], indptr[group * n_words + t + 1]
             if start == stop:
                 continue
@@ -100,5 +94,5 @@ def _add_products(design: Design, residuals: Array, gradient: Array) -> None:
                 e = multiply_add(weights[i * TOPIC_GROUP + 4], row, e)
             for j, sums in enumerate((a, b, c, d, e)):
                 if first + j < n_topics:
-                    at = ((first + j) * n_words + t) * WORD_LANES
-                    store(flat, at, multiply_add(one, sums, load(flat, at)))
+                    at = ((first + j) * neighbors.size + place) * WORD_LANES
+                    store(gradient, at, multiply_add(one, sums, load(gradient, at)))

@@ -36,25 +36,34 @@ class Columns(NamedTuple):
     values: Array
 
 
-class NodePairs(NamedTuple):
-    """The products w_ia·w_ib that are not zero, for layers a ≥ b that are not both dense."""
-
-    places: Array  # uint32: a·(a + 1)/2 + b
-    documents: Array  # uint16
+class Csr(NamedTuple):
+    indptr: Array  # uint32
+    columns: Array  # uint32
     values: Array
+
+
+class Uses(NamedTuple):
+    """The layers in which each document has some weight.
+
+    Documents with equally many stand together, so that the CPU foresees where each loop ends.
+    """
+
+    documents: Array  # uint16
+    indptr: Array  # uint32, by place in `documents`
+    layers: Array  # uint32, rising within a document
+    weights: Array
 
 
 class Design(NamedTuple):
     """One tile as the Φ step sees it: the same features serve every word."""
 
-    features: Columns  # without the entries whose weight is zero, and with the `dense` ones empty
+    features: Columns  # without the entries whose weight is zero, and with the nodes' left empty
     predictors: Columns  # g·p + t: z_t, as float32, in the documents that use topic group g
+    by_document: Csr  # z again, as float32
     counts: Columns
-    offsets: Array  # padded with -inf to the width of a row
+    offsets: Array
     weights: Array  # document × layer, padded with zeros to whole vectors
-    layers: Array  # the same as rows, layer × document
-    dense: Array  # the layers that so many documents use that their nodes are worked as rows
-    node_pairs: NodePairs
+    uses: Uses  # the same, without the zeros
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit
@@ -67,6 +76,14 @@ class WorkingSet(NamedTuple):
     indptr: Array  # int64
     features: Array  # uint32, rising within a row
     values: Array
+
+
+class Candidates(NamedTuple):
+    """The neighbors among which each panel of a working set's rows looks for edges."""
+
+    indptr: Array  # int64, by panel
+    neighbors: Array  # uint32, rising within a panel
+    lanes: Array  # uint16: a bit for each row of the panel that has this candidate
 
 
 class Statistics(NamedTuple):
@@ -98,12 +115,6 @@ class Parameters(NamedTuple):
     targets: Array  # uint32: row·row_width(p) + word; the row after the topics' moves them all
     values: Array
     prior_topics: Array = NO_TOPICS  # topic × word, from which the prior weights follow
-
-
-class Csr(NamedTuple):
-    indptr: Array  # uint32
-    columns: Array  # uint32
-    values: Array
 
 
 class Alias(NamedTuple):

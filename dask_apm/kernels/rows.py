@@ -1,6 +1,6 @@
-"""A few long, dense rows: topics by word in the W step, or layers by document in the Φ step.
+"""A few long, dense rows: the topics by word, in the W step.
 
-Both steps mix such rows into log-rates, and sum their products under the rates. They go through
+It mixes such rows into log-rates, and sums their products under the rates. It goes through
 all the rows a strip at a time, so that each value is fetched once.
 """
 

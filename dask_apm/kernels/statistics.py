@@ -6,11 +6,9 @@ With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia 
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy
-from dask_apm.kernels.design import column_dot, subtract_counts, word_rates
 from dask_apm.kernels.jit import inlined, kernel
+from dask_apm.kernels.rates import word_rates
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
-from dask_apm.kernels.rows import weighted_products, weighted_sums
 from dask_apm.kernels.vectors import DOUBLE_LANES, aligned_zeros, load, multiply_add, spread, store
 
 # Features whose products with another are summed at once. More would not stay in the cache.
@@ -35,30 +33,41 @@ def as_statistics(working: WorkingSet, sums: Array) -> Statistics:
 
 @kernel
 def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
-    rates = aligned_zeros(design.offsets.size, np.float64)
-    for row in range(working.words.size):
-        losses[row] += word_rates(design, working, row, rates)
+    rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
+    for first in range(0, working.words.size, DOUBLE_LANES):
+        for lane, loss in enumerate(word_rates(design, working, first, rates)):
+            losses[first + lane] += loss
 
 
 @kernel
 def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Statistics) -> None:
-    size = design.offsets.size
-    rates, residuals = aligned_zeros(size, np.float64), aligned_zeros(size, np.float64)
-    panel = aligned_zeros(size * _PANEL, np.float64)
-    for row in range(working.words.size):
-        first, last = working.indptr[row], working.indptr[row + 1]
-        features, gradient = working.features[first:last], sums.gradient[first:last]
-        hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
-        sums.loss[row] += word_rates(design, working, row, rates)
-        copy(residuals, rates)
-        subtract_counts(design, working.words[row], residuals)
-        if design.surplus.size:
-            gradient[0] += design.surplus[working.words[row]]
-
-        _add_nodes(design, n_layers, rates, residuals, gradient, hessian)
-        if features.size > n_layers:
-            _add_edges(design, features, n_layers, rates, residuals, gradient, hessian)
-            _add_edge_curvature(design.features, features, n_layers, rates, panel, hessian)
+    size, (indptr, documents, values) = design.offsets.size, design.counts
+    rates, counts = aligned_zeros(size * DOUBLE_LANES, np.float64), np.zeros(size)
+    panel, n_pairs = aligned_zeros(size * _PANEL, np.float64), n_layers * (n_layers + 1) // 2
+    for first in range(0, working.words.size, DOUBLE_LANES):
+        losses = word_rates(design, working, first, rates)
+        slopes, products = _node_sums(design, n_layers, rates)
+        for lane in range(losses.size):
+            row, own = first + lane, rates[lane:]
+            word, start, stop = working.words[row], working.indptr[row], working.indptr[row + 1]
+            features, gradient = working.features[start:stop], sums.gradient[start:stop]
+            hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
+            sums.loss[row] += losses[lane]
+            for pair in range(n_pairs):
+                hessian[pair] += products[pair * DOUBLE_LANES + lane]
+            for j in range(n_layers):
+                gradient[j] += slopes[j * DOUBLE_LANES + lane]
+            if design.surplus.size:
+                gradient[0] += design.surplus[word]
+            for q in range(indptr[word], indptr[word + 1]):
+                counts[documents[q]] = values[q]
+                for j in range(n_layers):
+                    gradient[j] -= values[q] * design.weights[documents[q], j]
+            if features.size > n_layers:
+                _add_edges(design, features, n_layers, own, counts, gradient, hessian)
+                _add_edge_curvature(design.features, features, n_layers, own, panel, hessian)
+            for q in range(indptr[word], indptr[word + 1]):
+                counts[documents[q]] = 0
 
 
 @inlined
@@ -67,21 +76,29 @@ def _packed(a: int, b: int) -> np.uint64:
     return np.uint64(high * (high + 1) // 2 + min(a, b))
 
 
+@inlined
+def _rate(rates: Array, document: int) -> float:
+    """`rates` starts at the word's lane."""
+    return float(rates[np.uint64(document * DOUBLE_LANES)])
+
+
 @kernel
-def _add_nodes(
-    design: Design, n_layers: int, rates: Array, residuals: Array, gradient: Array, hessian: Array
-) -> None:
-    products = weighted_products(design.layers, design.dense, rates)
-    slopes = weighted_sums(design.layers, design.dense, residuals)
-    for a, j in enumerate(design.dense):
-        gradient[j] += slopes[a]
-        for b in range(a + 1):
-            hessian[_packed(j, design.dense[b])] += products[a, b]
-    for j in range(n_layers):
-        gradient[j] += column_dot(design.features, j, residuals)
-    places, documents, values = design.node_pairs
-    for q in range(places.size):
-        hessian[places[q]] += values[q] * rates[documents[q]]
+def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Array]:
+    """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i."""
+    slopes = aligned_zeros(n_layers * DOUBLE_LANES, np.float64)
+    products = aligned_zeros(n_layers * (n_layers + 1) // 2 * DOUBLE_LANES, np.float64)
+    order, starts, layers, weights = design.uses
+    for place in range(order.size):
+        own = load(rates, order[place] * DOUBLE_LANES)
+        excess = multiply_add(-design.smoothing, spread(1.0), own)
+        for a in range(starts[place], starts[place + 1]):
+            at, row = layers[a] * DOUBLE_LANES, layers[a] * (layers[a] + 1) // 2
+            store(slopes, at, multiply_add(weights[a], excess, load(slopes, at)))
+            left = multiply_add(weights[a], own, spread(0.0))
+            for b in range(starts[place], np.uint32(a + 1)):
+                at = (row + layers[b]) * DOUBLE_LANES
+                store(products, at, multiply_add(weights[b], left, load(products, at)))
+    return slopes, products
 
 
 @kernel
@@ -90,7 +107,7 @@ def _add_edges(
     features: Array,
     n_layers: int,
     rates: Array,
-    residuals: Array,
+    counts: Array,
     gradient: Array,
     hessian: Array,
 ) -> None:
@@ -107,8 +124,9 @@ def _add_edges(
             sums, slope = spread(0.0), 0.0
             for q in range(start, stop):
                 i = documents[q]
-                slope += values[q] * residuals[i]
-                sums = multiply_add(values[q] * rates[i], load(weights, i * width + first), sums)
+                rate = _rate(rates, i)
+                slope += values[q] * (rate - counts[i] - design.smoothing)
+                sums = multiply_add(values[q] * rate, load(weights, i * width + first), sums)
             store(lanes, 0, sums)
             for j in range(first, min(first + DOUBLE_LANES, n_layers)):
                 hessian[_packed(a, j)] += lanes[j - first]
@@ -129,7 +147,8 @@ def _add_edge_curvature(
         lanes = order[first : first + _PANEL]
         for lane, b in enumerate(lanes):
             for q in range(indptr[features[b]], indptr[features[b] + 1]):
-                panel[np.uint64(documents[q] * _PANEL + lane)] = values[q] * rates[documents[q]]
+                i = documents[q]
+                panel[np.uint64(i * _PANEL + lane)] = values[q] * _rate(rates, i)
         for n_before, a in enumerate(order[first:]):
             _multiply(columns, features[a], panel, products)
             for lane, b in enumerate(lanes[: n_before + 1]):

@@ -6,6 +6,7 @@ code is right with SSE2, AVX2, AVX-512 and NEON. Arrays must be C-contiguous, an
 are indexed as if flat.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,21 @@ from dask_apm.kernels.records import Array
 
 #: Lanes of a float32 vector: the words whose gradients are summed at once.
 WORD_LANES = 16
-#: Lanes of a float64 vector: the topics or features whose curvatures are summed at once.
+#: Lanes of a float64 vector: the words, topics or features that are worked on at once.
 DOUBLE_LANES = 8
 #: Topics whose float32 vectors are held at once: 10 of AVX2's 16 registers.
 TOPIC_GROUP = 5
 CACHE_LINE = 64
+#: `exp` gives 0 below -EXP_LIMIT and stays flat above EXP_LIMIT. Rates in that range can be
+#: multiplied and summed without an overflow or a slow subnormal number.
+EXP_LIMIT = 300.0
+
+# Smaller values decide nothing in float32, and their products would be slow subnormal numbers.
+_NEGLIGIBLE = 1e-20
+_LN2_HIGH = float(np.float32(math.log(2)))  # Short, so that its multiples are exact.
+_LN2_LOW = -1.904654299957768e-09  # ln 2 − _LN2_HIGH
+# Adding this rounds to an integer and leaves that integer's biased exponent in the low bits.
+_ROUND = 1.5 * 2.0**52 + 1023
 
 
 @inlined
@@ -97,6 +108,21 @@ def store(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_narrow(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Store float64 lanes in an array of float32, with 0 for those that are negligible."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        wide, narrow = arguments[2], ir.VectorType(ir.FloatType(), vector.lanes)
+        least = wide.type([_NEGLIGIBLE] * vector.lanes)
+        counts = builder.fcmp_ordered(">", _call(builder, "fabs", vector, wide), least)
+        values = builder.fptrunc(builder.select(counts, wide, wide.type(None)), narrow)
+        address = _address(context, builder, array, *arguments[:2])
+        builder.store(values, builder.bitcast(address, narrow.as_pointer()), align=4)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
 def multiply_add(_typing: Any, factor: Any, vector: Any, total: Any) -> Any:
     """``factor * vector + total``, fused where the CPU can. `factor` is a scalar or a vector."""
 
@@ -105,6 +131,50 @@ def multiply_add(_typing: Any, factor: Any, vector: Any, total: Any) -> Any:
         return _call(builder, "fmuladd", vector, left, *arguments[1:])
 
     return vector(vector if factor == vector else vector.dtype, vector, vector), generate
+
+
+@intrinsic
+def divide(_typing: Any, vector: Any, divisors: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fdiv(*arguments)
+
+    return vector(vector, vector), generate
+
+
+@intrinsic
+def exp(_typing: Any, vector: Any) -> Any:
+    """Of float64: exp(x) = 2ⁿ·exp(r) with |r| ≤ ½·ln 2, to a relative error below 1e-15."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        given, integers = arguments[0], ir.VectorType(ir.IntType(64), vector.lanes)
+
+        def constant(value: float) -> Any:
+            return given.type([value] * vector.lanes)
+
+        def fused(left: Any, right: Any, add: Any) -> Any:
+            return _call(builder, "fmuladd", vector, left, right, add)
+
+        def series(first: int) -> Any:
+            """Every second term of Taylor's, in powers of r²."""
+            terms = [constant(1 / math.factorial(degree)) for degree in range(first, 13, 2)]
+            result = terms.pop()
+            while terms:
+                result = fused(result, square, terms.pop())
+            return result
+
+        low, high = constant(-EXP_LIMIT), constant(EXP_LIMIT)
+        x = builder.select(builder.fcmp_ordered(">", given, high), high, given)
+        rounded = fused(x, constant(math.log2(math.e)), constant(_ROUND))
+        n = builder.fsub(rounded, constant(_ROUND))
+        r = fused(n, constant(-_LN2_LOW), fused(n, constant(-_LN2_HIGH), x))
+        square = builder.fmul(r, r)
+        # Two short chains of multiply-adds overlap, where one long chain would wait on itself.
+        near = builder.fadd(constant(1.0), fused(r, series(1), builder.fmul(square, series(2))))
+        power = builder.shl(builder.bitcast(rounded, integers), integers([52] * vector.lanes))
+        result = builder.fmul(near, builder.bitcast(power, given.type))
+        return builder.select(builder.fcmp_ordered(">", x, low), result, constant(0.0))
+
+    return vector(vector), generate
 
 
 @intrinsic
@@ -118,6 +188,14 @@ def add_lanes(_typing: Any, vector: Any) -> Any:
             halves = (places(list(range(first, first + size))) for first in (0, size))
             sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
         return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def first_lane(_typing: Any, vector: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(arguments[0], ir.IntType(32)(0))
 
     return vector.dtype(vector), generate
 

@@ -27,9 +27,7 @@ import dask_apm
 from dask_apm.engine.plan import plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
-from dask_apm.fitting.poisson import alternation, policy, problem
-from dask_apm.fitting.solver.regressions import Regressions
-from dask_apm.fitting.solver.sums import Violations
+from dask_apm.fitting.poisson import alternation, problem
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster.fit, max_iter=2, tol=0.05)
@@ -134,45 +132,13 @@ def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypa
 
 
 @pytest.mark.slow
-def test_words_that_take_turns_reach_as_good_a_model(corpus, monkeypatch):
-    def counted(kind, working, sums):
-        searches.append(working.words.size)
-        return finish(kind, working, sums)
-
-    def run(**options):
-        searches.clear()
-        model = dask_apm.fit(corpus, 3, penalty=0.03, progress=False, **options)
-        return model, sum(searches) / len(model.history)
-
-    searches, finish = [], Violations.finish
-    monkeypatch.setattr(Violations, "finish", counted)
-    always, many = run()
-    monkeypatch.setattr(policy, "EXPENSIVE_SEARCH", 1)
-    in_turns, few = run()
-    assert few < 0.7 * many
-    assert in_turns.history.objective.is_monotonic_decreasing
-    for name, tolerance in (("objective", 1e-3), ("n_coefficients", 0.05)):
-        expected = always.history[name].iloc[-1]
-        assert in_turns.history[name].iloc[-1] == pytest.approx(expected, rel=tolerance)
-    with dask.config.set(num_workers=1):  # Which makes other blocks.
-        assert_same_model(run()[0], in_turns, 0)
-
-
-@pytest.mark.slow
-def test_rare_words_rest_on_any_scheduler(corpus, counts, client, monkeypatch, unfinished):
-    def noted(self, working, *more, **options):
-        solved.append(set(working.words))
-        return solve(self, working, *more, **options)
-
-    run = partial(fit, corpus, max_iter=8, tol=1e-6)
-    for name in ("EXPENSIVE_SEARCH", "EXPENSIVE_WORDS"):
-        monkeypatch.setattr(policy, name, 1)
-    on_cluster = run(client=client)
-    solved, solve, tokens = [], Regressions.solve, counts.sum(axis=0)
-    monkeypatch.setattr(Regressions, "solve", noted)
-    assert_same_model(run(), on_cluster, 0)
-    times = np.array([sum(word in own for own in solved) for word in range(40)])
-    assert times[tokens < tokens.mean()].max() < times[tokens > tokens.mean()].min()
+def test_same_levels_everywhere(tiled, client, monkeypatch, capsys, unfinished):
+    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+    expected = fit(tiled, progress=True)
+    assert capsys.readouterr().err.count("on a sample of") == 2
+    assert_same_model(fit(tiled, client=client), expected)
+    assert_same_model(fit(tiled, memory="20MB"), expected)
 
 
 @pytest.mark.slow

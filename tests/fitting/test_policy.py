@@ -1,52 +1,49 @@
 """The solver's policy, as a table: for each situation, the steps that it calls for."""
 
-import numpy as np
 import pytest
 
 from dask_apm.fitting.poisson.policy import Situation, Step, next_steps
 from dask_apm.options import Options
 
-TOL, LARGE, HUGE = 2**-10, 10**9, 10**10
+TOL = 2**-14
 QUICK, SLOW, DONE = [0, 1, 0.25], [0, 1, 0.75], [0, 1, TOL / 2]  # gains
 
 
-def situation(n_topics=3, model="apm", tol=TOL, is_accelerated=True, size=1000, **facts):
-    return Situation(Options(n_topics, model=model, tol=tol), is_accelerated, size, **facts)
+def situation(n_topics=3, model="apm", tol=TOL, max_iter=50, **facts):
+    allowed = {"is_accelerated": True, "takes_shortcuts": True}
+    return Situation(Options(n_topics, model=model, tol=tol, max_iter=max_iter), **allowed | facts)
 
 
-def warm(gain=0.75, turn=3, **more):
+def warm(gain=0.75, **more):
     """Φ roughly, and W to a tenth of the last gain."""
-    return Step(0.1, 0.1 * gain, turn=turn, **more)
+    return Step(0.1, 0.1 * gain, **more)
 
 
 TABLE = {
-    "the first Φ step is exact": ({}, [Step(TOL, 0.1 * TOL)]),
-    "an expensive one is rough": ({"size": LARGE}, [Step(0.03, 0.1 * TOL)]),
-    "but not just below that size": ({"size": LARGE - 1}, [Step(TOL, 0.1 * TOL)]),
-    "nor if the formula forbids it": (
-        {"size": LARGE, "is_accelerated": False},
-        [Step(TOL, 0.1 * TOL)],
-    ),
-    "nor if it is the only one": ({"size": LARGE, "n_topics": 1}, [Step(TOL, 0.1 * TOL)]),
+    "the first Φ step is rough": ({}, [Step(300 * TOL, 0.1 * TOL)]),
+    "but no rougher than a later one": ({"tol": 2**-5}, [Step(0.1, 0.1 * 2**-5)]),
+    "nor if the formula forbids it": ({"takes_shortcuts": False}, [Step(TOL, 0.1 * TOL)]),
+    "nor if it is the only one": ({"n_topics": 1}, [Step(TOL, 0.1 * TOL)]),
+    "or the last": ({"max_iter": 1}, [Step(TOL, 0.1 * TOL)]),
     "a re-fit may restart words": ({"is_warm": True}, [Step(0.03, 0.1 * TOL, TOL)]),
-    "the second has no gain to go by": ({"gains": [0]}, [warm(TOL, turn=1)]),
+    "the second has no gain to go by": ({"gains": [0]}, [warm(TOL)]),
     "nothing is solved more exactly than tol": (
         {"gains": [0], "tol": 0.5},
-        [Step(0.5, 0.05, turn=1)],
+        [Step(0.5, 0.05)],
     ),
     "one topic is done at once": ({"gains": [0], "n_topics": 1}, []),
     "unless a word is unsettled": (
         {"gains": [0], "n_topics": 1, "n_unsettled": 1},
-        [warm(TOL, turn=1)],
+        [warm(TOL)],
     ),
     "or the first step was rough": (
         {"gains": [0], "n_topics": 1, "is_warm": True},
-        [warm(TOL, turn=1)],
+        [warm(TOL)],
     ),
     "a gain below tol ends the fit": ({"gains": DONE}, []),
     "also if an extrapolation was prepared": ({"gains": DONE, "streak": 1}, []),
     "but not if it was an extrapolation's": ({"gains": DONE, "streak": 2}, [warm(TOL)]),
-    "one gain shows no drift": ({"gains": [0, 1]}, [warm(1, turn=2)]),
+    "one gain shows no drift": ({"gains": [0, 1]}, [warm(1)]),
     "nor do gains that fall quickly": ({"gains": QUICK}, [warm(0.25)]),
     "a drift prepares an extrapolation": ({"gains": SLOW}, [warm(streak=1)]),
     "but not in a mixture": ({"gains": SLOW, "model": "pmrf-mixture"}, [warm()]),
@@ -58,14 +55,6 @@ TABLE = {
     "a streak goes on when the drift is over": (
         {"gains": QUICK, "streak": 4},
         [warm(0.25, streak=5), warm(0.25)],
-    ),
-    "expensive searches are made in turns": (
-        {"gains": SLOW, "streak": 1, "size": LARGE},
-        [warm(streak=2, search_period=3), warm(streak=1, search_period=3)],
-    ),
-    "rare words rest in a huge fit's extrapolations alone": (
-        {"gains": SLOW, "streak": 1, "size": HUGE},
-        [warm(streak=2, search_period=3, rare_period=6), warm(streak=1, search_period=3)],
     ),
 }
 
@@ -83,15 +72,3 @@ def test_the_next_steps(case):
 def test_momentum_grows_with_the_streak(streak, is_extrapolated, momentum):
     step = warm(streak=streak)
     assert (step.is_extrapolated, step.momentum) == (is_extrapolated, momentum)
-
-
-def test_every_word_gets_its_turn():
-    words, tokens = np.arange(20), np.repeat([1, 9], 10)
-    steps = [warm(turn=turn, search_period=3, rare_period=6) for turn in range(4, 10)]
-    searches = np.array([step.searching(words) for step in steps])
-    solved = np.array([~step.resting(words, tokens) for step in steps])
-    assert searches.sum(axis=0).tolist() == [2] * 20
-    assert solved.sum(axis=0).tolist() == [1] * 10 + [6] * 10
-    assert searches[:, :10][solved[:, :10]].all()
-    assert warm().searching(words).all()
-    assert not warm().resting(words, tokens).any()

@@ -10,19 +10,21 @@ import scipy.optimize
 import scipy.sparse as sp
 from helpers import models
 
+from dask_apm.fitting.solver.search import Seekers
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.kernels import weights as w_step
-from dask_apm.kernels.dense import EXP_LIMIT, exp_in_place, row_products
+from dask_apm.kernels.dense import exp_in_place, row_products
 from dask_apm.kernels.design import build_design, design_bytes, word_columns
 from dask_apm.kernels.folding import topic_counts
 from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.meetings import add_meetings, may_pay
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Penalties, WorkingSet
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
-from dask_apm.kernels.vectors import WORD_LANES, aligned_zeros
+from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES
 from dask_apm.kernels.violations import worst_violations
 from dask_apm.topics.inference import by_neighbor
 
@@ -93,39 +95,70 @@ def test_exp_neither_overflows_nor_goes_subnormal():
     np.testing.assert_allclose(values, [0, 0, 0, 1, *[np.exp(EXP_LIMIT)] * 2], rtol=1e-15)
 
 
-def test_block_gradient(case):
-    gradient = np.zeros((-(-P // WORD_LANES), case.k, P, WORD_LANES), np.float32)
-    scratch = aligned_zeros(2 * case.design.offsets.size * WORD_LANES, np.float32)
+def searched(working, share):
+    """Candidates that are that share of all pairs, as a table and by panel."""
+    table = np.random.default_rng(0).random((P, P)) < share
+    search = Seekers(working) if table.all() else Seekers.among(working, sp.csr_array(table))
+    return table, search.listed(P)
+
+
+def by_panel(by_word, candidates):
+    """From word × topic × neighbor to the layout of the kernels."""
+    padded = np.pad(by_word, [(0, -P % WORD_LANES), (0, 0), (0, 0)])
+    panels = np.moveaxis(padded.reshape(-1, WORD_LANES, *by_word.shape[1:]), 1, -1)
+    neighbors = np.split(candidates.neighbors, candidates.indptr[1:-1])
+    return np.hstack([own[:, t].ravel() for own, t in zip(panels, neighbors, strict=True)])
+
+
+@pytest.mark.parametrize("share", [0.05, 1])
+def test_block_gradient(case, share):
+    _, candidates = searched(case.working, share)
+    expected = ((np.exp(case.eta) - case.x).T @ case.features[:, case.k :]).reshape(P, case.k, P)
+    is_word = by_panel(np.ones(expected.shape, bool), candidates)
+    gradient = np.zeros(is_word.size, np.float32)
     for _ in range(2):
-        add_block_gradient(case.design, case.working, scratch, gradient)
-    by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k * P)[:P]
-    expected = (np.exp(case.eta) - case.x).T @ case.features[:, case.k :]
-    np.testing.assert_allclose(by_word, 2 * expected, rtol=1e-5, atol=1e-4)
+        add_block_gradient(case.design, case.working, candidates, case.k, gradient)
+    expected = 2 * by_panel(expected, candidates)
+    np.testing.assert_allclose(gradient[is_word], expected[is_word], rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize("share", [0.3, 1])
 @pytest.mark.parametrize("shared", [False, True])
-def test_worst_violations(case, shared):
+def test_worst_violations(case, shared, share):
     random, n_layers = np.random.default_rng(0), case.k + shared
-    gradient = random.normal(size=(-(-P // WORD_LANES), case.k, P, WORD_LANES)).astype(np.float32)
+    by_word = random.normal(size=(P, case.k, P)).astype(np.float32)
     scales, bounds = random.uniform(0.5, 2, P).astype(np.float32), random.uniform(0, 4, P)
     is_held = np.hstack([np.ones((P, n_layers)), random.random((P, n_layers * P)) < 0.2])
     held, room = sp.csr_array(is_held), random.integers(0, 12, P)
     working = WorkingSet(
         np.arange(P), held.indptr.astype(np.int64), held.indices.astype(np.uint32), held.data
     )
-    places = np.cumsum([0, *room])
+    places, (table, candidates) = np.cumsum([0, *room]), searched(working, share)
     spans = (SharedLayers if shared else Layers)(case.k).spans
-    features, sizes = worst_violations(gradient, working, spans, scales, bounds, places)
+    gradient = by_panel(by_word, candidates)
+    features, sizes = worst_violations(gradient, working, candidates, spans, scales, bounds, places)
 
-    by_word = np.moveaxis(gradient, 3, 1).reshape(-1, case.k, P)[:P]
     layers = np.hstack([by_word, *[by_word.sum(axis=1, keepdims=True)] * shared])
-    all_sizes = (abs(layers) / scales * (1 - np.eye(P))[:, None]).reshape(P, -1)
+    all_sizes = (abs(layers) / scales * (table * (1 - np.eye(P)))[:, None]).reshape(P, -1)
     for word, own in enumerate(all_sizes * (1 - is_held[:, n_layers:])):
         worst = [at for at in np.argsort(-own)[: room[word]] if own[at] > bounds[word]]
         found = slice(*places[word : word + 2])
         chosen = np.setdiff1d(features[found], 0) - n_layers
         np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
         assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
+
+
+def test_meetings(case):
+    words, sums = np.array([7, 3, 30]), np.zeros((4, P), np.float32)
+    add_meetings(case.design, words, sums)
+    expected = np.hstack([case.x[:, words], np.exp(case.offsets)]).T @ case.z
+    np.testing.assert_allclose(sums, expected, rtol=1e-5)
+
+    factors, bounds = np.float32([0.1, 0.5, 0.2]), np.float32([30, 150, 40])
+    scales = np.linspace(0.5, 2, P, dtype=np.float32)
+    pays = expected[:-1] + np.outer(factors, expected[-1]) > np.outer(bounds, scales)
+    assert 0.1 < pays.mean() < 0.9
+    np.testing.assert_array_equal(may_pay(sums, factors, bounds, scales), pays)
 
 
 def test_statistics_add_up(case):

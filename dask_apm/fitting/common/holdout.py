@@ -25,7 +25,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT, _HELD_OUT_TILES = 0.1, 2000, 2
 # λ falls with this power of the number of documents, from the sample to the corpus. Noise falls
 # with 0.5, but at that rate the graphs of a very large corpus would fill up with negligible edges.
 SIZE_POWER = 0.4
-_PREDICTIONS = 3000  # at each step of a path
+PREDICTIONS = 3000  # at each step of a path
 TOP = 10  # the cut for recall
 _STREAM = 1  # Keeps these draws apart from those of the start.
 
@@ -54,10 +54,12 @@ class Holdout(NamedTuple):
     fraction: float  # of the corpus that was sampled
     seed: int
     runner: Runner
+    words: Array | None = None  # that are scored, if not all
 
     def trial(self, penalty: float, size: int, scorer: Delayed, began: float) -> Trial:
         """Score a model of `size` coefficients, whose fit `began` at that time."""
-        tasks = tasks_over(score_held_out, self.held_out.tiles, self.held_out, scorer, self.seed)
+        shared = self.held_out, scorer, self.seed, self.words
+        tasks = tasks_over(score_held_out, self.held_out.tiles, *shared)
         recall, surprise, likelihood = np.hstack(self.runner.compute(tasks))
         is_rich, seconds = size >= self.held_out.n_words, time.perf_counter() - began
         return Trial(penalty, size, is_rich, recall, surprise, likelihood, seconds)
@@ -109,10 +111,13 @@ def write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> 
     return WorkingCopy(location, counts.shape[1], tuple(map(len, tiles)))
 
 
-def score_held_out(tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int) -> Array:
+def score_held_out(
+    tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int, words: Array | None
+) -> Array:
     """Recall, surprise and pseudo-likelihood by document. Every step masks the same words."""
     counts = held_out.counts(tile)
     draws = np.random.default_rng([seed, tile]).random(counts.shape[0])
-    n_masks = -(-_PREDICTIONS // sum(held_out.tile_sizes))
-    scores = score_masks(counts, scorer.log_rates, draws, n_masks, TOP)
-    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(counts)])
+    n_masks = -(-PREDICTIONS // sum(held_out.tile_sizes))
+    scores = score_masks(counts, scorer.log_rates, draws, n_masks, TOP, words)
+    scored = counts if words is None else counts[np.flatnonzero(counts[:, words].sum(axis=1))]
+    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(scored)])

@@ -96,7 +96,8 @@ def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State
 def regressions_at(problem: PoissonProblem, state: State, schedule: Schedule) -> Regressions:
     name = state.location.url, state.is_extrapolated
     passes = Passes(Designs(name, partial(state.design, problem)), schedule)
-    return Regressions(passes, problem.regularizer, problem.tokens, problem.options.max_neighbors)
+    search = problem.options.max_neighbors, problem.formula.takes_shortcuts
+    return Regressions(passes, problem.regularizer, problem.tokens, *search)
 
 
 def phi_step(
@@ -106,11 +107,7 @@ def phi_step(
     regressions = regressions_at(problem, state, schedule)
     if step.restart_accuracy is not None:
         return regressions.solve_warm(working, step.phi_accuracy, step.restart_accuracy)
-    if (rests := step.resting(words, problem.tokens)).all():
-        return Solution(working, 0)
-    active, resting = (working_set.select(working, rows) for rows in (~rests, rests))
-    solved = regressions.solve(active, step.phi_accuracy, ~step.searching(active.words))
-    return solved._replace(coefficients=working_set.join([solved.coefficients, resting]))
+    return regressions.solve(working, step.phi_accuracy)
 
 
 def weights_step(

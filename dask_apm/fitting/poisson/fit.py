@@ -1,6 +1,6 @@
 """A fit of Poisson MRFs: the start, the penalty, the alternations and the last pass."""
 
-import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from dask_apm.fitting.common.context import Context, Warm, carry_regressions, ca
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.result import Result
 from dask_apm.fitting.poisson.alternation import Alternation, Point
+from dask_apm.fitting.poisson.descent import Descent
+from dask_apm.fitting.poisson.levels import settle
 from dask_apm.fitting.poisson.path import PenaltyPath, walk_path
-from dask_apm.fitting.poisson.policy import Situation, Step, next_steps
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.poisson.summary import write_model
+from dask_apm.fitting.poisson.walkers import expected_weights
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.prior import EarlierPrior
 from dask_apm.kernels.records import Array, WorkingSet
@@ -41,15 +43,13 @@ def fit_poisson(context: Context) -> Result:
     else:
         at = _load(checkpoint.position, checkpoint, problem)
         progress.resume(at.history)
-    progress.say(f"Using penalty {at.penalty:.3g}")
+        progress.say(f"Using penalty {at.penalty:.3g}")
     options, problem = problem.options, problem.at_penalty(at.penalty)
-    alternation = Alternation(problem, context.runner, progress)
-    while steps := next_steps(_situation(at, problem, is_warm=context.warm is not None)):
-        if len(at.history) == options.max_iter:
-            break
-        at = _alternate(at, steps, alternation)
+    descent = Descent(Alternation(problem, context.runner, progress), context.warm is not None)
+    for point, history in descent.run(at.point, at.history):
+        at = at._replace(point=point, history=history)
         _save(at, checkpoint)
-        progress.advance(at.history[-1])
+        progress.advance(history[-1])
 
     progress.phase("ranking edges")
     sizes = np.diff(at.point.coefficients.indptr) - len(problem.layers)
@@ -60,7 +60,7 @@ def fit_poisson(context: Context) -> Result:
         topics=write_model(problem, at.point.state, context),
         history=at.history,
         penalty_path=at.path,
-        converged=not steps,
+        converged=not descent.steps(at.point, at.history),
         n_full=int(np.sum(sizes >= options.max_neighbors)),
         n_unsettled=at.point.n_unsettled,
         has_prior=problem.prior is not None,
@@ -77,6 +77,10 @@ def _begin(problem: PoissonProblem, context: Context) -> _Standing:
         path = walk_path(context, problem, point)
     if path.start and not warm:
         point = alternation.begin(path.start, new_state(), prior_topics=point.prior_topics)
+    context.progress.say(f"Using penalty {path.penalty:.3g}")
+    if problem.formula.is_accelerated and context.init is None:
+        alternation = replace(alternation, problem=problem.at_penalty(path.penalty))
+        point = settle(alternation, point, context.work / "levels")
     return _Standing(point, path.penalty, [step._asdict() for step in path.steps])
 
 
@@ -86,7 +90,7 @@ def _first_point(alternation: Alternation, context: Context, warm: WorkingSet | 
     prior, tiles, start = problem.prior, problem.copy.tiles, context.start()
     if prior and context.init is None:
         topics = prior.learn(problem, runner, start)
-        weights = tasks_over(prior.weights, tiles, problem, topics)
+        weights = tasks_over(expected_weights, tiles, problem, topics)
         return alternation.begin(weights, location, prior_topics=topics)
     point = alternation.begin(start, location, warm)
     if not prior:
@@ -115,31 +119,6 @@ def _carry_layers(warm: Warm, words: Array, problem: PoissonProblem) -> WorkingS
     nodes = carry_values(model.by_word("nodes"), positions, rates)
     phi = Phi(nodes, [model.own(topic) for topic in model.topics], model.shared())
     return carry_regressions(*problem.layers.from_topics(phi, prior), positions)
-
-
-def _situation(at: _Standing, problem: PoissonProblem, *, is_warm: bool) -> Situation:
-    objectives = [row.objective for row in at.history]
-    falls = -np.diff(objectives, prepend=objectives[:1])
-    return Situation(
-        problem.options,
-        problem.formula.is_accelerated,
-        size=problem.n_entries * problem.copy.n_words,
-        is_warm=is_warm,
-        gains=(falls / problem.mean_length).tolist(),
-        streak=at.point.streak,
-        n_unsettled=at.point.n_unsettled,
-    )
-
-
-def _alternate(at: _Standing, steps: list[Step], alternation: Alternation) -> _Standing:
-    began = time.perf_counter()
-    for step in steps:
-        point = alternation.advance(at.point, step)
-        if point.objective < at.point.objective:
-            break
-    size, seconds = alternation.n_coefficients(point), time.perf_counter() - began
-    row = Iteration(len(at.history) + 1, point.objective, size, seconds)
-    return at._replace(point=point, history=(*at.history, row))
 
 
 def _save(at: _Standing, checkpoint: Checkpoint) -> None:

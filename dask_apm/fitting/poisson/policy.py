@@ -1,4 +1,4 @@
-"""The solver's policy: how exactly to solve, when to extrapolate, and which words look for edges.
+"""The solver's policy: how exactly to solve, and when to extrapolate.
 
 It does no work, and knows of a fit only its `Situation`. Accuracies are gains per token.
 """
@@ -6,7 +6,6 @@ It does no work, and knows of a fit only its `Situation`. Accuracies are gains p
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dask_apm.kernels.records import Array
 from dask_apm.options import Options, is_mixture
 
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
@@ -16,15 +15,8 @@ _WARM_ACCURACY = 0.1
 _REFIT_ACCURACY = 0.03
 # A document's last Newton step must promise less than this part of the last alternation's gain.
 _WEIGHTS_ACCURACY = 0.1
-# The search for new edges takes half of a warm Φ step, and finds few. From this many counts × words
-# on, each word searches in every third alternation, and whenever it needs a second round.
-EXPENSIVE_SEARCH, _SEARCH_PERIOD = 10**9, 3
-# Such a fit has many alternations to come, which finish what its first Φ step leaves.
-_EXPENSIVE_ACCURACY = 0.03
-# A rare word costs nearly as much as a common one, and moves the topics little. From this size on,
-# one with less than the mean count is solved only in every sixth extrapolation, at one of its
-# searches. A fit may then stop sooner in a drift, which at a tenth of the size is not worth it.
-EXPENSIVE_WORDS, _RARE_PERIOD = 10**10, 2 * _SEARCH_PERIOD
+# Times `tol`. The alternations to come finish what a first Φ step leaves.
+_FIRST_SLACK = 300
 # An alternation that gains more than this part of the last one's gain shows a slow drift.
 _SLOW = 0.5
 # Momentum grows as Nesterov's does, up to this.
@@ -33,8 +25,8 @@ _MOST_MOMENTUM = 0.9
 
 class Situation(NamedTuple):
     options: Options
-    is_accelerated: bool  # as the formula says
-    size: int  # stored counts × words
+    is_accelerated: bool  # these two as the formula says
+    takes_shortcuts: bool
     is_warm: bool = False  # whether the fit began with the coefficients of an earlier model
     gains: Sequence[float] = ()  # of each alternation so far, with 0 for the first
     streak: int = 0  # that of the last alternation's step
@@ -50,9 +42,6 @@ class Step(NamedTuple):
     restart_accuracy: float | None = None
     #: How many alternations in a row, with this one, store extrapolated weights for the next.
     streak: int = 0
-    turn: int = 0
-    search_period: int = 1
-    rare_period: int = 1
 
     @property
     def is_extrapolated(self) -> bool:
@@ -62,14 +51,6 @@ class Step(NamedTuple):
     @property
     def momentum(self) -> float:
         return min((self.streak + 1) / (self.streak + 3), _MOST_MOMENTUM) if self.streak else 0.0
-
-    def searching(self, words: Array) -> Array:
-        """Which look for new edges in their first round. All do in any later one."""
-        return (words + self.turn) % self.search_period == 0
-
-    def resting(self, words: Array, tokens: Array) -> Array:
-        """Which are not solved at all. `tokens` are those of all words."""
-        return (tokens[words] < tokens.mean()) & ((words + self.turn) % self.rare_period > 0)
 
 
 #: A step of the penalty path only has to tell one λ from the next.
@@ -81,13 +62,13 @@ def next_steps(now: Situation) -> list[Step]:
     is kept. There are none if the fit has converged.
     """
     tol, n_topics, gains = now.options.tol, now.options.n_topics, now.gains
-    takes_turns = now.size >= EXPENSIVE_SEARCH and n_topics > 1
     weights_accuracy = _WEIGHTS_ACCURACY * max([tol, *gains[-1:]])
     if not gains and now.is_warm:
         return [Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)]
     if not gains:
-        is_hurried = takes_turns and now.is_accelerated
-        return [Step(max(tol, _EXPENSIVE_ACCURACY) if is_hurried else tol, weights_accuracy)]
+        is_hurried = now.takes_shortcuts and n_topics > 1 and now.options.max_iter > 1
+        rough = min(_FIRST_SLACK * tol, _WARM_ACCURACY)
+        return [Step(max(tol, rough) if is_hurried else tol, weights_accuracy)]
 
     if len(gains) == 1 and n_topics == 1 and not (now.is_warm or now.n_unsettled):
         return []  # Φ is exact, and W cannot move.
@@ -96,17 +77,11 @@ def next_steps(now: Situation) -> list[Step]:
         return []
 
     is_drifting = len(gains) > 2 and gains[-1] > _SLOW * gains[-2]
-    plain = Step(
-        max(tol, _WARM_ACCURACY),
-        weights_accuracy,
-        streak=int(is_drifting and may_extrapolate(now.options, now.is_accelerated)),
-        turn=len(gains),
-        search_period=_SEARCH_PERIOD if takes_turns else 1,
-    )
+    streak = int(is_drifting and may_extrapolate(now.options, now.is_accelerated))
+    plain = Step(max(tol, _WARM_ACCURACY), weights_accuracy, streak=streak)
     if not now.streak or gains[-1] < tol:
         return [plain]
-    rare_period = _RARE_PERIOD if takes_turns and now.size >= EXPENSIVE_WORDS else 1
-    return [plain._replace(streak=now.streak + 1, rare_period=rare_period), plain]
+    return [plain._replace(streak=now.streak + 1), plain]
 
 
 def may_extrapolate(options: Options, is_accelerated: bool) -> bool:

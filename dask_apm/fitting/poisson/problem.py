@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
+from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.errors import InputError
 from dask_apm.fitting.common.context import Workbench
 from dask_apm.formulas.formula import PoissonFormula, WeightPrior
+from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.layers import Layers, Phi
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.regularizer import Regularizer
@@ -44,6 +47,24 @@ class PoissonProblem(Problem):
 
     def at_penalty(self, penalty: float) -> Self:
         return replace(self, regularizer=replace(self.regularizer, penalty=penalty))
+
+    def of_sample(self, copy: WorkingCopy, n_entries: int) -> Self:
+        """The same problem for some of the documents. The words keep their rates and scales."""
+        n = sum(copy.tile_sizes)
+        return replace(
+            self,
+            copy=copy,
+            n_documents=n,
+            n_entries=n_entries,
+            tokens=self.tokens * (n / self.n_documents),
+            regularizer=replace(self.regularizer, n_documents=n),
+        )
+
+    def expected_weights(self, counts: sp.csr_array, prior_topics: Array) -> Array:
+        """Those at the center of the prior. It has none with a single topic."""
+        if self.prior is None:
+            return np.ones((counts.shape[0], 1))
+        return self.prior.weights(plain_tile(counts), prior_topics)
 
     def tile(self, tile: int) -> Tile:
         return self.formula.tile(self.copy.counts(tile), self.mean_length)

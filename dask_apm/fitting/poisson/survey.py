@@ -23,9 +23,10 @@ from dask_apm.fitting.common.context import Workbench, carry_regressions
 from dask_apm.fitting.common.holdout import SIZE_POWER, Holdout, draw_holdout
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.poisson.alternation import Alternation
-from dask_apm.fitting.poisson.path import scorer_at, search_penalties, store_sample
+from dask_apm.fitting.poisson.path import search_penalties, store_sample
 from dask_apm.fitting.poisson.policy import ROUGH_STEP
 from dask_apm.fitting.poisson.problem import PoissonProblem
+from dask_apm.fitting.poisson.walkers import scorer_at
 from dask_apm.formulas.pieces import consensus
 from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.layers import Phi
@@ -93,9 +94,8 @@ def one_topic(copy: WorkingCopy, tile: int) -> Array:
 def _single_graph(holdout: Holdout, whole: PoissonProblem, progress: Progress) -> tuple[float, Phi]:
     """The penalty on the sample's scale, and the model of one topic at that penalty."""
     (sample, start), scale = holdout.fitted, holdout.fraction**SIZE_POWER
-    if whole.options.penalty == "auto" and (found := search_penalties(holdout, whole, progress)):
-        return found.penalty / scale, sample.layers.to_topics(found.coefficients)
-    penalty = whole.regularizer.penalty / scale
+    found = whole.options.penalty == "auto" and search_penalties(holdout, whole, progress)
+    penalty = (found or whole.regularizer).penalty / scale
     alternation = Alternation(sample.at_penalty(penalty), holdout.runner, Progress())
     point = alternation.begin(tasks_over(start.weights, sample.copy.tiles), start.next().location)
     return penalty, sample.layers.to_topics(alternation.advance(point, ROUGH_STEP).coefficients)

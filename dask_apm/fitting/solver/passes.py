@@ -10,7 +10,6 @@ import numpy as np
 from dask_apm.engine import Delayed, Runner, once, stop_if_cancelled, task, tasks_over
 from dask_apm.engine.plan import Plan, deal_blocks
 from dask_apm.engine.ranges import Ranges
-from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.sums import Pass, row_costs
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.records import Array, Design, WorkingSet
@@ -85,7 +84,7 @@ def map_blocks(
         return [function(working.words, schedule, *shared)]
     blocks = deal_blocks(row_costs(working, regularizer), schedule.plan.n_blocks)
     whole = ByBlock(schedule.plan, Shelf() if schedule.plan.keeps_tiles else None)
-    return tasks_over(function, blocks, whole, *shared)
+    return tasks_over(function, (working.words[rows] for rows in blocks), whole, *shared)
 
 
 @dataclass(frozen=True)
@@ -93,51 +92,50 @@ class Passes:
     designs: Designs
     schedule: Schedule
 
-    def run(self, kind: Pass, working: WorkingSet) -> list[tuple[Array, Any]]:
+    def run(self, kind: Pass, subject: Any) -> list[tuple[Array, Any]]:
         """For each batch: its rows, and what `kind` makes of their sum."""
         if isinstance(self.schedule, ByRange):
-            return self._hand_out(kind, working, *self.schedule)
-        return list(self._here(kind, working, *self.schedule))
+            return self._hand_out(kind, subject, *self.schedule)
+        return list(self._here(kind, subject, *self.schedule))
 
     def _here(
-        self, kind: Pass, working: WorkingSet, plan: Plan, shelf: Shelf | None
+        self, kind: Pass, subject: Any, plan: Plan, shelf: Shelf | None
     ) -> Iterator[tuple[Array, Any]]:
         designs = replace(self.designs, shelf=shelf)
-        batches = kind.batches(working, plan.batch_bytes, 1)
-        parts = [working_set.take(working, rows) for rows in batches]
-        room = [_zeros(kind, max(map(kind.size, parts))) for _ in range(plan.ranges.depth + 1)]
-        for rows, part in zip(batches, parts, strict=True):
+        batches = kind.batches(subject, plan.batch_bytes, 1)
+        largest = max(kind.size(part) for _, part in batches)
+        room = [_zeros(kind, largest) for _ in range(plan.ranges.depth + 1)]
+        for rows, part in batches:
             sums = [one[: kind.size(part)] for one in room]
             _add_ranges(plan.ranges, kind, part, designs, *sums)
             yield rows, kind.finish(part, sums[0])
 
     def _hand_out(
-        self, kind: Pass, working: WorkingSet, plan: Plan, runner: Runner
+        self, kind: Pass, subject: Any, plan: Plan, runner: Runner
     ) -> list[tuple[Array, Any]]:
-        batches, tasks = kind.batches(working, plan.batch_bytes, plan.n_blocks), []
+        batches, tasks = kind.batches(subject, plan.batch_bytes, plan.n_blocks), []
         shared_kind, designs = once(kind), once(self.designs)
-        for rows in batches:
-            part = once(working_set.take(working, rows))
+        for part in (once(part) for _, part in batches):
             sums = _sum_task(plan.ranges, shared_kind, part, designs)
             tasks.append(task(finish_pass, shared_kind, part, sums))
-        return list(zip(batches, runner.compute(tasks), strict=True))
+        return list(zip((rows for rows, _ in batches), runner.compute(tasks), strict=True))
 
 
 def _add_ranges(
-    ranges: Ranges, kind: Pass, working: WorkingSet, designs: Designs, total: Array, *spare: Array
+    ranges: Ranges, kind: Pass, part: Any, designs: Designs, total: Array, *spare: Array
 ) -> None:
     """Overwrite `total`, with an array to spare for each halving."""
     if ranges.depth:
         first, second = ranges.halves()
-        _add_ranges(first, kind, working, designs, total, *spare)
-        _add_ranges(second, kind, working, designs, *spare)
+        _add_ranges(first, kind, part, designs, total, *spare)
+        _add_ranges(second, kind, part, designs, *spare)
         total += spare[0]
         return
     total.fill(0)
     for tile in ranges.tiles:
         stop_if_cancelled()
         if (design := designs.of(tile)) is not None:
-            kind.add(design, working, total)
+            kind.add(design, part, total)
         del design  # Before the next one is decoded.
 
 
@@ -147,9 +145,9 @@ def _sum_task(ranges: Ranges, *shared: Delayed) -> Delayed:
     return task(add_halves, *(_sum_task(half, *shared) for half in ranges.halves()))
 
 
-def sum_range(ranges: Ranges, kind: Pass, working: WorkingSet, designs: Designs) -> Array:
-    total = _zeros(kind, kind.size(working))
-    _add_ranges(ranges, kind, _writable(working), designs, total)
+def sum_range(ranges: Ranges, kind: Pass, part: Any, designs: Designs) -> Array:
+    total = _zeros(kind, kind.size(part))
+    _add_ranges(ranges, kind, _writable(part), designs, total)
     return total
 
 
@@ -157,14 +155,16 @@ def add_halves(first: Array, second: Array) -> Array:
     return first + second
 
 
-def finish_pass(kind: Pass, working: WorkingSet, sums: Array) -> Any:
-    return kind.finish(_writable(working), sums)
+def finish_pass(kind: Pass, part: Any, sums: Array) -> Any:
+    return kind.finish(_writable(part), sums)
 
 
 def _zeros(kind: Pass, size: int) -> Array:
     return aligned_zeros(size, kind.dtype)
 
 
-def _writable(working: WorkingSet) -> WorkingSet:
+def _writable(part: Any) -> Any:
     """Arrays from another process may be read-only, for which a kernel would compile anew."""
-    return WorkingSet(*(np.require(array, requirements=["A", "W"]) for array in working))
+    if isinstance(part, tuple):
+        return type(part)(*map(_writable, part))
+    return None if part is None else np.require(part, requirements=["A", "W"])

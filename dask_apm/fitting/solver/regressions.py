@@ -2,7 +2,7 @@
 
 A round makes three kinds of pass over the tiles, each of which only adds up statistics:
 
-1. the float32 gradient of every edge, whose worst violations join the working sets;
+1. the float32 gradient of the candidate edges, whose worst violations join the working sets;
 2. the float64 loss, gradient and Hessian on the working sets, which give a Newton step;
 3. the loss along that step.
 
@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Passes
-from dask_apm.fitting.solver.sums import Curvature, Losses, SteepestEdge, Violations
+from dask_apm.fitting.solver.search import Screening, Seekers, SteepestEdge, Violations
+from dask_apm.fitting.solver.sums import Curvature, Losses
 from dask_apm.fitting.solver.working_set import select
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
@@ -41,6 +43,8 @@ class Regressions:
     regularizer: Regularizer
     tokens: Array  # per word
     max_neighbors: int
+    #: Whether only words that meet enough are candidates for an edge. If not, all pairs are.
+    is_screened: bool = False
 
     @property
     def _n_layers(self) -> int:
@@ -59,38 +63,46 @@ class Regressions:
         by_word[warm.words[is_warm]] = accuracy
         return self.solve(start, by_word)
 
-    def solve(
-        self, working: WorkingSet, accuracy: float | Array, waiting: bool | Array = False
-    ) -> Solution:
-        """Improve each row until a round promises less than `accuracy` per token of its word.
-
-        Rows that are `waiting` get no new edges in the first round.
-        """
+    def solve(self, working: WorkingSet, accuracy: float | Array) -> Solution:
+        """Improve each row until a round promises less than `accuracy` per token of its word."""
         finished, n_unsettled, enough = [], 0, accuracy * self.tokens
+        table = self._candidates(working.words) if self.is_screened and self.max_neighbors else None
         for _ in range(_MAX_ROUNDS):
-            growing = np.flatnonzero(~np.broadcast_to(waiting, working.words.size))
-            if self.max_neighbors and growing.size:
-                working = self._grow(working, growing)
+            if self.max_neighbors:
+                working = self._grow(working, table)
             values, promised, failed = self._step(working)
             working = working_set.drop_zeros(working._replace(values=values), self._n_layers)
 
             unsettled = promised > enough[working.words]
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(select(working, ~unsettled | failed))
-            working, waiting = select(working, unsettled & ~failed), False
+            working = select(working, unsettled & ~failed)
             if not working.words.size:
                 break
         return Solution(working_set.join([*finished, working]), n_unsettled + working.words.size)
 
     def emptying_penalty(self, working: WorkingSet) -> float:
         """The least λ at which no edge would join these rows."""
-        return max(
-            penalty for _, penalty in self.passes.run(SteepestEdge(self.regularizer), working)
-        )
+        found = self.passes.run(SteepestEdge(self.regularizer), Seekers(working))
+        return max(penalty for _, penalty in found)
 
-    def _grow(self, working: WorkingSet, rows: Array) -> WorkingSet:
-        kind = Violations(self.regularizer, self.max_neighbors)
-        found = self.passes.run(kind, working_set.take(working, rows))
+    def _candidates(self, words: Array) -> sp.csr_array:
+        """By word and neighbor, with empty rows for the other words."""
+        rows, parts = zip(*self.passes.run(Screening(self.regularizer), words), strict=True)
+        places = np.full(self.tokens.size, words.size)
+        places[words[np.concatenate(rows)]] = np.arange(words.size)
+        return sp.vstack([*parts, sp.csr_array((1, self.tokens.size), dtype=bool)], "csr")[places]
+
+    def _grow(self, working: WorkingSet, table: sp.csr_array | None) -> WorkingSet:
+        rows, seekers = np.arange(working.words.size), Seekers(working)
+        if table is not None:
+            # Words with about as many candidates have many in common, so they share a panel.
+            sizes = np.diff(table.indptr)[working.words]
+            rows = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+            if not rows.size:
+                return working
+            seekers = Seekers.among(working_set.take(working, rows), table[working.words[rows]])
+        found = self.passes.run(Violations(self.regularizer, self.max_neighbors), seekers)
         rows = np.concatenate([rows[batch[own]] for batch, (own, _) in found])
         return working_set.extend(working, rows, np.concatenate([new for _, (_, new) in found]))
 

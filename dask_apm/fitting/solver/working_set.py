@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_apm.kernels.records import Array, WorkingSet, row_numbers
+from dask_apm.kernels.records import Array, Candidates, WorkingSet, row_numbers
 
 
 def without_edges(nodes: Array) -> WorkingSet:
@@ -18,8 +18,8 @@ def without_edges(nodes: Array) -> WorkingSet:
     )
 
 
-def positions(working: WorkingSet, rows: Array) -> Array:
-    """Where the coefficients of `rows` stand, row after row."""
+def positions(working: WorkingSet | Candidates, rows: Array) -> Array:
+    """Where the entries of `rows` stand, row after row."""
     sizes = np.diff(working.indptr)[rows]
     shifts = working.indptr[rows] - np.cumsum(sizes) + sizes
     return np.repeat(shifts, sizes) + np.arange(sizes.sum())
@@ -27,8 +27,13 @@ def positions(working: WorkingSet, rows: Array) -> Array:
 
 def take(working: WorkingSet, rows: Array) -> WorkingSet:
     at = positions(working, rows)
-    indptr = _indptr(np.diff(working.indptr)[rows])
+    indptr = indptr_of(np.diff(working.indptr)[rows])
     return WorkingSet(working.words[rows], indptr, working.features[at], working.values[at])
+
+
+def of_words(working: WorkingSet, words: Array) -> WorkingSet:
+    """`working` is ordered by word, and has them all."""
+    return take(working, np.searchsorted(working.words, words))
 
 
 def select(working: WorkingSet, mask: Array) -> WorkingSet:
@@ -39,7 +44,7 @@ def join(parts: Sequence[WorkingSet]) -> WorkingSet:
     """All the rows of `parts`, ordered by word."""
     joined = WorkingSet(
         np.concatenate([part.words for part in parts]),
-        _indptr(np.concatenate([np.diff(part.indptr) for part in parts])),
+        indptr_of(np.concatenate([np.diff(part.indptr) for part in parts])),
         np.concatenate([part.features for part in parts]),
         np.concatenate([part.values for part in parts]),
     )
@@ -54,14 +59,14 @@ def extend(
     values = np.concatenate([working.values, np.broadcast_to(values, features.size)])
     features = np.concatenate([working.features, features.astype(np.uint32)])
     order = np.argsort(rows << 32 | features, kind="stable")
-    return WorkingSet(working.words, _indptr(np.bincount(rows)), features[order], values[order])
+    return WorkingSet(working.words, indptr_of(np.bincount(rows)), features[order], values[order])
 
 
 def drop_zeros(working: WorkingSet, n_layers: int) -> WorkingSet:
     keep = (working.values != 0) | (working.features < n_layers)
-    indptr = _indptr(np.bincount(row_numbers(working)[keep]))
+    indptr = indptr_of(np.bincount(row_numbers(working)[keep]))
     return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
 
 
-def _indptr(sizes: Array) -> Array:
+def indptr_of(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)

@@ -48,6 +48,8 @@ class PenaltyRule(ABC):
     gives_start = False
     #: Of the whole corpus's noise penalty. Only copies of the fitted documents reward a smaller λ.
     floor = 0.01
+    #: If not 0, the path fits this many words at most, with W held where a prior expects it.
+    most_words = 0
 
     def n_alternations(self) -> int:
         """At each step of the path."""
@@ -125,6 +127,10 @@ class MaskedRule(PenaltyRule):
         tied = [np.less_equal(*_net_gain(trial, best, _PRICE)) for trial in trials]
         distances = np.abs(np.log([trial.penalty / self.noise_penalty for trial in trials]))
         return int(np.argmin(np.where(tied, distances, np.inf)))
+
+
+class SampledRule(MaskedRule):
+    most_words = 1000
 
 
 def _net_gain(before: Trial, after: Trial, price: float) -> tuple[float, float]:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from dask_apm.formulas.formula import WeightPrior
 from dask_apm.formulas.pieces.consensus import consensus_start, embedding_bytes
+from dask_apm.formulas.pieces.penalty_rules import SampledRule
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
-    tile_weights,
+    prior_weights,
     update_prior,
     weights_near_prior,
 )
@@ -17,6 +18,8 @@ FORMULA = replace(
     name="robust-2",
     start=consensus_start,
     start_bytes=embedding_bytes,
-    prior=WeightPrior(learn_prior, update_prior, tile_weights),
+    prior=WeightPrior(learn_prior, update_prior, prior_weights),
+    penalty_rule=SampledRule,
     w_step=weights_near_prior,
+    takes_shortcuts=True,
 )

@@ -1,0 +1,155 @@
+"""The passes that look for new edges: which pairs are candidates, and which should join."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.fitting.solver import working_set
+from dask_apm.fitting.solver.sums import Batch, in_batches
+from dask_apm.formulas.pieces.regularizer import Regularizer
+from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.meetings import add_meetings, may_pay
+from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
+from dask_apm.kernels.vectors import WORD_LANES
+from dask_apm.kernels.violations import worst_violations
+
+# A working set may double in a round, and may always grow by this much.
+_LEAST_GROWTH = 16
+# float32 may hide a slight violation, so features this close to one are tried in float64.
+_NEARLY = 0.9999
+# The multiple in `kernels.meetings`. It only bears on negative edges.
+_SLACK = 1.0
+
+
+def _bounds(regularizer: Regularizer, words: Array) -> Array:
+    """The lasso of a word's edges, before the neighbor's scale."""
+    return _NEARLY * regularizer.n_documents * regularizer.penalty * regularizer.scales[0][words]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Counts the meetings of some words with all others, which do not depend on Φ or W."""
+
+    regularizer: Regularizer
+    dtype: ClassVar[Any] = np.float32
+
+    def batches(self, words: Array, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        # Beside a sum there is a byte for its verdict.
+        sizes = np.full(words.size, 5 * self.regularizer.log_rates.size)
+        blocks = (np.arange(first, words.size, n_blocks) for first in range(n_blocks))
+        return [(rows, words[rows]) for rows in in_batches(blocks, sizes, batch_bytes)]
+
+    def size(self, words: Array) -> int:
+        return int((words.size + 1) * self.regularizer.log_rates.size)
+
+    def add(self, design: Design, words: Array, sums: Array) -> None:
+        add_meetings(design, words, sums.reshape(words.size + 1, -1))
+
+    def finish(self, words: Array, sums: Array) -> sp.csr_array:
+        """Each word's candidates, as the columns of its row."""
+        regularizer, sums = self.regularizer, np.require(sums, requirements="W")
+        factors = _SLACK * np.exp(regularizer.log_rates[words])
+        given = factors, _bounds(regularizer, words), regularizer.scales[1]
+        found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
+        places, width = np.flatnonzero(found), found.shape[1]
+        indptr = np.searchsorted(places, width * np.arange(words.size + 1))
+        return sp.csr_array((np.ones(places.size, bool), places % width, indptr), found.shape)
+
+
+class Seekers(NamedTuple):
+    """Rows that look for edges, `WORD_LANES` to a panel."""
+
+    working: WorkingSet
+    candidates: Candidates | None = None  # or else all words are
+
+    @classmethod
+    def among(cls, working: WorkingSet, table: sp.csr_array) -> Self:
+        """`table` has the candidates of each row."""
+        panels, lanes = np.divmod(np.arange(working.words.size), WORD_LANES)
+        bits = sp.csr_array(((1 << lanes).astype(np.uint16), (panels, np.arange(lanes.size))))
+        joined = (bits @ table).sorted_indices()
+        indptr, neighbors = joined.indptr.astype(np.int64), joined.indices.astype(np.uint32)
+        return cls(working, Candidates(indptr, neighbors, joined.data))
+
+    def widths(self, n_words: int) -> Array:
+        """The number of candidates, by panel."""
+        if self.candidates is None:
+            return np.full(-(-self.working.words.size // WORD_LANES), n_words)
+        return np.diff(self.candidates.indptr)
+
+    def listed(self, n_words: int) -> Candidates:
+        if self.candidates is not None:
+            return self.candidates
+        n_panels = self.widths(n_words).size
+        neighbors = np.tile(np.arange(n_words, dtype=np.uint32), n_panels)
+        every_lane = np.full(neighbors.size, 2**WORD_LANES - 1, np.uint16)
+        return Candidates(np.arange(n_panels + 1) * n_words, neighbors, every_lane)
+
+    def batch(self, panels: Array) -> Batch:
+        rows = (WORD_LANES * panels[:, None] + np.arange(WORD_LANES)).ravel()
+        rows, candidates = rows[rows < self.working.words.size], self.candidates
+        if candidates is not None:
+            at = working_set.positions(candidates, panels)
+            indptr = working_set.indptr_of(np.diff(candidates.indptr)[panels])
+            candidates = Candidates(indptr, candidates.neighbors[at], candidates.lanes[at])
+        return rows, Seekers(working_set.take(self.working, rows), candidates)
+
+
+@dataclass(frozen=True)
+class _Gradient:
+    """Of the candidate edges, by panel of words, topic, candidate and word of the panel."""
+
+    regularizer: Regularizer
+    dtype: ClassVar[Any] = np.float32
+
+    def _sizes(self, seekers: Seekers) -> Array:
+        widths = seekers.widths(self.regularizer.log_rates.size)
+        return widths * self.regularizer.layers.n_topics * WORD_LANES
+
+    def batches(self, seekers: Seekers, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        sizes = 4 * self._sizes(seekers)
+        blocks = (np.arange(first, sizes.size, n_blocks) for first in range(n_blocks))
+        return [seekers.batch(panels) for panels in in_batches(blocks, sizes, batch_bytes)]
+
+    def size(self, seekers: Seekers) -> int:
+        return int(self._sizes(seekers).sum())
+
+    def add(self, design: Design, seekers: Seekers, sums: Array) -> None:
+        layers, candidates = (
+            self.regularizer.layers,
+            seekers.listed(self.regularizer.log_rates.size),
+        )
+        add_block_gradient(design, seekers.working, candidates, layers.n_topics, sums)
+
+    def _worst(
+        self, seekers: Seekers, sums: Array, bounds: Array, room: Array
+    ) -> tuple[Array, Array]:
+        gradient, spans = np.require(sums, requirements="W"), self.regularizer.layers.spans
+        scales, places = self.regularizer.scales[1].astype(np.float32), working_set.indptr_of(room)
+        candidates = seekers.listed(scales.size)
+        return worst_violations(
+            gradient, seekers.working, candidates, spans, scales, bounds, places
+        )
+
+
+class SteepestEdge(_Gradient):
+    def finish(self, seekers: Seekers, sums: Array) -> float:
+        """The least λ at which no edge would join these rows."""
+        scales = self.regularizer.scales[0][seekers.working.words]
+        _, sizes = self._worst(seekers, sums, np.zeros(scales.size), np.ones(scales.size, np.int64))
+        return float(np.max(sizes / scales)) / self.regularizer.n_documents
+
+
+@dataclass(frozen=True)
+class Violations(_Gradient):
+    max_neighbors: int
+
+    def finish(self, seekers: Seekers, sums: Array) -> tuple[Array, Array]:
+        """The rows and features that most violate the condition |gradient| ≤ lasso."""
+        regularizer, working = self.regularizer, seekers.working
+        n_held = np.diff(working.indptr) - len(regularizer.layers)
+        room = np.minimum(np.maximum(n_held, _LEAST_GROWTH), self.max_neighbors - n_held)
+        features, _ = self._worst(seekers, sums, _bounds(regularizer, working.words), room)
+        return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
