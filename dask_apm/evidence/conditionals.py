@@ -19,7 +19,7 @@ from dask_apm.kernels.rows import row_width
 from dask_apm.kernels.weights import log_rates
 from dask_apm.topics.inference import by_neighbor
 
-_BATCH_CELLS = 1 << 20  # of dense log-rates
+_BATCH_CELLS = 2 << 20  # of dense log-rates
 _BATCH_DOCUMENTS = 512
 _STRIP = 32  # documents, which the kernels sum at once
 # A document speaks for the topics that have at least this part of its largest weight.

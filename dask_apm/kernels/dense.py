@@ -4,7 +4,15 @@ import numpy as np
 
 from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array
-from dask_apm.kernels.vectors import DOUBLE_LANES, exp, first_lane, load, spread, store
+from dask_apm.kernels.vectors import (
+    DOUBLE_LANES,
+    exp,
+    first_lane,
+    load,
+    multiply_add,
+    spread,
+    store,
+)
 
 
 @kernel
@@ -45,11 +53,28 @@ def copy(out: Array, values: Array) -> None:
         out[i] = values[i]
 
 
-@kernel
 def row_products(left: Array, right: Array) -> Array:
     """``left @ right.T``. BLAS would start threads of its own, and round by their number."""
-    out = np.empty((len(left), len(right)))
-    for i in range(len(left)):
-        for j in range(len(right)):
-            out[i, j] = dot(left[i], right[j])
-    return out
+    columns = np.zeros((right.shape[1], -(-len(right) // DOUBLE_LANES) * DOUBLE_LANES))
+    columns[:, : len(right)] = right.T
+    out = np.empty((len(left), columns.shape[1]))
+    _multiply(np.require(left, float, ["C", "W"]), columns, out)
+    return out[:, : len(right)]
+
+
+@kernel
+def _multiply(left: Array, right: Array, out: Array) -> None:
+    """Four rows at a time, so that no sum waits for itself. The last row may be worked again."""
+    last, width = len(left) - 1, right.shape[1]
+    for i in range(0, len(left), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for first in range(0, width, DOUBLE_LANES):
+            a = b = c = d = spread(0.0)
+            for inner in range(len(right)):
+                row = load(right, inner * width + first)
+                a, b = multiply_add(left[i, inner], row, a), multiply_add(left[j, inner], row, b)
+                c, d = multiply_add(left[k, inner], row, c), multiply_add(left[m, inner], row, d)
+            store(out, i * width + first, a)
+            store(out, j * width + first, b)
+            store(out, k * width + first, c)
+            store(out, m * width + first, d)

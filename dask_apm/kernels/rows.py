@@ -14,6 +14,7 @@ from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     add_lanes,
     aligned_zeros,
+    exp,
     load,
     multiply_add,
     spread,
@@ -61,14 +62,18 @@ def _everywhere(value: float) -> tuple[Any, Any, Any, Any]:
 
 
 @kernel
-def mix(rows: Array, chosen: Array, factors: Array, base: Array, shift: float, out: Array) -> None:
-    """out = shift + base + Σ factors[j]·rows[j], over the chosen j."""
+def mixed_rates(rows: Array, chosen: Array, factors: Array, shift: float, out: Array) -> float:
+    """out = exp(shift + the last row + Σ factors[j]·rows[j]), over the chosen j. Returns Σ out."""
+    total, last = spread(0.0), (len(rows) - 1) * out.size
     for start in range(0, out.size, _STRIP):
-        sums = _times(_everywhere(1.0), _strip(base, start), _everywhere(shift))
+        sums = _times(_everywhere(1.0), _strip(rows, last + start), _everywhere(shift))
         for j in chosen:
             sums = _times(_everywhere(factors[j]), _strip(rows, j * out.size + start), sums)
         for part in range(4):
-            store(out, start + part * DOUBLE_LANES, sums[part])
+            rates = exp(sums[part])
+            total = multiply_add(1.0, rates, total)
+            store(out, start + part * DOUBLE_LANES, rates)
+    return add_lanes(total)
 
 
 @inlined

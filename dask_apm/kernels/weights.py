@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.kernels.dense import add_scaled, copy, dot, exp_in_place, total
+from dask_apm.kernels.dense import add_scaled, copy, dot
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Parameters, Tile
-from dask_apm.kernels.rows import mix, new_rows, weighted_products, weighted_sums
+from dask_apm.kernels.rows import mixed_rates, new_rows, row_width, weighted_products, weighted_sums
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 50
@@ -37,6 +37,7 @@ class _Document(NamedTuple):
     observed: Array  # Σ_s x_s·row_s by row, with o added to S
     rates: Array
     number: Array  # of the document that it holds, alone in an array
+    shared_starts: Array  # by neighbor: where its targets in S begin
     prior_weights: Array  # a
     precision: Array  # τ·L, alone in an array
 
@@ -69,11 +70,23 @@ def assign_topics(tile: Tile, parameters: Parameters, weights: Array) -> float:
 @kernel
 def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
     """η, by document and word."""
-    document, out = _room(parameters), np.empty((weights.shape[0], parameters.nodes.shape[1]))
-    for i in range(weights.shape[0]):
-        _read(tile, i, parameters, document)
-        _mix(document, tile.offsets[i], weights[i])
-        copy(out[i], document.rates)
+    nodes, indptr, targets, values, _ = parameters
+    (k, n_words), width = nodes.shape, np.uint32(row_width(nodes.shape[1]))
+    out, shared = np.empty((len(weights), n_words)), np.uint32(k * width)
+    for i in range(len(weights)):
+        own = out[i]
+        own.fill(tile.offsets[i])
+        for j in range(k):
+            if weights[i, j] > 0:
+                add_scaled(own, weights[i, j], nodes[j])
+        for q in range(tile.indptr[i], tile.indptr[i + 1]):
+            neighbor, predictor = tile.words[q], tile.predictors[q]
+            for c in range(indptr[neighbor], indptr[neighbor + 1]):
+                if targets[c] >= shared:
+                    own[np.uint32(targets[c] - shared)] += predictor * values[c]
+                else:
+                    j, word = np.uint32(targets[c] // width), np.uint32(targets[c] % width)
+                    own[word] += weights[i, j] * predictor * values[c]
     return out
 
 
@@ -96,7 +109,12 @@ def _room(parameters: Parameters) -> _Document:
             copy(own[j, :n_words], parameters.nodes[j])
         own[k, n_words:].fill(-np.inf)
     rates, number = new_rows(1, n_words)[0], np.zeros(1, np.int64)
-    return _Document(rows, blank, np.empty(k + 1), rates, number, np.zeros(k), np.zeros(1))
+    starts, indptr = np.empty(n_words, np.uint32), parameters.indptr
+    for t in range(n_words):
+        starts[t] = indptr[t]
+        while starts[t] < indptr[t + 1] and parameters.targets[starts[t]] < k * rates.size:
+            starts[t] += 1
+    return _Document(rows, blank, np.empty(k + 1), rates, number, starts, np.zeros(k), np.zeros(1))
 
 
 @kernel
@@ -104,14 +122,15 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
     """Put document i in the place of the last one, and return its length."""
     _, indptr, targets, values, _ = parameters
     flat, blank, last = document.rows.reshape(-1), document.blank.reshape(-1), document.number[0]
-    n_changed = np.int64(0)
+    n_changed, own_ends = np.int64(0), document.shared_starts
     for q in range(tile.indptr[last], tile.indptr[last + 1]):
-        n_changed += np.int64(indptr[tile.words[q] + 1] - indptr[tile.words[q]])
+        n_changed += np.int64(own_ends[tile.words[q]] - indptr[tile.words[q]])
     if n_changed * _UNDOING > flat.size:
         copy(flat, blank)
     else:
+        copy(document.rows[-1], document.blank[-1])  # Most edges are shared ones.
         for q in range(tile.indptr[last], tile.indptr[last + 1]):
-            for c in range(indptr[tile.words[q]], indptr[tile.words[q] + 1]):
+            for c in range(indptr[tile.words[q]], own_ends[tile.words[q]]):
                 flat[targets[c]] = blank[targets[c]]
 
     document.number[0], length = i, 0.0
@@ -132,20 +151,14 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
 
 
 @kernel
-def _mix(document: _Document, offset: float, weights: Array) -> None:
+def _loss(document: _Document, offset: float, weights: Array) -> float:
+    """The loss at `weights`, leaving exp(η) in the rates."""
     used, size = np.empty(weights.size, np.int64), 0
     for j in range(weights.size):
         used[size] = j
         size += weights[j] > 0
-    mix(document.rows, used[:size], weights, document.rows[-1], offset, document.rates)
-
-
-@kernel
-def _loss(document: _Document, offset: float, weights: Array) -> float:
-    """The loss at `weights`, leaving exp(η) in the rates."""
-    _mix(document, offset, weights)
-    exp_in_place(document.rates)
-    loss = total(document.rates) - dot(weights, document.observed) - document.observed[-1]
+    expected = mixed_rates(document.rows, used[:size], weights, offset, document.rates)
+    loss = expected - dot(weights, document.observed) - document.observed[-1]
     for j in range(weights.size):
         loss += document.precision[0] / 2 * (weights[j] - document.prior_weights[j]) ** 2
     return loss

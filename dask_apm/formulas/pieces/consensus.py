@@ -126,7 +126,7 @@ def _first_centers(space: Space, n_clusters: int, random: np.random.Generator) -
     while len(centers) < n_clusters:
         gaps = np.maximum(1 - nearness, _TINY)  # All points may have a center.
         drawn = points[random.choice(len(points), _CANDIDATES, p=gaps / gaps.sum())]
-        outcomes = np.maximum(row_products(drawn, points), nearness)
+        outcomes = np.maximum(row_products(points, drawn).T, nearness, order="C")
         best = outcomes.sum(axis=1).argmax()
         centers.append(drawn[best])
         nearness = outcomes[best]

@@ -58,11 +58,10 @@ def unit_rows(points: Array) -> Array:
 
 def _axes(points: Array) -> tuple[Array, Array]:
     """The sums of squares along the principal axes, from the largest down, and those axes."""
-    columns = np.ascontiguousarray(points.T)
-    variances, axes = np.linalg.eigh(row_products(columns, columns))
+    variances, axes = np.linalg.eigh(row_products(points.T, points.T))
     kept = np.flatnonzero(variances > _ROUNDING * variances[-1])[::-1]
     return variances[kept], axes[:, kept]
 
 
 def _times(left: Array, right: Array) -> Array:
-    return row_products(np.ascontiguousarray(left), np.ascontiguousarray(right.T))
+    return row_products(left, right.T)
