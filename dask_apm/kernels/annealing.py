@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.kernels.draws import branch, draw_word, uniform
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Alias, Array, Csr
 from dask_apm.kernels.vectors import WORD_LANES, load, multiply_add, spread, store
 
@@ -77,7 +77,7 @@ def _begin(
             sums[lane] += lanes.couplings[lane] * fields[lane]
 
 
-@kernel
+@routine
 def _sweep(
     proposals: Alias,
     edges: Csr,
@@ -118,7 +118,7 @@ def _sweep(
             holders[new] += n_accepted
 
 
-@kernel
+@routine
 def _field(edges: Csr, chains: _Chains, word: np.uint32, start: int) -> None:
     """Write Φ_word·x for every lane to the fields, from `start`."""
     (indptr, neighbors, values), (_, counts, holders, met, fields) = edges, chains

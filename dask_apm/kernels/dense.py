@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_apm.kernels.jit import kernel, reduction
+from dask_apm.kernels.jit import kernel, reduction, routine
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
@@ -40,13 +40,13 @@ def dot(left: Array, right: Array) -> float:
     return result
 
 
-@kernel
+@routine
 def add_scaled(out: Array, scale: float, values: Array) -> None:
     for i in range(out.size):
         out[i] += scale * values[i]
 
 
-@kernel
+@routine
 def copy(out: Array, values: Array) -> None:
     """``out[:] = values``, which numba compiles slowly and does not vectorise."""
     for i in range(out.size):

@@ -6,7 +6,7 @@ task runs it. A draw returns the stream's next state beside its value.
 
 import numpy as np
 
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Alias, Array
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -14,7 +14,7 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _HALF = np.uint64(32)
 
 
-@kernel
+@routine
 def _bits(stream: np.uint64) -> tuple[np.uint64, np.uint64]:
     bits = stream = stream + _STEP
     bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
@@ -22,7 +22,7 @@ def _bits(stream: np.uint64) -> tuple[np.uint64, np.uint64]:
     return stream, bits ^ (bits >> np.uint64(31))
 
 
-@kernel
+@routine
 def branch(stream: np.uint64, number: int) -> np.uint64:
     """The numbered one of a stream's sub-streams, each 2³² draws long."""
     return stream + (np.uint64(number) << _HALF) * _STEP
@@ -34,7 +34,7 @@ def uniform(stream: np.uint64) -> tuple[np.uint64, np.float64]:
     return stream, np.int64(bits >> np.uint64(11)) * np.float64(2.0**-53)
 
 
-@kernel
+@routine
 def draw_word(stream: np.uint64, table: Alias) -> tuple[np.uint64, np.uint32]:
     stream, bits = _bits(stream)
     column = np.uint32(((bits >> _HALF) * np.uint64(table.keep.size)) >> _HALF)

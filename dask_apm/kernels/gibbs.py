@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_apm.kernels.dense import copy, exp_in_place, total
 from dask_apm.kernels.draws import draw_word, uniform
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Alias, Array, Csr
 
 _BLOCK = 64
@@ -46,13 +46,13 @@ def draw_tokens(
             _scale(odds, edges, factors, tokens[slot])
 
 
-@kernel
+@routine
 def _scale(odds: Array, edges: Csr, factors: Array, word: np.uint32) -> None:
     for q in range(edges.indptr[word], edges.indptr[word + 1]):
         odds[edges.columns[q]] *= factors[q]
 
 
-@kernel
+@routine
 def _fresh_odds(nodes: Array, edges: Csr, counts: Array, odds: Array) -> None:
     copy(odds, nodes)
     for word in range(nodes.size):
@@ -63,14 +63,14 @@ def _fresh_odds(nodes: Array, edges: Csr, counts: Array, odds: Array) -> None:
     exp_in_place(odds)
 
 
-@kernel
+@routine
 def _block_sums(odds: Array, sums: Array) -> float:
     for block in range(sums.size):
         sums[block] = total(odds[block * _BLOCK : (block + 1) * _BLOCK])
     return total(sums)
 
 
-@kernel
+@routine
 def _pick(odds: Array, sums: Array, point: float) -> int:
     """The word at `point` along the running sum of the odds."""
     block = 0

@@ -5,7 +5,7 @@ It only picks candidates for the working sets. What is solved is computed again 
 
 import numpy as np
 
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.rates import word_rates
 from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
 from dask_apm.kernels.vectors import (
@@ -50,7 +50,7 @@ def add_block_gradient(
             _add_products(design, residuals, candidates.neighbors[start:stop], n_topics, own)
 
 
-@kernel
+@routine
 def _add_plain_products(
     design: Design, residuals: Array, neighbors: Array, gradient: Array
 ) -> None:
@@ -65,7 +65,7 @@ def _add_plain_products(
         store(gradient, place * WORD_LANES, sums)
 
 
-@kernel
+@routine
 def _add_products(
     design: Design, residuals: Array, neighbors: Array, n_topics: int, gradient: Array
 ) -> None:

@@ -23,6 +23,11 @@ def reduction(function: Callable[P, R]) -> Callable[P, R]:
     return _compile(function, {"contract", "reassoc"})
 
 
+def routine(function: Callable[P, R]) -> Callable[P, R]:
+    """A kernel that only kernels call. It is spared the code that takes arguments from Python."""
+    return register_jitable(fastmath={"contract"}, error_model="numpy")(function)
+
+
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """A small helper that stays plain Python, and becomes part of any kernel that calls it."""
     return register_jitable(forceinline=True, error_model="numpy")(function)

@@ -8,7 +8,7 @@ For each row, with gradient g and Hessian H at v (the ridge included), minimise 
 import numpy as np
 
 from dask_apm.kernels.dense import dot
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Penalties, Statistics, WorkingSet
 
 # Added to the diagonal, relative to it, so that features which repeat each other have one answer.
@@ -49,7 +49,7 @@ def newton_targets(
     return targets, promised
 
 
-@kernel
+@routine
 def _minimise(hessian: Array, slope: Array, lasso: Array, n_layers: int, values: Array) -> None:
     """Move `values` to the minimiser, overwriting `hessian` and `slope`.
 

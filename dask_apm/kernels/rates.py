@@ -7,12 +7,12 @@ another.
 
 import numpy as np
 
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import routine
 from dask_apm.kernels.records import Array, Design, WorkingSet
 from dask_apm.kernels.vectors import DOUBLE_LANES, exp, load, multiply_add, spread, store
 
 
-@kernel
+@routine
 def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) -> Array:
     """Fill `rates` with exp(η_i) for the rows from `first` on, and return their losses
     Σ exp(η_i) − x_i·η_i. Lanes beyond the last row are filled too, and mean nothing.

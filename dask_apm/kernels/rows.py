@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_apm.kernels.jit import inlined, kernel
+from dask_apm.kernels.jit import inlined, routine
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
@@ -61,7 +61,7 @@ def _everywhere(value: float) -> tuple[Any, Any, Any, Any]:
     return vector, vector, vector, vector
 
 
-@kernel
+@routine
 def mixed_rates(rows: Array, chosen: Array, factors: Array, shift: float, out: Array) -> float:
     """out = exp(shift + the last row + Σ factors[j]·rows[j]), over the chosen j. Returns Σ out."""
     total, last = spread(0.0), (len(rows) - 1) * out.size
@@ -84,7 +84,7 @@ def _add_dot(u: Any, v: Any, lanes: Array, at: int) -> None:
     store(lanes, at * DOUBLE_LANES, sums)
 
 
-@kernel
+@routine
 def weighted_sums(rows: Array, chosen: Array, rates: Array) -> Array:
     """Σ rates·rows[a], for each of the chosen rows."""
     lanes, sums = aligned_zeros(chosen.size * DOUBLE_LANES, np.float64), np.empty(chosen.size)
@@ -97,7 +97,7 @@ def weighted_sums(rows: Array, chosen: Array, rates: Array) -> Array:
     return sums
 
 
-@kernel
+@routine
 def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
     """Σ rates·rows[a]·rows[b], for every two of the chosen rows."""
     n = chosen.size

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.kernels.dense import add_scaled, copy, exp_in_place, total
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Csr, Topics
 
 _MAX_PASSES = 200
@@ -122,7 +122,7 @@ def next_word_chances(parts: Csr, topics: Topics) -> Array:
     return result
 
 
-@kernel
+@routine
 def _joint_terms(topics: Topics, j: int, length: int, energy: float) -> float:
     """What a part's log-probability holds beside a term for each word."""
     weighted = energy / (1 + (length / topics.reach[j]) ** 2)
@@ -145,7 +145,7 @@ def _open(counts: Csr, parts: Csr, i: int, topics: Topics, places: Array) -> _Op
     return split
 
 
-@kernel
+@routine
 def _add(split: _OpenDocument, topics: Topics, place: int, j: int, amount: int) -> None:
     edges, row = topics.edges, j * topics.nodes.shape[1] + split.words[place]
     split.amounts[place, j] += amount
@@ -157,7 +157,7 @@ def _add(split: _OpenDocument, topics: Topics, place: int, j: int, amount: int) 
             split.fields[other, j] += amount * edges.values[e]
 
 
-@kernel
+@routine
 def _likelihood(split: _OpenDocument, topics: Topics) -> float:
     result = 0.0
     for j in range(split.lengths.size):
@@ -170,7 +170,7 @@ def _likelihood(split: _OpenDocument, topics: Topics) -> float:
     return result
 
 
-@kernel
+@routine
 def _gain(split: _OpenDocument, topics: Topics, place: int, j: int, amount: int) -> float:
     """What topic j's log-probability gains from `amount` more of one word."""
     held, length, energy = split.amounts[place, j], split.lengths[j], split.energies[j]

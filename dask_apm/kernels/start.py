@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_apm.kernels.dense import dot, total
-from dask_apm.kernels.jit import kernel, reduction
+from dask_apm.kernels.jit import kernel, reduction, routine
 from dask_apm.kernels.records import Array, Tile
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
@@ -58,7 +58,7 @@ def em_pass(tile: Tile, by_word: Array, weights: Array, expected: Array, discoun
             expected[word, j] += word_sums[word, j] * by_word[word, j]
 
 
-@kernel
+@routine
 def _padded(values: Array, width: int) -> Array:
     padded = aligned_zeros(len(values) * width, np.float64).reshape(-1, width)
     for row in range(len(values)):

@@ -6,7 +6,7 @@ With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia 
 
 import numpy as np
 
-from dask_apm.kernels.jit import inlined, kernel
+from dask_apm.kernels.jit import inlined, kernel, routine
 from dask_apm.kernels.rates import word_rates
 from dask_apm.kernels.records import Array, Columns, Design, Statistics, WorkingSet
 from dask_apm.kernels.vectors import DOUBLE_LANES, aligned_zeros, load, multiply_add, spread, store
@@ -82,7 +82,7 @@ def _rate(rates: Array, document: int) -> float:
     return float(rates[np.uint64(document * DOUBLE_LANES)])
 
 
-@kernel
+@routine
 def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Array]:
     """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i."""
     slopes = aligned_zeros(n_layers * DOUBLE_LANES, np.float64)
@@ -101,7 +101,7 @@ def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Arra
     return slopes, products
 
 
-@kernel
+@routine
 def _add_edges(
     design: Design,
     features: Array,
@@ -133,7 +133,7 @@ def _add_edges(
         gradient[a] += slope
 
 
-@kernel
+@routine
 def _add_edge_curvature(
     columns: Columns, features: Array, n_layers: int, rates: Array, panel: Array, hessian: Array
 ) -> None:
@@ -158,7 +158,7 @@ def _add_edge_curvature(
                 panel[np.uint64(documents[q] * _PANEL + lane)] = 0
 
 
-@kernel
+@routine
 def _longest_first(indptr: Array, features: Array, n_layers: int) -> Array:
     """The positions of the edges that occur. An insertion sort costs less than their Hessian."""
     order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0

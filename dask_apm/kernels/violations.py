@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Candidates, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES, any_beyond, load, multiply_add, spread, store
 
@@ -58,7 +58,7 @@ def worst_violations(
     return features, sizes
 
 
-@kernel
+@routine
 def _replace_least(
     features: Array, sizes: Array, first: int, last: int, feature: int, size: float
 ) -> None:

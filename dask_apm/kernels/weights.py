@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.kernels.dense import add_scaled, copy, dot
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Parameters, Tile
 from dask_apm.kernels.rows import mixed_rates, new_rows, row_width, weighted_products, weighted_sums
 
@@ -100,7 +100,7 @@ def document_losses(tile: Tile, parameters: Parameters, weights: Array) -> Array
     return losses
 
 
-@kernel
+@routine
 def _room(parameters: Parameters) -> _Document:
     k, n_words = parameters.nodes.shape
     rows, blank = new_rows(k + 1, n_words), new_rows(k + 1, n_words)
@@ -117,7 +117,7 @@ def _room(parameters: Parameters) -> _Document:
     return _Document(rows, blank, np.empty(k + 1), rates, number, starts, np.zeros(k), np.zeros(1))
 
 
-@kernel
+@routine
 def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> float:
     """Put document i in the place of the last one, and return its length."""
     _, indptr, targets, values, _ = parameters
@@ -150,7 +150,7 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
     return length
 
 
-@kernel
+@routine
 def _loss(document: _Document, offset: float, weights: Array) -> float:
     """The loss at `weights`, leaving exp(η) in the rates."""
     used, size = np.empty(weights.size, np.int64), 0
@@ -164,7 +164,7 @@ def _loss(document: _Document, offset: float, weights: Array) -> float:
     return loss
 
 
-@kernel
+@routine
 def _best_corner(document: _Document, offset: float, weights: Array) -> float:
     best, lowest = 0, np.inf
     weights.fill(0.0)
@@ -178,7 +178,7 @@ def _best_corner(document: _Document, offset: float, weights: Array) -> float:
     return lowest
 
 
-@kernel
+@routine
 def _newton(document: _Document, offset: float, weights: Array, enough: float) -> float:
     k, rows, rates, precision = weights.size, document.rows, document.rates, document.precision[0]
     topics, target, trial = np.arange(k), np.empty(k), np.empty(k)
@@ -224,7 +224,7 @@ def _newton(document: _Document, offset: float, weights: Array, enough: float) -
     return loss
 
 
-@kernel
+@routine
 def _free_topics(weights: Array, gradient: Array) -> Array:
     """The topics in use, and those that would gain by taking weight from one of them."""
     steepest = -np.inf
@@ -239,7 +239,7 @@ def _free_topics(weights: Array, gradient: Array) -> Array:
     return free[:size]
 
 
-@kernel
+@routine
 def _minimise_on_simplex(hessian: Array, gradient: Array, free: Array, weights: Array) -> None:
     """Minimise the quadratic model by moving weight from the steepest topic to the flattest."""
     slope = np.empty(free.size)

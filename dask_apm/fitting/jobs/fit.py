@@ -16,6 +16,7 @@ from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.fitting.common.context import Context, Init, Warm, check_init
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.fixed.fit import fit_fixed_length
+from dask_apm.fitting.jobs.compiling import watch_compilation
 from dask_apm.fitting.jobs.doubts import doubts
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
 from dask_apm.fitting.jobs.resuming import can_resume, describe_inputs, describe_options
@@ -179,7 +180,8 @@ class Job:
             checkpoint=checkpoint,
         )
         fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
-        result = fit(context)
+        with watch_compilation(options, runner, progress):
+            result = fit(context)
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
         facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}

@@ -1,0 +1,36 @@
+"""Run as a program, this compiles the kernels that a fit needs last, and leaves them in the cache.
+
+numba compiles one kernel at a time in a process, so a first fit starts this one beside its own.
+Each looks in the cache before it compiles, and so they meet in the middle.
+"""
+
+import numpy as np
+
+from dask_apm.kernels import evidence, meetings, weights
+from dask_apm.kernels.design import build_design
+from dask_apm.kernels.pairs import pair_sums
+from dask_apm.kernels.records import Parameters, Tile
+
+
+def rehearse() -> None:
+    """With one document of one word. Only the types matter, which must be those of a fit."""
+    place, one, table = np.zeros(1, np.uint32), np.ones(1), np.ones((1, 1))
+    tile = Tile(np.arange(2, dtype=np.uint32), place, one, one, np.zeros(1))
+    parameters = Parameters(table, np.zeros(2, np.uint32), place[:0], one[:0])
+    weights.improve_weights(tile, parameters, table.copy(), 1.0)
+    rates = weights.log_rates(tile, parameters, table)
+
+    design, narrow = build_design(tile, table, 1), np.ones(1, np.float32)
+    meetings.add_meetings(design, np.zeros(1, np.int64), sums := np.zeros((2, 1), np.float32))
+    meetings.may_pay(sums, narrow, narrow, narrow)
+
+    pair_sums(design.counts, one, *np.zeros((2, 1), np.int64))
+    evidence.presence_chances(rates)
+    columns = design.counts._replace(values=narrow)
+    batch = evidence.RateBatch(rates, columns, narrow, np.empty(0, bool))
+    links = evidence.Links(np.zeros((2, 1), np.uint32), *np.zeros((2, 2, 1), np.float32))
+    evidence.add_products(batch, links, narrow, evidence.ProductSums(*np.zeros((5, 1))))
+
+
+if __name__ == "__main__":
+    rehearse()
