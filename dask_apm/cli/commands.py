@@ -22,9 +22,11 @@ from dask_apm.cli.docstrings import library_docstrings
 from dask_apm.cli.dry_run import plan_fit
 from dask_apm.cli.export import export_model, export_transformed
 from dask_apm.cli.selecting import selected
+from dask_apm.engine import choose_runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
+from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, least_z, whole_number
 from dask_apm.report import text
@@ -265,7 +267,8 @@ def demo(args: Namespace) -> Output:
     Options(args.n_topics)  # Refuse bad values before the work.
     page = page_path(args.report, args.overwrite)
     options = _options(args, "n_topics", "out", "report")
-    with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
+    runner = choose_runner()
+    with compile_ahead(runner), tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
         folder, documents = Location.of(args.out or scratch), library_docstrings()
         corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, clean=True, **options)
         model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)

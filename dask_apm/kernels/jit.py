@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
@@ -31,6 +32,12 @@ def routine(function: Callable[P, R]) -> Callable[P, R]:
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """A small helper that stays plain Python, and becomes part of any kernel that calls it."""
     return register_jitable(forceinline=True, error_model="numpy")(function)
+
+
+def awaits_caching(compiled: Any) -> bool:
+    """Whether this kernel has a folder to be cached in, and has not been compiled yet."""
+    folder, files = compiled.stats.cache_path, f"*.{compiled.py_func.__qualname__}-*.nbi"
+    return not (folder is None or compiled.signatures or any(Path(folder).glob(files)))
 
 
 def _compile(function: Callable[P, R], fastmath: set[str]) -> Callable[P, R]:

@@ -4,12 +4,18 @@ numba compiles one kernel at a time in a process, so a first fit starts this one
 Each looks in the cache before it compiles, and so they meet in the middle.
 """
 
+import gc
+
 import numpy as np
 
-from dask_apm.kernels import evidence, meetings, weights
+from dask_apm.kernels import evidence, meetings, statistics, weights
 from dask_apm.kernels.design import build_design
+from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
-from dask_apm.kernels.records import Parameters, Tile
+from dask_apm.kernels.records import Candidates, Parameters, Penalties, Tile, WorkingSet
+from dask_apm.kernels.vectors import WORD_LANES
+from dask_apm.kernels.violations import worst_violations
 
 
 def rehearse() -> None:
@@ -21,10 +27,19 @@ def rehearse() -> None:
     rates = weights.log_rates(tile, parameters, table)
 
     design, narrow = build_design(tile, table, 1), np.ones(1, np.float32)
-    meetings.add_meetings(design, np.zeros(1, np.int64), sums := np.zeros((2, 1), np.float32))
-    meetings.may_pay(sums, narrow, narrow, narrow)
+    index, rows, met = np.zeros(1, np.int64), np.arange(2), np.zeros((2, 1), np.float32)
+    meetings.add_meetings(design, index, met)
+    meetings.may_pay(met, narrow, narrow, narrow)
 
-    pair_sums(design.counts, one, *np.zeros((2, 1), np.int64))
+    working = WorkingSet(index, rows, place, one)
+    candidates = Candidates(rows, place, np.zeros(1, np.uint16))
+    gradient = np.zeros(WORD_LANES, np.float32)
+    worst_violations(gradient, working, candidates, rows[None], narrow, one, rows)
+    add_block_gradient(design, working, candidates, 1, gradient)
+    sums = statistics.as_statistics(working, np.ones(statistics.statistics_size(working)))
+    newton_targets(working, 1, sums, Penalties(one, one, one))
+
+    pair_sums(design.counts, one, index, index)
     evidence.presence_chances(rates)
     columns = design.counts._replace(values=narrow)
     batch = evidence.RateBatch(rates, columns, narrow, np.empty(0, bool))
@@ -33,4 +48,5 @@ def rehearse() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Collecting takes a tenth of the time, and this process is soon over.
     rehearse()

@@ -85,8 +85,8 @@ def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
                 if targets[c] >= shared:
                     own[np.uint32(targets[c] - shared)] += predictor * values[c]
                 else:
-                    j, word = np.uint32(targets[c] // width), np.uint32(targets[c] % width)
-                    own[word] += weights[i, j] * predictor * values[c]
+                    row, word = np.uint32(targets[c] // width), np.uint32(targets[c] % width)
+                    own[word] += weights[i, row] * predictor * values[c]
     return out
 
 

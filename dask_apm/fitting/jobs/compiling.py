@@ -1,9 +1,10 @@
-"""A fit that has to compile kernels says so, and gets a second process to help it."""
+"""The first fit on a machine: saying why it waits, and compiling in a second process."""
 
 import contextlib
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,49 +13,51 @@ from numba.core import event
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import LIBRARY_BYTES
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.options import FIXED_LENGTH_MODELS, Options
+from dask_apm.kernels.jit import awaits_caching
+from dask_apm.kernels.statistics import add_statistics
+
+_one_helper = threading.Lock()
 
 
-@dataclass(eq=False)
-class _Watcher(event.Listener):
-    progress: Progress
-    wants_help: bool
-    has_seen: bool = False
-    helper: subprocess.Popen[bytes] | None = None
-
-    def on_start(self, compilation: event.Event) -> None:
-        kernel = compilation.data["dispatcher"]
-        if self.has_seen or not kernel.py_func.__module__.startswith("dask_apm."):
-            return
-        self.has_seen, is_kept = True, kernel.stats.cache_path is not None
-        self.progress.say(
-            "Compiling code for this machine, which can take half a minute; "
-            + ("later fits reuse it" if is_kept else "set NUMBA_CACHE_DIR to a folder to keep it")
-        )
-        if self.wants_help and is_kept:
+@contextlib.contextmanager
+def compile_ahead(runner: Runner) -> Iterator[None]:
+    """If no Poisson MRF has been fitted here yet, and there is a core and memory to spare."""
+    has_core = type(runner) is Runner and runner.threads > 1  # Workers compile for themselves.
+    has_room = has_core and runner.resources().memory >= LIBRARY_BYTES
+    with contextlib.ExitStack() as stack:
+        if has_room and awaits_caching(add_statistics) and _one_helper.acquire(blocking=False):
+            stack.callback(_one_helper.release)
             with contextlib.suppress(OSError):  # The fit compiles whatever the helper does not.
-                self.helper = subprocess.Popen(
+                helper = subprocess.Popen(
                     [sys.executable, "-P", "-m", "dask_apm.kernels.rehearsal"],
                     env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                 )
-
-    def on_end(self, compilation: event.Event) -> None:
-        """Only the first start matters."""
+                stack.enter_context(helper)
+                stack.callback(helper.kill)
+        yield
 
 
 @contextlib.contextmanager
-def watch_compilation(options: Options, runner: Runner, progress: Progress) -> Iterator[None]:
-    """In this process. The workers of a cluster compile for themselves."""
-    has_core = type(runner) is Runner and runner.threads > 1
-    has_room = has_core and runner.resources().memory >= LIBRARY_BYTES
-    watcher = _Watcher(progress, has_room and options.model not in FIXED_LENGTH_MODELS)
-    try:
-        with event.install_listener("numba:compile", watcher):
-            yield
-    finally:
-        if watcher.helper:
-            watcher.helper.kill()
-            watcher.helper.wait()
+def announce_compilation(progress: Progress) -> Iterator[None]:
+    """One line, when this process first has to compile a kernel."""
+    with event.install_listener("numba:compile", _Announcer(progress)):
+        yield
+
+
+@dataclass(eq=False)
+class _Announcer(event.Listener):
+    progress: Progress
+    has_spoken: bool = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        kernel = compilation.data["dispatcher"]
+        if not self.has_spoken and kernel.py_func.__module__.startswith("dask_apm."):
+            self.has_spoken, is_kept = True, kernel.stats.cache_path is not None
+            then = "later fits reuse it" if is_kept else "to keep it, set NUMBA_CACHE_DIR"
+            self.progress.say(f"Compiling for this machine, which can take half a minute; {then}")
+
+    def on_end(self, compilation: event.Event) -> None:
+        """Only the first start matters."""

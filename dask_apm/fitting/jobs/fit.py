@@ -16,7 +16,7 @@ from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.fitting.common.context import Context, Init, Warm, check_init
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.fixed.fit import fit_fixed_length
-from dask_apm.fitting.jobs.compiling import watch_compilation
+from dask_apm.fitting.jobs.compiling import announce_compilation, compile_ahead
 from dask_apm.fitting.jobs.doubts import doubts
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
 from dask_apm.fitting.jobs.resuming import can_resume, describe_inputs, describe_options
@@ -90,6 +90,8 @@ class Job:
         admitted = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
         with self.start_draft(replaces) as new, contextlib.ExitStack() as stack:
             require_shared(new.data, self.runner)
+            if self.options.model not in FIXED_LENGTH_MODELS:
+                stack.enter_context(compile_ahead(self.runner))
             work = temporary_place(self.runner, work_dir or new.data, None)
             stack.callback(work.remove)
             if callable(source):
@@ -180,7 +182,7 @@ class Job:
             checkpoint=checkpoint,
         )
         fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
-        with watch_compilation(options, runner, progress):
+        with announce_compilation(progress):
             result = fit(context)
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")

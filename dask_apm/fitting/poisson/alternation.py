@@ -105,6 +105,8 @@ def phi_step(
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
     regressions = regressions_at(problem, state, schedule)
+    if step.searches_late:
+        working = replace(regressions, max_neighbors=0).solve(working, np.inf).coefficients
     if step.restart_accuracy is not None:
         return regressions.solve_warm(working, step.phi_accuracy, step.restart_accuracy)
     return regressions.solve(working, step.phi_accuracy)

@@ -19,9 +19,9 @@ class Descent(NamedTuple):
         """None if the fit has converged."""
         problem, objectives = self.alternation.problem, [row.objective for row in history]
         gains = -np.diff(objectives, prepend=objectives[:1]) / problem.mean_length
-        facts = self.is_warm, gains.tolist(), point.streak, point.n_unsettled
         allowed = problem.formula.is_accelerated, problem.formula.takes_shortcuts
-        return next_steps(Situation(problem.options, *allowed, *facts))
+        facts = self.is_warm, gains.tolist(), point.streak, point.n_unsettled
+        return next_steps(Situation._make((problem.options, *allowed, *facts)))
 
     def run(
         self, point: Point, history: tuple[Iteration, ...] = ()

@@ -42,6 +42,9 @@ class Step(NamedTuple):
     restart_accuracy: float | None = None
     #: How many alternations in a row, with this one, store extrapolated weights for the next.
     streak: int = 0
+    #: Whether a Newton step comes before the first search, which would else pick edges that only
+    #: make up for nodes that are far off.
+    searches_late: bool = False
 
     @property
     def is_extrapolated(self) -> bool:
@@ -68,7 +71,8 @@ def next_steps(now: Situation) -> list[Step]:
     if not gains:
         is_hurried = now.takes_shortcuts and n_topics > 1 and now.options.max_iter > 1
         rough = min(_FIRST_SLACK * tol, _WARM_ACCURACY)
-        return [Step(max(tol, rough) if is_hurried else tol, weights_accuracy)]
+        accuracy = max(tol, rough) if is_hurried else tol
+        return [Step(accuracy, weights_accuracy, searches_late=is_hurried)]
 
     if len(gains) == 1 and n_topics == 1 and not (now.is_warm or now.n_unsettled):
         return []  # Φ is exact, and W cannot move.

@@ -83,13 +83,15 @@ class SampledWalker(Walker):
         found = self._at(0).over_blocks(fit_nodes, self.point, self.point.coefficients)
         nodes, penalties = zip(*found, strict=True)
         self.point = self.point._replace(coefficients=working_set.join(nodes))
-        return float(max(penalties))
+        self._emptying = float(max(penalties))
+        return self._emptying
 
     def step_to(self, penalty: float) -> tuple[int, Delayed]:
-        alternation = self._at(penalty)
-        parts = alternation.over_blocks(fit_rows, self.point, self.point.coefficients)
-        coefficients = working_set.join([part.coefficients for part in parts])
-        self.point = self.point._replace(coefficients=coefficients)
+        alternation, coefficients = self._at(penalty), self.point.coefficients
+        if penalty < self._emptying:
+            parts = alternation.over_blocks(fit_rows, self.point, coefficients)
+            coefficients = working_set.join([part.coefficients for part in parts])
+            self.point = self.point._replace(coefficients=coefficients)
         scorer = task(sample_scorer, self.problem, coefficients, self.point.prior_topics)
         return round(self.stride * alternation.n_coefficients(self.point)), scorer
 
