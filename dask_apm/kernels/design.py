@@ -4,19 +4,27 @@ import numpy as np
 
 from dask_apm.kernels.jit import kernel
 from dask_apm.kernels.records import Array, Columns, Csr, Design, Tile, Uses
-from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, aligned_zeros
+from dask_apm.kernels.vectors import DOUBLE_LANES, TOPIC_GROUP, WORD_LANES, aligned_zeros
 
 
-def build_design(tile: Tile, weights: Array, n_words: int, by_layer: Array | None = None) -> Design:
+def build_design(
+    tile: Tile,
+    weights: Array,
+    n_words: int,
+    by_layer: Array | None = None,
+    *,
+    shortlists: bool = False,
+) -> Design:
     """Multiply the weights into the predictors, so that a zero weight costs nothing later.
 
     `by_layer` has the layers' weights, if they are not the topics'. Only topics are put in groups,
-    since a layer's gradient is the sum of those of the topics that it serves.
+    since a layer's gradient is the sum of those of the topics that it serves. A search that
+    `shortlists` its candidates has a single group instead, of all the layers.
     """
     taking_part = np.isfinite(tile.offsets)[:, None]
     weights = np.ascontiguousarray(weights * taking_part)
     by_layer = weights if by_layer is None else np.ascontiguousarray(by_layer * taking_part)
-    groups = _pad(weights, TOPIC_GROUP).reshape(len(weights), -1, TOPIC_GROUP)
+    groups = _pad(by_layer, WORD_LANES)[:, None] if shortlists else _split(weights, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
     edges = word_columns(tile, tile.predictors, n_words, by_layer)
     return Design(
@@ -25,9 +33,10 @@ def build_design(tile: Tile, weights: Array, n_words: int, by_layer: Array | Non
         by_document=Csr(tile.indptr, tile.words, tile.predictors.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=np.array(tile.offsets, float),
-        weights=_aligned(_pad(by_layer, DOUBLE_LANES)),
+        weights=_aligned(_split(by_layer, DOUBLE_LANES).swapaxes(0, 1)),
         uses=_uses(by_layer),
-        group_weights=np.ascontiguousarray(groups.swapaxes(0, 1), np.float32),
+        nodes=_node_columns(by_layer),
+        group_weights=_aligned(groups.swapaxes(0, 1).astype(np.float32)),
     )
 
 
@@ -44,7 +53,8 @@ def design_bytes(
     n_documents, n_topics = shape
     n_groups = -(-n_topics // TOPIC_GROUP)
     by_entry = 10 * (used + n_shared + 1) + 6 * min(used, n_groups) + 8
-    by_document = 12 * (n_topics + used + n_shared + DOUBLE_LANES)
+    n_vectors = min(used + n_shared, -(-(n_topics + n_shared) // DOUBLE_LANES))
+    by_document = 12 * (n_topics + DOUBLE_LANES) + (12 + 10 * n_vectors) * (used + n_shared)
     by_word = 4 * (n_topics + n_shared + n_groups + 1)
     return int(by_entry * n_entries + by_document * n_documents + by_word * n_words)
 
@@ -56,6 +66,18 @@ def _uses(weights: Array) -> Uses:
     indptr = np.concatenate([[0], np.cumsum(sizes[order])]).astype(np.uint32)
     used = weights[order[places], layers]
     return Uses(order.astype(np.uint16), indptr, layers.astype(np.uint32), used)
+
+
+def _node_columns(weights: Array) -> Columns:
+    is_used = _split(weights, DOUBLE_LANES).any(axis=2)
+    indptr = np.concatenate([[0], np.cumsum(is_used.sum(axis=1))]).astype(np.uint32)
+    vectors = np.nonzero(is_used)[1].astype(np.uint32)
+    return _weighted_columns(indptr, vectors, np.ones(vectors.size), weights, is_used.shape[1])
+
+
+def _split(weights: Array, size: int) -> Array:
+    """By document, run of `size` layers, and layer of the run."""
+    return _pad(weights, size).reshape(len(weights), -1, size)
 
 
 def _pad(weights: Array, multiple: int) -> Array:

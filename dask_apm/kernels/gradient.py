@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.rates import word_rates
-from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
+from dask_apm.kernels.records import Array, Candidates, Design, Shortlist, WorkingSet
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     TOPIC_GROUP,
@@ -27,27 +27,59 @@ def add_block_gradient(
 ) -> None:
     """Add Σ_i w_ij·z_it·(exp(η_is) − x_is) for each panel of rows in turn.
 
-    A panel's part of `gradient` is by topic, candidate t and lane.
+    A panel's part of `gradient` is by topic, candidate t and lane. If `n_topics` is 1 and the
+    design has more, the sum is that of all topics.
     """
-    size, (indptr, documents, values) = design.offsets.size, design.counts
-    rates = aligned_zeros(size * DOUBLE_LANES, np.float64)
-    residuals = aligned_zeros(size * WORD_LANES, np.float32)
+    rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
+    residuals = aligned_zeros(design.offsets.size * WORD_LANES, np.float32)
     for panel in range(candidates.indptr.size - 1):
-        last = min((panel + 1) * WORD_LANES, working.words.size)
-        for first in range(panel * WORD_LANES, last, DOUBLE_LANES):
-            for lane in range(word_rates(design, working, first, rates).size):
-                word = working.words[first + lane]
-                for q in range(indptr[word], indptr[word + 1]):
-                    rates[documents[q] * DOUBLE_LANES + lane] -= values[q]
-            for i in range(size):
-                excess = multiply_add(-design.smoothing, spread(1.0), load(rates, i * DOUBLE_LANES))
-                store_narrow(residuals, i * WORD_LANES + first % WORD_LANES, excess)
+        _fill_residuals(design, working, panel * WORD_LANES, rates, residuals)
         start, stop = candidates.indptr[panel], candidates.indptr[panel + 1]
         own = gradient[start * n_topics * WORD_LANES : stop * n_topics * WORD_LANES]
         if n_topics == 1:
             _add_plain_products(design, residuals, candidates.neighbors[start:stop], own)
         else:
             _add_products(design, residuals, candidates.neighbors[start:stop], n_topics, own)
+
+
+@kernel
+def add_pair_gradients(
+    design: Design, working: WorkingSet, shortlist: Shortlist, gradient: Array
+) -> None:
+    """The same sums for some pairs alone, by pair and layer. The design has one group."""
+    (indptr, documents, values), weights = design.predictors, design.group_weights
+    rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
+    residuals = aligned_zeros(design.offsets.size * WORD_LANES, np.float32)
+    width, one = weights.shape[2], np.float32(1)
+    for row in range(working.words.size):
+        if row % WORD_LANES == 0:
+            _fill_residuals(design, working, row, rates, residuals)
+        own = residuals[row % WORD_LANES :]
+        for pair in range(shortlist.indptr[row], shortlist.indptr[row + 1]):
+            t = shortlist.neighbors[pair]
+            for first in range(0, width, WORD_LANES):
+                a, b = load(gradient, pair * width + first), spread(np.float32(0))
+                for q in range(indptr[t], indptr[t + 1]):
+                    i = documents[q]
+                    product = values[q] * own[np.uint64(i * WORD_LANES)]
+                    a, b = b, multiply_add(product, load(weights, i * width + first), a)
+                store(gradient, pair * width + first, multiply_add(one, a, b))
+
+
+@routine
+def _fill_residuals(
+    design: Design, working: WorkingSet, start: int, rates: Array, residuals: Array
+) -> None:
+    """exp(η) − x, by document and lane, for the panel that begins with row `start`."""
+    indptr, documents, values = design.counts
+    for first in range(start, min(start + WORD_LANES, working.words.size), DOUBLE_LANES):
+        for lane in range(word_rates(design, working, first, rates).size):
+            word = working.words[first + lane]
+            for q in range(indptr[word], indptr[word + 1]):
+                rates[documents[q] * DOUBLE_LANES + lane] -= values[q]
+        for i in range(design.offsets.size):
+            excess = multiply_add(-design.smoothing, spread(1.0), load(rates, i * DOUBLE_LANES))
+            store_narrow(residuals, i * WORD_LANES + first - start, excess)
 
 
 @routine

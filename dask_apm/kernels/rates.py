@@ -17,7 +17,8 @@ def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) ->
     """Fill `rates` with exp(η_i) for the rows from `first` on, and return their losses
     Σ exp(η_i) − x_i·η_i. Lanes beyond the last row are filled too, and mean nothing.
     """
-    n_rows, n_layers = min(DOUBLE_LANES, working.words.size - first), design.weights.shape[1]
+    n_rows = min(DOUBLE_LANES, working.words.size - first)
+    n_layers = len(design.weights) * DOUBLE_LANES
     nodes, losses = np.zeros(n_layers * DOUBLE_LANES), np.zeros(DOUBLE_LANES)
     for lane in range(n_rows):
         start = working.indptr[first + lane]

@@ -62,8 +62,9 @@ class Design(NamedTuple):
     by_document: Csr  # z again, as float32
     counts: Columns
     offsets: Array
-    weights: Array  # document × layer, padded with zeros to whole vectors
+    weights: Array  # vector of layers × document × layer of the vector, padded with zeros
     uses: Uses  # the same, without the zeros
+    nodes: Columns  # j·B + b: w_j, in the documents that use a layer of vector b of the B
     group_weights: Array  # group × document × topic of the group, float32
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit
@@ -84,6 +85,13 @@ class Candidates(NamedTuple):
     indptr: Array  # int64, by panel
     neighbors: Array  # uint32, rising within a panel
     lanes: Array  # uint16: a bit for each row of the panel that has this candidate
+
+
+class Shortlist(NamedTuple):
+    """The few neighbors of each row of a working set that are worth a look in every layer."""
+
+    indptr: Array  # int64
+    neighbors: Array  # uint32
 
 
 class Statistics(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 
 from dask_apm.kernels import evidence, meetings, statistics, weights
 from dask_apm.kernels.design import build_design
-from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
-from dask_apm.kernels.records import Candidates, Parameters, Penalties, Tile, WorkingSet
+from dask_apm.kernels.records import Candidates, Parameters, Penalties, Shortlist, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 from dask_apm.kernels.violations import worst_violations
 
@@ -36,6 +36,7 @@ def rehearse() -> None:
     gradient = np.zeros(WORD_LANES, np.float32)
     worst_violations(gradient, working, candidates, rows[None], narrow, one, rows)
     add_block_gradient(design, working, candidates, 1, gradient)
+    add_pair_gradients(design, working, Shortlist(np.zeros(2, np.int64), place), gradient)
     sums = statistics.as_statistics(working, np.ones(statistics.statistics_size(working)))
     newton_targets(working, 1, sums, Penalties(one, one, one))
 

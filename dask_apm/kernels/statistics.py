@@ -62,7 +62,8 @@ def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Sta
             for q in range(indptr[word], indptr[word + 1]):
                 counts[documents[q]] = values[q]
                 for j in range(n_layers):
-                    gradient[j] -= values[q] * design.weights[documents[q], j]
+                    weight = design.weights[j // DOUBLE_LANES, documents[q], j % DOUBLE_LANES]
+                    gradient[j] -= values[q] * weight
             if features.size > n_layers:
                 _add_edges(design, features, n_layers, own, counts, gradient, hessian)
                 _add_edge_curvature(design.features, features, n_layers, own, panel, hessian)
@@ -84,20 +85,31 @@ def _rate(rates: Array, document: int) -> float:
 
 @routine
 def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Array]:
-    """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i."""
+    """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i.
+
+    One node's products with eight others are held in registers, down the documents that use it.
+    """
     slopes = aligned_zeros(n_layers * DOUBLE_LANES, np.float64)
     products = aligned_zeros(n_layers * (n_layers + 1) // 2 * DOUBLE_LANES, np.float64)
-    order, starts, layers, weights = design.uses
-    for place in range(order.size):
-        own = load(rates, order[place] * DOUBLE_LANES)
-        excess = multiply_add(-design.smoothing, spread(1.0), own)
-        for a in range(starts[place], starts[place + 1]):
-            at, row = layers[a] * DOUBLE_LANES, layers[a] * (layers[a] + 1) // 2
-            store(slopes, at, multiply_add(weights[a], excess, load(slopes, at)))
-            left = multiply_add(weights[a], own, spread(0.0))
-            for b in range(starts[place], np.uint32(a + 1)):
-                at = (row + layers[b]) * DOUBLE_LANES
-                store(products, at, multiply_add(weights[b], left, load(products, at)))
+    (indptr, documents, values), n_vectors, zero = design.nodes, len(design.weights), spread(0.0)
+    for vector in range(n_vectors):
+        weights, first = design.weights[vector], vector * DOUBLE_LANES
+        for j in range(first, n_layers):
+            column, weight = j * n_vectors + vector, 0.0
+            slope = a = b = c = d = e = f = g = h = zero
+            for q in range(indptr[column], indptr[column + 1]):
+                own = load(rates, documents[q] * DOUBLE_LANES)
+                left, w = multiply_add(values[q], own, zero), weights[documents[q]]
+                slope, weight = multiply_add(values[q], own, slope), weight + values[q]
+                a, b = multiply_add(w[0], left, a), multiply_add(w[1], left, b)
+                c, d = multiply_add(w[2], left, c), multiply_add(w[3], left, d)
+                e, f = multiply_add(w[4], left, e), multiply_add(w[5], left, f)
+                g, h = multiply_add(w[6], left, g), multiply_add(w[7], left, h)
+            # The last vector that a layer meets is its own, which all of its documents use.
+            store(slopes, j * DOUBLE_LANES, multiply_add(-design.smoothing, spread(weight), slope))
+            for other, sums in enumerate((a, b, c, d, e, f, g, h)):
+                if first + other <= j:
+                    store(products, (j * (j + 1) // 2 + first + other) * DOUBLE_LANES, sums)
     return slopes, products
 
 
@@ -116,21 +128,22 @@ def _add_edges(
     A node's feature is a weight, so a vector covers several.
     """
     indptr, documents, values = design.features
-    weights, width, lanes = design.weights, design.weights.shape[1], np.empty(DOUBLE_LANES)
+    weights, size, lanes = design.weights, design.offsets.size, np.empty(DOUBLE_LANES)
     for a in range(n_layers, features.size):
         start, stop = indptr[features[a]], indptr[features[a] + 1]
-        slope = 0.0
         for first in range(0, n_layers if start < stop else 0, DOUBLE_LANES):
-            sums, slope = spread(0.0), 0.0
+            # They swap at each entry, so that neither sum waits for its last addition.
+            sums, others, slope = spread(0.0), spread(0.0), 0.0
             for q in range(start, stop):
                 i = documents[q]
-                rate = _rate(rates, i)
-                slope += values[q] * (rate - counts[i] - design.smoothing)
-                sums = multiply_add(values[q] * rate, load(weights, i * width + first), sums)
-            store(lanes, 0, sums)
+                rate, own = _rate(rates, i), load(weights, first * size + i * DOUBLE_LANES)
+                sums, others = others, multiply_add(values[q] * rate, own, sums)
+                if first == 0:
+                    slope += values[q] * (rate - counts[i] - design.smoothing)
+            gradient[a] += slope
+            store(lanes, 0, multiply_add(1.0, sums, others))
             for j in range(first, min(first + DOUBLE_LANES, n_layers)):
                 hessian[_packed(a, j)] += lanes[j - first]
-        gradient[a] += slope
 
 
 @routine

@@ -9,7 +9,7 @@ import numba
 import pytest
 from helpers.disks import full_disk
 
-from dask_apm.kernels.jit import kernel
+from dask_apm.kernels.jit import awaits_caching, kernel
 
 
 @pytest.fixture
@@ -96,3 +96,9 @@ def test_unlike_cpus_share_no_file(folder):
     ]
     assert said == ["False", "False", "True"]
     assert len(list(folder.rglob("*.nbi"))) == 2
+
+
+def test_another_process_can_tell_that_a_kernel_is_cached(folder):
+    assert awaits_caching(new_kernel())
+    new_kernel()(3)
+    assert not awaits_caching(new_kernel())

@@ -17,6 +17,7 @@ from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
+from dask_apm.kernels.vectors import TOPIC_GROUP
 from dask_apm.storage.location import Location
 
 
@@ -93,10 +94,15 @@ def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State
     return state.write_weights(tile, problem.tile(tile), weights, problem)
 
 
-def regressions_at(problem: PoissonProblem, state: State, schedule: Schedule) -> Regressions:
-    name = state.location.url, state.is_extrapolated
-    passes = Passes(Designs(name, partial(state.design, problem)), schedule)
-    search = problem.options.max_neighbors, problem.formula.takes_shortcuts
+def regressions_at(
+    problem: PoissonProblem, state: State, schedule: Schedule, step: Step
+) -> Regressions:
+    may_screen = problem.formula.takes_shortcuts
+    # The gradients of one group of topics cost little more than their sum.
+    shortlists = may_screen and not step.is_thorough and problem.options.n_topics > TOPIC_GROUP
+    name = state.location.url, state.is_extrapolated, shortlists
+    passes = Passes(Designs(name, partial(state.design, problem, shortlists)), schedule)
+    search = problem.options.max_neighbors, may_screen, shortlists
     return Regressions(passes, problem.regularizer, problem.tokens, *search)
 
 
@@ -104,7 +110,7 @@ def phi_step(
     words: Array, schedule: Schedule, problem: PoissonProblem, state: State, step: Step
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    regressions = regressions_at(problem, state, schedule)
+    regressions = regressions_at(problem, state, schedule, step)
     if step.searches_late:
         working = replace(regressions, max_neighbors=0).solve(working, np.inf).coefficients
     if step.restart_accuracy is not None:

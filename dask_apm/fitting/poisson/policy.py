@@ -45,6 +45,9 @@ class Step(NamedTuple):
     #: Whether a Newton step comes before the first search, which would else pick edges that only
     #: make up for nodes that are far off.
     searches_late: bool = False
+    #: Whether each topic's gradient is searched, even if the formula allows a shortlist. One such
+    #: step finds the few edges that a shortlist misses, and later ones keep them.
+    is_thorough: bool = False
 
     @property
     def is_extrapolated(self) -> bool:
@@ -71,8 +74,9 @@ def next_steps(now: Situation) -> list[Step]:
     if not gains:
         is_hurried = now.takes_shortcuts and n_topics > 1 and now.options.max_iter > 1
         rough = min(_FIRST_SLACK * tol, _WARM_ACCURACY)
-        accuracy = max(tol, rough) if is_hurried else tol
-        return [Step(accuracy, weights_accuracy, searches_late=is_hurried)]
+        if is_hurried:
+            return [Step(max(tol, rough), weights_accuracy, searches_late=True)]
+        return [Step(tol, weights_accuracy, is_thorough=True)]
 
     if len(gains) == 1 and n_topics == 1 and not (now.is_warm or now.n_unsettled):
         return []  # Φ is exact, and W cannot move.
@@ -83,6 +87,7 @@ def next_steps(now: Situation) -> list[Step]:
     is_drifting = len(gains) > 2 and gains[-1] > _SLOW * gains[-2]
     streak = int(is_drifting and may_extrapolate(now.options, now.is_accelerated))
     plain = Step(max(tol, _WARM_ACCURACY), weights_accuracy, streak=streak)
+    plain = plain._replace(is_thorough=len(gains) == 1)
     if not now.streak or gains[-1] < tol:
         return [plain]
     return [plain._replace(streak=now.streak + 1), plain]

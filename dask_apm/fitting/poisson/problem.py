@@ -105,9 +105,10 @@ class State:
         name = "extrapolated" if self.is_extrapolated else "weights"
         return read_array(self.location / "tiles" / tile / name)
 
-    def design(self, problem: PoissonProblem, tile: int) -> Design:
+    def design(self, problem: PoissonProblem, shortlists: bool, tile: int) -> Design:
         weights, n_words = self.weights(tile), problem.copy.n_words
-        return build_design(problem.tile(tile), weights, n_words, problem.layers.weights(weights))
+        by_layer = problem.layers.weights(weights)
+        return build_design(problem.tile(tile), weights, n_words, by_layer, shortlists=shortlists)
 
     def write_extrapolated(self, tile: int, earlier: Array, momentum: float) -> None:
         """Store where the weights are heading. No topic joins a document, so no design grows."""

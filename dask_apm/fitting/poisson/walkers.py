@@ -100,7 +100,7 @@ def fit_nodes(
     words: Array, schedule: Schedule, problem: PoissonProblem, state: State, start: WorkingSet
 ) -> tuple[WorkingSet, float]:
     """The regressions without edges, and the least λ that keeps them so."""
-    regressions = regressions_at(problem, state, schedule)
+    regressions = regressions_at(problem, state, schedule, ROUGH_STEP)
     edge_free = replace(regressions, max_neighbors=0)
     nodes = edge_free.solve(working_set.of_words(start, words), ROUGH_STEP.phi_accuracy**2)
     return nodes.coefficients, regressions.emptying_penalty(nodes.coefficients)
@@ -109,7 +109,7 @@ def fit_nodes(
 def fit_rows(
     words: Array, schedule: Schedule, problem: PoissonProblem, state: State, start: WorkingSet
 ) -> Solution:
-    regressions = regressions_at(problem, state, schedule)
+    regressions = regressions_at(problem, state, schedule, ROUGH_STEP)
     return regressions.solve(working_set.of_words(start, words), ROUGH_STEP.phi_accuracy)
 
 

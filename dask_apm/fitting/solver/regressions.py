@@ -18,9 +18,11 @@ import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Passes
-from dask_apm.fitting.solver.search import Screening, Seekers, SteepestEdge, Violations
+from dask_apm.fitting.solver.search import Screening, Seekers, SteepestEdge, Violations, joined
+from dask_apm.fitting.solver.shortlist import shortlisted_violations
 from dask_apm.fitting.solver.sums import Curvature, Losses
 from dask_apm.fitting.solver.working_set import select
+from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
@@ -45,6 +47,8 @@ class Regressions:
     max_neighbors: int
     #: Whether only words that meet enough are candidates for an edge. If not, all pairs are.
     is_screened: bool = False
+    #: Whether they are `shortlist`ed too, for which the designs must be built.
+    shortlists: bool = False
 
     @property
     def _n_layers(self) -> int:
@@ -83,7 +87,8 @@ class Regressions:
 
     def emptying_penalty(self, working: WorkingSet) -> float:
         """The least λ at which no edge would join these rows."""
-        found = self.passes.run(SteepestEdge(self.regularizer), Seekers(working))
+        layers = Layers(1) if self.shortlists else self.regularizer.layers
+        found = self.passes.run(SteepestEdge(self.regularizer, layers), Seekers(working))
         return max(penalty for _, penalty in found)
 
     def _candidates(self, words: Array) -> sp.csr_array:
@@ -102,9 +107,14 @@ class Regressions:
             if not rows.size:
                 return working
             seekers = Seekers.among(working_set.take(working, rows), table[working.words[rows]])
-        found = self.passes.run(Violations(self.regularizer, self.max_neighbors), seekers)
-        rows = np.concatenate([rows[batch[own]] for batch, (own, _) in found])
-        return working_set.extend(working, rows, np.concatenate([new for _, (_, new) in found]))
+        joining, features = self._violations(seekers)
+        return working_set.extend(working, rows[joining], features)
+
+    def _violations(self, seekers: Seekers) -> tuple[Array, Array]:
+        regularizer, most = self.regularizer, self.max_neighbors
+        if self.shortlists:
+            return shortlisted_violations(self.passes, seekers, regularizer, most)
+        return joined(self.passes.run(Violations(regularizer, regularizer.layers, most), seekers))
 
     def _step(self, working: WorkingSet) -> tuple[Array, Array, Array]:
         """One Newton step: the new values, and per row its promise and whether it failed."""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.sums import Batch, in_batches
+from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.gradient import add_block_gradient
 from dask_apm.kernels.meetings import add_meetings, may_pay
@@ -23,9 +24,21 @@ _NEARLY = 0.9999
 _SLACK = 1.0
 
 
-def _bounds(regularizer: Regularizer, words: Array) -> Array:
+def lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
     """The lasso of a word's edges, before the neighbor's scale."""
     return _NEARLY * regularizer.n_documents * regularizer.penalty * regularizer.scales[0][words]
+
+
+def room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
+    """How many edges may join each row in one round."""
+    n_held = np.diff(working.indptr) - len(regularizer.layers)
+    return np.minimum(np.maximum(n_held, _LEAST_GROWTH), max_neighbors - n_held)
+
+
+def joined(found: list[tuple[Array, Any]]) -> tuple[Array, Array]:
+    """Each batch has found some of its rows, and a value for each. These are those of all."""
+    rows = np.concatenate([batch[own] for batch, (own, _) in found])
+    return rows, np.concatenate([values for _, (_, values) in found])
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ class Screening:
         """Each word's candidates, as the columns of its row."""
         regularizer, sums = self.regularizer, np.require(sums, requirements="W")
         factors = _SLACK * np.exp(regularizer.log_rates[words])
-        given = factors, _bounds(regularizer, words), regularizer.scales[1]
+        given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
         found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
         places, width = np.flatnonzero(found), found.shape[1]
         indptr = np.searchsorted(places, width * np.arange(words.size + 1))
@@ -87,6 +100,13 @@ class Seekers(NamedTuple):
         every_lane = np.full(neighbors.size, 2**WORD_LANES - 1, np.uint16)
         return Candidates(np.arange(n_panels + 1) * n_words, neighbors, every_lane)
 
+    def bare(self) -> Self:
+        """With rows that hold no edge, so that no candidate is passed over."""
+        words = self.working.words
+        return self._replace(
+            working=working_set.without_edges(np.zeros((1, words.size)))._replace(words=words)
+        )
+
     def batch(self, panels: Array) -> Batch:
         rows = (WORD_LANES * panels[:, None] + np.arange(WORD_LANES)).ravel()
         rows, candidates = rows[rows < self.working.words.size], self.candidates
@@ -98,15 +118,16 @@ class Seekers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Gradient:
+class Gradient:
     """Of the candidate edges, by panel of words, topic, candidate and word of the panel."""
 
     regularizer: Regularizer
+    #: The regularizer's. With `Layers(1)`, the sum over the topics takes their place.
+    layers: Layers
     dtype: ClassVar[Any] = np.float32
 
     def _sizes(self, seekers: Seekers) -> Array:
-        widths = seekers.widths(self.regularizer.log_rates.size)
-        return widths * self.regularizer.layers.n_topics * WORD_LANES
+        return seekers.widths(self.regularizer.log_rates.size) * self.layers.n_topics * WORD_LANES
 
     def batches(self, seekers: Seekers, batch_bytes: int, n_blocks: int) -> list[Batch]:
         sizes = 4 * self._sizes(seekers)
@@ -117,16 +138,13 @@ class _Gradient:
         return int(self._sizes(seekers).sum())
 
     def add(self, design: Design, seekers: Seekers, sums: Array) -> None:
-        layers, candidates = (
-            self.regularizer.layers,
-            seekers.listed(self.regularizer.log_rates.size),
-        )
-        add_block_gradient(design, seekers.working, candidates, layers.n_topics, sums)
+        candidates = seekers.listed(self.regularizer.log_rates.size)
+        add_block_gradient(design, seekers.working, candidates, self.layers.n_topics, sums)
 
     def _worst(
         self, seekers: Seekers, sums: Array, bounds: Array, room: Array
     ) -> tuple[Array, Array]:
-        gradient, spans = np.require(sums, requirements="W"), self.regularizer.layers.spans
+        gradient, spans = np.require(sums, requirements="W"), self.layers.spans
         scales, places = self.regularizer.scales[1].astype(np.float32), working_set.indptr_of(room)
         candidates = seekers.listed(scales.size)
         return worst_violations(
@@ -134,22 +152,21 @@ class _Gradient:
         )
 
 
-class SteepestEdge(_Gradient):
+class SteepestEdge(Gradient):
     def finish(self, seekers: Seekers, sums: Array) -> float:
         """The least λ at which no edge would join these rows."""
-        scales = self.regularizer.scales[0][seekers.working.words]
+        scales, seekers = self.regularizer.scales[0][seekers.working.words], seekers.bare()
         _, sizes = self._worst(seekers, sums, np.zeros(scales.size), np.ones(scales.size, np.int64))
         return float(np.max(sizes / scales)) / self.regularizer.n_documents
 
 
 @dataclass(frozen=True)
-class Violations(_Gradient):
+class Violations(Gradient):
     max_neighbors: int
 
     def finish(self, seekers: Seekers, sums: Array) -> tuple[Array, Array]:
         """The rows and features that most violate the condition |gradient| ≤ lasso."""
         regularizer, working = self.regularizer, seekers.working
-        n_held = np.diff(working.indptr) - len(regularizer.layers)
-        room = np.minimum(np.maximum(n_held, _LEAST_GROWTH), self.max_neighbors - n_held)
-        features, _ = self._worst(seekers, sums, _bounds(regularizer, working.words), room)
+        room = room_to_grow(working, regularizer, self.max_neighbors)
+        features, _ = self._worst(seekers, sums, lasso_bounds(regularizer, working.words), room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]

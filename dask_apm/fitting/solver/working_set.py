@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_apm.kernels.records import Array, Candidates, WorkingSet, row_numbers
+from dask_apm.kernels.records import Array, Candidates, Shortlist, WorkingSet, row_numbers
 
 
 def without_edges(nodes: Array) -> WorkingSet:
@@ -18,7 +18,7 @@ def without_edges(nodes: Array) -> WorkingSet:
     )
 
 
-def positions(working: WorkingSet | Candidates, rows: Array) -> Array:
+def positions(working: WorkingSet | Candidates | Shortlist, rows: Array) -> Array:
     """Where the entries of `rows` stand, row after row."""
     sizes = np.diff(working.indptr)[rows]
     shifts = working.indptr[rows] - np.cumsum(sizes) + sizes

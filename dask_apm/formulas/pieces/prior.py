@@ -109,6 +109,11 @@ def prior_weights(tile: Tile, topics: Array) -> Array:
     return _normalised(weights)
 
 
+def topics_expected(n_topics: int) -> float:
+    """About how many get some weight in a document of a few paragraphs."""
+    return min(n_topics, 2 + n_topics / 2)
+
+
 def weights_near_prior(kind: str, tile: Tile, phi: Parameters, weights: Array, tol: float) -> float:
     """The W step. A single topic has no prior."""
     if weights.shape[1] > 1:

@@ -8,6 +8,7 @@ from dask_apm.formulas.pieces.penalty_rules import SampledRule
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
     prior_weights,
+    topics_expected,
     update_prior,
     weights_near_prior,
 )
@@ -21,5 +22,6 @@ FORMULA = replace(
     prior=WeightPrior(learn_prior, update_prior, prior_weights),
     penalty_rule=SampledRule,
     w_step=weights_near_prior,
+    topics_per_document=topics_expected,
     takes_shortcuts=True,
 )

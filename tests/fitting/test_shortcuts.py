@@ -1,0 +1,118 @@
+"""The default formula's shortcuts, against the same formula without them."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers.models import assert_same_model, dense
+from helpers.subjects import blended_corpus, matched_correlations
+
+import dask_apm
+from dask_apm.evaluate.masked import score_masks
+from dask_apm.fitting.solver.regressions import Regressions
+from dask_apm.formulas.pieces.penalty_rules import MaskedRule, SampledRule
+from dask_apm.formulas.poisson import robust_2
+
+K = 7  # More than one group of topics, so that the search has a shortlist.
+PLAIN = dataclasses.replace(
+    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=MaskedRule
+)
+
+
+def fit_plainly(*arguments, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dask_apm.api.fit.formula_for", lambda _: PLAIN)
+        return dask_apm.fit(*arguments, **options)
+
+
+@pytest.fixture(scope="module")
+def echoed():
+    """Blended subjects, in which every fourth word often brings the next."""
+    counts = blended_corpus(K, n_documents=3000)[0]
+    counts[:, 1::4] += np.random.default_rng(1).binomial(counts[:, ::4], 0.4)
+    return counts
+
+
+@pytest.fixture(scope="module")
+def plain(echoed):
+    return fit_plainly(echoed, K, penalty=0.03)
+
+
+def assert_as_good(model, plain):
+    """The objective to two times `tol` per token, and nearly the same weights and edges."""
+    excess = model.history.objective.iloc[-1] - plain.history.objective.iloc[-1]
+    assert excess < 2e-4 * plain.dataset.attrs["mean_length"]
+    weights = (own.dataset.weights.values for own in (model, plain))
+    assert matched_correlations(*weights).min() > 0.999
+    found, expected = (dense(own.dataset.edges) for own in (model, plain))
+    assert np.count_nonzero(expected) > 100 * K
+    assert np.abs(found - expected).sum() < 0.05 * np.abs(expected).sum()
+
+
+def test_screening_and_shortlists_lose_nothing_that_matters(echoed, plain, monkeypatch):
+    shares, candidates = [], Regressions._candidates
+
+    def noted(regressions, words):
+        table = candidates(regressions, words)
+        shares.append((table.nnz / words.size / table.shape[1], regressions.shortlists))
+        return table
+
+    monkeypatch.setattr(Regressions, "_candidates", noted)
+    assert_as_good(dask_apm.fit(echoed, K, penalty=0.03), plain)
+    assert max(share for share, _ in shares) < 0.8
+    assert {shortlists for _, shortlists in shares} == {True, False}
+
+
+def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, monkeypatch, capsys):
+    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1000)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+    model = dask_apm.fit(echoed, K, penalty=0.03)
+    assert "on a sample of 375 documents" in capsys.readouterr().err
+    assert_as_good(model, plain)
+
+
+def test_a_pair_that_attracts_in_one_topic_and_repels_in_another_is_found():
+    """Its gradients cancel in their sum, which is all that a shortlist sees."""
+    random = np.random.default_rng(0)
+    subjects = np.arange(2100) % K
+    rates = 0.05 + 1.5 * (np.arange(10 * K) // 10 == subjects[:, None])
+    first = random.random(subjects.size) < 0.5
+    second = np.select([subjects == 0, subjects == 1], [first, ~first], random.random(2100) < 0.5)
+    counts = np.column_stack([first, second, random.poisson(rates)])
+    edges = dense(dask_apm.fit(counts, K, penalty=0.015).dataset.edges)[:, 0, 1]
+    assert edges.min() < -0.1 < 0.1 < edges.max()
+    assert np.count_nonzero(abs(edges) > 0.1) == 2
+
+
+def test_a_shortlist_does_not_depend_on_the_plan(echoed, unfinished, monkeypatch):
+    options = {"penalty": 0.03, "max_iter": 3}
+    expected = dask_apm.fit(echoed[:1000], K, **options)
+    monkeypatch.setattr("dask_apm.engine.plan._AMPLE_BATCH", 1)
+    monkeypatch.setattr("dask_apm.engine.plan._BLOCKS_PER_THREAD", 1)
+    assert_same_model(dask_apm.fit(echoed[:1000], K, **options), expected, 0)
+
+
+def test_a_path_on_some_words_estimates_that_on_all(echoed, unfinished, monkeypatch):
+    def path():
+        return dask_apm.fit(echoed, K, max_iter=1, tol=1).penalty_path
+
+    whole = path()
+    monkeypatch.setattr(SampledRule, "most_words", 50)
+    sampled = path()
+    assert not sampled.masked_perplexity.equals(whole.masked_perplexity)
+    chosen, expected = (own[own.chosen].iloc[0] for own in (sampled, whole))
+    assert 0.6 < chosen.penalty / expected.penalty < 1.6
+    assert chosen.masked_perplexity == pytest.approx(expected.masked_perplexity, rel=0.1)
+
+
+def test_scores_on_a_sample_of_the_words_are_scaled_up_to_all():
+    """With equal rates, the perplexity is the number of words that a document lacks."""
+    counts, sample = sp.csr_array(np.arange(400)[None] < 40), np.arange(0, 400, 4)
+
+    def equal_rates(rest):
+        return np.zeros((rest.shape[0], sample.size))
+
+    scores = score_masks(counts.astype(int), equal_rates, np.zeros(1), 3, 10, sample)
+    assert np.exp(scores.surprise) == pytest.approx(4 * 91)
+    assert scores.recall == pytest.approx(10 / (4 * 91))
