@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench cluster refits serving ingest quality topics evidence fixed-length clean
+.PHONY: demo test test-all lint bench bench-quick shortcuts quality topics evidence fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -24,23 +24,11 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.bench $(VENV)/peers/.done
-	PEERS_PYTHON=$(VENV)/peers/bin/python $(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/scaling.py
+bench bench-quick: $(VENV)/.bench $(VENV)/peers/.done
+	PEERS_PYTHON=$(VENV)/peers/bin/python $(BIN)/python benchmarks/performance.py $(if $(findstring quick,$@),--quick)
 
-cluster: $(VENV)/.bench
-	$(BIN)/python benchmarks/workers.py
-	$(BIN)/python benchmarks/memory.py
-
-refits: $(VENV)/.bench
-	$(BIN)/python benchmarks/refits.py
-
-serving: $(VENV)/.bench
-	$(BIN)/python benchmarks/serving.py
-
-ingest: $(VENV)/.bench
-	$(BIN)/python benchmarks/ingest.py
-	$(BIN)/python benchmarks/cleaning.py
+shortcuts: $(VENV)/.bench
+	$(BIN)/python benchmarks/shortcuts.py
 
 quality: $(VENV)/.bench
 	$(BIN)/python benchmarks/quality.py --cache $(VENV)/lda

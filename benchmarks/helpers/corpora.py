@@ -59,11 +59,16 @@ def _cleaned(name, **options):
     return TrainTest(counts[rows], None, words, None if classes is None else classes[rows])
 
 
+def commonest_words(counts, max_words=Options.max_words):
+    """Those that a fit takes."""
+    frequency = (counts > 0).sum(axis=0)
+    commonest = np.argsort(-frequency, kind="stable")[:max_words]
+    return np.sort(commonest[frequency[commonest] >= Options.min_df])
+
+
 def _fitted_words(split):
     """Only the words that a default fit takes, so that every model sees the same counts."""
-    frequency = (split.train > 0).sum(axis=0)
-    commonest = np.argsort(-frequency, kind="stable")[: Options.max_words]
-    kept = np.sort(commonest[frequency[commonest] >= Options.min_df])
+    kept = commonest_words(split.train)
     return split._replace(
         train=split.train[:, kept].astype(np.int64),
         test=None if split.test is None else split.test[:, kept].astype(np.int64),

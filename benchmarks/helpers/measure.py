@@ -9,8 +9,9 @@ import sys
 import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,6 +19,20 @@ from threadpoolctl import threadpool_limits
 import dask_apm
 
 DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[3] / "shared/data"))
+
+
+class Bench(NamedTuple):
+    folder: Path  # for corpora, which later benchmarks use again
+    is_quick: bool
+
+    def size(self, full, quick):
+        return quick if self.is_quick else full
+
+    def stored(self, name, write, *arguments):
+        """``write(path, *arguments)`` makes it, unless it is there."""
+        if not (path := self.folder / name).exists():
+            in_new_process(write, path, *arguments)
+        return path
 
 
 def unit_seconds():
@@ -49,11 +64,23 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def side_by_side(calls):
+    """Two at a time, each in a new process. A call is a function and its arguments."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda call: in_new_process(*call), calls))
+
+
+def clocks():
+    """Seconds of CPU in all threads, and by the clock."""
+    return np.array([time.process_time(), time.perf_counter()])
+
+
 def compile_kernels():
-    counts = np.random.default_rng(0).poisson(1, (200, 20))
+    counts = np.random.default_rng(0).poisson(np.arange(200)[:, None] % 7 == np.arange(21) % 7)
     with warnings.catch_warnings(action="ignore"):
-        for variant in ("robust", "paper"):
-            dask_apm.fit(counts, 2, variant=variant, tol=1, progress=False)
+        dask_apm.fit(counts, 2, variant="paper", tol=1, progress=False)
+        for penalty in ("auto", 0.01):
+            dask_apm.fit(counts, 6, penalty=penalty, tol=1, progress=False)
 
 
 def loopback_client(n_workers, **options):
@@ -69,14 +96,18 @@ def loopback_client(n_workers, **options):
 
 
 @contextlib.contextmanager
-def arguments(description, benchmarks):
-    """The benchmarks that the command line names, and a folder for their corpora."""
+def arguments(description, benchmarks, *, has_quick_form=False):
+    """The benchmarks that the command line names, a folder for their corpora, and any --quick."""
     known = {function.__name__: function for function in benchmarks}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)} (default: all)")
     parser.add_argument("--cache", help="keep the corpora in this folder")
+    if has_quick_form:
+        parser.add_argument("--quick", action="store_true")
     given = parser.parse_args()
     if unknown := set(given.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        yield [known[name] for name in given.names or known], Path(given.cache or scratch)
+        (folder := Path(given.cache or scratch)).mkdir(parents=True, exist_ok=True)
+        chosen = [known[name] for name in given.names or known]
+        yield (chosen, folder, given.quick) if has_quick_form else (chosen, folder)

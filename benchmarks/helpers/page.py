@@ -11,9 +11,16 @@ def table(heading, rows):
     return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
 
 
+def seconds(value):
+    return f"{value:,.{(value < 100) + (value < 10)}f} s"
+
+
+def megabytes(n_bytes):
+    return f"{n_bytes / 1e6:,.0f} MB"
+
+
 def publish(name, text):
-    """Print `text`, and put it between the page's two marks of that name."""
-    print(text, end="\n\n", flush=True)
+    """Put `text` between the page's two marks of that name."""
     page, marks = DOCS / "performance.md", (f"<!-- {name} -->", f"<!-- /{name} -->")
     section = f"\n\n{text}\n\n".join(marks)
     new, n_found = re.subn(".*".join(marks), lambda _: section, page.read_text("utf-8"), flags=re.S)

@@ -48,16 +48,16 @@ def skglm(x, y, penalty, tol):
 
 
 def solve(solver, counts, words, penalty, tol):
-    """The summed objective, and the solver's own seconds of CPU and by the clock."""
-    objective, seconds = 0.0, np.zeros(2)
+    """The summed objective, and the solver's own seconds of CPU."""
+    objective, seconds = 0.0, 0.0
     for word in words:
         x, y = counts[:, np.arange(counts.shape[1]) != word], counts[:, [word]].toarray()[:, 0]
-        began = time.process_time(), time.perf_counter()
+        began = time.process_time()
         node, edges = solver(x, y, penalty, tol)
-        seconds += np.subtract((time.process_time(), time.perf_counter()), began)
+        seconds += time.process_time() - began
         log_rates = node + x @ edges
         objective += np.mean(np.exp(log_rates) - y * log_rates) + penalty * np.abs(edges).sum()
-    return objective, *seconds
+    return objective, seconds
 
 
 def main(solver, counts, penalty, gap):
@@ -68,9 +68,9 @@ def main(solver, counts, penalty, gap):
     for tol in TOLERANCES:
         if solve(solver, counts, sample, penalty, tol)[0] - best <= gap * abs(best):
             break
-    objective, cpu, clock = solve(solver, counts, words, penalty, tol)
+    objective, cpu = solve(solver, counts, words, penalty, tol)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps([cpu, clock, peak, objective, f"tol={tol:.0e}"]))
+    print(json.dumps([cpu, peak, objective, tol]))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The time of one alternation on more cores than there are, from its tasks run one by one."""
 
+import contextlib
 import dataclasses
 import heapq
 import time
@@ -7,6 +8,7 @@ from collections import defaultdict
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 import psutil
 
 import dask_apm
@@ -97,16 +99,24 @@ def stage_seconds(stage, n_cores):
     return max(*free, reading, SECONDS_PER_TASK * n_scheduled)
 
 
+class _Recorded(Exception):
+    """The rest of the fit is not needed."""
+
+
 def project(store, all_cores, **options):
-    """Of the second alternation of a fit, by number of cores."""
+    """Of an alternation after the first, by number of cores."""
     advance, found = Alternation.advance, {}
+    n_documents = dask_apm.open_corpus(store).n_documents
 
     def repeated(alternation, point, step):
-        for n_cores in all_cores if step.turn == 1 else ():
+        if alternation.problem.n_documents < n_documents or point.objective == np.inf:
+            return advance(alternation, point, step)
+        for n_cores in all_cores:
             recorder = Recorder(threads=1, n_cores=n_cores)
             began = time.perf_counter()
             with mock.patch.object(tasks, "_run", recorder.run_task):
-                advance(dataclasses.replace(alternation, runner=recorder), point, step)
+                later = step._replace(is_thorough=False)
+                advance(dataclasses.replace(alternation, runner=recorder), point, later)
             elapsed = time.perf_counter() - began
             stages = [stage for graph in recorder.graphs for stage in graph.values()]
             driver = elapsed - sum(task.seconds for stage in stages for task in stage)
@@ -117,8 +127,8 @@ def project(store, all_cores, **options):
             seconds += sum(stage_seconds(stage, n_cores) for stage in stages)
             n_tasks = sum(not task.is_repeated for task in done)
             found[n_cores] = Projected(n_tasks, busy, read, driver, seconds)
-        return advance(alternation, point, step)
+        raise _Recorded
 
-    with mock.patch.object(Alternation, "advance", repeated):
-        dask_apm.fit(store, max_iter=2, progress=False, **options)
+    with mock.patch.object(Alternation, "advance", repeated), contextlib.suppress(_Recorded):
+        dask_apm.fit(store, progress=False, **options)
     return found

@@ -74,8 +74,8 @@ class PoissonFormula(Formula):
     has_joint: bool
     #: On the weights, if it is not flat. Only such a prior can keep a topic with its seed words.
     prior: WeightPrior | None = None
-    #: Whether the solver may leave its first Φ step rough, and seeks edges only between words that
-    #: meet enough.
+    #: Whether the solver may leave its first Φ step rough, seeks edges only between words that meet
+    #: enough, and may shortlist those.
     takes_shortcuts: bool = False
 
 

@@ -36,7 +36,7 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 def awaits_caching(compiled: Any) -> bool:
     """Whether this kernel has a folder to be cached in, and has not been compiled yet."""
-    folder, files = compiled.stats.cache_path, f"*.{compiled.py_func.__qualname__}-*.nbi"
+    folder, files = compiled.stats.cache_path, f"*.{compiled.__name__}_{DIGEST}-*.nbi"
     return not (folder is None or compiled.signatures or any(Path(folder).glob(files)))
 
 

@@ -19,26 +19,30 @@ def warm(gain=0.75, **more):
     return Step(0.1, 0.1 * gain, **more)
 
 
+EXACT, SECOND = Step(TOL, 0.1 * TOL, is_thorough=True), warm(TOL, is_thorough=True)
 TABLE = {
-    "the first Φ step is rough": ({}, [Step(300 * TOL, 0.1 * TOL)]),
-    "but no rougher than a later one": ({"tol": 2**-5}, [Step(0.1, 0.1 * 2**-5)]),
-    "nor if the formula forbids it": ({"takes_shortcuts": False}, [Step(TOL, 0.1 * TOL)]),
-    "nor if it is the only one": ({"n_topics": 1}, [Step(TOL, 0.1 * TOL)]),
-    "or the last": ({"max_iter": 1}, [Step(TOL, 0.1 * TOL)]),
+    "the first Φ step is rough": ({}, [Step(300 * TOL, 0.1 * TOL, searches_late=True)]),
+    "but no rougher than a later one": (
+        {"tol": 2**-5},
+        [Step(0.1, 2**-5 / 10, searches_late=True)],
+    ),
+    "nor if the formula forbids it": ({"takes_shortcuts": False}, [EXACT]),
+    "nor if it is the only one": ({"n_topics": 1}, [EXACT]),
+    "or the last": ({"max_iter": 1}, [EXACT]),
     "a re-fit may restart words": ({"is_warm": True}, [Step(0.03, 0.1 * TOL, TOL)]),
-    "the second has no gain to go by": ({"gains": [0]}, [warm(TOL)]),
+    "the second has no gain to go by, and searches every topic": ({"gains": [0]}, [SECOND]),
     "nothing is solved more exactly than tol": (
         {"gains": [0], "tol": 0.5},
-        [Step(0.5, 0.05)],
+        [Step(0.5, 0.05, is_thorough=True)],
     ),
     "one topic is done at once": ({"gains": [0], "n_topics": 1}, []),
     "unless a word is unsettled": (
         {"gains": [0], "n_topics": 1, "n_unsettled": 1},
-        [warm(TOL)],
+        [SECOND],
     ),
     "or the first step was rough": (
         {"gains": [0], "n_topics": 1, "is_warm": True},
-        [warm(TOL)],
+        [SECOND],
     ),
     "a gain below tol ends the fit": ({"gains": DONE}, []),
     "also if an extrapolation was prepared": ({"gains": DONE, "streak": 1}, []),

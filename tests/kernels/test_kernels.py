@@ -17,11 +17,11 @@ from dask_apm.kernels import weights as w_step
 from dask_apm.kernels.dense import exp_in_place, row_products
 from dask_apm.kernels.design import build_design, design_bytes, word_columns
 from dask_apm.kernels.folding import topic_counts
-from dask_apm.kernels.gradient import add_block_gradient
+from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.meetings import add_meetings, may_pay
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
-from dask_apm.kernels.records import Penalties, WorkingSet
+from dask_apm.kernels.records import Penalties, Shortlist, WorkingSet
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
 from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES
@@ -77,7 +77,7 @@ class Case:
         return features.T * np.exp(self.eta[:, word]) @ features
 
 
-@pytest.fixture(scope="module", params=[1, 3, 5, 11])
+@pytest.fixture(scope="module", params=[1, 3, 5, 19])
 def case(request):
     return Case(request.param)
 
@@ -146,6 +146,17 @@ def test_worst_violations(case, shared, share):
         chosen = np.setdiff1d(features[found], 0) - n_layers
         np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
         assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
+
+
+def test_pair_gradients(case):
+    design = build_design(case.tile, case.w, P, shortlists=True)
+    listed = sp.csr_array(np.random.default_rng(0).random((P, P)) < 0.1)
+    shortlist = Shortlist(listed.indptr.astype(np.int64), listed.indices.astype(np.uint32))
+    found = np.ones((listed.nnz, design.group_weights.shape[2]), np.float32)
+    add_pair_gradients(design, case.working, shortlist, found.reshape(-1))
+    expected = np.einsum("is,it,ij->stj", np.exp(case.eta) - case.x, case.z, case.w)
+    np.testing.assert_allclose(found[:, : case.k] - 1, expected[listed.nonzero()], atol=1e-3)
+    assert (found[:, case.k :] == 1).all()
 
 
 def test_meetings(case):

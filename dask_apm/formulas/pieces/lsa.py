@@ -38,10 +38,9 @@ def leading_directions(rows: sp.csr_array, n_directions: int, seed: int) -> Arra
 
 
 def working_bytes(n_directions: int, n_documents: float, n_words: int) -> float:
-    """Two arrays by document and three by word are alive at once."""
-    return (
-        8 * min(_SPARE * n_directions + 1, n_documents, n_words) * (2 * n_documents + 3 * n_words)
-    )
+    """Three arrays by document and four by word are alive at once."""
+    width = min(_SPARE * n_directions + 1, n_documents, n_words)
+    return 8 * width * (3 * n_documents + 4 * n_words)
 
 
 def orthonormal(columns: Array) -> Array:

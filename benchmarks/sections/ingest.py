@@ -4,7 +4,6 @@ The documents are Wikipedia's summaries, repeated under new ids, so that the voc
 grow. Each run has its own process, and is timed by the clock after its imports.
 """
 
-import argparse
 import csv
 import gzip
 import itertools
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 import dask
 from helpers.measure import DATA, in_new_process, peak_bytes
+from helpers.page import megabytes, seconds, table
 
 # Leaves no word to the path for ASCII.
 CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопшрстувщжыз")
@@ -27,17 +27,17 @@ class Case(NamedTuple):
     language: str
     suffix: str  # none for a folder with a file for each document
     length: int | None = None
-    is_scaled: bool = True
+    is_scaled: bool = False
 
 
 CASES = [
-    Case("English, JSON Lines", "en", ".jsonl"),
-    Case("English, one JSON array", "en", ".json"),
-    Case("English, CSV", "en", ".csv"),
+    Case("English, JSON Lines", "en", ".jsonl", is_scaled=True),
+    Case("English, one JSON array", "en", ".json", is_scaled=True),
+    Case("English, CSV", "en", ".csv", is_scaled=True),
     Case("French, JSON Lines", "fr", ".jsonl"),
     Case("English in Cyrillic letters, JSON Lines", "ru", ".jsonl"),
-    Case("English cut to 100 characters, JSON Lines", "en", ".jsonl", 100, is_scaled=False),
-    Case("English, a file each", "en", "", is_scaled=False),
+    Case("English cut to 100 characters, JSON Lines", "en", ".jsonl", 100),
+    Case("English, a file each", "en", ""),
 ]
 
 
@@ -97,34 +97,23 @@ def median_of(n_runs, function, *arguments):
     return tuple(map(statistics.median, zip(*runs, strict=True)))
 
 
-def measure(path, case, size, n_runs):
-    write_source(path, case, size)
-    seconds, memory = median_of(n_runs, time_ingest, path, case.language)
-    theirs, _ = median_of(n_runs, time_vectorizer, path, case, size)
-    line = (
-        f"{case.title}: {seconds:.2f} s and {memory / 1e6:.0f} MB; "
-        f"{theirs / seconds:.2f} times as fast as CountVectorizer"
-    )
-    if case.is_scaled:
+def measure(bench, case):
+    size, n_runs = bench.size((100_000, 3), (10_000, 1))
+    with tempfile.TemporaryDirectory() as folder:
+        write_source(path := Path(folder, f"documents{case.suffix}"), case, size)
+        taken, memory = median_of(n_runs, time_ingest, path, case.language)
+        theirs, _ = median_of(n_runs, time_vectorizer, path, case, size)
+        row = case.title, seconds(taken), megabytes(memory), f"{theirs / taken:.2f}"
+        if not case.is_scaled:
+            return *row, "", ""
         write_source(path, case, 10 * size)
-        more_seconds, more_memory = median_of(n_runs, time_ingest, path, case.language)
-        line += (
-            f"; ten times the documents take {more_seconds / seconds:.1f} times as long and "
-            f"{more_memory / memory:.2f} times the memory"
-        )
-    return line
+        longer, more_memory = in_new_process(time_ingest, path, case.language)
+        return *row, f"{longer / taken:.1f}×", f"{more_memory / memory:.2f}×"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n-documents", type=int, default=100_000)
-    parser.add_argument("--n-runs", type=int, default=3)
-    options = parser.parse_args()
-    for case in CASES:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"documents{case.suffix}")
-            print(measure(path, case, options.n_documents, options.n_runs), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def ingest(bench):
+    heading = (
+        *("Documents", "Time", "Peak memory", "Speed, as a multiple of `CountVectorizer`'s"),
+        *("Time for ten times as many", "Memory for them"),
+    )
+    return table(heading, [measure(bench, case) for case in bench.size(CASES, CASES[::3])])

@@ -1,10 +1,8 @@
 """The cost of cleaning: against a plain ingest, against gensim, and at ten times the documents.
 
-Each run has its own process, and is timed by the clock after its imports. With --baseline, the
-plain ingest is also set beside that of a git revision.
+Each run has its own process, and is timed by the clock after its imports.
 """
 
-import argparse
 import csv
 import gzip
 import itertools
@@ -17,12 +15,12 @@ from pathlib import Path
 
 import dask
 from helpers.measure import DATA, in_new_process, peak_bytes
-from helpers.revisions import extract, package_in
+from helpers.page import megabytes, seconds, table
 
 CORPORA = {
-    "Newsgroup posts": ("newsgroups/posts.jsonl.gz", 5_564),
-    "Film reviews": ("reviews/reviews.csv.gz", 25_000),
-    "Wikipedia's summaries": ("vital/en.jsonl.gz", 100_000),
+    "newsgroup posts": ("newsgroups/posts.jsonl.gz", 5_564),
+    "film reviews": ("reviews/reviews.csv.gz", 25_000),
+    "summaries, as above": ("vital/en.jsonl.gz", 100_000),
 }
 
 
@@ -36,8 +34,9 @@ def write_source(path, name, n_documents):
             file.write(json.dumps({"id": f"doc-{number}", "text": text}) + "\n")
 
 
-def time_ingest(path, options, package=None):
-    ingest = package_in(package).ingest
+def time_ingest(path, options):
+    from dask_apm import ingest
+
     warnings.simplefilter("ignore")
     began = time.perf_counter()
     with dask.config.set(num_workers=2), tempfile.TemporaryDirectory() as folder:
@@ -68,38 +67,24 @@ def medians(calls, n_runs):
     }
 
 
-def measure(folder, name, n_documents, baseline, n_runs):
-    path, larger = Path(folder, "documents.jsonl"), Path(folder, "more.jsonl")
-    write_source(path, name, n_documents)
-    write_source(larger, name, 10 * n_documents)
-    calls = {
-        "plain": (time_ingest, path, {}),
-        "clean": (time_ingest, path, {"clean": True}),
-        "gensim": (time_gensim, path),
-    }
-    found = medians(
-        calls | ({"old": (time_ingest, path, {}, baseline)} if baseline else {}), n_runs
-    )
-    (plain, _), (clean, memory) = found["plain"], found["clean"]
-    _, more_memory = in_new_process(time_ingest, larger, {"clean": True})
-    line = (
-        f"plain {plain:.2f} s; clean {clean:.2f} s and {memory / 1e6:.0f} MB, which is "
-        f"{clean / plain:.1f} times the plain time and {clean / found['gensim'][0]:.2f} of "
-        f"gensim's; ten times the documents take {more_memory / memory:.2f} times the memory"
-    )
-    return line + (f"; plain is {plain / found['old'][0]:.2f} of the baseline" if baseline else "")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n-runs", type=int, default=3)
-    parser.add_argument("--baseline", metavar="REVISION")
-    options = parser.parse_args()
+def measure(bench, title):
+    name, n_documents = CORPORA[title]
+    n_documents, n_runs = bench.size((n_documents, 3), (1000, 1))
     with tempfile.TemporaryDirectory() as folder:
-        baseline = options.baseline and extract(options.baseline, f"{folder}/baseline")
-        for title, (name, size) in CORPORA.items():
-            print(f"{title}: {measure(folder, name, size, baseline, options.n_runs)}", flush=True)
+        write_source(path := Path(folder, "documents.jsonl"), name, n_documents)
+        calls = [(time_ingest, path, {}), (time_ingest, path, {"clean": True}), (time_gensim, path)]
+        (plain, _), (clean, memory), (gensim, _) = medians(dict(enumerate(calls)), n_runs).values()
+        write_source(path, name, 10 * n_documents)
+        _, more_memory = in_new_process(time_ingest, path, {"clean": True})
+    return (
+        *(f"{n_documents:,} {title}", seconds(plain), seconds(clean), f"{clean / plain:.1f}"),
+        *(f"{clean / gensim:.2f}", megabytes(memory), f"{more_memory / memory:.2f}×"),
+    )
 
 
-if __name__ == "__main__":
-    main()
+def cleaning(bench):
+    heading = (
+        *("Documents", "Plain", "Clean", "As a multiple of plain", "As a multiple of gensim's"),
+        *("Peak memory", "Memory for ten times as many"),
+    )
+    return table(heading, [measure(bench, title) for title in list(CORPORA)[: bench.size(3, 1)]])

@@ -1,7 +1,4 @@
-"""Time against the size of the work. Draws docs/scaling.svg.
-
-python benchmarks/scaling.py
-"""
+"""Time against the size of the work. Draws docs/scaling.svg."""
 
 import tempfile
 import time
@@ -20,7 +17,7 @@ DOCUMENTS, WORDS, TOPICS = 12_500, 1000, 5
 
 def alternation_seconds(counts, n_documents=DOCUMENTS, n_words=WORDS, n_topics=TOPICS, **options):
     """By the clock, of the third alternation."""
-    options |= {"max_words": n_words, "penalty": 0.02, "max_iter": 3, "tol": 1e-5}
+    options |= {"max_words": n_words, "penalty": 0.02, "max_iter": 3, "tol": 1e-6}
     with tempfile.TemporaryDirectory() as out:
         model = dask_apm.fit(counts[:n_documents], n_topics, out=out, progress=False, **options)
         return model.history.seconds.iloc[2]
@@ -45,10 +42,10 @@ def annealing_seconds(n_edges):
     return time.perf_counter() - began
 
 
-def main():
+def scaling(bench):
     warnings.simplefilter("ignore")
     counts = sp.csr_array(sp.load_npz(DATA / "imdb/counts.npz"))
-    counts = counts[np.random.default_rng(0).permutation(counts.shape[0])]
+    counts = counts[np.random.default_rng(0).permutation(counts.shape[0])[: bench.size(None, 2000)]]
     compile_kernels()
     annealing_seconds(100)
     panels = {
@@ -61,16 +58,13 @@ def main():
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, all_axes = plt.subplots(2, 3, figsize=(9, 5), layout="constrained")
     for axes, (name, (sizes, seconds_of)) in zip(all_axes.flat, panels.items(), strict=False):
+        sizes = bench.size(sizes, sizes[:1])
         seconds = [seconds_of(size) for size in sizes]
-        print(name, dict(zip(sizes, np.round(seconds, 2).tolist(), strict=True)), flush=True)
         axes.plot(sizes, seconds, marker="o")
         work = "5,000 AIS chains" if name == "edges" else "an alternation"
         axes.set(xlabel=name, ylabel=f"seconds for {work}", xlim=0, ylim=(0, 1.1 * max(seconds)))
         axes.xaxis.set_major_locator(plt.MaxNLocator(4, integer=True))
         axes.xaxis.set_major_formatter("{x:,.0f}")
     all_axes.flat[-1].remove()
-    figure.savefig(DOCS / "scaling.svg", metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    main()
+    figure.savefig(bench.size(DOCS, bench.folder) / "scaling.svg", metadata={"Date": None})
+    return "![Seconds against documents, words, topics, workers and edges](scaling.svg)"
