@@ -35,7 +35,7 @@ def fit_and_score(store, options, is_plain):
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(num_workers=1))
         if is_plain:
-            stack.enter_context(mock.patch("dask_apm.api.fit.formula_for", lambda _: PLAIN))
+            stack.enter_context(mock.patch("dask_apm.api.fit.formula_for", return_value=PLAIN))
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         fitted = dask_apm.ingest(counts[train], folder, words=corpus.words, progress=False)
         began = clocks()

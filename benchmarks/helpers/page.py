@@ -12,7 +12,7 @@ def table(heading, rows):
 
 
 def seconds(value):
-    return f"{value:,.{(value < 100) + (value < 10)}f} s"
+    return f"{value:,.{int(value < 100) + int(value < 10)}f} s"
 
 
 def megabytes(n_bytes):
