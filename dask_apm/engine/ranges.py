@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 _MOST_HALVINGS = 6
 # A range has sums of its own to clear, send and add, whose size grows with the words.
-_LEAST_ENTRIES, _ENTRIES_PER_WORD = 2 * 10**6, 1000
+_LEAST_ENTRIES, _ENTRIES_PER_WORD = 10**6, 250
 
 
 class Ranges(NamedTuple):

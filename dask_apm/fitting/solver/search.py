@@ -66,9 +66,9 @@ class Screening:
         factors = _SLACK * np.exp(regularizer.log_rates[words])
         given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
         found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
-        places, width = np.flatnonzero(found), found.shape[1]
-        indptr = np.searchsorted(places, width * np.arange(words.size + 1))
-        return sp.csr_array((np.ones(places.size, bool), places % width, indptr), found.shape)
+        neighbors = np.broadcast_to(np.arange(found.shape[1], dtype=np.int32), found.shape)[found]
+        indptr = working_set.indptr_of(np.count_nonzero(found, axis=1)).astype(np.int32)
+        return sp.csr_array((np.ones(neighbors.size, bool), neighbors, indptr), found.shape)
 
 
 class Seekers(NamedTuple):
