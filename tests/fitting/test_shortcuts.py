@@ -28,9 +28,10 @@ def fit_plainly(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def echoed():
-    """Blended subjects, in which every fourth word often brings the next."""
-    counts = blended_corpus(K, n_documents=3000)[0]
-    counts[:, 1::4] += np.random.default_rng(1).binomial(counts[:, ::4], 0.4)
+    """Blended subjects and many rare words. Every fourth word often brings the next."""
+    random = np.random.default_rng(1)
+    counts = np.hstack([blended_corpus(K, n_documents=3000)[0], random.poisson(0.008, (3000, 240))])
+    counts[:, 1::4] += random.binomial(counts[:, ::4], 0.4)
     return counts
 
 
@@ -60,7 +61,7 @@ def test_screening_and_shortlists_lose_nothing_that_matters(echoed, plain, monke
 
     monkeypatch.setattr(Regressions, "_candidates", noted)
     assert_as_good(dask_apm.fit(echoed, K, penalty=0.03), plain)
-    assert np.mean([share for share, _ in shares]) < 0.9
+    assert np.mean([share for share, _ in shares]) < 0.6
     assert {shortlists for _, shortlists in shares} == {True, False}
 
 
