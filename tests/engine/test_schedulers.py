@@ -185,8 +185,8 @@ def test_same_model_however_the_corpus_was_cut(tiled, large, tmp_path, unfinishe
 
 @pytest.mark.slow
 def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
-    def noted(*given):
-        design = build(*given)
+    def noted(*given, **options):
+        design = build(*given, **options)
         built.append(weakref.ref(design.offsets))
         return design
 
