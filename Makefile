@@ -16,8 +16,8 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(PYTEST) -m "not (slow or data)"
 
-test-all: test
-	$(PYTEST) -m "slow or data"
+test-all: $(VENV)/.test
+	$(PYTEST)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import warnings
@@ -23,6 +24,9 @@ os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
 # Otherwise a cluster gives up a killed worker that takes over 15 s to return, as on a busy machine.
 os.environ["DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT"] = "1d"
 dask.config.update(dask.config.config, dask.config.collect_env())
+
+# With so many libraries loaded, Python's default spends much of a run looking for cycles.
+gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_collection_modifyitems(items):
