@@ -11,6 +11,7 @@ import json
 import statistics
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,6 +73,7 @@ def time_ingest(path, language):
     """From the file to the finished store, with ids and previews."""
     from dask_apm import ingest
 
+    warnings.simplefilter("ignore")  # The documents are copies of each other.
     began = time.perf_counter()
     with dask.config.set(num_workers=2):
         ingest(path, path.with_suffix(".zarr"), stop_words=language, overwrite=True)

@@ -54,7 +54,8 @@ def after_a_tenth(load, n_topics, seed):
 def refits(bench):
     compile_kernels()
     rows, styles = [], (".1f", ".0%", "d", "d", "+.1%", ".1%")
-    for name, load, k in [("Wikipedia", corpora.wikipedia, 5), ("Classic3", corpora.classic3, 3)]:
+    cases = [("Classic3", corpora.classic3, 3), ("Wikipedia", corpora.wikipedia, 5)]
+    for name, load, k in bench.size(cases, cases[:1]):
         found = (after_a_tenth(load, k, seed) for seed in range(bench.size(3, 1)))
         rows.append((f"{name}, k = {k}", *map(span, zip(*found, strict=True), styles)))
     heading = (

@@ -57,7 +57,8 @@ def serve(path, n_calls):
 
 def serving(bench):
     rows, (n_calls, n_words) = [], bench.size((10_000, 5000), (200, 500))
-    for title, clean in [("Plain", False), ("`clean=True`", True)]:
+    cases = [("Plain", False), ("`clean=True`", True)]
+    for title, clean in bench.size(cases, cases[:1]):
         path = bench.stored(f"serving-{clean}-{n_words}", fit, {"clean": clean}, n_words)
         seconds, n_files, grown = in_new_process(serve, path, n_calls)
         rows.append((title, f"{1000 * seconds:.1f} ms", n_files, f"{grown / 1e6:+.1f} MB"))
