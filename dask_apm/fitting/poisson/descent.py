@@ -16,7 +16,7 @@ class Descent(NamedTuple):
     is_warm: bool = False  # whether it began with the coefficients of an earlier model
 
     def steps(self, point: Point, history: Sequence[Iteration]) -> list[Step]:
-        """None if the fit has converged."""
+        """There are none if the fit has converged."""
         problem, objectives = self.alternation.problem, [row.objective for row in history]
         gains = -np.diff(objectives, prepend=objectives[:1]) / problem.mean_length
         allowed = problem.formula.is_accelerated, problem.formula.takes_shortcuts

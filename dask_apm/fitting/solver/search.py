@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.sums import Batch, in_batches
+from dask_apm.fitting.solver.sums import Batch, interleaved_batches
 from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.gradient import add_block_gradient
@@ -20,8 +20,6 @@ from dask_apm.kernels.violations import worst_violations
 _LEAST_GROWTH = 16
 # float32 may hide a slight violation, so features this close to one are tried in float64.
 _NEARLY = 0.9999
-# The multiple in `kernels.meetings`. It only bears on negative edges.
-_SLACK = 1.0
 
 
 def lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
@@ -51,8 +49,7 @@ class Screening:
     def batches(self, words: Array, batch_bytes: int, n_blocks: int) -> list[Batch]:
         # Beside a sum there is a byte for its verdict.
         sizes = np.full(words.size, 5 * self.regularizer.log_rates.size)
-        blocks = (np.arange(first, words.size, n_blocks) for first in range(n_blocks))
-        return [(rows, words[rows]) for rows in in_batches(blocks, sizes, batch_bytes)]
+        return [(rows, words[rows]) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
 
     def size(self, words: Array) -> int:
         return int((words.size + 1) * self.regularizer.log_rates.size)
@@ -63,7 +60,7 @@ class Screening:
     def finish(self, words: Array, sums: Array) -> sp.csr_array:
         """Each word's candidates, as the columns of its row."""
         regularizer, sums = self.regularizer, np.require(sums, requirements="W")
-        factors = _SLACK * np.exp(regularizer.log_rates[words])
+        factors = np.exp(regularizer.log_rates[words])
         given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
         found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
         neighbors = np.broadcast_to(np.arange(found.shape[1], dtype=np.int32), found.shape)[found]
@@ -82,9 +79,9 @@ class Seekers(NamedTuple):
         """`table` has the candidates of each row."""
         panels, lanes = np.divmod(np.arange(working.words.size), WORD_LANES)
         bits = sp.csr_array(((1 << lanes).astype(np.uint16), (panels, np.arange(lanes.size))))
-        joined = (bits @ table).sorted_indices()
-        indptr, neighbors = joined.indptr.astype(np.int64), joined.indices.astype(np.uint32)
-        return cls(working, Candidates(indptr, neighbors, joined.data))
+        union = (bits @ table).sorted_indices()
+        indptr, neighbors = union.indptr.astype(np.int64), union.indices.astype(np.uint32)
+        return cls(working, Candidates(indptr, neighbors, union.data))
 
     def widths(self, n_words: int) -> Array:
         """The number of candidates, by panel."""
@@ -131,8 +128,9 @@ class Gradient:
 
     def batches(self, seekers: Seekers, batch_bytes: int, n_blocks: int) -> list[Batch]:
         sizes = 4 * self._sizes(seekers)
-        blocks = (np.arange(first, sizes.size, n_blocks) for first in range(n_blocks))
-        return [seekers.batch(panels) for panels in in_batches(blocks, sizes, batch_bytes)]
+        return [
+            seekers.batch(panels) for panels in interleaved_batches(sizes, batch_bytes, n_blocks)
+        ]
 
     def size(self, seekers: Seekers) -> int:
         return int(self._sizes(seekers).sum())

@@ -13,7 +13,7 @@ import numpy as np
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Passes
 from dask_apm.fitting.solver.search import Gradient, Seekers, joined, lasso_bounds, room_to_grow
-from dask_apm.fitting.solver.sums import Batch, in_batches
+from dask_apm.fitting.solver.sums import Batch, interleaved_batches
 from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.gradient import add_pair_gradients
@@ -76,8 +76,7 @@ class LayerViolations:
     def batches(self, finalists: Finalists, batch_bytes: int, n_blocks: int) -> list[Batch]:
         # Judging a sum takes a copy of it, and a byte for the verdict.
         sizes = 9 * self._width * np.diff(finalists.shortlist.indptr)
-        blocks = (np.arange(first, sizes.size, n_blocks) for first in range(n_blocks))
-        return [finalists.batch(rows) for rows in in_batches(blocks, sizes, batch_bytes)]
+        return [finalists.batch(rows) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
 
     def size(self, finalists: Finalists) -> int:
         return self._width * finalists.shortlist.neighbors.size

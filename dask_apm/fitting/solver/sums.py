@@ -47,6 +47,12 @@ def in_batches(blocks: Iterable[Array], sizes: Array, limit: int) -> Iterator[Ar
             first = last
 
 
+def interleaved_batches(sizes: Array, limit: int, n_blocks: int) -> Iterator[Array]:
+    """`in_batches` of blocks that take the items in turn."""
+    blocks = (np.arange(first, sizes.size, n_blocks) for first in range(n_blocks))
+    return in_batches(blocks, sizes, limit)
+
+
 def row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
     """About the nanoseconds for each document that a round takes, by row.
 
