@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench bench-quick shortcuts quality topics evidence fixed-length clean
+.PHONY: demo test test-all test-bounds lint bench bench-quick shortcuts quality topics evidence fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -18,6 +18,10 @@ test: $(VENV)/.test
 
 test-all: $(VENV)/.test
 	$(PYTEST)
+
+# numba checks no index by default, and a read past an array's end crashes only now and then.
+test-bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "not (slow or data)" tests/kernels tests/fitting
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

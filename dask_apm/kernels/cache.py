@@ -19,7 +19,8 @@ def _digest() -> str:
     come, so unlike CPUs that share a folder could each write their code under one name.
     """
     source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("[!.]*.py")))
-    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    cpu = cpu_target.target_context.codegen().magic_tuple()
+    target = numba.__version__, numba.config.BOUNDSCHECK, cpu
     return f"{zlib.crc32(source):08x}_{zlib.crc32(repr(target).encode()):08x}"
 
 

@@ -59,10 +59,13 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = context.get_value_type(_Vector(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+def _address(context: Any, builder: Any, kind: Any, array_type: Any, array: Any, start: Any) -> Any:
+    """Of a vector of this `kind`. Like an index, it is checked under ``NUMBA_BOUNDSCHECK=1``."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for at in (start, builder.add(start, start.type(kind.count - 1))):
+            cgutils.do_boundscheck(context, builder, at, fields.nitems)
+    return builder.bitcast(builder.gep(fields.data, [start]), kind.as_pointer())
 
 
 def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
@@ -91,8 +94,9 @@ def spread(_typing: Any, scalar: Any) -> Any:
 def load(_typing: Any, array: Any, start: Any) -> Any:
     """``array[start : start + lanes]``."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=4)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, kind, array, *arguments), align=4)
 
     return _Vector(array.dtype)(array, types.intp), generate
 
@@ -102,7 +106,8 @@ def store(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
     """``array[start : start + lanes] = vector``."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+        address = _address(context, builder, arguments[2].type, array, *arguments[:2])
+        builder.store(arguments[2], address, align=4)
 
     return types.void(array, types.intp, _Vector(array.dtype)), generate
 
@@ -116,8 +121,7 @@ def store_narrow(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
         least = wide.type([_NEGLIGIBLE] * vector.lanes)
         counts = builder.fcmp_ordered(">", _call(builder, "fabs", vector, wide), least)
         values = builder.fptrunc(builder.select(counts, wide, wide.type(None)), narrow)
-        address = _address(context, builder, array, *arguments[:2])
-        builder.store(values, builder.bitcast(address, narrow.as_pointer()), align=4)
+        builder.store(values, _address(context, builder, narrow, array, *arguments[:2]), align=4)
 
     return types.void(array, types.intp, vector), generate
 

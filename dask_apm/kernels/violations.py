@@ -45,8 +45,9 @@ def worst_violations(
                 store(found, 0, scaled)
                 for lane in range(WORD_LANES):
                     row, feature = panel * WORD_LANES + lane, n_layers + j * n_words + t
-                    is_candidate = lanes[place] >> lane & 1 and t != working.words[row]
-                    if not (is_candidate and abs(found[lane]) > limits[lane]):
+                    # A lane past the last row has an infinite limit, so its row is never looked up.
+                    is_beyond = lanes[place] >> lane & 1 and abs(found[lane]) > limits[lane]
+                    if not is_beyond or t == working.words[row]:
                         continue
                     end = working.indptr[row + 1] - 1
                     while held[row] < end and working.features[held[row]] < feature:

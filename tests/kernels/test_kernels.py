@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 import scipy.optimize
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from helpers import models
 
 from dask_apm.fitting.solver.search import Seekers
+from dask_apm.fitting.solver.working_set import without_edges
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.kernels import weights as w_step
@@ -146,6 +148,15 @@ def test_worst_violations(case, shared, share):
         chosen = np.setdiff1d(features[found], 0) - n_layers
         np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
         assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
+
+
+def test_worst_violations_stay_within_a_last_panel_that_is_not_full():
+    seekers = Seekers(without_edges(np.zeros((1, P))))
+    candidates, ones = seekers.listed(P), np.ones(P, np.float32)
+    gradient = np.ones(candidates.neighbors.size * WORD_LANES, np.float32)
+    given = seekers.working, candidates, Layers(1).spans, ones, np.zeros(P), np.arange(P + 1)
+    features, _ = numba.njit(boundscheck=True)(worst_violations.py_func)(gradient, *given)
+    assert features.tolist() == [2] + [1] * (P - 1)
 
 
 def test_pair_gradients(case):
