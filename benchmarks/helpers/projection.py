@@ -8,8 +8,8 @@ from collections import defaultdict
 from typing import NamedTuple
 from unittest import mock
 
-import numpy as np
 import psutil
+from dask.utils import funcname
 
 import dask_apm
 from dask_apm.engine import tasks
@@ -17,7 +17,8 @@ from dask_apm.engine.memory import Resources
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting.poisson.alternation import Alternation
 from dask_apm.fitting.poisson.problem import State
-from dask_apm.fitting.solver.passes import ByBlock
+from dask_apm.fitting.solver.designs import decode_range
+from dask_apm.fitting.solver.passes import ByBlock, add_halves, finish_pass
 
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9
@@ -45,7 +46,9 @@ class Recorder(Runner):
     """One thread, which is given the plan for `n_cores` workers."""
 
     n_cores: int = 1
-    graphs: list = dataclasses.field(default_factory=list)  # each a list of tasks by name
+    graphs: list = dataclasses.field(default_factory=list)  # each has lists of tasks, by stage
+    depths: dict = dataclasses.field(default_factory=dict)  # of sums in their tree, by `id`
+    decodings: dict = dataclasses.field(default_factory=dict)  # by range of tiles
 
     def resources(self):
         return Resources(self.n_cores, 1, self.n_cores, WORKER_BYTES)
@@ -68,17 +71,29 @@ class Recorder(Runner):
         own = Task(
             task.seconds - sum(one.seconds for one in kept),
             task.bytes_read - sum(one.bytes_read for one in kept),
-            sum(getattr(argument, "nbytes", 0) for argument in arguments),
+            n_bytes(arguments),
         )
-        self.graphs[-1][function.__name__] += [own, *kept]
+        depth = 0
+        if funcname(function) == decode_range.__name__:
+            # Here the blocks share one copy of a range, but workers would each decode it.
+            own = self.decodings.setdefault(function.args[0], own)
+        elif function in (add_halves, finish_pass):  # Each runs where one of its sums is.
+            own = own._replace(bytes_received=own.bytes_received - arguments[-1].nbytes)
+            depth = 1 + self.depths[id(arguments[-1])]
+        self.depths[id(result)] = depth
+        self.graphs[-1][funcname(function), depth] += [own, *kept]
         return result
+
+
+def n_bytes(value):
+    return sum(map(n_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
 
 
 def measured(function, *arguments):
     counters = psutil.Process().io_counters
-    read, began = counters().read_chars, time.perf_counter()
+    read, began = counters().read_chars, time.process_time()
     result = function(*arguments)
-    return result, Task(time.perf_counter() - began, counters().read_chars - read)
+    return result, Task(time.process_time() - began, counters().read_chars - read)
 
 
 def on_cores(stage, n_cores):
@@ -104,20 +119,21 @@ class _Recorded(Exception):
 
 
 def project(store, all_cores, **options):
-    """Of an alternation after the first, by number of cores."""
-    advance, found = Alternation.advance, {}
+    """By number of cores, of the usual kind of alternation, once the topics have settled."""
+    advance, found, steps = Alternation.advance, {}, []
     n_documents = dask_apm.open_corpus(store).n_documents
 
     def repeated(alternation, point, step):
-        if alternation.problem.n_documents < n_documents or point.objective == np.inf:
+        if alternation.problem.n_documents < n_documents or not steps:
+            steps.append(step)
             return advance(alternation, point, step)
         for n_cores in all_cores:
             recorder = Recorder(threads=1, n_cores=n_cores)
-            began = time.perf_counter()
+            began = time.process_time()
             with mock.patch.object(tasks, "_run", recorder.run_task):
-                later = step._replace(is_thorough=False)
+                later = steps[-1]._replace(is_thorough=False, streak=0)
                 advance(dataclasses.replace(alternation, runner=recorder), point, later)
-            elapsed = time.perf_counter() - began
+            elapsed = time.process_time() - began
             stages = [stage for graph in recorder.graphs for stage in graph.values()]
             driver = elapsed - sum(task.seconds for stage in stages for task in stage)
             stages = [on_cores(stage, n_cores) for stage in stages]

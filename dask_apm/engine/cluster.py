@@ -11,7 +11,7 @@ from typing import Any
 import dask.config
 from dask.delayed import Delayed
 from dask.utils import key_split
-from distributed import Client, KilledWorker, as_completed, get_worker, secede
+from distributed import Client, KilledWorker, as_completed, futures_of, get_worker, secede
 from distributed.comm.core import CommClosedError
 
 from dask_apm.engine.attendance import Attendance
@@ -47,11 +47,22 @@ class ClusterRunner(Runner):
         futures: list[Any] = []
         with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
             futures += self._submit(list(tasks))
-            # If it were `gather` that waited, Ctrl-C would leave a traceback in the log.
-            for future in as_completed(futures, loop=self.client.loop):
-                if future.status != "finished":
-                    future.result()
+            self._wait_for(futures)
             return list(self.client.gather(futures))
+
+    def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+        futures: list[Any] = []
+        with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
+            persisted = self.client.persist(list(tasks))
+            futures += futures_of(persisted)
+            self._wait_for(futures)
+            return list(persisted)
+
+    def _wait_for(self, futures: list[Any]) -> None:
+        """If it were `gather` that waited, Ctrl-C would leave a traceback in the log."""
+        for future in as_completed(futures, loop=self.client.loop):
+            if future.status != "finished":
+                future.result()
 
     def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
         pending: deque[Any] = deque()

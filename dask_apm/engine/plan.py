@@ -15,7 +15,7 @@ _AMPLE_BATCH = 32 << 20
 _LARGEST_BATCH = 1 << 30
 _KEPT_SHARE = 0.6
 # More tasks than threads let a free thread take over from a slow one.
-_TASKS_PER_THREAD, _BLOCKS_PER_THREAD = 2, 4
+_BLOCKS_PER_THREAD = 4
 # Decoding a tile costs about as much as fitting a third of this many words to it.
 _WORDS_PER_PROCESS = 256
 # Beside the tile itself: its counts, and the arrays that it is made from.
@@ -53,7 +53,7 @@ class Load(NamedTuple):
 
 class Plan(NamedTuple):
     ranges: Ranges
-    keeps_tiles: bool  # decoded, shared by the threads of a process
+    keeps_tiles: bool  # decoded: all of them in each process or, by range, the ranges that it has
     by_range: bool  # of documents: then each pass is a graph, and the driver runs the rounds
     batch_bytes: int  # for the statistics of the words that share one read of the tiles
     n_blocks: int  # at least
@@ -62,23 +62,32 @@ class Plan(NamedTuple):
 def plan_step(resources: Resources, load: Load) -> Plan:
     """Give each task a block of words while that keeps all threads busy and reads little."""
     memory, threads, ranges = resources.memory, resources.threads, load.ranges
-    fits = load.all_tiles <= _KEPT_SHARE * memory and (
-        load.all_tiles + resources.threads_per_process * load.least_bytes <= memory
-    )
     most_processes = max(2, load.n_words // _WORDS_PER_PROCESS)
     has_blocks = threads <= load.n_panels and resources.processes <= most_processes
-    by_range = ranges.depth > 0 and not (fits and has_blocks)
-    keeps_tiles = fits and not by_range
+    by_range = ranges.depth > 0 and not (has_blocks and _can_keep(load.all_tiles, resources, load))
+    if by_range:
+        # Each block decodes all the tiles, so there are no more than the threads call for.
+        n_blocks = min(-(-threads // ranges.n_ranges), load.n_panels)
+        n_own = min(-(-n_blocks * ranges.n_ranges // resources.processes), ranges.n_ranges)
+        kept = load.all_tiles * n_own // ranges.n_ranges
+    else:
+        n_blocks, kept = threads, load.all_tiles
+    keeps_tiles = _can_keep(kept, resources, load)
+    if keeps_tiles and not by_range:
+        n_blocks *= _BLOCKS_PER_THREAD
 
-    room = (memory - keeps_tiles * load.all_tiles) // resources.threads_per_process
+    room = (memory - keeps_tiles * kept) // resources.threads_per_process
     room -= load.decoding_bytes + load.panel_bytes
     batch_bytes = room // (_copies(ranges, threads) if by_range else ranges.depth + 1)
     batch_bytes = min(batch_bytes, _AMPLE_BATCH if keeps_tiles else _LARGEST_BATCH)
-    n_blocks = threads * _BLOCKS_PER_THREAD if keeps_tiles else threads
-    if by_range:
-        n_blocks = -(-threads * _TASKS_PER_THREAD // ranges.n_ranges)
     n_blocks = min(n_blocks, load.n_panels)
     return Plan(ranges, keeps_tiles, by_range, max(batch_bytes, load.panel_bytes), n_blocks)
+
+
+def _can_keep(n_bytes: int, resources: Resources, load: Load) -> bool:
+    """Whether a process has room for this much of decoded tiles."""
+    least = resources.threads_per_process * load.least_bytes
+    return n_bytes <= min(_KEPT_SHARE * resources.memory, resources.memory - least)
 
 
 def _copies(ranges: Ranges, threads: int) -> int:

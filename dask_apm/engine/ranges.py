@@ -29,3 +29,9 @@ class Ranges(NamedTuple):
     def halves(self) -> tuple["Ranges", "Ranges"]:
         tiles, middle = self.tiles, len(self.tiles) // 2
         return Ranges(tiles[:middle], self.depth - 1), Ranges(tiles[middle:], self.depth - 1)
+
+    def all_tiles(self) -> list[range]:
+        """Those of each last half."""
+        if not self.depth:
+            return [self.tiles]
+        return [tiles for half in self.halves() for tiles in half.all_tiles()]

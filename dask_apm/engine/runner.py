@@ -16,7 +16,7 @@ import dask.system
 from dask.delayed import Delayed
 
 from dask_apm.engine.memory import Needs, Resources, machine_memory
-from dask_apm.engine.tasks import sum_task, this_thread
+from dask_apm.engine.tasks import once, sum_task, this_thread
 
 
 def _local_threads() -> int:
@@ -37,6 +37,10 @@ class Runner:
         """The results, in order. Before it raises, it lets the tasks that are running end."""
         with self._pool() as pool:
             return list(dask.base.compute(*tasks, scheduler="threads", pool=pool))
+
+    def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+        """Like `compute`, but each result stays in the process that made it, for later tasks."""
+        return [once(result) for result in self.compute(tasks)]
 
     def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
         """Pass the results to `consume` in order, taking only a few tasks ahead of them."""

@@ -40,12 +40,13 @@ def test_a_plan_stays_within_its_memory():
         per_thread = load.decoding_bytes + (ranges.depth + 1) * plan.batch_bytes
         if plan.by_range:
             per_thread = load.decoding_bytes + 3 * plan.batch_bytes
-        if not plan.keeps_tiles or not ranges.depth:
-            assert plan.keeps_tiles * load.all_tiles + threads * per_thread <= memory
         n_tasks = plan.n_blocks * (ranges.n_ranges if plan.by_range else 1)
+        share = min(1, -(-n_tasks // processes) / ranges.n_ranges) if plan.by_range else 1
+        if not (plan.keeps_tiles and ranges.depth) or plan.by_range:
+            assert plan.keeps_tiles * share * load.all_tiles + threads * per_thread <= memory
         assert n_tasks >= min(threads * processes, load.n_panels * ranges.n_ranges)
         seen.add((plan.keeps_tiles, plan.by_range))
-    assert len(seen) == 3
+    assert len(seen) == 4
 
 
 def test_a_refusal_names_the_limit_that_is_enough():

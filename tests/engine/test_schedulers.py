@@ -2,8 +2,10 @@
 
 import gc
 import io
+import os
 import re
 import sys
+import time
 import warnings
 import weakref
 from functools import partial
@@ -24,10 +26,14 @@ from helpers.ingest import contents
 from helpers.models import assert_same_model
 
 import dask_apm
-from dask_apm.engine.plan import plan_step
+from dask_apm.engine.cluster import ClusterRunner
+from dask_apm.engine.plan import Plan, plan_step
+from dask_apm.engine.ranges import Ranges
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting.poisson import alternation, problem
+from dask_apm.fitting.solver.designs import Designs
+from dask_apm.fitting.solver.passes import ByRange, Passes
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster.fit, max_iter=2, tol=0.05)
@@ -129,6 +135,28 @@ def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypa
     assert len(workers_that_ran(stream, "sum_range")) == 2
     with dask.config.set(num_workers=7):
         assert_same_model(small(), whole, 0)
+
+
+def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
+    def decode(tile):
+        return tile, os.getpid(), time.time_ns(), np.zeros(10**7, np.uint8)
+
+    class Origins:
+        """A pass that tells, by tile, which process decoded it and when."""
+
+        dtype = np.int64
+        batches = staticmethod(lambda *_: [(None, None)])
+        size = staticmethod(lambda _: 8)
+        finish = staticmethod(lambda _, sums: sums.reshape(2, 4))
+
+        def add(self, design, _, sums):
+            sums[design[0] :: 4] = design[1:3]
+
+    plan = Plan(Ranges(range(4), 1), keeps_tiles=True, by_range=True, batch_bytes=1, n_blocks=1)
+    passes = Passes(Designs("tiles", decode), ByRange(plan, ClusterRunner(client=client)))
+    first, second = (passes.run(Origins(), None)[0][1] for _ in range(2))
+    assert set(first[0]) == set(client.run(os.getpid).values())
+    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.slow

@@ -14,7 +14,8 @@ from dask_apm.engine.ranges import Ranges
 from dask_apm.evaluate.annealing import constant_task
 from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
+from dask_apm.fitting.solver.designs import Designs
+from dask_apm.fitting.solver.passes import ByRange, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.formulas.formula import FixedLengthFormula
 from dask_apm.formulas.pieces.component import Component

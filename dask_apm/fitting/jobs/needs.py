@@ -149,7 +149,7 @@ def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, An
     n_blocks, n_ranges = plan.n_blocks, 1
     if plan.by_range:
         n_blocks, n_ranges = max(n_blocks, n_batches), plan.ranges.n_ranges
-        n_tasks, n_reads = 2 * n_blocks * n_ranges, n_blocks
+        n_tasks, n_reads = 2 * n_blocks * n_ranges, 0 if plan.keeps_tiles else n_blocks
     else:
         n_tasks = n_blocks = -(-n_blocks // n_copies)
         n_reads = 0 if plan.keeps_tiles else n_blocks * -(-n_batches // n_blocks)

@@ -14,7 +14,8 @@ from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.poisson.policy import Step
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
+from dask_apm.fitting.solver.designs import Designs
+from dask_apm.fitting.solver.passes import ByRange, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.kernels.vectors import TOPIC_GROUP

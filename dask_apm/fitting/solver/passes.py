@@ -1,55 +1,20 @@
 """Passes over the tiles: all within one task, or with a task for each range of documents."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from dask_apm.engine import Delayed, Runner, once, stop_if_cancelled, task, tasks_over
+from dask_apm.engine import Delayed, Runner, once, task, tasks_over
 from dask_apm.engine.plan import Plan, deal_blocks
 from dask_apm.engine.ranges import Ranges
+from dask_apm.fitting.solver.designs import Designs, Shelf, decode_range
 from dask_apm.fitting.solver.sums import Pass, row_costs
 from dask_apm.formulas.pieces.regularizer import Regularizer
-from dask_apm.kernels.records import Array, Design, WorkingSet
+from dask_apm.kernels.records import Array, WorkingSet
 from dask_apm.kernels.vectors import aligned_zeros
-
-
-@dataclass
-class _Held:
-    design: Design | None  # A tuple cannot be referred to weakly.
-
-
-# The tasks in one process share what they keep. It is freed with the last shelf that has it.
-_shared: WeakValueDictionary[tuple[Hashable, int], _Held] = WeakValueDictionary()
-
-
-class Shelf:
-    """Keeps tiles from task to task. As their argument, it lasts until the last of them ends."""
-
-    def __init__(self) -> None:
-        self.tiles: dict[int, _Held] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, ()  # Another process fills its own.
-
-
-@dataclass(frozen=True)
-class Designs:
-    """The tiles of one Φ step, decoded on demand and kept if the memory plan allows."""
-
-    name: Hashable  # the same for all tasks that would build the same designs
-    build: Callable[[int], Design | None]  # None for a tile without documents
-    shelf: Shelf | None = None
-
-    def of(self, tile: int) -> Design | None:
-        if self.shelf is None:
-            return self.build(tile)
-        key = (self.name, tile)
-        held = _shared.get(key) or _shared.setdefault(key, _Held(self.build(tile)))
-        self.shelf.tiles[tile] = held
-        return held.design
 
 
 class ByRange(NamedTuple):
@@ -115,10 +80,22 @@ class Passes:
     ) -> list[tuple[Array, Any]]:
         batches, tasks = kind.batches(subject, plan.batch_bytes, plan.n_blocks), []
         shared_kind, designs = once(kind), once(self.designs)
-        for part in (once(part) for _, part in batches):
-            sums = _sum_task(plan.ranges, shared_kind, part, designs)
+        for number, part in enumerate(once(part) for _, part in batches):
+            shelves = self._shelves[number % plan.n_blocks :: plan.n_blocks]
+            sums = _sum_task(plan.ranges, shelves, shared_kind, part, designs)
             tasks.append(task(finish_pass, shared_kind, part, sums))
         return list(zip((rows for rows, _ in batches), runner.compute(tasks), strict=True))
+
+    @cached_property
+    def _shelves(self) -> Sequence[Delayed]:
+        """By range and block. The workers hold them for as long as this object lasts."""
+        assert isinstance(self.schedule, ByRange)
+        plan, runner = self.schedule
+        tiles = [own for own in plan.ranges.all_tiles() for _ in range(plan.n_blocks)]
+        if not plan.keeps_tiles:
+            return [once(None)] * len(tiles)
+        # Tasks with an argument in common would all be sent to the worker that has it.
+        return runner.persist([task(partial(decode_range, own, self.designs)) for own in tiles])
 
 
 def _add_ranges(
@@ -133,21 +110,24 @@ def _add_ranges(
         return
     total.fill(0)
     for tile in ranges.tiles:
-        stop_if_cancelled()
         if (design := designs.of(tile)) is not None:
             kind.add(design, part, total)
         del design  # Before the next one is decoded.
 
 
-def _sum_task(ranges: Ranges, *shared: Delayed) -> Delayed:
+def _sum_task(ranges: Ranges, shelves: Sequence[Delayed], *shared: Delayed) -> Delayed:
     if not ranges.depth:
-        return task(sum_range, ranges, *shared)
-    return task(add_halves, *(_sum_task(half, *shared) for half in ranges.halves()))
+        return task(sum_range, ranges, *shelves, *shared)
+    (first, second), middle = ranges.halves(), len(shelves) // 2
+    halves = (first, shelves[:middle]), (second, shelves[middle:])
+    return task(add_halves, *(_sum_task(*half, *shared) for half in halves))
 
 
-def sum_range(ranges: Ranges, kind: Pass, part: Any, designs: Designs) -> Array:
+def sum_range(
+    ranges: Ranges, shelf: Shelf | None, kind: Pass, part: Any, designs: Designs
+) -> Array:
     total = _zeros(kind, kind.size(part))
-    _add_ranges(ranges, kind, _writable(part), designs, total)
+    _add_ranges(ranges, kind, _writable(part), replace(designs, shelf=shelf), total)
     return total
 
 
