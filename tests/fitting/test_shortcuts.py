@@ -52,14 +52,13 @@ def assert_as_good(model, plain):
 
 
 def test_screening_and_shortlists_lose_nothing_that_matters(echoed, plain, monkeypatch):
-    shares, candidates = [], Regressions._candidates
+    shares, grow = [], Regressions._grow
 
-    def noted(regressions, words):
-        table = candidates(regressions, words)
-        shares.append((table.nnz / words.size / table.shape[1], regressions.shortlists))
-        return table
+    def noted(regressions, working, screened):
+        shares.append((screened.sizes.mean() / echoed.shape[1], regressions.shortlists))
+        return grow(regressions, working, screened)
 
-    monkeypatch.setattr(Regressions, "_candidates", noted)
+    monkeypatch.setattr(Regressions, "_grow", noted)
     assert_as_good(dask_apm.fit(echoed, K, penalty=0.03), plain)
     assert np.mean([share for share, _ in shares]) < 0.6
     assert {shortlists for _, shortlists in shares} == {True, False}
@@ -71,6 +70,29 @@ def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, mo
     model = dask_apm.fit(echoed, K, penalty=0.03)
     assert "on a sample of 375 documents" in capsys.readouterr().err
     assert_as_good(model, plain)
+
+
+def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, unfinished, monkeypatch, capsys):
+    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1000)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+    empty = sp.csr_array((8 * 4096, echoed.shape[1]), dtype=int)
+    counts = sp.vstack([empty, sp.csr_array(echoed), empty], "csr")
+    model = dask_apm.fit(counts, 2, penalty=0.03, max_iter=1)
+    assert "on a sample of 375 documents" in capsys.readouterr().err
+    np.testing.assert_array_equal(model.dataset.weights[-1], 0.5)
+
+
+def test_one_topic_finds_words_that_keep_the_same_company_and_never_meet():
+    random = np.random.default_rng(0)
+    in_company, is_first = random.random((2, 6000)) < [[0.1], [0.5]]
+    company = in_company[:, None] * random.poisson(1.5, (6000, 10))
+    rivals = in_company & is_first, in_company & ~is_first
+    counts = np.column_stack([*rivals, company, random.poisson(0.3, (6000, 100))])
+    found, expected = (
+        dense(fit(counts, 1, penalty=0.05).dataset.edges) for fit in (dask_apm.fit, fit_plainly)
+    )
+    assert expected[0, 0, 1] < -0.1
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_pair_that_attracts_in_one_topic_and_repels_in_another_is_found():

@@ -11,6 +11,7 @@ import scipy.optimize
 import scipy.sparse as sp
 from helpers import models
 
+from dask_apm.fitting.solver.screening import Screened
 from dask_apm.fitting.solver.search import Seekers
 from dask_apm.fitting.solver.working_set import without_edges
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
@@ -100,7 +101,8 @@ def test_exp_neither_overflows_nor_goes_subnormal():
 def searched(working, share):
     """Candidates that are that share of all pairs, as a table and by panel."""
     table = np.random.default_rng(0).random((P, P)) < share
-    search = Seekers(working) if table.all() else Seekers.among(working, sp.csr_array(table))
+    screened = Screened(np.arange(P), np.packbits(table, axis=1), table.sum(axis=1))
+    search = Seekers(working) if table.all() else screened.seekers(working)
     return table, search.listed(P)
 
 

@@ -24,8 +24,10 @@ def compile_ahead(runner: Runner) -> Iterator[None]:
     """If no Poisson MRF has been fitted here yet, and there is a core and memory to spare."""
     has_core = type(runner) is Runner and runner.threads > 1  # Workers compile for themselves.
     has_room = has_core and runner.resources().memory >= LIBRARY_BYTES
+    has_python = sys.executable and not hasattr(sys, "frozen")  # Else it is some application.
+    is_useful = has_room and has_python and awaits_caching(add_statistics)
     with contextlib.ExitStack() as stack:
-        if has_room and awaits_caching(add_statistics) and _one_helper.acquire(blocking=False):
+        if is_useful and _one_helper.acquire(blocking=False):
             stack.callback(_one_helper.release)
             with contextlib.suppress(OSError):  # The fit compiles whatever the helper does not.
                 helper = subprocess.Popen(

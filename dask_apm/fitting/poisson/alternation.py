@@ -98,7 +98,9 @@ def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State
 def regressions_at(
     problem: PoissonProblem, state: State, schedule: Schedule, step: Step
 ) -> Regressions:
-    may_screen = problem.formula.takes_shortcuts
+    # With one topic, the thorough step is the only one, and nothing may escape it.
+    is_final = step.is_thorough and problem.options.n_topics == 1
+    may_screen = problem.formula.takes_shortcuts and not is_final
     # The gradients of one group of topics cost little more than their sum.
     shortlists = may_screen and not step.is_thorough and problem.options.n_topics > TOPIC_GROUP
     name = state.location.url, state.is_extrapolated, shortlists

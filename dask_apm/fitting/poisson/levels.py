@@ -59,7 +59,9 @@ def _draw(
 ) -> tuple[PoissonProblem, list[Delayed]]:
     """The level below, and its starting weights. Each of its tiles comes from a run of tiles."""
     problem = alternation.problem
-    runs = row_ranges(len(problem.copy.tiles), _SHRINKING)
+    is_filled = alternation.runner.compute(tasks_over(has_counts, problem.copy.tiles, problem))
+    filled = np.flatnonzero(is_filled).tolist()
+    runs = [filled[own.start : own.stop] for own in row_ranges(len(filled), _SHRINKING)]
     stored = tasks_over(store_tile, enumerate(runs), problem, location)
     sizes, entries = zip(*alternation.runner.compute(stored), strict=True)
     n, regularizer = sum(sizes), problem.regularizer
@@ -68,13 +70,19 @@ def _draw(
     return sample.at_penalty(penalty), tasks_over(sampled_weights, runs, problem, state)
 
 
+def has_counts(tile: int, problem: PoissonProblem) -> bool:
+    return bool(problem.copy.counts(tile).nnz)
+
+
 def _sampled_rows(tile: int, counts: sp.csr_array, problem: PoissonProblem) -> Array:
     rows = np.flatnonzero(np.diff(counts.indptr))
     random = np.random.default_rng([problem.options.seed, tile, _STREAM, problem.n_documents])
     return np.sort(random.choice(rows, -(-rows.size // _SHRINKING), replace=False))
 
 
-def store_tile(run: tuple[int, range], problem: PoissonProblem, to: Location) -> tuple[int, int]:
+def store_tile(
+    run: tuple[int, list[int]], problem: PoissonProblem, to: Location
+) -> tuple[int, int]:
     """Returns its numbers of documents and of counts."""
     number, tiles = run
     read = ((tile, problem.copy.counts(tile)) for tile in tiles)
@@ -83,7 +91,7 @@ def store_tile(run: tuple[int, range], problem: PoissonProblem, to: Location) ->
     return counts.shape[0], counts.nnz
 
 
-def sampled_weights(tiles: range, problem: PoissonProblem, state: State) -> Array:
+def sampled_weights(tiles: list[int], problem: PoissonProblem, state: State) -> Array:
     rows = (_sampled_rows(tile, problem.copy.counts(tile), problem) for tile in tiles)
     return np.vstack([state.weights(tile)[own] for tile, own in zip(tiles, rows, strict=True)])
 

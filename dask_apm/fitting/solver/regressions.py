@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Passes
-from dask_apm.fitting.solver.search import Screening, Seekers, SteepestEdge, Violations, joined
+from dask_apm.fitting.solver.screening import Screened
+from dask_apm.fitting.solver.search import Seekers, SteepestEdge, Violations, joined
 from dask_apm.fitting.solver.shortlist import shortlisted_violations
 from dask_apm.fitting.solver.sums import Curvature, Losses
 from dask_apm.fitting.solver.working_set import select
@@ -70,10 +70,12 @@ class Regressions:
     def solve(self, working: WorkingSet, accuracy: float | Array) -> Solution:
         """Improve each row until a round promises less than `accuracy` per token of its word."""
         finished, n_unsettled, enough = [], 0, accuracy * self.tokens
-        table = self._candidates(working.words) if self.is_screened and self.max_neighbors else None
+        screened = None
+        if self.is_screened and self.max_neighbors:
+            screened = Screened.of(working.words, self.passes, self.regularizer)
         for _ in range(_MAX_ROUNDS):
             if self.max_neighbors:
-                working = self._grow(working, table)
+                working = self._grow(working, screened)
             values, promised, failed = self._step(working)
             working = working_set.drop_zeros(working._replace(values=values), self._n_layers)
 
@@ -91,22 +93,12 @@ class Regressions:
         found = self.passes.run(SteepestEdge(self.regularizer, layers), Seekers(working))
         return max(penalty for _, penalty in found)
 
-    def _candidates(self, words: Array) -> sp.csr_array:
-        """By word and neighbor, with empty rows for the other words."""
-        rows, parts = zip(*self.passes.run(Screening(self.regularizer), words), strict=True)
-        places = np.full(self.tokens.size, words.size)
-        places[words[np.concatenate(rows)]] = np.arange(words.size)
-        return sp.vstack([*parts, sp.csr_array((1, self.tokens.size), dtype=bool)], "csr")[places]
-
-    def _grow(self, working: WorkingSet, table: sp.csr_array | None) -> WorkingSet:
+    def _grow(self, working: WorkingSet, screened: Screened | None) -> WorkingSet:
         rows, seekers = np.arange(working.words.size), Seekers(working)
-        if table is not None:
-            # Words with about as many candidates have many in common, so they share a panel.
-            sizes = np.diff(table.indptr)[working.words]
-            rows = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-            if not rows.size:
+        if screened is not None:
+            if not (rows := screened.seeking(working)).size:
                 return working
-            seekers = Seekers.among(working_set.take(working, rows), table[working.words[rows]])
+            seekers = screened.seekers(working_set.take(working, rows))
         joining, features = self._violations(seekers)
         return working_set.extend(working, rows[joining], features)
 

@@ -1,17 +1,15 @@
-"""The passes that look for new edges: which pairs are candidates, and which should join."""
+"""The passes that find which of the candidate edges should join."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.sums import Batch, interleaved_batches
 from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.gradient import add_block_gradient
-from dask_apm.kernels.meetings import add_meetings, may_pay
 from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 from dask_apm.kernels.violations import worst_violations
@@ -39,49 +37,11 @@ def joined(found: list[tuple[Array, Any]]) -> tuple[Array, Array]:
     return rows, np.concatenate([values for _, (_, values) in found])
 
 
-@dataclass(frozen=True)
-class Screening:
-    """Counts the meetings of some words with all others, which do not depend on Φ or W."""
-
-    regularizer: Regularizer
-    dtype: ClassVar[Any] = np.float32
-
-    def batches(self, words: Array, batch_bytes: int, n_blocks: int) -> list[Batch]:
-        # Beside a sum there is a byte for its verdict.
-        sizes = np.full(words.size, 5 * self.regularizer.log_rates.size)
-        return [(rows, words[rows]) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
-
-    def size(self, words: Array) -> int:
-        return int((words.size + 1) * self.regularizer.log_rates.size)
-
-    def add(self, design: Design, words: Array, sums: Array) -> None:
-        add_meetings(design, words, sums.reshape(words.size + 1, -1))
-
-    def finish(self, words: Array, sums: Array) -> sp.csr_array:
-        """Each word's candidates, as the columns of its row."""
-        regularizer, sums = self.regularizer, np.require(sums, requirements="W")
-        factors = np.exp(regularizer.log_rates[words])
-        given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
-        found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
-        neighbors = np.broadcast_to(np.arange(found.shape[1], dtype=np.int32), found.shape)[found]
-        indptr = working_set.indptr_of(np.count_nonzero(found, axis=1)).astype(np.int32)
-        return sp.csr_array((np.ones(neighbors.size, bool), neighbors, indptr), found.shape)
-
-
 class Seekers(NamedTuple):
     """Rows that look for edges, `WORD_LANES` to a panel."""
 
     working: WorkingSet
     candidates: Candidates | None = None  # or else all words are
-
-    @classmethod
-    def among(cls, working: WorkingSet, table: sp.csr_array) -> Self:
-        """`table` has the candidates of each row."""
-        panels, lanes = np.divmod(np.arange(working.words.size), WORD_LANES)
-        bits = sp.csr_array(((1 << lanes).astype(np.uint16), (panels, np.arange(lanes.size))))
-        union = (bits @ table).sorted_indices()
-        indptr, neighbors = union.indptr.astype(np.int64), union.indices.astype(np.uint32)
-        return cls(working, Candidates(indptr, neighbors, union.data))
 
     def widths(self, n_words: int) -> Array:
         """The number of candidates, by panel."""

@@ -48,7 +48,8 @@ class PenaltyRule(ABC):
     gives_start = False
     #: Of the whole corpus's noise penalty. Only copies of the fitted documents reward a smaller λ.
     floor = 0.01
-    #: If not 0, the path fits this many words at most, with W held where a prior expects it.
+    #: If not 0, the path fits this many words, with W held where a prior expects it. It takes more
+    #: if the held-out documents would otherwise have too few to predict.
     most_words = 0
 
     def n_alternations(self) -> int:
