@@ -76,7 +76,8 @@ def many_topics():
 
 
 def made_up():
-    return workloads.SIZES
+    """Without the million documents, whose plain fit would outlast all the others together."""
+    return workloads.SIZES[:1]
 
 
 if __name__ == "__main__":
