@@ -18,11 +18,11 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm
 from dask_apm.evaluate.agreement import agreement
-from dask_apm.formulas.pieces.penalty_rules import MaskedRule
+from dask_apm.formulas.pieces.penalty_rules import LadderRule
 from dask_apm.formulas.poisson import robust_2
 
 PLAIN = dataclasses.replace(
-    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=MaskedRule
+    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=LadderRule
 )
 
 

@@ -11,12 +11,12 @@ from helpers.subjects import blended_corpus, matched_correlations
 import dask_apm
 from dask_apm.evaluate.masked import score_masks
 from dask_apm.fitting.solver.regressions import Regressions
-from dask_apm.formulas.pieces.penalty_rules import MaskedRule, SampledRule
+from dask_apm.formulas.pieces.penalty_rules import LadderRule, SampledRule
 from dask_apm.formulas.poisson import robust_2
 
 K = 7  # More than one group of topics, so that the search has a shortlist.
 PLAIN = dataclasses.replace(
-    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=MaskedRule
+    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=LadderRule
 )
 
 
@@ -125,7 +125,8 @@ def test_a_path_on_some_words_estimates_that_on_all(echoed, unfinished, monkeypa
     sampled = path()
     assert not sampled.masked_perplexity.equals(whole.masked_perplexity)
     chosen, expected = (own[own.chosen].iloc[0] for own in (sampled, whole))
-    assert 0.6 < chosen.penalty / expected.penalty < 1.6
+    assert chosen.penalty == pytest.approx(expected.penalty)
+    assert sampled.penalty[0] != whole.penalty[0]
     assert chosen.masked_perplexity == pytest.approx(expected.masked_perplexity, rel=0.1)
 
 

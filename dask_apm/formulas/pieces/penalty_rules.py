@@ -1,5 +1,6 @@
 """How far to go along a penalty path, and which of its steps to take."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _LEAST_ERROR = 1e-3
 _DEEPEST = 0.5
 # Times the noise penalty. Above these the best λ is likely to be far off, and steps are longer.
 _VERY_FAR, _FAR = 8, 2.5
+_LEAST_STRIDE = 1.2  # A rung that is nearer is passed over.
+_ROUNDING = 1 - 1e-9  # It must not decide on which side of a limit a rung lies.
 # The published start is random, so its topics must form along the path: a step takes up to this
 # many alternations, and all of about 15 steps no more than `max_iter`.
 _MOST_ALTERNATIONS, _USUAL_STEPS = 3, 15
@@ -111,12 +114,12 @@ class MaskedRule(PenaltyRule):
         last = trials[-1]
         if _GROWTH * last.n_coefficients > self.n_entries:
             return True
-        if last.penalty / self.stride(last) < _DEEPEST * self.noise_penalty:
+        if last.penalty / self.stride(last) < _DEEPEST * self.noise_penalty * _ROUNDING:
             return True
         if len(trials) == 1:
             return False
         gain, error = _net_gain(trials[-2], last, _GROWTH * _PRICE)
-        if last.penalty <= self.noise_penalty:
+        if last.penalty * _ROUNDING <= self.noise_penalty:
             return gain <= error
         return last.is_rich and gain < -error
 
@@ -130,7 +133,20 @@ class MaskedRule(PenaltyRule):
         return int(np.argmin(np.where(tied, distances, np.inf)))
 
 
-class SampledRule(MaskedRule):
+class LadderRule(MaskedRule):
+    """Its steps end on fixed multiples of the noise penalty: …, 32, 8, 4, 2, √2, 1, and so on.
+
+    The first edge appears where one pair of words happens to say. A path that only divides that λ
+    would try other values for another sample of the same corpus, and so choose another.
+    """
+
+    def stride(self, trial: Trial) -> float:
+        usual = super().stride(trial._replace(penalty=trial.penalty * _ROUNDING))
+        distance = trial.penalty / (_VERY_FAR * self.noise_penalty)
+        return distance / usual ** math.floor(math.log(distance / _LEAST_STRIDE, usual))
+
+
+class SampledRule(LadderRule):
     most_words = 1000
 
 
