@@ -301,7 +301,7 @@ def resolve_corpus(
     runner: Runner,
     work_dir: Location | None = None,
     *,
-    preview: bool = False,
+    preview: bool | str = False,
 ) -> StoredCorpus:
     """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
     if stored := pinned_corpus(corpus, reading, runner):
@@ -319,7 +319,12 @@ def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
 
 
 def scored_corpus(
-    corpus: Any, reading: Reading, shape: tuple[int, int], runner: Runner, *, preview: bool = False
+    corpus: Any,
+    reading: Reading,
+    shape: tuple[int, int],
+    runner: Runner,
+    *,
+    preview: bool | str = False,
 ) -> tuple[StoredCorpus, Runner]:
     """For a model of this shape, topics × words. It is refused if a worker cannot hold a tile."""
     corpus, is_small = small_or_not(corpus)

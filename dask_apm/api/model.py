@@ -276,13 +276,14 @@ class Model:
             options |= {"words": words, "storage_options": storage_options}
             pinned = self._pin(corpus, options, preview=True)
             found = documents.search_corpus(stored, pinned, queries, choose_runner())
-        return self._named(found.drop(columns=["query", "score", "commonest"], errors="ignore"))
+        return self._named(found.drop(columns=["query", "score"]))
 
     def report(
         self,
         path: PathLike,
         *,
         corpus: Any = None,
+        title: str | None = None,
         n_edges: int = 100,
         date_column: str | None = None,
         overwrite: bool = False,
@@ -295,8 +296,10 @@ class Model:
         Parameters
         ----------
         corpus, words, storage_options, **options
-            Documents, as for `transform`. The page then holds the ids and previews of those
-            behind each topic and edge.
+            Documents, as for `transform`. The page then holds ids and passages of those behind
+            each topic and edge, and the edges that differ between the groups of kept columns.
+        title
+            What the corpus is. By default the name of its file, or of the model's.
         n_edges
             How far the slider goes, up to 300.
         date_column
@@ -308,14 +311,19 @@ class Model:
         --------
         >>> model.report("topics.html", corpus="news.zarr")  # doctest: +SKIP
         """
-        from dask_apm.report.page.writing import page_path, write_report
+        from dask_apm.report.page.writing import default_title, page_path, write_report
 
         path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
         if corpus is None:
             _refuse_without_corpus(words=words, **options)
         options |= {"words": words, "storage_options": storage_options}
-        pin = None if corpus is None else partial(self._pin, corpus, options, preview=True)
-        return write_report(self._stored, path, pin, n_edges, date_column)
+        if not isinstance(title, str | None):
+            raise InputTypeError(f"title must be a string, got {title!r:.80}")
+        pin = None if corpus is None else partial(self._pin, corpus, options, preview="all")
+        title = title or default_title(self._stored, corpus)
+        return write_report(
+            self._stored, path, pin, title=title, n_edges=n_edges, date_column=date_column
+        )
 
     def to_networkx(
         self,
@@ -325,7 +333,7 @@ class Model:
         sign: str = "both",
         min_z: float | None = None,
     ) -> nx.Graph:
-        """A topic's edges, or its `n_edges` strongest, and their words. Needs the extra ``graphs``.
+        """A topic's edges, or its `n_edges` strongest, and their words.
 
         A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, and a
         ``sign`` of 1 or -1. With `min_z`, such as 3, only the edges of `graph` count, and they
@@ -338,19 +346,29 @@ class Model:
         return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), _min_z(min_z))
 
     def plot(
-        self, topic: int, *, n_edges: int = 40, sign: str = "both", min_z: float | None = None
+        self,
+        topic: int,
+        *,
+        n_edges: int | None = None,
+        sign: str = "both",
+        min_z: float | None = None,
     ) -> Figure:
-        """Draw the strongest edges of a topic's `graph`, up to 300. Plots need the extra ``plot``.
+        """Draw a topic's leading words and the edges of its `graph` that connect them.
 
-        Words are sized by their share. Those that attract have a solid line, and those that are
-        less often together than the topic and the other words predict a dashed one. `min_z` is as
-        for `graph`; by default, a model that holds no evidence draws from all its edges.
+        Words are sized by their share and colored by sub-theme. Those that attract have a solid
+        line, and those that are less often together than the topic and the other words predict a
+        dashed one. Plots need the extra ``plot``.
+
+        By default it is the picture that the report opens with, of up to 40 edges. `n_edges` asks
+        for so many, up to 300. `min_z` is as for `graph`; by default, a model that holds no
+        evidence draws from all its edges.
 
         Examples
         --------
         >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
         """
-        topic, n_edges = self._stored.topic_number(topic), _drawn_edges(n_edges, 0)
+        topic = self._stored.topic_number(topic)
+        n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
         min_z = tables.shown_min_z(self._stored) if min_z is None else least_z(min_z)
         return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
 
@@ -489,11 +507,13 @@ class Model:
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         return with_name_column(table, shown_names(self._stored))
 
-    def _pin(self, corpus: Any, options: dict[str, Any], *, preview: bool = False) -> StoredCorpus:
+    def _pin(
+        self, corpus: Any, options: dict[str, Any], *, preview: bool | str = False
+    ) -> StoredCorpus:
         return self._pin_for(choose_runner(), corpus, options, preview=preview)[0]
 
     def _pin_for(
-        self, runner: Runner, corpus: Any, options: dict[str, Any], *, preview: bool = False
+        self, runner: Runner, corpus: Any, options: dict[str, Any], *, preview: bool | str = False
     ) -> tuple[StoredCorpus, Runner]:
         if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
             raise InputTypeError(

@@ -22,6 +22,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         args.store = rest.pop(0)
     while args.command == "ingest" and rest and rest[0][:1] != "-":
         args.sources, args.store = [*args.sources, args.store], rest.pop(0)
+    while args.command == "explore" and rest and rest[0][:1] != "-":
+        args.sources = [*args.sources, rest.pop(0)]
     while args.command == "rename" and rest and rest[0][:1] != "-":
         args.names = [*args.names, rest.pop(0)]
     if rest:
@@ -34,7 +36,8 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in [
-        ("demo", "fit the standard library's docstrings, print the topics and draw them", _demo),
+        ("demo", "explore the docstrings of Python's standard library", _demo),
+        ("explore", "clean and fit a file or folder of texts, and write its report", _explore),
         ("ingest", "store texts or counts as a corpus", _ingest),
         ("remove", "take documents out of a corpus", _remove),
         ("compact", "shrink a corpus, and delete the text that was removed from it", _compact),
@@ -56,7 +59,7 @@ def _parser() -> ArgumentParser:
         add_arguments(command)
         if name in ("info", *_READ_A_CORPUS):
             _where(command, "only the documents of a corpus that meet it")
-        if name in ("ingest", "remove", "compact", "effects", *_READ_A_CORPUS):
+        if name in ("explore", "ingest", "remove", "compact", "effects", *_READ_A_CORPUS):
             _cluster(command)
         if name != "demo":
             _storage(command)
@@ -66,11 +69,51 @@ def _parser() -> ArgumentParser:
 
 def _demo(parser: ArgumentParser) -> None:
     _number(parser, "--n-topics", 8, "number of topics")
-    parser.add_argument("--out", metavar="FOLDER", help="keep corpus.zarr and model.zarr here")
+    parser.add_argument(
+        "--out", metavar="FOLDER", help="keep the texts, corpus.zarr and model.zarr here"
+    )
     meaning = "where to write the page (default: %(default)s)"
     parser.add_argument("--report", default="dask-apm-demo.html", metavar="FILE", help=meaning)
     _overwrite(parser, "the stores in that folder, and a FILE that is no report")
     _progress(parser)
+
+
+def _explore(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", metavar="SOURCE", nargs="+", help="a file, folder or glob pattern of texts")
+    meaning = "for the corpus, the model and the page; the same call resumes there"
+    add("--out", required=True, metavar="FOLDER", help=meaning)
+    _title(parser)
+    _overwrite(parser, "stores in FOLDER that were made from other texts or with other options")
+    _progress(parser)
+
+    # These are passed on to the other commands, if they are given.
+    add = parser.add_argument_group("topics", argument_default=argparse.SUPPRESS).add_argument
+    add("--n-topics", type=int, metavar="N", help="number of topics (default: it is chosen)")
+    for flag in ("--max-words", "--seed"):
+        meaning, details = _model_options()[flag]
+        add(flag, help=meaning, **details)
+
+    add = parser.add_argument_group("text", argument_default=argparse.SUPPRESS).add_argument
+    meaning = "such as fr, or several as fr,en; it decides stop words and lemmas (default: English)"
+    add("--language", "--stop-words", dest="stop_words", metavar="CODE", help=meaning)
+    add("--extra-stop-words", metavar="FILE", help="more stop words, one on each line")
+    add("--format", choices=options.FORMATS, help="where the name does not tell")
+    add("--encoding", help="of all text files (default: utf-8)")
+    _passages(add)
+    add("--duplicates", choices=options.KEEP_OR_DROP, help="documents that repeat an earlier one")
+
+    about = "By default, the columns that are dates or have few values are kept."
+    add = parser.add_argument_group(
+        "tables", about, argument_default=argparse.SUPPRESS
+    ).add_argument
+    _columns(add)
+    _kept_columns(add)
+
+
+def _title(parser: ArgumentParser) -> None:
+    meaning = "the page's heading, which says what the corpus is (default: from its file's name)"
+    parser.add_argument("--title", metavar="TEXT", help=meaning)
 
 
 def _ingest(parser: ArgumentParser) -> None:
@@ -323,6 +366,7 @@ def _report(parser: ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a fitted model")
     add("file", metavar="FILE", help="such as topics.html")
     add("--corpus", metavar="SOURCE", help="show the documents behind topics and edges")
+    _title(parser)
     _number(parser, "--n-edges", 100, "how far the slider goes, up to 300")
     add("--date-column", metavar="NAME", help="of dates or years (default: the first kept one)")
     _overwrite(parser, "a FILE that is no report")

@@ -1,10 +1,12 @@
 """What each command does. It returns its result as plain data and as text, or as facts to list."""
 
 import contextlib
+import json
 import tempfile
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
@@ -18,15 +20,15 @@ from dask_apm.api.fit import fit as fit_model
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.partition import perplexity
 from dask_apm.api.refit import run_refit
+from dask_apm.cli.arguments import parse
 from dask_apm.cli.docstrings import library_docstrings
 from dask_apm.cli.dry_run import plan_fit
+from dask_apm.cli.explore import MODEL, PAGE, Exploration, Explored
 from dask_apm.cli.export import export_model, export_transformed
 from dask_apm.cli.selecting import selected
-from dask_apm.engine import choose_runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
-from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, least_z, whole_number
 from dask_apm.report import text
@@ -72,8 +74,12 @@ def run(args: Namespace) -> Output:
             from dask_apm.engine.launch import connect, start_workers
 
             stack.enter_context(start_workers(n_workers) if n_workers else connect(args.scheduler))
-        result = plan_fit(args) if is_dry else globals()[args.command.replace("-", "_")](args)
+        result = plan_fit(args) if is_dry else _command(args)
     return result if isinstance(result, Output) else Output(result, text.format_facts(result))
+
+
+def _command(args: Namespace) -> Any:
+    return globals()[args.command.replace("-", "_")](args)
 
 
 def _options(args: Namespace, *used: str) -> dict[str, Any]:
@@ -261,21 +267,44 @@ def evaluate(args: Namespace) -> Output:
     return Output(facts, format_scores(facts))
 
 
+def explore(args: Namespace) -> Output:
+    if not Location.of(args.out, args.storage_options).is_local:
+        raise InputError("--out must be a local folder, since a browser opens the page there")
+    found = _explore(args, Path(args.out, PAGE).expanduser())
+    listed = _listed_topics(args)
+    facts = {"file": str(found.page), "decisions": found.decisions, "commands": found.commands}
+    decided = "\n".join(map(text.paragraph, found.decisions))
+    parts = listed.text, decided, _repeating(found), _OPEN.format(found.page.as_uri())
+    return Output(facts | {"topics": listed.data}, "\n\n".join(filter(None, parts)))
+
+
 def demo(args: Namespace) -> Output:
     from dask_apm.report.page.writing import page_path
 
     Options(args.n_topics)  # Refuse bad values before the work.
-    page = page_path(args.report, args.overwrite)
-    options = _options(args, "n_topics", "out", "report")
-    runner = choose_runner()
-    with compile_ahead(runner), tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
-        folder, documents = Location.of(args.out or scratch), library_docstrings()
-        corpus = corpora.ingest(documents, (folder / "corpus.zarr").url, clean=True, **options)
-        model = fit_model(corpus, args.n_topics, out=(folder / "model.zarr").url, **options)
-        by, min_z = _listing(model._stored, args)
-        facts = text.topic_facts(model._stored, 10, 8, "positive", by, min_z)
-        listed = text.format_topics(model._stored, facts, "positive", min_z)
-        page = model.report(page, corpus=corpus, overwrite=args.overwrite)
-    heading = f"Topics in {len(documents):,} docstrings of Python's standard library"
-    parts = heading, listed, _OPEN.format(page.as_uri())
-    return Output(facts, "\n\n".join(parts))
+    page, documents = page_path(args.report, args.overwrite), library_docstrings()
+    title = f"Topics in {len(documents):,} docstrings of Python's standard library"
+    with tempfile.TemporaryDirectory(prefix="dask-apm-") as scratch:
+        source = f"{(args.out or scratch).rstrip('/')}/docstrings.jsonl"
+        Location.of(source).put("".join(f"{json.dumps(own)}\n" for own in documents).encode())
+        own = parse(["explore", source, f"--out={args.out or scratch}", "--title", title])
+        vars(own).update(_options(args, "out", "report"), json=args.json)
+        found, listed = _explore(own, page), _listed_topics(own)
+    parts = title, listed.text, args.out and _repeating(found), _OPEN.format(found.page.as_uri())
+    return Output(listed.data, "\n\n".join(filter(None, parts)))
+
+
+def _explore(args: Namespace, page: Path) -> Explored:
+    return Exploration(args, page, _command).run([_GivenPath(own) for own in args.sources])
+
+
+def _listed_topics(args: Namespace) -> Output:
+    """Those of an exploration."""
+    model = open_model(f"{args.out}/{MODEL}", storage_options=args.storage_options)._stored
+    by, min_z = _listing(model, args)
+    facts = text.topic_facts(model, 10, 8, "positive", by, min_z)
+    return Output(facts, text.format_topics(model, facts, "positive", min_z))
+
+
+def _repeating(found: Explored) -> str:
+    return "\n  ".join(["These commands do the same:", *map(printable, found.commands)])

@@ -1,6 +1,9 @@
 """The documents behind topics and edges, found in one streamed pass."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +18,8 @@ from dask_apm.topics import inference
 from dask_apm.topics.recognition import NONE_KNOWN, Carried, is_same_store
 from dask_apm.topics.store import StoredModel
 
-_COMMONEST_WORDS = 12
+# Added to a length, so that a heading does not look rich in the signs of a topic.
+_SHORT_TOKENS = 50
 
 
 class Query(NamedTuple):
@@ -27,6 +31,9 @@ class Query(NamedTuple):
     absent: Sequence[int] = ()
     #: Whether the weight is multiplied by sqrt(x/L) for each held word, as in an edge's strength.
     by_density: bool = False
+    #: Pairs of words, or one word twice. If given, the documents are ranked by weight² × the pairs
+    #: that they hold / sqrt(length), which finds those that are typical.
+    signs: Array | None = None
 
 
 def search_fitted(model: StoredModel, queries: Sequence[Query]) -> pd.DataFrame:
@@ -42,7 +49,12 @@ def search_fitted(model: StoredModel, queries: Sequence[Query]) -> pd.DataFrame:
 
 
 def search_corpus(
-    model: StoredModel, corpus: StoredCorpus, queries: Sequence[Query], runner: Runner
+    model: StoredModel,
+    corpus: StoredCorpus,
+    queries: Sequence[Query],
+    runner: Runner,
+    *,
+    previews: bool = True,
 ) -> pd.DataFrame:
     """Documents that the model was not fitted to get the weights of `transform`."""
     found = list[pd.DataFrame]()
@@ -51,7 +63,7 @@ def search_corpus(
         inference.recognise(model, corpus, runner) if is_same_store(model, corpus) else NONE_KNOWN
     )
     items = zip(known.by_tile(corpus), (rows.start for _, rows in corpus.numbered()), strict=True)
-    wanted = once(list(queries)), corpus.version.manifest["preview"]
+    wanted = once(list(queries)), previews and corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:
         found[:] = [_merged(queries, found[0], table) if found else table]
@@ -73,15 +85,7 @@ def search_tile(
     if has_previews:
         columns["preview"] = read_texts(span, "preview")
     weights = inference.carry_weights(carried, model, scorer)
-    found = _ranked(queries, first, weights, columns, counts.tocsc())
-    words = {number: _commonest(counts, number - first) for number in set(found.document)}
-    return found.assign(commonest=found.document.map(words))
-
-
-def _commonest(counts: sp.csr_array, row: int) -> list[int]:
-    own = slice(*counts.indptr[row : row + 2])
-    order = np.argsort(-counts.data[own], kind="stable")[:_COMMONEST_WORDS]
-    return counts.indices[own][order].tolist()
+    return _ranked(queries, first, weights, columns, counts.tocsc())
 
 
 def _ranked(
@@ -92,22 +96,22 @@ def _ranked(
     counts: sp.csc_array | None = None,
 ) -> pd.DataFrame:
     """Many documents are wholly of one topic, and of those the longest show it best."""
-    lengths, chosen, scores = columns["length"], [], []
-    for query in queries:
-        score = weights[:, query.topic] * (lengths > 0)
-        for word in query.held:
-            density = _column(counts, word) / np.maximum(lengths, 1)
-            score *= np.sqrt(density) if query.by_density else density > 0
-        for word in query.absent:
-            score *= _column(counts, word) == 0
-        rows = np.flatnonzero(score > 0)
-        chosen.append(rows[np.lexsort((-lengths[rows], -score[rows]))[: query.n]])
-        scores.append(score[chosen[-1]])
-    rows, owners = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), [*map(len, chosen)])
-    topics = np.array([query.topic for query in queries])[owners]
+    lengths, kinds, parts = columns["length"], defaultdict(list), []
+    for number, query in enumerate(queries):
+        kinds[len(query.held), len(query.absent), query.by_density].append(number)
+    topics, sizes = np.array([query[:2] for query in queries]).T
+    for numbers in map(np.array, kinds.values()):
+        found = _fitness([queries[own] for own in numbers], weights, lengths, counts).tocoo()
+        parts.append((found.row, numbers[found.col], found.data))
+    rows, owners, scores = map(np.concatenate, zip(*parts, strict=True))
+    scores = scores * weights[rows, topics[owners]]
+    order = np.lexsort((rows, -lengths[rows], -scores, owners))
+    ranks = np.arange(order.size) - np.searchsorted(owners[order], owners[order])
+    order = order[(ranks < sizes[owners[order]]) & (scores[order] > 0)]
+    rows, owners, topics = rows[order].astype(np.int64), owners[order], topics[owners[order]]
     table = {
         "query": owners,
-        "score": np.concatenate(scores),
+        "score": scores[order],
         "topic": topics,
         "document": first + rows,
         "weight": weights[rows, topics],
@@ -116,11 +120,27 @@ def _ranked(
     return pd.DataFrame(table).astype({name: str for name in columns if name != "length"})
 
 
-def _column(counts: sp.csc_array | None, word: int) -> Array:
+def _fitness(
+    queries: Sequence[Query], weights: Array, lengths: Array, counts: sp.csc_array | None
+) -> sp.csc_array:
+    """What multiplies the weight, by document and query. The queries differ only in their words."""
+    if not queries[0].held:
+        return sp.csc_array(np.array([_typicality(q, weights, lengths, counts) for q in queries]).T)
     assert counts is not None
-    own, column = slice(*counts.indptr[word : word + 2]), np.zeros(counts.shape[0])
-    column[counts.indices[own]] = counts.data[own]
-    return column
+    holds = values = (counts > 0).astype(float)
+    if queries[0].by_density:
+        values = sp.csc_array(sp.diags_array(1 / np.maximum(lengths, 1)) @ counts).sqrt()
+    found = reduce(mul, (values[:, words] for words in np.array([q.held for q in queries]).T))
+    for words in np.array([query.absent for query in queries], int).T:
+        found = found - found * holds[:, words]
+    return found
+
+
+def _typicality(query: Query, weights: Array, lengths: Array, counts: sp.csc_array | None) -> Array:
+    if query.signs is None or counts is None:
+        return 1.0 * (lengths > 0)
+    n_held = ((counts[:, query.signs[:, 0]] > 0) * (counts[:, query.signs[:, 1]] > 0)).sum(axis=1)
+    return weights[:, query.topic] * n_held / np.sqrt(lengths + _SHORT_TOKENS)
 
 
 def _merged(queries: Sequence[Query], earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:

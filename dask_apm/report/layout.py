@@ -1,65 +1,119 @@
-"""Places for a graph's words, in the units of their labels, such that no two labels overlap."""
+"""Places for a drawing's words within a given width, such that no two labels overlap.
 
+networkx lays out each connected piece as points. This gives them the room that their labels need.
+"""
+
+import networkx as nx
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse import csgraph
+from threadpoolctl import threadpool_limits
 
 from dask_apm.kernels.records import Array
+from dask_apm.report.drawing import Drawing
 
-_STEPS = 300
-_ASPECT = 1.5
+_BETWEEN_THEMES = 1.7  # the length of such an edge, where others have 1
+# The rest are in gaps, which is the least room between two labels.
+_SPACING = np.array([1.6, 2.3])  # of linked labels, across and down
+_GRID, _REACH = 0.7, 9  # of the places that are tried for a label: their step, and how far down
+_HIDING = 6  # The detour that is worth it, so that one line less runs behind a third word.
+# A piece is no taller than this part of the width, unless it needs more for this many times the
+# area of its labels.
+_ASPECT, _AIRINESS = 0.6, 2.8
+_N_WEIGHED = 150  # of the nearest free places
 
 
-def place_words(sizes: Array, pairs: Array, gap: float) -> Array:
-    """The centres of boxes of these `sizes` (word × 2), linked by `pairs` (edge × 2).
+def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Array:
+    """The centres of labels of these `sizes` (word × 2), from the top left corner.
 
-    A topic's strongest edges form many small groups. Each is laid out alone, and they fill rows.
+    The words that the picture opens with are placed first, so that later ones move none of them.
     """
-    links = sp.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (len(sizes),) * 2)
-    n_groups, owners = csgraph.connected_components(links, directed=False)
-    groups = sorted((np.flatnonzero(owners == own) for own in range(n_groups)), key=len)[::-1]
-    centres, boxes = np.zeros(sizes.shape), []
-    for group in groups:
-        hops = csgraph.shortest_path(links[group][:, group], directed=False)
-        own, half = _apart(_by_stress(hops), sizes[group] + gap), sizes[group] / 2
-        centres[group] = own - (own - half).min(axis=0)
-        boxes.append((centres[group] + half).max(axis=0) + 1.5 * gap)
-
-    width = max([np.sqrt(_ASPECT * sum(map(np.prod, boxes))), *(box[0] for box in boxes)])
-    skyline = np.zeros(int(width) + 2)
-    for group, (across, down) in zip(groups, boxes, strict=True):
-        reach = np.lib.stride_tricks.sliding_window_view(skyline, int(across) + 1).max(axis=1)
-        left = int(reach.argmin())
-        centres[group] += left, reach[left]
-        skyline[left : left + int(across) + 1] = reach[left] + down
-    return centres
+    sizes, width = sizes / gap, max(width, sizes[:, 0].max()) / gap
+    first, n_first = drawing.pairs[: drawing.n_opening], drawing.n_opening_words
+    with threadpool_limits(1):  # On a busy machine, BLAS's threads make it many times slower.
+        targets = _targets(first, drawing.themes, sizes[:n_first], width)
+    centres = np.full(sizes.shape, np.nan)
+    busiest = np.argsort(-np.bincount(first.ravel(), minlength=n_first), kind="stable")
+    for word in np.tile(busiest, 2):  # The second time, each knows where all the lines run.
+        centres[word] = _free_place(word, targets[word], centres, sizes, first, width)
+    for word in range(n_first, len(sizes)):
+        neighbors = drawing.pairs[:, ::-1][drawing.pairs == word]
+        near = centres[neighbors[0]] if neighbors[0] < word else np.nanmean(centres, axis=0)
+        centres[word] = _free_place(word, near, centres, sizes, drawing.pairs, width)
+    return gap * (centres - (centres - sizes / 2).min(axis=0))
 
 
-def _by_stress(hops: Array) -> Array:
-    """Points whose distances follow `hops`, the short ones most. The long axis is upright."""
-    if len(hops) <= 2:
-        return np.array([[0, 0], [0, 1.0]])[: len(hops)]
-    squares = hops**2 - (hops**2).mean(axis=0)
-    values, vectors = np.linalg.eigh(-(squares - squares.mean(axis=1, keepdims=True)) / 2)
-    points = vectors[:, -2:] * np.sqrt(np.abs(values[-2:]))
-    points += np.random.default_rng(0).normal(0, 0.05, points.shape)  # Twins would never part.
-    weights = np.divide(1, hops**2, out=np.zeros(hops.shape), where=hops > 0)
-    solver = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
-    for _ in range(_STEPS):
-        offsets = points[:, None] - points
-        pulls = weights * hops / np.maximum(np.hypot(*offsets.T), 1e-9)
-        points = solver @ np.einsum("ab,abd->ad", pulls, offsets)
-    return points
+def _targets(pairs: Array, themes: Array, sizes: Array, width: float) -> Array:
+    """The pieces fill centred rows: the words without an edge, and then from the largest down."""
+    network = nx.empty_graph(len(sizes))
+    for word, neighbor in pairs.tolist():
+        length = 1 if themes[word] == themes[neighbor] else _BETWEEN_THEMES
+        network.add_edge(word, neighbor, weight=length)
+    pieces = sorted(map(sorted, nx.connected_components(network)), key=lambda own: -len(own))
+    pieces.sort(key=lambda own: len(own) > 1)
+    targets, lefts, row = np.zeros(sizes.shape), np.zeros(len(sizes)), list[int]()
+    left = top = bottom = 0.0
+    for piece in pieces:
+        points = _piece(network.subgraph(piece), piece, sizes[piece], width)
+        points -= (points - sizes[piece] / 2).min(axis=0)
+        across, down = (points + sizes[piece] / 2).max(axis=0)
+        if row and (left + across > width or (len(piece) > 1 and not network[row[-1]])):
+            row, left, top = [], 0, bottom + _SPACING[1]
+        targets[piece], row = points + np.array([left, top]), row + piece
+        lefts[row] = (width - left - across) / 2
+        bottom, left = max(bottom, top + down), left + across + _SPACING[0]
+    targets[:, 0] += lefts
+    return targets
 
 
-def _apart(points: Array, sizes: Array) -> Array:
-    """Scale the points to their boxes, and push apart those that still overlap."""
-    points, room = points * np.median(sizes, axis=0) * 1.1, (sizes[:, None] + sizes) / 2
-    others = ~np.eye(len(points), dtype=bool)
-    while True:
-        offsets = (points[:, None] - points) / room
-        reach = np.abs(offsets).max(axis=2)
-        if not (overlap := others & (reach < 0.95)).any():
-            return points
-        pushes = overlap * (1 - reach) / np.maximum(reach, 1e-9) / 4
-        points = 1.003 * points + np.einsum("ab,abd->ad", pushes, offsets * room)
+def _piece(network: nx.Graph, words: list[int], sizes: Array, width: float) -> Array:
+    """A piece lies down if it is large and has the room, and one that is too wide grows taller."""
+    if len(words) == 1:
+        return np.zeros((1, 2))
+    found = nx.kamada_kawai_layout(network)
+    length = np.median([np.hypot(*(found[one] - found[other])) for one, other in network.edges])
+    points = np.array([found[word] for word in words]) / length
+    points = points @ np.linalg.eigh(np.cov(points.T))[1]  # The long axis is upright.
+    unit = sizes.mean(axis=0) + _SPACING
+    room = max(width - sizes[:, 0].mean(), 1) / unit[0]
+    if len(words) > 8 and np.ptp(points[:, 1]) < 1.5 * room:
+        points = points[:, ::-1]
+    squeeze = room / max(np.ptp(points[:, 0]), room)
+    points = points * unit * [squeeze, squeeze**-0.5]
+    height = max(_ASPECT * width, _AIRINESS * np.prod(sizes + 1, axis=1).sum() / width)
+    return points * [1, height / max(np.ptp(points[:, 1]), height)]
+
+
+def _free_place(
+    word: int, target: Array, centres: Array, sizes: Array, pairs: Array, width: float
+) -> Array:
+    """Near the target. Words that have no place yet are at NaN."""
+    others = np.flatnonzero(~np.isnan(centres[:, 0]) & (np.arange(len(centres)) != word))
+    half, steps = sizes[word] / 2, _GRID * np.arange(-int(width / _GRID), int(width / _GRID) + 1)
+    across = np.unique(np.clip(target[0] + steps, half[0], width - half[0]))
+    below_all = (centres + sizes / 2)[others, 1].max(initial=target[1]) + half[1] + _SPACING[1]
+    down = np.append(target[1] + _GRID * np.arange(-int(_REACH / _GRID), _REACH / _GRID), below_all)
+    room = sizes[others] / 2 + half + 1
+    meets_x, meets_y = (
+        np.abs(own[:, None] - centres[others, axis]) < room[:, axis]
+        for axis, own in enumerate((across, down))
+    )
+    columns, rows = np.nonzero(~(meets_x @ meets_y.T))
+    places = np.column_stack([across[columns], down[rows]])
+    costs = np.hypot(*((places - target) / [1.5, 1]).T)
+    nearest = np.argsort(costs, kind="stable")[:_N_WEIGHED]
+    places, costs = places[nearest], costs[nearest]
+
+    lines = centres[pairs[np.isin(pairs, others).all(axis=1)]]
+    costs += _HIDING * _hides(places[:, None], half, lines[:, 0], lines[:, 1]).sum(axis=1)
+    for neighbor in np.intersect1d(pairs[:, ::-1][pairs == word], others):
+        third = others[others != neighbor]
+        hidden = _hides(centres[third], sizes[third] / 2, places[:, None], centres[neighbor])
+        costs += _HIDING * hidden.sum(axis=1)
+    return places[costs.argmin()]
+
+
+def _hides(centre: Array, half: Array, start: Array, end: Array) -> Array:
+    """Whether a box covers part of a line, which would then read as two edges."""
+    reach, offset = (end - start) / 2, (end + start) / 2 - centre
+    is_beside = (np.abs(offset) < half + np.abs(reach)).all(axis=-1)
+    distance = np.abs(reach[..., 0] * offset[..., 1] - reach[..., 1] * offset[..., 0])
+    return is_beside & (distance < (half * np.abs(reach[..., ::-1])).sum(axis=-1))

@@ -13,51 +13,47 @@ from matplotlib.ticker import MaxNLocator
 
 from dask_apm.errors import InputError
 from dask_apm.options import MIN_Z
+from dask_apm.report.drawing import THEME_COLORS, draw, font_sizes, graph_table, ranked_words
 from dask_apm.report.edges import NEGATIVE, empty_note, n_shown, untested_note
 from dask_apm.report.layout import place_words
 from dask_apm.report.pictures import AS_TEXT, short_label
-from dask_apm.topics import tables
 from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
 _SIGNS = {"attract": (_BLUE, "solid"), NEGATIVE: (_ORANGE, (0, (2, 1.5)))}
 # In points.
-_FONTS, _GAP, _MARGIN, _HEADING, _LEAST_WIDTH = (9, 17), 20, 14, 66, 440
+_FONTS, _GAP, _MARGIN, _HEADING = (9, 16), 13, 14, 72
+_LEAST_WIDTH, _USUAL_WIDTH = 440, 600
 _POINTS = 72  # in an inch
 _LONGEST_TITLE, _LONGEST_LINE = 100, 80
-_LONE_WORDS = 10
 _MOST_PANELS = 24
 
 
 def plot_topic(
-    model: StoredModel, topic: int, n_edges: int, sign: str, min_z: float | None
+    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
 ) -> Figure:
     """The figure takes the size that its words need, so that none is scaled down."""
-    edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
-    share = pd.Series(model.by_word("share")[topic], model.words)
-    pairs, words = pd.factorize(edges[["word", "neighbor"]].to_numpy().ravel())
-    if edges.empty:
-        leading = tables.word_lists(model, _LONE_WORDS)[topic]
-        # A topic that no document uses has no leading words.
-        words = np.array(leading or model.words[:_LONE_WORDS], object)
+    share, graph = model.by_word("share"), graph_table(model, topic, min_z)
+    drawing = draw(graph, ranked_words(share)[topic], sign, n_edges, at_once=True)
+    edges, fonts = graph.iloc[drawing.edges], font_sizes(share[topic, drawing.words], _FONTS)
     figure = plt.figure()
-    axes = figure.add_axes((0, 0, 1, 1))
+    axes, labels = figure.add_axes((0, 0, 1, 1)), []
     axes.set_axis_off()
-    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
-    plain = {**AS_TEXT, "ha": "center", "va": "center", "bbox": box}
-    roots = np.sqrt(share[words].to_numpy())
-    labels = [
-        axes.text(0, 0, short_label(word), size=size, **plain)
-        for word, size in zip(words, np.interp(roots, [0, roots.max() or 1], _FONTS), strict=True)
-    ]
+    for place, (word, theme) in enumerate(zip(drawing.words, drawing.themes, strict=True)):
+        fill = "white" if theme < 0 else THEME_COLORS[theme]
+        box = {"boxstyle": "round,pad=0.2", "facecolor": fill, "edgecolor": "none"}
+        font = {"size": fonts[place], "weight": "bold" if place < drawing.n_leading else "normal"}
+        text = short_label(model.words[word])
+        labels.append(axes.text(0, 0, text, ha="center", va="center", bbox=box, **font, **AS_TEXT))
     sizes = np.array([own.get_window_extent().size for own in labels]) * _POINTS / figure.dpi
-    centres = place_words(sizes, pairs.reshape(-1, 2), _GAP)
+    room = max(_USUAL_WIDTH, 2 * np.sqrt(np.prod(sizes + _GAP, axis=1).sum()))
+    centres = place_words(drawing, sizes, _GAP, room)
     for label, centre in zip(labels, centres, strict=True):
         label.set_position(centre)
     widths = 0.7 + 2.3 * edges.strength.abs() / edges.strength.abs().max()
-    for ends, weight, width in zip(pairs.reshape(-1, 2), edges.weight, widths, strict=True):
-        colour, style = _SIGNS["attract" if weight > 0 else NEGATIVE]
+    for ends, strength, width in zip(drawing.pairs, edges.strength, widths, strict=True):
+        colour, style = _SIGNS["attract" if strength > 0 else NEGATIVE]
         axes.plot(*centres[ends].T, color=colour, linestyle=style, linewidth=width, zorder=1)
 
     title = short_label(f"Topic {topic}: {topic_names(model)[topic]}", _LONGEST_TITLE)
@@ -85,8 +81,8 @@ def _detail(model: StoredModel, topic: int, n_drawn: int, min_z: float | None) -
         return textwrap.fill(f"{size}. {lack}", _LONGEST_LINE)
     detail = f"{size}; {n_drawn} of {n_shown(model, topic, min_z):,} edges"
     if min_z not in (None, MIN_Z):
-        return f"{detail} with a z-score of {min_z:g} or more"
-    return detail + ", all untested" * bool(untested_note(model))
+        detail += f" with a z-score of {min_z:g} or more"
+    return detail + ", all untested" * bool(untested_note(model)) + "; leading words in bold"
 
 
 def plot_history(history: pd.DataFrame) -> Figure:

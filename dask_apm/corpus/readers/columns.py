@@ -142,6 +142,8 @@ def text_table(
     fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
     guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
     layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
+    others = (name for at, name in enumerate(columns.names) if at not in fields.values())
+    layout = layout._replace(others=tuple(filter(None, others)))
     return ChosenColumns(layout, list(fields.values()))
 
 

@@ -38,6 +38,7 @@ class Layout(NamedTuple):
     text_columns: tuple[str, ...] = ()  # their headings
     guessed_ids: str | None = None  # the heading of the ids, if only its name speaks for it
     from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
+    others: tuple[str, ...] = ()  # the headings of the columns that are not read
 
     @property
     def is_long(self) -> bool:

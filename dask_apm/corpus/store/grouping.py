@@ -13,6 +13,8 @@ from dask_apm.kernels.records import Array
 _YEARS = {"decade": 10, "year": 1}
 _FREQUENCIES = {"quarter": "Q", "month": "M", "week": "W", "day": "D"}
 PERIODS = (*_YEARS, *_FREQUENCIES)
+#: A column with at most so many is shown group by group, without being asked for.
+FEW_VALUES = 20
 
 
 class Grouping(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from scipy.special import stdtr, stdtrit
 
 from dask_apm.corpus.store.conditions import Condition, parse_condition
@@ -38,6 +39,39 @@ class FoundEffects(NamedTuple):
     table: pd.DataFrame
     curves: list[ExpectedPrevalence]
     warnings: list[str]
+
+
+class GroupPrevalence(NamedTuple):
+    labels: list[object]
+    n_documents: Array
+    estimate: Array  # group × topic
+    margin: Array  # of its 95% interval; NaN for a group that is a single cluster
+
+
+def prevalence_by_group(
+    model: StoredModel, name: str, cluster: str | None, most_groups: int, runner: Runner
+) -> GroupPrevalence | None:
+    """The mean weights, with the errors of `estimate_effects`. None for too few or many groups."""
+    given = {"group": name} | ({"cluster": cluster} if cluster else {})
+    wanted = {
+        key: find_grouping(key, own, model.manifest["metadata"]) for key, own in given.items()
+    }
+    if read_columns(0, model, wanted, None)["group"].nunique() > most_groups:
+        return None
+    try:
+        values, *_ = _usable_documents(model, wanted, None, runner)
+    except InputError:  # The column is blank.
+        return None
+    groups, labels = pd.factorize(values["group"], sort=True)
+    clusters = pd.factorize(values["cluster"])[0] if cluster else np.arange(groups.size)
+    if not 1 < len(labels) <= min(most_groups, groups.size - 1) or not clusters.any():
+        return None
+    design = sp.csr_array((np.ones(groups.size), (np.arange(groups.size), groups)))
+    problem = LeastSquares(model, values.index.to_numpy(), design, clusters, runner)
+    estimate, error = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
+    margin = stdtrit(clusters.max() if cluster else groups.size - len(labels), 0.975) * error
+    margin[pd.Series(clusters).groupby(groups).nunique().to_numpy() == 1] = np.nan
+    return GroupPrevalence(labels.tolist(), np.bincount(groups), estimate, margin)
 
 
 def estimate_effects(

@@ -1,98 +1,135 @@
 """What the page knows of a model, as plain data. Words go by their positions in the model."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.changes import edges_note
+from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, graph_table, ranked_words
 from dask_apm.report.edges import empty_note, n_shown, untested_note
 from dask_apm.report.escapes import printable
+from dask_apm.report.page.views import drawing_data
 from dask_apm.report.text import model_facts
+from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import EdgeEvidence, StoredModel
-from dask_apm.topics.tables import FOR_READING, is_supported, leading_words, shown_min_z
+from dask_apm.topics.tables import shown_min_z
 
-_LEADING_WORDS, _COMMON_WORDS = 20, 150
-# A search finds a word in this many topics, with this many of its edges in the first few of them.
-_WORD_TOPICS, _LINKED_TOPICS, _WORD_EDGES = 5, 3, 5
+_LEADING_WORDS = 20
+_WORD_TOPICS = 5  # in which a search finds a word
+_STRONG_EDGES, _ATTRACTED_WORDS = 8, 3  # that are listed for a word
+_MOST_EDGES = 60_000
 _VALUES = ("strength", *EdgeEvidence._fields)
+# How much an edge is needed: for a drawing, for the list of a word that is drawn or leading, or
+# for that of a word which this topic uses most (0), second most (1) and so on.
+_DRAWN, _OF_SHOWN_WORD = -2, -1
 
 
-def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[pd.DataFrame]]:
-    """With each topic's edges that the slider can reach, indexed by their places in the data."""
+class TopicEdges(NamedTuple):
+    #: Those in the page, with their `urgency`, and their `turn` among those that have the same.
+    edges: pd.DataFrame
+    drawing: Drawing  # of both signs
+
+
+class _Topic(NamedTuple):
+    edges: pd.DataFrame  # all that a drawing or a list has, by their rows in the graph
+    drawings: dict[str, Drawing]
+    urgency: Array  # by word
+
+
+def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
     share, min_z, changes = model.by_word("share"), shown_min_z(model), model.manifest["changes"]
-    places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
-    owners, leading = leading_words(share, _LEADING_WORDS, FOR_READING)
-    topics, featured = [], []
-    for topic, facts in enumerate(model.manifest["topics"]):
-        ranks = np.argsort(-share[topic], kind="stable").argsort() + 1
-        is_linked, is_common = places[topic] < _LINKED_TOPICS, ranks <= _COMMON_WORDS
-        edges = _edges(_graph(model, topic, min_z), n_edges, is_linked, is_common)
-        featured.append(edges[edges.is_featured])
-        is_known = (places[topic] < _WORD_TOPICS) & (share[topic] > 0)
-        is_known[leading[owners == topic]] = is_known[edges.word] = is_known[edges.neighbor] = True
+    places, ranked = np.argsort(-share, axis=0, kind="stable").argsort(axis=0), ranked_words(share)
+    found = [
+        _topic(graph_table(model, topic, min_z), ranked[topic], places[topic], n_edges)
+        for topic in model.topics
+    ]
+    urgencies = np.sort(np.concatenate([own.edges.urgency for own in found]))
+    limit = max(urgencies[_MOST_EDGES] - 1, _DRAWN) if urgencies.size > _MOST_EDGES else np.inf
+
+    topics, held = [], []
+    for topic, (edges, drawings, urgency) in enumerate(found):
+        facts, leading = model.manifest["topics"][topic], ranked[topic][:_LEADING_WORDS]
+        edges, own_share = edges[edges.urgency <= limit], share[topic]
+        is_known = (places[topic] < _WORD_TOPICS) & (own_share > 0)
+        is_known[leading] = is_known[edges.word] = is_known[edges.neighbor] = True
+        views = {
+            sign: drawing_data(own, edges.index.get_indexer(own.edges), model.words, own_share)
+            for sign, own in drawings.items()
+        }
         topics.append(
             {
-                "name": printable(facts.get("name") or ""),
-                "leading": leading[owners == topic].tolist(),
+                "name": printable(topic_names(model)[topic]),
+                "is_named": bool(facts.get("name")),
+                "leading": leading.tolist(),
                 "prevalence": facts["prevalence"],
                 "n_edges": n_shown(model, topic, min_z),
                 "empty_note": empty_note(model, topic, min_z),
-                "words": _words(share[topic], ranks, is_known),
+                "words": _words(own_share, is_known, urgency <= limit),
                 "edges": {
                     "word": edges.word.tolist(),
                     "neighbor": edges.neighbor.tolist(),
                     **{name: rounded(edges[name].to_numpy()) for name in _VALUES if name in edges},
                 },
+                "drawings": views,
             }
         )
+        held.append(TopicEdges(edges.reset_index(drop=True), drawings["both"]))
     content = {
         "facts": model_facts(model),
+        "is_split": bool(model.manifest["corpus"].get("split")),
         "warnings": model.manifest["warnings"],
         "untested_note": untested_note(model),
         "changes": changes,
         "changes_note": changes and edges_note(changes, model),
         "most_edges": n_edges,
-        "common_words": _COMMON_WORDS,
+        "listed": {"strong": _STRONG_EDGES, "attracted": _ATTRACTED_WORDS, "topics": _WORD_TOPICS},
+        "theme_colors": THEME_COLORS,
         "words": [printable(word) for word in model.words],
         "topics": topics,
     }
-    return content, featured
+    return content, held
 
 
 def rounded(values: Array) -> list[float]:
     return [float(f"{value:.3g}") for value in values.tolist()]
 
 
-def _words(share: Array, ranks: Array, is_known: Array) -> dict[str, list[Any]]:
-    """The largest share first."""
-    words = np.flatnonzero(is_known)[np.argsort(ranks[is_known])]
-    return {"word": words.tolist(), "rank": ranks[words].tolist(), "share": rounded(share[words])}
+def _topic(graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int) -> _Topic:
+    """`places` say for each word how many topics use it more."""
+    is_positive, urgency = graph.strength.to_numpy() > 0, places.astype(float)
+    signs = ["both", *["positive", "negative"] * (0 < int(is_positive.sum()) < len(graph))]
+    drawings = {sign: draw(graph, ranked, sign, n_edges) for sign in signs}
+    turns = np.full(len(graph), np.inf)
+    for drawing in drawings.values():
+        turns[drawing.edges] = np.minimum(turns[drawing.edges], np.arange(drawing.edges.size))
+        urgency[drawing.words] = _OF_SHOWN_WORD
+    urgency[ranked[:_LEADING_WORDS]] = _OF_SHOWN_WORD
+
+    ends = graph[["word", "neighbor"]].to_numpy(int)
+    is_listed = _earlier(ends) < _STRONG_EDGES
+    is_listed[is_positive] |= _earlier(ends[is_positive]) < _ATTRACTED_WORDS
+    needs = np.where(is_listed, urgency[ends], np.inf).min(axis=1)
+    is_drawn = np.isfinite(turns)
+    graph = graph.assign(
+        urgency=np.where(is_drawn, _DRAWN, needs), turn=np.where(is_drawn, turns, graph.index)
+    )
+    return _Topic(graph[np.isfinite(graph.urgency)], drawings, urgency)
 
 
-def _graph(model: StoredModel, topic: int, min_z: float | None) -> pd.DataFrame:
-    """The strongest first."""
-    pairs = model.pairs(topic)
-    edges = pd.DataFrame({"word": pairs.row, "neighbor": pairs.col, "strength": pairs.data})
-    if min_z is not None:
-        evidence = model.evidence(topic)
-        edges = edges.assign(**evidence._asdict())[
-            is_supported(pairs.data, evidence.z_score, min_z)
-        ]
-    return edges[edges.strength != 0].sort_values("strength", key=lambda s: -s.abs(), kind="stable")
+def _words(share: Array, is_known: Array, is_listed: Array) -> dict[str, list[Any]]:
+    """The largest share first. A word is listed if the page has its strongest edges."""
+    order = np.argsort(-share, kind="stable")
+    words = order[is_known[order]]
+    return {
+        "word": words.tolist(),
+        "rank": (np.flatnonzero(is_known[order]) + 1).tolist(),
+        "share": rounded(share[words]),
+        "is_listed": is_listed[words].astype(int).tolist(),
+    }
 
 
-def _edges(graph: pd.DataFrame, n: int, is_linked: Array, is_common: Array) -> pd.DataFrame:
-    """The `n` strongest of each sign, as many between common words, and each linked word's."""
-    ends, values = graph[["word", "neighbor"]].to_numpy(), graph.strength.to_numpy()
-    of_common = np.sign(values) * is_common[ends].all(axis=1)
-    is_featured = (_earlier(values > 0) < n) | ((of_common != 0) & (_earlier(of_common) < n))
-    of_word = is_linked[ends] & (_earlier(ends.ravel()).reshape(-1, 2) < _WORD_EDGES)
-    edges = graph.assign(is_featured=is_featured)
-    return edges[is_featured | of_word.any(axis=1)].reset_index(drop=True)
-
-
-def _earlier(values: Array) -> Array:
-    """How often each value has come before."""
-    return pd.Series(values).groupby(values).cumcount().to_numpy()
+def _earlier(ends: Array) -> Array:
+    """For both ends of each edge, how many earlier edges have that word."""
+    return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)

@@ -1,6 +1,6 @@
 """The report as one file: putting it together, and writing it."""
 
-import json
+import os
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
@@ -13,15 +13,22 @@ from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner
 from dask_apm.errors import InputError
 from dask_apm.options import flag
+from dask_apm.report.escapes import printable
 from dask_apm.report.exports import new_file, output_path, require_free
 from dask_apm.report.page.content import page_content
-from dask_apm.report.page.evidence import page_evidence
+from dask_apm.report.page.evidence import page_evidence, page_json
 from dask_apm.report.page.figures import page_figures
+from dask_apm.report.page.groups import page_groups
 from dask_apm.report.page.timeline import choose_column, page_timeline
+from dask_apm.storage.credentials import without_query
 from dask_apm.storage.location import PathLike
 from dask_apm.topics.store import StoredModel
 
-_SCRIPTS = "elements.js", "model.js", "layout.js", "figures.js", "panels.js", "main.js"
+_SCRIPTS = (
+    *("elements", "model", "search", "address", "figures", "camera", "graph", "timeline"),
+    *("keyboard", "documents", "panels", "summary", "groups", "changes", "main"),
+)
+_MOST_BYTES = 9_500_000  # Many mail servers refuse a larger attachment.
 _MARK = b'<meta name="generator" content="dask_apm">'
 
 
@@ -36,6 +43,8 @@ def write_report(
     model: StoredModel,
     path: Path,
     pin_corpus: Callable[[], StoredCorpus] | None,
+    *,
+    title: str,
     n_edges: int,
     date_column: str | None,
 ) -> Path:
@@ -43,27 +52,36 @@ def write_report(
     column = choose_column(model, date_column)
     with new_file(path, overwrite=True) as draft:
         (content, edges), runner = page_content(model, n_edges), choose_runner()
+        content |= {"title": printable(title), "figures": page_figures()}
         content["timeline"] = column and page_timeline(model, column)
         if date_column is not None and not content["timeline"]:
             raise InputError(
                 f"date_column is {date_column!r:.80}, which holds fewer than two different times; "
                 "numbers are read as years, up to 9999"
             )
-        content["evidence"] = pin_corpus and page_evidence(model, edges, pin_corpus(), runner)
-        draft.write_text(page_html(content), "utf-8")
+        corpus = pin_corpus() if pin_corpus else None
+        content["groups"] = list(page_groups(model, column, corpus, runner))
+        room = _MOST_BYTES - len(_html(content).encode())
+        content["evidence"] = corpus and page_evidence(model, edges, corpus, runner, room)
+        draft.write_text(_html(content), "utf-8")
     return path.absolute()
 
 
-def page_html(content: dict[str, Any]) -> str:
+def default_title(model: StoredModel, corpus: object) -> str:
+    """By the name of the corpus, or else of the model. Their folders are nobody's business."""
+    root = model.version.root
+    if isinstance(corpus, str | os.PathLike):
+        return f"Topics in {Path(without_query(os.fspath(corpus))).absolute().name}"
+    return "Topics" if root.lease else f"Topics of {root.name}"
+
+
+def _html(content: dict[str, Any]) -> str:
     """Users' text is only in the data, and the script puts it on the page only as text."""
-    data = json.dumps(
-        content | {"figures": page_figures()}, ensure_ascii=False, separators=(",", ":")
-    )
     return Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
-        data=data.replace("<", "\\u003c"),
+        data=page_json(content),
         bokeh=Resources("inline", components=["bokeh"], log_level="warn").render_js(),
-        script="\n".join(map(_asset, _SCRIPTS)),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
     )
 
 

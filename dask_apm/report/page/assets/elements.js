@@ -13,13 +13,22 @@ function fill(id, ...children) {
 }
 
 const quiet = (...children) => element("p", { className: "quiet" }, children);
-const chips = (items) => element("div", { className: "chips" }, items);
+// The buttons in it are one stop for Tab, and the arrow keys move among them.
+const roving = (className, ...children) =>
+  element("div", { className: `${className} roving`, role: "toolbar" }, children);
+const chips = (items) => roving("chips", items);
+const button = (id, className, onclick, isCurrent, ...children) =>
+  element("button", { id, className, onclick, ariaCurrent: isCurrent }, children);
+const swatch = (color) => element("span", { className: "swatch", style: `background: ${color}` });
 const figure = (text) => element("span", { className: "figure" }, text);
 const bar = (part) => element("span", { className: "bar", style: `width: ${100 * part}%` });
 
 // Right-to-left text would otherwise reorder what stands around it.
 const isolated = (text) => element("bdi", {}, text);
-const series = (texts) => texts.map((text, place) => [place > 0 && ", ", isolated(text)]);
+const quoted = (text) => ["“", isolated(text), "”"];
+const commas = (items) => items.map((item, place) => [place > 0 && ", ", item]);
+const series = (texts) => commas(texts.map(isolated));
+const andMore = (n) => n > 0 && ` and ${whole(n)} more`;
 
 const whole = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -32,5 +41,5 @@ function pair(word, neighbor, attracts) {
   const className = attracts ? "positive" : "negative";
   const ariaLabel = attracts ? "attracts" : "is less often than predicted with";
   const line = element("i", { className, role: "img", ariaLabel });
-  return [isolated(word), line, isolated(neighbor)];
+  return element("span", { className: "pair" }, isolated(word), line, isolated(neighbor));
 }

@@ -1,35 +1,65 @@
-// What is shown, and the controls that change it.
+// What is shown, and the controls that change it. address.js describes the state.
 
-const FIRST_EDGES = 40;
-const LONE_WORDS = 15;
+const ADDRESS_DELAY = 150; // in milliseconds, since browsers limit how often it may change
 
-const topicInAddress = () => topics[location.hash.match(/^#topic=(\d+)$/)?.[1]];
-const largest = topics.reduce((one, other) => (other.prevalence > one.prevalence ? other : one));
-const state = {
-  topic: topicInAddress() ?? largest,
-  count: FIRST_EDGES,
-  found: null, // the words that match a search, of which one is `sought`
-  guest: undefined, // a word that is drawn with its edges, though they are not the strongest
-};
+let state = stateOf(location.hash);
+let scene; // that is drawn
+let waiting; // the timer of a change to the address
 
 byId("time").hidden = !content.timeline;
-const graph = new Graph(await embed("graph"), (choice) => go(choice, true));
-const timeline = content.timeline && (await embed("timeline"));
+const graph = new Graph(await embed("graph"));
+const timeline = content.timeline && new Timeline(await embed("timeline"));
 
-// Any change ends the last selection, unless it brings one.
-function go(change, isFromGraph = false) {
-  if (change.topic) history.replaceState(null, "", `#topic=${change.topic.number}`);
-  Object.assign(state, { word: undefined, edge: undefined }, change);
-  const stays = state.edge
-    ? graph.edges.includes(state.edge)
-    : isFromGraph && state.word !== undefined;
-  if (!stays) state.guest = state.word ?? state.edge?.word;
-  state.visitor = stays ? state.visitor : state.edge;
-  show();
+// A step that Back undoes. Another topic, word or edge ends the last selection.
+function go(change, keepsChart = true) {
+  const isSelection = ["topic", "word", "edge"].some((name) => name in change);
+  const isOtherPicture = ["topic", "sign"].some((n) => n in change && change[n] !== state[n]);
+  const before = state;
+  writeAddress("replaceState");
+  state = {
+    ...state,
+    ...((isSelection || isOtherPicture) && { word: undefined, edge: undefined }),
+    ...(isOtherPicture && { count: undefined, camera: WHOLE_PICTURE }),
+    ...change,
+  };
+  if (state.topic && scene?.centre !== sceneOf(state, 0).centre) state.camera = WHOLE_PICTURE;
+  writeAddress("pushState");
+
+  const chart = keepsChart && "topic" in change && state.word === undefined && chartInView();
+  const top = chart && chart.getBoundingClientRect().top;
+  show(before.edge ? [`edge-${before.edge.number}`] : []);
   byId("selection").scrollTop = 0;
-  const word = state.word ?? state.edge?.word;
-  if (word !== undefined) bringIntoView(graph.depthOf(word));
-  else if (change.topic) bringIntoView(byId("heading").getBoundingClientRect().top);
+  const word = state.edge?.word ?? state.word;
+  if (chart) {
+    scrollBy(0, chart.getBoundingClientRect().top - top);
+  } else if (isSelection && word !== undefined) {
+    bringIntoView(byId("graph").getBoundingClientRect().top + graph.boxOf(word).y);
+  } else if ("topic" in change) {
+    bringIntoView(byId("heading").getBoundingClientRect().top);
+  }
+}
+
+// One of many small changes, as of the slider, which Back passes over.
+function adjust(change, showPart) {
+  state = { ...state, ...change };
+  keepingFocus(showPart, []);
+  clearTimeout(waiting);
+  waiting = setTimeout(writeAddress, ADDRESS_DELAY, "replaceState");
+}
+
+function writeAddress(how) {
+  clearTimeout(waiting);
+  if (addressOf(state) !== (location.hash || "#")) history[how](null, "", addressOf(state));
+}
+
+// Someone who has scrolled down to a chart is comparing the topics in it.
+function chartInView() {
+  const isInView = (own) => {
+    const { top, bottom } = own.getBoundingClientRect();
+    return bottom > 100 && top < innerHeight - 150;
+  };
+  const hasScrolled = byId("heading").getBoundingClientRect().top < 0;
+  return hasScrolled && ["time", "groups"].map(byId).find(isInView);
 }
 
 function bringIntoView(depth) {
@@ -39,79 +69,95 @@ function bringIntoView(depth) {
   if (depth < 0 || depth > floor - 20) scrollBy(0, depth - floor / 3);
 }
 
-function show() {
-  const { topic } = state;
-  const focused = document.activeElement.id;
-  const edges = showGraph();
-  if (timeline) paintTimeline(timeline, topic);
-  showOverview();
-  fill("heading", headingPanel(topic));
-  fill("selection", selectionPanel(state, go));
-  byId("selection").classList.toggle(
-    "chosen",
-    state.word !== undefined || state.edge !== undefined,
-  );
-  fill("changes", changesPanel(topic));
-  fill("leading", leadingPanel(topic, go));
-  fill(
-    "listed",
-    edges.length > 0 && [
-      element("h3", {}, "Edges, the strongest first"),
-      edgeChips(edges, state, go),
-    ],
-  );
-  fill("topic-documents", content.evidence && topicDocumentsPanel(topic));
-  if (focused) byId(focused)?.focus({ preventScroll: true });
+// The focus goes to the first of `heirs`, if its element does not last.
+function show(heirs = []) {
+  const { topic, word, edge } = state;
+  const isChosen = word !== undefined || edge !== undefined;
+  const showAll = () => {
+    document.title = [topic && plainTitleOf(topic), content.title].filter(Boolean).join(" · ");
+    document.body.classList.toggle("in-topic", Boolean(topic));
+    byId("topic").hidden = !topic;
+    byId("picker").value = topic?.number ?? "";
+    byId("search").value = state.typed;
+    byId("selection").classList.toggle("chosen", isChosen);
+    showNavigation();
+    fill("heading", headingPanel(topic));
+    fill("summary", !topic && summaryPanel((own) => go({ topic: own }, false)));
+    showGraph();
+    fill("selection", topic && selectionPanel(state, go));
+    fill("leading", topic && leadingPanel(topic, go));
+    fill("topic-documents", topic && content.evidence && topicDocumentsPanel(topic));
+    timeline?.show(topic, go);
+    fill("groups", state.column && groupsPanel(state, go));
+    fill("changes", topic && changesPanel(topic));
+  };
+  keepingFocus(showAll, isChosen ? ["selection"] : [...heirs, "subject"]);
 }
 
-function showOverview() {
-  fill("overview", (state.found ? searchPanel : overviewPanel)(state, go));
+function showNavigation() {
+  const isSearching = Boolean(state.typed.trim());
+  byId("overview").classList.toggle("searching", isSearching);
+  fill("overview", (isSearching ? searchPanel : topicListPanel)(state, go));
 }
 
 function showGraph() {
-  const { topic, guest, visitor } = state;
-  const sign = document.querySelector("#sign :checked").value;
-  const available = strongestEdges(topic, sign, byId("common").checked);
-  const edges = available.slice(0, state.count);
-  Object.assign(byId("count"), {
-    max: available.length,
-    value: edges.length,
-    disabled: available.length < 2,
-  });
-  byId("shown").value = edges.length;
-  byId("controls").hidden = !topic.n_edges;
-  const added = visitor ? [visitor] : edgesOf(topic, guest);
-  const lone = [...(edges.length ? [] : topic.leading.slice(0, LONE_WORDS)), guest];
-  graph.arrange(
-    topic,
-    [...new Set([...edges, ...added])],
-    lone.filter((word) => word !== undefined),
+  const { topic, sign, count } = state;
+  scene = topic && graph.show(state);
+  if (!topic) return;
+  const { edges: all, n_opening: nOpening } = drawingOf(topic, sign);
+  const value = Math.min(count ?? nOpening, all.length);
+  Object.assign(byId("count"), { max: all.length, value, disabled: all.length < 2 });
+  byId("shown").value = value;
+  byId("sign").hidden = !topic.drawings.negative;
+  document.querySelector(`#sign [value=${sign}]`).checked = true;
+  fill("hint", hintPanel(topic, scene));
+  const strongestFirst = [...scene.edges].sort((one, other) => one.number - other.number);
+  fill(
+    "listed",
+    scene.edges.length > 0 && [
+      element("h3", {}, "These edges, the strongest first"),
+      edgeChips("edge", strongestFirst, state, (edge) => select({ edge })),
+    ],
   );
-  graph.paint(state);
-  const lack = topic.n_edges
-    ? "The topic has no such edges."
-    : (topic.empty_note ?? "This topic has no edges.");
-  const hint = "Larger words are commoner, and thicker edges stronger. Select a word or an edge.";
-  fill("hint", edges.length ? hint : `${lack} These are the topic's leading words.`);
-  return edges;
 }
 
-byId("search").oninput = ({ target }) => {
-  state.found = target.value.trim() ? findWords(target.value.trim()) : null;
-  state.sought = state.found?.[0];
-  showOverview();
-};
-byId("search").onkeydown = ({ key }) => {
-  if (key === "Enter" && state.found) document.querySelector("#overview .topic")?.click();
-};
-byId("count").oninput = ({ target }) => go({ count: target.valueAsNumber });
-byId("sign").onchange = byId("common").onchange = () => go({});
-addEventListener("hashchange", () => topicInAddress() && go({ topic: topicInAddress() }));
-addEventListener("keydown", ({ key }) => key === "Escape" && go({}));
-addEventListener("resize", showGraph);
+// An edge of a word's star keeps that star.
+const select = (choice) => go({ word: choice.edge && scene.centre, ...choice });
+const moveCamera = (moved) => adjust({ camera: moved(state.camera) }, () => graph.show(state));
 
-byId("common-label").hidden = content.words.length <= content.common_words;
-fill("common-text", `only the ${content.common_words} commonest words`);
+function zoomBy(factor) {
+  const { top, bottom, width } = byId("graph").getBoundingClientRect();
+  const y = (Math.max(top, 0) + Math.min(bottom, innerHeight)) / 2 - top;
+  moveCamera((camera) => zoomed(camera, factor, { x: width / 2, y }));
+}
+
+followGestures(byId("graph"), moveCamera, (point) => select(graph.choiceAt(point)));
+byId("zoom-in").onclick = () => zoomBy(ZOOM_STEP);
+byId("zoom-out").onclick = () => zoomBy(1 / ZOOM_STEP);
+byId("zoom-fit").onclick = () => moveCamera(() => WHOLE_PICTURE);
+byId("count").oninput = ({ target }) => adjust({ count: target.valueAsNumber }, showGraph);
+byId("sign").onchange = ({ target }) => go({ sign: target.value });
+byId("picker").onchange = ({ target }) => go({ topic: topics[target.value] }, false);
+byId("search").oninput = ({ target }) =>
+  adjust({ typed: target.value, sought: undefined }, showNavigation);
+byId("search").onkeydown = ({ key }) => {
+  if (key === "Enter") document.querySelector("#overview.searching .topic")?.click();
+};
+addEventListener("popstate", () => {
+  clearTimeout(waiting);
+  state = stateOf(location.hash);
+  show();
+});
+addEventListener("keydown", ({ key }) => key === "Escape" && go({ word: undefined }));
+addEventListener("resize", () => state.topic && graph.show(state));
+
+fill("title", content.title);
 fill("facts", factsPanel());
+fill("holdings", holdingsPanel());
+fill(
+  "picker",
+  topics.length > 1 && element("option", { value: "" }, "All topics"),
+  bySize.map((topic) => element("option", { value: topic.number }, plainTitleOf(topic))),
+);
 show();
-byId("overview").scrollTop = byId(`topic-${state.topic.number}`).offsetTop - 100;
+byId("overview").scrollTop = (byId(`topic-${state.topic?.number}`)?.offsetTop ?? 0) - 100;

@@ -2,14 +2,22 @@
 
 const content = JSON.parse(byId("content").textContent);
 const nameOf = (word) => content.words[word];
+const UNIT = content.is_split ? "passage" : "document";
+const TOPIC_COLORS = [
+  ...["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"],
+  ...["#1c2127", "#a6a600", "#e7298a", "#17becf", "#7f7f7f", "#8b0000", "#66a61e", "#9e9ac8"],
+];
 
 const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
   ...facts,
   number,
-  // The largest share first, and the strongest edge.
   words: new Map(
-    words.word.map((word, at) => [word, { rank: words.rank[at], share: words.share[at] }]),
+    words.word.map((word, at) => [
+      word,
+      { rank: words.rank[at], share: words.share[at], isListed: words.is_listed[at] },
+    ]),
   ),
+  // The strongest first.
   edges: edges.word.map((word, at) => ({
     number: at,
     word,
@@ -20,55 +28,53 @@ const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
   })),
   changes: content.changes?.topics[number],
 }));
+const bySize = [...topics].sort((one, other) => other.prevalence - one.prevalence);
+bySize.forEach((topic, place) => (topic.color = TOPIC_COLORS[place % TOPIC_COLORS.length]));
 
-function strongestEdges(topic, sign, onlyCommon) {
-  const hasSign = (edge) => sign === "both" || edge.strength > 0 === (sign === "attract");
-  const isWanted = (word) => !onlyCommon || topic.words.get(word).rank <= content.common_words;
-  return topic.edges
-    .filter((edge) => hasSign(edge) && isWanted(edge.word) && isWanted(edge.neighbor))
-    .slice(0, content.most_edges);
-}
+const shareOf = (topic, word) => topic.words.get(word)?.share ?? 0;
+const titleOf = (topic) => [`Topic ${topic.number}: `, isolated(topic.name)];
+const plainTitleOf = (topic) => `Topic ${topic.number}: \u2068${topic.name}\u2069`;
+
+// A topic whose edges all have one sign has only the drawing of both.
+const drawingOf = (topic, sign) =>
+  topic.drawings[{ attract: "positive", repel: "negative" }[sign]] ?? topic.drawings.both;
 
 const relation = (edge) =>
   edge.strength > 0 ? "attract" : "are less often together than predicted";
+const endsOf = (edge) => [edge.word, edge.neighbor];
 const touches = (edge, word) => edge.word === word || edge.neighbor === word;
-const edgesOf = (topic, word) => topic.edges.filter((edge) => touches(edge, word)).slice(0, 8);
+const otherEnd = (edge, word) => (edge.word === word ? edge.neighbor : edge.word);
 
-function topicsWith(word) {
-  const shareIn = (topic) => topic.words.get(word)?.share ?? 0;
-  return topics
-    .filter(shareIn)
-    .sort((one, other) => shareIn(other) - shareIn(one))
-    .slice(0, 5);
-}
+// These two are the start of the library's `neighbors`. They are empty where the page had no room
+// for all of that start, since it may then hold some weaker edges alone.
+const listedEdges = (topic, word) =>
+  topic.words.get(word)?.isListed ? topic.edges.filter((edge) => touches(edge, word)) : [];
+const strongEdges = (topic, word) => listedEdges(topic, word).slice(0, content.listed.strong);
+const attractedWords = (topic, word) =>
+  listedEdges(topic, word)
+    .filter((edge) => edge.strength > 0)
+    .slice(0, content.listed.attracted)
+    .map((edge) => otherEnd(edge, word));
 
-const folded = (text) =>
-  text
-    .normalize("NFKD")
-    .replace(/\p{Mn}/gu, "")
-    .toLowerCase();
-const foldedWords = content.words.map(folded);
+const topicsWith = (word) =>
+  topics
+    .filter((topic) => shareOf(topic, word))
+    .sort((one, other) => shareOf(other, word) - shareOf(one, word))
+    .slice(0, content.listed.topics);
 
-// The word itself, then those that begin so, then those that hold it; the commonest first.
-function findWords(typed) {
-  const wanted = folded(typed);
-  const tokens = (word) =>
-    topics.reduce((sum, topic) => sum + topic.prevalence * (topic.words.get(word)?.share ?? 0), 0);
-  const closeness = (word) =>
-    (nameOf(word) === typed) +
-    (foldedWords[word] === wanted) +
-    foldedWords[word].startsWith(wanted);
-  return [...foldedWords.keys()]
-    .filter((word) => foldedWords[word].includes(wanted))
-    .map((word) => ({ word, score: closeness(word) + tokens(word) }))
-    .sort((one, other) => other.score - one.score)
-    .map(({ word }) => word);
-}
-
-// Undefined where the page was made without looking for them.
+// Undefined where the page does not hold that list.
 function documentsFor(topic, list) {
-  return content.evidence?.lists[topic.number][list]?.map(([number, weight]) => {
-    const [id, length, preview] = content.evidence.documents[number];
-    return { id, length, preview, weight };
-  });
+  return content.evidence?.lists[topic.number][list]?.map(
+    ([number, weight, passage, unseen, commonest]) => {
+      const [id, length] = content.evidence.documents[number];
+      return { id, length, weight, passage, unseen, commonest };
+    },
+  );
 }
+
+// A positive edge has one list. A negative one has a list for each word without the other.
+const listsOf = (edge) =>
+  edge.strength > 0 ? [edge.number] : endsOf(edge).map((word) => `${edge.number} ${word}`);
+const hasDocuments = (topic, edge) =>
+  listsOf(edge).every((list) => documentsFor(topic, list)) &&
+  listsOf(edge).some((list) => documentsFor(topic, list).length);

@@ -1,0 +1,215 @@
+"""From a source to a report, by running the other commands and deciding what they ask for.
+
+A folder remembers what each step was given, so that the same call goes on where it stopped.
+"""
+
+import json
+import shlex
+import sys
+import zlib
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dask_apm.api.corpus import open_corpus
+from dask_apm.cli.arguments import parse
+from dask_apm.corpus.ingesting.survey import survey_columns
+from dask_apm.corpus.readers.finding import find_files
+from dask_apm.corpus.reading import Reading
+from dask_apm.engine import choose_runner
+from dask_apm.errors import ExistsError, InputError
+from dask_apm.fitting.jobs.compiling import compile_ahead
+from dask_apm.options import Options
+from dask_apm.report.escapes import printable
+from dask_apm.storage.credentials import without_query
+from dask_apm.storage.location import Location
+from dask_apm.storage.versions import kind_of, version_numbers
+
+CORPUS, MODEL, PAGE, _STEPS = "corpus.zarr", "model.zarr", "report.html", "explore.json"
+_INGEST = (
+    *("format", "encoding", "stop_words", "extra_stop_words", "split", "duplicates"),
+    *("text_column", "id_column", "sheet", "column_names", "path_pattern", "date_format"),
+)
+_FIT = "max_words", "seed"
+# The largest of these that the corpus has enough documents for are tried.
+_NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 50
+
+
+class Explored(NamedTuple):
+    decisions: list[str]
+    commands: list[str]  # that would repeat it
+    page: Path
+
+
+@dataclass
+class Exploration:
+    args: Namespace  # of ``dask-apm explore``
+    page: Path
+    run_command: Callable[[Namespace], Any]
+    decisions: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+
+    def run(self, sources: Sequence[Any]) -> Explored:
+        """`sources` are those of `args`, marked as paths."""
+        args = self.args
+        Options(**{name: vars(args)[name] for name in ("n_topics", *_FIT) if name in args})
+        corpus, model = (f"{args.out.rstrip('/')}/{name}" for name in (CORPUS, MODEL))
+        with compile_ahead(choose_runner()):
+            given = self._ingest(sources, corpus)
+            n_topics = args.n_topics if "n_topics" in args else self._choose(corpus, given)
+            fit = ["fit", corpus, model, "--n-topics", str(n_topics), *self._flags(_FIT)]
+            self._store("Fitting the model", fit, MODEL, [given, fit[3:]])
+        first = without_query(args.sources[0]).rstrip("/")
+        name = Path(first).absolute().name + " and others" * (len(args.sources) > 1)
+        title = _flag("title", args.title or f"Topics in {name}")
+        report = ["report", model, str(self.page), "--corpus", corpus, *title]
+        self._note(report)
+        self._run("Writing the report", report, overwrite=args.overwrite)
+        return Explored(self.decisions, self.commands, self.page.absolute())
+
+    def _ingest(self, sources: Sequence[Any], corpus: str) -> list[Any]:
+        """Returns all that decides the corpus."""
+        args, flags = self.args, ["--clean", "--preview", "all", *self._flags(_INGEST)]
+        given = [_digest(sources, args.storage_options), flags, self._flags(["metadata_columns"])]
+        self._require_free(CORPUS, given)
+        kept = vars(args).get("metadata_columns") or self._columns(sources, given)
+        flags = [*flags, *_flag("metadata_columns", ",".join(kept))] if kept else flags
+        command = ["ingest", *args.sources, corpus, *flags]
+        self._store("Reading and cleaning the texts", command, CORPUS, given)
+        return given
+
+    def _columns(self, sources: Sequence[Any], given: list[Any]) -> list[str]:
+        """Those to keep."""
+        verdicts = self._remembered("columns", given, lambda: self._survey(sources))
+        if kept := [name for name, reason in verdicts.items() if not reason]:
+            self._decide(f"Kept {_listed(kept)}, for holding dates or few values.")
+        for reason in dict.fromkeys(filter(None, verdicts.values())):
+            names = [name for name, own in verdicts.items() if own == reason]
+            self._decide(f"Left out {_listed(names)}: {reason}.")
+        return kept
+
+    def _survey(self, sources: Sequence[Any]) -> dict[str, str | None]:
+        options = {name: vars(self.args)[name] for name in _INGEST if name in self.args}
+        reading = Reading(clean=True, storage_options=self.args.storage_options, **options)
+        try:
+            return survey_columns(sources, reading)
+        except InputError as error:
+            if "the clean option does not apply" not in str(error):
+                raise
+            raise InputError(
+                "explore reads texts, and these are counts; use ingest, fit and report"
+            ) from None
+
+    def _choose(self, corpus: str, given: list[Any]) -> int:
+        stored = open_corpus(corpus, storage_options=self.args.storage_options)
+        numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= stored.n_documents][-_N_TRIED:]
+        if len(numbers) < 2:
+            self._decide(f"Took {_NUMBERS[0]} topics, since there are too few documents to choose.")
+            return _NUMBERS[0]
+        command = ["choose-topics", corpus, "--n-topics", *map(str, numbers), *self._flags(_FIT)]
+        self._note(command)
+        rows = self._remembered(
+            "choice",
+            [given, self._flags(_FIT)],
+            lambda: self._run("Choosing the number of topics", command, overwrite=False).data,
+        )
+        chosen = next(row for row in rows if row["recommended"])
+        self._decide(
+            f"Chose {chosen['n_topics']} topics among {', '.join(map(str, numbers))}, by how well "
+            f"fits to random halves agree ({chosen['agreement']:.2f} of 1). "
+            "To overrule it, give --n-topics."
+        )
+        return int(chosen["n_topics"])
+
+    def _store(self, doing: str, command: list[str], name: str, given: list[Any]) -> None:
+        """Run a command that makes the store `name`, unless an earlier run has finished it."""
+        self._note(command)
+        self._require_free(name, given)
+        if self._steps().get(name) == {"given": given, "result": True} and self._has(name):
+            self._say(f"{doing}: done already")
+            return
+        self._remember(name, given, None)
+        self._run(doing, command, overwrite=True)
+        self._remember(name, given, True)
+
+    def _require_free(self, name: str, given: list[Any]) -> None:
+        is_own = self._steps().get(name, {}).get("given") == given
+        if self._has(name) and not (is_own or self.args.overwrite):
+            raise ExistsError(
+                f"{self._folder / name} was made from other texts or with other options; give "
+                "another folder, or use the overwrite option to replace it"
+            )
+
+    def _has(self, name: str) -> bool:
+        return bool(kind_of(self._folder / name) and version_numbers(self._folder / name))
+
+    def _remembered(self, step: str, given: list[Any], work: Callable[[], Any]) -> Any:
+        if (earlier := self._steps().get(step, {})).get("given") == given:
+            return earlier["result"]
+        self._remember(step, given, result := work())
+        return result
+
+    @property
+    def _folder(self) -> Location:
+        return Location.of(self.args.out, self.args.storage_options)
+
+    def _steps(self) -> dict[str, Any]:
+        if not (file := self._folder / _STEPS).exists():
+            return {}
+        try:
+            return dict(json.loads(file.read()))
+        except (ValueError, TypeError):
+            raise InputError(f"{file} is damaged, or is not explore's; move it away") from None
+
+    def _remember(self, step: str, given: list[Any], result: Any) -> None:
+        steps = self._steps() | {step: {"given": given, "result": result}}
+        (self._folder / _STEPS).put(json.dumps(steps, indent=1).encode())
+
+    def _flags(self, names: Iterable[str]) -> list[str]:
+        """Those of them that the user gave."""
+        given = vars(self.args)
+        return [word for name in names if name in given for word in _flag(name, given[name])]
+
+    def _note(self, command: list[str]) -> None:
+        self.commands.append(shlex.join(["dask-apm", *map(without_query, command)]))
+
+    def _run(self, doing: str, command: list[str], *, overwrite: bool) -> Any:
+        self._say(f"{doing}…")
+        own = parse([*command, *["--overwrite"] * overwrite])
+        for name in {"progress", "storage_options"} & set(vars(own)):
+            setattr(own, name, getattr(self.args, name))
+        return self.run_command(own)
+
+    def _decide(self, decision: str) -> None:
+        self.decisions.append(printable(decision))
+
+    def _say(self, message: str) -> None:
+        if self.args.progress:
+            print(message, file=sys.stderr, flush=True)
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    flag = name.replace("_", "-")
+    if value is False:
+        return [f"--no-{flag}"]
+    words = []
+    for own in map(str, value if isinstance(value, list) else ["all" if value is None else value]):
+        words += [f"--{flag}={own}"] if own.startswith("-") else [f"--{flag}", own]
+    return words
+
+
+def _listed(names: list[str]) -> str:
+    return f"the column{'s' * (len(names) > 1)} " + ", ".join(f"{name!r:.40}" for name in names)
+
+
+def _digest(sources: Sequence[Any], storage_options: dict[str, Any] | None) -> int:
+    """Of the files' names and bytes."""
+    digest = 0
+    for file in find_files(sources, storage_options):
+        digest = zlib.crc32(file.name.encode(errors="backslashreplace"), digest)
+        with file.binary() as stream:
+            while block := stream.read(1 << 20):
+                digest = zlib.crc32(block, digest)
+    return digest

@@ -1,0 +1,80 @@
+// The documents behind a topic or an edge, and what the page says of the text that it holds.
+
+const NO_CORPUS = "To see documents here, make the report with its corpus option.";
+const PREVIEW = "the first 200 characters";
+
+function topicDocumentsPanel(topic) {
+  const documents = documentsFor(topic, "topic");
+  return [
+    element("h3", {}, `Typical ${UNIT}s`),
+    documents
+      ? [quiet("They hold many of the picture's words and edges."), documentList(documents, true)]
+      : quiet(NO_CORPUS),
+  ];
+}
+
+function edgeDocumentsPanel(topic, edge) {
+  const [word, neighbor] = endsOf(edge).map(nameOf);
+  const lists = listsOf(edge).map((list) => documentsFor(topic, list));
+  if (!content.evidence) return quiet(NO_CORPUS);
+  if (!lists.every(Boolean)) {
+    const held = JSON.stringify(edge.strength > 0 ? [word, neighbor] : [word]);
+    const call = `model.top_documents(topic=${topic.number}, corpus=corpus, containing=${held})`;
+    return [
+      quiet("This page had no room for the documents of this edge. In Python, this finds them:"),
+      element("code", {}, call),
+    ];
+  }
+  const side = (held, absent) => ["With ", quoted(held), " and without ", quoted(absent)];
+  const headings =
+    edge.strength > 0 ? ["With both words"] : [side(word, neighbor), side(neighbor, word)];
+  return lists.map((own, at) => [element("h4", {}, headings[at]), documentList(own, false)]);
+}
+
+// A passage is plain and marked text in turn. For a topic, any of its words will do.
+function documentList(documents, isForTopic) {
+  const text = ({ passage, commonest }) =>
+    passage
+      ? passage.map((piece, at) => (at % 2 ? element("mark", {}, piece) : piece))
+      : [element("em", {}, "Commonest words: "), series(commonest.map(nameOf))];
+  const reason = ({ passage, unseen }) =>
+    unseen.length > 0 &&
+    !(isForTopic && passage?.length > 1) &&
+    element(
+      "p",
+      { className: "quiet reason" },
+      "Chosen because it holds ",
+      commas(unseen.slice(0, 4).map(([word, n]) => [quoted(nameOf(word)), ` ${times(n)}`])),
+      content.evidence.kept_text === "start" ? `. The corpus keeps only ${PREVIEW}.` : ".",
+    );
+  const entry = (own) =>
+    element(
+      "div",
+      { className: "document" },
+      element("p", { dir: "auto" }, text(own)),
+      reason(own),
+      element(
+        "p",
+        { className: "quiet source" },
+        isolated(own.id),
+        ` · ${counted(own.length, "token")} · ${percent(own.weight)} this topic`,
+      ),
+    );
+  return documents.length ? documents.map(entry) : quiet("The corpus has none in this topic.");
+}
+
+const times = (n) => (n === 1 ? "once" : `${whole(n)} times`);
+
+function holdingsPanel() {
+  const n = counted(Object.keys(content.evidence?.documents ?? {}).length, UNIT);
+  const held = {
+    all: `the ids of ${n} and excerpts of their text, of about 220 characters each`,
+    start: `the ids of ${n} and ${PREVIEW} of their text`,
+    none: `the ids and the commonest words of ${n}, but none of their text`,
+  }[content.evidence?.kept_text];
+  return [
+    `This file holds the model's words${held ? `, ${held}` : ", and no document or id"}. `,
+    content.groups.length > 0 && "It also names the groups of kept columns. ",
+    "It works offline, and sends nothing anywhere.",
+  ];
+}

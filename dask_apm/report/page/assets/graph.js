@@ -1,0 +1,172 @@
+// A topic's picture. Its words come with their places, which this scales to the screen.
+
+const MARGIN = 8;
+const REACH = 10; // of a click, in pixels
+const LEAST_WIDE = 560; // of the room for the wide layout
+const LARGEST_SCALE = 1.2;
+const STAR = { font: 16, row: 38, gap: 60 };
+const ruler = document.createElement("canvas").getContext("2d");
+
+function textWidth(text, font, style) {
+  ruler.font = `${style} ${font}px sans-serif`;
+  return ruler.measureText(text).width;
+}
+
+// The first edges of the drawing, and those of the selection wherever the slider is.
+function topicScene({ topic, sign, count, word, edge }, room) {
+  const drawing = drawingOf(topic, sign);
+  const edges = drawing.edges
+    .map((number) => topic.edges[number])
+    .filter((own, at) => at < (count ?? drawing.n_opening) || own === edge || touches(own, word));
+  const shown = new Set([...drawing.words.slice(0, drawing.n_leading), ...edges.flatMap(endsOf)]);
+  const boxes = drawing.words.map((own, at) => {
+    const [[x, y], [width, height]] = [
+      drawing[room < LEAST_WIDE ? "narrow" : "wide"][at],
+      drawing.sizes[at],
+    ];
+    const look = {
+      label: drawing.labels[at],
+      font: drawing.fonts[at],
+      style: at < drawing.n_leading ? "bold" : "normal",
+      fill: content.theme_colors[drawing.themes[at]],
+    };
+    return { word: own, x, y, width, height, ...look };
+  });
+  return { edges, boxes: boxes.filter((box) => shown.has(box.word)) };
+}
+
+// A word that the drawing lacks, with its neighbors in a column beside it.
+function starScene({ topic, word, edge }, room) {
+  const centre = edge && !touches(edge, word) ? edge.word : word;
+  const edges = [...new Set([...strongEdges(topic, centre), ...(edge ? [edge] : [])])];
+  const boxAt = (own, left, row) => {
+    const [label, style] = [nameOf(own), own === centre ? "bold" : "normal"];
+    const width = Math.min(textWidth(label, STAR.font, style) + 10, (room - STAR.gap) / 2);
+    const [y, height] = [row * STAR.row, STAR.font + 8];
+    const port = [own === centre ? 1 : -1, 0];
+    return {
+      word: own,
+      label,
+      style,
+      font: STAR.font,
+      x: left + width / 2,
+      y,
+      width,
+      height,
+      port,
+    };
+  };
+  const first = boxAt(centre, 0, (edges.length - 1) / 2);
+  const rest = edges.map((own, row) => boxAt(otherEnd(own, centre), first.width + STAR.gap, row));
+  return { edges, boxes: [first, ...rest], centre };
+}
+
+function sceneOf(state, room) {
+  const { topic, sign, word, edge } = state;
+  const drawing = drawingOf(topic, sign);
+  const isInside =
+    (word === undefined || drawing.words.includes(word)) &&
+    (edge === undefined || drawing.edges.includes(edge.number));
+  return (isInside ? topicScene : starScene)(state, room);
+}
+
+// Where the line towards `other` leaves the box.
+function rim(box, other) {
+  const [x, y] = box.port ?? [other.x - box.x, other.y - box.y];
+  const part = Math.min(box.width / 2 / Math.abs(x), box.height / 2 / Math.abs(y));
+  return [box.x + part * x, box.y + part * y];
+}
+
+function distance({ x, y }, { x0, y0, x1, y1 }) {
+  const [across, down] = [x1 - x0, y1 - y0];
+  const along = ((x - x0) * across + (y - y0) * down) / (across ** 2 + down ** 2);
+  const part = Math.min(Math.max(along, 0), 1);
+  return Math.hypot(x0 + part * across - x, y0 + part * down - y);
+}
+
+class Graph {
+  constructor({ named }) {
+    this.named = named;
+  }
+
+  // Returns the scene. Afterwards `boxes` and `lines` are in pixels of the graph's element.
+  show(state) {
+    const width = byId("graph").clientWidth;
+    const scene = sceneOf(state, width - 2 * MARGIN);
+    const [[left, across], [top, down]] = Object.entries({ x: "width", y: "height" }).map(
+      ([axis, size]) => {
+        const low = Math.min(...scene.boxes.map((box) => box[axis] - box[size] / 2));
+        return [low, Math.max(...scene.boxes.map((box) => box[axis] + box[size] / 2)) - low];
+      },
+    );
+    const fit = Math.min((width - 2 * MARGIN) / across, LARGEST_SCALE);
+    const height = Math.ceil(down * fit) + 2 * MARGIN;
+    const { zoom, x, y } = state.camera;
+    this.boxes = scene.boxes.map((box) => ({
+      ...box,
+      x: ((box.x - left - across / 2) * fit + width / 2) * zoom + x,
+      y: ((box.y - top) * fit + MARGIN) * zoom + y,
+      ...Object.fromEntries(["width", "height", "font"].map((own) => [own, box[own] * fit * zoom])),
+    }));
+    byId("graph").style.height = `${height}px`;
+    byId("graph").classList.toggle("zoomed", zoom > 1);
+    this.named("across").setv({ start: 0, end: width });
+    this.named("down").setv({ start: height, end: 0 });
+    this.paint(state, scene.edges);
+    return scene;
+  }
+
+  paint({ topic, word: selected, edge: chosen, camera }, edges) {
+    const word = chosen ? undefined : selected;
+    const hasChoice = word !== undefined || chosen !== undefined;
+    const isLit = (edge) => !hasChoice || edge === chosen || touches(edge, word);
+    const lit = new Set(edges.filter(isLit).flatMap(endsOf));
+    const strongest = Math.max(...edges.map((edge) => Math.abs(edge.strength)));
+    const apart = (own) => `\u2068${nameOf(own)}\u2069`; // as <bdi> would, in a tooltip
+    const line = (edge) => {
+      const [one, other] = endsOf(edge).map((own) => this.boxOf(own));
+      const [[x0, y0], [x1, y1]] = [rim(one, other), rim(other, one)];
+      const attracts = edge.strength > 0;
+      const isBare = content.evidence && !hasDocuments(topic, edge);
+      const tip = `${apart(edge.word)} and ${apart(edge.neighbor)} ${relation(edge)}`;
+      return {
+        ...{ edge, x0, y0, x1, y1 },
+        width: (1.2 + (2.6 * Math.abs(edge.strength)) / strongest) * Math.sqrt(camera.zoom),
+        color: isBare ? "#9aa2ab" : attracts ? "#0072b2" : "#d55e00",
+        dash: attracts ? "solid" : "dashed",
+        alpha: isLit(edge) ? 0.9 : 0.25,
+        halo: Number(edge === chosen),
+        tip: isBare ? `${tip} (no documents in this page)` : tip,
+      };
+    };
+    const label = (box) => {
+      const isChosen = box.word === word || (chosen !== undefined && touches(chosen, box.word));
+      const shrinking = Math.min(1, (0.95 * box.width) / textWidth(box.label, box.font, box.style));
+      return {
+        ...box,
+        size: `${(box.font * shrinking).toFixed(1)}px`,
+        color: !hasChoice || isChosen || lit.has(box.word) ? "#1c2127" : "#7b848e",
+        fill: isChosen ? "#ffe28a" : (box.fill ?? "#ffffff"),
+        border: isChosen ? "#8a6d00" : "#ffffff",
+        tip: `${apart(box.word)}: ${percent(shareOf(topic, box.word))} of the topic`,
+      };
+    };
+    this.lines = edges.map(line);
+    setRows(this.named("edges"), this.lines);
+    setRows(this.named("words"), this.boxes.map(label));
+  }
+
+  boxOf(word) {
+    return this.boxes.find((box) => box.word === word);
+  }
+
+  // The word there, or else the nearest edge within reach.
+  choiceAt(point) {
+    const isOn = (box) =>
+      Math.abs(box.x - point.x) <= box.width / 2 && Math.abs(box.y - point.y) <= box.height / 2;
+    const word = this.boxes.find(isOn)?.word;
+    if (word !== undefined) return { word };
+    const gaps = this.lines.map((line) => distance(point, line));
+    return { edge: this.lines[gaps.indexOf(Math.min(REACH, ...gaps))]?.edge };
+  }
+}

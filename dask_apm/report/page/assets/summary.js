@@ -1,0 +1,27 @@
+// The overview of all topics.
+
+const CARD_WORDS = 10;
+const CARD_EDGES = 3;
+
+function summaryPanel(open) {
+  const card = (topic) => {
+    const { edges: numbers, n_opening: nOpening } = drawingOf(topic, "attract");
+    const edges = topic.edges
+      .filter((edge) => edge.strength > 0 && numbers.slice(0, nOpening).includes(edge.number))
+      .slice(0, CARD_EDGES)
+      .map((edge) => pair(nameOf(edge.word), nameOf(edge.neighbor), true));
+    return button(`card-${topic.number}`, "card", () => open(topic), false, [
+      measure(topic, topic.prevalence, bySize[0].prevalence),
+      element("strong", {}, swatch(topic.color), isolated(topic.name)),
+      element("span", {}, series(topic.leading.slice(0, CARD_WORDS).map(nameOf))),
+      element("span", { className: "plain quiet" }, commas(edges)),
+    ]);
+  };
+  return [
+    quiet(
+      `Each ${UNIT} blends a few topics. A topic has leading words, and a graph of the pairs of `,
+      `words that go together in its ${UNIT}s. Choose one to see its graph, and the text behind it.`,
+    ),
+    roving("cards", bySize.map(card)),
+  ];
+}
