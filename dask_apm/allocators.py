@@ -3,6 +3,10 @@
 ``ulimit -v`` counts addresses that are reserved and never used. Arrow's own allocator reserves
 1 GB, and glibc 64 MB for each thread. Arrow chooses its allocator when it is loaded, so room is
 made when the package is imported. With no such limit the import changes nothing.
+
+Dask starts workers with `MALLOC_TRIM_THRESHOLD_=65536`, under which clearing new pages slows a fit
+by about a quarter. The first task therefore lets its worker's `malloc` keep up to 64 MB for reuse,
+as other processes do. Any other value of that variable is left in force.
 """
 
 import functools

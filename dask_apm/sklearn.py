@@ -1,4 +1,10 @@
-"""The models as a scikit-learn transformer. Only `TopicGraphs` is public."""
+"""The models as a scikit-learn transformer. Only `TopicGraphs` is public.
+
+The transformer's score is minus the log of the masked perplexity. It compares only models of the
+same words, so search `max_words` and `min_df` by a later step's score. A fitted transformer can be
+pickled, and the pickle holds the model. Most inputs of `check_estimator` are fractions, and are
+refused.
+"""
 
 import dataclasses
 from typing import Any, Literal, Self

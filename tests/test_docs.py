@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,17 @@ from helpers.models import code_blocks, word_names
 
 import dask_apm
 from dask_apm.cli import main
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# Each may use the stores that an earlier one has made.
+IN_ORDER = (
+    "README.md",
+    *(f"docs/guide/{name}.md" for name in ("cleaning", "topics", "graphs", "groups")),
+    *(f"docs/guide/{name}.md" for name in ("updating", "scaling", "other-tools")),
+    "docs/fixed-length.md",
+)
+# By the tests below, cli/test_cli.py, evidence/test_effects.py and engine/test_recipes.py.
+RUN_ELSEWHERE = "docs/tutorial.md", "docs/effects.md", "docs/clusters.md"
 
 
 def test_public_names_are_documented():
@@ -34,39 +46,56 @@ def news(ample_counts, tmp_path, monkeypatch):
         "held_out": table[-99:],
     }.items():
         rows.to_csv(f"{name}.csv", index=False)
+    Path("speeches").mkdir()
+    for number, name in enumerate(["1961-Kennedy", "1965-Johnson-2"]):
+        Path(f"speeches/{name}.txt").write_text("\n\n".join(texts[number:20:2]), "utf-8")
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.* too small to show")
-def test_the_python_in_the_docs_runs(news, capsys):
-    pages = (
-        f"docs/{n}.md"
-        for n in (
-            *("evidence", "contrast", "report", "topics", "sharing"),
-            *("fixed-length", "inputs", "cleaning", "refits"),
-        )
-    )
-    exec("\n".join(code_blocks("python", "README.md", *pages)), {})
-    assert "strength" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "pages",
-    [
-        "README.md docs/contrast.md docs/topics.md docs/report.md docs/sharing.md",
-        "docs/tutorial.md",
-    ],
-)
-def test_the_commands_in_the_docs_run(news, pages):
-    lines = "".join(code_blocks("sh", *pages.split())).splitlines()
+def run_commands(*pages):
+    lines = "".join(code_blocks("sh", *pages)).splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line[:9] == "dask-apm "]
-    assert len(commands) > 4
     for command in commands:
         assert command[0] == "demo" or main(command) == 0  # The demo has a test of its own.
 
 
+def test_no_page_has_code_that_is_not_run():
+    for page in PAGES:
+        name = page.relative_to(ROOT).as_posix()
+        if name not in (*IN_ORDER, *RUN_ELSEWHERE):
+            assert not code_blocks("(?:python|sh)", name), name
+        assert not any("dask-apm " in block for block in code_blocks("text", name)), name
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* too small to show")
+def test_the_code_in_the_docs_runs(news, capsys):
+    for page in IN_ORDER:
+        run_commands(page)
+        exec("\n".join(code_blocks("python", page)), {})
+    assert "strength" in capsys.readouterr().out
+
+
+def test_the_commands_of_the_tutorial_run(news):
+    run_commands("docs/tutorial.md")
+    assert Path("news/report.html").is_file()
+    assert Path("topics.html").is_file()
+
+
+def test_the_kubernetes_recipe_runs_on_a_stand_in(monkeypatch):
+    (recipe,) = [code for code in code_blocks("python", "docs/clusters.md") if "Kube" in code]
+    operator, scheduler, fit = mock.MagicMock(), {}, mock.create_autospec(dask_apm.fit)
+    spec = {"spec": {"scheduler": {"spec": {"containers": [scheduler]}}}}
+    operator.make_cluster_spec.return_value = spec
+    monkeypatch.setitem(sys.modules, "dask_kubernetes.operator", operator)
+    monkeypatch.setattr(dask_apm, "fit", fit)
+    exec(recipe, {})
+    operator.KubeCluster.assert_called_once_with(custom_cluster_spec=spec)
+    assert scheduler["args"][:2] == ["dask", "scheduler"]
+    assert fit.call_args.kwargs["client"] is operator.KubeCluster().__enter__().get_client()
+
+
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in PAGES:
         for file, part in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

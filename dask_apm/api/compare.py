@@ -1,4 +1,19 @@
-"""Seeing what changed from one model to another."""
+"""Seeing what changed from one model to another.
+
+A model from parameters or from release 0.1 holds no evidence, so `min_z` is refused. The summary
+says so in words and under `untested`, and goes by what is known. If the untested one is:
+
+- The old model: Edges of the new graphs that the old model lacked, or had with the other sign.
+- The new model: Edges of the old graphs that the new model lacks, or has with the other sign.
+- Both: Changes among all edges.
+
+A word that entered or left the vocabulary is listed as that. Topics are compared on the words that
+both models have, with their shares scaled to sum to 1, so such a word neither rises nor falls, and
+its edges neither appear nor vanish.
+
+For a similarity, each topic's positive relevances are scaled to sum to 1, and sqrt(old × new) is
+summed over the words. If a model has one topic, shares take their place.
+"""
 
 import warnings
 from dataclasses import dataclass

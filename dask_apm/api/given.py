@@ -1,4 +1,11 @@
-"""Making a model from its parameters."""
+"""Making a model from its parameters.
+
+`from_parameters` takes `nodes` as [topic ×] word, and `edges` as [topic ×] word × neighbor: dense,
+sparse or a list of matrices, symmetric and zero on the diagonal. All values are at most 10⁶ in
+size. DataArrays are read by their dimensions' names, and give the words. An LPMRF needs
+`mean_length`, for all topics or for each; an infinite `length_scale` gives ω = 1. Such a model has
+no documents or history; its `share` is softmax(θ) and its `strength` is `edges`.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""Coherence: whether a topic's leading words meet in the documents of a reference corpus."""
+"""Coherence: whether a topic's leading words meet in the documents of a reference corpus.
+
+Words that never meet have an npmi of −1 and a umass of −log D_s. With a word that the corpus lacks,
+they are −1 and −log n.
+"""
 
 from typing import NamedTuple
 

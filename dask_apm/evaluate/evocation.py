@@ -1,4 +1,12 @@
-"""Evocation: how strongly people link the pairs of words that a model ranks first."""
+"""Evocation: how strongly people link the pairs of words that a model ranks first.
+
+Pairs tied at the cut, such as the zeros of a sparse graph, count at their mean score.
+
+In place of a model, `evocation` takes any weights for pairs: a square DataFrame, a DataArray
+([topic,] word, neighbor), or a numpy, scipy, pydata-sparse or Dask array of that shape with
+`words`. It is ranked by its own values, whatever `by` says. The two directions are averaged, and
+NaN at a rated pair is refused.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,7 @@
-"""The pseudo-likelihood: each word's count, given the rest of its document."""
+"""The pseudo-likelihood: each word's count, given the rest of its document.
+
+Rates and perplexities are capped at e³⁰⁰, which a long document can reach under `"paper"`.
+"""
 
 import numpy as np
 import pandas as pd

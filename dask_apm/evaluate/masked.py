@@ -1,4 +1,12 @@
-"""Masked-word prediction: take a word out of a document, and rank it among the absent words."""
+"""Masked-word prediction: take a word out of a document, and rank it among the absent words.
+
+Tied words count as in random order.
+
+- Each distinct word has the same chance of being masked, and each document counts equally. One with
+  fewer than two of the model's words is skipped.
+- A small corpus gives several words from each document, for about 20,000 predictions. An `n_masks`
+  as large as the vocabulary masks them all, which leaves nothing to the seed.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

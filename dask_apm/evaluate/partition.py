@@ -1,4 +1,25 @@
-"""The log partition of fixed-length topics: estimates, bounds, and whether they agree."""
+"""The log partition of fixed-length topics: estimates, bounds, and whether they agree.
+
+a_L is what the edges add to the multinomial's log partition.
+
+- `estimate`: Annealed importance sampling (AIS) from the multinomial, with Metropolis moves. The
+  temperature moves with every token. Exact without edges.
+- `std_error`, `effective_sample_size`, `spread`: From the chains' weights; `spread` is the standard
+  deviation of their logs.
+- `upper_bound`: a_L ≤ ω L² λ_max(Φ).
+- `lower_bound`: The better of the exact mass of all two-word documents over the strongest pairs (up
+  to L = 1,024), and ω L (L−1) μᵀΦμ − L·KL(μ ‖ e^θ) for word distributions μ, climbed from the
+  multinomial and from up to 1,500 words' neighborhoods.
+- `refuted`: `lower_bound` is above `estimate` by three standard errors and by 0.01, or `spread` is
+  1 or more. Passing does not prove the estimate right.
+- `approximation`, `constant`: a_L ≈ C ω L², with C the largest (a_L + 2·spread) / (ω L²) over the
+  50 lengths from L̄/2 to 3 L̄.
+
+Chains at one length are independent. Chains at different lengths share their random numbers, so
+their errors are correlated, and no result depends on the other lengths or topics asked for. Beyond
+3 L̄, taken as 2,048 to 6,144, `n_sweeps` is halved each time the length doubles. The spread grows
+with L̄, and above a thousand tokens or so a sound model may need more sweeps.
+"""
 
 import warnings
 from typing import NamedTuple

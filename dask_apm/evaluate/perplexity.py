@@ -1,4 +1,13 @@
-"""Perplexity by the published protocol, and the least that it can truly be."""
+"""Perplexity by the published protocol, and the least that it can truly be.
+
+`at_least` is the figure with `lower_bound` as the normaliser, after documents have chosen again. It
+is a strict bound for one topic and for mixtures; for a topic model it rests on the search for
+splits. `refuted` is true if any topic is refuted at its 50 lengths, or if the bounds lower the
+log-likelihood by more than 0.01 a document. That can happen at lengths far from L̄: with a negative
+C, for example, the approximation is too kind to very short documents.
+
+Scoring needs 8 bytes for each topic and each token of a tile's longest document.
+"""
 
 from dataclasses import replace
 

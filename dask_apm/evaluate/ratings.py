@@ -1,4 +1,14 @@
-"""People's scores for pairs of words: the Princeton files, or a table of three columns."""
+"""People's scores for pairs of words: the Princeton files, or a table of three columns.
+
+- The Princeton files: `NAME.word-pos-sense` and `NAME.raw`, given by either or by their folder.
+- A local UTF-8 table: Separated by tabs, semicolons, commas or spaces. Either its header names
+  `word`, `neighbor` and `score`, or it has just those three columns in that order. A decimal comma
+  is read unless it could mark thousands.
+- A DataFrame: With columns as for a table.
+
+A row is one rating. A score that is empty, `?`, `NA`, `n/a`, `NaN`, `None` or `null` is no rating,
+and a word is not paired with itself. Words are matched exactly, case included.
+"""
 
 import csv
 import io

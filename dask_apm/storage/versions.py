@@ -9,6 +9,35 @@ else has. A reader therefore sees a whole version or none, and no lock can be le
 
 An amendment is a version that only describes the data of the one before it in another way. It
 removes nothing and outruns no writer: one that finds amendments in its place comes after them.
+
+A rename writes a manifest that lists the same folder as the one before it, and removes nothing. A
+writer that finds only such manifests in its place takes the next free number, so it loses no race
+to a rename.
+
+If creating a manifest fails in any way, the writer reads it to see whether it is absent, its own or
+a rival's. A failure to list a folder is an error, and never taken for an empty one. On a local disk
+the data, the manifest and their folders are flushed before anything older is removed. A writer
+passes over clutter such as `.DS_Store` and `lost+found`.
+
+What a caller can rely on:
+
+- An append or a re-fit is killed: The old version or the new one stands. The next re-fit resumes,
+  or starts again if the corpus has changed.
+- The storage fails: A call that returns has published its version, and one that raises has not.
+  Only if the storage stays out of reach at the commit does the error say that the outcome is not
+  known.
+- The power is cut: A version or a checkpoint is flushed before it is published, so the old or the
+  new one stands.
+- Two appends, removals or compactions at once: The one that finishes second is refused, changes
+  nothing, and can be run again.
+- Two re-fits at once: The later takes over and the earlier stops with an error. `flock` lets the
+  earlier finish.
+- A rename during a re-fit: Both stand: the re-fit goes on, and publishes its version with the new
+  names. A checkpoint stays valid.
+- A rename of a version that a re-fit has followed: It is refused, and changes nothing. Open the
+  model again.
+- Two renames at once: Both stand. If they name the same topic, the later one counts.
+- A fit during an append: It sees the documents that it began with.
 """
 
 import contextlib

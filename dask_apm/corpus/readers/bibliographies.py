@@ -1,4 +1,22 @@
-"""Bibliographic exports as tables. A record's title and abstract are its text."""
+"""Bibliographic exports as tables. A record's title and abstract are its text.
+
+Web of Science's exports are read whether they are tagged or tab-separated, and so is a CSV file or
+a sheet with its tags for headings, as bibliometrix saves one. RIS is what Scopus, Ovid, Zotero and
+EndNote export, and MEDLINE is the format that PubMed calls "PubMed".
+
+Every other field that holds something is kept as a column under its tag, and `year` is added.
+Several values, such as authors, have semicolons between them. `metadata_columns="year"` or
+`["year", "SO"]` keeps only those, which makes the corpus and its models smaller. In the options,
+`title` and `abstract` stand for each format's own tags, so `--text-column title,abstract,DE` adds
+the authors' keywords to the text. A CSV file or a sheet is read as any other table if `text_column`
+names one of its columns alone, or if it has a column `text`, `abstract` or `tokens`.
+
+The exports of several searches overlap, so a record with the title and the DOI or id of an earlier
+one is skipped. An append knows stored records by their ids; for RIS, which often has none, ingest
+with `duplicates="drop"`. Fields that were kept unasked are not compared in an append, since a later
+export has other counts of citations. They also stay text without a warning where their values are
+of mixed kinds, such as MEDLINE's `2019 Mar` and `2020 Spring`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -2,6 +2,21 @@
 
 They are stored as text. The manifest says how that text is read, which is the first way that
 fits every value: so nothing is lost to a guess, and no batch needs to know of another.
+
+With a gap, integers become real and booleans text.
+
+- Empty cells, `NA`, `n/a`, `null` and the like are NaN or NaT among numbers or dates.
+- In a CSV file or a sheet, numbers may have a decimal comma, or marks or spaces between thousands.
+- `007` stays text, and so do digits that a DataFrame, JSON or Parquet holds as a string.
+- Dates may be ISO 8601, or written like `31/01/2024`, `1/31/24 3:04 PM`, `31.01.2024` or
+  `31 Jan 2024`. Where no value shows whether the day comes first, `date_format` is asked for. Times
+  with a zone become UTC, and years of two digits lie from 1969 to 2068.
+- Dates that are numbers need `date_format="unix"` for seconds since 1970, `"unix-ms"` for
+  milliseconds, or `"excel"` for a spreadsheet's serial numbers. Of several columns of numbers, it
+  applies to those whose size and name suit a date best, and a warning names them if that is in
+  doubt.
+- A column that looks like dates and is not read as dates gets a warning.
+- A name that a model uses, such as `topic` or `id`, gets an underscore: `topic_`.
 """
 
 import itertools

@@ -1,4 +1,16 @@
-"""Some documents of a corpus: finding them, and reading them as a corpus of their own."""
+"""Some documents of a corpus: finding them, and reading them as a corpus of their own.
+
+Conditions mean what they do in pandas' `query`, but have no arithmetic or functions, and are never
+run as code. A date stands for its first moment, in UTC. A blank is neither below nor above any
+value, and differs from every one. Texts are compared exactly, case included. A value of another
+type than its column is an error.
+
+A fit on a selection counts `min_df` and `max_words` within it, and gives the same model as a corpus
+of those documents with its words in the same order. Text that is ingested alone numbers its words
+in another order, and learns its own cleaning. The order decides which of equally common words
+`max_words` keeps, and which words are masked in choosing the penalty. Except in the default
+formula, it also changes the start as another seed would.
+"""
 
 import functools
 from collections.abc import Sequence

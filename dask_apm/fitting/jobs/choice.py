@@ -1,4 +1,12 @@
-"""Choosing the number of topics: from a corpus to a table with one recommended row."""
+"""Choosing the number of topics: from a corpus to a table with one recommended row.
+
+The work is done on a sample of about a million stored counts, of which a tenth of the documents is
+held out. Each seed finds topics in its own random half of the rest, because seeds that see the same
+documents agree too well to tell one number from another. So `agreement` is lower than that of two
+fits of your whole corpus. The first three scores are taken before any edge is fitted, when the
+topics are nearly settled. The perplexity is that of the first seed's topics after one alternation.
+All numbers share one penalty and one graph to start from, which keeps the cost low.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

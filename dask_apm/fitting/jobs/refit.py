@@ -1,4 +1,29 @@
-"""A fit that follows the latest version of a model: its options, and what it publishes."""
+"""A fit that follows the latest version of a model: its options, and what it publishes.
+
+- Options: As stored, with the λ and c that were chosen, and L̄. Later re-fits inherit an override.
+  `n_topics` and `seed_words` are fixed.
+- Formula: The stored one. Giving `variant` asks for the formula that a new fit of that variant
+  would take.
+- Words: Chosen again by `min_df` and `max_words`, and matched by name. One that enters starts at
+  its corpus rate, without edges.
+- Documents: Old ones are known by their ids, and start from their weights. New and corrected ones,
+  and all those of another store than the fitted one or a copy, start from `transform`. Then all are
+  optimised.
+- Graphs: Start from the old ones. A word whose old regression now does worse than none, as when a
+  new document makes it overflow, starts again alone.
+- Topics: Keep their numbers, names and seed words. Their prior learns from the new documents alone.
+  A new subject takes over part of a topic, and gets none of its own.
+
+The inherited λ suits the corpus that it was chosen on. When that has doubled, `penalty="auto"`
+chooses again and usually finds more edges, and `mean_length="auto"` measures L̄ again. Another
+formula, or a `model` of another family, inherits neither. In a fixed-length model, each topic's own
+mean length follows its parts.
+
+Before the work, a `FitWarning` says if the corpus lacks most of the fitted documents, has other
+text rules, or is another store with fewer documents. In another store, a document is known by its
+counts. The version that such a store replaces is kept even with `keep=1`. To stop a job at this
+point, make the warning an error with Python's `warnings.simplefilter`.
+"""
 
 import dataclasses
 from collections.abc import Mapping

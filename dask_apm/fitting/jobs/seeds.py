@@ -1,4 +1,9 @@
-"""Finding the seed words among a fit's words."""
+"""Finding the seed words among a fit's words.
+
+- A seed is looked up as it is, and then as the corpus's text rules would store it, so "Taxes" finds
+  `tax` and "New York" finds `new_york`. One that is not among the fitted words is left out with a
+  warning that says why. If a topic is left with none, a new fit is refused.
+"""
 
 import difflib
 from typing import NamedTuple

@@ -1,4 +1,39 @@
-"""How far to go along a penalty path, and which of its steps to take."""
+"""How far to go along a penalty path, and which of its steps to take.
+
+- λ is divided by. `"robust"`: 4, then 2, then √2 as it nears the noise penalty. `"paper"`: 2.
+- Score. `"robust"`: log of the masked perplexity, plus 0.035 for every 100,000 coefficients.
+  `"paper"`: Pseudo-likelihood.
+- Chosen. `"robust"`: Of the steps within a standard error of the best, the nearest to the noise
+  penalty. `"paper"`: The best.
+- Never chosen. `"robust"`: More coefficients than the sample has stored counts. `"paper"`: A step
+  with p or more coefficients at which recall falls by two standard errors.
+- The path ends. `"robust"`: When a step gains less than twice its price: clearly less and with p or
+  more coefficients, or not clearly more and below the noise penalty. Also once the coefficients
+  pass half the stored counts. `"paper"`: When a step with p or more coefficients is not the best.
+- λ stays above. `"robust"`: Half the noise penalty. `"paper"`: A hundredth of it.
+- The fit starts from. `"robust"`: The usual start, so passing the chosen λ gives the same model.
+  `"paper"`: The weights that the chosen step gives.
+
+- After its first step, the default formula tries fixed multiples of the noise penalty (32, 8, 4, 2,
+  √2, 1 and so on), so that the choice does not hang on where the first edge happened to appear.
+- The default formula holds the weights at the prior's along the path, which makes each word's
+  regression a problem of its own. It fits about 1,000 words, evenly spaced from the commonest to
+  the rarest, and scales their coefficients and scores up to all. With more words than that, the
+  path's columns are estimates.
+- The price on coefficients trades the last few percent of perplexity for a model that is a third of
+  the size and much quicker to fit. For prediction alone, try half the chosen λ.
+- The limit on coefficients is for corpora with near copies, whose held-out documents reward a model
+  that learns the rest by heart.
+- `"paper"` follows the authors' rule. Their score fits the weights to the words that it scores and
+  can rise while a model overfits, so the check on recall is an addition.
+- The noise penalty is the λ at which an edge between typical words must stand 0.3 · log(1 + p)
+  standard deviations from zero, and at least 2. It is used as it is, and the path is empty, when
+  fewer than 20 documents have two distinct words, or no edge appears above the least λ. Since ties
+  go to it, a corpus of pure noise still gets some weak edges.
+- From a sample with a part f of the documents, λ is multiplied by f^0.4, and the path shows it so.
+  Noise alone would allow f^0.5, at which a very large corpus fills with negligible edges. The
+  path's other columns describe the sample.
+"""
 
 import math
 from abc import ABC, abstractmethod

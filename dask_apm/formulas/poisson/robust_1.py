@@ -1,4 +1,10 @@
-"""APM given each document's length, with a layer that the topics share. See docs/models.md."""
+"""APM given each document's length, with a layer that the topics share. See docs/models.md.
+
+Its start is probabilistic latent semantic analysis of the square roots of the counts, on a seeded
+sample of about a million tokens (and at least 100 documents a topic), from the best of four seeded
+tries. With more than five topics, its later passes discount a document's slight topics, as a sparse
+prior would. Every document is then folded in, tile by tile.
+"""
 
 import numpy as np
 
