@@ -4,41 +4,57 @@ The quick form works on small parts of the corpora, and only prints. PEERS_PYTHO
 that has skglm, glum and adelie.
 """
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from helpers.measure import Bench, arguments, compile_kernels, in_new_process
 from helpers.page import publish
 from sections import cleaning, cluster, fits, ingest, refits, regressions, scaling, serving, startup
 
-SECTIONS = [
-    startup.machine,
-    fits.lda,
-    fits.vocabulary,
+_WRITING = threading.Lock()
+#: These take one thread and count its CPU time, so two of them run at once. The longest are first.
+ON_ONE_THREAD = [
     fits.documents,
-    scaling.scaling,
+    cluster.projection,
+    fits.vocabulary,
     regressions.regressions,
     fits.splits,
+]
+ALONE = [
+    startup.machine,
+    fits.lda,
     startup.startup,
+    refits.refits,
+    cluster.raw_text,
+    cluster.workers,
+    cluster.memory,
+    scaling.scaling,
     ingest.ingest,
     cleaning.cleaning,
-    refits.refits,
     refits.appends,
     serving.serving,
-    cluster.workers,
-    cluster.raw_text,
-    cluster.memory,
-    cluster.projection,
 ]
 
+
+def run(section, bench):
+    began = time.perf_counter()
+    text = section(bench)
+    with _WRITING:
+        print(
+            f"## {section.__name__} ({time.perf_counter() - began:.0f} s)\n\n{text}\n", flush=True
+        )
+        if not bench.is_quick:
+            publish(section.__name__, text)
+
+
 if __name__ == "__main__":
-    with arguments(__doc__, SECTIONS, has_quick_form=True) as (sections, folder, is_quick):
+    known = ON_ONE_THREAD + ALONE
+    with arguments(__doc__, known, has_quick_form=True) as (sections, folder, is_quick):
         in_new_process(compile_kernels)
-        for section in sections:
-            began = time.perf_counter()
-            text = section(Bench(folder, is_quick))
-            print(
-                f"## {section.__name__} ({time.perf_counter() - began:.0f} s)\n\n{text}\n",
-                flush=True,
-            )
-            if not is_quick:
-                publish(section.__name__, text)
+        bench = Bench(folder, is_quick)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(partial(run, bench=bench), filter(ON_ONE_THREAD.__contains__, sections)))
+        for section in filter(ALONE.__contains__, sections):
+            run(section, bench)

@@ -7,6 +7,7 @@ import os
 import resource
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import dask_apm
 
 DATA = Path(os.environ.get("DASK_APM_DATA", Path(__file__).resolve().parents[3] / "shared/data"))
+_STORING = threading.Lock()
 
 
 class Bench(NamedTuple):
@@ -30,8 +32,9 @@ class Bench(NamedTuple):
 
     def stored(self, name, write, *arguments):
         """``write(path, *arguments)`` makes it, unless it is there."""
-        if not (path := self.folder / name).exists():
-            in_new_process(write, path, *arguments)
+        with _STORING:
+            if not (path := self.folder / name).exists():
+                in_new_process(write, path, *arguments)
         return path
 
 

@@ -120,7 +120,7 @@ def fit_in_little_memory(store):
 
 def memory(bench):
     rows = []
-    for n_documents in bench.size([250_000, 2_500_000], [20_000]):
+    for n_documents in bench.size([150_000, 1_500_000], [20_000]):
         store = bench.stored(f"long-{n_documents}", made_up.store_made_up, n_documents, 400, 160)
         rows.append(in_new_process(fit_in_little_memory, store))
     heading = "Documents", "As CSR", "By the clock", "Driver with scheduler", "Larger worker"

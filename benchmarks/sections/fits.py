@@ -42,7 +42,6 @@ def lda(bench):
 
 
 def _growth(bench, works):
-    """One after the other, so that each has the machine to itself."""
     fits = [in_new_process(time_fit, *work.sized(bench)) for work in works]
     rows = [(*_cells(fit), f"{fit.seconds / fits[0].seconds:.2f}") for fit in fits]
     return table((*_FIT_COLUMNS, "Time, as a multiple"), rows)

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 CASES = [
     Case("English, JSON Lines", "en", ".jsonl", is_scaled=True),
     Case("English, one JSON array", "en", ".json", is_scaled=True),
-    Case("English, CSV", "en", ".csv", is_scaled=True),
+    Case("English, CSV", "en", ".csv"),
     Case("French, JSON Lines", "fr", ".jsonl"),
     Case("English in Cyrillic letters, JSON Lines", "ru", ".jsonl"),
     Case("English cut to 100 characters, JSON Lines", "en", ".jsonl", 100),
