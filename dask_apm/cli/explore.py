@@ -34,7 +34,7 @@ _INGEST = (
 )
 _FIT = "max_words", "seed"
 # The largest of these that the corpus has enough documents for are tried.
-_NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 50
+_NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
 
 
 class Explored(NamedTuple):

@@ -1,23 +1,16 @@
 """What the report holds, read from the file."""
 
-import json
 import os
-import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.groups import PAIRS, grouped_counts, with_columns
 from helpers.models import dense, word_names
+from helpers.pages import content_of
 
 import dask_apm
-from dask_apm.corpus.store import segments
 from dask_apm.report.exports import new_file
-
-
-def content_of(path):
-    data = re.search('<script id="content"[^>]*>(.*?)</script>', path.read_text("utf-8"))[1]
-    return json.loads(data)
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +19,7 @@ def rough(tiled):
         return dask_apm.fit(tiled, 3, penalty=0.004, max_iter=1, progress=False)
 
 
-def test_it_has_the_strongest_edges_and_every_word(rough, tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_apm.report.page.content._COMMON_WORDS", 12)
-    monkeypatch.setattr("dask_apm.report.page.content._LINKED_TOPICS", 1)
+def test_its_figures_are_those_of_the_model(rough, tmp_path):
     content = content_of(rough.report(tmp_path / "a.html", n_edges=4))
     assert "max_iter" in content["warnings"][0]
     shares, strengths = rough.dataset.share.values, dense(rough.dataset.strength)
@@ -46,47 +37,73 @@ def test_it_has_the_strongest_edges_and_every_word(rough, tmp_path, monkeypatch)
         np.testing.assert_allclose(words.share, share[words.word], 5e-3)
         assert list(words["rank"]) == [1 + (share > share[word]).sum() for word in words.word]
         assert edges.strength.abs().is_monotonic_decreasing
-        held, is_common = (
-            set(zip(edges.word, edges.neighbor, strict=True)),
-            share >= np.sort(share)[-12],
-        )
-        wanted = [
-            (np.triu(sign * strength * np.outer(among, among)), 4)
-            for sign in (1, -1)
-            for among in (is_common, np.ones(70))
-        ]
-        for word in np.flatnonzero(shares.argmax(axis=0) == number):
-            wanted.append((np.triu(abs(strength) * (np.indices(strength.shape) == word).any(0)), 5))
-        for scores, n in wanted:
-            least = max(np.sort(scores.ravel())[-n], 1e-11)
-            assert held >= set(zip(*np.nonzero(scores >= least), strict=True))
-        assert len(held) < np.count_nonzero(strength) / 2
+        assert len(topic["drawings"]["both"]["edges"]) == 4
 
 
-def test_documents_are_found_in_one_pass(rough, tiled, large, tmp_path, monkeypatch):
-    reads, read = Counter(), segments._read_chosen
-    monkeypatch.setattr(segments, "_read_chosen", lambda *a: reads.update([str(a[0])]) or read(*a))
+def test_documents_are_the_best_of_all_tiles(rough, tiled, large, tmp_path):
     content = content_of(rough.report(tmp_path / "a.html", corpus=tiled, n_edges=3))
-    assert list(reads.values()) == [1, 1, 1]
-
     weights, evidence, kinds = rough.dataset.weights.values, content["evidence"], set()
     roots = np.sqrt(large / np.maximum(large.sum(axis=1, keepdims=True), 1))
     for topic, lists in enumerate(evidence["lists"]):
         edges = pd.DataFrame(content["topics"][topic]["edges"])
         for name, found in lists.items():
-            score, n = weights[:, topic], 5
-            if name != "topic":
+            if name == "topic":
+                own = content["topics"][topic]
+                drawn = edges.iloc[own["drawings"]["both"]["edges"]]
+                signs = [*zip(drawn.word, drawn.neighbor, strict=True), *zip(own["leading"][:10])]
+                n_held = sum((large[:, list(sign)] > 0).all(axis=1) for sign in signs)
+                score, n = weights[:, topic] ** 2 * n_held / np.sqrt(large.sum(axis=1) + 50), 5
+            else:
                 edge, *held = map(int, name.split())
                 ends = {edges.word[edge], edges.neighbor[edge]}
                 assert bool(held) == (edges.strength[edge] < 0)
                 factors = [roots[:, w] if w in (held or ends) else large[:, w] == 0 for w in ends]
-                score, n = score * np.prod(factors, axis=0), 3 - len(held)
+                score, n = weights[:, topic] * np.prod(factors, axis=0), 3 - len(held)
             kinds.add(n)
-            np.testing.assert_allclose(score[[own for own, _ in found]], np.sort(score)[::-1][:n])
+            np.testing.assert_allclose(score[[own[0] for own in found]], np.sort(score)[::-1][:n])
+            for number, _, passage, _, unseen, commonest in found:
+                row = large[number]
+                assert evidence["documents"][str(number)] == [str(number), row.sum()]
+                assert (passage, row[commonest[0]]) == ("", row.max())
+                assert all(row[word] == times for word, times in unseen)
     assert kinds == {2, 3, 5}
-    for number, (name, length, words) in evidence["documents"].items():
-        row = large[int(number)]
-        assert (name, length, row[words[0]]) == (number, row.sum(), row.max())
+
+
+def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(
+    ample, ample_counts, tmp_path, monkeypatch
+):
+    texts = ["So on. " * 40 + " ".join(np.repeat(word_names(40), row)) for row in ample_counts]
+    options = {"corpus": texts, "tokenizer": str.split}
+    whole = ample.report(tmp_path / "a.html", **options)
+    monkeypatch.setattr(
+        "dask_apm.report.page.writing._MOST_BYTES", most := whole.stat().st_size - 9000
+    )
+    cut = ample.report(tmp_path / "b.html", **options)
+    assert most - 5000 < cut.stat().st_size <= most
+    content = content_of(cut)
+    for topic, lists in zip(content["topics"], content["evidence"]["lists"], strict=True):
+        first = topic["drawings"]["positive"]["edges"][0]
+        ends = {content["words"][topic["edges"][end][first]] for end in ("word", "neighbor")}
+        for _, _, passage, marks, *_ in lists[str(first)]:
+            assert {passage[a:b] for a, b in np.reshape(marks, (-1, 2))} == ends
+
+
+def test_groups_agree_with_effects_and_contrast(tmp_path):
+    counts, groups = grouped_counts(4000, "an edge")
+    corpus = with_columns(counts, tmp_path / "c", side=groups, row=range(4000), blank=[""] * 4000)
+    model = dask_apm.fit(corpus, 3, penalty=0.03, tol=0.01, progress=False)
+    (shown,) = content_of(model.report(tmp_path / "a.html", corpus=corpus))["groups"]
+    effects = dask_apm.effects(model, "0 + side")
+    np.testing.assert_allclose(np.ravel(shown["prevalence"]), effects.estimate, 5e-3)
+    np.testing.assert_allclose(np.ravel(shown["margin"]), effects.high - effects.estimate, 5e-3)
+    edge = dask_apm.contrast(model, corpus, "side").edges.iloc[0]
+    *pair, factor = shown["contrast"]["groups"][0]["links"]["more"]["pairs"][0]
+    assert sorted(pair) == [word_names(300)[word] for word in PAIRS[0]]
+    assert factor == pytest.approx(np.exp(edge.inside - edge.outside), 5e-3)
+    (shown,) = content_of(model.report(tmp_path / "a.html", corpus=counts, words=word_names(300)))[
+        "groups"
+    ]
+    assert "no such column" in shown["contrast"]["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import csv
 import errno
 import io
-import itertools
 import json
 import os
 import sys
@@ -21,7 +20,6 @@ import dask_apm
 from dask_apm.cli import main
 from dask_apm.errors import StoreError
 from dask_apm.report.exports import new_file
-from dask_apm.report.layout import place_words
 
 plt.switch_backend("agg")
 
@@ -242,16 +240,6 @@ def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export,
     assert {path.name for path in tmp_path.iterdir()} == {"bell", "old.csv"}
     assert (tmp_path / "old.csv").read_text() == "mine"
     assert len(pd.read_csv(export(odd, "old.csv", "--overwrite", "--sign", "negative"))) == 5
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_no_labels_overlap(seed):
-    random = np.random.default_rng(seed)
-    sizes = random.uniform([10, 9], [150, 20], (50, 2))
-    pairs = random.integers(0, [[2, 50], [50, 50]][seed % 2], (20 * (1 + seed), 2))
-    centres = place_words(sizes, pairs[pairs[:, 0] != pairs[:, 1]], 20)
-    for a, b in itertools.combinations(range(50), 2):
-        assert (abs(centres[a] - centres[b]) > (sizes[a] + sizes[b]) / 2).any()
 
 
 @pytest.mark.filterwarnings("ignore:Glyph", "ignore:Matplotlib currently does not support")

@@ -1,5 +1,6 @@
 """The documents that the page shows for its topics and edges."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -36,12 +37,13 @@ class _List(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    passage: list[str] | None  # plain and marked text in turn
+    passage: str
+    marks: list[int]  # where each marked word of it begins and ends, in characters
     unseen: list[tuple[int, int]]  # the words that it holds and the passage lacks, with counts
     commonest: list[int]  # where there is no passage
 
 
-class _Reading(NamedTuple):
+class _Excerpting(NamedTuple):
     """What the tasks that make excerpts have in common."""
 
     words: Array
@@ -116,7 +118,7 @@ def _excerpts(
 ) -> tuple[list[Excerpt], dict[str, int]]:
     """One for each row of `found`, and the other forms in which those texts have the words."""
     facts = {name: corpus.version.manifest.get(name) for name in ("preview", "split", "tokenizer")}
-    reading = _Reading(
+    reading = _Excerpting(
         model.words, match_words(model.words, model.manifest["corpus"], corpus), facts
     )
     tiles = np.searchsorted([rows.stop for _, rows in corpus.numbered()], found.document, "right")
@@ -134,7 +136,7 @@ def _excerpts(
 
 
 def make_excerpts(
-    item: tuple[Span, list[tuple[int, Sequence[int]]]], reading: _Reading
+    item: tuple[Span, list[tuple[int, Sequence[int]]]], reading: _Excerpting
 ) -> tuple[list[Excerpt], dict[str, int]]:
     """Each is wanted for a document of the span and some words."""
     (span, wanted), words = item, reading.words
@@ -151,10 +153,11 @@ def make_excerpts(
         unseen = [(word, times[word]) for word in held if words[word] not in seen]
         if texts[row]:
             shown = passage(texts[row], found, has_more=has_more[row])
-            excerpts.append(Excerpt(shown, unseen, []))
+            marks = list(itertools.accumulate(map(len, shown[:-1])))
+            excerpts.append(Excerpt("".join(shown), marks, unseen, []))
         else:
             commonest = sorted(times, key=lambda word: -times[word])[:_COMMONEST_WORDS]
-            excerpts.append(Excerpt(None, unseen, commonest))
+            excerpts.append(Excerpt("", [], unseen, commonest))
     places = {word: place for place, word in enumerate(words.tolist())}
     forms = {
         fold(chunk): places[own[0]]

@@ -31,15 +31,23 @@ function edgeDocumentsPanel(topic, edge) {
   return lists.map((own, at) => [element("h4", {}, headings[at]), documentList(own, false)]);
 }
 
-// A passage is plain and marked text in turn. For a topic, any of its words will do.
+function marked(text, marks) {
+  const letters = [...text];
+  return [0, ...marks].map((start, at) => {
+    const piece = letters.slice(start, marks[at]).join("");
+    return at % 2 ? element("mark", {}, piece) : piece;
+  });
+}
+
+// For a topic, a passage with any of its words needs no other reason.
 function documentList(documents, isForTopic) {
-  const text = ({ passage, commonest }) =>
+  const text = ({ passage, marks, commonest }) =>
     passage
-      ? passage.map((piece, at) => (at % 2 ? element("mark", {}, piece) : piece))
+      ? marked(passage, marks)
       : [element("em", {}, "Commonest words: "), series(commonest.map(nameOf))];
-  const reason = ({ passage, unseen }) =>
+  const reason = ({ marks, unseen }) =>
     unseen.length > 0 &&
-    !(isForTopic && passage?.length > 1) &&
+    !(isForTopic && marks.length) &&
     element(
       "p",
       { className: "quiet reason" },

@@ -65,9 +65,9 @@ const topicsWith = (word) =>
 // Undefined where the page does not hold that list.
 function documentsFor(topic, list) {
   return content.evidence?.lists[topic.number][list]?.map(
-    ([number, weight, passage, unseen, commonest]) => {
+    ([number, weight, passage, marks, unseen, commonest]) => {
       const [id, length] = content.evidence.documents[number];
-      return { id, length, weight, passage, unseen, commonest };
+      return { id, length, weight, passage, marks, unseen, commonest };
     },
   );
 }

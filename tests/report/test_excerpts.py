@@ -1,0 +1,52 @@
+"""Finding a model's words in a text, and cutting the passage around them."""
+
+import numpy as np
+import pytest
+
+from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.rules import TextRules
+from dask_apm.report.excerpts import WordFinder, passage
+
+CLEAN = Reading(clean=True, phrases=["state of the union", "new york"]).text_rules()
+PLAIN = Reading().text_rules()
+UNKNOWN = TextRules.restore(None, {"method": "tokens", "stop_words": []})
+
+
+def excerpt(rules, text, words):
+    return passage(text, WordFinder(rules, [text], words).occurrences(0, words), has_more=False)
+
+
+@pytest.mark.parametrize(
+    ("rules", "text", "words", "marked"),
+    [
+        (PLAIN, "Die STRASSE, die Straßenbahn, die Straße", ["strasse"], ["STRASSE", "Straße"]),
+        (PLAIN, "Ο Κόσμος των États-Unis", ["κόσμοσ", "unis"], ["Κόσμος", "États-Unis"]),
+        (PLAIN, "A con\u00adcert of cats", ["concert", "cat"], ["con\u00adcert"]),
+        (
+            CLEAN,
+            "The children's mice ran",
+            ["child", "mouse", "run"],
+            ["children's", "mice", "ran"],
+        ),
+        (CLEAN, "The State of the Union, a state", ["state_of_the_union"], ["State of the Union"]),
+        (CLEAN, "New York is not old York", ["york", "new_york"], ["New York", "York"]),
+        (UNKNOWN, "I like C++ and 机器学习很好", ["C++", "学习"], ["C++", "学习"]),
+    ],
+)
+def test_words_are_marked_as_they_are_written(rules, text, words, marked):
+    pieces = excerpt(rules, text, words)
+    assert (pieces[1::2], "".join(pieces)) == (marked, text)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_passage_is_short_and_true_and_holds_both_words(seed):
+    random = np.random.default_rng(seed)
+    tokens = random.choice(["some", "lengthy", "text,", "x" * 40], random.integers(5, 400)).tolist()
+    for word in ["oil", "gas", *["oil"] * random.integers(3)]:
+        tokens.insert(random.integers(len(tokens) + 1), word)
+    pieces = excerpt(PLAIN, text := " ".join(tokens), ["oil", "gas"])
+    assert set(pieces[1::2]) == {"oil", "gas"}
+    assert len("".join(pieces)) < 235
+    assert all(
+        f" {own.strip()} " in f" {text} " for own in "".join(pieces).split("…") if own.strip()
+    )
