@@ -11,7 +11,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from dask_apm.api.corpus import open_corpus
 from dask_apm.cli.arguments import parse
@@ -23,9 +23,10 @@ from dask_apm.errors import ExistsError, InputError
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.options import Options
 from dask_apm.report.escapes import printable
+from dask_apm.report.page.writing import page_path
 from dask_apm.storage.credentials import without_query
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import kind_of, version_numbers
+from dask_apm.storage.versions import Kind, kind_of, open_version, version_numbers
 
 CORPUS, MODEL, PAGE, _STEPS = "corpus.zarr", "model.zarr", "report.html", "explore.json"
 _INGEST = (
@@ -35,6 +36,8 @@ _INGEST = (
 _FIT = "max_words", "seed"
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
+#: What decides a step's result, by the names that a refusal uses.
+_Given: TypeAlias = dict[str, Any]
 
 
 class Explored(NamedTuple):
@@ -55,12 +58,15 @@ class Exploration:
         """`sources` are those of `args`, marked as paths."""
         args = self.args
         Options(**{name: vars(args)[name] for name in ("n_topics", *_FIT) if name in args})
+        if self.page.exists():
+            page_path(self.page, args.overwrite)
+        _require_outside(args.out, args.sources)
         corpus, model = (f"{args.out.rstrip('/')}/{name}" for name in (CORPUS, MODEL))
         with compile_ahead(choose_runner()):
             given = self._ingest(sources, corpus)
             n_topics = args.n_topics if "n_topics" in args else self._choose(corpus, given)
             fit = ["fit", corpus, model, "--n-topics", str(n_topics), *self._flags(_FIT)]
-            self._store("Fitting the model", fit, MODEL, [given, fit[3:]])
+            self._store("Fitting the model", fit, MODEL, given | {"topics": fit[3:]})
         first = without_query(args.sources[0]).rstrip("/")
         name = Path(first).absolute().name + " and others" * (len(args.sources) > 1)
         title = _flag("title", args.title or f"Topics in {name}")
@@ -69,10 +75,14 @@ class Exploration:
         self._run("Writing the report", report, overwrite=args.overwrite)
         return Explored(self.decisions, self.commands, self.page.absolute())
 
-    def _ingest(self, sources: Sequence[Any], corpus: str) -> list[Any]:
+    def _ingest(self, sources: Sequence[Any], corpus: str) -> _Given:
         """Returns all that decides the corpus."""
         args, flags = self.args, ["--clean", "--preview", "all", *self._flags(_INGEST)]
-        given = [_digest(sources, args.storage_options), flags, self._flags(["metadata_columns"])]
+        given = {
+            "texts": _digest(sources, args.storage_options),
+            "stop words": zlib.crc32(ascii(self._reading().stop_lists.own).encode()),
+            "options": [*flags, *self._flags(["metadata_columns"])],
+        }
         self._require_free(CORPUS, given)
         kept = vars(args).get("metadata_columns") or self._columns(sources, given)
         flags = [*flags, *_flag("metadata_columns", ",".join(kept))] if kept else flags
@@ -80,7 +90,7 @@ class Exploration:
         self._store("Reading and cleaning the texts", command, CORPUS, given)
         return given
 
-    def _columns(self, sources: Sequence[Any], given: list[Any]) -> list[str]:
+    def _columns(self, sources: Sequence[Any], given: _Given) -> list[str]:
         """Those to keep."""
         verdicts = self._remembered("columns", given, lambda: self._survey(sources))
         if kept := [name for name, reason in verdicts.items() if not reason]:
@@ -90,11 +100,13 @@ class Exploration:
             self._decide(f"Left out {_listed(names)}: {reason}.")
         return kept
 
-    def _survey(self, sources: Sequence[Any]) -> dict[str, str | None]:
+    def _reading(self) -> Reading:
         options = {name: vars(self.args)[name] for name in _INGEST if name in self.args}
-        reading = Reading(clean=True, storage_options=self.args.storage_options, **options)
+        return Reading(clean=True, storage_options=self.args.storage_options, **options)
+
+    def _survey(self, sources: Sequence[Any]) -> dict[str, str | None]:
         try:
-            return survey_columns(sources, reading)
+            return survey_columns(sources, self._reading())
         except InputError as error:
             if "the clean option does not apply" not in str(error):
                 raise
@@ -102,7 +114,7 @@ class Exploration:
                 "explore reads texts, and these are counts; use ingest, fit and report"
             ) from None
 
-    def _choose(self, corpus: str, given: list[Any]) -> int:
+    def _choose(self, corpus: str, given: _Given) -> int:
         stored = open_corpus(corpus, storage_options=self.args.storage_options)
         numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= stored.n_documents][-_N_TRIED:]
         if len(numbers) < 2:
@@ -112,40 +124,56 @@ class Exploration:
         self._note(command)
         rows = self._remembered(
             "choice",
-            [given, self._flags(_FIT)],
+            given | {"topics": self._flags(_FIT)},
             lambda: self._run("Choosing the number of topics", command, overwrite=False).data,
         )
         chosen = next(row for row in rows if row["recommended"])
         self._decide(
             f"Chose {chosen['n_topics']} topics among {', '.join(map(str, numbers))}, by how well "
             f"fits to random halves agree ({chosen['agreement']:.2f} of 1). "
-            "To overrule it, give --n-topics."
+            "To overrule it, add --n-topics N --overwrite."
         )
         return int(chosen["n_topics"])
 
-    def _store(self, doing: str, command: list[str], name: str, given: list[Any]) -> None:
+    def _store(self, doing: str, command: list[str], name: str, given: _Given) -> None:
         """Run a command that makes the store `name`, unless an earlier run has finished it."""
         self._note(command)
         self._require_free(name, given)
-        if self._steps().get(name) == {"given": given, "result": True} and self._has(name):
+        # The record of a finished store stays until its replacement is there.
+        finished, begun = self._steps().get(name, {}), f"{name}, begun"
+        if finished.get("given") == given and self._has(name):
             self._say(f"{doing}: done already")
-            return
-        self._remember(name, given, None)
-        self._run(doing, command, overwrite=True)
-        self._remember(name, given, True)
+            if finished["result"] != self._stamp(name):
+                self._decide(
+                    f"Used {self._folder / name} as it is now. It has been changed since it was "
+                    "made here, which the commands below would not repeat."
+                )
+        else:
+            self._remember(begun, given, None)
+            self._run(doing, command, overwrite=True)
+            self._remember(name, given, self._stamp(name))
+        self._remember(begun, {}, None)
 
-    def _require_free(self, name: str, given: list[Any]) -> None:
-        is_own = self._steps().get(name, {}).get("given") == given
-        if self._has(name) and not (is_own or self.args.overwrite):
+    def _require_free(self, name: str, given: _Given) -> None:
+        finished, begun = (
+            self._steps().get(step, {}).get("given", {}) for step in (name, f"{name}, begun")
+        )
+        if self._has(name) and not (given in (finished, begun) or self.args.overwrite):
+            other = " and ".join(own for own in finished if finished[own] != given.get(own))
             raise ExistsError(
-                f"{self._folder / name} was made from other texts or with other options; give "
-                "another folder, or use the overwrite option to replace it"
+                f"{self._folder / name} was made {f'with other {other}' if other else 'elsewhere'}"
+                "; give another folder, or use the overwrite option to replace it"
             )
+
+    def _stamp(self, name: str) -> int:
+        """It changes with any change to the store."""
+        kind: Kind = "corpus" if name == CORPUS else "model"
+        return zlib.crc32(json.dumps(open_version(self._folder / name, kind).manifest).encode())
 
     def _has(self, name: str) -> bool:
         return bool(kind_of(self._folder / name) and version_numbers(self._folder / name))
 
-    def _remembered(self, step: str, given: list[Any], work: Callable[[], Any]) -> Any:
+    def _remembered(self, step: str, given: _Given, work: Callable[[], Any]) -> Any:
         if (earlier := self._steps().get(step, {})).get("given") == given:
             return earlier["result"]
         self._remember(step, given, result := work())
@@ -163,7 +191,7 @@ class Exploration:
         except (ValueError, TypeError):
             raise InputError(f"{file} is damaged, or is not explore's; move it away") from None
 
-    def _remember(self, step: str, given: list[Any], result: Any) -> None:
+    def _remember(self, step: str, given: _Given, result: Any) -> None:
         steps = self._steps() | {step: {"given": given, "result": result}}
         (self._folder / _STEPS).put(json.dumps(steps, indent=1).encode())
 
@@ -188,6 +216,15 @@ class Exploration:
     def _say(self, message: str) -> None:
         if self.args.progress:
             print(message, file=sys.stderr, flush=True)
+
+
+def _require_outside(out: str, sources: Sequence[str]) -> None:
+    for source in sources:
+        if Path(out).expanduser().resolve().is_relative_to(Path(source).expanduser().resolve()):
+            raise InputError(
+                f"--out {out} is inside {source}, where its files would be read as texts; "
+                "give a folder outside it"
+            )
 
 
 def _flag(name: str, value: Any) -> list[str]:

@@ -29,6 +29,8 @@ def table(tmp_path, monkeypatch):
         "sent": pd.date_range("2020", periods=rows.size).astype(str),
         "seen": [f"0{1 + row % 9}/0{1 + row % 7}/20{10 + row % 11}" for row in rows],
         "paper": "The Times",
+        "born": ["unknown" if row == 7 else f"{1600 + row}-01-31" for row in rows],
+        "city, state": np.where(rows % 2, "Reno, NV", "Waco, TX"),
         "text": [" ".join(np.repeat(word_names(80), row)) for row in counts],
     }
     (table := pd.DataFrame(columns)).to_csv("my news.csv", index=False)
@@ -54,6 +56,8 @@ def test_it_decides_and_its_commands_repeat_it(table, explore, capsys):
         "'author': too many",
         "'seen': dates that need",
         "'paper': only one",
+        "'born': dates, but 'unknown' (",
+        "'city, state': a flag cannot",
         "Chose 3",
     ):
         assert said in " ".join(facts["decisions"])
@@ -83,13 +87,33 @@ def test_it_resumes_and_replaces_nothing_unasked(table, explore, on_line):
     assert "Resuming from the checkpoint" in said
 
     dask_apm.open_model("a/model.zarr").rename({0: "Energy"})
-    assert explore(*call, 3)["said"].count("done already") == 2
-    assert "model.zarr was made from other" in explore(*call, 2, status=2)
+    explore(*call, 3, "--overwrite", "--id-column", "paper", status=2)  # The ids are all the same.
+    again = explore(*call, 3)
+    assert again["said"].count("done already") == 2
+    assert ["model.zarr" in own for own in again["decisions"] if "changed" in own] == [True]
+    assert "model.zarr was made with other topics" in explore(*call, 2, status=2)
     table[1:].to_csv("my news.csv", index=False)
-    assert "corpus.zarr was made from other" in explore(*call, 3, status=2)
+    assert "corpus.zarr was made with other texts" in explore(*call, 3, status=2)
     assert content_of(Path("a/report.html"))["topics"][0]["name"] == "Energy"
     explore(*call, 3, "--overwrite")
     assert dask_apm.open_model("a/model.zarr").dataset.sizes["document"] == len(table) - 1
+
+
+def test_it_follows_an_edited_file_of_stop_words(table, explore):
+    first, second = word_names(2)
+    call = "my news.csv", "--out", "a", "--n-topics", 1, "--extra-stop-words", "stop.txt"
+    Path("stop.txt").write_text(first)
+    explore(*call)
+    Path("stop.txt").write_text(second)
+    assert "with other stop words" in explore(*call, status=2)
+    explore(*call, "--overwrite")
+    assert {first, second} & set(dask_apm.open_corpus("a/corpus.zarr").words) == {first}
+
+
+def test_a_page_of_ones_own_stops_it_at_once(table, explore):
+    Path("report.html").write_text("mine")
+    assert "report.html" in explore("my news.csv", "--out", ".", status=2)
+    assert not Path("corpus.zarr").exists()
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet", "xlsx"])
@@ -111,11 +135,14 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         ("news.csv --n-topics 0", "n_topics must be"),
         ("news.csv --language klingon", "klingon"),
         ("news.csv --text-column body", "no column 'body'"),
+        ("undated.csv --date-format %Y/%m/%d/%H", "fits none"),
+        (".", "inside ."),
         ("news.csv --out s3://bucket/a", "local folder"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(table, explore, words, message):
     table.to_csv("news.csv", index=False)
+    table.drop(columns="sent").to_csv("undated.csv", index=False)
     np.savez("counts.npz", np.eye(3))
     assert message in explore("--out", "a", *words.split(), status=2)
     assert not Path("a").exists()

@@ -152,6 +152,17 @@ def test_pan_and_zoom(visit, news):
     assert drawn(page, "words").equals(before)
 
 
+def test_a_word_that_is_chosen_beyond_the_zoomed_view_comes_into_it(visit, news):
+    page = visit(news[-1], "topic=0")
+    room = page.locator("#graph").bounding_box()
+    for word in page.locator("#leading button").all()[:4]:
+        page.click("#zoom-in", click_count=4)
+        word.click()
+        (chosen,) = drawn(page, "words").query("fill == '#ffe28a'").itertuples()
+        assert 0 <= chosen.x <= room["width"]
+        assert 0 <= chosen.y <= room["height"]
+
+
 def test_the_documents_never_cover_what_is_below(visit, news):
     page = visit(news[-1], "topic=0")
     page.evaluate("scrollTo(0, 9999)")

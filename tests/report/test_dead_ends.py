@@ -126,6 +126,9 @@ def test_the_search_splits_and_folds_as_the_corpus_did(visit, prose, forms):
         expect(page.locator("#overview > .quiet bdi")).to_have_text(word)
     ordered = model.dataset.share.sel(word="w12").to_pandas().sort_values(ascending=False).index
     assert page.locator("#overview b").all_text_contents() == [f"Topic {n}" for n in ordered]
+    expect(page.locator("#overview")).to_contain_text("is not in the model")
+    page.fill("#search", "w1")
+    expect(page.locator("#overview")).not_to_contain_text("is not in the model")
     page.fill("#search", "(q")
     expect(page.locator("#overview")).to_contain_text("None of the model's 40 words")
     page.fill("#search", "")

@@ -49,14 +49,20 @@ def survey_columns(files: Any, reading: Reading) -> dict[str, str | None]:
     A bibliography has none of those, since an ingest keeps all its fields.
     """
     layout = _survey(files, replace(reading)).layout
-    # A flag could not name a heading with a comma.
-    names = [name for name in layout.others if "," not in name and name not in reading.path_columns]
-    if not names or layout.metadata[: -len(layout.from_path) or None]:
+    if layout.metadata[: -len(layout.from_path) or None]:
         return {}
+    others = [name for name in layout.others if name not in reading.path_columns]
+    verdicts: dict[str, str | None] = {
+        name: "a flag cannot name a heading with a comma" for name in others if "," in name
+    }
+    if not (names := [name for name in others if name not in verdicts]):
+        return verdicts
     try:
-        return _survey(files, replace(reading, metadata_columns=names)).verdicts
+        return _survey(files, replace(reading, metadata_columns=names)).verdicts | verdicts
     except InputError as error:  # If it is not the columns' fault, the ingest will meet it too.
-        return dict.fromkeys(names, str(error))
+        if reading.date_format:  # The user has asked for dates.
+            raise
+        return dict.fromkeys(names, str(error)) | verdicts
 
 
 def _survey(files: Any, reading: Reading) -> _Surveyed:
@@ -88,7 +94,12 @@ def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[s
         if len(values[name]) < 2:
             verdicts[name] = "only one value"
         elif column["type"] != "date" and evidence[name].likeness == "date":
-            verdicts[name] = "dates that need the date_format option"
+            misfit = evidence[name].misfit
+            verdicts[name] = (
+                f"dates, but {misfit} is not written like the others"
+                if misfit
+                else "dates that need the date_format option"
+            )
         else:
             is_kept = column["type"] == "date" or is_year or len(values[name]) <= most
             verdicts[name] = None if is_kept else "too many values"

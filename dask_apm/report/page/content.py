@@ -78,6 +78,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         held.append(TopicEdges(edges.reset_index(drop=True), drawings["both"]))
     content = {
         "facts": model_facts(model),
+        "min_z": min_z,
         "is_split": bool(model.manifest["corpus"].get("split")),
         "warnings": model.manifest["warnings"],
         "untested_note": untested_note(model),

@@ -20,8 +20,9 @@ function edgeDocumentsPanel(topic, edge) {
   if (!lists.every(Boolean)) {
     const held = JSON.stringify(edge.strength > 0 ? [word, neighbor] : [word]);
     const call = `model.top_documents(topic=${topic.number}, corpus=corpus, containing=${held})`;
+    const what = edge.strength > 0 ? "them" : "those with its first word";
     return [
-      quiet("This page had no room for the documents of this edge. In Python, this finds them:"),
+      quiet(`This page had no room for the documents of this edge. In Python, this finds ${what}:`),
       element("code", {}, call),
     ];
   }

@@ -87,6 +87,7 @@ function distance({ x, y }, { x0, y0, x1, y1 }) {
 class Graph {
   constructor({ named }) {
     this.named = named;
+    this.boxes = [];
   }
 
   // Returns the scene. Afterwards `boxes` and `lines` are in pixels of the graph's element.
@@ -154,6 +155,15 @@ class Graph {
     this.lines = edges.map(line);
     setRows(this.named("edges"), this.lines);
     setRows(this.named("words"), this.boxes.map(label));
+  }
+
+  // Whether the camera, as it is, has the selected words in view.
+  wouldShowSelection({ word, edge }) {
+    const { clientWidth, clientHeight } = byId("graph");
+    const isInView = (box) =>
+      box && box.x >= 0 && box.x <= clientWidth && box.y >= 0 && box.y <= clientHeight;
+    const words = edge ? endsOf(edge) : word === undefined ? [] : [word];
+    return words.every((own) => isInView(this.boxOf(own)));
   }
 
   boxOf(word) {

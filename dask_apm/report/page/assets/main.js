@@ -23,6 +23,7 @@ function go(change, keepsChart = true) {
     ...change,
   };
   if (state.topic && scene?.centre !== sceneOf(state, 0).centre) state.camera = WHOLE_PICTURE;
+  if (isSelection && state.topic && !graph.wouldShowSelection(state)) state.camera = WHOLE_PICTURE;
   writeAddress("pushState");
 
   const chart = keepsChart && "topic" in change && state.word === undefined && chartInView();

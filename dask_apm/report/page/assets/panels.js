@@ -75,6 +75,8 @@ function searchPanel(state, go) {
     return topicButton(topic, state, () => go({ topic, word: sought }), size, note);
   };
   return [
+    !found.some((word) => isTyped(word, state.typed)) &&
+      element("p", {}, quoted(state.typed.trim()), " is not in the model. The nearest is shown."),
     found.length > 1 &&
       chips([found.slice(0, 8).map(offer), found.length > 8 && quiet(andMore(found.length - 8))]),
     quiet("The share of ", quoted(nameOf(sought)), " in the topics that use it most"),
@@ -152,7 +154,8 @@ function selectionPanel(state, go) {
 function wordPanel(state, go) {
   const { topic, word } = state;
   const [own, edges] = [topic.words.get(word), strongEdges(topic, word)];
-  const call = `model.neighbors(${JSON.stringify(nameOf(word))}, topic=${topic.number})`;
+  const options = `topic=${topic.number}, sign="both", min_z=${content.min_z ?? "None"}`;
+  const call = `model.neighbors(${JSON.stringify(nameOf(word))}, ${options})`;
   return [
     element("h3", {}, isolated(nameOf(word))),
     quiet(`${percent(own.share)} of this topic's tokens, at rank ${whole(own.rank)}`),

@@ -25,6 +25,12 @@ const withBaseForms = (key) =>
 const baseKeys = keys.map(withBaseForms);
 const LONGEST_ENDING = 3;
 
+// Whether the word is what was typed, a form of it, or what it may yet become.
+function isTyped(word, typed) {
+  const wanted = keyOf(typed);
+  return keys[word].startsWith(wanted) || baseKeys[word] === withBaseForms(wanted);
+}
+
 // The closest first, and of equally close ones the commonest.
 function findWords(typed) {
   const wanted = keyOf(typed);
