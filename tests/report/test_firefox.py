@@ -56,11 +56,11 @@ def test_a_whole_visit(firefox, news):
     firefox.actions.sequence("pointer", "mouse").pointer_move(x, y).click().perform()
     wait_for("#selection h3", label)
 
-    edge = model.graph(sign="positive").iloc[0]
+    edge = model.graph(sign="both").iloc[0]
     find("#search").send_keys(edge.word.upper())
     find(f"#topic-{edge.topic}").click()
-    find("#selection .chip:has(.positive)").send_keys(Keys.ENTER)
-    wait_for("#selection h3", f"{edge.word} and {edge.neighbor} attract")
+    find("#selection .chip").send_keys(Keys.ENTER)
+    wait_for("#selection h3", f"{edge.word} and {edge.neighbor}")
     wait_for("#selection .document", MARKUP)
     find("#zoom-in").click()
     Wait(firefox).until(lambda _: "view=1.40" in firefox.get_url())

@@ -163,7 +163,7 @@ def test_people_see_a_name_as_it_was_written(path, corpus, run, tmp_path):
     assert ODD_NAME in [own.text for own in notebook.iter("bdi")]
     page = model.report(tmp_path / "a.html", n_edges=1).read_text("utf-8")
     content = json.loads(re.search('<script id="content"[^>]*>(.*?)</script>', page)[1])
-    assert [own["name"] for own in content["topics"]] == ["", ODD_NAME, ""]
+    assert [own["name"] * own["is_named"] for own in content["topics"]] == ["", ODD_NAME, ""]
 
 
 def test_plots_have_room_for_any_name():
