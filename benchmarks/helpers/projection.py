@@ -49,6 +49,7 @@ class Recorder(Runner):
     graphs: list = dataclasses.field(default_factory=list)  # each has lists of tasks, by stage
     depths: dict = dataclasses.field(default_factory=dict)  # of sums in their tree, by `id`
     decodings: dict = dataclasses.field(default_factory=dict)  # by range of tiles
+    spent: list = dataclasses.field(default_factory=list)  # seconds in tasks and in their recording
 
     def resources(self):
         return Resources(self.n_cores, 1, self.n_cores, WORKER_BYTES)
@@ -58,6 +59,7 @@ class Recorder(Runner):
         return super().compute(graph)
 
     def run_task(self, _release, function, *arguments):
+        began = time.process_time()
         keeps_tiles = any(isinstance(one, ByBlock) and one.shelf for one in arguments)
         build, kept = State.design, []
 
@@ -82,6 +84,7 @@ class Recorder(Runner):
             depth = 1 + self.depths[id(arguments[-1])]
         self.depths[id(result)] = depth
         self.graphs[-1][funcname(function), depth] += [own, *kept]
+        self.spent.append(time.process_time() - began)
         return result
 
 
@@ -108,7 +111,8 @@ def stage_seconds(stage, n_cores):
     n_scheduled = sum(not task.is_repeated for task in stage)
     free = [0.0] * min(n_cores, n_scheduled)
     for task in stage:
-        moving = (task.bytes_read + task.bytes_received) / WORKER_BYTES_PER_SECOND
+        received = task.bytes_received * (1 - 1 / n_cores)  # The rest is the worker's own.
+        moving = (task.bytes_read + received) / WORKER_BYTES_PER_SECOND
         heapq.heapreplace(free, free[0] + task.seconds + moving)
     reading = sum(task.bytes_read for task in stage) / STORAGE_BYTES_PER_SECOND
     return max(*free, reading, SECONDS_PER_TASK * n_scheduled)
@@ -135,7 +139,7 @@ def project(store, all_cores, **options):
                 advance(dataclasses.replace(alternation, runner=recorder), point, later)
             elapsed = time.process_time() - began
             stages = [stage for graph in recorder.graphs for stage in graph.values()]
-            driver = elapsed - sum(task.seconds for stage in stages for task in stage)
+            driver = elapsed - sum(recorder.spent)
             stages = [on_cores(stage, n_cores) for stage in stages]
             done = [task for stage in stages for task in stage]
             busy, read = sum(task.seconds for task in done), sum(task.bytes_read for task in done)
