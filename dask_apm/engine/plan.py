@@ -91,8 +91,12 @@ def _can_keep(n_bytes: int, resources: Resources, load: Load) -> bool:
 
 
 def _copies(ranges: Ranges, threads: int) -> int:
-    """Of a batch, for each thread: two that are added, their sum, and those that wait."""
-    return 3 + -(-ranges.depth // threads) if ranges.depth else 1
+    """Of a batch, for each thread: two that are added, their sum, and those that wait.
+
+    Each thread works through a branch of the tree of sums, and one waits at each level of that.
+    """
+    n_levels = max(1, ranges.depth - (threads.bit_length() - 1))
+    return 3 + n_levels if ranges.depth else 1
 
 
 def deal_blocks(cost: Array, n_blocks: int) -> list[Array]:
