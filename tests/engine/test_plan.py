@@ -39,7 +39,8 @@ def test_a_plan_stays_within_its_memory():
         plan = plan_step(Resources(threads * processes, threads, processes, 10**14, memory), load)
         per_thread = load.decoding_bytes + (ranges.depth + 1) * plan.batch_bytes
         if plan.by_range:
-            per_thread = load.decoding_bytes + 3 * plan.batch_bytes
+            waiting = np.log2(max(1, ranges.n_ranges / (threads * processes)))  # in one branch
+            per_thread = load.decoding_bytes + (3 + waiting) * plan.batch_bytes
         n_tasks = plan.n_blocks * (ranges.n_ranges if plan.by_range else 1)
         share = min(1, -(-n_tasks // processes) / ranges.n_ranges) if plan.by_range else 1
         if not (plan.keeps_tiles and ranges.depth) or plan.by_range:
