@@ -29,6 +29,7 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Kind, kind_of, open_version, version_numbers
 
 CORPUS, MODEL, PAGE, _STEPS = "corpus.zarr", "model.zarr", "report.html", "explore.json"
+_BEGUN = ", begun"  # after a store's name, for the step that is making it
 _INGEST = (
     *("format", "encoding", "stop_words", "extra_stop_words", "split", "duplicates"),
     *("text_column", "id_column", "sheet", "column_names", "path_pattern", "date_format"),
@@ -140,7 +141,7 @@ class Exploration:
         self._note(command)
         self._require_free(name, given)
         # The record of a finished store stays until its replacement is there.
-        finished, begun = self._steps().get(name, {}), f"{name}, begun"
+        finished, begun = self._steps().get(name, {}), name + _BEGUN
         if finished.get("given") == given and self._has(name):
             self._say(f"{doing}: done already")
             if finished["result"] != self._stamp(name):
@@ -155,9 +156,8 @@ class Exploration:
         self._remember(begun, {}, None)
 
     def _require_free(self, name: str, given: _Given) -> None:
-        finished, begun = (
-            self._steps().get(step, {}).get("given", {}) for step in (name, f"{name}, begun")
-        )
+        steps = self._steps()
+        finished, begun = (steps.get(step, {}).get("given", {}) for step in (name, name + _BEGUN))
         if self._has(name) and not (given in (finished, begun) or self.args.overwrite):
             other = " and ".join(own for own in finished if finished[own] != given.get(own))
             raise ExistsError(
