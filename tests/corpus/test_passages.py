@@ -178,7 +178,7 @@ def test_whole_texts_are_kept_and_the_page_has_only_excerpts(ingest, tmp_path):
     model = dask_apm.fit(corpus, 1, model="multinomial", progress=False)
     page = model.report(tmp_path / "page.html", corpus=corpus).read_text()
     assert any(text[:200] in page for text in texts)
-    assert not any(text[:300] in page for text in texts)
+    assert not any(text[:221] in page for text in texts)
     ingest(texts[:1])
     with pytest.raises(dask_apm.Error, match="stored with preview=True"):
         dask_apm.ingest(texts, tmp_path / ".store-2", append=True, preview="all")

@@ -60,7 +60,8 @@ def test_a_whole_visit(firefox, news):
     find("#search").send_keys(edge.word.upper())
     find(f"#topic-{edge.topic}").click()
     find("#selection .chip").send_keys(Keys.ENTER)
-    wait_for("#selection h3", f"{edge.word} and {edge.neighbor}")
+    relation = "attract" if edge.strength > 0 else "are less often together than predicted"
+    wait_for("#selection h3", f"{edge.word} and {edge.neighbor} {relation}")
     wait_for("#selection .document", MARKUP)
     find("#zoom-in").click()
     Wait(firefox).until(lambda _: "view=1.40" in firefox.get_url())
