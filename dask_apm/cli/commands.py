@@ -36,7 +36,7 @@ from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
 from dask_apm.report.pictures import picture_path
 from dask_apm.report.scores import format_scores, score_facts
-from dask_apm.storage.location import Location
+from dask_apm.storage.location import Location, names_local
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import FOR_READING, shown_min_z, word_position
@@ -268,7 +268,7 @@ def evaluate(args: Namespace) -> Output:
 
 
 def explore(args: Namespace) -> Output:
-    if not Location.of(args.out, args.storage_options).is_local:
+    if not names_local(args.out):
         raise InputError("--out must be a local folder, since a browser opens the page there")
     found = _explore(args, Path(args.out, PAGE).expanduser())
     listed = _listed_topics(args)

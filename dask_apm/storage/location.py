@@ -41,6 +41,11 @@ def is_temporary_name(name: str) -> bool:
     return re.fullmatch(TEMPORARY_PATTERN, name) is not None
 
 
+def names_local(path: str) -> bool:
+    """Unlike `Location.of`, this needs none of the extras that open URLs."""
+    return "://" not in path or path.startswith("file://")
+
+
 def insisting(ask: Callable[[], _Answer]) -> _Answer:
     """For a question to the storage whose answer says whether a commit took place."""
     for _ in range(_ATTEMPTS - 1):
@@ -69,7 +74,7 @@ class Location:
         url = os.fspath(path)
         if not url:
             raise InputError("expected a path or a URL, got an empty string")
-        if "://" not in url or url.startswith("file://"):
+        if names_local(url):
             return cls(os.path.realpath(os.path.expanduser(url.removeprefix("file://"))))
         refuse_password(url)
         if not isinstance(storage_options, Mapping | None):
