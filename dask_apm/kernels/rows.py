@@ -1,7 +1,6 @@
 """A few long, dense rows: the topics by word, in the W step.
 
-It mixes such rows into log-rates, and sums their products under the rates. It goes through
-all the rows a strip at a time, so that each value is fetched once.
+It mixes such rows into log-rates, and sums their products under the rates.
 """
 
 from typing import Any
@@ -22,6 +21,8 @@ from dask_apm.kernels.vectors import (
 )
 
 _STRIP = 4 * DOUBLE_LANES
+# This many words of all the rows stay in the cache while every two are multiplied.
+_STRETCH = 256
 
 
 @inlined
@@ -77,39 +78,65 @@ def mixed_rates(rows: Array, chosen: Array, factors: Array, shift: float, out: A
 
 
 @inlined
-def _add_dot(u: Any, v: Any, lanes: Array, at: int) -> None:
-    sums = load(lanes, at * DOUBLE_LANES)
-    for part in range(4):
-        sums = multiply_add(u[part], v[part], sums)
-    store(lanes, at * DOUBLE_LANES, sums)
+def _four_rows(chosen: Array, first: int, width: int) -> tuple[int, int, int, int]:
+    """Where four of the chosen rows start. The last one stands in for any that are lacking."""
+    last = chosen.size - 1
+    return (
+        chosen[first] * width,
+        chosen[min(first + 1, last)] * width,
+        chosen[min(first + 2, last)] * width,
+        chosen[min(first + 3, last)] * width,
+    )
+
+
+@inlined
+def _across(rows: Array, starts: tuple[int, int, int, int], at: int) -> tuple[Any, Any, Any, Any]:
+    return (
+        load(rows, starts[0] + at),
+        load(rows, starts[1] + at),
+        load(rows, starts[2] + at),
+        load(rows, starts[3] + at),
+    )
 
 
 @routine
 def weighted_sums(rows: Array, chosen: Array, rates: Array) -> Array:
     """Σ rates·rows[a], for each of the chosen rows."""
-    lanes, sums = aligned_zeros(chosen.size * DOUBLE_LANES, np.float64), np.empty(chosen.size)
-    for start in range(0, rates.size, _STRIP):
-        weights = _strip(rates, start)
-        for a in range(chosen.size):
-            _add_dot(weights, _strip(rows, chosen[a] * rates.size + start), lanes, a)
-    for a in range(chosen.size):
-        sums[a] = add_lanes(load(lanes, a * DOUBLE_LANES))
+    sums = np.empty(chosen.size)
+    for first in range(0, chosen.size, 4):
+        starts, lanes = _four_rows(chosen, first, rates.size), _everywhere(0.0)
+        for at in range(0, rates.size, DOUBLE_LANES):
+            own = load(rates, at)
+            lanes = _times((own, own, own, own), _across(rows, starts, at), lanes)
+        for a in range(min(4, chosen.size - first)):
+            sums[first + a] = add_lanes(lanes[a])
     return sums
 
 
 @routine
 def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
-    """Σ rates·rows[a]·rows[b], for every two of the chosen rows."""
-    n = chosen.size
-    lanes = aligned_zeros(n * n * DOUBLE_LANES, np.float64)
-    for start in range(0, rates.size, _STRIP):
-        weights = _strip(rates, start)
-        for a in range(n):
-            left = _times(weights, _strip(rows, chosen[a] * rates.size + start), _everywhere(0.0))
-            for b in range(a + 1):
-                _add_dot(left, _strip(rows, chosen[b] * rates.size + start), lanes, a * n + b)
-    products = np.empty((n, n))
+    """Σ rates·rows[a]·rows[b], for every two of the chosen rows.
+
+    The sums of two rows with four are held in registers, along a stretch of words.
+    """
+    n, zero = chosen.size, spread(0.0)
+    products = np.zeros((n + 1, n + 3))  # with room for the stand-ins
+    for start in range(0, rates.size, _STRETCH):
+        for a in range(0, n, 2):
+            pair = _four_rows(chosen, a, rates.size)
+            for b in range(0, a + 1, 4):
+                starts = _four_rows(chosen, b, rates.size)
+                upper = lower = _everywhere(0.0)
+                for at in range(start, min(start + _STRETCH, rates.size), DOUBLE_LANES):
+                    own, others = load(rates, at), _across(rows, starts, at)
+                    u = multiply_add(own, load(rows, pair[0] + at), zero)
+                    v = multiply_add(own, load(rows, pair[1] + at), zero)
+                    upper = _times((u, u, u, u), others, upper)
+                    lower = _times((v, v, v, v), others, lower)
+                for other in range(4):
+                    products[a, b + other] += add_lanes(upper[other])
+                    products[a + 1, b + other] += add_lanes(lower[other])
     for a in range(n):
-        for b in range(a + 1):
-            products[a, b] = products[b, a] = add_lanes(load(lanes, (a * n + b) * DOUBLE_LANES))
-    return products
+        for b in range(a):
+            products[b, a] = products[a, b]
+    return products[:n, :n]

@@ -226,14 +226,11 @@ def _newton(document: _Document, offset: float, weights: Array, enough: float) -
 
 @routine
 def _free_topics(weights: Array, gradient: Array) -> Array:
-    """The topics in use, and those that would gain by taking weight from one of them."""
-    steepest = -np.inf
-    for j in range(weights.size):
-        if weights[j] > 0:
-            steepest = max(steepest, gradient[j])
+    """The topics in use, and those that would gain by taking weight from all of them alike."""
+    usual = dot(weights, gradient)
     free, size = np.empty(weights.size, np.int64), 0
     for j in range(weights.size):
-        if weights[j] > 0 or gradient[j] < steepest:
+        if weights[j] > 0 or gradient[j] < usual:
             free[size] = j
             size += 1
     return free[:size]

@@ -1,5 +1,7 @@
 """The solver's policy, as a table: for each situation, the steps that it calls for."""
 
+from math import sqrt
+
 import pytest
 
 from dask_apm.fitting.poisson.policy import Situation, Step, next_steps
@@ -15,25 +17,29 @@ def situation(n_topics=3, model="apm", tol=TOL, max_iter=50, **facts):
 
 
 def warm(gain=0.75, **more):
-    """Φ roughly, and W to a tenth of the last gain."""
-    return Step(0.1, 0.1 * gain, **more)
+    """Φ roughly, and W until the square of its last promise is a tenth of the last gain."""
+    return Step(0.1, sqrt(0.1 * gain), **more)
 
 
-EXACT, SECOND = Step(TOL, 0.1 * TOL, is_thorough=True), warm(TOL, is_thorough=True)
+FIRST_W = sqrt(0.1 * TOL)
+EXACT, SECOND = Step(TOL, FIRST_W, is_thorough=True), warm(TOL, is_thorough=True)
 TABLE = {
-    "the first Φ step is rough": ({}, [Step(300 * TOL, 0.1 * TOL, searches_late=True)]),
+    "the first Φ step is rough": ({}, [Step(300 * TOL, FIRST_W, searches_late=True)]),
     "but no rougher than a later one": (
         {"tol": 2**-5},
-        [Step(0.1, 2**-5 / 10, searches_late=True)],
+        [Step(0.1, sqrt(2**-5 / 10), searches_late=True)],
     ),
-    "nor if the formula forbids it": ({"takes_shortcuts": False}, [EXACT]),
+    "nor if the formula forbids it": (
+        {"takes_shortcuts": False},
+        [EXACT._replace(weights_accuracy=0.1 * TOL)],
+    ),
     "nor if it is the only one": ({"n_topics": 1}, [EXACT]),
     "or the last": ({"max_iter": 1}, [EXACT]),
-    "a re-fit may restart words": ({"is_warm": True}, [Step(0.03, 0.1 * TOL, TOL)]),
+    "a re-fit may restart words": ({"is_warm": True}, [Step(0.03, FIRST_W, TOL)]),
     "the second has no gain to go by, and searches every topic": ({"gains": [0]}, [SECOND]),
     "nothing is solved more exactly than tol": (
         {"gains": [0], "tol": 0.5},
-        [Step(0.5, 0.05, is_thorough=True)],
+        [Step(0.5, sqrt(0.05), is_thorough=True)],
     ),
     "one topic is done at once": ({"gains": [0], "n_topics": 1}, []),
     "unless a word is unsettled": (

@@ -25,6 +25,7 @@ from dask_apm.kernels.meetings import add_meetings, may_pay
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Penalties, Shortlist, WorkingSet
+from dask_apm.kernels.rows import row_width, weighted_products, weighted_sums
 from dask_apm.kernels.start import em_pass, log_likelihood
 from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
 from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES
@@ -251,6 +252,22 @@ def test_weights_are_as_good_as_slsqp(case, pull):
             tol=1e-12,
         )
         assert objective(i, weights[i]) == pytest.approx(other.fun, abs=1e-7)
+
+
+@numba.njit
+def sums_and_products(rows, chosen, rates):
+    return weighted_sums(rows, chosen, rates), weighted_products(rows, chosen, rates)
+
+
+@pytest.mark.parametrize("n_chosen", range(1, 10))
+def test_weighted_sums_and_products(n_chosen):
+    """Any number of rows, whether or not they fill the registers, over several stretches."""
+    random = np.random.default_rng(n_chosen)
+    rows = random.normal(size=(11, row_width(600)))
+    chosen, rates = np.sort(random.choice(11, n_chosen, replace=False)), random.random(len(rows.T))
+    sums, products = sums_and_products(rows, chosen, rates)
+    np.testing.assert_allclose(sums, rows[chosen] @ rates)
+    np.testing.assert_allclose(products, rows[chosen] * rates @ rows[chosen].T)
 
 
 def test_weights_recover_from_a_start_that_overflows():

@@ -16,7 +16,7 @@ from dask_apm.fitting.common.holdout import SIZE_POWER
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.poisson.alternation import Alternation, Point
 from dask_apm.fitting.poisson.descent import Descent
-from dask_apm.fitting.poisson.policy import ROUGH_STEP
+from dask_apm.fitting.poisson.policy import ROUGH_STEP, promise_that_leaves
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.kernels.records import Array, Parameters
 from dask_apm.storage.location import Location
@@ -97,6 +97,6 @@ def sampled_weights(tiles: list[int], problem: PoissonProblem, state: State) -> 
 
 
 def lift_weights(tile: int, problem: PoissonProblem, start: State, phi: Parameters) -> Array:
-    weights, accuracy = start.weights(tile), ROUGH_STEP.weights_accuracy
+    weights, accuracy = start.weights(tile), promise_that_leaves(ROUGH_STEP.weights_accuracy)
     problem.formula.w_step(problem.options.model, problem.tile(tile), phi, weights, accuracy)
     return weights

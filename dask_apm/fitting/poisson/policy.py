@@ -3,6 +3,7 @@
 It does no work, and knows of a fit only its `Situation`. Accuracies are gains per token.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -63,12 +64,19 @@ class Step(NamedTuple):
 ROUGH_STEP = Step(phi_accuracy=0.02, weights_accuracy=1e-3)
 
 
+def promise_that_leaves(accuracy: float) -> float:
+    """Newton's method squares a document's error, so a further step would only confirm it."""
+    return max(accuracy, math.sqrt(accuracy))
+
+
 def next_steps(now: Situation) -> list[Step]:
     """The ways to run the next alternation: the first that lowers the objective, or else the last,
     is kept. There are none if the fit has converged.
     """
     tol, n_topics, gains = now.options.tol, now.options.n_topics, now.gains
     weights_accuracy = _WEIGHTS_ACCURACY * max([tol, *gains[-1:]])
+    if now.takes_shortcuts:
+        weights_accuracy = promise_that_leaves(weights_accuracy)
     if not gains and now.is_warm:
         return [Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)]
     if not gains:
