@@ -27,7 +27,6 @@ ALONE = [
     fits.lda,
     startup.startup,
     refits.refits,
-    cluster.raw_text,
     cluster.workers,
     cluster.memory,
     scaling.scaling,
@@ -35,6 +34,7 @@ ALONE = [
     cleaning.cleaning,
     refits.appends,
     serving.serving,
+    cluster.raw_text,
 ]
 
 

@@ -10,6 +10,7 @@ from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
 from dask_apm.evaluate.masked import score_masks
+from dask_apm.fitting.poisson.alternation import Alternation
 from dask_apm.fitting.solver.regressions import Regressions
 from dask_apm.formulas.pieces.penalty_rules import LadderRule, SampledRule
 from dask_apm.formulas.poisson import robust_2
@@ -70,6 +71,22 @@ def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, mo
     model = dask_apm.fit(echoed, K, penalty=0.03)
     assert "on a sample of 375 documents" in capsys.readouterr().err
     assert_as_good(model, plain)
+
+
+def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, unfinished, monkeypatch):
+    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 100)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+    by_document, advance = {}, Alternation.advance
+
+    def noted(alternation, *arguments):
+        prior, n = alternation.problem.regularizer.node_prior, alternation.problem.n_documents
+        by_document[n] = (prior.deviation_ridge - prior.ridge) / n
+        return advance(alternation, *arguments)
+
+    monkeypatch.setattr(Alternation, "advance", noted)
+    dask_apm.fit(echoed, 2, penalty=0.03, max_iter=1)
+    assert list(by_document) == [47, 375, 3000]
+    np.testing.assert_allclose([by_document[47], by_document[375]], [by_document[3000]] * 2)
 
 
 def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, unfinished, monkeypatch, capsys):

@@ -18,6 +18,7 @@ from dask_apm.fitting.poisson.alternation import Alternation, Point
 from dask_apm.fitting.poisson.descent import Descent
 from dask_apm.fitting.poisson.policy import ROUGH_STEP, promise_that_leaves
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
+from dask_apm.formulas.pieces.regularizer import Regularizer
 from dask_apm.kernels.records import Array, Parameters
 from dask_apm.storage.location import Location
 
@@ -64,10 +65,21 @@ def _draw(
     runs = [filled[own.start : own.stop] for own in row_ranges(len(filled), _SHRINKING)]
     stored = tasks_over(store_tile, enumerate(runs), problem, location)
     sizes, entries = zip(*alternation.runner.compute(stored), strict=True)
-    n, regularizer = sum(sizes), problem.regularizer
-    penalty = regularizer.penalty * (problem.n_documents / n) ** SIZE_POWER
     sample = problem.of_sample(WorkingCopy(location, problem.copy.n_words, sizes), sum(entries))
-    return sample.at_penalty(penalty), tasks_over(sampled_weights, runs, problem, state)
+    regularizer = standing_in(sample.regularizer, problem.n_documents)
+    weights = tasks_over(sampled_weights, runs, problem, state)
+    return replace(sample, regularizer=regularizer), weights
+
+
+def standing_in(sample: Regularizer, n_documents: int) -> Regularizer:
+    """For a sample that is to show how the topics of `n_documents` drift.
+
+    Its edges are noisier, so their penalty rises. The ridge on the topics' own nodes decides how
+    far they drift apart, so it weighs as much for each document as it will on the next level.
+    """
+    ratio = n_documents / sample.n_documents
+    ridges = sample.ridges._replace(deviation=sample.ridges.deviation / ratio**0.5)
+    return replace(sample, penalty=sample.penalty * ratio**SIZE_POWER, ridges=ridges)
 
 
 def has_counts(tile: int, problem: PoissonProblem) -> bool:
