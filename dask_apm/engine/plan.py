@@ -20,6 +20,9 @@ _BLOCKS_PER_THREAD = 4
 _WORDS_PER_PROCESS = 256
 # Beside the tile itself: its counts, and the arrays that it is made from.
 _DECODING_BYTES = 36  # per count
+# Sums that move between processes: one on its way out, one on its way in, and a writable copy of
+# one that has arrived.
+_IN_TRANSIT = 3
 
 
 class Load(NamedTuple):
@@ -78,7 +81,8 @@ def plan_step(resources: Resources, load: Load) -> Plan:
 
     room = (memory - keeps_tiles * kept) // resources.threads_per_process
     room -= load.decoding_bytes + load.panel_bytes
-    batch_bytes = room // (_copies(ranges, threads) if by_range else ranges.depth + 1)
+    copies = _copies(ranges, threads) + _IN_TRANSIT * (resources.processes > 1)
+    batch_bytes = room // (copies if by_range else ranges.depth + 1)
     batch_bytes = min(batch_bytes, _AMPLE_BATCH if keeps_tiles else _LARGEST_BATCH)
     n_blocks = min(n_blocks, load.n_panels)
     return Plan(ranges, keeps_tiles, by_range, max(batch_bytes, load.panel_bytes), n_blocks)
