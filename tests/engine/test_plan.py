@@ -41,6 +41,8 @@ def test_a_plan_stays_within_its_memory():
         if plan.by_range:
             waiting = np.log2(max(1, ranges.n_ranges / (threads * processes)))  # in one branch
             per_thread = load.decoding_bytes + (3 + waiting) * plan.batch_bytes
+            if processes > 1 and plan.batch_bytes > load.panel_bytes:  # which cannot shrink
+                per_thread += 3 * plan.batch_bytes  # in transit
         n_tasks = plan.n_blocks * (ranges.n_ranges if plan.by_range else 1)
         share = min(1, -(-n_tasks // processes) / ranges.n_ranges) if plan.by_range else 1
         if not (plan.keeps_tiles and ranges.depth) or plan.by_range:
