@@ -270,6 +270,7 @@ def evaluate(args: Namespace) -> Output:
 def explore(args: Namespace) -> Output:
     if not names_local(args.out):
         raise InputError("--out must be a local folder, since a browser opens the page there")
+    args.out = args.out.removeprefix("file://")
     found = _explore(args, Path(args.out, PAGE).expanduser())
     listed = _listed_topics(args)
     facts = {"file": str(found.page), "decisions": found.decisions, "commands": found.commands}

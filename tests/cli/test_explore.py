@@ -138,6 +138,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         ("undated.csv --date-format %Y/%m/%d/%H", "fits none"),
         (".", "inside ."),
         ("news.csv --out s3://bucket/a", "local folder"),
+        ("news.csv --out not-installed://bucket/a", "local folder"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(table, explore, words, message):
@@ -146,6 +147,12 @@ def test_a_mistake_is_named_before_anything_is_written(table, explore, words, me
     np.savez("counts.npz", np.eye(3))
     assert message in explore("--out", "a", *words.split(), status=2)
     assert not Path("a").exists()
+
+
+def test_a_file_url_names_a_local_folder(table, explore, tmp_path):
+    found = explore("my news.csv", "--out", f"file://{tmp_path}/a", "--n-topics", 2)
+    assert found["file"] == str(page := tmp_path / "a/report.html")
+    assert len(content_of(page)["topics"]) == 2
 
 
 @pytest.mark.data
