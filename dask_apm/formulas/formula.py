@@ -74,8 +74,8 @@ class PoissonFormula(Formula):
     has_joint: bool
     #: On the weights, if it is not flat. Only such a prior can keep a topic with its seed words.
     prior: WeightPrior | None = None
-    #: Whether the solver may leave its first Φ step rough, seeks edges only between words that meet
-    #: enough, and may shortlist those.
+    #: Whether the solver may leave its first Φ step rough, end a W step without confirming it, seek
+    #: edges only between words that meet enough, and shortlist those.
     takes_shortcuts: bool = False
 
 

@@ -65,6 +65,13 @@ def test_screening_and_shortlists_lose_nothing_that_matters(echoed, plain, monke
     assert {shortlists for _, shortlists in shares} == {True, False}
 
 
+def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed):
+    model = dask_apm.fit(echoed, K, penalty=0.03)
+    gaps = np.abs(model.dataset.weights.values - model.transform(echoed).values)
+    assert gaps.mean() < 1e-4
+    assert gaps.max() < 0.02
+
+
 def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, monkeypatch, capsys):
     monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1000)
     monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)

@@ -14,7 +14,7 @@ from dask_apm.options import Options, is_mixture
 _WARM_ACCURACY = 0.1
 # New documents surprise some words, and more steps for those alone save a whole alternation.
 _REFIT_ACCURACY = 0.03
-# A document's last Newton step must promise less than this part of the last alternation's gain.
+# A document's weights may leave this part of the last alternation's gain untaken.
 _WEIGHTS_ACCURACY = 0.1
 # Times `tol`. The alternations to come finish what a first Φ step leaves.
 _FIRST_SLACK = 300
