@@ -109,8 +109,7 @@ def sampled_weights(tiles: list[int], problem: PoissonProblem, state: State) -> 
 
 
 def lift_weights(tile: int, problem: PoissonProblem, start: State, phi: Parameters) -> Array:
-    weights, accuracy = start.weights(tile), ROUGH_STEP.weights_accuracy
-    if problem.formula.takes_shortcuts:
-        accuracy = promise_that_leaves(accuracy)
+    weights = start.weights(tile)
+    accuracy = promise_that_leaves(ROUGH_STEP.weights_accuracy, problem.formula.takes_shortcuts)
     problem.formula.w_step(problem.options.model, problem.tile(tile), phi, weights, accuracy)
     return weights

@@ -64,9 +64,9 @@ class Step(NamedTuple):
 ROUGH_STEP = Step(phi_accuracy=0.02, weights_accuracy=1e-3)
 
 
-def promise_that_leaves(accuracy: float) -> float:
+def promise_that_leaves(accuracy: float, takes_shortcuts: bool) -> float:
     """Newton's method squares a document's error, so a further step would only confirm it."""
-    return max(accuracy, math.sqrt(accuracy))
+    return max(accuracy, math.sqrt(accuracy)) if takes_shortcuts else accuracy
 
 
 def next_steps(now: Situation) -> list[Step]:
@@ -74,9 +74,8 @@ def next_steps(now: Situation) -> list[Step]:
     is kept. There are none if the fit has converged.
     """
     tol, n_topics, gains = now.options.tol, now.options.n_topics, now.gains
-    weights_accuracy = _WEIGHTS_ACCURACY * max([tol, *gains[-1:]])
-    if now.takes_shortcuts:
-        weights_accuracy = promise_that_leaves(weights_accuracy)
+    untaken = _WEIGHTS_ACCURACY * max([tol, *gains[-1:]])
+    weights_accuracy = promise_that_leaves(untaken, now.takes_shortcuts)
     if not gains and now.is_warm:
         return [Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)]
     if not gains:
