@@ -78,7 +78,7 @@ def published(_cache):
         f"\nThe six rows: {sum(times[:-1]) / unit:.1f} units (target 40); 1 unit = {unit:.2f} s\n"
         f"5,000 chains, with the bounds: {times[-1] / unit:.2f} units (target 2); spread "
         f"{result.spread.mean() / theirs[:, 2].mean():.2f} times the authors' (target 1.3)\n"
-        f"The single LPMRF: {2 * len(models[3].top_edges(10**6, sign='both')):,} non-zeros, "
+        f"The single LPMRF: {2 * len(models[3].graph(min_z=0)):,} non-zeros, "
         f"C = {result.constant:.6f}, a_49 estimated at {at_49.estimate:.2f} and bounded below by "
         f"{at_49.lower_bound:.1f}"
     )

@@ -18,7 +18,6 @@ CORPORA = ("classic3", "wikipedia")
 FITS = {
     "dask_apm, k=5": {"n_topics": 5},
     "dask_apm, k=1": {"n_topics": 1},
-    "robust-1, k=5": {"n_topics": 5, "variant": "robust-1"},
 }
 LDA_RUNS = [
     (5, "learnt"),
@@ -50,7 +49,7 @@ def masked_scores(*values):
 
 def fit_facts(model, split):
     place = {word: column for column, word in enumerate(split.words)}
-    edges, present = model.top_edges(10), (split.train > 0).tocsc()
+    edges, present = model.top_edges(10, min_z=0), (split.train > 0).tocsc()
     both = present[:, edges.word.map(place)] * present[:, edges.neighbor.map(place)]
     lengths = np.log(split.train.sum(axis=1))
     correlations = np.corrcoef(lengths, model.dataset.weights.values.T)[0, 1:]

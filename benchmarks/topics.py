@@ -38,8 +38,8 @@ class Fitted(NamedTuple):
     transform: Any = None
 
 
-def fit_apm(variant, counts, n_topics, seed, _path):
-    model = dask_apm.fit(counts, n_topics, variant=variant, min_df=1, seed=seed, progress=False)
+def fit_apm(counts, n_topics, seed, _path):
+    model = dask_apm.fit(counts, n_topics, min_df=1, seed=seed, progress=False)
     share = np.zeros((n_topics, counts.shape[1]))
     share[:, model.dataset.word.values.astype(int)] = model.dataset.share.values
     return Fitted(share, model.dataset.weights.values, lambda own: model.transform(own).values)
@@ -67,8 +67,7 @@ def fit_k_means(counts, n_topics, seed, _path):
 
 
 MODELS = {
-    "dask_apm": partial(fit_apm, "robust"),
-    "robust-1": partial(fit_apm, "robust-1"),
+    "dask_apm": fit_apm,
     **{f"LDA, {priors} priors": partial(fit_lda, priors) for priors in lda.PRIORS},
     "k-means on LSA": fit_k_means,
 }
@@ -99,8 +98,7 @@ def compare(name, models, n_seeds, cache, tables):
         fits = [fit(split.train, n_topics, seed, path) for seed, path in enumerate(paths)]
         for pair in itertools.combinations(fits, 2):
             add({"Seeds agree": agreement([own.weights for own in pair])})
-        is_halved = name in HALVED and label != "robust-1"  # Which would take longer than the rest.
-        for seed, path in enumerate(paths if is_halved else ()):
+        for seed, path in enumerate(paths if name in HALVED else ()):
             add({"Halves agree": between_halves(fit, split.train, n_topics, seed, path)})
         for fitted in fits:
             add(topic_scores(fitted, split))

@@ -18,7 +18,7 @@ import tomllib
 
 with open("pyproject.toml", "rb") as file:
     project = tomllib.load(file)["project"]
-extras = [project["optional-dependencies"][name] for name in ("graphs", "plot", "sklearn")]
+extras = [project["optional-dependencies"][name] for name in ("plot", "sklearn")]
 for requirement in sum(extras, project["dependencies"]):
     print(requirement.replace(">=", "=="))
 END

@@ -6,7 +6,7 @@ This imports only the standard library, so that ``dask-apm --help`` is quick.
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
 
@@ -20,7 +20,6 @@ MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 VARIANTS = {
     "robust": ("robust-2", "capped-1"),
     "robust-2": ("robust-2", "capped-1"),
-    "robust-1": ("robust-1", "capped-1"),
     "paper": ("paper", "paper"),
 }
 SIGNS = ("positive", "negative", "both")
@@ -47,7 +46,10 @@ MAX_LENGTH = 10**6  # of a document, under a fixed-length model
 
 @dataclass
 class Options:
-    """Checked on creation, and reduced to the plain types that a manifest can hold."""
+    """Checked on creation, and reduced to the plain types that a manifest can hold.
+
+    `variant` is checked where it picks a formula, since a stored one may no longer start new fits.
+    """
 
     n_topics: int = 10
     model: str = "apm"
@@ -67,7 +69,6 @@ class Options:
         if self.n_topics > MAX_TOPICS:
             raise InputError(f"n_topics is {self.n_topics}; the limit is {MAX_TOPICS}")
         self.model = one_of("model", self.model, MODELS)
-        self.variant = one_of("variant", self.variant, VARIANTS)
         if not (isinstance(self.penalty, str) and self.penalty == "auto"):
             self.penalty = _non_negative("penalty", self.penalty, "'auto' or ")
         if self.max_words is not None:
@@ -80,10 +81,6 @@ class Options:
         if not (isinstance(self.length_scale, str) and self.length_scale == "auto"):
             self.length_scale = positive("length_scale", self.length_scale, "'auto' or ", 0.01)
         self.seed_words = _seed_words(self.seed_words, self.n_topics)
-
-    def stored(self) -> dict[str, Any]:
-        """Without seed words where there are none, as the first release stored them."""
-        return {name: own for name, own in asdict(self).items() if name != "seed_words" or own}
 
 
 @dataclass

@@ -32,4 +32,4 @@ if __name__ == "__main__":
         dask_apm.ingest(made_up_counts(10_000), f"{folder}/corpus.zarr", words=FOOD + WEATHER)
         model = dask_apm.fit(f"{folder}/corpus.zarr", 2, client=client, out=f"{folder}/model.zarr")
         print(model)
-        print(model.top_edges(1, min_z=3))
+        print(model.top_edges(1))

@@ -15,6 +15,7 @@ from helpers.models import planted_corpus, word_names
 import dask_apm
 from dask_apm.corpus.readers import annotated, bags, iterables, numbers
 from dask_apm.corpus.staging import entries, rows, stage
+from dask_apm.options import VARIANTS
 
 DATA = Path(os.environ.get("DASK_APM_DATA", ROOT.parent / "shared/data"))
 
@@ -121,6 +122,12 @@ def unfinished():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit stopped at max_iter", dask_apm.FitWarning)
         yield
+
+
+@pytest.fixture
+def flat_prior(monkeypatch):
+    """Lets new fits take robust-1, which otherwise only re-fits of stored models do."""
+    monkeypatch.setitem(VARIANTS, "robust-1", ("robust-1", "capped-1"))
 
 
 @pytest.fixture

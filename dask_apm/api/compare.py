@@ -1,7 +1,7 @@
 """Seeing what changed from one model to another.
 
-A model from parameters or from release 0.1 holds no evidence, so `min_z` is refused. The summary
-says so in words and under `untested`, and goes by what is known. If the untested one is:
+A model from parameters or from release 0.1 holds no evidence, so a `min_z` above 0 is refused. The
+summary says so in words and under `untested`, and goes by what is known. If the untested one is:
 
 - The old model: Edges of the new graphs that the old model lacked, or had with the other sign.
 - The new model: Edges of the old graphs that the new model lacks, or has with the other sign.
@@ -53,7 +53,7 @@ def compare(
     old: Model | PathLike,
     new: Model | PathLike,
     *,
-    match: bool = False,
+    match: bool | None = None,
     min_z: float | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> _Comparison:
@@ -66,11 +66,11 @@ def compare(
     match
         Pair the topics of separate fits, one to one, so that their similarities have the largest
         sum. A similarity, from 0 to 1, says how far the same words are relevant to both topics.
-        By default topics are paired by number, which a re-fit keeps.
+        By default they are paired by number, which a re-fit keeps, unless they plainly do not
+        correspond in that way.
     min_z
-        Compare the graphs that `Model.graph` gives with it, so that an edge appears when it enters
-        one and vanishes when it leaves. By default the tables are of all edges, most of which come
-        and go by chance, and the printed summary is of the graphs at 3.
+        As for `Model.graph`. An edge appears when it enters a graph, and vanishes when it leaves.
+        At 0 all fitted edges are compared, most of which come and go by chance.
 
     Returns
     -------
@@ -81,8 +81,8 @@ def compare(
     topics : DataFrame
         topic, as the new model numbers it; old_prevalence, new_prevalence and prevalence_change, of
         its share of the corpus; word_shift, the part of its tokens that moved to other words, from
-        0 to 1; rising_words and falling_words; n_appeared, n_vanished and n_changed_sign. With
-        `match`, also old_topic and similarity.
+        0 to 1; rising_words and falling_words; n_appeared, n_vanished and n_changed_sign. If
+        they were matched, also old_topic and similarity.
     words : DataFrame
         Those that "entered" or "left" the vocabulary: word, change, and share of all tokens.
     unpaired : DataFrame
@@ -92,30 +92,32 @@ def compare(
     Warns
     -----
     UserWarning
-        Without `match`, when the topics plainly do not correspond by number.
+        When the topics plainly do not correspond by number.
 
     Examples
     --------
     >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
     >>> compare("seed-0.zarr", "seed-1.zarr", match=True).topics  # doctest: +SKIP
     """
-    match, min_z = flag("match", match), None if min_z is None else least_z(min_z)
+    match = None if match is None else flag("match", match)
+    least = MIN_Z if min_z is None else least_z(min_z)
     both = Overlap(*(as_model(own, storage_options)._stored for own in (old, new)))
-    shown_z = MIN_Z if min_z is None else min_z
-    summary = changes.totals(both, shown_z)
-    if min_z is not None and summary["untested"]:
+    summary = changes.totals(both, least)
+    if min_z is not None and least > 0 and summary["untested"]:
         raise InputError(
             f"min_z needs evidence for the edges, and the {summary['untested'][0]} model holds "
             "none, since it was made from parameters or by an earlier release; leave min_z out"
         )
     pairs = both.matched() if match else both.by_number()
     if not match and (doubt := both.doubt()):
+        if match is None and both.words.size:
+            pairs, match = both.matched(), True
+            doubt += ", so they are paired by their words, as with match=True (--match)"
         warnings.warn(doubt, UserWarning, stacklevel=2)
-    found = _differences(both, pairs, min_z, match)
-    shown = _differences(both, pairs, shown_z, match) if min_z is None else found
+    found = _differences(both, pairs, least, bool(match))
     if match:
         summary["unpaired"] = _unpaired(both, pairs)
-    summary["topics"] = [changes.with_strongest(*own) for own in shown]
+    summary["topics"] = [changes.with_strongest(*own) for own in found]
 
     rows, edges = zip(*found, strict=True)
     names = shown_names(both.new)
@@ -133,7 +135,7 @@ def compare(
 
 
 def _differences(
-    both: Overlap, pairs: list[tuple[int, int]], min_z: float | None, match: bool
+    both: Overlap, pairs: list[tuple[int, int]], min_z: float, match: bool
 ) -> list[tuple[dict[str, Any], pd.DataFrame]]:
     found = list(changes.differences(both, pairs, min_z))
     if match:

@@ -146,7 +146,7 @@ def coherence(
     corpus: Any,
     *,
     top: int = 10,
-    by: str = "share",
+    by: str = "relevance",
     words: Labels | None = None,
     client: MaybeClient = None,
     storage_options: dict[str, Any] | None = None,

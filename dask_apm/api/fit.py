@@ -73,8 +73,8 @@ def fit(
         "multinomial" and "multinomial-mixture" are those without edges.
     variant
         "robust" allows for document length and word frequency, and lets topics share edges or,
-        at a fixed length, caps them. It is the latest of "robust-1" and "robust-2", which never
-        change, so name one of those to repeat a result. "paper" is the published method.
+        at a fixed length, caps them. It stands for "robust-2", whose objective never changes,
+        so name that to repeat a result. "paper" is the published method.
     penalty
         λ: the larger, the fewer edges. "auto" chooses it on held-out documents.
     length_scale
@@ -127,7 +127,7 @@ def fit(
     """
     options, execution = by_name(Options, locals()), by_name(Execution.of, locals())
     runner, folder, overwrite = execution.runner, execution.work_dir, flag("overwrite", overwrite)
-    reading = Reading(words, storage_options=storage_options)
+    formula, reading = formula_for(options), Reading(words, storage_options=storage_options)
     start = stored_init(init, storage_options)
     with (
         tidy_on_sigterm(),
@@ -141,7 +141,7 @@ def fit(
             root = temporary_place(runner, folder, place) / "model"
         else:
             root = Location.of(out, storage_options)
-        job = Job(options, formula_for(options), start, root, overwrite, runner, reporter)
+        job = Job(options, formula, start, root, overwrite, runner, reporter)
         if callable(source) and place and is_zarr(place) and is_zarr_array(place):
             job.admit_sample(*sample_zarr_array(place))
         version = job.run(source, folder)

@@ -35,6 +35,7 @@ from dask_apm.options import (
     whole_number,
 )
 from dask_apm.report import documents
+from dask_apm.report.edges import with_untested_note
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model, summary_table
 from dask_apm.storage.location import Location, PathLike
@@ -134,11 +135,11 @@ class Model:
         sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
         return summary_table(self._stored, *sizes)
 
-    def top_words(self, n: int = 10, *, by: str = "share") -> pd.DataFrame:
+    def top_words(self, n: int = 10, *, by: str = "relevance") -> pd.DataFrame:
         """Each topic's first `n` words: topic, word, share.
 
-        `by` is "share", of the topic's tokens, or "relevance", which is share × log(share / the
-        topics' mean share) and so passes over words that all topics use. Ties go by share.
+        `by` is "relevance", which is share × log(share / the topics' mean share) and so passes
+        over words that all topics use; or "share", of the topic's tokens. Ties go by share.
         """
         n, by = whole_number("n", n, 0), one_of("by", by, WORD_RANKINGS)
         return self._named(tables.top_words(self._stored, n, by))
@@ -203,14 +204,15 @@ class Model:
     def top_edges(
         self, n: int = 10, *, sign: str = "positive", min_z: float | None = None
     ) -> pd.DataFrame:
-        """Each topic's `n` strongest edges: topic, word, neighbor, weight, strength.
+        """Each topic's `n` strongest edges in its `graph`, whose columns and `min_z` it has.
 
         `sign` is "positive" for words that attract; "negative" for words that are less often
-        together than the topic and the other words predict; or "both". With `min_z`, such as 3,
-        only the edges of `graph` count, and the table has its columns.
+        together than the topic and the other words predict; or "both". A model that holds no
+        evidence gives all its edges, without support and z_score, and says so in ``attrs["note"]``.
         """
-        n, sign = whole_number("n", n, 0), one_of("sign", sign, SIGNS)
-        return self._named(tables.top_edges(self._stored, n, sign, _min_z(min_z)))
+        stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
+        found = tables.top_edges(stored, n, sign, tables.graph_min_z(stored, min_z))
+        return with_untested_note(self._named(found), stored)
 
     def neighbors(
         self,
@@ -223,15 +225,13 @@ class Model:
     ) -> pd.DataFrame:
         """A word's `n` strongest edges in each topic, or in one, as for `top_edges`."""
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
-        position, topics = (
-            tables.word_position(stored.words.tolist(), word),
-            stored.topic_numbers(topic),
-        )
+        position = tables.word_position(stored.words.tolist(), word)
+        least = tables.graph_min_z(stored, min_z)
         parts = (
-            tables.topic_edges(stored, own, n, sign, position, min_z=_min_z(min_z))
-            for own in topics
+            tables.topic_edges(stored, own, n, sign, position, min_z=least)
+            for own in stored.topic_numbers(topic)
         )
-        return self._named(pd.concat(parts, ignore_index=True))
+        return with_untested_note(self._named(pd.concat(parts, ignore_index=True)), stored)
 
     def top_documents(
         self,
@@ -333,17 +333,16 @@ class Model:
         sign: str = "both",
         min_z: float | None = None,
     ) -> nx.Graph:
-        """A topic's edges, or its `n_edges` strongest, and their words.
+        """The edges of a topic's `graph`, or its `n_edges` strongest, and their words.
 
-        A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, and a
-        ``sign`` of 1 or -1. With `min_z`, such as 3, only the edges of `graph` count, and they
-        have its ``support`` and ``z_score``.
+        A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, a ``sign``
+        of 1 or -1, and any ``support`` and ``z_score``. `min_z` is as for `top_edges`.
         """
         from dask_apm.report.exports import topic_graph
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
-        topic = self._stored.topic_number(topic)
-        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), _min_z(min_z))
+        topic, min_z = self._stored.topic_number(topic), tables.graph_min_z(self._stored, min_z)
+        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
 
     def plot(
         self,
@@ -360,8 +359,7 @@ class Model:
         dashed one. Plots need the extra ``plot``.
 
         By default it is the picture that the report opens with, of up to 40 edges. `n_edges` asks
-        for so many, up to 300. `min_z` is as for `graph`; by default, a model that holds no
-        evidence draws from all its edges.
+        for so many, up to 300. `min_z` is as for `top_edges`.
 
         Examples
         --------
@@ -369,7 +367,7 @@ class Model:
         """
         topic = self._stored.topic_number(topic)
         n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
-        min_z = tables.shown_min_z(self._stored) if min_z is None else least_z(min_z)
+        min_z = tables.graph_min_z(self._stored, min_z)
         return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
 
     def plot_history(self) -> Figure:
@@ -561,10 +559,6 @@ def _refuse_without_corpus(**options: Any) -> None:
             raise InputTypeError(f"there is no option {name}")
         if value is not None:
             raise InputError(f"{name} needs the corpus option, since a model keeps no counts")
-
-
-def _min_z(given: object) -> float | None:
-    return None if given is None else least_z(given)
 
 
 def _drawn_edges(n_edges: int, least: int) -> int:

@@ -244,9 +244,9 @@ def _refit(parser: ArgumentParser) -> None:
 def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a fitted model")
     parser.add_argument("new", metavar="NEW", help="another")
-    meaning = "pair the topics of separate fits by their words (default: by number)"
-    parser.add_argument("--match", action="store_true", help=meaning)
-    _min_z(parser, f"{options.MIN_Z:g}")
+    meaning = "pair the topics by their words (default: where they do not correspond by number)"
+    parser.add_argument("--match", action=argparse.BooleanOptionalAction, help=meaning)
+    _min_z(parser)
 
 
 def _model_options() -> dict[str, tuple[str, dict[str, Any]]]:
@@ -290,7 +290,7 @@ def _evaluate(parser: ArgumentParser) -> None:
         "a fixed-length model, perplexity",
     )
     _number(parser, "--top", 10, "the cut for recall, and 2 to 200 words for coherence")
-    _choice(parser, "--coherence-by", options.WORD_RANKINGS, "share", "ranks those words")
+    _choice(parser, "--coherence-by", options.WORD_RANKINGS, "relevance", "ranks those words")
     add("--n-masks", type=int, metavar="N", help="words to mask in each document")
     _number(parser, "--seed", 0, "decides the masked words and the chains")
     _number(parser, "--n-chains", Annealing.n_chains, "AIS chains at each length, for perplexity")
@@ -304,11 +304,10 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _topics(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a fitted model")
     _number(parser, "--n-words", 10, "words for each topic")
-    meaning = "ranks them (default: relevance, and share with --json)"
-    parser.add_argument("--by", choices=options.WORD_RANKINGS, help=meaning)
+    _choice(parser, "--by", options.WORD_RANKINGS, "relevance", "ranks them")
     _number(parser, "--n-edges", 10, "edges for each topic")
     _choice(parser, "--sign", options.SIGNS, "positive", "which edges")
-    _min_z(parser, f"{options.MIN_Z:g}, and all edges with --json")
+    _min_z(parser)
 
 
 def _rename(parser: ArgumentParser) -> None:
@@ -382,8 +381,8 @@ def _export(parser: ArgumentParser) -> None:
     add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
     _choice(parser, "--sign", options.SIGNS, "both", "which edges")
-    _min_z(parser, f"all edges; a topic's graph is those from {options.MIN_Z:g}")
-    _choice(parser, "--by", options.WORD_RANKINGS, "share", "orders a table of words")
+    _min_z(parser)
+    _choice(parser, "--by", options.WORD_RANKINGS, "relevance", "orders a table of words")
     _overwrite(parser, "FILE")
 
 
@@ -461,8 +460,8 @@ def _choice(parser: ArgumentParser, flag: str, among: Any, default: str, meaning
     )
 
 
-def _min_z(parser: ArgumentParser, default: str) -> None:
-    meaning = f"only edges with a z-score of Z or more (default: {default})"
+def _min_z(parser: ArgumentParser) -> None:
+    meaning = f"the least z-score of an edge; 0 gives every fitted one (default: {options.MIN_Z:g})"
     parser.add_argument("--min-z", type=float, metavar="Z", help=meaning)
 
 

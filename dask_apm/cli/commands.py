@@ -30,7 +30,7 @@ from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
-from dask_apm.options import Annealing, Options, by_name, least_z, whole_number
+from dask_apm.options import Annealing, Options, by_name, whole_number
 from dask_apm.report import text
 from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
@@ -39,7 +39,7 @@ from dask_apm.report.scores import format_scores, score_facts
 from dask_apm.storage.location import Location, names_local
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
-from dask_apm.topics.tables import FOR_READING, shown_min_z, word_position
+from dask_apm.topics.tables import graph_min_z, word_position
 
 Facts: TypeAlias = dict[str, Any]
 
@@ -116,7 +116,7 @@ def compact(args: Namespace) -> Facts:
     return text.corpus_totals(corpus._stored)
 
 
-def info(args: Namespace) -> Facts | Output:
+def info(args: Namespace) -> Facts:
     root = Location.of(args.store, args.storage_options)
     if kind_of(root) != "model" or args.where is not None:
         corpus = corpora.open_corpus(args.store, storage_options=args.storage_options)
@@ -125,8 +125,7 @@ def info(args: Namespace) -> Facts | Output:
         )
     model, kept = StoredModel(open_version(root, "model")), version_numbers(root)
     facts = text.model_facts(model) | text.cleaning_facts(model.manifest["corpus"])
-    facts |= {"kept_versions": kept} if len(kept) > 1 else {}
-    return Output(facts, text.format_facts(text.for_reading(facts, model)))
+    return facts | ({"kept_versions": kept} if len(kept) > 1 else {})
 
 
 def fit(args: Namespace) -> Output:
@@ -165,16 +164,10 @@ def compare(args: Namespace) -> Output:
 def topics(args: Namespace) -> Output:
     sizes = whole_number("n_words", args.n_words, 0), whole_number("n_edges", args.n_edges, 0)
     model = _model(args)._stored
-    by, min_z = _listing(model, args)
-    min_z = min_z if args.min_z is None else least_z(args.min_z)
-    facts = text.topic_facts(model, *sizes, args.sign, args.by or by, min_z)
+    min_z = graph_min_z(model, args.min_z)
+    facts = text.topic_facts(model, *sizes, args.sign, args.by, min_z)
     sign = args.sign if args.n_edges else None
     return Output(facts, text.format_topics(model, facts, sign, min_z))
-
-
-def _listing(model: StoredModel, args: Namespace) -> tuple[str, float | None]:
-    """`by` and `min_z`. Programs that read the JSON count on `top_words` and `top_edges`."""
-    return ("share", None) if args.json else (FOR_READING, shown_min_z(model))
 
 
 def rename(args: Namespace) -> Output:
@@ -289,7 +282,7 @@ def demo(args: Namespace) -> Output:
         source = f"{(args.out or scratch).rstrip('/')}/docstrings.jsonl"
         Location.of(source).put("".join(f"{json.dumps(own)}\n" for own in documents).encode())
         own = parse(["explore", source, f"--out={args.out or scratch}", "--title", title])
-        vars(own).update(_options(args, "out", "report"), json=args.json)
+        vars(own).update(_options(args, "out", "report"))
         found, listed = _explore(own, page), _listed_topics(own)
     parts = title, listed.text, args.out and _repeating(found), _OPEN.format(found.page.as_uri())
     return Output(listed.data, "\n\n".join(filter(None, parts)))
@@ -302,8 +295,8 @@ def _explore(args: Namespace, page: Path) -> Explored:
 def _listed_topics(args: Namespace) -> Output:
     """Those of an exploration."""
     model = open_model(f"{args.out}/{MODEL}", storage_options=args.storage_options)._stored
-    by, min_z = _listing(model, args)
-    facts = text.topic_facts(model, 10, 8, "positive", by, min_z)
+    min_z = graph_min_z(model)
+    facts = text.topic_facts(model, 10, 8, "positive", "relevance", min_z)
     return Output(facts, text.format_topics(model, facts, "positive", min_z))
 
 

@@ -1,6 +1,6 @@
 """What ``dask-apm export`` and ``dask-apm transform`` write, from their options."""
 
-import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,17 +12,15 @@ from dask_apm.errors import InputError
 from dask_apm.options import (
     EXPORT_FORMATS,
     GRAPH_FORMATS,
-    MIN_Z,
     TABLE_FORMATS,
-    least_z,
     whole_number,
 )
 from dask_apm.report import exports
-from dask_apm.report.edges import untested_note
+from dask_apm.report.edges import thin_note, untested_note
 from dask_apm.topics import inference
 from dask_apm.topics.names import shown_names, with_name_column
 from dask_apm.topics.store import StoredModel
-from dask_apm.topics.tables import topic_edges
+from dask_apm.topics.tables import graph_min_z, topic_edges
 
 
 def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
@@ -31,12 +29,12 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
     form = _format(path, args.format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
-    min_z = None if args.min_z is None else least_z(args.min_z)
+    min_z = graph_min_z(model, args.min_z)
     if table != "edges" and form in GRAPH_FORMATS:
         raise InputError(f"{table} are a table, and {form} holds a graph; use CSV or Parquet")
-    if table != "edges" and (n_edges is not None or min_z is not None or sign != "both"):
+    if table != "edges" and (n_edges is not None or args.min_z is not None or sign != "both"):
         raise InputError(f"--min-z, --n-edges and --sign choose edges, and the table is of {table}")
-    if table != "words" and args.by != "share":
+    if table != "words" and args.by != "relevance":
         raise InputError(f"--by orders words, and the table is of {table}")
     if form in GRAPH_FORMATS and len(topics) > 1:
         raise InputError(f"a graph is of one topic; give --topic, from 0 to {topics[-1]}")
@@ -46,8 +44,7 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
         if form in GRAPH_FORMATS:
             graph = exports.topic_graph(model, topics[0], n_edges, sign, min_z)
             exports.write_graph(graph, form, draft)
-            n_written = graph.number_of_edges()
-            facts |= {"n_words": len(graph), "n_edges": n_written}
+            facts |= {"n_words": len(graph), "n_edges": graph.number_of_edges()}
         else:
             parts = {
                 "edges": (topic_edges(model, own, n_edges, sign, min_z=min_z) for own in topics),
@@ -58,21 +55,14 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
             with exports.TableWriter(form, draft) as writer:
                 for part in parts[table]:
                     writer.write(with_name_column(part, names))
-            n_written = facts["n_rows"] = writer.n_rows
-    if table == "edges" and n_edges is None and min_z is None and n_written:
-        # No warning, which would stop a program that takes warnings for errors.
-        print(f"dask-apm: note: {_caveat(model, topics, sign, n_written)}", file=sys.stderr)
+            facts["n_rows"] = writer.n_rows
+    if (
+        table == "edges"
+        and args.min_z is None
+        and (note := untested_note(model) or thin_note(model))
+    ):
+        warnings.warn(note, UserWarning, stacklevel=2)
     return facts
-
-
-def _caveat(model: StoredModel, topics: Sequence[int], sign: str, n_written: int) -> str:
-    if note := untested_note(model):
-        return f"{note} After a new fit, --min-z {MIN_Z:g} exports those that have evidence."
-    n_kept = sum(len(topic_edges(model, own, None, sign, min_z=MIN_Z)) for own in topics)
-    return (
-        f"{n_kept:,} of these {n_written:,} edges have evidence; "
-        f"--min-z {MIN_Z:g} exports only those"
-    )
 
 
 def export_transformed(

@@ -1,21 +1,19 @@
 """What argparse should do otherwise than by default."""
 
 import argparse
-import sys
 from argparse import ArgumentParser
 from typing import Any, NoReturn
 
 
 class _OneValue(argparse.Action):
-    """The last one counts, so that a script can overrule its own defaults, but not in silence."""
+    """Of two values for one flag, either could be the one that was meant."""
 
     def __call__(
         self, parser: Any, namespace: Any, value: Any, option_string: str | None = None
     ) -> None:
-        if option_string and parser.given.setdefault(option_string, value) != value:
+        if option_string and parser.given.setdefault(self.dest, value) != value:
             # Without the values, which may be secrets.
-            message = f"{option_string} is given more than once, and only the last counts"
-            print(f"dask-apm: warning: {message}", file=sys.stderr)
+            parser.error(f"{option_string} is given more than once, with different values")
         setattr(namespace, self.dest, value)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from dask_apm.kernels.records import Array
-from dask_apm.topics.tables import FOR_READING, leading_words
+from dask_apm.topics.tables import leading_words
 
 _DIVERSE_WORDS = 25
 
@@ -31,5 +31,5 @@ def _standardised(weights: Array) -> Array:
 
 def diversity(share: Array) -> float:
     """The part of the topics' most relevant words that are distinct."""
-    _, words = leading_words(share, _DIVERSE_WORDS, FOR_READING)
+    _, words = leading_words(share, _DIVERSE_WORDS)
     return np.unique(words).size / words.size

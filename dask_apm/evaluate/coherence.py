@@ -26,7 +26,7 @@ class Meetings(NamedTuple):
 
 
 def coherence(
-    dataset: xr.Dataset, corpus: StoredCorpus, top: int, runner: Runner, by: str = "share"
+    dataset: xr.Dataset, corpus: StoredCorpus, top: int, runner: Runner, by: str = "relevance"
 ) -> xr.Dataset:
     if top > MAX_TOP:
         raise InputError(f"top is {top}; the limit for coherence is {MAX_TOP}")
@@ -46,7 +46,7 @@ def coherence(
     return xr.Dataset(
         {"npmi": ("topic", npmi), "umass": ("topic", umass), "n_missing_words": ("topic", missing)},
         coords=topic_coordinates(dataset),
-        attrs={"top": top} | ({} if by == "share" else {"by": by}),
+        attrs={"top": top, "by": by},
     )
 
 

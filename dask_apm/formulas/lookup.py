@@ -7,7 +7,7 @@ from typing import Any
 
 from dask_apm.errors import StoreError
 from dask_apm.formulas import fixed, poisson
-from dask_apm.options import FIXED_LENGTH_MODELS, VARIANTS, Options
+from dask_apm.options import FIXED_LENGTH_MODELS, VARIANTS, Options, one_of
 
 
 @functools.cache
@@ -25,6 +25,6 @@ def formula_named(name: str, kind: str) -> Any:
 
 def formula_for(options: Options) -> Any:
     """The one that a new fit takes."""
-    for_poisson, for_fixed = VARIANTS[options.variant]
+    for_poisson, for_fixed = VARIANTS[one_of("variant", options.variant, VARIANTS)]
     is_fixed = options.model in FIXED_LENGTH_MODELS
     return formula_named(for_fixed if is_fixed else for_poisson, options.model)

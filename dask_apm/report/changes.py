@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dask_apm.options import MIN_Z
 from dask_apm.report.text import format_edge, format_topic, paragraph, wrap
 from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
 from dask_apm.topics.names import topic_names
@@ -45,6 +46,8 @@ def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
     has_changes = any(own["edges"] for own in changes["topics"])
     if not has_changes and not any(own["n_edges"] for own in new.manifest["topics"]):
         return None
+    if changes.get("min_z", MIN_Z) <= 0:
+        return "All fitted edges are compared, so many of their changes may be chance."
     match changes.get("untested"):  # Format 1 compared all edges, and lacks it.
         case [] if not has_changes:
             return "No edge appeared in a topic's graph, vanished from it or changed sign."

@@ -12,7 +12,6 @@ import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.topics import tables
-from dask_apm.topics.store import StoredModel
 
 #: The backgrounds of the sub-themes' words, the largest first. Any further ones go without.
 THEME_COLORS = (
@@ -40,19 +39,6 @@ class Drawing(NamedTuple):
     @property
     def n_opening_words(self) -> int:
         return max(self.n_leading, int(self.pairs[: self.n_opening].max(initial=-1)) + 1)
-
-
-def graph_table(model: StoredModel, topic: int, min_z: float | None) -> pd.DataFrame:
-    """With words as positions. Any one word's edges come in the order of `Model.neighbors`."""
-    pairs = model.pairs(topic)
-    graph = pd.DataFrame({"word": pairs.row, "neighbor": pairs.col, "strength": pairs.data})
-    if min_z is not None:
-        evidence = model.evidence(topic)
-        is_supported = tables.is_supported(pairs.data, evidence.z_score, min_z)
-        graph = graph.assign(**evidence._asdict())[is_supported]
-    graph = graph[graph.strength != 0]
-    order = np.lexsort((graph.neighbor, graph.word, -graph.strength.abs()))
-    return graph.iloc[order].reset_index(drop=True)
 
 
 def draw(
@@ -86,7 +72,7 @@ def draw(
 
 def ranked_words(share: Array) -> list[Array]:
     """By topic, those that it uses. A topic that no document has gets all of them."""
-    orders = tables.word_order(share, tables.FOR_READING)
+    orders = tables.word_order(share)
     return [own[: np.count_nonzero(used) or None] for own, used in zip(orders, share, strict=True)]
 
 

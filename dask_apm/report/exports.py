@@ -19,14 +19,7 @@ import pyarrow.parquet as pq
 from dask_apm.corpus.labels import local_path
 from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
-from dask_apm.errors import (
-    Error,
-    ExistsError,
-    InputError,
-    InputTypeError,
-    StoreError,
-    require_extra,
-)
+from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
@@ -42,10 +35,9 @@ _FORMULA_START = "^([=+@\t\r'-])"
 
 
 def topic_graph(
-    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
+    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float
 ) -> nx.Graph:
     """Weights are magnitudes: Gephi drops a negative edge, and most algorithms refuse one."""
-    require_extra("networkx", "graphs", "a topic as a graph")
     import networkx as nx
 
     edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)

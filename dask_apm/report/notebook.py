@@ -13,7 +13,7 @@ _EDGES = 4
 
 def model_html(model: StoredModel) -> str:
     rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
-    lists, min_z = tables.word_lists(model, text.REPR_WORDS), tables.shown_min_z(model)
+    lists, min_z = tables.word_lists(model, text.REPR_WORDS), tables.graph_min_z(model)
     for topic, facts in enumerate(model.manifest["topics"][: text.REPR_TOPICS]):
         edges = tables.topic_edges(model, topic, _EDGES, "positive", min_z=min_z)
         pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))

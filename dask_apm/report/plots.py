@@ -13,12 +13,13 @@ from matplotlib.ticker import MaxNLocator
 
 from dask_apm.errors import InputError
 from dask_apm.options import MIN_Z
-from dask_apm.report.drawing import THEME_COLORS, draw, font_sizes, graph_table, ranked_words
+from dask_apm.report.drawing import THEME_COLORS, draw, font_sizes, ranked_words
 from dask_apm.report.edges import NEGATIVE, empty_note, n_shown, untested_note
 from dask_apm.report.layout import place_words
 from dask_apm.report.pictures import AS_TEXT, short_label
 from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import graph_rows
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#666666"
 _SIGNS = {"attract": (_BLUE, "solid"), NEGATIVE: (_ORANGE, (0, (2, 1.5)))}
@@ -31,10 +32,10 @@ _MOST_PANELS = 24
 
 
 def plot_topic(
-    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
+    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float
 ) -> Figure:
     """The figure takes the size that its words need, so that none is scaled down."""
-    share, graph = model.by_word("share"), graph_table(model, topic, min_z)
+    share, graph = model.by_word("share"), graph_rows(model, topic, min_z)
     drawing = draw(graph, ranked_words(share)[topic], sign, n_edges, at_once=True)
     edges, fonts = graph.iloc[drawing.edges], font_sizes(share[topic, drawing.words], _FONTS)
     figure = plt.figure()
@@ -75,14 +76,18 @@ def plot_topic(
     return figure
 
 
-def _detail(model: StoredModel, topic: int, n_drawn: int, min_z: float | None) -> str:
+def _detail(model: StoredModel, topic: int, n_drawn: int, min_z: float) -> str:
     size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
     if lack := empty_note(model, topic, min_z):
         return textwrap.fill(f"{size}. {lack}", _LONGEST_LINE)
     detail = f"{size}; {n_drawn} of {n_shown(model, topic, min_z):,} edges"
-    if min_z not in (None, MIN_Z):
+    if min_z > 0 and min_z != MIN_Z:
         detail += f" with a z-score of {min_z:g} or more"
-    return detail + ", all untested" * bool(untested_note(model)) + "; leading words in bold"
+    elif untested_note(model):
+        detail += ", all untested"
+    elif min_z <= 0:
+        detail += ", with or without evidence"
+    return f"{detail}; leading words in bold"
 
 
 def plot_history(history: pd.DataFrame) -> Figure:

@@ -60,9 +60,8 @@ def _perplexity(facts: dict[str, Any]) -> list[str]:
 
 def _coherence(facts: dict[str, Any]) -> list[str]:
     topics = facts["topics"]
-    ranking = f", by {facts['by']}" if "by" in facts else ""
     lines = [
-        f"Coherence of each topic's {facts['top']} words{ranking}",
+        f"Coherence of each topic's {facts['top']} words, by {facts['by']}",
         _row("", "   NPMI    UMass"),
     ]
     for topic in topics:

@@ -12,12 +12,19 @@ from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
-from dask_apm.options import MIN_Z
-from dask_apm.report.edges import NEGATIVE, empty_note, n_in_graphs, n_shown, untested_note
+from dask_apm.report.edges import (
+    NEGATIVE,
+    empty_note,
+    n_in_graphs,
+    n_shown,
+    thin_note,
+    untested_note,
+    with_untested_note,
+)
 from dask_apm.report.escapes import printable
 from dask_apm.topics import tables
 from dask_apm.topics.names import topic_names
-from dask_apm.topics.store import N_SUPPORTED, StoredModel
+from dask_apm.topics.store import StoredModel
 
 REPR_TOPICS, REPR_WORDS = 10, 6
 _CLEANING_ROWS = 8
@@ -67,8 +74,8 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "names": model.given_names or None,
         "n_documents": sum(manifest["tile_sizes"]),
         "n_words": manifest["n_words"],
-        "n_edges": sum(topic["n_edges"] for topic in manifest["topics"]),
-        N_SUPPORTED: n_in_graphs(model) if model.has_evidence else None,
+        "n_edges": n_in_graphs(model),
+        "edges_note": untested_note(model) or thin_note(model),
         "penalty": manifest["penalty"],
         "length_scale": manifest["length_scale"],
     }
@@ -76,13 +83,6 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         facts["n_iterations"], facts["objective"] = len(history), history[-1]["objective"]
         facts["converged"] = manifest["converged"]
     return {name: value for name, value in facts.items() if value is not None}
-
-
-def for_reading(facts: dict[str, Any], model: StoredModel) -> dict[str, Any]:
-    """A model's facts with one count of edges, that of its graphs."""
-    count = f"{n_in_graphs(model):,}" + " (untested)" * bool(untested_note(model))
-    count += " (none has enough evidence)" * (not n_in_graphs(model) and facts["n_edges"] > 0)
-    return {name: own for name, own in facts.items() if name != N_SUPPORTED} | {"n_edges": count}
 
 
 def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
@@ -94,18 +94,16 @@ def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
 
 
 def topic_facts(
-    model: StoredModel, n_words: int, n_edges: int, sign: str, by: str, min_z: float | None
+    model: StoredModel, n_words: int, n_edges: int, sign: str, by: str, min_z: float
 ) -> list[dict[str, Any]]:
     words = tables.top_words(model, n_words, by)
     edges = tables.top_edges(model, n_edges, sign, min_z)
-    least = MIN_Z if min_z is None else min_z
     return [
         {
             "topic": topic,
             **({"name": facts.get("name")} if model.given_names else {}),
             "prevalence": facts["prevalence"],
-            "n_edges": facts["n_edges"],
-            **({N_SUPPORTED: n_shown(model, topic, least)} if model.has_evidence else {}),
+            "n_edges": n_shown(model, topic, min_z),
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
             "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
         }
@@ -114,8 +112,9 @@ def topic_facts(
 
 
 def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFrame:
-    min_z = tables.shown_min_z(model)
-    topics = topic_facts(model, n_words, n_edges, "positive", tables.FOR_READING, min_z)
+    topics = topic_facts(
+        model, n_words, n_edges, "positive", "relevance", tables.graph_min_z(model)
+    )
     table = {
         "topic": model.topics,
         "name": list(map(printable, topic_names(model))),
@@ -123,10 +122,7 @@ def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFram
         "words": [printable(", ".join(_words(topic))) for topic in topics],
         "edges": [printable(", ".join(_edges(topic))) for topic in topics],
     }
-    summary = pd.DataFrame(table)
-    if note := untested_note(model):
-        summary.attrs["note"] = note
-    return summary
+    return with_untested_note(pd.DataFrame(table), model)
 
 
 def format_facts(facts: dict[str, Any]) -> str:
@@ -136,6 +132,9 @@ def format_facts(facts: dict[str, Any]) -> str:
     for label, (name, value) in zip(labels, facts.items(), strict=True):
         if name == "cleaning":
             lines.append(label.ljust(width) + f"\n{' ' * width}".join(_cleaning_lines(value)))
+            continue
+        if name.endswith("_note"):
+            lines.append(paragraph(value, label.ljust(width)))
             continue
         if name == "size_on_disk":
             value = format_bytes(value)
@@ -186,15 +185,15 @@ def format_topic(number: int, name: str | None) -> str:
 
 
 def format_topics(
-    model: StoredModel, topics: list[dict[str, Any]], sign: str | None, min_z: float | None
+    model: StoredModel, topics: list[dict[str, Any]], sign: str | None, min_z: float
 ) -> str:
     """Of `topic_facts`. `sign` is that of the edges that were asked for, if any were."""
     parts = []
     for number, topic in enumerate(topics):
-        count, lack = n_shown(model, number, min_z), empty_note(model, number, min_z)
-        if count and sign and not topic["edges"]:
+        lack = empty_note(model, number, min_z)
+        if topic["n_edges"] and sign and not topic["edges"]:
             lack = f"(none is {sign})"
-        parts.append(_topic_lines(topic, count, lack))
+        parts.append(_topic_lines(topic, lack))
     if any(edge["weight"] < 0 for topic in topics for edge in topic["edges"]):
         parts.append(paragraph(f"a - b: {NEGATIVE}."))
     if note := untested_note(model):
@@ -202,8 +201,8 @@ def format_topics(
     return "\n\n".join(parts)
 
 
-def _topic_lines(topic: dict[str, Any], n_edges: int, lack: str | None) -> str:
-    label = "  edges  "
+def _topic_lines(topic: dict[str, Any], lack: str | None) -> str:
+    label, n_edges = "  edges  ", topic["n_edges"]
     return (
         f"{format_topic(topic['topic'], topic.get('name'))}: "
         f"{topic['prevalence']:.0%} of the corpus, {n_edges:,} edge{'s' * (n_edges != 1)}\n"
@@ -221,7 +220,8 @@ def _edges(topic: dict[str, Any]) -> list[str]:
 
 
 def model_heading(model: StoredModel) -> list[str]:
-    facts = for_reading(model_facts(model), model)
+    facts = model_facts(model)
+    remark = " (none has enough evidence)" if model.has_evidence else " (untested)"
     settings = [name for name in ("penalty", "length_scale") if name in facts]
     heading = [
         facts["model"],
@@ -236,7 +236,9 @@ def model_heading(model: StoredModel) -> list[str]:
     return [
         f"<dask_apm.Model: {', '.join(heading)}>",
         f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
-        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']}",
+        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}"
+        + remark
+        * ("edges_note" in facts),
     ]
 
 

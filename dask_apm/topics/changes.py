@@ -21,11 +21,11 @@ _ROUNDING = 1e-12  # of a share
 
 
 def differences(
-    both: Overlap, pairs: Iterable[tuple[int, int]], min_z: float | None
+    both: Overlap, pairs: Iterable[tuple[int, int]], min_z: float
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """For each old and new topic, how far it moved, and its changed edges, the strongest first.
 
-    Only the words that both models have count. With `min_z`, the changes are those of the graphs.
+    Only the words that both models have count. The changes are those of the graphs at `min_z`.
     """
     old, new, words = both.old, both.new, both.words
     for was, topic in pairs:
@@ -93,7 +93,7 @@ def _leading(words: Array, moved: Array) -> list[str]:
     return list(words[ranked[moved[ranked] > _ROUNDING]])
 
 
-def _edges(model: StoredModel, places: Array, topic: int, min_z: float | None) -> pd.DataFrame:
+def _edges(model: StoredModel, places: Array, topic: int, min_z: float) -> pd.DataFrame:
     """Between the words at `places`, indexed by a number for the pair of their ranks there.
 
     If they can be tested, the column ``in_graph`` has 1 for those that pass, and else 0.
@@ -104,7 +104,7 @@ def _edges(model: StoredModel, places: Array, topic: int, min_z: float | None) -
     strength = model.matrix("strength", topic)[ends] if pairs.nnz else np.empty(0)
     index = pairs.row.astype(np.int64) * places.size + pairs.col
     table = pd.DataFrame({"weight": pairs.data, "strength": strength}, index)
-    if min_z is not None and model.has_evidence:
+    if min_z > 0 and model.has_evidence:
         z_score = model.matrix("z_score", topic)[ends] if pairs.nnz else np.empty(0)
         table["in_graph"] = is_supported(strength, z_score, min_z).astype(float)
     return table.sort_index()

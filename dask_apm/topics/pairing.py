@@ -71,8 +71,7 @@ class Overlap:
         if self.old.version.root == self.new.version.root:
             return None  # A store holds re-fits of one model, however far they have moved.
         if not self.words.size:
-            return "the models have no word in common, so not even match=True can pair their topics"
-        advice = "; for separate fits, match=True (--match) pairs the topics by their words"
+            return "the models have no word in common, so their topics cannot be paired"
         partners = np.array([old for old, _ in self.matched()])
         own, best = self.similarity.diagonal(), self.similarity[partners, self.new.topics]
         gains = best - own
@@ -80,11 +79,11 @@ class Overlap:
             topic = int(gains.argmax())
             return (
                 f"the topics do not correspond by number: the new topic {topic} is more like the "
-                f"old topic {partners[topic]} than the old topic {topic}{advice}"
+                f"old topic {partners[topic]} than the old topic {topic}"
             )
         is_used = self.shares[0].any(axis=1) | self.shares[1].any(axis=1)
         if own.sum() < _UNRELATED * is_used.sum():
-            return f"topics of the same number have few words in common{advice}"
+            return "topics of the same number have few words in common"
         return None
 
 

@@ -7,11 +7,9 @@ import pandas as pd
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
-from dask_apm.options import MIN_Z
+from dask_apm.options import MIN_Z, least_z
 from dask_apm.topics.store import EdgeEvidence, StoredModel
 
-#: How words are ranked wherever people read them.
-FOR_READING = "relevance"
 _LISTED_WORDS = 10  # of each topic, in the manifest
 # The mean of equal shares differs from them by rounding, which must not decide their order.
 _SAME_SHARE = 1e-9
@@ -23,14 +21,14 @@ def relevance(share: Array) -> Array:
     return np.where(np.abs(ratio - 1) > _SAME_SHARE, share * np.log(ratio), 0.0)
 
 
-def word_order(share: Array, by: str) -> Array:
+def word_order(share: Array, by: str = "relevance") -> Array:
     """Each topic's positions from first to last. Ties go by share, and unused words come last."""
     if by == "share":
         return np.argsort(-share, axis=1, kind="stable")
     return np.lexsort((-share, -relevance(share), share == 0))
 
 
-def leading_words(share: Array, n: int, by: str = "share") -> tuple[Array, Array]:
+def leading_words(share: Array, n: int, by: str = "relevance") -> tuple[Array, Array]:
     """The topics and positions of each topic's first `n` words, zero shares left out."""
     ranked = word_order(share, by)[:, :n]
     topics, ranks = np.nonzero(np.take_along_axis(share, ranked, axis=1))
@@ -38,7 +36,7 @@ def leading_words(share: Array, n: int, by: str = "share") -> tuple[Array, Array
 
 
 def relevant_words(words: Array, share: Array, n: int = _LISTED_WORDS) -> list[list[str]]:
-    topics, leading = leading_words(share, n, FOR_READING)
+    topics, leading = leading_words(share, n)
     return [list(words[leading[topics == topic]]) for topic in range(len(share))]
 
 
@@ -66,12 +64,32 @@ def is_supported(strength: Array, z_score: Array, min_z: float = MIN_Z) -> Array
     return np.maximum(np.sign(strength) * z_score, 0) >= min_z
 
 
-def shown_min_z(model: StoredModel) -> float | None:
-    """For what people see: the graph, or every edge of a model that holds no evidence."""
-    return MIN_Z if model.has_evidence else None
+def graph_min_z(model: StoredModel, given: object = None) -> float:
+    """By default that of a topic's graph, which in a model without evidence has every edge."""
+    if given is None:
+        return MIN_Z if model.has_evidence else 0.0
+    return least_z(given)
 
 
-def top_edges(model: StoredModel, n: int, sign: str, min_z: float | None = None) -> pd.DataFrame:
+def graph_rows(
+    model: StoredModel, topic: int, min_z: float, evidence: EdgeEvidence | None = None
+) -> pd.DataFrame:
+    """Each edge once, the strongest first: word and neighbor as positions, strength and evidence.
+
+    The `evidence` is by default the stored one, which only a `min_z` above 0 needs.
+    """
+    pairs = model.pairs(topic)
+    graph = pd.DataFrame({"word": pairs.row, "neighbor": pairs.col, "strength": pairs.data})
+    if evidence or model.has_evidence or min_z > 0:
+        evidence = evidence or model.evidence(topic)
+        graph = graph.assign(**evidence._asdict())
+        graph = graph[is_supported(pairs.data, evidence.z_score, min_z)]
+    graph = graph[graph.strength != 0]
+    order = np.lexsort((graph.neighbor, graph.word, -graph.strength.abs()))
+    return graph.iloc[order].reset_index(drop=True)
+
+
+def top_edges(model: StoredModel, n: int, sign: str, min_z: float) -> pd.DataFrame:
     tables = (topic_edges(model, topic, n, sign, min_z=min_z) for topic in model.topics)
     return pd.concat(tables, ignore_index=True)
 
@@ -83,34 +101,24 @@ def topic_edges(
     sign: str,
     word: int | None = None,
     *,
-    min_z: float | None = None,
+    min_z: float,
     evidence: EdgeEvidence | None = None,
 ) -> pd.DataFrame:
-    """The `n` strongest, or all: each pair once, or the edges of one word.
-
-    With `min_z`, only those that have so much `evidence`, which by default is the stored one.
-    """
-    pairs, more = model.pairs(topic), {}
-    words, neighbors, strength = pairs.row, pairs.col, pairs.data
-    score = {"positive": strength, "negative": -strength, "both": abs(strength)}[sign]
-    is_kept = score > 0
+    """The `n` strongest of the `graph_rows`, or all: each pair once, or the edges of one word."""
+    graph = graph_rows(model, topic, min_z, evidence)
+    graph = graph[np.sign(graph.strength) != {"positive": -1, "negative": 1, "both": 0}[sign]]
     if word is not None:
-        is_kept &= (words == word) | (neighbors == word)
-        words, neighbors = np.full(words.size, word), np.where(words == word, neighbors, words)
-    if min_z is not None:
-        more = (evidence or model.evidence(topic))._asdict()
-        is_kept &= is_supported(strength, more["z_score"], min_z)
-    kept = np.flatnonzero(is_kept)
-    best = kept[np.lexsort((neighbors[kept], words[kept], -score[kept]))][:n]
-    words, neighbors = words[best], neighbors[best]
+        graph = graph[(graph.word == word) | (graph.neighbor == word)]
+        graph = graph.assign(word=word, neighbor=graph.word + graph.neighbor - word)
+    graph = graph[:n].reset_index(drop=True)
+    words, neighbors = graph.pop("word").to_numpy(), graph.pop("neighbor").to_numpy()
     table = {
-        "topic": np.full(best.size, topic),
+        "topic": np.full(words.size, topic),
         "word": pd.Series(model.words[words], dtype=str),
         "neighbor": pd.Series(model.words[neighbors], dtype=str),
-        "weight": model.matrix("edges", topic)[words, neighbors] if best.size else np.empty(0),
-        "strength": strength[best],
+        "weight": model.matrix("edges", topic)[words, neighbors] if words.size else np.empty(0),
     }
-    return pd.DataFrame(table | {name: values[best] for name, values in more.items()})
+    return pd.DataFrame(table).join(graph)
 
 
 def word_position(words: list[str], word: object) -> int:

@@ -88,14 +88,15 @@ def test_strength_follows_its_formula(model, counts):
 def test_a_pair_from_four_documents_ranks_below_the_rest(counts):
     rare = np.zeros((len(counts), 2), int)
     rare[:4] = 9
-    edges = dask_apm.fit(np.hstack([counts, rare]), 1, penalty=0.03, min_df=1).top_edges(1000)
+    model = dask_apm.fit(np.hstack([counts, rare]), 1, penalty=0.03, min_df=1)
+    edges = model.top_edges(1000, min_z=0)
     pair = edges[(edges.word == "40") & (edges.neighbor == "41")]
     assert pair.weight.item() == edges.weight.max()
     assert pair.index.item() >= 18
 
 
 def test_top_words(model):
-    table, share = model.top_words(4), model.dataset.share.to_pandas()
+    table, share = model.top_words(4, by="share"), model.dataset.share.to_pandas()
     assert list(table) == ["topic", "word", "share"]
     assert list(table.topic) == [0] * 4 + [1] * 4 + [2] * 4
     for topic, rows in table.groupby("topic"):
@@ -110,7 +111,7 @@ def test_top_words(model):
 def test_top_edges(model, sign, score):
     edges, strength = dense(model.dataset.edges), dense(model.dataset.strength)
     for n in (3, 10_000):
-        table = model.top_edges(n, sign=sign)
+        table = model.top_edges(n, sign=sign, min_z=0)
         for topic in range(3):
             rows, scores = table[table.topic == topic], score(np.triu(strength[topic]))
             assert list(score(rows.strength)) == sorted(scores[scores > 0], reverse=True)[:n] != []

@@ -91,7 +91,7 @@ def test_from_tables_to_a_corpus(run, tmp_path):
 
 def test_evaluate(run, model, model_path, corpus, tmp_path):
     run("ingest counts.npz corpus --words words.txt")
-    edge = model.top_edges(1).iloc[0]
+    edge = model.top_edges(1, min_z=0).iloc[0]
     (tmp_path / "rated.csv").write_text(f"{edge.word},{edge.neighbor},70\nw0,absent,5\n")
     line = f"evaluate {model_path} --scores rated.csv corpus --top 3 --n-masks 2 --seed 1"
     facts = json.loads(run(f"{line} --json")[1])

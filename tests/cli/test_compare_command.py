@@ -14,7 +14,10 @@ def test_compare(tmp_path, capsys):
     with_shares(np.eye(3)[[1, 2, 0]] + 0.1).save(new)
     assert main(["compare", old, new]) == 0
     out, err = capsys.readouterr()
-    assert (out[:14], err.count("\n"), "--match" in err) == ("Version 1 to 1", 1, True)
+    assert (out[:13], err.count("\n"), "--match" in err) == ("Topics paired", 1, True)
+    assert main(["compare", old, new, "--no-match"]) == 0
+    out, err = capsys.readouterr()
+    assert (out[:14], "do not correspond by number" in err) == ("Version 1 to 1", True)
     assert main(["compare", old, new, "--match", "--json"]) == 0
     out, err = capsys.readouterr()
     assert ([topic["old_topic"] for topic in json.loads(out)["topics"]], err) == ([1, 2, 0], "")

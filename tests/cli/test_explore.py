@@ -145,7 +145,7 @@ def test_a_mistake_is_named_before_anything_is_written(table, explore, words, me
     table.to_csv("news.csv", index=False)
     table.drop(columns="sent").to_csv("undated.csv", index=False)
     np.savez("counts.npz", np.eye(3))
-    assert message in explore("--out", "a", *words.split(), status=2)
+    assert message in explore(*["--out", "a"] * ("--out" not in words), *words.split(), status=2)
     assert not Path("a").exists()
 
 

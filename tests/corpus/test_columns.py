@@ -66,7 +66,8 @@ def test_a_flag_that_is_given_twice(tmp_path, capsys):
     assert previews(dask_apm.open_corpus(tmp_path / "store")) == JOINED
     assert main([*command, "--stop-words", "en", "--stop-words", "en"]) == 0
     assert not capsys.readouterr().err
-    assert main([*command, "--stop-words", "en", "--stop-words", "none"]) == 0
+    with pytest.raises(SystemExit, match="2"):
+        main([*command, "--stop-words", "en", "--stop-words", "none"])
     assert "--stop-words is given more than once" in capsys.readouterr().err
 
 

@@ -44,7 +44,7 @@ def test_the_scores_are_those_of_a_numpy_twin(grouped, cluster, small_tiles):
     prominent = weights * (weights >= weights.max(axis=1, keepdims=True) / 2)
 
     found = model.graph(min_z=0, corpus=corpus if cluster else None, cluster=cluster)
-    assert len(found) == len(model.top_edges(10**6, sign="both"))
+    assert len(found) == len(model.top_edges(10**6, sign="both", min_z=0))
     assert (dense(dataset.coefficients) != shared).any()
     for edge in found.groupby("topic").head(25).itertuples():
         pair, w = words.get_indexer([edge.word, edge.neighbor]), weights[:, edge.topic]

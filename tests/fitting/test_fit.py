@@ -40,6 +40,7 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
+@pytest.mark.usefixtures("flat_prior")
 def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model, unfinished):
     fitted = fit(corpus, variant=variant, model=model, max_iter=12)
     history, twin = fitted.history, Twin(fitted, counts)
@@ -56,6 +57,7 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
 
 @pytest.mark.parametrize("n_topics", [1, 3, 7])
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
+@pytest.mark.usefixtures("flat_prior")
 def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfinished):
     start = np.random.default_rng(0).dirichlet(np.ones(n_topics), len(counts))
     model = fit(corpus, n_topics, variant=variant, init=start, max_iter=1, tol=1e-10, penalty=0.01)
@@ -68,11 +70,11 @@ def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfini
 def test_edges_vanish_at_the_largest_gradient(corpus, counts):
     covariance = np.cov(counts.T, bias=True) * (1 - np.eye(counts.shape[1]))
     largest = abs(covariance).max()
-    assert len(fit(corpus, 1, variant="paper", penalty=0.99 * largest).top_edges(sign="both")) == 1
+    assert len(fit(corpus, 1, variant="paper", penalty=0.99 * largest).graph(min_z=0)) == 1
     with pytest.warns(dask_apm.FitWarning, match="no edges"):
         model = fit(corpus, 1, variant="paper", penalty=1.01 * largest)
     np.testing.assert_allclose(model.dataset.nodes[0], np.log(counts.mean(axis=0)))
-    assert list(model.top_edges()) == ["topic", "word", "neighbor", "weight", "strength"]
+    assert list(model.top_edges())[:5] == ["topic", "word", "neighbor", "weight", "strength"]
     assert model.top_edges().empty
 
 
@@ -121,7 +123,7 @@ def test_pairs_outrank_words_that_only_rise_with_their_topic(unfinished):
     pairs = [(0, 1), (2, 40)]  # The second reaches into another topic's words.
     for pair in pairs:
         counts[:, pair] += random.poisson(4 * weights[:, :1])
-    edges = fit(counts, init=weights, penalty=0.06, max_iter=1).top_edges(2).query("topic == 0")
+    edges = fit(counts, init=weights, penalty=0.06, max_iter=1).top_edges(2, min_z=0)[:2]
     assert sorted(zip(edges.word.map(int), edges.neighbor.map(int), strict=True)) == pairs
 
 
@@ -264,6 +266,7 @@ def test_numpy_scalars_are_options_too(corpus):
     assert model.dataset.attrs["options"]["penalty"] == 0.0625
 
 
+@pytest.mark.usefixtures("flat_prior")
 def test_extrapolation_gets_further_and_never_loses_ground(corpus, counts, monkeypatch, unfinished):
     def run():
         model = fit(corpus, variant="robust-1", max_iter=14, tol=1e-7)  # A flat prior drifts.

@@ -129,4 +129,4 @@ def test_counts_with_no_absent_word_still_get_their_edges():
     counts[:, :2] += random.poisson(random.exponential(10, (500, 1)))
     model = dask_apm.fit(counts, 1)
     assert set(model.penalty_path.masked_perplexity) == {1}
-    assert list(model.top_edges(1).iloc[0][["word", "neighbor"]]) == ["0", "1"]
+    assert list(model.top_edges(1, min_z=0).iloc[0][["word", "neighbor"]]) == ["0", "1"]

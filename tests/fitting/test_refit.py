@@ -234,8 +234,8 @@ def test_an_overflow_is_repaired_for_that_word_alone(tmp_path, monkeypatch):
 def test_compare_against_dense_arrays(growing, capsys):
     growing.append(with_a_new_word(COUNTS[400:]), ["novel"])
     old, new = growing.version(), growing.refit(progress=True, max_words=55)
-    changes = dask_apm.compare(old, growing.path)
-    assert capsys.readouterr().err.endswith(f"{changes}\n")
+    changes = dask_apm.compare(old, growing.path, min_z=0)
+    assert capsys.readouterr().err.endswith(f"{dask_apm.compare(old, growing.path)}\n")
     assert "400 to 500 documents; words: " in str(changes)
 
     words = pd.Index([*WORDS, "novel"])

@@ -81,7 +81,7 @@ def test_absent_seeds_are_reported_with_the_reason():
         ({"seed_words": {"a": ["oil"]}}, "no seed word of 'a' is in the vocabulary"),
         ({"init": TRUTH}, "give only one"),
         ({"n_topics": 1}, "names 2 topics, and n_topics is 1"),
-        ({"variant": "robust-1"}, "need the default variant"),
+        ({"variant": "robust-1"}, "variant must be one of"),
         ({"model": "lpmrf"}, "need the default variant"),
     ],
 )

@@ -55,7 +55,7 @@ def assert_follows_the_new_formula(model, counts):
     dataset, words = model.dataset, model.dataset.word.values
     assert dataset.attrs["formula"] == "trial-1"
     assert not dense(dataset.shared_coefficients).any()
-    assert set(model.top_edges(5).strength) == {1}
+    assert set(model.top_edges(5, min_z=0).strength) == {1}
     for weights in (dataset.weights, model.transform(counts, words=words)):
         assert set(weights.values[counts.any(axis=1)].flat) == {0, 1}
 
@@ -88,15 +88,15 @@ def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_pat
 
 
 def test_a_copied_formula_cannot_replace_a_released_one(add_formula, corpus):
-    add_formula("trial", name="robust-1")
+    add_formula("trial", name="robust-2")
     formula_named.cache_clear()
-    with pytest.raises(RuntimeError, match=r"2 modules .* 'robust-1'"):
-        fit(corpus, variant="robust-1")
+    with pytest.raises(RuntimeError, match=r"2 modules .* 'robust-2'"):
+        fit(corpus, variant="robust-2")
 
 
 def test_a_new_default_leaves_the_fixed_length_models_alone(add_formula, corpus):
     before = fit(corpus, model="lpmrf", length_scale=2, max_iter=1)
-    assert len(set(before.top_edges(5).strength)) > 1
+    assert len(set(before.top_edges(5, min_z=0).strength)) > 1
     add_formula("robust")
     assert_same_model(fit(corpus, model="lpmrf", length_scale=2, max_iter=1), before, 0)
 

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers.models import assert_same_model, word_names
+from helpers.models import assert_same_model, released_stores, word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
@@ -125,15 +125,20 @@ def test_a_refit_teaches_the_prior_new_documents_and_words(tmp_path):
     assert distance(new) < 0.7 * distance(old)
 
 
-def test_the_earlier_formula_gives_what_the_first_release_gave(corpus, tmp_path):
-    model = fit(corpus, 3, variant="robust-1", penalty=0.03, out=tmp_path / "model")
-    assert model.dataset.attrs["formula"] == "robust-1"
+@pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
+def test_the_earlier_formula_is_refitted_as_the_release_did_and_starts_no_fit(corpus, tmp_path):
+    with pytest.raises(dask_apm.Error, match="variant must be one of"):
+        fit(corpus, 3, variant="robust-1")
+    stores = released_stores(2, tmp_path)
+    model = dask_apm.refit(stores / "edited", stores / "robust-1", progress=False)
+    assert model.dataset.attrs["formula"] == model.dataset.attrs["variant"] == "robust-1"
     assert "prior_topics" not in model.dataset
-    assert model.history.objective.iloc[-1] == pytest.approx(28.44033389, rel=1e-7)
+    assert model.history.objective.iloc[-1] == pytest.approx(0.490744738, rel=1e-7)
 
     def refitted(**overrides):
-        return dask_apm.refit(corpus, tmp_path / "model", progress=False, **overrides).dataset
+        return dask_apm.refit(stores / "edited", model, progress=False, **overrides).dataset
 
+    assert refitted(penalty="auto", variant="robust-1").attrs["formula"] == "robust-1"
     assert refitted(penalty=0.04).attrs["formula"] == "robust-1"
     assert "prior_topics" in refitted(variant="robust")
 

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.models import released_stores
+from helpers.models import dense, released_stores
 
 import dask_apm
 from dask_apm.cli import main
@@ -50,18 +50,24 @@ def test_topics_lists_and_counts_the_graph(run, ample, ample_path, flags, min_z)
     assert (out.count(NEGATIVE), out.count("untested")) == (1, 0)
 
 
-def test_json_has_all_edges_unless_asked(run, ample, ample_path):
-    every, graph = ample.top_edges(999, sign="both"), ample.graph()
-    assert len(graph) < len(every)
-    for flags, table in ((), every), (("--min-z", 3), graph):
+def test_every_output_has_the_one_graph(run, ample, ample_path):
+    every, graph = ample.graph(min_z=0), ample.graph()
+    assert len(graph) < len(every) == dense(ample.dataset.edges).astype(bool).sum() / 2
+    for options, table in ({}, graph), ({"min_z": 0}, every):
+        flags, word = ["--min-z", 0] * len(options), graph.word[0]
+        pd.testing.assert_frame_equal(ample.top_edges(999, sign="both", **options), table)
+        touching = table[(table.word == word) | (table.neighbor == word)]
+        near = ample.neighbors(word, 999, sign="both", **options)
+        assert list(near.z_score) == list(touching.z_score)
+        assert len(ample.to_networkx(1, **options).edges) == (table.topic == 1).sum()
+        assert not run("export", ample_path, "a.parquet", "--overwrite", *flags).err
+        pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), table)
         out = run("topics", ample_path, "--sign", "both", "--n-edges", 999, "--json", *flags).out
         for number, topic in enumerate(json.loads(out)):
             own = table[table.topic == number].drop(columns="topic")
-            assert topic["edges"] == own.to_dict("records")
-            assert topic["n_edges"] == (every.topic == number).sum()
-            assert topic["n_supported_edges"] == (graph.topic == number).sum()
+            assert (topic["edges"], topic["n_edges"]) == (own.to_dict("records"), len(own))
     facts = json.loads(run("info", ample_path, "--json").out)
-    assert (facts["n_edges"], facts["n_supported_edges"]) == (len(every), len(graph))
+    assert {name: n for name, n in facts.items() if "edges" in name} == {"n_edges": len(graph)}
     assert re.findall("edges +(.*)", run("info", ample_path).out) == [f"{len(graph):,}"]
     assert f"edges: {len(graph):,}\n" in repr(ample)
 
@@ -74,10 +80,12 @@ def test_a_plot_draws_the_graph(ample):
     assert f"2 of {len(ample.graph(0))} edges" in plotted(ample, 0, n_edges=2)[1]
 
 
+@pytest.mark.filterwarnings("always::UserWarning")
 def test_too_few_documents(run, counts, unfinished):
     model = dask_apm.fit(counts[8:16], 1, min_df=1, penalty=0.05, out="few", progress=False)
     assert model.graph().empty
-    assert len(model.top_edges())
+    assert (model.top_edges().empty, model.top_edges(min_z=0).empty) == (True, False)
+    assert "No edge has enough evidence" in run("export", "few", "a.csv").err
     n_lines, text = plotted(model, 0)
     page = model.report("a.html").read_text("utf-8")
     for shown in (run("topics", "few").out, text, page, model._repr_html_()):
@@ -87,6 +95,7 @@ def test_too_few_documents(run, counts, unfinished):
     assert "No edge has a z-score of 9 " in run("topics", "few", "--min-z", 9).out
 
 
+@pytest.mark.filterwarnings("always::UserWarning")
 def test_a_model_without_evidence_shows_all_edges(run, tmp_path):
     model = dask_apm.open_model(path := released_stores(1, tmp_path) / "apm")
     edge, out = model.top_edges(1).iloc[0], run("topics", path).out
@@ -97,23 +106,16 @@ def test_a_model_without_evidence_shows_all_edges(run, tmp_path):
     said = [out, text, repr(model), model._repr_html_(), model.summary().attrs["note"]]
     said += [run("info", path).out, run("export", path, "a.csv").err]
     assert [own.count("untested") for own in said] == [1] * 7
-    assert "n_supported_edges" not in run("topics", path, "--json").out
+    assert "untested" in model.top_edges().attrs["note"]
+    assert len(model.graph(min_z=0)) == len(model.top_edges(99, sign="both")) > 0
     with pytest.raises(dask_apm.Error, match="holds no evidence"):
         model.plot(0, min_z=3)
 
 
-def test_exports(run, ample, ample_path):
-    assert not run("export", ample_path, "graph.parquet", "--min-z", 3).err
-    pd.testing.assert_frame_equal(pd.read_parquet("graph.parquet"), ample.graph())
-    assert not run("export", ample_path, "some.csv", "--n-edges", 3).err
-    said = run("export", ample_path, "all.csv", "--topic", 1, "--sign", "positive").err
-    every, graph = pd.read_csv("all.csv"), ample.graph(1, sign="positive")
-    assert list(every)[-1] == "strength"
-    assert f"{len(graph)} of these {len(every)} edges have evidence; --min-z 3" in said
-
-    assert "--min-z" in run("export", ample_path, "all.gexf", "--topic", 1).err
-    run("export", ample_path, "a.graphml", "--topic", 1, "--sign", "positive", "--min-z", 3)
-    for found in nx.read_graphml("a.graphml"), ample.to_networkx(1, sign="positive", min_z=3):
+def test_exported_graphs_have_the_evidence(run, ample, ample_path):
+    graph = ample.graph(1, sign="positive")
+    run("export", ample_path, "a.graphml", "--topic", 1, "--sign", "positive")
+    for found in nx.read_graphml("a.graphml"), ample.to_networkx(1, sign="positive"):
         assert len(found.edges) == len(graph)
         for edge in graph.itertuples():
             own = found[edge.word][edge.neighbor]

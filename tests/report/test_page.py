@@ -35,7 +35,8 @@ def test_its_figures_are_those_of_the_model(rough, tmp_path):
             np.testing.assert_allclose(edges[name], expected, 5e-3)
         assert topic["n_edges"] == len(rough.graph(number))
         np.testing.assert_allclose(words.share, share[words.word], 5e-3)
-        assert list(words["rank"]) == [1 + (share > share[word]).sum() for word in words.word]
+        ranked = list(rough.top_words(999).query("topic == @number").word)
+        assert list(words["rank"]) == [1 + ranked.index(content["words"][w]) for w in words.word]
         assert edges.strength.abs().is_monotonic_decreasing
         assert len(topic["drawings"]["both"]["edges"]) == 4
 

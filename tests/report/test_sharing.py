@@ -56,14 +56,14 @@ def export(tmp_path, capsys):
 def test_neighbors(model):
     edges, strength = dense(model.dataset.edges), dense(model.dataset.strength)
     word = (edges != 0).sum(axis=(0, 2)).argmax()
-    found, names = model.neighbors(f"w{word}", 100, sign="both"), np.array(word_names(40))
+    found, names = model.neighbors(f"w{word}", 100, sign="both", min_z=0), np.array(word_names(40))
     for topic in range(3):
         order = np.lexsort([-abs(strength[topic, word])])[: np.count_nonzero(edges[topic, word])]
         own = found[found.topic == topic]
         assert (set(own.word), list(own.neighbor)) == ({f"w{word}"}, list(names[order]))
         np.testing.assert_array_equal(own.weight, edges[topic, word, order])
     best = found[(found.topic == 1) & (found.weight > 0)].head(1).reset_index(drop=True)
-    pd.testing.assert_frame_equal(model.neighbors(f"w{word}", 1, topic=1), best)
+    pd.testing.assert_frame_equal(model.neighbors(f"w{word}", 1, topic=1, min_z=0), best)
     with pytest.raises(ValueError, match=r"not among the model's 40 words; it has 'w12'"):
         model.neighbors("W12")
     with pytest.raises(ValueError, match="topics are 0 to 2"):
@@ -108,12 +108,15 @@ def test_top_documents_of_other_texts(model, ingest):
 
 
 def test_to_networkx(model):
-    graph, edges = model.to_networkx(1), dense(model.dataset.edges)[1]
+    graph, edges = model.to_networkx(1, min_z=0), dense(model.dataset.edges)[1]
     graph.add_nodes_from(names := word_names(40))
     weights, signs = (nx.to_numpy_array(graph, names, weight=own) for own in ("weight", "sign"))
     np.testing.assert_array_equal([weights, signs], [abs(edges), np.sign(edges)])
-    best = model.top_edges(1).iloc[1]
-    assert set(model.to_networkx(1, n_edges=1, sign="positive")) == {best.word, best.neighbor}
+    best = model.top_edges(1, min_z=0).iloc[1]
+    assert set(model.to_networkx(1, n_edges=1, sign="positive", min_z=0)) == {
+        best.word,
+        best.neighbor,
+    }
 
 
 @pytest.mark.parametrize("form", ["gexf", "graphml"])
@@ -199,7 +202,7 @@ def test_a_report_on_a_full_disk(model, tmp_path):
 def test_an_export_on_a_full_disk(model_path, export, tmp_path, form):
     (old := tmp_path / f"a.{form}").write_text("old")
     with full_disk():
-        said = export(model_path, old.name, "--topic", "0", "--overwrite")
+        said = export(model_path, old.name, "--topic", "0", "--min-z", "0", "--overwrite")
     assert said == f"dask-apm: error: cannot write {old}: {os.strerror(errno.EFBIG)}\n"
     assert {path: path.read_text() for path in tmp_path.iterdir()} == {old: "old"}
 
@@ -284,11 +287,7 @@ def test_the_notebook_table_is_text(odd):
     assert [word.text for word in page.iter("bdi")][:6] == ODD[:6]
 
 
-@pytest.mark.parametrize(
-    ("module", "extra", "call"),
-    [("matplotlib", "plot", "plot"), ("networkx", "graphs", "to_networkx")],
-)
-def test_a_missing_extra_is_named(model, monkeypatch, module, extra, call):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=f"needs the extra '{extra}'"):
-        getattr(model, call)(0)
+def test_a_missing_extra_is_named(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match="needs the extra 'plot'"):
+        model.plot(0)

@@ -265,6 +265,7 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
     assert len(list(out.glob("data/*/"))) == 1
 
 
+@pytest.mark.usefixtures("flat_prior")
 def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
     options = {"max_iter": 9, "tol": 1e-6, "variant": "robust-1"}  # Its weights drift for longer.
     expected = fit(corpus, **options)

@@ -72,10 +72,11 @@ def test_edges_and_names_follow_the_pairs():
     assert "old Topic 2 (Oil), similarity 1.00" in str(found)
 
 
-def test_topics_that_do_not_correspond_get_a_warning(tmp_path):
+def test_topics_that_do_not_correspond_are_paired_by_their_words(tmp_path):
     old, copies = with_shares(SHARES), SHARES[[0, 0]]
     with pytest.warns(UserWarning, match="topic [34] is more like the old topic [34].*match=True"):
-        dask_apm.compare(old, with_shares(noisy(SHARES[[0, 1, 2, 4, 3]])))
+        swapped = dask_apm.compare(old, with_shares(noisy(SHARES[[0, 1, 2, 4, 3]])))
+    assert list(swapped.topics.old_topic) == [0, 1, 2, 4, 3]
     with pytest.warns(UserWarning, match="few words in common.*match=True"):
         dask_apm.compare(with_shares([[99, 1, 0]]), with_shares([[0, 1, 99]]))
     strangers = old, with_shares(SHARES, [f"other{n}" for n in range(30)])

@@ -78,7 +78,8 @@ def test_an_untested_model_goes_by_the_other_s_graph(versions, side):
     turn = 1 if side == "old" else -1
     expected = expected_changes(*[{e: every[e] for e in graph if e in every}, graph][::turn])
     found = dask_apm.compare(*[untested, tested][::turn])
-    assert 0 < len(expected) < len(found.edges)
+    assert 0 < len(expected) == len(found.edges)
+    assert len(dask_apm.compare(*[untested, tested][::turn], min_z=0).edges) > len(expected)
     assert_summarises(found._facts, expected)
     assert f"The {side} model's edges are untested" in str(found)
     with pytest.raises(dask_apm.Error, match=f"the {side} model holds none"):

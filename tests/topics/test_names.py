@@ -184,7 +184,8 @@ def test_plots_have_room_for_any_name():
 def test_exports(path, corpus, counts, run, tmp_path):
     def tables(ending):
         for table in ("edges", "words", "weights"):
-            run("export", path, file := tmp_path / f"{table}-{ending}", "--table", table)
+            flags = ["--table", table, *["--min-z", 0] * (table == "edges")]
+            run("export", path, file := tmp_path / f"{table}-{ending}", *flags)
             yield getattr(pd, f"read_{file.suffix[1:]}")(file)
         run("transform", path, corpus._stored.version.root, file := tmp_path / ending)
         yield getattr(pd, f"read_{file.suffix[1:]}")(file)

@@ -24,9 +24,9 @@ def lists_of(table):
 
 
 def test_top_words_by_relevance(model):
-    table, share = model.top_words(40, by="relevance"), model.dataset.share.to_pandas()
+    table, share = model.top_words(40), model.dataset.share.to_pandas()
     assert list(table) == ["topic", "word", "share"]
-    assert lists_of(table) == relevant_words(model, 40) != lists_of(model.top_words(40))
+    assert lists_of(table) == relevant_words(model, 40) != lists_of(model.top_words(40, by="share"))
     assert list(table.share) == [share.loc[row.topic, row.word] for row in table.itertuples()]
     with pytest.raises(dask_apm.Error, match="by must be one of 'share', 'relevance'"):
         model.top_words(by="lift")
@@ -70,7 +70,7 @@ def test_people_read_the_same_words_everywhere(model_path, is_released, tmp_path
     path = released_stores(1, tmp_path) / "apm" if is_released else model_path
     model = dask_apm.open_model(path)
     expected = relevant_words(model, 6)
-    assert expected != lists_of(model.top_words(6))
+    assert lists_of(model.top_words(6)) == expected != lists_of(model.top_words(6, by="share"))
 
     assert main(["topics", str(path), "--n-words", "6"]) == 0
     printed = re.findall("  words  (.*)", capsys.readouterr().out)
@@ -93,19 +93,26 @@ def test_the_flags(model, model_path, corpus, tmp_path, capsys):
         assert main(list(map(str, words))) == 0
         return capsys.readouterr().out
 
-    topics = json.loads(run("topics", model_path, "--json", "--by", "relevance"))
+    topics = json.loads(run("topics", model_path, "--json"))
     assert [[own["word"] for own in topic["words"]] for topic in topics] == relevant_words(
         model, 10
     )
-    assert ", ".join(model.top_words(5).word[:5]) in run("topics", model_path, "--by", "share")
+    assert ", ".join(model.top_words(5, by="share").word[:5]) in run(
+        "topics", model_path, "--by", "share"
+    )
     for by in ("share", "relevance"):
-        file, flags = tmp_path / f"{by}.csv", ["--by", by] * (by != "share")
+        file, flags = tmp_path / f"{by}.csv", ["--by", by] * (by == "share")
         run("export", model_path, file, "--table", "words", *flags)
         assert lists_of(pd.read_csv(file)) == lists_of(model.top_words(40, by=by))
-    assert main(["export", str(model_path), str(tmp_path / "a.csv"), "--by", "relevance"]) == 2
-    flags = "--n-masks", 1, "--coherence-by", "relevance"
+    assert main(["export", str(model_path), str(tmp_path / "a.csv"), "--by", "share"]) == 2
+    flags = "--n-masks", 1
     out = run("evaluate", model_path, corpus._stored.version.root, *flags)
     assert "10 words, by relevance" in out
+    by_default, by_share = (
+        dask_apm.coherence(model, corpus, **own) for own in ({}, {"by": "share"})
+    )
+    assert f"{by_default.npmi.mean():.3f}" in out
+    assert by_default.npmi.mean() != by_share.npmi.mean()
     assert f"{dask_apm.coherence(model, corpus, by='relevance').npmi.mean():.3f}" in out
 
 

@@ -121,7 +121,9 @@ def test_parameters_are_kept_in_any_form(kind, tmp_path):
     np.testing.assert_array_equal(dataset.nodes, nodes)
     np.testing.assert_array_equal(dense(dataset.edges), edges)
     np.testing.assert_array_equal(dataset.mean_length, [5, 7])
-    assert model.top_words(1).word.tolist() == [*np.array(list("abcd"))[nodes.argmax(axis=1)]]
+    assert model.top_words(1, by="share").word.tolist() == [
+        *np.array(list("abcd"))[nodes.argmax(axis=1)]
+    ]
     assert model.top_edges(1).weight.tolist() == edges.max(axis=(1, 2)).tolist()
     assert model.history.empty
     assert "from parameters" in repr(model)

@@ -1,6 +1,7 @@
 """How a fit of any kind ends: its last pass, its manifest, and what to warn of."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from dask_apm.fitting.common.progress import Iteration
@@ -47,7 +48,7 @@ class Result(NamedTuple):
             "corpus_mean_length": self.mean_length,
             "inherits_mean_length": False,
             "has_prior": self.has_prior,
-            "options": options.stored(),
+            "options": asdict(options),
             "corpus": corpus,
             "metadata": [],
             "n_words": n_words,

@@ -2,8 +2,8 @@
 
 - Options: As stored, with the λ and c that were chosen, and L̄. Later re-fits inherit an override.
   `n_topics` and `seed_words` are fixed.
-- Formula: The stored one. Giving `variant` asks for the formula that a new fit of that variant
-  would take.
+- Formula: The stored one. Giving another `variant` than its name asks for the formula that a new
+  fit of that variant would take.
 - Words: Chosen again by `min_df` and `max_words`, and matched by name. One that enters starts at
   its corpus rate, without edges.
 - Documents: Old ones are known by their ids, and start from their weights. New and corrected ones,
@@ -74,7 +74,7 @@ class Inheritance:
             )
         # The stored variant may since have come to mean another formula, which must be asked for.
         keeps_family = (asked.model in FIXED_LENGTH_MODELS) == model.is_fixed_length
-        inherits_formula = keeps_family and "variant" not in overrides
+        inherits_formula = keeps_family and overrides.get("variant") in (None, manifest["formula"])
         formula = model.formula if inherits_formula else formula_for(asked)
         keeps_formula = formula is model.formula
         # A penalty means nothing in another objective, and a model from parameters had none.

@@ -33,7 +33,7 @@ from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.prior import prior_weights, tile_weights
 from dask_apm.formulas.pieces.starts import join_documents
 from dask_apm.kernels.records import Array, WorkingSet
-from dask_apm.topics.tables import FOR_READING, leading_words
+from dask_apm.topics.tables import leading_words
 
 _COHERENT_WORDS = 10
 _STREAM = 3  # Keeps the halves apart from the other draws of a seed.
@@ -124,7 +124,7 @@ def score_topics(sample: sp.csr_array, *fits: Array) -> tuple[tuple[float, float
 
 
 def _npmi(present: sp.csc_array, share: Array) -> float:
-    topics, words = leading_words(share, _COHERENT_WORDS, FOR_READING)
+    topics, words = leading_words(share, _COHERENT_WORDS)
     columns = (present[:, words[topics == topic]] for topic in range(len(share)))
     scores = [pair_means((own.T @ own).toarray(), present.shape[0])[0] for own in columns]
     return float(np.mean(scores))

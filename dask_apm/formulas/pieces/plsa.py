@@ -1,4 +1,8 @@
-"""A start from topics without edges: probabilistic latent semantic analysis, by EM."""
+"""The start of the default fixed-length models: probabilistic latent semantic analysis, by EM.
+
+It works on the square roots of the counts of a seeded sample, and takes the best of four seeded
+tries. Every document is then folded in, tile by tile.
+"""
 
 from typing import NamedTuple
 
@@ -30,11 +34,6 @@ def plsa_start(problem: Problem, runner: Runner) -> list[Delayed]:
     best = task(finish_best, sample, *tasks_over(try_topics, range(_RESTARTS), sample, problem))
     # As a task, it would give each tile a copy of a graph that lists all the tiles.
     return tasks_over(fold_in, problem.copy.tiles, *runner.compute([best]), problem)
-
-
-def topics_kept(n_topics: int) -> float:
-    """About how many a document starts with."""
-    return min(n_topics, 2 + n_topics / 10)
 
 
 def join_sample(*parts: sp.csr_array) -> Tile:

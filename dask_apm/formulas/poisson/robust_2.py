@@ -1,4 +1,4 @@
-"""robust-1's graphs, with topics that come back from seed to seed. See docs/models.md.
+"""APM given each document's length, with a layer that the topics share. See docs/models.md.
 
 The start works on a seeded sample of about a million stored counts, and at least 100 documents a
 topic.
@@ -32,10 +32,13 @@ The numbers in the start and the prior were chosen on the corpora of docs/evalua
 planted topics.
 """
 
-from dataclasses import replace
+import numpy as np
 
-from dask_apm.formulas.formula import WeightPrior
+from dask_apm.corpus.store.working import Moments
+from dask_apm.formulas.formula import PoissonFormula, WeightPrior
 from dask_apm.formulas.pieces.consensus import consensus_start, embedding_bytes
+from dask_apm.formulas.pieces.documents import tile_given_length
+from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.formulas.pieces.penalty_rules import SampledRule
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
@@ -44,16 +47,51 @@ from dask_apm.formulas.pieces.prior import (
     update_prior,
     weights_near_prior,
 )
-from dask_apm.formulas.poisson import robust_1
+from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
+from dask_apm.formulas.pieces.strength import strength
 
-FORMULA = replace(
-    robust_1.FORMULA,
+# Over √n, added to each word's variance: for two rare words, meeting once is already many
+# standard deviations from never.
+_RARE = 1.5
+# On Θ·√L̄, the effect of sqrt(x_it/L_i). It spreads an effect over words that stand in for each
+# other.
+_EDGE_RIDGE = 0.15
+# It keeps the node of a word that a topic lacks finite.
+_NODE_RIDGE = 0.5
+# More on a topic's own nodes, times the root of the word's tokens per topic. Without it the topics
+# move apart and the weights inwards, until no document belongs anywhere. It grows as the lasso
+# does: any faster, and shared edges would take over the nodes' work.
+_DEVIATION_RIDGE = 1.0
+
+
+def layers(n_topics: int) -> Layers:
+    return SharedLayers(n_topics) if n_topics > 1 else Layers(1)
+
+
+def regularizer(moments: Moments, layers: Layers, mean_length: float) -> Regularizer:
+    n = moments.n_filled
+    noise = np.sqrt(np.array([moments.tokens, mean_length * moments.proportions]) / n)
+    word_noise, neighbor_noise = np.sqrt(np.square(noise) + _RARE / np.sqrt(n))
+    # Common neighbors have many small true effects, so they are penalised below their noise.
+    scales = word_noise, np.cbrt(neighbor_noise**2 * np.exp(np.log(neighbor_noise).mean()))
+    ridges = Ridges(_EDGE_RIDGE * mean_length, _NODE_RIDGE, _DEVIATION_RIDGE / layers.n_topics**0.5)
+    return Regularizer.at_noise(moments, n, layers, noise, scales, ridges)
+
+
+FORMULA = PoissonFormula(
     name="robust-2",
+    skips_empty=True,
     start=consensus_start,
     start_bytes=embedding_bytes,
     prior=WeightPrior(learn_prior, update_prior, prior_weights),
     penalty_rule=SampledRule,
+    strength=strength,
+    tile=tile_given_length,
+    layers=layers,
+    regularizer=regularizer,
     w_step=weights_near_prior,
     topics_per_document=topics_expected,
+    is_accelerated=True,
     takes_shortcuts=True,
+    has_joint=False,
 )

@@ -7,14 +7,14 @@ import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.changes import edges_note
-from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, graph_table, ranked_words
+from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, ranked_words
 from dask_apm.report.edges import empty_note, n_shown, untested_note
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.views import drawing_data
 from dask_apm.report.text import model_facts
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import EdgeEvidence, StoredModel
-from dask_apm.topics.tables import shown_min_z
+from dask_apm.topics.tables import graph_min_z, graph_rows, word_order
 
 _LEADING_WORDS = 20
 _WORD_TOPICS = 5  # in which a search finds a word
@@ -39,16 +39,16 @@ class _Topic(NamedTuple):
 
 
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
-    share, min_z, changes = model.by_word("share"), shown_min_z(model), model.manifest["changes"]
+    share, min_z, changes = model.by_word("share"), graph_min_z(model), model.manifest["changes"]
     places, ranked = np.argsort(-share, axis=0, kind="stable").argsort(axis=0), ranked_words(share)
     found = [
-        _topic(graph_table(model, topic, min_z), ranked[topic], places[topic], n_edges)
+        _topic(graph_rows(model, topic, min_z), ranked[topic], places[topic], n_edges)
         for topic in model.topics
     ]
     urgencies = np.sort(np.concatenate([own.edges.urgency for own in found]))
     limit = max(urgencies[_MOST_EDGES] - 1, _DRAWN) if urgencies.size > _MOST_EDGES else np.inf
 
-    topics, held = [], []
+    topics, held, orders = [], [], word_order(share)
     for topic, (edges, drawings, urgency) in enumerate(found):
         facts, leading = model.manifest["topics"][topic], ranked[topic][:_LEADING_WORDS]
         edges, own_share = edges[edges.urgency <= limit], share[topic]
@@ -66,7 +66,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "prevalence": facts["prevalence"],
                 "n_edges": n_shown(model, topic, min_z),
                 "empty_note": empty_note(model, topic, min_z),
-                "words": _words(own_share, is_known, urgency <= limit),
+                "words": _words(own_share, orders[topic], is_known, urgency <= limit),
                 "edges": {
                     "word": edges.word.tolist(),
                     "neighbor": edges.neighbor.tolist(),
@@ -78,7 +78,6 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         held.append(TopicEdges(edges.reset_index(drop=True), drawings["both"]))
     content = {
         "facts": model_facts(model),
-        "min_z": min_z,
         "is_split": bool(model.manifest["corpus"].get("split")),
         "warnings": model.manifest["warnings"],
         "untested_note": untested_note(model),
@@ -119,9 +118,8 @@ def _topic(graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int) -> _
     return _Topic(graph[np.isfinite(graph.urgency)], drawings, urgency)
 
 
-def _words(share: Array, is_known: Array, is_listed: Array) -> dict[str, list[Any]]:
-    """The largest share first. A word is listed if the page has its strongest edges."""
-    order = np.argsort(-share, kind="stable")
+def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dict[str, list[Any]]:
+    """In `order` of relevance. A word is listed if the page has its strongest edges."""
     words = order[is_known[order]]
     return {
         "word": words.tolist(),

@@ -154,11 +154,11 @@ function selectionPanel(state, go) {
 function wordPanel(state, go) {
   const { topic, word } = state;
   const [own, edges] = [topic.words.get(word), strongEdges(topic, word)];
-  const options = `topic=${topic.number}, sign="both", min_z=${content.min_z ?? "None"}`;
+  const options = `topic=${topic.number}, sign="both"`;
   const call = `model.neighbors(${JSON.stringify(nameOf(word))}, ${options})`;
   return [
     element("h3", {}, isolated(nameOf(word))),
-    quiet(`${percent(own.share)} of this topic's tokens, at rank ${whole(own.rank)}`),
+    quiet(`${percent(own.share)} of this topic's tokens, and rank ${whole(own.rank)} by relevance`),
     edges.length > 0 && [
       element("h4", {}, "Strong edges"),
       edgeChips("strong", edges, state, (edge) => go({ word, edge })),
