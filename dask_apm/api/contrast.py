@@ -3,14 +3,14 @@
 import importlib
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
-from dask_apm.evidence.contrast.tables import PRIVATE_COLUMNS, Contrasted, run_contrast
+from dask_apm.evidence.contrast.tables import Contrasted, run_contrast
 from dask_apm.options import whole_number
 from dask_apm.report.contrast import doubts_about, format_contrast
 from dask_apm.storage.location import Location, PathLike
@@ -49,7 +49,7 @@ def contrast(
     by: str,
     *,
     topic: int | None = None,
-    cluster: str | None = None,
+    cluster: str | Literal[False] | None = None,
     client: MaybeClient = None,
     work_dir: PathLike | None = None,
     storage_options: dict[str, Any] | None = None,
@@ -64,15 +64,15 @@ def contrast(
     Parameters
     ----------
     corpus, **options
-        A `Corpus` with kept columns, or its path; or new documents as for `Model.transform`,
-        with `metadata_columns`. They need not be those that were fitted.
+        A `Corpus` with kept columns, or its path; or new documents, as for `Model.report`. They
+        need not be those that were fitted.
     by
         A kept column with at most 500 values, or a period of a date, as in ``"date.year"``.
     topic
         Compare only the documents in which this topic is prominent, and only its edges.
     cluster
         A kept column, such as the speech or the author, within which documents are not
-        independent.
+        independent. By default it is the corpus's `cluster_column`; False is none.
     client, work_dir, storage_options
         As for `fit`. A contrast takes a temporary copy of the counts.
 
@@ -81,31 +81,33 @@ def contrast(
     edges : DataFrame
         Every pair that the model links and that has enough counts to test, by group and the
         clearest difference first: group, word, neighbor; inside and outside, the log of how many
-        times as often the commoner word occurs where the other does; z_score; and q_value, the
-        rate of false discoveries at which the row would be one.
+        times as often the commoner word occurs where the other does; z_score; q_value, the rate
+        of false discoveries at which the row would be one; the two-sided p_value; and priority.
+        The q-values are Benjamini and Hochberg's over the whole table, from the weighted p-values
+        ``p_value / priority * priority.mean()``.
     words : DataFrame
-        The same without neighbor. Here inside and outside are shares of the tokens.
+        The same without neighbor. Here inside and outside are shares of the tokens, and every
+        priority is 1.
 
     Warns
     -----
     UserWarning
-        When groups are too small to show a difference, when documents have no group, and when
-        passages are not clustered.
+        When groups are too small to show a difference, and when documents have no group.
 
     Examples
     --------
-    >>> found = contrast(model, "reviews.zarr", "sentiment", cluster="film")  # doctest: +SKIP
+    >>> found = contrast(model, "reviews.zarr", "sentiment")  # doctest: +SKIP
     >>> found.edges.query("q_value < 0.05")  # doctest: +SKIP
     """
     model = as_model(model, storage_options)
     stored, options = model._stored, {"words": None, "storage_options": storage_options} | options
     topic = None if topic is None else stored.topic_number(topic)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
-    pinned, runner = model._pin_for(choose_runner(client), corpus, options)
+    pinned, runner = model._pin_as_fitted(choose_runner(client), corpus, options, by, cluster)
     *_, facts = found = run_contrast(stored, pinned, by, topic, cluster, runner, folder)
     facts["topic_name"] = None if topic is None else topic_names(stored)[topic]
-    facts["warnings"] = doubts_about(facts, is_split=pinned.source_array is not None)
+    facts["warnings"] = doubts_about(facts)
     for message in facts["warnings"]:
         warnings.warn(message, UserWarning, stacklevel=2)
-    edges, words = (own.drop(columns=PRIVATE_COLUMNS) for own in found[:2])
+    edges, words = (own.drop(columns="variance") for own in found[:2])
     return _Contrast(edges, words, found, stored.words.tolist())

@@ -16,8 +16,9 @@ from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.paths import is_zarr
 from dask_apm.corpus.readers.sizes import small_or_not
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.store.conditions import parse_condition
+from dask_apm.corpus.store.conditions import columns_in, parse_condition
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.grouping import without_period
 from dask_apm.corpus.store.lazy import lazy_counts
 from dask_apm.corpus.store.segments import read_span
 from dask_apm.corpus.store.selection import select
@@ -31,6 +32,7 @@ from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.inference import require_room
+from dask_apm.topics.store import StoredModel
 
 
 class Corpus:
@@ -86,7 +88,11 @@ class Corpus:
 
         A condition compares columns, or ``id``, by ``==``, ``!=``, ``<``, ``<=``, ``>``, ``>=``,
         ``in`` and ``not in``, and joins comparisons by ``and``, ``or``, ``not`` and brackets. Texts
-        and dates go between quotes, a name with spaces between backticks, and None is a blank.
+        and dates go between quotes, a name with spaces between backticks, and None is a blank. A
+        day, month, quarter or year stands for that whole period, and ``date.year`` is a number.
+
+        A model remembers the condition that it was fitted under. Its re-fits, reports and contrasts
+        keep to it until they are given another, and the condition ``True`` takes every document.
 
         Examples
         --------
@@ -125,6 +131,7 @@ def ingest(
     text_column: str | int | Iterable[str | int] | None = None,
     id_column: str | int | Literal[False] | None = None,
     metadata_columns: Iterable[str] | None = None,
+    cluster_column: str | Literal[False] | None = None,
     date_format: str | None = None,
     path_pattern: str | None = None,
     preview: bool | Literal["all"] = True,
@@ -185,6 +192,11 @@ def ingest(
     metadata_columns
         Columns to keep. They become coordinates of the counts and of a model's weights. By default
         none, or all the fields of a bibliography.
+    cluster_column
+        A column within whose values documents are not independent, such as the author or the film,
+        or a period as in ``"date.week"``. It is kept, and graphs, contrasts and effects allow for
+        it. By default it is the text that a passage is from; False is none. An append may change it
+        to another kept column.
     date_format
         Such as "%d/%m/%Y", where a kept column's dates do not show their order. For dates that
         are numbers, "unix" (seconds), "unix-ms" or "excel" (a spreadsheet's serial numbers).
@@ -316,6 +328,50 @@ def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
     if is_zarr(location):
         return bool(kind_of(location))
     return reading.earlier is None and not location.url.lower().endswith(".h5ad")
+
+
+def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object) -> Reading:
+    """For documents that stand in for a model's own, and so are split and kept as those were.
+
+    It keeps the columns of the model's condition and clusters, and the `columns` that are named,
+    where the source has them.
+    """
+    fitted, kept = model.manifest["corpus"], model.manifest["metadata"]
+    names = [own for own in (fitted.get("cluster_column"), *columns) if isinstance(own, str)]
+    names += columns_in(fitted["where"], kept) if fitted.get("where") else []
+    headings = {own["name"]: own["heading"] for own in kept}
+    texts = {own["name"] for own in kept if own.get("is_source")}
+    wanted = [headings.get(own, own) for own in map(without_period, names) if own not in texts]
+    reading = Reading(**options, earlier=fitted, wanted=tuple(wanted))
+    reading.inherit_split()
+    return reading
+
+
+def within_condition(
+    corpus: StoredCorpus, model: StoredModel, runner: Runner, *, is_required: bool = False
+) -> StoredCorpus:
+    """Without the documents that the model's condition leaves out, unless `corpus` has its own.
+
+    Unless the condition `is_required`, a corpus that lacks its columns is taken whole.
+    """
+    where = model.manifest["corpus"].get("where")
+    if not where or corpus.version.manifest.get("where"):
+        return corpus
+    fitted = f"the model was fitted to the documents where {where!r:.200}"
+    way_on = "give a condition in its place, which may be True to take all documents"
+    kept = ["id", *(own["name"] for own in corpus.metadata)]
+    if absent := [own for own in columns_in(where, model.manifest["metadata"]) if own not in kept]:
+        if not is_required:
+            return corpus
+        raise InputError(
+            f"{fitted}, and the corpus has no column {absent[0]!r}; ingest it with that column, "
+            f"or {way_on}"
+        )
+    is_held = isinstance(corpus.version.root, InMemory)
+    selected = select(corpus, where, CallersThread() if is_held else runner)
+    if not selected.n_documents:
+        raise EmptyError(f"{fitted}, and the corpus has none of those; {way_on}")
+    return selected
 
 
 def scored_corpus(

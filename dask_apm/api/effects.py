@@ -2,7 +2,7 @@
 
 import importlib
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ def effects(
     model: Model | PathLike,
     formula: str,
     *,
-    cluster: str | None = None,
+    cluster: str | Literal[False] | None = None,
     where: str | None = None,
     plot: PathLike | None = None,
     client: MaybeClient = None,
@@ -34,10 +34,11 @@ def effects(
     formula
         Such as ``"party + bs(year, df=4)"``. A text is a category, a date counts in years, and
         ``date.year`` is one of a date's periods. The functions are bs, cr, poly, center, scale,
-        C, I, log, log2, log10, exp and sqrt. No other code is run.
+        C, I, log, log2, log10, exp and sqrt. No other code is run. In an interaction, a date or a
+        year counts from its mean, so that groups are compared there.
     cluster
-        A kept column or a period, whose documents may be alike. The errors are then clustered,
-        with t on one degree of freedom fewer than the clusters. By default they are robust (HC1).
+        A kept column or a period, whose documents may be alike. By default it is the fitted
+        corpus's `cluster_column`; False is none.
     where
         Only the documents that meet this condition, as for `Corpus.where`.
     plot
@@ -49,18 +50,19 @@ def effects(
     Returns
     -------
     DataFrame
-        topic, term, estimate, std_error, low and high of the 95% interval, and p_value. Its
-        ``attrs`` hold n_documents, n_clusters, the n_empty and n_blank that were left out, and the
-        baselines with which the levels of each category are compared.
+        topic, term, estimate, std_error (CR2), low and high of the 95% interval, and p_value. The
+        last four are NaN for a term that rests on a single cluster. Its ``attrs`` hold the cluster,
+        n_documents, n_clusters, the n_empty and n_blank that were left out, the baselines with
+        which the levels of each category are compared, and the centers of dates and years.
 
     Warns
     -----
     UserWarning
-        When documents are left out, and when the intervals are likely to be too narrow.
+        When documents are left out, and when a term gets no interval.
 
     Examples
     --------
-    >>> effects("model.zarr", "party + bs(year, df=4)", cluster="source")  # doctest: +SKIP
+    >>> effects("model.zarr", "party + bs(year, df=4)")  # doctest: +SKIP
     """
     if plot is not None:
         picture = picture_path(plot)

@@ -192,5 +192,6 @@ def resolve(
     dataset, runner = dataset_of(model, storage_options), choose_runner(client)
     earlier = dataset.attrs.get("corpus", {})
     reading = Reading(words, storage_options=storage_options, earlier=earlier)
+    reading.inherit_split()
     shape = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
     return dataset, *scored_corpus(corpus, reading, shape, runner)

@@ -5,15 +5,14 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.corpus import scored_corpus
+from dask_apm.api.corpus import fitted_reading, scored_corpus, within_condition
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
@@ -151,7 +150,7 @@ class Model:
         min_z: float = MIN_Z,
         sign: str = "both",
         corpus: Any = None,
-        cluster: str | None = None,
+        cluster: str | Literal[False] | None = None,
         words: Labels | None = None,
         client: MaybeClient = None,
         work_dir: PathLike | None = None,
@@ -173,27 +172,28 @@ class Model:
         sign
             "positive", "negative" or "both".
         corpus, words, storage_options, **options
-            Documents to score the edges on, as for `transform`. By default the scores are those
-            that the fit stored. Held-out documents confirm them.
+            Documents to score the edges on, as for `report`. By default the scores are those that
+            the fit stored. Held-out documents confirm them.
         cluster
             A kept column of `corpus`, such as the speech or the author, within which documents
-            are not independent.
+            are not independent. By default it is the corpus's `cluster_column`; False is none.
         client, work_dir
             As for `fit`. Scoring a `corpus` takes a temporary copy of its counts.
 
         Examples
         --------
-        >>> model.graph(0, corpus="speeches.zarr", cluster="source")  # doctest: +SKIP
+        >>> model.graph(0, corpus="held_out.zarr")  # doctest: +SKIP
         """
         stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
         topics = stored.topic_numbers(topic)
         found: Sequence[EdgeEvidence | None] = [None] * len(topics)
         if corpus is None:
-            _refuse_without_corpus(cluster=cluster, words=words, **options)
+            other = None if (cluster or None) == stored.evidence_cluster else cluster
+            _refuse_without_corpus(cluster=other, words=words, **options)
         else:
             options |= {"words": words, "storage_options": storage_options}
             folder = None if work_dir is None else Location.of(work_dir, storage_options)
-            pinned, runner = self._pin_for(choose_runner(client), corpus, options)
+            pinned, runner = self._pin_as_fitted(choose_runner(client), corpus, options, cluster)
             found = score_edges(stored, topics, pinned, cluster, runner, folder)
         parts = (
             tables.topic_edges(stored, own, None, sign, min_z=min_z, evidence=evidence)
@@ -253,7 +253,7 @@ class Model:
         topic
             One topic, in place of all.
         corpus, words, storage_options, **options
-            Documents to search, as for `transform`; by default those that were fitted. They add
+            Documents to search, as for `report`; by default those that were fitted. They add
             the column ``preview``, if there is text.
         containing
             Words that a document must all hold, such as the two of an edge. It needs `corpus`.
@@ -274,8 +274,8 @@ class Model:
             found = documents.search_fitted(stored, queries)
         else:
             options |= {"words": words, "storage_options": storage_options}
-            pinned = self._pin(corpus, options, preview=True)
-            found = documents.search_corpus(stored, pinned, queries, choose_runner())
+            pinned, runner = self._pin_as_fitted(choose_runner(), corpus, options, preview=True)
+            found = documents.search_corpus(stored, pinned, queries, runner)
         return self._named(found.drop(columns=["query", "score"]))
 
     def report(
@@ -286,6 +286,7 @@ class Model:
         title: str | None = None,
         n_edges: int = 100,
         date_column: str | None = None,
+        cluster: str | Literal[False] | None = None,
         overwrite: bool = False,
         words: Labels | None = None,
         storage_options: dict[str, Any] | None = None,
@@ -297,13 +298,17 @@ class Model:
         ----------
         corpus, words, storage_options, **options
             Documents, as for `transform`. The page then holds ids and passages of those behind
-            each topic and edge, and the edges that differ between the groups of kept columns.
+            each topic and edge, and the edges that differ between the groups of kept columns. New
+            texts are split as the fitted ones were, unless ``split=False``. If the model was fitted
+            to a selection, its condition holds here too, unless `corpus` is a selection itself.
         title
             What the corpus is. By default the name of its file, or of the model's.
         n_edges
             How far the slider goes, up to 300.
         date_column
             A kept column of dates or years; by default the first.
+        cluster
+            The clusters to allow for between groups, as for `graph`.
         overwrite
             Needed to replace any file but a report.
 
@@ -311,7 +316,7 @@ class Model:
         --------
         >>> model.report("topics.html", corpus="news.zarr")  # doctest: +SKIP
         """
-        from dask_apm.report.page.writing import default_title, page_path, write_report
+        from dask_apm.report.page.writing import Choices, default_title, page_path, write_report
 
         path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
         if corpus is None:
@@ -319,11 +324,14 @@ class Model:
         options |= {"words": words, "storage_options": storage_options}
         if not isinstance(title, str | None):
             raise InputTypeError(f"title must be a string, got {title!r:.80}")
-        pin = None if corpus is None else partial(self._pin, corpus, options, preview="all")
-        title = title or default_title(self._stored, corpus)
-        return write_report(
-            self._stored, path, pin, title=title, n_edges=n_edges, date_column=date_column
+
+        def pin() -> StoredCorpus:
+            return self._pin_as_fitted(choose_runner(), corpus, options, cluster, preview="all")[0]
+
+        choices = Choices(
+            title or default_title(self._stored, corpus), n_edges, date_column, cluster
         )
+        return write_report(self._stored, path, None if corpus is None else pin, choices)
 
     def to_networkx(
         self,
@@ -505,20 +513,29 @@ class Model:
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         return with_name_column(table, shown_names(self._stored))
 
-    def _pin(
-        self, corpus: Any, options: dict[str, Any], *, preview: bool | str = False
-    ) -> StoredCorpus:
-        return self._pin_for(choose_runner(), corpus, options, preview=preview)[0]
+    def _pin(self, corpus: Any, options: dict[str, Any], *, is_split: bool = False) -> StoredCorpus:
+        """All the documents. New texts stay whole, unless `is_split` or the `options` cut them."""
+        reading = Reading(**_source_options(options), earlier=self._stored.manifest["corpus"])
+        if is_split:
+            reading.inherit_split()
+        return self._read(corpus, reading, choose_runner(), False)[0]
 
-    def _pin_for(
-        self, runner: Runner, corpus: Any, options: dict[str, Any], *, preview: bool | str = False
+    def _pin_as_fitted(
+        self,
+        runner: Runner,
+        corpus: Any,
+        options: dict[str, Any],
+        *columns: object,
+        preview: bool | str = False,
     ) -> tuple[StoredCorpus, Runner]:
-        if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
-            raise InputTypeError(
-                f"{unknown[0]} is no option for new documents, which take "
-                f"{', '.join(SOURCE_OPTIONS)}"
-            )
-        reading = Reading(**options, earlier=self._stored.manifest["corpus"])
+        """Split, selected and clustered as the model's own. New ones keep these `columns` too."""
+        reading = fitted_reading(self._stored, _source_options(options), *columns)
+        stored, runner = self._read(corpus, reading, runner, preview)
+        return within_condition(stored, self._stored, runner), runner
+
+    def _read(
+        self, corpus: Any, reading: Reading, runner: Runner, preview: bool | str
+    ) -> tuple[StoredCorpus, Runner]:
         shape = len(self._stored.topics), self._stored.words.size
         stored, runner = scored_corpus(corpus, reading, shape, runner, preview=preview)
         if stored.version.root.lease:
@@ -551,6 +568,14 @@ class Model:
 
     def _repr_html_(self) -> str | None:
         return None if self._held is None else model_html(self._held)
+
+
+def _source_options(options: dict[str, Any]) -> dict[str, Any]:
+    if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
+        raise InputTypeError(
+            f"{unknown[0]} is no option for new documents, which take {', '.join(SOURCE_OPTIONS)}"
+        )
+    return options
 
 
 def _refuse_without_corpus(**options: Any) -> None:

@@ -4,7 +4,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from dask_apm.api.corpus import pinned_corpus, resolve_corpus
+from dask_apm.api.corpus import fitted_reading, pinned_corpus, resolve_corpus, within_condition
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
@@ -13,10 +13,11 @@ from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.fit import Execution
-from dask_apm.fitting.jobs.refit import Inheritance
+from dask_apm.fitting.jobs.refit import Inheritance, settle_unchanged
 from dask_apm.fitting.jobs.surprises import surprise
 from dask_apm.options import by_name, whole_number
 from dask_apm.report.changes import format_changes
+from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
 from dask_apm.topics.inference import recognise
@@ -53,12 +54,13 @@ def refit(
     Topics keep their numbers and names, and words are matched by name and may enter or leave. Old
     documents are known by their ids, and start from their weights; new and corrected ones start
     from `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed,
-    this returns the latest version and writes nothing.
+    this fits nothing, and returns the latest version.
 
     Parameters
     ----------
     corpus
-        The whole corpus, old documents and new, as for `fit`. A selection makes a sliding window.
+        The whole corpus, old documents and new, as for `fit`. A model that was fitted to a
+        selection keeps its condition. Another selection replaces that, as for a sliding window.
     path
         The model's store, or a `Model` that is in it. The latest version is the one to follow.
     keep
@@ -101,13 +103,16 @@ def run_refit(
     inherited = Inheritance.of(old, overrides)
     with tidy_on_sigterm():
         stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options), runner)
-        reading = Reading(words, storage_options=storage_options, earlier=old.manifest["corpus"])
-        reading.inherit_documents(old.manifest["corpus"])
+        reading = fitted_reading(old, {"words": words, "storage_options": storage_options})
+        reading.inherit_duplicates()
         stored = stored or resolve_corpus(corpus, reading, runner, folder)
+        stored = within_condition(stored, old, runner, is_required=True)
         if inherited.is_current(stored):
-            return Outcome(old, is_new=False)
+            return Outcome(settle_unchanged(old, stored, keep), is_new=False)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
             runner.wait_for_workers(reporter.warn)
+            if where := stored.version.manifest.get("where"):
+                reporter.say(f"Keeping to the documents where {printable(where)}")
             known = recognise(old, stored, runner)
             if doubt := surprise(old, stored, known):
                 keep = keep if is_same_store(old, stored) else max(keep, 2)

@@ -153,6 +153,7 @@ def _ingest(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("tables").add_argument
     _columns(add)
     _kept_columns(add)
+    _cluster_column(add, "a passage's text")
 
     add = parser.add_argument_group("counts").add_argument
     add("--words", metavar="FILE", help="the words, one on each line")
@@ -337,8 +338,24 @@ def _contrast(parser: ArgumentParser) -> None:
 
 
 def _alike(parser: ArgumentParser) -> None:
-    meaning = "a column whose documents may be alike, such as source or date.year"
-    parser.add_argument("--cluster", metavar="NAME", help=meaning)
+    add = parser.add_mutually_exclusive_group().add_argument
+    meaning = "a column whose documents are alike, such as date.week (default: the corpus's own)"
+    add("--cluster", metavar="NAME", help=meaning)
+    meaning = "take the documents for independent"
+    add("--no-cluster", dest="cluster", action="store_const", const=False, help=meaning)
+
+
+def _cluster_column(add: Callable[..., Any], default: str) -> None:
+    meaning = f"documents with one value, such as a film, are not independent (default: {default})"
+    add("--cluster-column", metavar="NAME", help=meaning)
+    meaning = "take the documents for independent"
+    add(
+        "--no-cluster-column",
+        dest="cluster_column",
+        action="store_const",
+        const=False,
+        help=meaning,
+    )
 
 
 def _effects(parser: ArgumentParser) -> None:
@@ -368,6 +385,7 @@ def _report(parser: ArgumentParser) -> None:
     _title(parser)
     _number(parser, "--n-edges", 100, "how far the slider goes, up to 300")
     add("--date-column", metavar="NAME", help="of dates or years (default: the first kept one)")
+    _alike(parser)
     _overwrite(parser, "a FILE that is no report")
     _reading(parser)
 
@@ -392,6 +410,8 @@ def _reading(parser: ArgumentParser) -> Callable[..., Any]:
     add("--encoding", help="of all text files (default: utf-8)")
     _columns(add)
     _passages(add)
+    meaning = "take texts whole, though the model's were split"
+    add("--no-split", dest="split", action="store_const", const=False, help=meaning)
     add("--words", default=None, metavar="FILE", help="the words of a matrix, one on each line")
     _orientation(add)
     return add

@@ -246,7 +246,7 @@ def evaluate(args: Namespace) -> Output:
     if args.store is not None:
         own = "model", "store", "top", "n_masks", "scores", "m", "by", "coherence_by"
         reading = _options(args, *own, *effort)
-        corpus = corpora.Corpus(model._pin(store, reading))
+        corpus = corpora.Corpus(model._pin(store, reading, is_split=True))
         masks = {"top": args.top, "n_masks": args.n_masks, "seed": args.seed}
         results["word_prediction"] = evaluations.word_prediction(model, corpus, **masks)
         n_words = min(max(args.top, 2), MAX_TOP)

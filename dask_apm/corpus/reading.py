@@ -6,7 +6,7 @@ import datetime
 import io
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -17,7 +17,15 @@ from dask_apm.corpus.cleaning.settings import Asked, Cleaning
 from dask_apm.corpus.labels import Labels, check_length, read_labels
 from dask_apm.corpus.path_pattern import PathPattern
 from dask_apm.corpus.rules import TextRules
-from dask_apm.corpus.store.metadata import Column, Evidence, array_name, settle, settle_again
+from dask_apm.corpus.store.grouping import find_grouping, without_period
+from dask_apm.corpus.store.metadata import (
+    SOURCE,
+    Column,
+    Evidence,
+    array_name,
+    settle,
+    settle_again,
+)
 from dask_apm.corpus.store.values import COUNTED_DATES
 from dask_apm.corpus.text.stop_lists import StopLists
 from dask_apm.errors import InputError, InputTypeError
@@ -58,6 +66,7 @@ class Reading:
     text_column: Any = None
     id_column: Any | Literal[False] = None
     metadata_columns: Any = None
+    cluster_column: str | Literal[False] | None = None
     date_format: str | None = None
     word_column: Any = None
     count_column: Any = None
@@ -85,6 +94,8 @@ class Reading:
     inherited: tuple[str, ...] = ()
     #: Those of the `metadata_columns` that are kept only because the source is a bibliography.
     unasked: tuple[str, ...] = ()
+    #: The headings of columns to keep if a table of texts has them.
+    wanted: tuple[str, ...] = ()
     #: What the user should know of how the source was read.
     notes: list[str] = field(default_factory=list)
     #: How many documents were dropped for repeating an earlier one.
@@ -95,6 +106,10 @@ class Reading:
             raise InputError(f"preview must be True or False, or 'all', got {self.preview!r}")
         self.preview = "all" if self.preview == "all" else bool(self.preview)
         self.split, self.replace = _checked_split(self.split), flag("replace", self.replace)
+        if not (self.cluster_column is False or isinstance(self.cluster_column, str | None)):
+            raise InputTypeError(
+                f"cluster_column must be a column's name or False, got {self.cluster_column!r:.80}"
+            )
         one_of("duplicates", self.duplicates, KEEP_OR_DROP)
         for name, choices in (("format", FORMATS), ("rows", ORIENTATIONS)):
             if getattr(self, name) is not None:
@@ -196,17 +211,57 @@ class Reading:
                 f"{list(headings) or 'none'}"
             )
 
-    def inherit_documents(self, fitted: Mapping[str, Any]) -> None:
-        """For a re-fit: cut texts and drop duplicates as was done for the model's corpus."""
-        self.split, self.inherited = fitted.get("split"), ("split", "duplicates")
-        self.duplicates = _duplicates_of(fitted)
+    def inherit_split(self) -> None:
+        """For a model's new documents: cut texts as its own were cut, unless told otherwise."""
+        if self.split is None and (split := (self.earlier or {}).get("split")):
+            self.split, self.inherited = split, (*self.inherited, "split")
+
+    def inherit_duplicates(self) -> None:
+        """For a re-fit: drop duplicates if the model's corpus did."""
+        self.duplicates = _duplicates_of(self.earlier or {})
+        self.inherited += ("duplicates",)
+
+    def keep_cluster_column(self) -> None:
+        """For a new corpus, which keeps the column whether or not `metadata_columns` has it."""
+        if not isinstance(self.cluster_column, str):
+            return
+        known = [*self.metadata, *self.path_columns, *[SOURCE] * bool(self.split)]
+        if self.cluster_column not in known and without_period(self.cluster_column) not in known:
+            self.inherited += ("metadata_columns",) * (self.metadata_columns is None)
+            self.metadata_columns = [*self.metadata, without_period(self.cluster_column)]
+
+    def keep_wanted(self, has: Callable[[str], bool]) -> None:
+        """The first table decides, so that all the files of a source have the same columns."""
+        known = self.metadata + self.path_columns
+        if found := [
+            name for name in dict.fromkeys(self.wanted) if has(name) and name not in known
+        ]:
+            self.metadata_columns = [*self.metadata, *found]
+        self.wanted = ()
+
+    def cluster_name(self, columns: Sequence[Column]) -> str | None:
+        """What to store as the clusters of documents that keep these columns.
+
+        By default it is that of the `earlier` corpus, or else the text that a passage is from.
+        """
+        if (given := self.cluster_column) is False:
+            return None
+        names = {own["heading"]: own["name"] for own in reversed(columns)}
+        if given is not None:
+            stem = given if given in names else without_period(given)
+            name = names.get(stem, stem) + given.removeprefix(stem)
+            return find_grouping("cluster_column", name, columns).name
+        earlier, kept = (self.earlier or {}).get("cluster_column"), [own["name"] for own in columns]
+        if self.is_appending or (earlier and {earlier, without_period(earlier)} & set(kept)):
+            return earlier
+        return SOURCE if self.split and SOURCE in kept else None
 
     def keep_unasked(self, fields: Sequence[str]) -> None:
         """All of them, unless the user has chosen. An append keeps those that the corpus has."""
         if self.earlier is not None and self.is_appending:
             stored = _by_heading(self.earlier)
             fields = [name for name in fields if stored.get(name, {}).get("is_unasked")]
-        elif self.earlier is not None or self.metadata_columns is not None:
+        elif self.earlier is not None or self._is_given("metadata_columns"):
             return
         self.unasked = tuple(n for n in fields if n not in self.metadata + self.path_columns)
         self.metadata_columns = [*self.metadata, *self.unasked]
@@ -313,7 +368,7 @@ def _by_heading(manifest: Mapping[str, Any]) -> dict[str, Column]:
 
 
 def _checked_split(split: Any) -> str | int | None:
-    if split is None or (isinstance(split, str) and split == "paragraph"):
+    if split is None or split is False or (isinstance(split, str) and split == "paragraph"):
         return split
     if isinstance(split, bool) or not isinstance(split, Integral) or int(split) < 1:
         raise InputError(f"split must be 'paragraph' or a number of words, got {split!r:.80}")

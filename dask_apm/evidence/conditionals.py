@@ -117,8 +117,3 @@ class Conditionals(NamedTuple):
             if self.is_fixed_length:
                 rates += (batch.tile.offsets - logsumexp(rates, axis=1))[:, None]
             yield batch, rates
-
-
-def cluster_openings(clusters: Array, latest: int) -> Array:
-    """Which documents start a cluster, after one of the cluster `latest`."""
-    return np.diff(clusters, prepend=latest) != 0

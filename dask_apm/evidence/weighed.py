@@ -8,12 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from dask_apm.corpus.store.clusters import Clustering, read_clusters, whole_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.grouping import Grouping, find_grouping
-from dask_apm.corpus.store.hashes import hash_texts
-from dask_apm.corpus.store.segments import Span, read_segment, read_texts, span_length, write_counts
+from dask_apm.corpus.store.segments import read_segment, span_length, write_counts
 from dask_apm.engine import Runner, row_ranges, tasks_over
 from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.evidence.conditionals import Conditionals, Documents
@@ -54,18 +52,18 @@ class WeighedCopy(NamedTuple):
 def weighed_copy(
     model: StoredModel,
     corpus: StoredCorpus,
-    clusters: Array | None,
+    clustering: Clustering | None,
     runner: Runner,
     work_dir: Location | None,
     **labels: Array,
 ) -> Iterator[tuple[WeighedCopy, list[range]]]:
-    """The copy, and its runs of pieces. `clusters` and the `labels` have a number for each row."""
+    """The copy, and its runs of pieces. The `labels` have a number for each row."""
     require_shared(model.data, runner)
     scorer, known = inference.scorer_for(model, corpus), np.full(corpus.n_documents, -1)
     if is_same_store(model, corpus) and not model.is_fixed_length:
         rows = inference.recognise(model, corpus, runner).rows[: known.size]
         known[: len(rows)] = rows
-    labels["cluster"] = np.arange(known.size) if clusters is None else clusters
+    labels["cluster"] = read_clusters(corpus, clustering, runner)
     pieces, runs = _pieces(labels["cluster"], max(1, span_length(corpus.tiles()[0])))
     items = [
         (number, (corpus.span_of(rows), known[rows]), {k: v[rows] for k, v in labels.items()})
@@ -73,7 +71,7 @@ def weighed_copy(
     ]
     place = temporary_place(runner, work_dir, corpus.version.root)
     try:
-        copy = WeighedCopy(place, model, clusters is not None)
+        copy = WeighedCopy(place, model, clustering is not None)
         runner.compute(tasks_over(copy_piece, items, copy, scorer))
         yield copy, runs
     finally:
@@ -82,15 +80,11 @@ def weighed_copy(
 
 def _pieces(clusters: Array, size: int) -> tuple[list[Array], list[range]]:
     """The rows of each piece, and runs of pieces that hold whole clusters."""
-    order, ends = np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters))
-    pieces, runs, start = list[Array](), [], 0
-    while start < order.size:
-        following, fitting = np.searchsorted(ends, [start, start + size], "right")
-        stop = ends[max(following, fitting - 1)]
-        first, own = len(pieces), order[start:stop]
+    pieces, runs = list[Array](), []
+    for own in whole_clusters(clusters, size):
+        first = len(pieces)
         pieces += [np.sort(own[part.start : part.stop]) for part in row_ranges(own.size, size)]
         runs.append(range(first, len(pieces)))
-        start = stop
     return pieces, runs
 
 
@@ -115,18 +109,3 @@ def load_conditionals(model: StoredModel) -> Conditionals:
     if model.is_fixed_length:
         return Conditionals.of_components(*model.components())
     return Conditionals(inference.load_parameters(model))
-
-
-def cluster_numbers(corpus: StoredCorpus, cluster: object, runner: Runner) -> Array | None:
-    """In the order in which they first occur. A document with a blank is a cluster of its own."""
-    if cluster is None:
-        return None
-    grouping = find_grouping("cluster", cluster, corpus.metadata)
-    marks = np.concatenate(runner.compute(tasks_over(mark_clusters, corpus.tiles(), grouping)))
-    return pd.factorize(np.where(marks == 0, np.arange(marks.size, dtype=marks.dtype), marks))[0]
-
-
-def mark_clusters(span: Span, grouping: Grouping) -> Array:
-    """A hash of each document's value, or 0 for a blank."""
-    values = grouping.values(read_texts(span, grouping.array))
-    return hash_texts(values.map(str).to_numpy(object)) * values.notna().to_numpy()

@@ -26,11 +26,19 @@ _TAYLOR = tuple(np.float32(1 / math.factorial(degree)) for degree in range(6))
 _LANES = 8  # A loop over whole vectors ends sooner than a shorter one.
 
 
+class ClusterEnds(NamedTuple):
+    """Stretches of a batch, of which all but the last end a cluster. Empty without clusters."""
+
+    bounds: Array  # int64, from 0 to the number of documents
+    parts: Array  # π: of the topic, for each cluster that ends
+    corrections: Array  # 1 / (1 − π)
+
+
 class RateBatch(NamedTuple):
     log_rates: Array  # η, by document and word
     predictors: Columns  # z
     weights: Array  # w, float32
-    opens_cluster: Array  # bool, by document; empty where there are no clusters
+    clusters: ClusterEnds
 
 
 class Links(NamedTuple):
@@ -47,7 +55,8 @@ class ProductSums(NamedTuple):
     total: Array  # Σ P_i
     squares: Array  # Σ P_i²
     expected_squares: Array  # what the rates expect of Σ P_i²
-    cluster_squares: Array  # Σ (Σ P_i)², over the clusters that have ended
+    cluster_squares: Array  # Σ (Σ P_i)² / (1 − π), over the clusters that have ended
+    cluster_shares: Array  # Σ π·(Σ P_i) / (1 − π), likewise
     open_cluster: Array  # Σ P_i in the latest, which may go on in the next batch
 
 
@@ -119,11 +128,16 @@ def add_products(batch: RateBatch, links: Links, scales: Array, sums: ProductSum
         sums.total[pair] += total
         sums.squares[pair] += squares
         sums.expected_squares[pair] += expected
-        for i in range(batch.opens_cluster.size):
-            if batch.opens_cluster[i]:
-                sums.cluster_squares[pair] += sums.open_cluster[pair] ** 2
-                sums.open_cluster[pair] = 0
-            sums.open_cluster[pair] += weights[i] * both[0, i] * both[1, i]
+        bounds, parts, corrections = batch.clusters
+        products = sums.open_cluster[pair]
+        for stretch in range(bounds.size - 1):
+            for i in range(bounds[stretch], bounds[stretch + 1]):
+                products += weights[i] * both[0, i] * both[1, i]
+            if stretch < parts.size:
+                sums.cluster_squares[pair] += corrections[stretch] * products**2
+                sums.cluster_shares[pair] += corrections[stretch] * parts[stretch] * products
+                products = 0.0
+        sums.open_cluster[pair] = products
 
 
 @reduction

@@ -43,9 +43,9 @@ def rehearse() -> None:
     pair_sums(design.counts, one, index, index)
     evidence.presence_chances(rates)
     columns = design.counts._replace(values=narrow)
-    batch = evidence.RateBatch(rates, columns, narrow, np.empty(0, bool))
+    batch = evidence.RateBatch(rates, columns, narrow, evidence.ClusterEnds(rows, one, one))
     links = evidence.Links(np.zeros((2, 1), np.uint32), *np.zeros((2, 2, 1), np.float32))
-    evidence.add_products(batch, links, narrow, evidence.ProductSums(*np.zeros((5, 1))))
+    evidence.add_products(batch, links, narrow, evidence.ProductSums(*np.zeros((6, 1))))
 
 
 if __name__ == "__main__":

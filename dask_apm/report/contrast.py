@@ -13,15 +13,10 @@ from dask_apm.report.text import format_topic, paragraph, wrap
 _ITEMS, _NAMED_GROUPS = 10, 5
 
 
-def doubts_about(facts: dict[str, Any], *, is_split: bool) -> list[str]:
+def doubts_about(facts: dict[str, Any]) -> list[str]:
     messages, groups = [], facts["groups"]
     if facts["n_blank"]:
         messages.append(f"documents with no {facts['by']!r} were left out: {facts['n_blank']:,}")
-    if is_split and facts["cluster"] is None:
-        messages.append(
-            "passages of one text are not independent, so some of these differences may be false; "
-            "give the cluster option, such as source"
-        )
     few = [own for own in groups if own["n_clusters"] < ENOUGH_CLUSTERS]
     if small := few or [own for own in groups if facts["n_pairs"] and _is_too_small(own)]:
         unit = "documents" if facts["cluster"] is None else f"clusters of {facts['cluster']!r}"

@@ -31,7 +31,7 @@ def format_effects(table: pd.DataFrame, names: Sequence[str]) -> str:
 
 
 def _heading(table: pd.DataFrame) -> str:
-    facts, errors = table.attrs, "robust (HC1)"
+    facts, errors = table.attrs, "robust"
     if facts["cluster"] is not None:
         errors = f"clustered by {facts['cluster']} ({facts['n_clusters']:,} clusters)"
     where = "" if facts["where"] is None else f" where {facts['where']}"
@@ -39,7 +39,14 @@ def _heading(table: pd.DataFrame) -> str:
         f"Each topic's prevalence is regressed on {facts['formula']}, in {facts['n_documents']:,} "
         f"documents{where}. Estimates are in percentage points, and errors are {errors}.",
         *(f"The baseline of {name} is {first}." for name, first in facts["baselines"].items()),
+        *(
+            f"Interactions count {name} from its mean, {mean}, so groups are compared there."
+            for name, mean in facts["centers"].items()
+        ),
     ]
+    if table.std_error.isna().any():
+        unit = "cluster" if facts["cluster"] else "document"
+        sentences.append(f"A term that rests on a single {unit} has no interval.")
     if re.search(r"\b(bs|cr|poly)\s*\(", facts["formula"]):
         sentences.append("A curve's terms say little one by one; --plot draws the curve.")
     return " ".join(sentences)
@@ -50,6 +57,7 @@ def _cells(row: Any) -> list[str]:
     error = 100 * row.std_error
     decimals = max(2, 1 - math.floor(math.log10(error))) if error > 0 else 2
     form = f".{decimals}f" if decimals < 8 else ".2e"
-    numbers = (format(100 * own, form) for own in (row.estimate, row.std_error, row.low, row.high))
+    values = row.estimate, row.std_error, row.low, row.high
+    numbers = (format(100 * own, form).replace("nan", "-") for own in values)
     p_value = "<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}".replace("nan", "-")
     return [printable(row.term), *numbers, p_value]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dask_apm.evidence.effects.estimates import ExpectedPrevalence
-from dask_apm.evidence.effects.formula import EPOCH, EPOCH_YEAR, YEAR
+from dask_apm.evidence.effects.formula import as_dates
 from dask_apm.report.pictures import AS_TEXT, short_label
 
 _BLUE = "#0072b2"
@@ -66,7 +66,7 @@ def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labell
 def _draw_curve(axes: Axes, curve: ExpectedPrevalence, topic: int) -> None:
     values = curve.margin.values
     if curve.margin.kind == "date":
-        values = EPOCH + (values - EPOCH_YEAR) * YEAR.astype("m8[us]")
+        values = as_dates(values)
         locator = AutoDateLocator(minticks=2, maxticks=6)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:

@@ -87,7 +87,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
 
 def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
     """From a corpus's manifest, or what a model holds of it. Nothing for options that are off."""
-    facts = {name: corpus.get(name) for name in ("where", "split")}
+    facts = {name: corpus.get(name) for name in ("where", "split", "cluster_column")}
     facts["cleaning_options"] = cleaning_options(corpus)
     facts["cleaning"] = cleaning_table(corpus).to_dict("records")
     return {name: value for name, value in facts.items() if value}

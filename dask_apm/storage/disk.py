@@ -4,13 +4,17 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+if sys.platform != "win32":
+    import fcntl
+
 # A file system that is asked for several flushes at once makes one write of them.
 _FLUSHING_THREADS = 8
-_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
+_UNSUPPORTED = (errno.ENOTTY, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
 
 def mode(path: str) -> int:
@@ -44,6 +48,7 @@ def publish(
         draft.write_bytes(content)
         if flushed:
             _flush(name)
+            _flush_drive(name)
         move(draft, path)
     finally:
         with contextlib.suppress(OSError):
@@ -57,6 +62,7 @@ def flush(folder: str, root: str) -> None:
     with ThreadPoolExecutor(_FLUSHING_THREADS) as pool:
         list(pool.map(_flush, [*_contents(folder), *map(str, groups)]))
     _flush_names(parents)
+    _flush_drive(folder)
 
 
 def _contents(folder: str) -> Iterator[str]:
@@ -73,7 +79,13 @@ def _flush_names(folders: Iterable[Path]) -> None:
         _flush(str(folder))
 
 
-def _flush(path: str) -> None:
+def _flush_drive(path: str) -> None:
+    """On macOS, fsync leaves data in the drive's own cache. One request empties all of that."""
+    if sys.platform != "win32" and (request := getattr(fcntl, "F_FULLFSYNC", None)):
+        _flush(path, lambda descriptor: fcntl.fcntl(descriptor, request))
+
+
+def _flush(path: str, sync: Callable[[int], object] | None = None) -> None:
     is_windows = os.name == "nt"  # It flushes no folder, and only a file that is open for writing.
     if is_windows and stat.S_ISDIR(mode(path)):
         return
@@ -82,7 +94,7 @@ def _flush(path: str) -> None:
     except FileNotFoundError:  # It was a late task's draft of a file that is whole already.
         return
     try:
-        os.fsync(descriptor)
+        (sync or os.fsync)(descriptor)
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise

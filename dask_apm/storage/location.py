@@ -117,7 +117,7 @@ class Location:
 
     @property
     def name(self) -> str:
-        return self.url.rpartition("/")[2]
+        return re.split(r"[/\\]" if self.is_local else "/", self.url)[-1]  # Windows has both.
 
     def anchored(self) -> Location:
         """This Zarr group, as a place that can be written to only while the group is there."""

@@ -43,7 +43,7 @@ What a caller can rely on:
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -55,16 +55,12 @@ from dask_apm.storage.location import (
     insisting,
     unique_name,
 )
+from dask_apm.storage.migrations import migrated
 
 Kind: TypeAlias = Literal["corpus", "model"]
 Manifest: TypeAlias = dict[str, Any]
 
-FORMAT_VERSION = 2
-#: What the manifest of a corpus has gained. Version 1 is read as if each were null.
-SINCE_VERSION_2 = (
-    *("split", "n_sources", "path_pattern", "n_duplicates", "column_names"),
-    *("n_removed", "n_corrected"),
-)
+FORMAT_VERSION = 3
 CHECKPOINT = "checkpoint"
 #: In an amendment's manifest, the number of the version that wrote its data.
 AMENDS = "amends"
@@ -143,14 +139,8 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
             f"{root} has format version {manifest['format_version']}, and this release reads "
             f"up to {FORMAT_VERSION}: upgrade dask_apm"
         )
-    return Version(root, chosen, _migrated(manifest, kind))
-
-
-def _migrated(manifest: Manifest, kind: Kind) -> Manifest:
-    """In memory. The store itself changes when its next version is committed."""
-    if kind == "corpus":
-        return dict.fromkeys(SINCE_VERSION_2) | {"origin": manifest["data"][0]} | manifest
-    return manifest
+    is_current = manifest["format_version"] == FORMAT_VERSION
+    return Version(root, chosen, manifest if is_current else migrated(manifest, kind))
 
 
 @dataclass(frozen=True)
@@ -177,21 +167,16 @@ class Draft:
         is there, nothing that fails is an error.
         """
         new, earlier, folders = self._publish(manifest)
-        last = sorted({own.written_in for own in [*earlier, new]})[-keep:]
-        dropped = [own for own in earlier if own.written_in not in last]
-        kept = _folders_of(own for own in [*earlier, new] if own.written_in in last)
-        listed = kept | _folders_of(dropped)
-        old_manifests = [f"manifests/{own.number}" for own in dropped]
-        _tidy(new, [*(folders - listed), *old_manifests, *(folders & listed - kept)])
+        drop_versions([*earlier, new], keep, folders)
         return new
 
     def amend(self, changes: Sequel) -> Version:
-        """Publish the latest version again, with these changes to its manifest.
+        """Publish the latest version of a model again, with these changes to its manifest.
 
         The draft stays empty. Its folder only tells whether another writer has won meanwhile.
         """
         new, _, _ = self._publish(
-            lambda old: old.manifest | changes(old) | {AMENDS: old.written_in}
+            lambda old: migrated(old.manifest, "model") | changes(old) | {AMENDS: old.written_in}
         )
         _tidy(new, [])
         return new
@@ -244,6 +229,15 @@ class Draft:
         if latest - self.number >= _REMEMBERED_WRITERS or (latest and not manifest):
             raise StoreError(f"other processes have written to {self.root} many times meanwhile")
         return self.path in manifest.get("writers", [])
+
+
+def drop_versions(versions: Sequence[Version], keep: int, folders: Set[str] = frozenset()) -> None:
+    """All but the last `keep`, and any of `folders` that no version lists."""
+    last = sorted({own.written_in for own in versions})[-keep:]
+    dropped = [own for own in versions if own.written_in not in last]
+    kept = _folders_of(own for own in versions if own.written_in in last)
+    old, manifests = _folders_of(dropped) - kept, [f"manifests/{own.number}" for own in dropped]
+    _tidy(versions[-1], [*(folders - kept - old), *manifests, *old])
 
 
 def _folders_of(versions: Iterable[Version]) -> set[str]:

@@ -46,9 +46,7 @@ def old_rows(item: Carried) -> Array:
 
 def is_same_store(model: StoredModel, corpus: StoredCorpus) -> bool:
     """Whether `corpus` is some version of the store that was fitted, or of a copy."""
-    fitted = model.manifest["corpus"]
-    origin = fitted.get("origin", fitted.get("data", [None])[0])  # Format 1 has only the folders.
-    return bool(origin == corpus.version.manifest["origin"])
+    return bool(model.manifest["corpus"].get("origin") == corpus.version.manifest["origin"])
 
 
 def known_rows(model: StoredModel, corpus: StoredCorpus, positions: Array, runner: Runner) -> Known:

@@ -193,6 +193,16 @@ class StoredModel:
         """Models of format 1 lack it, and so do those that were made from parameters."""
         return N_SUPPORTED in self.manifest["topics"][0]
 
+    @property
+    def cluster_column(self) -> str | None:
+        """That of the corpus that was fitted."""
+        return self.manifest["corpus"].get("cluster_column")
+
+    @property
+    def evidence_cluster(self) -> str | None:
+        """What the stored evidence allows for. Before format 3 it allowed for no clusters."""
+        return self.cluster_column if self.manifest.get("has_clustered_evidence") else None
+
     @cached_property
     def words(self) -> Array:
         return self.by_word("word")

@@ -19,7 +19,7 @@ from dask_apm.kernels.records import Columns
 
 NAMES = word_names(300)
 PLANTED = {NAMES[word] for word in PAIRS[0]}
-SCORES = ["inside", "outside", "z_score", "q_value"]
+SCORES = ["inside", "outside", "z_score", "q_value", "p_value", "priority"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* too small to show")
 
@@ -62,6 +62,15 @@ def test_a_planted_difference_is_found_and_no_other(grouped, options):
     assert first.inside == second.outside > 0.8 > 0.4 > abs(first.outside)
     assert (np.sign(found.edges.z_score) == np.sign(found.edges.eval("inside - outside"))).all()
     assert f"links more  {first.word} + {first.neighbor} ×" in repr(found)
+
+
+@pytest.mark.parametrize("by", ["party", "date.year"])
+def test_the_q_values_follow_from_the_table(grouped, by):
+    *_, corpus, model = grouped
+    edges = dask_apm.contrast(model, corpus, by).edges
+    weighted = np.minimum(edges.p_value / edges.priority * edges.priority.mean(), 1)
+    assert edges.priority.nunique() == 2
+    np.testing.assert_allclose(edges.q_value, false_discovery_control(weighted))
 
 
 def test_words_are_compared_by_their_shares(grouped):

@@ -1,7 +1,8 @@
-"""Effects of kept columns: against statsmodels, on planted effects, and on bad input."""
+"""Effects of kept columns: against dense matrices, on planted effects, and on bad input."""
 
 import json
 import shlex
+import warnings
 
 import dask.config
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import statsmodels.formula.api as smf
 from helpers.cluster import loopback_client
 from helpers.models import code_blocks, released_stores, with_shares, word_names
+from scipy.stats import norm, t
 
 import dask_apm
 from dask_apm.cli import main
@@ -67,16 +69,40 @@ def table(path, columns):
     return columns.assign(**more, **{f"w{j}": own for j, own in enumerate(weights.T)}).drop(7)
 
 
-def reference(table, formula, topic, cluster=None):
-    ols = smf.ols(f"w{topic} ~ {formula}", table)
-    if cluster is None:
-        return ols.fit(cov_type="HC1", use_t=True)
-    groups = pd.factorize(table[cluster][ols.data.row_labels])[0]
-    return ols.fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
+def reference(table, formula, topic):
+    return smf.ols(f"w{topic} ~ {formula}", table).fit()
 
 
-def numbers(fit):
-    return np.column_stack([fit.params, fit.bse, fit.conf_int(), fit.pvalues])
+def numbers(fit, cluster=None, combinations=None):
+    """statsmodels' estimates, with the rest as docs/effects.md gives it, from dense matrices."""
+    x, e, frame = fit.model.exog, fit.resid.to_numpy(), fit.model.data.frame
+    clusters = pd.factorize(frame[cluster][fit.resid.index])[0] if cluster else np.arange(len(e))
+    members, inverse = np.eye(clusters.max() + 1)[clusters], np.linalg.pinv(x)
+    rest, same = np.eye(len(e)) - x @ inverse, members @ members.T
+    values, vectors = np.linalg.eigh(rest * same)
+    root, means = vectors / np.sqrt(values) @ vectors.T, e @ members / members.sum(axis=0)
+    shared = np.clip((e @ same @ e - e @ e) / max(same.sum() - len(e), 1), 0, fit.scale)
+    covariance = shared * same + (fit.scale - shared) * np.eye(len(e))
+    kurtosis, z, rows = np.mean(means**4) / np.mean(means**2) ** 2, norm.ppf(0.975), []
+    for combination in np.eye(x.shape[1]) if combinations is None else combinations:
+        a, estimate = combination @ inverse, combination @ fit.params
+        h = members * (root @ a)[:, None]
+        omega, error = h.T @ rest @ h, np.linalg.norm(e @ h)
+        freedom = np.trace(omega) ** 2 / np.sum(omega**2)
+        least = np.sqrt(a @ covariance @ a * min(z**2 * kurtosis / freedom, 1))
+        margin = max(t.ppf(0.975, freedom) * error, z * least)
+        p_value = 2 * max(t.sf(abs(estimate) / error, freedom), norm.sf(abs(estimate) / least))
+        rows.append([estimate, error, estimate - margin, estimate + margin, p_value])
+    return np.array(rows)
+
+
+def assert_same_numbers(found, expected):
+    """The degrees of freedom leave out the small clusters' pull on each other."""
+    found = np.asarray(found)
+    np.testing.assert_allclose(found[..., :2], expected[..., :2], rtol=0, atol=1e-8)
+    margins = found[..., 3] - found[..., 2], expected[..., 3] - expected[..., 2]
+    np.testing.assert_allclose(*margins, rtol=2e-3)
+    np.testing.assert_allclose(found[..., 4], expected[..., 4], rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("is_clustered", [False, True])
@@ -91,20 +117,53 @@ def numbers(fit):
         ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])"),
     ],
 )
-def test_it_agrees_with_statsmodels(path, table, ours, theirs, is_clustered):
+def test_it_agrees_with_dense_matrices(path, table, ours, theirs, is_clustered):
     # A speech's documents are neighbors, and an author's are few and scattered.
     cluster = ("speech" if "date" in ours else "author") if is_clustered else None
     found = dask_apm.effects(path, ours, cluster=cluster)
     for topic, own in found.groupby("topic"):
-        expected = numbers(reference(table, theirs or ours, topic, cluster))
-        np.testing.assert_allclose(own[NUMBERS], expected, rtol=0, atol=1e-8)
+        fit = reference(table, theirs or ours, topic)
+        assert_same_numbers(own[NUMBERS], numbers(fit, cluster))
+        if not cluster:
+            np.testing.assert_allclose(own.std_error, fit.HC2_se, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("time", "theirs", "center"),
+    [("date", "years", "2020-05"), ("year", "year", "198"), ("date.year", "date_year", "20")],
+)
+def test_an_interaction_with_time_compares_groups_at_its_mean(path, table, time, theirs, center):
+    found = dask_apm.effects(path, f"party * {time}")
+    centered = table.assign(x=table[theirs] - table[theirs].mean())
+    assert_same_numbers(found[NUMBERS][:6], numbers(reference(centered, "party * x", 0)))
+    slopes = [time, f"party[T.I]:{time}", f"party[T.R]:{time}"]
+    assert list(found.term[:6]) == ["Intercept", "party[T.I]", "party[T.R]", *slopes]
+    assert str(found.attrs["centers"][time]).startswith(center)
+
+
+def test_groups_on_a_curve_are_compared_over_all_the_dates(path, table):
+    found = dask_apm.effects(path, "is_live * bs(year, df=4)").set_index(["topic", "term"])
+    fit = reference(table, "is_live * bs(year, df=4)", 0)
+    live, other = (fit.predict(table.assign(is_live=own)).mean() for own in (True, False))
+    assert found.estimate[0, "is_live"] == pytest.approx(live - other)
+    assert not dask_apm.effects(path, "party * I(year - 1980) + date").attrs["centers"]
+
+
+@pytest.mark.parametrize("sign", ["<", "<=", ">", ">=", "==", "!="])
+def test_a_year_in_a_comparison_is_the_whole_year(path, sign):
+    found, expected = (
+        dask_apm.effects(path, f"I({own})")
+        for own in (f"date {sign} '2020'", f"date.year {sign} 2020")
+    )
+    assert found[NUMBERS].equals(expected[NUMBERS])
 
 
 def test_raw_powers_of_a_year_lose_no_more_than_a_few_digits(path, table):
     found = dask_apm.effects(path, "year + I(year**2) + I(year**3)", cluster="author")
     centered = table.assign(x=table.year - 1985)
-    expected = numbers(reference(centered, "x + I(x**2) + I(x**3)", 0, "author"))
-    np.testing.assert_allclose(found[NUMBERS].iloc[3], expected[3], rtol=0, atol=1e-8)
+    expected = numbers(reference(centered, "x + I(x**2) + I(x**3)", 0), "author")
+    assert_same_numbers(found[NUMBERS].iloc[3], expected[3])
+    assert found.std_error[3] == pytest.approx(expected[3, 1], rel=1e-6)
     assert abs(found.estimate[3] - expected[3, 0]) < 1e-8 * expected[3, 1]
 
 
@@ -116,7 +175,7 @@ def test_the_table_and_what_is_left_out(path, table):
     terms = ["Intercept", *(f"odd[T.{level}]" for level in levels[1:]), "page count"]
     assert found.term.tolist() == terms * 3
     expected = reference(table[table.year < 1985], "odd + pages", 2)
-    np.testing.assert_allclose(found[NUMBERS][found.topic == 2], numbers(expected), atol=1e-8)
+    assert_same_numbers(found[NUMBERS][found.topic == 2], numbers(expected))
     assert found.attrs["n_documents"] == expected.nobs
     assert found.attrs["baselines"] == {"odd": levels[0]}
 
@@ -165,7 +224,7 @@ def test_threads_and_batches_of_clusters_change_nothing(path, monkeypatch):
     expected = dask_apm.effects(path, "party * year", cluster="author")
     with dask.config.set(num_workers=1):
         assert dask_apm.effects(path, "party * year", cluster="author").equals(expected)
-    monkeypatch.setattr(regression, "_MOST_SUMS", 400)
+    monkeypatch.setattr(regression, "_MOST_CELLS", 400)
     monkeypatch.setattr(regression, "_QR_ROWS", 64)
     found = dask_apm.effects(path, "party * year", cluster="author")
     np.testing.assert_allclose(found[NUMBERS], expected[NUMBERS], rtol=1e-8)
@@ -177,21 +236,22 @@ def test_a_client_gives_the_same_bits(path):
     expected = dask_apm.effects(path, "party + bs(date, df=4)", **options)
     with loopback_client(processes=False, protocol="tcp://") as client:
         found = dask_apm.effects(path, "party + bs(date, df=4)", client=client, **options)
-        assert any("sum_scores" in str(own) for own in client.cluster.scheduler.transition_log)
+        assert any("sum_clusters" in str(own) for own in client.cluster.scheduler.transition_log)
     assert found.equals(expected)
 
 
 def test_curves_are_mean_predictions(path, table, monkeypatch):
     model, formula = dask_apm.open_model(path)._stored, "party * bs(year, df=4)"
     curves = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
-    fit = reference(table, formula, 0, "speech")
+    fit = reference(table, formula, 0)
     assert [curve.margin.kind for curve in curves] == ["category", "number"]
     for margin, *found in curves:
         for place in (0, len(margin.values) // 2, -1):
             changed = table.assign(**{margin.name: margin.values[place]})
-            test = fit.t_test(np.asarray(fit._transform_predict_exog(changed)[0]).mean(axis=0))
-            expected = [*test.effect, *test.conf_int()[0]]
-            np.testing.assert_allclose([own[place, 0] for own in found], expected, atol=1e-8)
+            mean_row = np.asarray(fit._transform_predict_exog(changed)[0]).mean(axis=0)
+            ((estimate, _, low, high, _),) = numbers(fit, "speech", [mean_row])
+            assert found[0][place, 0] == pytest.approx(estimate, abs=1e-8)
+            np.testing.assert_allclose([own[place, 0] for own in found[1:]], [low, high], atol=1e-4)
     monkeypatch.setattr(effects_design, "_MOST_AVERAGED", 60)
     sampled = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
     assert 0 < abs(sampled[0].estimate - curves[0].estimate).max() < 0.03
@@ -269,18 +329,19 @@ def test_a_model_of_the_first_format_serves(tmp_path):
     table = pd.DataFrame({"w0": dataset.weights.values[:, 0], "price": dataset.price.values})
     expected = reference(table[model._stored.by_document("length", 0) > 0], "price", 0)
     found = dask_apm.effects(model, "price")
-    np.testing.assert_allclose(found[NUMBERS][:2], numbers(expected), atol=1e-8)
+    assert_same_numbers(found[NUMBERS][:2], numbers(expected))
 
 
-def test_narrow_intervals_are_warned_of(path, monkeypatch):
-    with pytest.warns(UserWarning, match="only 3 clusters"):
-        dask_apm.effects(path, "year", cluster="date.year")
-    with pytest.warns(UserWarning, match="'speech' has a single cluster at 45 of its 45 levels"):
-        dask_apm.effects(path, "speech", cluster="speech")
-    model = dask_apm.open_model(path)
-    model._stored.manifest["metadata"][4]["is_source"] = True
-    with pytest.warns(UserWarning, match="passages.* give 'speech' as the cluster"):
-        dask_apm.effects(model, "year")
+def test_a_group_of_one_cluster_gets_no_interval_and_the_reason(path, capsys):
+    formula = "I(speech == 's3') + year"
+    with pytest.warns(UserWarning, match="no interval .*s3.* a single cluster of 'speech'"):
+        found = dask_apm.effects(path, formula, cluster="speech").set_index("term")[NUMBERS]
+    assert list(found.loc["I(speech == 's3')"].notna().any()) == [True, *[False] * 4]
+    assert found.loc["year"].notna().all(axis=None)
+    with warnings.catch_warnings(action="always"):
+        assert main(["effects", str(path), formula, "--cluster", "speech"]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert ("single cluster has no interval" in printed, "nan" in printed) == (True, False)
 
 
 def test_the_command_prints_and_draws_text_as_text(path, tmp_path, capsys):

@@ -23,7 +23,9 @@ def twin(counts, weights, log_rates, edges, predictors, clusters):
     products = weights * residuals.prod(axis=1)
     variances = np.maximum(np.abs(residuals) - residuals**2, 0)
     expected, squares = weights**2 @ variances.prod(axis=1), products @ products
-    within = max(np.sum(np.bincount(clusters, products) ** 2) - squares, 0)
+    parts = np.bincount(clusters, weights) / weights.sum()
+    between = np.sum((np.bincount(clusters, products) - parts * products.sum()) ** 2 / (1 - parts))
+    within = max(between - squares, 0) * (np.unique(clusters).size < len(clusters))
     return products.sum() / np.sqrt(1.5 * expected + squares / 2 + within)
 
 
@@ -120,10 +122,12 @@ def test_copies_of_one_text_are_one_cluster(grouped, tmp_path):
     assert apart > 3 > together
 
 
-def test_a_few_clusters_show_no_edge_and_say_so(grouped):
+def test_a_few_clusters_show_the_edges_that_hold_across_them(grouped):
     *_, corpus, model = grouped
-    with pytest.warns(UserWarning, match="'party' makes only 2 clusters"):
-        assert model.graph(corpus=corpus, cluster="party").empty
+    graph = model.graph(corpus=corpus, cluster="party")
+    pairs = set(map(frozenset, zip(graph.word, graph.neighbor, strict=True)))
+    assert {"w24", "w25"} in pairs
+    assert {"w20", "w21"} not in pairs  # Only one party links them.
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,10 @@ def append_corpus(
     *,
     progress: bool,
 ) -> tuple[StoredCorpus, Appended]:
-    """Publishes no version if there is no new or corrected document, and no file to remember."""
+    """Publishes a version only for new or corrected documents, new clusters or a file to record."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
         reading.inherit(old.version.manifest)
+        cluster = reading.cluster_name(old.metadata)
         receipts = Receipts(old.ledger("sources"), corrects=reading.replace)
         incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
         manifest, n_added, n_skipped, edits = None, 0, 0, (0, 0)
@@ -61,6 +62,8 @@ def append_corpus(
                 manifest = with_ledger(manifest, ledger, receipts, new)
                 manifest = _described(manifest, old, incoming, reading, new)
         (new.data / "incoming").remove()
+        if cluster != old.cluster_column:
+            manifest = (manifest or old.version.manifest) | {"cluster_column": cluster}
         warn(skipped_notes(n_skipped, reading, receipts) + reading.notes)
         n_skipped += receipts.n_skipped_documents + reading.n_duplicates
         n_words = manifest["n_words"] - old.n_words if manifest else 0

@@ -42,10 +42,11 @@ def write_corpus(
     """With `append`, these are the first documents of a corpus that is to grow."""
     # Nothing is ever appended to a temporary corpus.
     receipts = None if root.is_temporary else Receipts(Ledger().sources if append else None)
+    reading.keep_cluster_column()
     with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
         stage = Stage(new.data, runner, progress)
         written, manifest = read_into(new, source, reading, receipts, stage)
-        outcome = None
+        manifest["cluster_column"], outcome = reading.cluster_name(manifest["metadata"]), None
         if receipts:
             receipts.is_new_matrix(manifest["n_documents"], written.digest)
             skipped = receipts.n_skipped_documents + reading.n_duplicates, len(receipts.skipped)

@@ -18,7 +18,8 @@ from dask_apm.engine.memory import Needs
 from dask_apm.engine.tasks import add_up
 from dask_apm.engine.workspace import require_shared
 from dask_apm.kernels.records import Array
-from dask_apm.storage.versions import SINCE_VERSION_2, Draft, Manifest, make_group
+from dask_apm.storage.migrations import LATER_CORPUS_FIELDS
+from dask_apm.storage.versions import Draft, Manifest, make_group
 
 _ROUND_DOCUMENTS = 1 << 19
 #: The manifest of a corpus before its first documents.
@@ -77,7 +78,7 @@ def write_source(
         "origin": new.path,
         "generated_words": words is None,
         "metadata": list(source.metadata),
-        **dict.fromkeys(["tokenizer", "text_column", "source_format", *SINCE_VERSION_2]),
+        **dict.fromkeys(["tokenizer", "text_column", "source_format", *LATER_CORPUS_FIELDS]),
         "path_pattern": reading.path_pattern,
         "column_names": reading.column_names,
         "preview": False,

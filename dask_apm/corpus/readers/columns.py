@@ -138,6 +138,7 @@ def text_table(
     columns: Headings, texts: Sequence[int], id_: int | None, reading: Reading, *, is_typed: bool
 ) -> ChosenColumns:
     """With its text and its ids at these positions, and the kept columns after them."""
+    reading.keep_wanted(lambda name: columns.has([key_of(name)]))
     fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
     fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
     guess = columns.names[id_] if id_ is not None and reading.id_column is None else None

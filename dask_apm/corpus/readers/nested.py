@@ -14,7 +14,7 @@ def dotted_names(reading: Reading) -> list[str]:
     """Those that the options give. A nested field is never taken unasked."""
     given = reading.text_column, reading.id_column, reading.word_column, reading.count_column
     names = [name for own in given if own for name in possible_names(own)]
-    names += [*reading.metadata, *reading.earlier_texts]
+    names += [*reading.metadata, *reading.wanted, *reading.earlier_texts]
     return [name for name in dict.fromkeys(names) if "." in name]
 
 

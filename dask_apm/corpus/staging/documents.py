@@ -47,7 +47,7 @@ def from_documents(
         "id" in layout.fields and reading.ids is None and reading.id_column is not False,
         reading.date_format,
         has_text and reading.preview,
-        reading.split,
+        reading.split or None,
         has_text and reading.duplicates == "drop",
         warns_of_boilerplate=is_first_text and reading.boilerplate is None and not reading.clean,
         warns_of_duplicates=is_first_text and reading.duplicates == "keep",

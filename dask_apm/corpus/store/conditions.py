@@ -1,20 +1,22 @@
 """Conditions on kept columns, such as ``party == 'D' and year >= 1980``.
 
 They are written as for pandas' `query`, and are parsed here, so that none is ever run as code.
+Unlike in pandas, a day, month, quarter or year stands for that whole period, in UTC.
 """
 
 import ast
 import operator
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import regex
 
+from dask_apm.corpus.store.grouping import Grouping, find_grouping, without_period
 from dask_apm.corpus.store.metadata import Column
-from dask_apm.corpus.store.values import parse
+from dask_apm.corpus.store.values import date_span
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 
@@ -45,21 +47,53 @@ _EXAMPLE = "party == 'D' and year >= 1980"
 Read: TypeAlias = Callable[[Column], Array]
 
 
+class DateSpan:
+    """From a first moment up to, and without, a last. Dates are compared with the whole of it."""
+
+    # So that an array or a Series leaves a comparison to the methods here.
+    __array_ufunc__, __pandas_priority__ = None, 5000
+
+    def __init__(self, start: Any, stop: Any) -> None:
+        self._start, self._stop = start, stop
+
+    def __lt__(self, dates: Any) -> Any:
+        return dates >= self._stop
+
+    def __le__(self, dates: Any) -> Any:
+        return dates >= self._start
+
+    def __gt__(self, dates: Any) -> Any:
+        return dates < self._start
+
+    def __ge__(self, dates: Any) -> Any:
+        return dates < self._stop
+
+    def __eq__(self, dates: Any) -> Any:
+        return (dates >= self._start) & (dates < self._stop)
+
+    def __ne__(self, dates: Any) -> Any:
+        return ~(self == dates)
+
+
 class _Test(NamedTuple):
-    column: Column
+    column: Grouping
     sign: str  # one of `_ORDERS`, "==" or "in"
     other: Any  # a column, a value of the column's kind, None, or a list of those values
 
     def holds(self, read: Read) -> Array:
-        values = _comparable(read(self.column))
+        values = _comparable(self.column, read)
         is_blank, other = _is_blank(values), self.other
         if self.sign == "in":
             listed = [value for value in other if value is not None]
-            return pd.Series(values).isin(listed).to_numpy() | (is_blank & (None in other))
+            if self.column.type == "date":
+                found = np.any([values == span for span in listed], axis=0)
+            else:
+                found = pd.Series(values).isin(listed).to_numpy()
+            return found | (is_blank & (len(listed) < len(other)))
         if other is None:
             return is_blank
-        if isinstance(other, dict):
-            other = _comparable(read(other))
+        if isinstance(other, Grouping):
+            other = _comparable(other, read)
             is_blank |= _is_blank(other)
         if self.sign == "==":
             return np.asarray(values == other, bool)
@@ -84,17 +118,25 @@ def parse_condition(text: object, columns: Sequence[Column]) -> Condition:
     if not isinstance(text, str):
         raise InputTypeError(f'where takes a text such as "{_EXAMPLE}", got {type(text).__name__}')
     try:
-        return _Grammar(text, {_composed(own["name"]): own for own in (_ID, *columns)}).whole()
+        return _Grammar(text, columns).whole()
     except RecursionError:
         raise InputError("the condition is nested too deeply") from None
+
+
+def columns_in(text: str, columns: Sequence[Column]) -> list[str]:
+    """The names of those that a condition compares."""
+    return [
+        own.value.column["name"] for own in _Grammar(text, columns).tokens if own.kind == "column"
+    ]
 
 
 def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _comparable(values: Array) -> Array:
+def _comparable(column: Grouping, read: Read) -> Array:
     """An accent may be stored with its letter or after it."""
+    values = column.comparable(read(column.column))
     return np.array(list(map(_composed, values)), object) if values.dtype == object else values
 
 
@@ -109,9 +151,9 @@ class _Token(NamedTuple):
 
 
 class _Grammar:
-    def __init__(self, text: str, columns: Mapping[str, Column]) -> None:
-        self._text, self._columns = text, columns
-        self._tokens = [*self._read_tokens(), _Token("end", None, "")][::-1]
+    def __init__(self, text: str, columns: Sequence[Column]) -> None:
+        self._text, self._columns = text, {_composed(own["name"]): own for own in (_ID, *columns)}
+        self.tokens = [*self._read_tokens(), _Token("end", None, "")][::-1]
 
     def whole(self) -> Condition:
         condition = self._joined("or")
@@ -134,7 +176,9 @@ class _Grammar:
         left, parts = self._operand(), []
         while sign := self._sign():
             parts.append(self._comparison(left, sign, left := self._operand()))
-        if not parts and not (left.kind == "column" and left.value["type"] == "boolean"):
+        if not parts and left.value is True:  # All documents, each of which equals itself.
+            return _Test(Grouping(_ID), "==", Grouping(_ID))
+        if not parts and not (left.kind == "column" and left.value.type == "boolean"):
             raise self._unexpected("a comparison such as ==, >= or in")
         return _Logic("and", parts) if parts else _Test(left.value, "==", True)
 
@@ -152,12 +196,12 @@ class _Grammar:
                 items = []
                 while not self._takes(closing):
                     items.append(self._expect("value", f"a value or {closing!r}"))
-                    if self._tokens[-1].kind != closing:
+                    if self.tokens[-1].kind != closing:
                         self._expect(",", f"a comma or {closing!r}")
                 return _Token("list", items, "a list")
-        if self._tokens[-1].kind not in ("column", "value"):
+        if self.tokens[-1].kind not in ("column", "value"):
             raise self._unexpected("a column or a value")
-        return self._tokens.pop()
+        return self.tokens.pop()
 
     def _comparison(self, left: _Token, sign: str, right: _Token) -> Condition:
         if left.kind == "value" and sign in _MIRRORED:
@@ -177,14 +221,13 @@ class _Grammar:
 
     def _like(self, column: _Token, other: _Token) -> Any:
         """The value of `other`, if it is of the column's kind."""
-        kind, value = column.value["type"], other.value
+        kind, value = column.value.type, other.value
         held, wanted = _KINDS[kind]
         if other.kind == "column":
-            fits = _KINDS[value["type"]][0] == held
+            fits = _KINDS[value.type][0] == held
         elif kind == "date" and isinstance(value, str):
-            dates = (parse(value, ("date", form)) for form in ("iso", "%Y-%m", "%Y"))
-            fits = (date := next(filter(None, dates), None)) is not None
-            value = np.datetime64(date, "us")
+            fits = (span := date_span(value)) is not None
+            value = span and DateSpan(*span)
         else:
             types = {"text": (str,), "boolean": (bool,), "date": ()}.get(kind, (int, float))
             fits = value is None or type(value) in types
@@ -195,7 +238,7 @@ class _Grammar:
         return value
 
     def _takes(self, kind: str) -> _Token | None:
-        return self._tokens.pop() if self._tokens[-1].kind == kind else None
+        return self.tokens.pop() if self.tokens[-1].kind == kind else None
 
     def _expect(self, kind: str, wanted: str) -> _Token:
         if not (token := self._takes(kind)):
@@ -203,7 +246,7 @@ class _Grammar:
         return token
 
     def _unexpected(self, wanted: str) -> InputError:
-        found = f"{self._tokens[-1].written:.60}" or "the end"
+        found = f"{self.tokens[-1].written:.60}" or "the end"
         return self._error(f'expected {wanted}, and found {found}; write it as "{_EXAMPLE}"')
 
     def _error(self, cause: str) -> InputError:
@@ -224,8 +267,9 @@ class _Grammar:
                     f"{written:.60} is not understood. Equality is written ==, texts and dates go "
                     "between quotes, and a column's name may go between `backticks`"
                 )
-            elif name in self._columns and written not in _WORDS:
-                yield _Token("column", self._columns[name], written)
+            elif {name, without_period(name)} & self._columns.keys() and written not in _WORDS:
+                columns = list(self._columns.values())
+                yield _Token("column", find_grouping("a name in where", name, columns), written)
             elif written.lower() in _CONSTANTS:
                 yield _Token("value", _CONSTANTS[written.lower()], written)
             elif kind == "mark" or written.lower() in _WORDS:

@@ -68,6 +68,10 @@ class StoredCorpus:
         """The one that says which text a passage is from."""
         return next((own["array"] for own in self.metadata if own.get("is_source")), None)
 
+    @property
+    def cluster_column(self) -> str | None:
+        return self.version.manifest["cluster_column"]
+
     @cached_property
     def segments(self) -> list[Location]:
         return [self.version.root / own["path"] for own in self.version.manifest["segments"]]

@@ -44,6 +44,31 @@ class Grouping(NamedTuple):
             return values.dt.to_period(_FREQUENCIES[self.period]).astype(str).where(values.notna())
         return values
 
+    @property
+    def type(self) -> str:
+        return "integer" if self.period in _YEARS else str(self.column["type"])
+
+    def comparable(self, values: Array) -> Array:
+        """From the column's values: a year or decade as a number, or another period's start."""
+        if self.period in _YEARS:
+            years = pd.DatetimeIndex(values).year.to_numpy(float)
+            return years // _YEARS[self.period] * _YEARS[self.period]
+        if self.period:
+            periods = pd.DatetimeIndex(values).to_period(_FREQUENCIES[self.period])
+            return periods.start_time.to_numpy("M8[us]")
+        return values
+
+
+def holds_years(name: str, values: pd.Series) -> bool:
+    """Whether a column of numbers does, by its name or by its values."""
+    is_year = (values % 1 == 0) & (values >= 1500) & (values < 2100)
+    return name.lower() == "year" or bool(is_year[values.notna()].all())
+
+
+def without_period(name: str) -> str:
+    stem, _, period = name.rpartition(".")
+    return stem if stem and period in PERIODS else name
+
 
 def find_grouping(option: str, given: object, columns: Sequence[Column]) -> Grouping:
     """`option` is the argument that gave the name, for messages."""

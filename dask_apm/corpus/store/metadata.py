@@ -54,7 +54,8 @@ RESERVED = {
     *("mean_length", "length_scale", "partition_constant"),
 }
 
-_SOURCE = "source"
+#: The column that says which text a passage is from.
+SOURCE = "source"
 _SAMPLE = 20
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datetime|timestamp|created.?at))(?![A-Za-z])|[a-z]Date$"
@@ -73,7 +74,7 @@ def array_name(position: int) -> str:
 
 def source_column(array: str) -> Column:
     """The column that says which document a passage is from."""
-    names = {"name": _SOURCE, "heading": _SOURCE, "array": array, "is_source": True}
+    names = {"name": SOURCE, "heading": SOURCE, "array": array, "is_source": True}
     return names | _described(("text", "plain"), Evidence(()))
 
 
@@ -154,7 +155,7 @@ def settle(
     *,
     is_split: bool,
 ) -> list[Column]:
-    reserved = RESERVED | ({_SOURCE} if is_split else set())
+    reserved = RESERVED | ({SOURCE} if is_split else set())
     columns, n_notes = [], len(notes)
     names = list(evidence)
     if date_format in COUNTED_DATES:

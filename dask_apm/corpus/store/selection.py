@@ -1,9 +1,9 @@
 """Some documents of a corpus: finding them, and reading them as a corpus of their own.
 
 Conditions mean what they do in pandas' `query`, but have no arithmetic or functions, and are never
-run as code. A date stands for its first moment, in UTC. A blank is neither below nor above any
-value, and differs from every one. Texts are compared exactly, case included. A value of another
-type than its column is an error.
+run as code. A day, month, quarter or year stands for that whole period, in UTC. A blank is neither
+below nor above any value, and differs from every one. Texts are compared exactly, case included. A
+value of another type than its column is an error.
 
 A fit on a selection counts `min_df` and `max_words` within it, and gives the same model as a corpus
 of those documents with its words in the same order. Text that is ingested alone numbers its words

@@ -6,6 +6,9 @@ import itertools
 import re
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+import pandas as pd
+
 #: A type, and the format in which its values are written.
 Way: TypeAlias = tuple[str, str]
 
@@ -73,10 +76,28 @@ _DATE_SHAPES = (
 _DATE_LIKE = re.compile(
     rf"(?i)([^\W\d]{{2,10}}\.?,? )?({'|'.join(_DATE_SHAPES)})(?![0-9]).{{0,30}}"
 )
+_PERIOD = re.compile(r"\d{4}(Q[1-4]|-\d\d?|-\d\d-\d\d(/\d{4}-\d\d-\d\d)?)?")
 
 
 def is_absent(text: str) -> bool:
     return len(text) < 5 and text.lower() in _ABSENT
+
+
+def date_span(text: str) -> tuple[Any, Any] | None:
+    """The first moment of a year, quarter, month, week or day, and the first one after it.
+
+    A week is written as its first and last day, with a slash. A time spans one microsecond.
+    """
+    if not _PERIOD.fullmatch(text):
+        moment = np.datetime64(parse(text, ("date", "iso")), "us")
+        return None if np.isnat(moment) else (moment, moment + np.timedelta64(1, "us"))
+    try:
+        period = pd.Period(text)
+        # The ordinal of a day counts from 1970, as numpy does.
+        days = [own.asfreq("D", "start").ordinal for own in (period, period + 1)]
+        return tuple(np.array(days, "M8[D]").astype("M8[us]"))
+    except ValueError:
+        return None
 
 
 def date_likeness(text: str) -> str:

@@ -30,7 +30,8 @@ def passages(document: Any, split: str | int, place: str) -> list[Any]:
         return [text for own in found if (text := own.strip())] or [""]
     if isinstance(split, str):
         raise InputError(
-            f"{place} is a list of tokens, which has no paragraphs; give the split option a number"
+            f"{place} is a list of tokens, which has no paragraphs; give the split option a "
+            "number, or False"
         )
     return [document[start : start + split] for start in range(0, len(document), split)] or [""]
 

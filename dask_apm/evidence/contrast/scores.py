@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import exprel, ndtr, ndtri
+from scipy.special import exprel, ndtri
 
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
@@ -111,9 +111,9 @@ def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Arr
     return np.maximum(inside, 0), np.maximum(outside, 0), both
 
 
-def q_values(z_scores: Array, priorities: Array) -> Array:
-    """Benjamini and Hochberg's, from two-sided p-values that are weighted by their priorities."""
-    p_values = 2 * ndtr(-np.abs(z_scores)) / priorities
+def q_values(p_values: Array, priorities: Array) -> Array:
+    """Benjamini and Hochberg's, from p-values that are weighted by their priorities."""
+    p_values = p_values / priorities
     order, adjusted = np.argsort(-p_values), np.empty(p_values.size)
     ranks = np.arange(p_values.size, 0, -1)
     adjusted[order] = np.minimum.accumulate(p_values[order] * priorities.sum() / ranks)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.special import ndtr
 
+from dask_apm.corpus.store.clusters import find_clustering
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.engine.tasks import add_up
@@ -27,13 +29,12 @@ from dask_apm.evidence.contrast.sums import (
     take_census,
     tally,
 )
-from dask_apm.evidence.weighed import cluster_numbers, joined, load_conditionals, weighed_copy
+from dask_apm.evidence.weighed import joined, load_conditionals, weighed_copy
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
 
-PRIVATE_COLUMNS = ["variance", "priority"]
 _MOST_CELLS = 1 << 17  # pairs and words, times the groups that one pass compares
 _TASKS_PER_PASS = 64  # Each sends all its sums to the driver.
 
@@ -54,10 +55,11 @@ def run_contrast(
     runner: Runner,
     work_dir: Location | None,
 ) -> Contrasted:
-    groups, clusters = read_groups(corpus, by, runner), cluster_numbers(corpus, cluster, runner)
+    clustering = find_clustering(cluster, corpus.cluster_column, corpus.metadata)
+    groups = read_groups(corpus, by, runner)
     n_groups, edge_rows, word_rows = len(groups.labels), [], []
     labels = {"group": groups.numbers}
-    with weighed_copy(model, corpus, clusters, runner, work_dir, **labels) as (copy, runs):
+    with weighed_copy(model, corpus, clustering, runner, work_dir, **labels) as (copy, runs):
         runs = joined(runs, row_ranges(len(runs), -(-len(runs) // _TASKS_PER_PASS)))
         shared = Subjects(copy, n_groups, topic), task(load_conditionals, model)
         census = _summed(tasks_over(take_census, runs, *shared), runner)
@@ -76,7 +78,7 @@ def run_contrast(
     facts = {
         "by": groups.name,
         "topic": topic,
-        "cluster": cluster,
+        "cluster": clustering and clustering.name,
         "n_pairs": pairs.shape[1],
         "n_blank": int(np.sum(groups.numbers < 0)),
         "groups": _group_facts(groups, census, edges, words),
@@ -149,12 +151,15 @@ def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
 
 
 def _scores(found: Differences) -> dict[str, Array]:
-    return {name: getattr(found, name)[found.is_tested] for name in ("z_score", *PRIVATE_COLUMNS)}
+    z_score, variance, priority = (own[found.is_tested] for own in found[2:])
+    p_value = 2 * ndtr(-np.abs(z_score))
+    return {"z_score": z_score, "p_value": p_value, "variance": variance, "priority": priority}
 
 
 def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     """By group, and the clearest first."""
-    table = table.assign(q_value=q_values(table.z_score.to_numpy(), table.priority.to_numpy()))
+    adjusted = q_values(table.p_value.to_numpy(), table.priority.to_numpy())
+    table.insert(table.columns.get_loc("p_value"), "q_value", adjusted)
     if n_groups == 2:
         sides = {"inside": table.outside, "outside": table.inside}
         table = pd.concat([table, table.assign(group=1, z_score=-table.z_score, **sides)])

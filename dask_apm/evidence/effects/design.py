@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from formulaic import ModelSpec
+from formulaic import Formula, ModelSpec
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_transform
 
-from dask_apm.evidence.effects.formula import SafeFormula, in_years, is_date
+from dask_apm.corpus.store.grouping import holds_years
+from dask_apm.evidence.effects.formula import SafeFormula, as_dates, in_years, is_date
 from dask_apm.kernels.records import Array
 
 _MOST_TERMS = 500
+# A variable, alone or in a B-spline. The other curves have a mean of 0 already.
+_PLAIN_OR_SPLINE = re.compile(r"(_\d+_)|bs\((_\d+_)(?:,.*)?\)")
 _MOST_LEVELS, _MOST_POINTS, _MOST_AVERAGED = 30, 100, 1000
 # How pandas and numpy say it.
 _MISUSED_TEXT = re.compile("Categorical|dtype category|string to float|'str'|input types")
@@ -41,15 +44,42 @@ class DesignMatrix:
             "bs": stateful_transform(_b_spline),
             "cr": stateful_transform(_natural_spline),
             "sqrt": np.sqrt,
+            "from_mean": TRANSFORMS["center"],
         }
-        #: For each category, the name of its first level, and the level of each document.
-        self.categories: dict[str, tuple[str, Array]] = {}
+        #: For each category, the name of its first level.
+        self.categories: dict[str, str] = {}
+        #: The mean of each date or year that is counted from there.
+        self.centers: dict[str, str | float] = {}
         widths = {factor: self._examine(factor) for factor in formula.factors}
         n_terms = sum(math.prod(widths.get(f.expr, 1) for f in t.factors) for t in formula.terms)
         if n_terms > _MOST_TERMS:
             raise formula.error(f"it has about {n_terms:,} terms, and the most is {_MOST_TERMS}")
-        self.matrix, self._spec = self._build(formula.terms, self._frame)
-        self.terms = [formula.label(name) for name in self._spec.column_names]
+        centered = {own: f"from_mean({own})" for own in self._interacting_times()}
+        terms = (":".join(centered.get(f.expr, f.expr) for f in t.factors) for t in formula.terms)
+        written = Formula(" + ".join(["0", *terms])) if centered else formula.terms
+        self.matrix, self._spec = self._build(written, self._frame)
+        self.terms = list(self._spec.column_names)
+        for plain, wrapped in centered.items():
+            self.terms = [name.replace(wrapped, plain) for name in self.terms]
+        self.terms = list(map(formula.label, self.terms))
+
+    def _interacting_times(self) -> list[str]:
+        """The factors that are a date or a year in an interaction. It also fills in `centers`.
+
+        Counted from zero, they would make a group's own term its difference in the year 0.
+        """
+        formula, found = self._formula, []
+        for factor in {f.expr: 0 for t in formula.terms if len(t.factors) > 1 for f in t.factors}:
+            match = _PLAIN_OR_SPLINE.fullmatch(factor)
+            if not (variable := match and (match[1] or match[2])) or variable not in self._frame:
+                continue
+            grouping, values = formula.variables[variable], self._frame[variable]
+            if is_date(grouping):
+                self.centers[grouping.name] = str(as_dates(values.mean()).astype("M8[D]"))
+            elif values.dtype == float and (grouping.period or holds_years(grouping.name, values)):
+                self.centers[grouping.name] = round(float(values.mean()), 1)
+            found += [factor] * (grouping.name in self.centers)
+        return found
 
     def margin(self, variable: str) -> Margin:
         column, grouping = self._frame[variable], self._formula.variables[variable]
@@ -121,7 +151,7 @@ class DesignMatrix:
             raise self._formula.error(f"{name!r:.80} is infinite or undefined for some documents")
         if is_text or factor.startswith("C("):
             first = spec.column_names[0].rpartition("[")[2].removesuffix("]")
-            self.categories[name] = self._formula.label(first), matrix.indices
+            self.categories[name] = self._formula.label(first)
         return int(matrix.shape[1])
 
     def _build(self, terms: Any, frame: pd.DataFrame, place: str = "") -> tuple[sp.csr_array, Any]:

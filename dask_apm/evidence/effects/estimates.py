@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import stdtr, stdtrit
 
+from dask_apm.corpus.store.clusters import Clustering, find_clustering, numbered_clusters
 from dask_apm.corpus.store.conditions import Condition, parse_condition
 from dask_apm.corpus.store.grouping import Grouping, find_grouping
 from dask_apm.corpus.store.metadata import Column, read_values
@@ -18,10 +18,9 @@ from dask_apm.evidence.effects.design import DesignMatrix, Margin
 from dask_apm.evidence.effects.formula import SafeFormula
 from dask_apm.evidence.effects.regression import LeastSquares
 from dask_apm.kernels.records import Array
-from dask_apm.options import ENOUGH_CLUSTERS
 from dask_apm.topics.store import StoredModel
 
-_MOST_CURVES = 3
+_MOST_CURVES, _NAMED_TERMS = 3, 5
 # How far a curve may dip below zero before it is more than a spline's ripple.
 _RIPPLE = 0.05
 
@@ -49,35 +48,29 @@ class GroupPrevalence(NamedTuple):
 
 
 def prevalence_by_group(
-    model: StoredModel, name: str, cluster: str | None, most_groups: int, runner: Runner
+    model: StoredModel, name: str, clustering: Clustering | None, most_groups: int, runner: Runner
 ) -> GroupPrevalence | None:
     """The mean weights, with the errors of `estimate_effects`. None for too few or many groups."""
-    given = {"group": name} | ({"cluster": cluster} if cluster else {})
-    wanted = {
-        key: find_grouping(key, own, model.manifest["metadata"]) for key, own in given.items()
-    }
-    if read_columns(0, model, wanted, None)["group"].nunique() > most_groups:
+    wanted = {"group": find_grouping("group", name, model.manifest["metadata"])}
+    if read_columns(0, model, wanted, None, None)["group"].nunique() > most_groups:
         return None
     try:
-        values, *_ = _usable_documents(model, wanted, None, runner)
+        values, clusters, *_ = _usable_documents(model, wanted, clustering, None, runner)
     except InputError:  # The column is blank.
         return None
     groups, labels = pd.factorize(values["group"], sort=True)
-    clusters = pd.factorize(values["cluster"])[0] if cluster else np.arange(groups.size)
-    if not 1 < len(labels) <= min(most_groups, groups.size - 1) or not clusters.any():
+    if not 1 < len(labels) <= min(most_groups, groups.size - 1):
         return None
     design = sp.csr_array((np.ones(groups.size), (np.arange(groups.size), groups)))
     problem = LeastSquares(model, values.index.to_numpy(), design, clusters, runner)
-    estimate, error = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
-    margin = stdtrit(clusters.max() if cluster else groups.size - len(labels), 0.975) * error
-    margin[pd.Series(clusters).groupby(groups).nunique().to_numpy() == 1] = np.nan
-    return GroupPrevalence(labels.tolist(), np.bincount(groups), estimate, margin)
+    found = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
+    return GroupPrevalence(labels.tolist(), np.bincount(groups), found.estimate, found.margin)
 
 
 def estimate_effects(
     model: StoredModel,
     text: str,
-    cluster: str | None,
+    cluster: object,
     where: str | None,
     runner: Runner,
     *,
@@ -85,42 +78,35 @@ def estimate_effects(
 ) -> FoundEffects:
     columns = _kept_columns(model)
     formula = SafeFormula(text, columns)
-    wanted = dict(formula.variables)
-    if cluster is not None:
-        wanted["cluster"] = find_grouping("cluster", cluster, columns)
+    clustering = find_clustering(cluster, model.cluster_column, columns)
     condition = None if where is None else parse_condition(where, columns)
     require_shared(model.data, runner)
-    values, n_empty, n_blank = _usable_documents(model, wanted, condition, runner)
-    n = len(values)
-    clusters = np.arange(n) if cluster is None else pd.factorize(values.pop("cluster"))[0]
-    n_clusters = int(clusters.max()) + 1
-    if cluster is not None and n_clusters < 2:
-        raise InputError(f"{cluster!r} has one value in these documents: too few clusters")
-
+    values, clusters, n_empty, n_blank = _usable_documents(
+        model, formula.variables, clustering, condition, runner
+    )
+    n, n_clusters = len(values), int(clusters.max()) + 1
+    if clustering and n_clusters < 2:
+        raise InputError(f"{clustering.name!r} has one value in these documents: too few clusters")
     design = DesignMatrix(formula, values)
     margins = [design.margin(own) for own in list(values)[: _MOST_CURVES * with_curves]]
     n_terms, n_topics = len(design.terms), len(model.topics)
     combinations = [np.eye(n_terms), *(margin.rows for margin in margins)]
     problem = LeastSquares(model, values.index.to_numpy(), design.matrix, clusters, runner)
-    estimate, error = problem.estimate(design.terms, np.vstack(combinations))
-    freedom = n - n_terms if cluster is None else n_clusters - 1
-    reach = stdtrit(freedom, 0.975) * error
+    estimate, error, reach, p_value = problem.estimate(design.terms, np.vstack(combinations))
     found = {"estimate": estimate, "std_error": error}
-    found |= {"low": estimate - reach, "high": estimate + reach}
-    with np.errstate(divide="ignore", invalid="ignore"):  # No document may use a topic.
-        found["p_value"] = 2 * stdtr(freedom, -abs(estimate / error))
-
+    found |= {"low": estimate - reach, "high": estimate + reach, "p_value": p_value}
     table = pd.DataFrame(
         {"topic": np.repeat(np.arange(n_topics), n_terms), "term": design.terms * n_topics}
         | {name: own[:n_terms].T.ravel() for name, own in found.items()}
     )
     table.attrs = {
-        **{"formula": text, "where": where, "cluster": cluster},
+        **{"formula": text, "where": where, "cluster": clustering and clustering.name},
         **{"n_documents": n, "n_empty": n_empty, "n_blank": n_blank},
-        "n_clusters": None if cluster is None else n_clusters,
+        "n_clusters": clustering and n_clusters,
+        "centers": design.centers,
         "baselines": {
             name: first
-            for name, (first, _) in design.categories.items()
+            for name, first in design.categories.items()
             if any(f"{name}[T." in term for term in design.terms)
         },
     }
@@ -129,7 +115,7 @@ def estimate_effects(
         ExpectedPrevalence(margin, *(found[own][start:end] for own in ("estimate", "low", "high")))
         for margin, start, end in zip(margins, ends, ends[1:], strict=False)
     ]
-    doubts = list(_doubts(table, design, clusters, columns))
+    doubts = list(_doubts(table))
     if any((curve.estimate < -_RIPPLE).any() for curve in curves):
         doubts.append(
             "the plot has a prevalence well below zero; the formula fits badly, or its columns go "
@@ -152,11 +138,18 @@ def _kept_columns(model: StoredModel) -> list[Column]:
 
 
 def _usable_documents(
-    model: StoredModel, wanted: Mapping[str, Grouping], condition: Condition | None, runner: Runner
-) -> tuple[pd.DataFrame, int, int]:
-    """Their values by position in the model, and how many others are empty or have a blank."""
+    model: StoredModel,
+    wanted: Mapping[str, Grouping],
+    clustering: Clustering | None,
+    condition: Condition | None,
+    runner: Runner,
+) -> tuple[pd.DataFrame, Array, int, int]:
+    """Their values by position in the model, their clusters, and how many others are left out.
+
+    Those are counted apart: the empty ones, and the ones with a blank.
+    """
     tiles = range(len(model.manifest["tile_sizes"]))
-    parts = runner.compute(tasks_over(read_columns, tiles, model, wanted, condition))
+    parts = runner.compute(tasks_over(read_columns, tiles, model, wanted, clustering, condition))
     values = pd.concat(parts, ignore_index=True)
     values = values[values.pop("is_chosen")]
     if values.empty:
@@ -165,11 +158,16 @@ def _usable_documents(
     n_empty, n_blank = int(is_empty.sum()), int((is_blank & ~is_empty).sum())
     if n_empty + n_blank == len(values):
         raise InputError(f"no document is left: {_left_out(n_empty, n_blank)}")
-    return values[~(is_empty | is_blank)], n_empty, n_blank
+    values = values[~(is_empty | is_blank)]
+    return values, numbered_clusters(values.pop("cluster").to_numpy()), n_empty, n_blank
 
 
 def read_columns(
-    tile: int, model: StoredModel, wanted: Mapping[str, Grouping], condition: Condition | None
+    tile: int,
+    model: StoredModel,
+    wanted: Mapping[str, Grouping],
+    clustering: Clustering | None,
+    condition: Condition | None,
 ) -> pd.DataFrame:
     def read(column: Column) -> Array:
         return read_values(model.by_document(column["array"], tile), column)
@@ -177,7 +175,10 @@ def read_columns(
     values = {name: own.values(model.by_document(own.array, tile)) for name, own in wanted.items()}
     is_chosen = True if condition is None else condition.holds(read)
     is_empty = model.by_document("length", tile) == 0
-    return pd.DataFrame(values | {"is_chosen": is_chosen, "is_empty": is_empty})
+    hashes = np.zeros(is_empty.size, np.uint64)
+    if clustering:
+        hashes = clustering.hashes(lambda array: model.by_document(array, tile))
+    return pd.DataFrame(values | {"cluster": hashes, "is_chosen": is_chosen, "is_empty": is_empty})
 
 
 def _left_out(n_empty: int, n_blank: int) -> str:
@@ -185,28 +186,15 @@ def _left_out(n_empty: int, n_blank: int) -> str:
     return " and ".join(f"{n:,} with {reason}" for reason, n in counts.items() if n)
 
 
-def _doubts(
-    table: pd.DataFrame, design: DesignMatrix, clusters: Array, columns: list[Column]
-) -> Iterator[str]:
-    facts, n_clusters = table.attrs, table.attrs["n_clusters"]
+def _doubts(table: pd.DataFrame) -> Iterator[str]:
+    facts = table.attrs
     if left_out := _left_out(facts["n_empty"], facts["n_blank"]):
         yield f"documents were left out: {left_out}"
-    if n_clusters is None:
-        yield from (
-            "the documents are passages, and those of one source are alike, so the intervals may "
-            f"be much too narrow; give {column['name']!r} as the cluster"
-            for column in columns
-            if column.get("is_source")
-        )
-    elif n_clusters < ENOUGH_CLUSTERS:
+    if terms := table.term[table.std_error.isna()].unique().tolist():
+        unit = f"cluster of {facts['cluster']!r}" if facts["cluster"] else "document"
+        named = ", ".join(f"{term!r:.60}" for term in terms[:_NAMED_TERMS])
+        more = f" and {len(terms) - _NAMED_TERMS:,} more" * (len(terms) > _NAMED_TERMS)
         yield (
-            f"{facts['cluster']!r} makes only {n_clusters} clusters; with fewer than "
-            f"{ENOUGH_CLUSTERS}, the intervals may be too narrow"
+            f"no interval or p-value is given for {named}{more}, since a group or its baseline is "
+            f"a single {unit}, which cannot show how much such groups vary"
         )
-    for name, (_, levels) in design.categories.items():
-        sizes = pd.Series(clusters).groupby(levels).nunique()
-        if n_lone := int((sizes == 1).sum()):
-            yield (
-                f"{name!r} has a single {'cluster' if n_clusters else 'document'} at {n_lone} of "
-                f"its {len(sizes)} levels, whose intervals and p-values mean nothing"
-            )

@@ -16,9 +16,10 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos import tokenize
 
+from dask_apm.corpus.store.conditions import DateSpan
 from dask_apm.corpus.store.grouping import Grouping, find_grouping
 from dask_apm.corpus.store.metadata import Column
-from dask_apm.corpus.store.values import parse
+from dask_apm.corpus.store.values import date_span
 from dask_apm.errors import InputError, InputTypeError
 
 _BASES = ("bs", "cr", "poly")
@@ -41,11 +42,15 @@ _NODES = (
     *(ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop, ast.Compare, ast.cmpop),
 )
 #: A date counts in years, so that its slope is per year, like that of ``date.year``.
-EPOCH, EPOCH_YEAR, YEAR = np.datetime64("1970", "us"), 1970, np.timedelta64(31_556_952, "s")
+_EPOCH, _EPOCH_YEAR, _YEAR = np.datetime64("1970", "us"), 1970, np.timedelta64(31_556_952, "s")
 
 
 def in_years(dates: Any) -> Any:
-    return (dates - EPOCH) / YEAR + EPOCH_YEAR
+    return (dates - _EPOCH) / _YEAR + _EPOCH_YEAR
+
+
+def as_dates(years: Any) -> Any:
+    return _EPOCH + (years - _EPOCH_YEAR) * _YEAR.astype("m8[us]")
 
 
 def is_date(grouping: Grouping) -> bool:
@@ -60,10 +65,10 @@ class SafeFormula:
             raise InputTypeError(f'formula must be a text such as "{_EXAMPLE}", got {text!r:.80}')
         self.text, self._columns = text, columns
         self.variables: dict[str, Grouping] = {}
-        self.literals: dict[str, str | float] = {}
+        self.literals: dict[str, str | float | DateSpan] = {}
         self._aliases: dict[tuple[str, str], str] = {}
         self._labels: list[str] = []
-        self._after_date = False
+        self._after_date = self._after_comparison = False
         if len(text) > _LONGEST:
             raise self.error(f"it is longer than {_LONGEST:,} characters")
         right = unicodedata.normalize("NFC", text).strip().removeprefix("~")
@@ -119,17 +124,23 @@ class SafeFormula:
             raise self.error(
                 f"{written!r:.60} is not understood; a column's name may go between `backticks`"
             )
-        return " " if kind == "space" else written
+        if kind == "space":
+            return " "
+        self._after_comparison = written in ("<", "<=", ">", ">=", "==", "!=")
+        return written
 
     def _literal(self, written: str) -> str:
-        text, value = written[1:-1], None
-        if self._after_date:
-            dates = (parse(text, ("date", form)) for form in ("iso", "%Y-%m", "%Y"))
-            if (date := next(filter(None, dates), None)) is None:
-                raise self.error(f"{text!r:.60} is no date such as '2020-01-31' or '2020-01'")
-            value = float(in_years(np.datetime64(date, "us")))
-        alias = self.alias(written, "text" if value is None else "date")
-        self.literals[alias] = self.alias(text) if value is None else value
+        """A date is a period in a comparison, and elsewhere, as for a knot, its first moment."""
+        text = written[1:-1]
+        if not self._after_date:
+            self.literals[alias := self.alias(written, "text")] = self.alias(text)
+            return alias
+        if (span := date_span(text)) is None:
+            raise self.error(f"{text!r:.60} is no date such as '2020-01-31' or '2020-01'")
+        start, stop = (float(in_years(own)) for own in span)
+        alias = self.alias(written, "period" if self._after_comparison else "date")
+        period = DateSpan(start, max(stop, np.nextafter(start, np.inf)))
+        self.literals[alias] = period if self._after_comparison else start
         return alias
 
     def _parse(self, aliased: str) -> Any:

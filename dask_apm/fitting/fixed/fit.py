@@ -1,5 +1,6 @@
 """A fixed-length fit: each simpler model starts the next, up to the one that was asked for."""
 
+from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.common.result import Result
@@ -22,7 +23,7 @@ from dask_apm.formulas.pieces.problem import check_enough_documents
 from dask_apm.options import Annealing, Options, is_mixture, is_multinomial
 
 
-def fit_fixed_length(context: Context) -> Result:
+def fit_fixed_length(context: Context) -> tuple[Result, OwnDocuments]:
     options, formula, n_filled = context.problem.options, context.formula, context.moments.n_filled
     assert isinstance(formula, FixedLengthFormula)
     check_enough_documents(options.n_topics, n_filled, "non-empty ")
@@ -53,14 +54,16 @@ def fit_fixed_length(context: Context) -> Result:
     allocation, graphs = at.allocation, at.graphs
     if options.n_topics > 1:  # So that the stored weights are those that `transform` gives.
         allocation = stages.move(options.model, allocation, graphs, afresh=True)
-    return result._replace(
-        topics=write_model(allocation, graphs, formula, context),
+    topics, documents = write_model(allocation, graphs, formula, context)
+    result = result._replace(
+        topics=topics,
         history=at.history,
         converged=at.converged,
         n_full=graphs.n_full,
         n_unsettled=graphs.n_unsettled,
         revived=at.revived,
     )
+    return result, documents
 
 
 def _reach_last_kind(context: Context, stages: Stages) -> Position:

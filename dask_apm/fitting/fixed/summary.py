@@ -10,9 +10,9 @@ from dask_apm.corpus.store.working import WorkingCopy
 from dask_apm.engine import add_in_turn, sum_task, task, tasks_over
 from dask_apm.engine.rows import tile_groups
 from dask_apm.evidence.conditionals import Conditionals, Documents
-from dask_apm.evidence.edges import store_evidence
+from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.result import finish_model
+from dask_apm.fitting.common.result import Written, finish_model
 from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.fitting.fixed.phi_step import Graphs, read_coefficients
 from dask_apm.formulas.formula import FixedLengthFormula
@@ -26,8 +26,8 @@ from dask_apm.topics.splitter import part_weights
 
 def write_model(
     allocation: Allocation, graphs: Graphs, formula: FixedLengthFormula, context: Context
-) -> list[dict[str, Any]]:
-    """Write the model's arrays, and return the facts about each topic."""
+) -> Written:
+    """Write the model's arrays, but for the evidence."""
     (parts, sums), data, topics = allocation, context.data, []
     store.prepare(data)
     store.write_shared(data, sp.csr_array((parts.n_words, parts.n_words)))
@@ -51,8 +51,8 @@ def write_model(
     ]
     conditionals = task(Conditionals.of_components, *graphs.components())
     read = partial(read_parts, parts, np.array([own.reach for own in graphs.edge_free]))
-    counted = store_evidence(data, described, conditionals, read, parts.n_tiles, context.runner)
-    return finish_model(data, words, counted, intercepts=np.array(intercepts))
+    described = finish_model(data, words, described, intercepts=np.array(intercepts))
+    return described, OwnDocuments(conditionals, read, parts.n_tiles)
 
 
 def read_parts(parts: Parts, reach: Array, tile: int) -> Documents:

@@ -13,6 +13,7 @@ from dask_apm.corpus.store.working import choose_words, write_working_copy
 from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.workspace import require_shared, temporary_place
+from dask_apm.evidence.edges import store_evidence
 from dask_apm.fitting.common.context import Context, Init, Warm, check_init
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.fixed.fit import fit_fixed_length
@@ -34,7 +35,7 @@ from dask_apm.topics.store import StoredModel, describe_documents, named_topics
 _CORPUS_FACTS = (
     *("data", "digest", "n_words", "generated_words"),
     *("tokenizer", "text_column", "split", "n_duplicates"),
-    *("origin", "n_removed", "n_corrected", "where"),
+    *("origin", "n_removed", "n_corrected", "where", "cluster_column"),
 )
 
 
@@ -183,19 +184,28 @@ class Job:
         )
         fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
         with announce_compilation(progress):
-            result = fit(context)
+            result, documents = fit(context)
+            manifest = result.manifest(
+                options, _facts_of(corpus), int(chosen.size), copy.tile_sizes
+            )
+            manifest |= {"metadata": corpus.metadata, "has_hashes": True}
+            fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
+            manifest["topics"] = store_evidence(fitted, documents, corpus, runner, work)
+            manifest["has_clustered_evidence"] = corpus.cluster_column is not None
+
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
-        facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}
-        facts = {"version": corpus.version.number, **facts}
-        manifest = result.manifest(options, facts, int(chosen.size), copy.tile_sizes)
-        manifest |= {"metadata": corpus.metadata, "has_hashes": True}
-        fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
         manifest["warnings"] += [
             *seeds.warnings,
             *doubts(fitted, copy, runner, is_refit=isinstance(admitted.init, Warm)),
         ]
         return named_topics(manifest, dict(enumerate(seeds.names)))
+
+
+def _facts_of(corpus: StoredCorpus) -> dict[str, Any]:
+    """What a model keeps of its corpus."""
+    facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}
+    return {"version": corpus.version.number, **facts}
 
 
 def _remove_working_files(earlier: Record, new: Draft, work_dir: Location | None) -> None:

@@ -9,6 +9,7 @@
 - Documents: Old ones are known by their ids, and start from their weights. New and corrected ones,
   and all those of another store than the fitted one or a copy, start from `transform`. Then all are
   optimised.
+- Condition: That of the selection that was fitted, unless the corpus is a selection itself.
 - Graphs: Start from the old ones. A word whose old regression now does worse than none, as when a
   new document makes it overflow, starts again alone.
 - Topics: Keep their numbers, names and seed words. Their prior learns from the new documents alone.
@@ -41,9 +42,19 @@ from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
 from dask_apm.storage.checkpoints import Record, latest_record
-from dask_apm.storage.versions import CHECKPOINT, Draft, Manifest, Version, draft, is_published
+from dask_apm.storage.versions import (
+    CHECKPOINT,
+    Draft,
+    Manifest,
+    Version,
+    draft,
+    drop_versions,
+    is_published,
+    open_version,
+    version_numbers,
+)
 from dask_apm.topics.changes import summarise
-from dask_apm.topics.recognition import Known
+from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel, with_names_of
 
 _KEPT = ("n_topics", "seed_words")
@@ -104,7 +115,25 @@ class Inheritance:
         manifest = self.warm.model.manifest
         fitted = manifest["corpus"].get("digest"), sum(manifest["tile_sizes"]), manifest["metadata"]
         found = corpus.version.manifest["digest"], corpus.n_documents, corpus.metadata
-        return fitted == found and not self.is_overridden
+        is_alike = self.warm.model.evidence_cluster == corpus.cluster_column
+        return fitted == found and is_alike and not self.is_overridden
+
+
+def settle_unchanged(model: StoredModel, corpus: StoredCorpus, keep: int) -> StoredModel:
+    """All that a re-fit has to do when the model is current.
+
+    A new condition must be stored even if it selects the same documents today. And versions beyond
+    `keep` go, since they may hold removed documents, unless one is the way back from another store.
+    """
+    root, where = model.version.root, corpus.version.manifest.get("where")
+    if where != model.manifest["corpus"].get("where"):
+        with draft(root, "model", after=model.version) as new:
+            facts = model.manifest["corpus"] | {"where": where}
+            model = StoredModel(new.amend(lambda _: {"corpus": facts}))
+    versions = [open_version(root, "model", number) for number in version_numbers(root)]
+    if all(is_same_store(StoredModel(own), corpus) for own in versions):
+        drop_versions(versions, keep)
+    return model
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_apm.engine import tasks_over
+from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context, Warm, carry_regressions, carry_values
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.result import Result
@@ -32,7 +33,7 @@ class _Standing(NamedTuple):
     history: tuple[Iteration, ...] = ()
 
 
-def fit_poisson(context: Context) -> Result:
+def fit_poisson(context: Context) -> tuple[Result, OwnDocuments]:
     # A re-fit inherits L̄, so that the coefficients keep their scale.
     inherited = context.init.mean_length if isinstance(context.init, Warm) else None
     problem = PoissonProblem.of(context, inherited)
@@ -53,11 +54,12 @@ def fit_poisson(context: Context) -> Result:
 
     progress.phase("ranking edges")
     sizes = np.diff(at.point.coefficients.indptr) - len(problem.layers)
-    return Result(
+    topics, documents = write_model(problem, at.point.state, context)
+    result = Result(
         problem.formula.name,
         problem.mean_length,
         at.penalty,
-        topics=write_model(problem, at.point.state, context),
+        topics=topics,
         history=at.history,
         penalty_path=at.path,
         converged=not descent.steps(at.point, at.history),
@@ -65,6 +67,7 @@ def fit_poisson(context: Context) -> Result:
         n_unsettled=at.point.n_unsettled,
         has_prior=problem.prior is not None,
     )
+    return result, documents
 
 
 def _begin(problem: PoissonProblem, context: Context) -> _Standing:

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from dask_apm.engine import add_in_turn, once, sum_task, task, tasks_over
 from dask_apm.engine.rows import tile_groups
 from dask_apm.evidence.conditionals import Conditionals, Documents
-from dask_apm.evidence.edges import store_evidence
+from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.result import finish_model
+from dask_apm.fitting.common.result import Written, finish_model
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.strength import TopicSums, edge_pairs, topic_sums
@@ -20,8 +20,8 @@ from dask_apm.storage.location import Location
 from dask_apm.topics import store
 
 
-def write_model(problem: PoissonProblem, state: State, context: Context) -> list[dict[str, Any]]:
-    """Write the model's arrays, and return the facts about each topic.
+def write_model(problem: PoissonProblem, state: State, context: Context) -> Written:
+    """Write the model's arrays, but for the evidence.
 
     A task has one topic's edges at a time: with the shared ones, all topics' would be large.
     """
@@ -42,8 +42,7 @@ def write_model(problem: PoissonProblem, state: State, context: Context) -> list
     words = store.WordArrays(context.words, nodes, np.array(shares))
     conditionals = task(Conditionals, task(state.parameters, problem))
     read = partial(read_documents, problem, state)
-    counted = store_evidence(data, facts, conditionals, read, len(tiles), context.runner)
-    return finish_model(data, words, counted, **more)
+    return finish_model(data, words, facts, **more), OwnDocuments(conditionals, read, len(tiles))
 
 
 def read_documents(problem: PoissonProblem, state: State, tile: int) -> Documents:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus.store.clusters import Clustering
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.grouping import FEW_VALUES
 from dask_apm.corpus.store.metadata import Column
@@ -27,25 +28,34 @@ _LONGEST_GROUP = 60
 
 
 def page_groups(
-    model: StoredModel, dated: Column | None, corpus: StoredCorpus | None, runner: Runner
+    model: StoredModel,
+    dated: Column | None,
+    clustering: Clustering | None,
+    asked: object,
+    corpus: StoredCorpus | None,
+    runner: Runner,
 ) -> Iterator[dict[str, Any]]:
-    """The passages of one text count as one cluster. The column of the timeline is left out."""
+    """The columns of the timeline and the clusters are left out. `asked` is the cluster option."""
     kept, n_shown, n_compared = model.manifest["metadata"], 0, 0
-    cluster = next((own["name"] for own in kept if own.get("is_source")), None)
+    cluster = clustering and clustering.name
     for column in kept:
-        if column is dated or column["name"] == cluster or n_shown == _MOST_COLUMNS:
+        is_cluster = column["name"] == cluster or column.get("is_source")
+        if column is dated or is_cluster or n_shown == _MOST_COLUMNS:
             continue
-        if not (found := prevalence_by_group(model, column["name"], cluster, FEW_VALUES, runner)):
+        if not (
+            found := prevalence_by_group(model, column["name"], clustering, FEW_VALUES, runner)
+        ):
             continue
         n_shown, contrast = n_shown + 1, None
         if corpus and n_compared + len(found.labels) > _MOST_COMPARED:
             contrast = _untested("only the first columns are compared here; use dask-apm contrast")
         elif corpus:
             n_compared += len(found.labels)
-            contrast = _contrast(model, corpus, column["name"], cluster, runner)
+            contrast = _contrast(model, corpus, column["name"], cluster or asked, runner)
         yield {
             "column": printable(column["name"]),
-            "is_clustered": cluster is not None,
+            "cluster": cluster and printable(cluster),
+            "is_by_text": bool(clustering and clustering.grouping.column.get("is_source")),
             "names": [_name(own) for own in found.labels],
             "n_documents": found.n_documents.tolist(),
             "prevalence": [rounded(own) for own in found.estimate.T],
@@ -61,7 +71,7 @@ def _name(group: object) -> str:
 
 
 def _contrast(
-    model: StoredModel, corpus: StoredCorpus, by: str, cluster: str | None, runner: Runner
+    model: StoredModel, corpus: StoredCorpus, by: str, cluster: object, runner: Runner
 ) -> dict[str, Any]:
     """For each group, the clearest of the edges and words that it has more than the rest."""
     try:
@@ -82,7 +92,7 @@ def _contrast(
                 "words": list(map(printable, its_words.word[its_words.z_score > 0][:_LISTED])),
             }
         )
-    notes = doubts_about(facts, is_split=corpus.source_array is not None)
+    notes = doubts_about(facts)
     return {"groups": groups, "notes": list(map(printable, notes))}
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from bokeh.resources import Resources
 
+from dask_apm.corpus.store.clusters import find_clustering
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner
 from dask_apm.errors import InputError
@@ -32,6 +33,15 @@ _MOST_BYTES = 9_500_000  # Many mail servers refuse a larger attachment.
 _MARK = b'<meta name="generator" content="dask_apm">'
 
 
+class Choices(NamedTuple):
+    """The options of `Model.report` that decide what the page shows."""
+
+    title: str
+    n_edges: int
+    date_column: str | None
+    cluster: object
+
+
 def page_path(given: PathLike, overwrite: bool) -> Path:
     """An earlier report can be made again, so it gives way without `overwrite`."""
     path = output_path(given, "the report")
@@ -43,13 +53,12 @@ def write_report(
     model: StoredModel,
     path: Path,
     pin_corpus: Callable[[], StoredCorpus] | None,
-    *,
-    title: str,
-    n_edges: int,
-    date_column: str | None,
+    choices: Choices,
 ) -> Path:
     """The corpus may have to be ingested, which waits until the rest is known to be right."""
+    title, n_edges, date_column, cluster = choices
     column = choose_column(model, date_column)
+    clustering = find_clustering(cluster, model.cluster_column, model.manifest["metadata"])
     with new_file(path, overwrite=True) as draft:
         (content, edges), runner = page_content(model, n_edges), choose_runner()
         content |= {"title": printable(title), "figures": page_figures()}
@@ -60,7 +69,7 @@ def write_report(
                 "numbers are read as years, up to 9999"
             )
         corpus = pin_corpus() if pin_corpus else None
-        content["groups"] = list(page_groups(model, column, corpus, runner))
+        content["groups"] = list(page_groups(model, column, clustering, cluster, corpus, runner))
         room = _MOST_BYTES - len(_html(content).encode())
         content["evidence"] = corpus and page_evidence(model, edges, corpus, runner, room)
         draft.write_text(_html(content), "utf-8")

@@ -14,9 +14,7 @@ function groupsPanel({ topic, column }, go) {
     hasShares && [
       quiet(
         `A topic's mean share of each group's ${UNIT}s, with its 95% interval. `,
-        column.is_clustered
-          ? "The passages of one text count as one cluster."
-          : "The documents are taken to be independent.",
+        clustersNote(column),
       ),
       element(
         "div",
@@ -28,10 +26,17 @@ function groupsPanel({ topic, column }, go) {
   ];
 }
 
+function clustersNote({ cluster, is_by_text: isByText }) {
+  if (isByText) return "The passages of one text count as one cluster.";
+  if (cluster === null) return `The ${UNIT}s are taken to be independent.`;
+  return [`The ${UNIT}s with the same `, quoted(cluster), " count as one cluster."];
+}
+
 function prevalencePanel(column, topic, isOneOfMany) {
   const highs = (own) =>
     column.prevalence[own.number].map((share, at) => share + column.margin[own.number][at]);
   const largest = Math.min(Math.max(...(isOneOfMany ? topics : [topic]).flatMap(highs)), 1) || 1;
+  const lone = column.is_by_text ? "text" : column.cluster === null ? UNIT : "cluster";
   const row = (name, at) => {
     const [share, margin] = [column.prevalence, column.margin].map((own) => own[topic.number][at]);
     const [low, high] = [Math.max(share - margin, 0), Math.min(share + margin, 1)];
@@ -45,7 +50,7 @@ function prevalencePanel(column, topic, isOneOfMany) {
         bar(share / largest),
         element("span", { className: "range", style }),
       ]),
-      figure(`${points(share)}% ${margin === null ? "(one text)" : `± ${points(margin)}`}`),
+      figure(`${points(share)}% ${margin === null ? `(one ${lone}: no interval)` : `± ${points(margin)}`}`),
     );
   };
   return element(
