@@ -1,6 +1,6 @@
 """Whether edges with evidence replicate, whether contrasts find what is not there, and their cost.
 
-python benchmarks/evidence.py [replication] [groupings] [cost] [memory] [--cache FOLDER]
+python benchmarks/evidence.py [replication] [groupings] [coverage] [cost] [memory] [--cache FOLDER]
 """
 
 import itertools
@@ -15,7 +15,7 @@ from helpers.measure import DATA, arguments, in_new_process, peak_bytes
 from helpers.tables import Tables
 
 import dask_apm
-from dask_apm.fitting.poisson import summary
+from dask_apm.fitting.jobs import fit as fit_job
 
 #: The source, the options of its ingest, the number of topics, and the column of its clusters.
 CORPORA = {
@@ -23,12 +23,12 @@ CORPORA = {
     "newsgroups": ("newsgroups/posts.jsonl.gz", {}, 10, None),
     "reviews": (
         "reviews/reviews.csv.gz",
-        {"phrases": False, "metadata_columns": ["film", "sentiment"]},
+        {"phrases": False, "metadata_columns": "sentiment", "cluster_column": "film"},
         8,
         "film",
     ),
 }
-N_GROUPINGS = 100
+N_GROUPINGS, N_DRAWS, N_SMALL = 100, 200, 40
 QUIET = {"progress": False}
 
 
@@ -52,6 +52,7 @@ def with_columns(counts, words, columns, path):
     rows = (slice(*counts.indptr[row : row + 2]) for row in range(counts.shape[0]))
     texts = [" ".join(np.repeat(words[counts.indices[own]], counts.data[own])) for own in rows]
     options = {"tokenizer": str.split, "stop_words": None, "metadata_columns": list(columns)}
+    options["cluster_column"] = next(iter({"unit", "film"} & set(columns)), None)
     table = pd.DataFrame(columns).assign(text=texts)
     return dask_apm.ingest(table, path, text_column="text", overwrite=True, **options, **QUIET)
 
@@ -93,14 +94,18 @@ def replication(folder):
     tables.print()
 
 
+def units_of(corpus, cluster):
+    return (
+        pd.factorize(corpus.counts[cluster].values)[0] if cluster else np.arange(corpus.n_documents)
+    )
+
+
 def groupings(folder):
     """Every other grouping is into halves. The rest are into three groups of unequal size."""
     tables = Tables({}, ".0f")
     for name, (*_, cluster) in CORPORA.items():
         corpus, model, random = stored(folder, name), fitted(folder, name), np.random.default_rng(0)
-        units = np.arange(corpus.n_documents)
-        if cluster:
-            units = pd.factorize(corpus.counts[cluster].values)[0]
+        units = units_of(corpus, cluster)
         parts = itertools.islice(itertools.cycle([(0.5, 0.5), (0.6, 0.3, 0.1)]), N_GROUPINGS)
         columns = {
             f"g{number}": random.choice(len(own), units.max() + 1, p=own)[units]
@@ -111,10 +116,44 @@ def groupings(folder):
         )
         found = []
         for by in columns:
-            result = dask_apm.contrast(model, labelled, by, cluster="unit")
+            result = dask_apm.contrast(model, labelled, by)
             found.append([(own.q_value < 0.05).any() for own in (result.edges, result.words)])
         scores = dict(zip(["an edge", "a word"], np.sum(found, axis=0), strict=True))
         tables.add(f"Of {N_GROUPINGS} random groupings, those that find", name, scores)
+    tables.print()
+
+
+def coverage(folder):
+    """A few documents or clusters are drawn at random, and compared with the rest."""
+    tables, sizes = Tables({}, ".1f"), (2, 3, 5, 10, 30)
+    for name, (*_, n_topics, cluster) in CORPORA.items():
+        corpus, random = stored(folder, name), np.random.default_rng(0)
+        units, rows = units_of(corpus, cluster), {}
+        for size in sizes:
+            drawn = (random.choice(units.max() + 1, size, False) for _ in range(N_DRAWS))
+            columns = {f"g{number}": np.isin(units, own) for number, own in enumerate(drawn)}
+            path = folder / "small.zarr"
+            labelled = with_columns(
+                corpus.to_scipy(), corpus.words, columns | {"unit": units}, path
+            )
+            model = dask_apm.fit(labelled, n_topics, max_words=1500, **QUIET)
+            effects = pd.concat(
+                dask_apm.effects(model, by).query("term != 'Intercept'") for by in columns
+            )
+            covers = ((effects.low <= 0) & (effects.high >= 0)).groupby(effects.topic).mean()
+            contrasts = (dask_apm.contrast(model, labelled, by) for by in list(columns)[:N_SMALL])
+            found = [
+                (own.edges.q_value < 0.05).any() or (own.words.q_value < 0.05).any()
+                for own in contrasts
+            ]
+            rows[str(size)] = 100 * covers.mean(), 100 * covers.min(), 100 * np.mean(found)
+        titles = (
+            "% of intervals that cover",
+            "The same, in the worst topic",
+            "% of contrasts that find anything",
+        )
+        for number, title in enumerate(titles):
+            tables.add(title, name, {size: own[number] for size, own in rows.items()})
     tables.print()
 
 
@@ -125,14 +164,14 @@ def cpu_seconds(function, *arguments, **options):
 
 def timed_fit(corpus, n_topics):
     """The model, the time of its evidence, and that of the rest of the fit."""
-    spent, store_evidence = [], summary.store_evidence
+    spent, store_evidence = [], fit_job.store_evidence
 
     def timed(*arguments):
         facts, seconds = cpu_seconds(store_evidence, *arguments)
         spent.append(seconds)
         return facts
 
-    with mock.patch.object(summary, "store_evidence", timed):
+    with mock.patch.object(fit_job, "store_evidence", timed):
         model, seconds = cpu_seconds(dask_apm.fit, corpus, n_topics, **QUIET)
     return model, spent[0], seconds - spent[0]
 
@@ -142,15 +181,14 @@ def cost(folder):
     # So that every kernel is loaded.
     dask_apm.contrast(fitted(folder, "speeches"), stored(folder, "speeches"), "source")
     timed_fit(stored(folder, "speeches"), 2)
-    for name, (_, _, n_topics, cluster) in CORPORA.items():
+    for name, (_, _, n_topics, _) in CORPORA.items():
         corpus = stored(folder, name)
         model, evidence, fit = timed_fit(corpus, n_topics)
         scores = {"fit, CPU s": fit, "evidence, % of it": 100 * evidence / fit}
         if name != "reviews":
             halves = {"sentiment": np.arange(corpus.n_documents) * 2 // corpus.n_documents}
             corpus = with_columns(corpus.to_scipy(), corpus.words, halves, folder / "halves.zarr")
-            cluster = None
-        found, seconds = cpu_seconds(dask_apm.contrast, model, corpus, "sentiment", cluster=cluster)
+        found, seconds = cpu_seconds(dask_apm.contrast, model, corpus, "sentiment")
         tables.add("Cost", name, scores | {"contrast, % of it": 100 * seconds / fit})
     tables.print()
     print(f"\n{found}")
@@ -159,11 +197,11 @@ def cost(folder):
 def peak_of(work, model, path):
     warnings.simplefilter("ignore", UserWarning)
     if work == "graph":
-        model.graph(corpus=path, cluster="film")
+        model.graph(corpus=path)
     elif work == "contrast":
-        dask_apm.contrast(model, path, "sentiment", cluster="film")
+        dask_apm.contrast(model, path, "sentiment")
     else:
-        dask_apm.effects(model, "sentiment", cluster="film")
+        dask_apm.effects(model, "sentiment")
     return peak_bytes()
 
 
@@ -192,6 +230,9 @@ def memory(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    with arguments(__doc__, [replication, groupings, cost, memory]) as (benchmarks, cache):
+    with arguments(__doc__, [replication, groupings, coverage, cost, memory]) as (
+        benchmarks,
+        cache,
+    ):
         for benchmark in benchmarks:
             benchmark(cache)

@@ -18,7 +18,8 @@ def compare_sentiments(reviews, work, n_topics=8, max_words=2000):
         work / "corpus.zarr",
         clean=True,
         phrases=False,  # Otherwise fast_forward would be one word, and no edge.
-        metadata_columns=["film", "sentiment", "rating"],
+        metadata_columns=["sentiment", "rating"],
+        cluster_column="film",  # Reviews of one film share its names and its plot.
         overwrite=True,
     )
     model = dask_apm.fit(
@@ -26,11 +27,10 @@ def compare_sentiments(reviews, work, n_topics=8, max_words=2000):
     )
     print(model.summary(n_words=5, n_edges=3).to_string(index=False), end="\n\n")
 
-    # Reviews of one film share its names and its plot, so the film is the independent unit.
-    trends = dask_apm.effects(model, "sentiment", cluster="film", plot=work / "prevalence.png")
+    trends = dask_apm.effects(model, "sentiment", plot=work / "prevalence.png")
     print(trends.query("term != 'Intercept'").round(3).to_string(index=False), end="\n\n")
 
-    found = dask_apm.contrast(model, corpus, "sentiment", cluster="film")
+    found = dask_apm.contrast(model, corpus, "sentiment")
     print(found)
     found.plot("bad").savefig(work / "bad.png", dpi=150)
     return found

@@ -11,8 +11,8 @@ from helpers import ROOT
 LAYERS = {
     "": """allocators errors options kernels storage engine corpus formulas topics evidence
         evaluate fitting report api sklearn cli __main__""",
-    "corpus": """files labels path_pattern counts store text cleaning rules reading source staging
-        readers ingesting editing appending""",
+    "corpus": """files labels path_pattern counts store text cleaning withholding rules reading
+        source staging readers ingesting editing appending""",
     "evidence": "conditionals weighed edges contrast effects",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.corpus.appending.version import append_corpus
-from dask_apm.corpus.cleaning.listing import cleaning_table
+from dask_apm.corpus.cleaning.listing import cleaning_table, dropped_note, dropped_shares
 from dask_apm.corpus.ingesting.version import Appended, write_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.readers.paths import is_zarr
@@ -76,7 +76,8 @@ class Corpus:
     def cleaning(self) -> pd.DataFrame:
         """What cleaning dropped or joined: each ``rule``, its ``text`` and its ``n_documents``.
 
-        To overrule it, ingest again with the texts that you agree with: those of the rule
+        ``share`` is the part of all the characters that went with it, in the first ingest. To
+        overrule it, ingest again with the texts that you agree with: those of the rule
         "boilerplate" as the `boilerplate` option, and those of "phrase" as `phrases`.
         """
         return cleaning_table(self._whole.version.manifest)
@@ -111,9 +112,11 @@ class Corpus:
     def __repr__(self) -> str:
         stored = self._stored
         where = "" if self._where is None else f", where {printable(self._where)}"
+        shares = dropped_shares(stored.version.manifest)
+        dropped = f"; cleaning dropped {dropped_note(shares)}" if shares else ""
         return (
             f"<dask_apm.Corpus: {stored.n_documents:,} documents, {stored.n_words:,} words, "
-            f"{stored.version.manifest['n_tokens']:,} tokens{where}>"
+            f"{stored.version.manifest['n_tokens']:,} tokens{where}{dropped}>"
         )
 
 

@@ -95,7 +95,7 @@ def _explore(parser: ArgumentParser) -> None:
         add(flag, help=meaning, **details)
 
     add = parser.add_argument_group("text", argument_default=argparse.SUPPRESS).add_argument
-    meaning = "such as fr, or several as fr,en; it decides stop words and lemmas (default: English)"
+    meaning = "such as fr, or several as fr,en; it decides stop words and lemmas (default: found)"
     add("--language", "--stop-words", dest="stop_words", metavar="CODE", help=meaning)
     add("--extra-stop-words", metavar="FILE", help="more stop words, one on each line")
     add("--format", choices=options.FORMATS, help="where the name does not tell")
@@ -103,12 +103,25 @@ def _explore(parser: ArgumentParser) -> None:
     _passages(add)
     add("--duplicates", choices=options.KEEP_OR_DROP, help="documents that repeat an earlier one")
 
-    about = "By default, the columns that are dates or have few values are kept."
+    _cleaning(
+        parser.add_argument_group("cleaning", argument_default=argparse.SUPPRESS).add_argument
+    )
+
+    about = "By default, the columns that are dates or whose values recur are kept."
     add = parser.add_argument_group(
         "tables", about, argument_default=argparse.SUPPRESS
     ).add_argument
     _columns(add)
     _kept_columns(add)
+    _cluster_column(add, "it is found")
+
+
+def _cleaning(add: Callable[..., Any]) -> None:
+    meaning = "text that recurs across documents, and mail headers: drop, keep, or a file of lines"
+    add("--boilerplate", metavar="WHAT", help=meaning)
+    add("--numbers", choices=options.KEEP_OR_DROP, help="words with no letter")
+    add("--phrases", metavar="LIST", help="auto, none, or a file with a phrase on each line")
+    add("--lemmas", metavar="LANGUAGE", help="count a word's forms as one: such as en, or none")
 
 
 def _title(parser: ArgumentParser) -> None:
@@ -142,11 +155,7 @@ def _ingest(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("cleaning").add_argument
     meaning = "drop boilerplate, numbers and handles, and join phrases and the forms of a word"
     add("--clean", action="store_true", help=meaning)
-    meaning = "text that recurs across documents, and mail headers: drop, keep, or a file of lines"
-    add("--boilerplate", metavar="WHAT", help=meaning)
-    add("--numbers", choices=options.KEEP_OR_DROP, help="words with no letter")
-    add("--phrases", metavar="LIST", help="auto, none, or a file with a phrase on each line")
-    add("--lemmas", metavar="LANGUAGE", help="count a word's forms as one: such as en, or none")
+    _cleaning(add)
     meaning = "documents that repeat an earlier one (default: %(default)s)"
     add("--duplicates", choices=options.KEEP_OR_DROP, default="keep", help=meaning)
 

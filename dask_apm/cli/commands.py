@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-import pandas as pd
-
 from dask_apm.api import choice, editing
 from dask_apm.api import corpus as corpora
 from dask_apm.api import evaluate as evaluations
@@ -103,7 +101,8 @@ def ingest(args: Namespace) -> Facts:
     counted = corpus._appended._asdict()
     if not args.replace:
         del counted["n_corrected_documents"], counted["n_removed_documents"]
-    return totals | counted
+    dropped = counted.pop("dropped")
+    return totals | counted | ({"dropped": dropped} if dropped else {})
 
 
 def remove(args: Namespace) -> Facts:
@@ -137,7 +136,7 @@ def choose_topics(args: Namespace) -> Output:
     numbers = [number for listed in args.n_topics for number in listed]
     options = _options(args, "store", "n_topics")
     table = choice.choose_topics(selected(args.store, args), numbers, **options)
-    return Output(_records(table), text.format_choice(table))
+    return Output(text.records(table), text.format_choice(table))
 
 
 def refit(args: Namespace) -> Output:
@@ -202,13 +201,8 @@ def contrast(args: Namespace) -> Output:
         found.plot(args.word).savefig(picture, dpi=150)
     tables = {"edges": found.edges, "words": found.words} if args.json else {}
     return Output(
-        found._found.facts | {name: _records(own) for name, own in tables.items()}, repr(found)
+        found._found.facts | {name: text.records(own) for name, own in tables.items()}, repr(found)
     )
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    """JSON has no NaN."""
-    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def effects(args: Namespace) -> Output:
@@ -216,7 +210,9 @@ def effects(args: Namespace) -> Output:
 
     model = _model(args)
     table = effects(model, where=args.where, **_options(args, "model"))
-    return Output(table.attrs | {"effects": _records(table)}, format_effects(table, model.names))
+    return Output(
+        table.attrs | {"effects": text.records(table)}, format_effects(table, model.names)
+    )
 
 
 def export(args: Namespace) -> Facts:

@@ -13,11 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from dask_apm.api.corpus import open_corpus
 from dask_apm.cli.arguments import parse
-from dask_apm.corpus.ingesting.survey import survey_columns
+from dask_apm.corpus.cleaning.listing import dropped_note, dropped_shares
+from dask_apm.corpus.editing.clustering import alike_columns, with_cluster_column
+from dask_apm.corpus.ingesting.survey import REPEATED, Survey, survey
 from dask_apm.corpus.readers.finding import find_files
 from dask_apm.corpus.reading import Reading
+from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.fitting.jobs.compiling import compile_ahead
@@ -33,6 +35,7 @@ _BEGUN = ", begun"  # after a store's name, for the step that is making it
 _INGEST = (
     *("format", "encoding", "stop_words", "extra_stop_words", "split", "duplicates"),
     *("text_column", "id_column", "sheet", "column_names", "path_pattern", "date_format"),
+    *("boilerplate", "numbers", "phrases", "lemmas", "cluster_column"),
 )
 _FIT = "max_words", "seed"
 # The largest of these that the corpus has enough documents for are tried.
@@ -67,7 +70,9 @@ class Exploration:
             given = self._ingest(sources, corpus)
             n_topics = args.n_topics if "n_topics" in args else self._choose(corpus, given)
             fit = ["fit", corpus, model, "--n-topics", str(n_topics), *self._flags(_FIT)]
-            self._store("Fitting the model", fit, MODEL, given | {"topics": fit[3:]})
+            self._note(fit)
+            if not self._store("Fitting the model", fit, MODEL, given | {"topics": fit[3:]}):
+                self._bring_up_to_date(corpus, model)
         first = without_query(args.sources[0]).rstrip("/")
         name = Path(first).absolute().name + " and others" * (len(args.sources) > 1)
         title = _flag("title", args.title or f"Topics in {name}")
@@ -79,35 +84,85 @@ class Exploration:
     def _ingest(self, sources: Sequence[Any], corpus: str) -> _Given:
         """Returns all that decides the corpus."""
         args, flags = self.args, ["--clean", "--preview", "all", *self._flags(_INGEST)]
+        reading = self._reading()
         given = {
             "texts": _digest(sources, args.storage_options),
-            "stop words": zlib.crc32(ascii(self._reading().stop_lists.own).encode()),
+            "stop words": zlib.crc32(ascii(reading.stop_lists.own).encode()),
             "options": [*flags, *self._flags(["metadata_columns"])],
         }
+        asked = reading.asked.boilerplate, reading.asked.phrases
+        if lists := [own for own in asked if isinstance(own, list)]:
+            given["lists"] = zlib.crc32(ascii(lists).encode())
         self._require_free(CORPUS, given)
-        kept = vars(args).get("metadata_columns") or self._columns(sources, given)
+        language, verdicts = self._remembered("survey", given, lambda: self._survey(sources))
+        if language and "stop_words" not in args:
+            flags += _flag("stop_words", language)
+            self._decide(
+                f"Took the language for {language!r}. To overrule it, add --language CODE."
+            )
+        kept = vars(args).get("metadata_columns") or self._columns(verdicts)
         flags = [*flags, *_flag("metadata_columns", ",".join(kept))] if kept else flags
         command = ["ingest", *args.sources, corpus, *flags]
-        self._store("Reading and cleaning the texts", command, CORPUS, given)
+        n_removed = self._has(CORPUS) and self._corpus().version.manifest["n_removed"]
+
+        def finish() -> None:
+            if "cluster_column" not in args:
+                alike = self._remember(
+                    "alike", given, alike_columns(self._corpus(), choose_runner())
+                )
+                if alike.cluster:
+                    with_cluster_column(self._corpus(), alike.cluster)
+            if n_removed:
+                self._decide(
+                    f"Replaced a corpus from which {n_removed:,} documents had been removed. Any "
+                    "of them that the source still has are back."
+                )
+
+        if not self._store("Reading and cleaning the texts", command, CORPUS, given, finish):
+            self._say("Reading and cleaning the texts: done already")
+        if subjects := self._remembered("alike", given, lambda: (None, []))[1]:
+            self._decide(
+                f"Took {_listed(subjects)} for subjects and not for clusters, since many documents "
+                "share each value and are much alike. To overrule it, add --cluster-column NAME "
+                "--overwrite."
+            )
+        stored = self._corpus()
+        if (cluster := stored.cluster_column) and "cluster_column" not in args:
+            self._decide(
+                f"Took the documents with one {cluster!r:.40} for a cluster, since they are alike. "
+                "Edges and differences between groups must then hold across clusters. To overrule "
+                "it, add --no-cluster-column or --cluster-column NAME, and --overwrite."
+            )
+            command += _flag("cluster_column", cluster)
+        if shares := dropped_shares(stored.version.manifest):
+            self._decide(f"Cleaning dropped {dropped_note(shares)}; dask-apm info lists what went.")
+        self._note(command)
         return given
 
-    def _columns(self, sources: Sequence[Any], given: _Given) -> list[str]:
+    def _corpus(self) -> StoredCorpus:
+        return StoredCorpus(open_version(self._folder / CORPUS, "corpus"))
+
+    def _columns(self, verdicts: dict[str, str | None]) -> list[str]:
         """Those to keep."""
-        verdicts = self._remembered("columns", given, lambda: self._survey(sources))
-        if kept := [name for name, reason in verdicts.items() if not reason]:
-            self._decide(f"Kept {_listed(kept)}, for holding dates or few values.")
-        for reason in dict.fromkeys(filter(None, verdicts.values())):
-            names = [name for name, own in verdicts.items() if own == reason]
-            self._decide(f"Left out {_listed(names)}: {reason}.")
-        return kept
+        for reason in dict.fromkeys([None, REPEATED, *verdicts.values()]):
+            if not (names := [name for name, own in verdicts.items() if own == reason]):
+                continue
+            if reason in (None, REPEATED):
+                self._decide(
+                    f"Kept {_listed(names)}, for holding {reason or 'dates or few values'}."
+                )
+            else:
+                self._decide(f"Left out {_listed(names)}: {reason}.")
+        return [name for name, reason in verdicts.items() if reason in (None, REPEATED)]
 
     def _reading(self) -> Reading:
-        options = {name: vars(self.args)[name] for name in _INGEST if name in self.args}
+        names = [name for name in _INGEST if name in self.args and name != "cluster_column"]
+        options = {name: vars(self.args)[name] for name in names}
         return Reading(clean=True, storage_options=self.args.storage_options, **options)
 
-    def _survey(self, sources: Sequence[Any]) -> dict[str, str | None]:
+    def _survey(self, sources: Sequence[Any]) -> Survey:
         try:
-            return survey_columns(sources, self._reading())
+            return survey(sources, self._reading())
         except InputError as error:
             if "the clean option does not apply" not in str(error):
                 raise
@@ -115,9 +170,20 @@ class Exploration:
                 "explore reads texts, and these are counts; use ingest, fit and report"
             ) from None
 
+    def _bring_up_to_date(self, corpus: str, model: str) -> None:
+        """Documents may have been added or removed since. A re-fit does nothing if none were."""
+        keep = max(len(version_numbers(self._folder / MODEL)), 3)
+        own = parse(["refit", corpus, model, "--keep", str(keep)])
+        own.progress, own.storage_options = self.args.progress, self.args.storage_options
+        if self.run_command(own).data["outcome"] == "unchanged":
+            self._say("Fitting the model: done already")
+        else:
+            self._decide("Re-fitted the model, since the corpus has changed.")
+
     def _choose(self, corpus: str, given: _Given) -> int:
-        stored = open_corpus(corpus, storage_options=self.args.storage_options)
-        numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= stored.n_documents][-_N_TRIED:]
+        # As it was first, or a removal could change the number and so refuse the model.
+        n_documents = self._remembered("size", given, lambda: self._corpus().n_documents)
+        numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= n_documents][-_N_TRIED:]
         if len(numbers) < 2:
             self._decide(f"Took {_NUMBERS[0]} topics, since there are too few documents to choose.")
             return _NUMBERS[0]
@@ -136,24 +202,30 @@ class Exploration:
         )
         return int(chosen["n_topics"])
 
-    def _store(self, doing: str, command: list[str], name: str, given: _Given) -> None:
-        """Run a command that makes the store `name`, unless an earlier run has finished it."""
-        self._note(command)
+    def _store(
+        self,
+        doing: str,
+        command: list[str],
+        name: str,
+        given: _Given,
+        finish: Callable[[], None] = lambda: None,
+    ) -> bool:
+        """Run a command that makes the store `name`. False if an earlier run has finished it."""
         self._require_free(name, given)
         # The record of a finished store stays until its replacement is there.
         finished, begun = self._steps().get(name, {}), name + _BEGUN
-        if finished.get("given") == given and self._has(name):
-            self._say(f"{doing}: done already")
-            if finished["result"] != self._stamp(name):
-                self._decide(
-                    f"Used {self._folder / name} as it is now. It has been changed since it was "
-                    "made here, which the commands below would not repeat."
-                )
-        else:
+        if is_new := finished.get("given") != given or not self._has(name):
             self._remember(begun, given, None)
             self._run(doing, command, overwrite=True)
+            finish()
             self._remember(name, given, self._stamp(name))
+        elif finished["result"] != self._stamp(name):
+            self._decide(
+                f"Used {self._folder / name} as it is now. It has been changed since it was "
+                "made here, which the commands below would not repeat."
+            )
         self._remember(begun, {}, None)
+        return is_new
 
     def _require_free(self, name: str, given: _Given) -> None:
         steps = self._steps()
@@ -176,8 +248,7 @@ class Exploration:
     def _remembered(self, step: str, given: _Given, work: Callable[[], Any]) -> Any:
         if (earlier := self._steps().get(step, {})).get("given") == given:
             return earlier["result"]
-        self._remember(step, given, result := work())
-        return result
+        return self._remember(step, given, work())
 
     @property
     def _folder(self) -> Location:
@@ -191,9 +262,10 @@ class Exploration:
         except (ValueError, TypeError):
             raise InputError(f"{file} is damaged, or is not explore's; move it away") from None
 
-    def _remember(self, step: str, given: _Given, result: Any) -> None:
+    def _remember(self, step: str, given: _Given, result: Any) -> Any:
         steps = self._steps() | {step: {"given": given, "result": result}}
         (self._folder / _STEPS).put(json.dumps(steps, indent=1).encode())
+        return result
 
     def _flags(self, names: Iterable[str]) -> list[str]:
         """Those of them that the user gave."""
@@ -220,7 +292,12 @@ class Exploration:
 
 def _require_outside(out: str, sources: Sequence[str]) -> None:
     for source in sources:
-        if Path(out).expanduser().resolve().is_relative_to(Path(source).expanduser().resolve()):
+        if (
+            Path(out)
+            .expanduser()
+            .resolve()
+            .is_relative_to(Path(source.removeprefix("file://")).expanduser().resolve())
+        ):
             raise InputError(
                 f"--out {out} is inside {source}, where its files would be read as texts; "
                 "give a folder outside it"

@@ -100,6 +100,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     #: How many documents were dropped for repeating an earlier one.
     n_duplicates: int = 0
+    #: The share of the text that each rule of cleaning dropped.
+    dropped: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.preview not in (True, False, "all"):

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from dask_apm.corpus.cleaning import learning
-from dask_apm.corpus.cleaning.cleaner import Cleaner, Tally
+from dask_apm.corpus.cleaning.cleaner import Cleaner
 from dask_apm.corpus.cleaning.function_words import function_words
 from dask_apm.corpus.cleaning.settings import METHOD, Asked, Cleaning
 from dask_apm.corpus.cleaning.spelling import whole_words
+from dask_apm.corpus.cleaning.tally import Tally
 from dask_apm.corpus.text import tokenizer
 from dask_apm.corpus.text.functions import describe_function
 from dask_apm.corpus.text.markup import as_arrow, without_addresses, without_markup
@@ -124,8 +125,8 @@ class TextRules:
     def reads_saved_lists(self) -> bool:
         return self.function is None and self.method != _FIRST
 
-    def settings(self, kinds: Iterable[str], n_documents: Array) -> dict[str, Any]:
-        """To store for documents of these `kinds`. `n_documents` is the sum of their tallies."""
+    def settings(self, kinds: Iterable[str], tally: Tally) -> dict[str, Any]:
+        """To store for documents of these `kinds`. `tally` is of them all."""
         for_tokens, kinds = sorted(self.token_stop_words), set(kinds)
         settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
         if "text" in kinds and self.function is not None:
@@ -139,7 +140,11 @@ class TextRules:
         if self.is_turkish:
             settings["is_turkish"] = True
         if self.cleaning:
-            settings["cleaning"] = asdict(replace(self.cleaning, n_documents=n_documents.tolist()))
+            settings["cleaning"] = asdict(self.cleaning) | {
+                "n_documents": tally.n_documents.tolist(),
+                "n_characters": tally.n_characters.tolist(),
+                "n_characters_read": tally.n_read,
+            }
         return settings
 
     def new_tally(self) -> Tally:

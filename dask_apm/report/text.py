@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 from dask.utils import format_bytes
 
-from dask_apm.corpus.cleaning.listing import cleaning_options, cleaning_table
+from dask_apm.corpus.cleaning.listing import (
+    cleaning_options,
+    cleaning_table,
+    dropped_note,
+    dropped_shares,
+)
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
@@ -89,8 +94,13 @@ def cleaning_facts(corpus: dict[str, Any]) -> dict[str, Any]:
     """From a corpus's manifest, or what a model holds of it. Nothing for options that are off."""
     facts = {name: corpus.get(name) for name in ("where", "split", "cluster_column")}
     facts["cleaning_options"] = cleaning_options(corpus)
-    facts["cleaning"] = cleaning_table(corpus).to_dict("records")
+    facts["dropped"], facts["cleaning"] = dropped_shares(corpus), records(cleaning_table(corpus))
     return {name: value for name, value in facts.items() if value}
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """JSON has no NaN."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def topic_facts(
@@ -133,8 +143,9 @@ def format_facts(facts: dict[str, Any]) -> str:
         if name == "cleaning":
             lines.append(label.ljust(width) + f"\n{' ' * width}".join(_cleaning_lines(value)))
             continue
-        if name.endswith("_note"):
-            lines.append(paragraph(value, label.ljust(width)))
+        if name == "dropped" or name.endswith("_note"):
+            note = dropped_note(value) if name == "dropped" else value
+            lines.append(paragraph(note, label.ljust(width)))
             continue
         if name == "size_on_disk":
             value = format_bytes(value)

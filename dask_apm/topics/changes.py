@@ -81,11 +81,18 @@ def with_strongest(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, Any]
     return facts | {"edges": strongest.to_dict("records")}
 
 
-def summarise(old: StoredModel, new: StoredModel) -> dict[str, Any]:
-    """The changes of the graphs as plain data, holding one topic's edges at a time."""
+def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str, Any]:
+    """The changes of the graphs as plain data, holding one topic's edges at a time.
+
+    A word that left is named only if it is still `in_corpus`, since it may else be someone's name.
+    """
     both = Overlap(old, new)
     found = differences(both, both.by_number(), MIN_Z)
-    return totals(both, MIN_Z) | {"topics": [with_strongest(*own) for own in found]}
+    words = changed_words(both).query("change == 'left'").word
+    return totals(both, MIN_Z) | {
+        "words_left": words[words.isin(in_corpus)][:_SUMMARY_WORDS].tolist(),
+        "topics": [with_strongest(*own) for own in found],
+    }
 
 
 def _leading(words: Array, moved: Array) -> list[str]:

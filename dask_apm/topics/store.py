@@ -12,6 +12,7 @@ from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.hashes import hash_rows
 from dask_apm.corpus.store.segments import Span, read_texts
 from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus.withholding import with_hashed_lines
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.formulas.lookup import formula_named
@@ -291,6 +292,8 @@ class StoredModel:
     def _copy(self, data: Location, words: Array | None = None) -> Manifest:
         """Write the arrays to `data`, and return the manifest that describes them."""
         manifest = {key: own for key, own in self.manifest.items() if key not in ("data", AMENDS)}
+        if rules := manifest["corpus"].get("tokenizer"):  # Before format 3 they held whole lines.
+            manifest["corpus"] = manifest["corpus"] | {"tokenizer": with_hashed_lines(rules)}
         if words is not None:
             manifest["corpus"] = {
                 "n_words": manifest["corpus"]["n_words"],

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import warnings
 from pathlib import Path
 
 import networkx as nx
@@ -14,8 +15,10 @@ from helpers.subjects import blended_corpus
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus.ingesting.survey import survey_columns
+from dask_apm.corpus.editing.clustering import alike_columns
+from dask_apm.corpus.ingesting.survey import survey
 from dask_apm.corpus.reading import Reading
+from dask_apm.engine import Runner
 
 
 @pytest.fixture
@@ -50,10 +53,10 @@ def explore(capsys):
 def test_it_decides_and_its_commands_repeat_it(table, explore, capsys):
     facts = explore("my news.csv", "--out", "a")
     model, corpus = dask_apm.open_model("a/model.zarr"), dask_apm.open_corpus("a/corpus.zarr")
-    assert [own["name"] for own in corpus._stored.metadata] == ["desk", "sent"]
+    assert [own["name"] for own in corpus._stored.metadata] == ["desk", "author", "sent"]
     assert list(corpus.counts.preview.values) == list(table.text)
     for said in (
-        "'author': too many",
+        "'author', for holding many values",
         "'seen': dates that need",
         "'paper': only one",
         "'born': dates, but 'unknown' (",
@@ -110,6 +113,84 @@ def test_it_follows_an_edited_file_of_stop_words(table, explore):
     assert {first, second} & set(dask_apm.open_corpus("a/corpus.zarr").words) == {first}
 
 
+def films(n_films, n_each, own_share, seed=0):
+    """Reviews, some of whose words are their film's own. `side` takes whole films at random."""
+    rng, words = np.random.default_rng(seed), np.array(word_names(400))
+    own, film = rng.integers(100, 400, (n_films, 6)), np.repeat(range(n_films), n_each)
+    tokens = rng.integers(0, 100, (film.size, 30))
+    is_own = rng.random(tokens.shape) < own_share
+    tokens[is_own] = own[film[:, None], rng.integers(0, 6, tokens.shape)][is_own]
+    columns = {"film": film, "reader": [f"r{n}" for n in rng.integers(0, 80, film.size)]}
+    columns["side"] = rng.choice(["odd", "even"], n_films)[film]
+    return pd.DataFrame(columns | {"text": list(map(" ".join, words[tokens]))})
+
+
+def differences(facts):
+    (side,) = content_of(Path(facts["file"]))["groups"]
+    return sum(len(own["words"]) for own in side["contrast"]["groups"])
+
+
+def test_a_column_within_which_documents_are_alike_is_the_cluster(table, explore):
+    films(40, 15, 0.2).to_csv("films.csv", index=False)
+    call = "films.csv", "--out", "a", "--n-topics", 2
+    for _ in range(2):  # It says the same when it resumes.
+        facts = explore(*call)
+        assert "with one 'film' for a cluster" in " ".join(facts["decisions"])
+        assert facts["commands"][0].endswith("--cluster-column film")
+    assert differences(facts) == 0
+    assert differences(explore(*call, "--no-cluster-column", "--overwrite")) >= 10
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "expected"),
+    [
+        ((40, 15, 0), ["film", "reader", "side"], (None, [])),
+        ((40, 15, 0.2), ["reader", "film"], ("film", [])),
+        ((30, 60, 0.5), ["film"], (None, ["film"])),
+        ((30, 60, 0.5), ["film", "side"], ("film", [])),
+    ],
+)
+def test_clusters_are_told_from_chance_and_from_subjects(shape, columns, expected, tmp_path):
+    corpus = dask_apm.ingest(films(*shape), tmp_path / "corpus", metadata_columns=columns)
+    assert alike_columns(corpus._stored, Runner()) == expected
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_a_changed_corpus_gets_a_current_model(table, explore, flags):
+    table.assign(id=[f"d{row}" for row in table.index])[:310].to_csv("news.csv", index=False)
+    explore(*(call := ("news.csv", "--out", "a", *flags)))
+    dask_apm.open_model("a/model.zarr").rename({0: "Energy"})
+    for n_documents, change in [
+        (290, lambda: dask_apm.remove("a/corpus.zarr", [f"d{row}" for row in range(20)])),
+        (291, lambda: dask_apm.ingest(table[-1:].assign(id="new"), "a/corpus.zarr", append=True)),
+    ]:
+        with warnings.catch_warnings(action="ignore"):
+            change()
+        assert "model: done already" not in explore(*call)["said"]
+        model = dask_apm.open_model("a/model.zarr")
+        assert (model.dataset.sizes["document"], model.names[0]) == (n_documents, "Energy")
+    assert "model: done already" in explore(*call)["said"]
+
+
+@pytest.mark.filterwarnings("always::dask_apm.IngestWarning")
+def test_it_says_what_cleaning_dropped_and_takes_its_options(table, explore):
+    notice = "Printed by the Otter Press of Leeds, which takes no blame for anything said. " * 4
+    table.assign(text=table.text + "\n" + notice).to_csv("news.csv", index=False)
+    call = "news.csv", "--out", "a", "--n-topics", 1, "--overwrite"
+    facts = explore(*call)
+    assert "warning: cleaning dropped" in facts["said"]
+    assert "% of the text (boilerplate" in facts["decisions"][-1]
+    explore(*call, "--boilerplate", "keep", "--phrases", "none", "--lemmas", "none")
+    assert {"otter", "takes"} < set(dask_apm.open_corpus("a/corpus.zarr").words)
+
+
+def test_it_finds_the_language(table, explore):
+    table.assign(text="Nous avons les " + table.text.str.replace(" ", " et des ")).to_csv("fr.csv")
+    facts = explore("fr.csv", "--out", "a", "--n-topics", 1)
+    assert "--stop-words fr" in facts["commands"][0]
+    assert "des" not in dask_apm.open_corpus("a/corpus.zarr").words
+
+
 def test_a_page_of_ones_own_stops_it_at_once(table, explore):
     Path("report.html").write_text("mine")
     assert "report.html" in explore("my news.csv", "--out", ".", status=2)
@@ -123,7 +204,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         table.to_json(path, orient="records", lines=True)
     else:
         (table.to_parquet if kind == "parquet" else table.to_excel)(path, index=False)
-    verdicts = survey_columns([path], Reading(clean=True))
+    verdicts = survey([path], Reading(clean=True)).verdicts
     assert [name for name, reason in verdicts.items() if not reason] == ["desk", "sent", "Year"]
 
 
@@ -137,6 +218,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         ("news.csv --text-column body", "no column 'body'"),
         ("undated.csv --date-format %Y/%m/%d/%H", "fits none"),
         (".", "inside ."),
+        ("file://.", "inside file://."),
         ("news.csv --out s3://bucket/a", "local folder"),
         ("news.csv --out not-installed://bucket/a", "local folder"),
     ],

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.ingest import contents, ids, previews
+from helpers.ingest import bags, contents, ids, previews
 
 import dask_apm
 from dask_apm.report.page.timeline import choose_column
@@ -220,6 +220,20 @@ def test_a_later_export_is_appended(ingest, tmp_path):
     assert ids(corpus) == ["WOS:1", "WOS:2", "WOS:3", "WOS:4", "11", "12", "13"]
     assert list(corpus.counts.year.values) == [2019, 2020, 2021, 2021, 2019, 2020, 2021]
     np.testing.assert_array_equal(corpus.counts.TC, [4, 0, 1, 1, *[np.nan] * 3])
+
+
+def test_records_without_ids_are_known_in_a_later_export(ingest, tmp_path):
+    def export(name, *titles):
+        records = (
+            f"TY  - JOUR\nTI  - {own}\nAB  - {own} swim.\nN1  - {name}\nER  - \n" for own in titles
+        )
+        return ingest.file(name, "".join(records))
+
+    dask_apm.ingest(export("may.ris", "Otters", "Eels", "Pike"), store := tmp_path / "store")
+    dask_apm.remove(store, ["2"])
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 2 documents"):
+        corpus = dask_apm.ingest(export("june.ris", "Voles", "Eels", "Pike"), store, append=True)
+    assert [set(bag) - {"swim"} for bag in bags(corpus)] == [{"otters"}, {"eels"}, {"voles"}]
 
 
 def test_a_model_of_a_bibliography(ingest):

@@ -1,11 +1,15 @@
 """What recurs across documents, and the frame of mail."""
 
+import json
 import random
 import textwrap
+import warnings
 
 import pytest
 from helpers.ingest import bags
 from helpers.texts import around, sentences, without_fillers
+
+from dask_apm.cli import main
 
 BODIES = sentences(60)
 DISCLAIMER = "This message is confidential and meant only for the named addressee."
@@ -28,17 +32,71 @@ def test_added_text_leaves_no_trace(seed, ingest):
 
     pairs = list(zip(BODIES, sentences(60, 1), strict=True))
     texts = [f"{a}{added()}{b}{rng.choice(['', chr(10) + 'Ann Heron'])}" for a, b in pairs]
-    assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(map(" ".join, pairs)))
+    assert bags(ingest.noting(texts, boilerplate="drop")) == bags(ingest(map(" ".join, pairs)))
 
 
 def test_it_is_listed_and_can_be_overruled(ingest):
     texts = [f"{body} {DISCLAIMER}" + "\nAnn Heron" * (n < 7) for n, body in enumerate(BODIES)]
-    corpus = ingest(texts, boilerplate="drop")
+    corpus = ingest.noting(texts, boilerplate="drop")
     assert listed(corpus) == {DISCLAIMER: 60, "Ann Heron": 7}
-    assert list(corpus.cleaning.columns) == ["rule", "text", "n_documents"]
+    assert list(corpus.cleaning.columns) == ["rule", "text", "n_documents", "share"]
     for given in ([DISCLAIMER], ingest.file("lines.txt", f"\ufeff{DISCLAIMER.lower()}\r\n\r\n")):
         assert without_fillers(bags(ingest(texts, boilerplate=given)))[0] == {"ann": 1, "heron": 1}
     assert "addressee" in ingest(texts, clean=True, boilerplate="keep", phrases=False).words
+
+
+@pytest.mark.parametrize("split", [None, 5])
+def test_the_share_that_each_rule_drops_is_told(split, ingest, tmp_path, capsys):
+    texts = [f"{body[:-1]} 123456 too. {DISCLAIMER}" for body in BODIES]
+    corpus, size = ingest.noting(texts, clean=True, split=split), len(texts[0]) + 1
+    expected = {"boilerplate": (len(DISCLAIMER) + 1) / size, "number": 7 / size}
+    assert corpus.cleaning.groupby("rule").share.sum().to_dict() == pytest.approx(expected)
+    said = "cleaning dropped 59% of the text (boilerplate 53%, number 5.4%)"
+    assert said in ingest.notes
+    assert said in repr(corpus)
+    for name, n in ("first.txt", 60), ("later.txt", 10):
+        source = ingest.file(name, "\n".join(texts[-n:]))
+        with warnings.catch_warnings(action="ignore"):
+            main(["ingest", str(source), str(tmp_path / "c"), "--clean", "--append", "--json"])
+        assert json.loads(capsys.readouterr().out)["dropped"] == pytest.approx(expected)
+
+
+FINDINGS = [
+    "Gutters blocked above the kitchen window.",
+    "Damp rising behind the cellar stairs.",
+    "Roof tiles missing near the chimney stack.",
+    "Boiler flue badly rusted at the outer wall.",
+    "Loft insulation thin along both eaves.",
+]
+ILLS = ["asthma", "acute bronchitis", "migraine", "sprained ankle"]
+FORMS = {
+    "sentences": lambda rng, body: " ".join([*rng.sample(FINDINGS, 2), body]),
+    "one": lambda rng, body: f"{rng.choice(FINDINGS)} {body}",
+    "last": lambda rng, body: f"{body} {rng.choice(FINDINGS)}",
+    "lines": lambda rng, body: "\n".join([body, *rng.sample(FINDINGS, 3)]),
+    "items": lambda rng, body: "\n".join(
+        [*(f"- {own[:14]}" for own in rng.sample(FINDINGS, 3)), body]
+    ),
+    "field": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis: {rng.choice(ILLS)}",
+    "inline field": lambda rng, body: f"Main diagnosis: {rng.choice(ILLS)}. {body}",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_what_was_chosen_in_a_form_stays_and_its_frame_goes(form, ingest):
+    rng = random.Random(0)
+    texts = [FORMS[form](rng, body) for body in BODIES]
+    framed = [f"What did the surveyor really find?\n{text}\n{DISCLAIMER}" for text in texts]
+    expected = bags(ingest(texts, boilerplate="keep"))
+    assert bags(ingest(texts, boilerplate="drop")) == expected
+    assert bags(ingest.noting(framed, boilerplate="drop")) == expected
+
+
+def test_several_signatures_are_no_form(ingest):
+    rng, names = random.Random(0), ["Ann Heron", "Bob Pike", "Carl Vole", "Dot Swan"]
+    closings = [f"Kind regards\n{name}\n{own}" for name, own in zip(names, FINDINGS, strict=False)]
+    texts = [f"{body}\n{rng.choice(closings)}" for body in BODIES]
+    assert bags(ingest.noting(texts, boilerplate="drop")) == bags(ingest(BODIES))
 
 
 def test_what_is_in_four_documents_stays(ingest):
@@ -127,12 +185,46 @@ def test_a_name_above_prose_starts_no_signature(ingest):
     assert [list(bag)[2:] for bag in found] == [["price", "list", "attached"], ["mark", "fire"]]
 
 
+@pytest.mark.parametrize(
+    ("fields", "kept"),
+    [
+        ("Description: The ladder\n  rattles.\nX-Mailer: Otter for all", "ladder rattles"),
+        ("Product: Kettle\nRoot-Cause: Faulty wiring\nMime-Version: one", "kettle faulty wiring"),
+        ("Note: ladder\nNote: kettle", "ladder kettle"),
+        ("Date: Monday\n   The ladder rattles.", "ladder rattles"),
+        ("Описание: лестница шатается", "лестница шатается"),
+    ],
+)
+def test_what_was_written_in_a_ticket_stays(fields, kept, ingest):
+    corpus = ingest([f"From: desk@example.org\nSubject: Ticket\n{fields}"], boilerplate="drop")
+    assert corpus.words == ["ticket", *kept.split()]
+
+
+@pytest.mark.parametrize(
+    ("line", "stays"),
+    [
+        ("The caretaker checked the bookings and said:", True),
+        ("We asked help@example.org about kettles, and Ann wrote:", True),
+        ("In article 5 of the lease,\nthe landlord says:", True),
+        ("On Mon, 5 Jan 2020 at 15:00, Ann Heron <ann@example.org> wrote:", False),
+        ("Le lun. 5 janv. 2020 à 15:00, Ann Heron <ann@example.org> a écrit :", False),
+        ("In a previous article, ann@example.org (ann heron) says:", False),
+        ("Ann Heron wrote:", False),
+    ],
+)
+def test_only_what_says_who_wrote_goes(line, stays, ingest):
+    found = ingest([f"> Otters?\n{line}\nHerons."], boilerplate="drop")
+    assert bags(found) == bags(ingest([f"Otters?\n{line * stays}\nHerons."]))
+
+
 def test_what_only_looks_like_mail_stays(ingest):
     texts = [
         "Interviewer: Why otters?\nAnn: Fur.\nSubject: None",
         "From: Leeds came news.\nAs Orwell wrote:\nPigs rule.\n--\nPart two",
         "From: London\nTo: Paris\nComment: the train was late",
         "We caught (a) otters, (b) herons and (c) 2000 eels from rivers.",
+        "Fees:\n(a) Rent.\n(b) Rates.\n(c) 2000 Euro Kaution.",
+        "(c) 2000 euros are forfeited. Copyright 2019 reform failed.",
         "Control \x1c characters \x1d stay \x1e apart \x1f too",
     ]
     assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(texts))

@@ -220,10 +220,13 @@ def test_the_commands_clean_and_say_what_went(ingest, tmp_path, capsys):
     assert "lemmas: none" in printed
     assert "boilerplate        19  Sent from my phone" in printed
     dask_apm.fit(store, 1, model="multinomial", out=model, progress=False)
-    for path in (store, model):
+    table = dask_apm.open_corpus(store).cleaning
+    for path, expected in (
+        (store, table),
+        (model, table.replace("Sent from my phone", "(withheld)")),
+    ):
         main(["info", path, "--json"])
-        listed = json.loads(capsys.readouterr().out)["cleaning"]
-        assert listed == dask_apm.open_corpus(store).cleaning.to_dict("records")
+        assert json.loads(capsys.readouterr().out)["cleaning"] == expected.to_dict("records")
 
 
 @pytest.mark.parametrize(

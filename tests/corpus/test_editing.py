@@ -126,10 +126,24 @@ def test_what_is_stored_is_still_known_after_a_removal(append, ingest, store, co
         dask_apm.compact(store)
     with warns("skipped a file"):
         assert ids(append(inbox, replace=True)) == list("bde")
+    with warns("skipped 3 documents that are stored"), warns("2 documents that were removed"):
+        again = append(NEWS.assign(text=NEWS.text.where(NEWS.id != "a", "Secret")))
+    assert (ids(again), again._appended.n_skipped_documents) == (list("bde"), 5)
     with warns("skipped 3 documents that are stored"):
-        assert ids(append(NEWS)) == list("bdeac")
+        assert ids(append(NEWS, replace=True)) == list("bdeac")
+    with warns("skipped 5 documents that are stored"):
+        append(NEWS)
     with warns("skipped 1 document that repeats"):
         assert append(["Eels swim"], ids=["f"]).n_documents == 5
+
+
+def test_a_removed_text_stays_out_with_its_new_passages_and_words(append, store):
+    append(["Otters.\n\nEels.", "Pike."], ids=["a", "b"], split="paragraph")
+    dask_apm.remove(store, ["a"])
+    dask_apm.compact(store)
+    with warns("skipped 3 documents that were removed"):
+        corpus = append(["Otters.\n\nEels.\n\nSwans.", "Voles."], ids=["a", "c"])
+    assert (ids(corpus), corpus.words) == (["b#1", "c#1"], ["pike", "voles"])
 
 
 def test_a_correction_keeps_its_place(news, append, ingest):

@@ -84,6 +84,31 @@ def test_conditions_mean_what_they_do_in_pandas(whole, monkeypatch, condition):
     np.testing.assert_array_equal(part.counts.data.compute().todense(), part.to_scipy().toarray())
 
 
+TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01 00:00", None]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("date > '2020-12-31'", "3"),
+        ("date <= '2020-12-31'", "012"),
+        ("date == '2020-12-31'", "2"),
+        ("date != '2020-12'", "0134"),
+        ("date > '2020'", "3"),
+        ("'2020' >= date", "012"),
+        ("date >= '2020' and date < '2021'", "12"),
+        ("date in ['2019', '2020-12']", "02"),
+        ("date > '2020-12-31 12:00'", "23"),
+        ("date.year == 2020", "12"),
+        ("date.year not in [2020, 2021]", "04"),
+        ("date.month == '2020-12'", "2"),
+    ],
+)
+def test_a_day_month_or_year_is_the_whole_period(ingest, condition, expected):
+    table = pd.DataFrame({"date": TIMES, "text": word_names(5)})
+    assert ids(ingest(table, metadata_columns="date").where(condition)) == list(expected)
+
+
 @pytest.mark.parametrize("author", AUTHORS)
 def test_values_with_quotes_and_accents(whole, author):
     expected = list(TABLE.id[TABLE["First author"] == author])

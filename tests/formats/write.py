@@ -25,10 +25,7 @@ CLEANING = {
     "preview": "all",
 }
 OPTIONS = {name: {"model": name} for name in MODELS} | {"paper": {"variant": "paper"}}
-SINCE_VERSION_2 = {
-    "robust-1": {"variant": "robust-1"},
-    "seeded": {"seed_words": {"Weather": ["rain"]}},
-}
+SEEDED = {"seeded": {"seed_words": {"Weather": ["rain"]}}}
 
 
 def table(day):
@@ -86,16 +83,19 @@ def write(folder):
         dask_apm.ingest(source, corpus, append=True, metadata_columns=["date", "price"])
         letters(day).to_csv(mail := folder / f"mail-{day}.csv", index=False)
         dask_apm.ingest(mail, folder / "cleaned", append=True, **CLEANING)
-        for name, options in (OPTIONS | SINCE_VERSION_2).items():
+        for name, options in (OPTIONS | SEEDED).items():
             if day == 1:
                 dask_apm.fit(corpus, 2, out=folder / name, penalty=0.05, length_scale=2, **options)
             else:
                 dask_apm.refit(corpus, folder / name)
     dask_apm.open_model(folder / "seeded").rename({1: "Food"})
     edit(shutil.copytree(corpus, folder / "edited"))
+    # Its manifest has a condition, clusters, and hashes in place of the lines that cleaning drops.
+    selection = dask_apm.open_corpus(folder / "cleaned").where("day == 2")
+    dask_apm.fit(selection, 1, out=folder / "letters", penalty=0.05, min_df=1)
     return {
         f"{name}/{version}": model_values(dask_apm.open_model(folder / name, version=version))
-        for name in OPTIONS | SINCE_VERSION_2
+        for name in OPTIONS | SEEDED
         for version in (1, 2)
     }
 

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,24 @@ def test_a_manifest_or_a_record_follows_all_that_it_needs_to_the_disk(
     monkeypatch.setattr(os, "link", link)
     fit(counts, max_iter=1)
     assert not flushed  # A temporary model need not last.
+
+
+def test_on_macos_the_drive_is_flushed_before_anything_older_goes(counts, tmp_path, monkeypatch):
+    fcntl, events = pytest.importorskip("fcntl"), []
+    dask_apm.ingest(counts, tmp_path / "corpus")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, request: events.append(request))
+
+    def noted(name, pattern, call, *given, **options):
+        if re.search(pattern, str(given[-1])):
+            events.append(name)
+        return call(*given, **options)
+
+    for name, pattern in {"fsync": "", "link": r"manifests/2/", "unlink": "zarr.json$"}.items():
+        monkeypatch.setattr(os, name, partial(noted, name, pattern, getattr(os, name)))
+    dask_apm.ingest(counts, tmp_path / "corpus", overwrite=True)
+    assert [events[events.index(step) - 1] for step in ("link", "unlink")] == [51, 51]
+    assert "fsync" in events[events.index("link") : events.index("unlink")]
 
 
 @pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "._model", "lost+found/"])

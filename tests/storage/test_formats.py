@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from formats.write import OPTIONS, SINCE_VERSION_2, model_values
+from formats.write import OPTIONS, SEEDED, model_values
 from helpers import ROOT
 from helpers.ingest import bags, contents
 
@@ -43,14 +43,24 @@ def test_a_cleaned_corpus_keeps_what_it_learnt(tmp_path):
     assert (last.day, last.source, last.preview) == (3, "14", "Otters of New York.")
 
 
+def test_a_model_knows_its_lines_by_their_hashes(tmp_path):
+    with tarfile.open(FORMATS / "version-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = dask_apm.open_model(tmp_path / "letters")
+    assert "my phone" not in json.dumps(model._stored.manifest)
+    assert model._stored.manifest["corpus"]["where"] == "day == 2"
+    assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otter": 1}]
+
+
 def test_an_edited_corpus_knows_what_it_has(tmp_path):
     with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     table = pd.concat(pd.read_csv(tmp_path / f"day-{day}.csv") for day in (1, 2))
     table.loc[table.id == "2/0", "text"] = "rain"
-    with pytest.warns(dask_apm.IngestWarning, match="skipped 45 documents"):
+    # Format 2 forgot the ids that were removed before its last compaction, and knows 2/23.
+    with pytest.warns(dask_apm.IngestWarning, match="skipped (45 documents|1 document that was)"):
         corpus = dask_apm.ingest(table, tmp_path / "edited", append=True)
-    expected = table.iloc[[*range(2, 47), 0, 1, 47]]
+    expected = table.iloc[[*range(2, 47), 0, 1]]
     assert contents(corpus)[2]["id"] == list(expected.id)
     assert bags(corpus) == [Counter(text.split()) for text in expected.text]
 
@@ -74,11 +84,11 @@ def test_a_seeded_model_keeps_its_names_and_seeds(tmp_path):
     assert model.dataset.attrs["options"]["seed_words"] == {"Weather": ["rain"]}
 
 
-@pytest.mark.parametrize("name", OPTIONS | SINCE_VERSION_2)
+@pytest.mark.parametrize("name", [*OPTIONS, *SEEDED, "robust-1"])
 def test_a_model_gives_the_values_that_it_did(stores, name):
     folder, expected = stores
-    if name in SINCE_VERSION_2 and version_of(folder / "corpus") < 2:
-        pytest.skip("the first format has no such model")
+    if f"{name}/1" not in expected:
+        pytest.skip("this format's stores have no such model")
     for version in (1, 2):
         found = model_values(dask_apm.open_model(folder / name, version=version))
         for key, values in expected[f"{name}/{version}"].items():
@@ -107,5 +117,5 @@ def test_they_know_what_they_have_and_take_more(stores, tmp_path):
     assert version_of(corpus) == FORMAT_VERSION
     assert bags(after)[:48] == before[1]
     assert after.cleaning.empty
-    for name in ("apm", "lpmrf"):
+    for name in {*OPTIONS, "robust-1"} & {own.name for own in folder.iterdir()}:
         assert dask_apm.refit(corpus, folder / name, progress=False).dataset.sizes["document"] == 72

@@ -47,7 +47,7 @@ def test_a_rename_adds_a_manifest_and_nothing_else(tmp_path):
     assert set(path.rglob("*")) ^ before == {path / "manifests/3", path / "manifests/3/zarr.json"}
     manifest = json.loads((path / "manifests/3/zarr.json").read_text())["attributes"]
     assert [topic.get("name") for topic in manifest["topics"]] == [None, "Weather"]
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert_same_model(model, dask_apm.open_model(path, version=2), 0)
     model.save(tmp_path / "saved")
     assert dask_apm.open_model(tmp_path / "saved").names == model.names

@@ -68,7 +68,7 @@ def test_any_damaged_chunk_is_an_error(store, damage):
 def test_a_store_is_a_plain_zarr_hierarchy(store):
     with warnings.catch_warnings(action="error"):
         members = dict(zarr.open_group(store, mode="r").members(max_depth=None))
-    assert members["manifests/1"].attrs["format_version"] == 2
+    assert members["manifests/1"].attrs["format_version"] == 3
     assert len(members) + 1 == len(list(store.rglob("zarr.json")))
 
 
@@ -92,12 +92,12 @@ def test_zarr_reads_the_same_values(tmp_path, monkeypatch, n_rows):
 
 
 def test_a_newer_format_asks_for_an_upgrade(store):
-    zarr.open_group(store / "manifests/1").attrs["format_version"] = 3
-    with pytest.raises(dask_apm.Error, match=r"format version 3.*upgrade"):
+    zarr.open_group(store / "manifests/1").attrs["format_version"] = 4
+    with pytest.raises(dask_apm.Error, match=r"format version 4.*upgrade"):
         read_all(store)
     before, is_corpus = files_of(store), kind_of(Location.of(store)) == "corpus"
     extend = partial(dask_apm.ingest, append=True) if is_corpus else dask_apm.refit
-    with pytest.raises(dask_apm.Error, match=r"format version 3.*upgrade"):
+    with pytest.raises(dask_apm.Error, match=r"format version 4.*upgrade"):
         extend(np.eye(40), store)
     assert files_of(store) == before
 

@@ -50,10 +50,10 @@ def plan_addition(
     numbers, words = _number_words(old, incoming)
     repeats = find_repeats(old, incoming, numbers, runner, replace=replace)
     is_new = np.ones(incoming.n_documents, bool)
-    is_new[repeats.same] = is_new[repeats.corrected] = False
+    is_new[repeats.same] = is_new[repeats.removed] = is_new[repeats.corrected] = False
     is_duplicate = _is_duplicate(old, incoming, repeats, is_new)
     added = np.flatnonzero(is_new & ~is_duplicate)
-    if is_duplicate.any():  # The words that only they have stay out.
+    if is_duplicate.any() or repeats.removed.size:  # The words that only they have stay out.
         span, used = incoming.span_of(np.union1d(added, repeats.corrected)), np.empty(0, int)
         if span:
             used = measure(span, incoming.n_words, [], runner).ledger.totals[:, 0]
@@ -86,7 +86,7 @@ def write_addition(
     old: StoredCorpus, incoming: StoredCorpus, addition: Addition, new: Draft, runner: Runner
 ) -> tuple[Manifest, Ledger]:
     """The manifest, but for its `data` and `ledger`; and what to add to the ledger."""
-    added, (_, corrected, places, surplus), _, numbers, words = addition
+    added, (*_, corrected, places, surplus), _, numbers, words = addition
     manifest, ledger = old.version.manifest, Ledger()
     given = {column["name"]: column["array"] for column in incoming.metadata}
     arrays = {column["array"]: given.get(column["name"]) for column in old.metadata}

@@ -1,4 +1,4 @@
-"""Sorting new documents into those that a corpus lacks, has already, or has with other content."""
+"""Sorting new documents by whether a corpus lacks them, has them, or had them once."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Repeats(NamedTuple):
     """Rows of the new documents, but for the last two, which are stored rows."""
 
     same: Array = _NONE
+    removed: Array = _NONE  # They have the id of one that was taken out.
     corrected: Array = _NONE
     places: Array = _NONE  # of the corrected ones
     surplus: Array = _NONE  # passages that a corrected text no longer has
@@ -37,11 +38,15 @@ def find_repeats(
 ) -> Repeats:
     """By their ids. `numbers` are the ids that the words of `new` get."""
     given = new.ledger("ids")
-    met = _by_name(old, new, runner) if replace else _by_hash(old, given[:, 0])
+    if replace:
+        met, removed = _by_name(old, new, runner), _NONE
+    else:
+        met, gone = find_ids(old, given[:, 0])
+        removed = _removed(new, given, met[:, 0], gone, runner)
     is_given = np.isin(met[:, 0], given[:, 0])
     surplus = met[~is_given, 1].astype(np.int64)
     if not len(met := met[is_given]):
-        return Repeats(surplus=surplus)
+        return Repeats(removed=removed, surplus=surplus)
     suspects = given[np.isin(given[:, 0], met[:, 0]), 1]
     arrays = {column["name"]: column["array"] for column in old.metadata}
     # A later export has the same record with more citations, and with the date of that export.
@@ -63,20 +68,31 @@ def find_repeats(
         if is_changed.any() and not replace:
             raise _conflict(pairs.id[is_changed], what, old, new)
     rows, places = pairs.row.to_numpy(), pairs["row before"].to_numpy()
-    return Repeats(rows[~is_changed], rows[is_changed], places[is_changed], surplus)
+    return Repeats(rows[~is_changed], removed, rows[is_changed], places[is_changed], surplus)
 
 
-def _by_hash(old: StoredCorpus, hashes: Array) -> Array:
-    """The hash and the row of each stored document that was given one of these ids."""
-    parts = old.id_parts() if hashes.size else ()
+def find_ids(corpus: StoredCorpus, hashes: Array) -> tuple[Array, Array]:
+    """Of these ids: the hash and row of each that is stored, and the hashes of removed ones."""
+    parts = corpus.id_parts() if hashes.size else ()
     found = [part[pd.Index(part[:, 0]).isin(hashes)] for part in parts]
     met = np.concatenate([np.empty((0, 2), np.uint64), *found])
-    met[:, 1] = rows_of(met[:, 1], old.gaps)
-    return met
+    rows = rows_of(met[:, 1], corpus.gaps)
+    stored = np.column_stack([met[rows >= 0, 0], rows[rows >= 0].astype(np.uint64)])
+    return stored, np.setdiff1d(met[:, 0], stored[:, 0])
+
+
+def _removed(new: StoredCorpus, given: Array, stored: Array, gone: Array, runner: Runner) -> Array:
+    """A removed text stays out whole, even if it has since grown by some passages."""
+    rows = given[np.isin(given[:, 0], gone), 1].astype(np.int64)
+    if not (rows.size and new.source_array):
+        return rows
+    texts = np.concatenate(runner.compute(tasks_over(read_texts, new.tiles(), new.source_array)))
+    left = texts[given[np.isin(given[:, 0], stored), 1]]
+    return np.union1d(rows, np.flatnonzero(pd.Index(texts).isin(set(texts[rows]) - set(left))))
 
 
 def _by_name(old: StoredCorpus, new: StoredCorpus, runner: Runner) -> Array:
-    """The same, with documents that were only numbered, and all passages of a text that returns."""
+    """Hashes and rows, also of numbered documents and of all passages of a text that returns."""
     names = runner.compute(tasks_over(read_texts, new.tiles(), new.source_array or "id"))
     found = find_named(old, pd.unique(np.concatenate(names)), runner)
     if new.source_array:

@@ -27,6 +27,7 @@ _NO_IDS = (
     "the replace option finds the documents to correct by their ids, and the new ones have none; "
     "name the id_column or give the ids option. Nothing was changed"
 )
+_REMOVED = "skipped {} removed from the corpus; the replace option takes such documents back"
 _CHANGED_FILE = "a file without ids was stored before under the same name, with other content"
 _CHANGED_FILE_ADVICE = (
     "; its documents are added as new ones, so any that it had then are stored twice. Give the "
@@ -48,13 +49,20 @@ def append_corpus(
         cluster = reading.cluster_name(old.metadata)
         receipts = Receipts(old.ledger("sources"), corrects=reading.replace)
         incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
-        manifest, n_added, n_skipped, edits = None, 0, 0, (0, 0)
+        manifest, n_added, n_skipped, n_removed, edits = None, 0, 0, 0, (0, 0)
         if incoming:
             if reading.replace and not incoming.has_given_ids:
                 raise InputError(_NO_IDS)
             addition = plan_addition(old, incoming, runner, replace=reading.replace)
             reading.n_duplicates += addition.n_duplicates
             n_added, n_skipped = addition.added.size, addition.repeats.same.size
+            if n_removed := addition.repeats.removed.size:
+                which = (
+                    "1 document that was"
+                    if n_removed == 1
+                    else f"{n_removed:,} documents that were"
+                )
+                reading.notes.append(_REMOVED.format(which))
             edits = addition.repeats.corrected.size, addition.repeats.surplus.size
             if not addition.is_empty or (receipts.must_be_kept and incoming.has_given_ids):
                 reading.notes += _doubts(old, incoming, receipts) if n_added else []
@@ -65,9 +73,11 @@ def append_corpus(
         if cluster != old.cluster_column:
             manifest = (manifest or old.version.manifest) | {"cluster_column": cluster}
         warn(skipped_notes(n_skipped, reading, receipts) + reading.notes)
-        n_skipped += receipts.n_skipped_documents + reading.n_duplicates
+        n_skipped += n_removed + receipts.n_skipped_documents + reading.n_duplicates
         n_words = manifest["n_words"] - old.n_words if manifest else 0
-        outcome = Appended(n_added, n_words, n_skipped, len(receipts.skipped), *edits)
+        outcome = Appended(
+            n_added, n_words, n_skipped, len(receipts.skipped), *edits, reading.dropped
+        )
         return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
 
 

@@ -14,17 +14,18 @@ from dask_apm.corpus.cleaning import boilerplate
 from dask_apm.corpus.cleaning.lemmas import lemmas_of
 from dask_apm.corpus.cleaning.mail import without_attachments, without_frame
 from dask_apm.corpus.cleaning.phrases import BREAKS, CONTENT, LINKS, Places, find_places, insides
-from dask_apm.corpus.cleaning.settings import FIXED_RULES, Cleaning
+from dask_apm.corpus.cleaning.settings import Cleaning
 from dask_apm.corpus.cleaning.spelling import BREAK, HANDLE, tokens_of
 from dask_apm.corpus.cleaning.streams import (
     Stream,
     chunks_of,
-    document_frequencies,
     in_parts,
     plain_spacing,
     texts_of,
 )
+from dask_apm.corpus.cleaning.tally import ENTRY, FIRST_LINE, Tally
 from dask_apm.corpus.cleaning.units import Units
+from dask_apm.corpus.store.hashes import hash_words
 from dask_apm.corpus.text import tokenizer
 from dask_apm.corpus.text.markup import (
     as_arrow,
@@ -35,18 +36,6 @@ from dask_apm.corpus.text.markup import (
 )
 from dask_apm.corpus.text.tokenizer import Counted
 from dask_apm.kernels.records import Array
-
-
-class Tally:
-    """In how many documents each of the settings' `entries` was found."""
-
-    def __init__(self, settings: Cleaning) -> None:
-        sizes = len(FIXED_RULES), len(settings.lines), len(settings.phrase_names)
-        self.n_documents = np.zeros(sum(sizes), np.int64)
-        self.fixed, self.lines, self.phrases = np.split(self.n_documents, np.cumsum(sizes[:2]))
-
-    def add(self, rule: str, rows: Array) -> None:
-        self.fixed[list(FIXED_RULES).index(rule)] += np.count_nonzero(np.bincount(rows))
 
 
 class Meanings(NamedTuple):
@@ -71,7 +60,9 @@ class Cleaner:
     def count_texts(self, texts: Sequence[str], tally: Tally) -> Counted:
         groups = []
         for rows, parts in in_parts(texts):
-            tokens = self.tokens(self.chunks(parts, tally), tally)
+            chunks = self.chunks(parts, tally)
+            tally.n_passed += int(chunks.sizes()[chunks.ids].sum())
+            tokens = self.tokens(chunks, tally)
             counts, words = self._count(tokens, self.meanings(tokens.strings), tally)
             owners = tokenizer.ones(np.array(rows), np.arange(len(rows)), (len(texts), len(rows)))
             groups.append(Counted(owners @ counts, words))
@@ -79,6 +70,7 @@ class Cleaner:
 
     def count_tokens(self, documents: Sequence[Sequence[str]], tally: Tally) -> Counted:
         tokens = given_tokens(documents)
+        tally.n_passed += int(tokens.sizes()[tokens.ids].sum())
         return self._count(tokens, self.meanings(tokens.strings, as_given=True), tally)
 
     def readable(self, texts: Sequence[str], tally: Tally) -> list[str]:
@@ -106,16 +98,18 @@ class Cleaner:
         return self.without_boilerplate(units_of(texts, tally), tally)
 
     def without_boilerplate(self, units: Units, tally: Tally) -> Stream:
-        starts, stops, n_documents = self._lines.spans(units)
-        tally.lines += n_documents
-        spans = {
+        starts, stops, lines = self._lines.spans(units)
+        fixed = {
             "signature": boilerplate.signature_spans(units),
             "copyright": boilerplate.notice_spans(units),
+            "header": boilerplate.title_spans(units, self.subject_hashes),
         }
-        for rule, (own, _) in spans.items():
-            tally.add(rule, units.chunks.rows(own))
-        titles = boilerplate.title_spans(units, self._subject_words)
-        return boilerplate.without_spans(units, [(starts, stops), titles, *spans.values()])
+        each = [(*own, np.full(own[0].size, ENTRY[rule])) for rule, own in fixed.items()]
+        spans = list(
+            map(np.concatenate, zip(*each, (starts, stops, FIRST_LINE + lines), strict=True))
+        )
+        tally.add_spans(units.chunks, spans)
+        return boilerplate.without_spans(units, *spans[:2])
 
     def tokens(self, chunks: Stream, tally: Tally) -> Stream:
         is_handle = find_handles(chunks, tally) if self.settings.clean else None
@@ -175,12 +169,11 @@ class Cleaner:
         return np.array(pc.is_in(words, self._stop_array))
 
     def _count(self, tokens: Stream, meanings: Meanings, tally: Tally) -> Counted:
-        tally.add("number", tokens.rows(np.flatnonzero(meanings.is_number[tokens.ids])))
+        tally.add_places("number", tokens, meanings.is_number[tokens.ids])
         ids, words, is_counted = tokens.ids, meanings.words, meanings.is_counted[tokens.ids]
         if self.settings.phrase_names:
             places = self._phrase_places(tokens, meanings.keys)
-            rows = tokens.rows(places.starts)
-            tally.phrases += document_frequencies(places.phrases, rows, tally.phrases.size)
+            tally.add_phrases(places.phrases, tokens.rows(places.starts))
             names, ids = self._phrase_names, ids.copy()
             ids[places.starts] = len(words) + places.phrases
             is_counted &= ~insides(places, ids.size)
@@ -214,12 +207,19 @@ class Cleaner:
         return as_arrow(self.settings.phrase_names)
 
     @cached_property
-    def _subject_words(self) -> Any:
-        return as_arrow(self.settings.subject_words)
+    def subject_hashes(self) -> Array:
+        stored = np.array([int(own, 16) for own in self.settings.subject_hashes], np.uint64)
+        return np.union1d(stored, hash_words(self.settings.subject_words))
+
+    @cached_property
+    def line_hashes(self) -> list[list[int]]:
+        if stored := self.settings.line_hashes:
+            return [[int(own, 16) for own in line.split()] for line in stored]
+        return boilerplate.line_hashes(self.settings.lines, self.stop_words)
 
     @cached_property
     def _lines(self) -> boilerplate.ListedLines:
-        return boilerplate.ListedLines(self.settings.lines, self.stop_words)
+        return boilerplate.ListedLines(self.line_hashes, self.stop_words)
 
     @cached_property
     def _stop_array(self) -> Any:
@@ -233,7 +233,7 @@ class Cleaner:
 def find_handles(chunks: Stream, tally: Tally) -> Array:
     """Whether each place of the stream holds one."""
     is_handle = chunks.matches(HANDLE)[chunks.ids]
-    tally.add("handle", chunks.rows(np.flatnonzero(is_handle)))
+    tally.add_places("handle", chunks, is_handle)
     return is_handle
 
 
@@ -244,11 +244,11 @@ def prepared(texts: Sequence[str]) -> Any:
 def units_of(texts: Sequence[str], tally: Tally) -> Units:
     """Without the frame of a mail."""
     # Before the markup, since an encoded file holds what looks like tags.
-    own, has_attachment = without_attachments(as_arrow(texts))
+    own, attachments = without_attachments(as_arrow(texts))
     own, found = without_frame(plain_spacing(without_markup(own)))
-    for rule, rows in (found | {"attachment": np.flatnonzero(has_attachment)}).items():
-        tally.add(rule, rows)
-    return Units(chunks_of(own))
+    for rule, (rows, n_characters) in (found | attachments).items():
+        tally.add(rule, rows, n_characters)
+    return Units(chunks_of(own), found["quotation"][0] if found else np.empty(0, np.int64))
 
 
 def given_tokens(documents: Sequence[Sequence[str]]) -> Stream:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from dask_apm.corpus.cleaning import lemmas
 from dask_apm.corpus.cleaning.boilerplate import STOCK_LINES
-from dask_apm.corpus.cleaning.cleaner import Cleaner, Tally, given_tokens, prepared, units_of
+from dask_apm.corpus.cleaning.cleaner import Cleaner, given_tokens, prepared, units_of
 from dask_apm.corpus.cleaning.phrases import collocations
 from dask_apm.corpus.cleaning.recurring import common_words, recurring_lines
 from dask_apm.corpus.cleaning.settings import Asked
 from dask_apm.corpus.cleaning.spelling import BREAK, phrase_name
 from dask_apm.corpus.cleaning.streams import Stream, chunks_of
+from dask_apm.corpus.cleaning.tally import FIRST_LINE, Tally
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text.markup import as_arrow
 from dask_apm.kernels.records import Array
@@ -45,7 +46,7 @@ def learn_lines(
     cleaner = cleaner.with_settings(lines=_distinct_lines([*found, *STOCK_LINES]))
     # No word of a subject is kept yet, so no thread's title is learnt as a phrase.
     frames, tally = tally, Tally(cleaner.settings)
-    tally.fixed += frames.fixed
+    tally.n_documents[:FIRST_LINE] = frames.n_documents[:FIRST_LINE]
     chunks = cleaner.without_boilerplate(units, tally)
     return cleaner.with_settings(subject_words=common_words(units)), chunks, tally
 

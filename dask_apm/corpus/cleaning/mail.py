@@ -1,6 +1,6 @@
 """The frame of mail and posts: headers, signatures, attachments, and what introduces a quotation.
 
-Quoted words stay, and so do those of the subject.
+Quoted words stay, and so do those of the subject and of a form's fields, such as a description.
 """
 
 import re
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+import regex
 
 from dask_apm.corpus.cleaning.streams import REPLY, SIGNATURE
 from dask_apm.corpus.text.markup import as_arrow, rewritten
@@ -18,6 +19,13 @@ _FIELDS = {
     *("newsgroups", "organization", "lines", "path", "received", "references", "content-type"),
     *("von", "an", "betreff", "gesendet", "de", "objet", "envoyé", "para", "asunto", "enviado"),
 }
+# Programs add fields without end, most with a hyphen in their name. People's fields hold words.
+_TECHNICAL = re.compile(
+    r"[-.]|^(?:approved|distribution|encoding|expires|importance|originator|precedence"
+    r"|sensitivity|supersedes|xref|à|datum|fecha)$"
+)
+_EXTENSIONS = ("x-", "content-", "list-", "thread-", "in-reply-to", "received", "authentication-")
+_WORDS = regex.compile(r"(?<!\S)\p{L}{2,}+,? \p{Ll}{2,}+(?![@.]?\w)|\p{Lo}{2}")
 _SUBJECTS = ("subject", "betreff", "objet", "asunto")
 _SENDERS = ("from", "von", "de")
 _SENDER_OR_SUBJECT = rf"(?:{'|'.join((*_SENDERS, *_SUBJECTS))}) ?:"
@@ -34,18 +42,26 @@ _REPLY = re.compile(r"(?i)\b(?:re|fwd?|aw) ?:")
 
 _SIGNATURE_LINES, _SIGNATURE_WIDTH = 12, 120
 _NAME = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]{2,}+")
-_PROSE = re.compile(r"(?<!\S)[a-z]++(?:,? [a-z]++\b(?![@.]\w)|[.!?]++(?!\S))")
+_PROSE = regex.compile(r"(?<!\S)\p{Ll}++(?:,? \p{Ll}++\b(?![@.]\w)|[.!?]++(?!\S))|\p{Lo}{6}")
 _OTHER_MAIL = re.compile(rf"(?i)\s*+(?:>|{_SENDER_OR_SUBJECT})")
 
 # Some programs put the initials of the quoted writer before the mark.
 _MARKS = r"(?m)^(?:[ \t]*(?:[A-Z]{2,3}>|[>|:]))+[ \t]*"
 _WROTE = r"(?:writes|wrote|says|said|écrit|schrieb|escribió|scritto|schreef) ?(?::|\.\.\.)"
+# What says who wrote has names, addresses, dates and little words. Any other word shows it to be
+# a sentence of the text.
+_NO_WORD = r"\S*[^a-zß-ÿ\s,]\S*[ \t]+"
+_NO_LONG_WORD = (
+    rf"(?:{_NO_WORD}|(?:\S{{1,4}}|(?:article|message|previous|recent|posting|giorno),?)[ \t]+)"
+)
 _INTRODUCTIONS = (
     # The first is for one that was wrapped, whose first line therefore ends in no colon.
-    rf"(?m)^[ \t]*(?:In (?:article |message |<)|On .*\d.*[<@]).*[^:\s][ \t]*\n.*{_WROTE}[ \t]*$",
-    rf"(?m)^[ \t]*(?:In (?:article|message) <.*|(?:\S+[ \t]+){{0,20}}{_WROTE}[ \t]*)$",
+    rf"(?m)^[ \t]*(?:In (?:article |message |<)|On .*\d).*[<@].*[^:\s][ \t]*\n.*{_WROTE}[ \t]*$",
+    r"(?m)^[ \t]*In (?:article|message) <.*$",
+    rf"(?m)^[ \t]*(?:{_NO_WORD})*(?:you |a |ha )?{_WROTE}[ \t]*$",
+    rf"(?m)^[ \t]*{_NO_LONG_WORD}*\S*[@\d]\S*[ \t]+"
+    rf"(?:\(.*\)[ \t]+|{_NO_LONG_WORD})*{_WROTE}[ \t]*$",
 )
-
 
 # Lines of uuencode or base64. Old uuencode has spaces, so one line of it could be prose.
 _ENCODED = (
@@ -55,8 +71,8 @@ _ENCODED = (
 
 class Unframed(NamedTuple):
     texts: Any
-    #: The rows that had a "header", and those that had a "quotation".
-    found: dict[str, Array]
+    #: For each rule: the rows that had one, and how many characters went.
+    found: dict[str, tuple[Array, int]]
 
 
 def without_frame(texts: Any) -> Unframed:
@@ -65,7 +81,8 @@ def without_frame(texts: Any) -> Unframed:
     may_be_mail = quotes | np.asarray(pc.match_substring_regex(texts, rf"{_HEADER_HINT}|^-- $"))
     if not (rows := np.flatnonzero(may_be_mail)).size:
         return Unframed(texts, {})
-    bodies, has_header = zip(*map(_body, texts.take(rows).to_pylist()), strict=True)
+    mails = texts.take(rows)
+    bodies, has_header = zip(*map(_body, mails.to_pylist()), strict=True)
     # Other headers, of quoted and forwarded mail, show once the marks are gone.
     unmarked = pc.replace_substring_regex(marked := as_arrow(bodies), _MARKS, "")
     before = after = rewritten(unmarked, _HEADER_HINT, _without_headers)
@@ -75,22 +92,34 @@ def without_frame(texts: Any) -> Unframed:
     is_mail = headed | quotes[rows]
     quoting = quotes[rows] | (is_mail & np.asarray(pc.not_equal(before, after)))
     texts = pc.replace_with_mask(texts, may_be_mail, pc.if_else(is_mail, after, marked))
-    return Unframed(texts, {"header": rows[headed], "quotation": rows[quoting]})
+    of_headers = _shortened(mails, marked) + _shortened(unmarked, before)
+    of_quotations = _shortened(marked, unmarked) + _shortened(before, after)
+    found = {
+        "header": (rows[headed], int(of_headers[headed].sum())),
+        "quotation": (rows[quoting], int(of_quotations[quoting].sum())),
+    }
+    return Unframed(texts, found)
 
 
-def without_attachments(texts: Any) -> tuple[Any, Array]:
-    """Also returns which texts had one."""
+def without_attachments(texts: Any) -> Unframed:
     has_one = np.asarray(pc.match_substring_regex(texts, _ENCODED))
-    rest = pc.replace_substring_regex(texts.filter(has_one), _ENCODED, "")
-    return pc.replace_with_mask(texts, has_one, rest) if has_one.any() else texts, has_one
+    if not has_one.any():
+        return Unframed(texts, {})
+    rest = pc.replace_substring_regex(whole := texts.filter(has_one), _ENCODED, "")
+    found = np.flatnonzero(has_one), int(_shortened(whole, rest).sum())
+    return Unframed(pc.replace_with_mask(texts, has_one, rest), {"attachment": found})
+
+
+def _shortened(before: Any, after: Any) -> Array:
+    return np.maximum(np.subtract(pc.utf8_length(before), pc.utf8_length(after)), 0)
 
 
 def _body(text: str) -> tuple[str, bool]:
-    """With its subject. Also returns whether it had a header."""
+    """With what stays of its header. Also returns whether it had one."""
     if not (header := _HEADER.match(text)) or not (fields := _fields(header[0])):
         return _with_signature_marked(text, None), False
-    sender = next((fields[name] for name in _SENDERS if name in fields), "")
-    return _subject(fields) + _with_signature_marked(text[header.end() :], sender), True
+    sender = next((value for name, value in fields if name in _SENDERS), "")
+    return _substance(fields) + _with_signature_marked(text[header.end() :], sender), True
 
 
 def _with_signature_marked(body: str, sender: str | None) -> str:
@@ -116,23 +145,34 @@ def _with_signature_marked(body: str, sender: str | None) -> str:
 
 
 def _without_headers(texts: Any) -> Any:
-    def subject(lines: re.Match[str]) -> str:
-        return _subject(fields) if (fields := _fields(lines[0])) else lines[0]
+    def substance(lines: re.Match[str]) -> str:
+        return _substance(fields) if (fields := _fields(lines[0])) else lines[0]
 
-    return as_arrow([_HEADER.sub(subject, text) for text in texts.to_pylist()])
+    return as_arrow([_HEADER.sub(substance, text) for text in texts.to_pylist()])
 
 
-def _fields(lines: str) -> dict[str, str]:
-    """Empty if the lines are no header but, say, an interview or a form."""
-    fields = {name.lower(): value for name, value in _FIELD.findall(lines)}
-    n_known, has_subject = len(fields.keys() & _FIELDS), not fields.keys().isdisjoint(_SUBJECTS)
-    has_sender = not fields.keys().isdisjoint(_SENDERS)
+def _fields(lines: str) -> list[tuple[str, str]]:
+    """Their names and values. Empty if the lines are no header but, say, an interview."""
+    fields = [(name.lower(), value) for name, value in _FIELD.findall(lines)]
+    names = {name for name, _ in fields}
+    n_known, has_subject = len(names & _FIELDS), not names.isdisjoint(_SUBJECTS)
+    has_sender = not names.isdisjoint(_SENDERS)
     has_more_to_show = "@" in lines or n_known > 2 or (has_sender and has_subject)
     is_header = (has_sender or has_subject) and n_known > 1 and has_more_to_show
-    return fields if is_header else {}
+    return fields if is_header else []
 
 
-def _subject(fields: dict[str, str]) -> str:
-    words = " ".join(" ".join(fields[name] for name in _SUBJECTS if name in fields).split())
-    words, n_marks = _REPLY.subn("", words)
-    return f"\n{REPLY} {words}\n\n" if n_marks else f"\n{words}\n\n"
+def _substance(fields: list[tuple[str, str]]) -> str:
+    """The subject, and then all else that a person wrote, each field as a paragraph."""
+    subject, written = list[str](), list[str]()
+    for name, value in fields:
+        if name in (*_SUBJECTS, "keywords"):  # A reply copies both.
+            subject += value.split()
+        elif name.startswith(_EXTENSIONS):
+            continue
+        elif name in _FIELDS:  # An indented text may follow the last field with no blank line.
+            written += filter(_PROSE.search, value.split("\n", 1)[1:])
+        elif not _TECHNICAL.search(name) or _WORDS.search(value):
+            written.append(value)
+    words, n_marks = _REPLY.subn("", " ".join(subject))
+    return "\n" + "\n\n".join([f"{REPLY} {words}" if n_marks else words, *written, ""])

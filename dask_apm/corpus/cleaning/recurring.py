@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus.cleaning.forms import Occurrences, form_entries
 from dask_apm.corpus.cleaning.streams import covered, document_frequencies, first_in_document
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text.tokenizer import spaced
@@ -37,6 +38,10 @@ def recurring_lines(units: Units, copies: Array, stop_words: frozenset[str]) -> 
     is_chosen = np.isin(np.arange(spans.total.size), list(chosen))
     is_pasted = runs.n_documents(is_distinct[runs.rows]) >= LEAST_DOCUMENTS
     is_pasted &= ~runs.is_answer(says_no_more)
+    notes = [unit for unit, text in chosen.items() if _is_note(text)]
+    in_note = spans.covering(np.isin(np.arange(is_chosen.size), notes))
+    is_entry = form_entries(units, [spans.places(is_chosen), runs.places(is_pasted)], in_note)
+    is_chosen, is_pasted = is_chosen & ~is_entry[0], is_pasted & ~is_entry[1]
     lines = [chosen[unit] for unit in _without_compounds(units, spans, is_chosen)]
     return lines + _passages(units, runs, is_pasted, spans.covering(is_chosen))
 
@@ -74,9 +79,12 @@ class _Spans:
             2, _ANSWER_SHARE * self.total
         )
 
-    def covering(self, is_wanted: Array) -> Array:
+    def places(self, is_wanted: Array) -> Occurrences:
         at = (is_wanted & self.is_common)[self.which]
-        return covered(self.starts[at], self.stops[at], self._size)
+        return Occurrences(self.starts[at], self.stops[at], self.which[at], self.total.size)
+
+    def covering(self, is_wanted: Array) -> Array:
+        return covered(*self.places(is_wanted)[:2], self._size)
 
 
 def _chosen_units(
@@ -93,11 +101,14 @@ def _chosen_units(
     chosen = {}
     for unit in np.flatnonzero(spans.is_common & (is_added | opens_bracket)).tolist():
         text = units.text(starts[unit], stops[unit])
-        # (Applause.) and [No text] are an editor's words, even as a whole document.
-        is_note = opens_bracket[unit] and text.rstrip(".").endswith(("]", ")"))
-        if is_plain[unit] or is_note or (is_added[unit] and _has_content(text, stop_words)):
+        if is_plain[unit] or _is_note(text) or (is_added[unit] and _has_content(text, stop_words)):
             chosen[unit] = text
     return chosen
+
+
+def _is_note(text: str) -> bool:
+    """(Applause.) and [No text] are an editor's words, even as a whole document."""
+    return text.startswith(("[", "(")) and text.rstrip(".").endswith(("]", ")"))
 
 
 def _has_content(text: str, stop_words: frozenset[str]) -> bool:

@@ -15,7 +15,7 @@ from dask_apm.options import KEEP_OR_DROP, flag, one_of
 METHOD = "clean-1"
 #: The rules that need no list, and what each drops.
 FIXED_RULES = {
-    "header": "a mail's header, but for the words of its subject",
+    "header": "a mail's header, but for its subject and what else was written",
     "quotation": "the mark >, and the line that says who wrote",
     "signature": "the end of a mail, from two dashes or the sender's name",
     "attachment": "lines of a file in base64 or uuencode",
@@ -74,10 +74,15 @@ class Cleaning:
     function_words: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     subject_words: list[str] = field(default_factory=list)
+    #: What matching needs of those two, in hex, where their words are withheld.
+    line_hashes: list[str] = field(default_factory=list)
+    subject_hashes: list[str] = field(default_factory=list)
     phrase_names: list[str] = field(default_factory=list)
     phrase_tokens: list[str] = field(default_factory=list)  # joined by tabs
     capitalized: dict[str, str] = field(default_factory=dict)
     n_documents: list[int] = field(default_factory=list)  # for each of the `entries`
+    n_characters: list[int] = field(default_factory=list)  # that each of them dropped
+    n_characters_read: int = 0
 
     @property
     def keeps_compounds(self) -> bool:

@@ -54,6 +54,11 @@ class Stream(NamedTuple):
         """For each of the `strings`."""
         return markup.matches(self.strings, pattern)
 
+    def sizes(self) -> Array:
+        """For each of the `strings`: its characters and a space. A mark or a break has none."""
+        lengths = np.asarray(pc.utf8_length(self.strings), np.int64)
+        return (lengths + 1) * ~self.matches(r"^[\x1c-\x1f]?$")
+
     def having(self, string: str) -> Array:
         """For each place of `ids`."""
         return self.ids == pc.index(self.strings, string).as_py()

@@ -6,7 +6,7 @@ Text that was pasted into other sentences is known by its runs: a few words in a
 start.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dask_apm.corpus.cleaning.streams import NEWLINE, REPLY, SIGNATURE, Stream, covered
+from dask_apm.corpus.store.hashes import hash_words
 from dask_apm.corpus.text.markup import as_arrow, matches, rewritten, without_addresses
-from dask_apm.corpus.text.tokenizer import fold, quick_hashes
+from dask_apm.corpus.text.tokenizer import fold
 from dask_apm.kernels.records import Array
 
 _SENTENCE_END = r"""[.!?…。！？]["')\]”’»*]*$"""
@@ -27,6 +28,8 @@ _BASE = 0x9E3779B97F4A7C15  # Any odd number has an inverse modulo 2⁶⁴.
 @dataclass(frozen=True)
 class Units:
     chunks: Stream
+    #: The documents that quote another.
+    quoting: Array = field(default_factory=lambda: np.empty(0, np.int64))
 
     @cached_property
     def is_newline(self) -> Array:
@@ -42,6 +45,13 @@ class Units:
         newline, stop = self.is_newline, self.chunks.matches(_SENTENCE_END)[self.chunks.ids]
         by_newline = newline & (np.roll(stop | newline, 1) | np.roll(newline, -1))
         return by_newline | (stop & ~np.roll(newline, -1))
+
+    @cached_property
+    def in_question(self) -> Array:
+        bounds = _bounds(self._ends_sentence)
+        # A sentence that closes its line ends in the newline after its mark.
+        lasts = bounds[1:] - 1 - self.is_newline[bounds[1:] - 1]
+        return np.repeat(self.chunks.matches(r"[?？]\W*$")[self.chunks.ids[lasts]], np.diff(bounds))
 
     @cached_property
     def piece_bounds(self) -> Array:
@@ -60,7 +70,7 @@ class Units:
     @cached_property
     def is_word(self) -> Array:
         """A reply's subject has a rule of its own, and so is in no unit."""
-        return (self._chunk_hashes != 0)[self.chunks.ids] & ~self.in_reply_subject
+        return (self.chunk_hashes != 0)[self.chunks.ids] & ~self.in_reply_subject
 
     @cached_property
     def in_reply_subject(self) -> Array:
@@ -108,10 +118,10 @@ class Units:
         return _wording(self.chunks.strings)
 
     @cached_property
-    def _chunk_hashes(self) -> Array:
+    def chunk_hashes(self) -> Array:
         """0 for numbers, links and punctuation, so that a notice with another year is the same."""
         has_letter = matches(self.wording, r"\p{L}")
-        return quick_hashes(self.wording) * has_letter
+        return hash_words(self.wording.to_pylist()) * has_letter
 
     @cached_property
     def _words_before(self) -> Array:
@@ -123,7 +133,7 @@ class Units:
 
     @cached_property
     def _running_sums(self) -> Array:
-        terms = self._chunk_hashes[self.chunks.ids[self.is_word]]
+        terms = self.chunk_hashes[self.chunks.ids[self.is_word]]
         sums = _powers(_BASE, terms.size + 1)
         sums[0] = 0
         sums[1:] *= terms

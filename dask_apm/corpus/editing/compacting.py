@@ -9,8 +9,9 @@ import numpy as np
 from dask_apm.corpus.ingesting.writing import add_segments
 from dask_apm.corpus.readers.receipts import current_receipts
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.ledger import LEDGER_ROWS, Ledger, write_part
+from dask_apm.corpus.store.ledger import LEDGER_ROWS, Ledger, read_field, write_part
 from dask_apm.corpus.store.segments import Numbered, read_span, read_texts, renumbered
+from dask_apm.corpus.withholding import after_removal
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import require_shared
@@ -22,13 +23,16 @@ from dask_apm.storage.versions import Draft, data_folders, draft, make_group
 
 def compact_corpus(old: StoredCorpus, runner: Runner) -> StoredCorpus:
     root, manifest = old.version.root, old.version.manifest
-    if len(folders := data_folders(root)) == 1:
+    has_lost_text = manifest["n_removed"] or manifest["n_corrected"]
+    # Before format 3, a compaction left what cleaning had learnt from that text.
+    if len(folders := data_folders(root)) == 1 and not (
+        has_lost_text and manifest["format_version"] < 3
+    ):
         return old
     with tidy_on_sigterm(), draft(root, "corpus", after=old.version) as new:
         require_shared(new.data, runner)
         words, frequency, tokens = old.vocabulary
-        # Words are part of a text. The columns of counts are the user's, even where they are empty.
-        is_kept = frequency > 0 if manifest["tokenizer"] else np.ones(words.size, bool)
+        is_kept = (frequency > 0) | _may_stay_empty(old)
         numbers, used = np.cumsum(is_kept) - 1, np.flatnonzero(frequency)
         make_group(new.data / "segments")
         tasks = tasks_over(copy_tile, old.numbered(), numbers, old.text_arrays, new)
@@ -43,9 +47,22 @@ def compact_corpus(old: StoredCorpus, runner: Runner) -> StoredCorpus:
         )
         parts = [write_part(new, f"ledger-{n}", own) for n, own in enumerate(_parts(old, ledger))]
         facts = {"data": [new.path], "segments": segments, "ledger": parts}
+        if has_lost_text:
+            facts["tokenizer"] = after_removal(old, runner)
         version = new.commit(manifest | facts | {"n_words": ledger.word.size})
     _require_gone(root, folders)
     return StoredCorpus(version)
+
+
+def _may_stay_empty(corpus: StoredCorpus) -> Array:
+    """A column of counts that no document ever had is the user's own, and tells of nobody."""
+    manifest = corpus.version.manifest
+    if manifest["generated_words"]:  # Their places are all that they are known by.
+        return np.ones(corpus.n_words, bool)
+    may_stay = np.full(corpus.n_words, not manifest["tokenizer"])
+    for part in manifest["ledger"]:
+        may_stay[read_field(corpus.version.root, [part], "totals")[:, 0]] = False
+    return may_stay
 
 
 def copy_tile(item: Numbered, numbers: Array, names: Sequence[str], new: Draft) -> list[Any]:

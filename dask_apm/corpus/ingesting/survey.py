@@ -1,21 +1,37 @@
-"""Which columns of a table are worth keeping: those that are dates or have few values."""
+"""A look at a source before it is ingested: its language, and which columns are worth keeping."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dask_apm.corpus.readers.sources import open_source
 from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.staging.gathered import Recipe
+from dask_apm.corpus.staging.advice import likely_language
+from dask_apm.corpus.staging.gathered import Recipe, gather
 from dask_apm.corpus.staging.rows import Batch, Layout
 from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.grouping import FEW_VALUES
+from dask_apm.corpus.store.ledger import totals_of
 from dask_apm.corpus.store.metadata import Evidence, settle
+from dask_apm.corpus.text.tokenizer import arrow_texts, only_texts, quick_hashes
 from dask_apm.engine import Runner
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import InputError
 
 _LEAST_GROUP = 5  # documents, on average
+_LEAST_REPEATED = 0.05  # of a column's values, or it only names the documents
+_LANGUAGE_BATCHES = 4
+#: The verdict on a column to keep because it may hold clusters, as one of authors does.
+REPEATED = "many values that recur"
+
+
+class Survey(NamedTuple):
+    language: str | None  # if the stop words that were given do not suit the first texts
+    #: For each column beside the text and the ids: None or `REPEATED` to keep it, or else why not.
+    verdicts: dict[str, str | None]
 
 
 @dataclass
@@ -23,7 +39,7 @@ class _Surveyed(Exception):
     """It ends the reading."""
 
     layout: Layout
-    verdicts: dict[str, str | None]
+    found: Survey
 
 
 @dataclass(frozen=True)
@@ -38,17 +54,19 @@ class _Surveyor(Stage):
         (recipe,) = shared
         assert isinstance(recipe, Recipe)
         batches = (batch for part in parts for batch in part)
-        names = self.reading.metadata
-        verdicts = _judge(batches, recipe.layout, self.reading) if names else {}
-        raise _Surveyed(recipe.layout, verdicts)
+        first = list(itertools.islice(batches, _LANGUAGE_BATCHES))
+        rest, names = itertools.chain(first, batches), self.reading.metadata
+        verdicts = _judge(rest, recipe.layout, self.reading) if names else {}
+        raise _Surveyed(recipe.layout, Survey(_language(first, recipe, self.reading), verdicts))
 
 
-def survey_columns(files: Any, reading: Reading) -> dict[str, str | None]:
-    """For each column beside the text and the ids: None to keep it, or else why not.
+def survey(files: Any, reading: Reading) -> Survey:
+    """A bibliography gets no verdicts, since an ingest keeps all its fields."""
+    first = _survey(files, replace(reading))
+    return first.found._replace(verdicts=_verdicts(files, first.layout, reading))
 
-    A bibliography has none of those, since an ingest keeps all its fields.
-    """
-    layout = _survey(files, replace(reading)).layout
+
+def _verdicts(files: Any, layout: Layout, reading: Reading) -> dict[str, str | None]:
     if layout.metadata[: -len(layout.from_path) or None]:
         return {}
     others = [name for name in layout.others if name not in reading.path_columns]
@@ -58,7 +76,7 @@ def survey_columns(files: Any, reading: Reading) -> dict[str, str | None]:
     if not (names := [name for name in others if name not in verdicts]):
         return verdicts
     try:
-        return _survey(files, replace(reading, metadata_columns=names)).verdicts | verdicts
+        return _survey(files, replace(reading, metadata_columns=names)).found.verdicts | verdicts
     except InputError as error:  # If it is not the columns' fault, the ingest will meet it too.
         if reading.date_format:  # The user has asked for dates.
             raise
@@ -75,23 +93,38 @@ def _survey(files: Any, reading: Reading) -> _Surveyed:
     raise AssertionError("every source of text has a first pass")
 
 
+def _language(batches: list[Batch], recipe: Recipe, reading: Reading) -> str | None:
+    each = (gather(batch, recipe).documents for batch in batches)
+    texts = [text for own in each if isinstance(own, list) for text in only_texts(own)]
+    if not any(texts):
+        return None
+    plain = replace(recipe.rules, cleaning=None)
+    counts, words = plain.count(texts, str, plain.new_tally())
+    declared = reading.stop_lists.languages
+    found = likely_language(words.to_numpy(False), totals_of(counts).totals, declared)
+    return found and found[0]
+
+
 def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[str, str | None]:
     names, n_rows = reading.metadata, 0
-    evidence, values = dict.fromkeys(names, Evidence()), {name: set[str]() for name in names}
+    evidence, values = (
+        dict.fromkeys(names, Evidence()),
+        {name: [np.empty(0, np.uint64)] for name in names},
+    )
     for batch in batches:
         texts, found = batch.metadata(layout, reading.date_format)
         n_rows += len(batch.numbers)
         for name, own, more in zip(names, texts.values(), found, strict=False):
             evidence[name] += more
-            if len(values[name]) <= FEW_VALUES:
-                values[name].update(filter(None, own))
+            values[name].append(quick_hashes(arrow_texts(list(filter(None, own)))))
     unasked = () if reading.date_format else names
     columns = settle(evidence, reading.date_format, unasked, [], is_split=False)
     most = min(FEW_VALUES, n_rows if reading.split else n_rows // _LEAST_GROUP)
     verdicts: dict[str, str | None] = {}
     for name, column in zip(names, columns, strict=True):
         is_year = name.lower() == "year" and column["type"] in ("integer", "real")
-        if len(values[name]) < 2:
+        n_values = np.unique(filled := np.concatenate(values[name])).size
+        if n_values < 2:
             verdicts[name] = "only one value"
         elif column["type"] != "date" and evidence[name].likeness == "date":
             misfit = evidence[name].misfit
@@ -100,7 +133,10 @@ def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[s
                 if misfit
                 else "dates that need the date_format option"
             )
+        elif column["type"] == "date" or is_year or n_values <= most:
+            verdicts[name] = None
         else:
-            is_kept = column["type"] == "date" or is_year or len(values[name]) <= most
-            verdicts[name] = None if is_kept else "too many values"
+            recur = filled.size - n_values >= _LEAST_REPEATED * n_rows
+            is_name = column["type"] in ("text", "integer")
+            verdicts[name] = REPEATED if recur and is_name else "too many values"
     return verdicts

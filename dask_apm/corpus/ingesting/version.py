@@ -27,6 +27,7 @@ class Appended(NamedTuple):
     n_skipped_files: int = 0
     n_corrected_documents: int = 0
     n_removed_documents: int = 0  # passages that corrected texts no longer have
+    dropped: dict[str, float] | None = None  # of the source's text, by each rule of cleaning
 
 
 def write_corpus(
@@ -50,7 +51,9 @@ def write_corpus(
         if receipts:
             receipts.is_new_matrix(manifest["n_documents"], written.digest)
             skipped = receipts.n_skipped_documents + reading.n_duplicates, len(receipts.skipped)
-            outcome = Appended(manifest["n_documents"], manifest["n_words"], *skipped)
+            outcome = Appended(
+                manifest["n_documents"], manifest["n_words"], *skipped, dropped=reading.dropped
+            )
         is_text = (manifest["tokenizer"] or {}).get("method") not in (None, "tokens")
         if is_text and reading.earlier is None and (declared := reading.stop_lists.languages):
             reading.notes += other_language(written.ledger.word, written.ledger.totals, declared)

@@ -12,10 +12,10 @@ the authors' keywords to the text. A CSV file or a sheet is read as any other ta
 names one of its columns alone, or if it has a column `text`, `abstract` or `tokens`.
 
 The exports of several searches overlap, so a record with the title and the DOI or id of an earlier
-one is skipped. An append knows stored records by their ids; for RIS, which often has none, ingest
-with `duplicates="drop"`. Fields that were kept unasked are not compared in an append, since a later
-export has other counts of citations. They also stay text without a warning where their values are
-of mixed kinds, such as MEDLINE's `2019 Mar` and `2020 Spring`.
+one is skipped. An append knows stored records by their ids or, in RIS without ids, by their title
+with their DOI or abstract. Fields that were kept unasked are not compared in an append, since a
+later export has other counts of citations. They also stay text without a warning where their values
+are of mixed kinds, such as MEDLINE's `2019 Mar` and `2020 Spring`.
 """
 
 import re
@@ -26,6 +26,7 @@ from dask_apm.corpus.files import File
 from dask_apm.corpus.readers.columns import Headings, text_table
 from dask_apm.corpus.reading import Reading, counted_note
 from dask_apm.corpus.staging.rows import Row, Table, place_of
+from dask_apm.corpus.store.hashes import hash_texts
 
 #: Where it starts, as in ("a.ris, line", 7), and its fields by their tags.
 Record: TypeAlias = tuple[str, int, Mapping[str, str]]
@@ -69,6 +70,8 @@ class Bibliography:
         self._records, self._tags = records, tags
         self._skips = reading.id_column is not False and reading.ids is None
         self._first_places: dict[int, int] = {}  # by hashes, of each id with its title
+        #: Where records have no ids: by each one's place, a hash of what it is known by instead.
+        self.identities: dict[tuple[str, int], int] = {}
         fields: dict[str, bool] = dict.fromkeys([*_TEXTS, "year"], False)
         for file in files:
             for _, _, record in self._completed(file, reading):
@@ -111,6 +114,9 @@ class Bibliography:
             ):
                 repeats.append(place_of(origin, number))
                 continue
+            known_by = key[0] or record["abstract"]
+            if known_by and key[1] and self._skips and "id" not in self._layout.fields:
+                self.identities[origin, number] = int(hash_texts([f"{known_by}\0{key[1]}"])[0])
             if not any(map(record.get, self._layout.text_columns)):
                 blanks.append(place_of(origin, number))
             yield origin, number, [record.get(name) for name in self._keys]

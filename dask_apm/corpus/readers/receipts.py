@@ -19,7 +19,7 @@ from dask_apm.corpus.staging.rows import NoField, Row, Table, cell_text
 from dask_apm.corpus.store.hashes import hash_texts
 from dask_apm.kernels.records import Array
 
-_BYTES, _ROWS, _TEXT, _MATRIX, _PATH = range(5)
+_BYTES, _ROWS, _TEXT, _MATRIX, _PATH, _RECORD = range(6)
 _READ_BYTES = 1 << 18
 
 
@@ -44,9 +44,12 @@ class Receipts:
         self._held: defaultdict[tuple[int, int], Counter[tuple[int, int]]] = defaultdict(Counter)
         self._seen_rows: set[int] = set()
         self._with_guessed_ids: list[tuple[File, Callable[[], Table]]] = []
+        self._records: set[int] = set()
         for kind, size, key, whole in [] if held is None else held.tolist():
             if kind == _PATH:
                 self._last[key] = size, whole
+            elif kind == _RECORD:
+                self._records.add(whole)
             else:
                 self._held[kind, key][size, whole] += 1
 
@@ -121,6 +124,18 @@ class Receipts:
                 self._with_guessed_ids.append((file, again))
             is_merged = self.is_appending and not table.layout.is_long
             yield from self._distinct(table.rows) if is_merged else table.rows
+
+    def new_records(
+        self, rows: Iterable[Row], identities: dict[tuple[str, int], int]
+    ) -> Iterator[Row]:
+        """Those of a bibliography that no earlier export had. `identities` fills as they come."""
+        for row in rows:
+            if (identity := identities.pop(row[:2], None)) in self._records:
+                self.n_skipped_documents += 1
+                continue
+            if identity is not None:
+                self._issued.extend((_RECORD, 1, 0, identity))
+            yield row
 
     def forget_ids(self) -> None:
         """The column proved to hold no ids, so each file is read again and known by its rows."""

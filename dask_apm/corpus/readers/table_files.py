@@ -69,10 +69,13 @@ def from_table_files(
         return first if first and file is files[0] else _SHEETS[kind](file, own)
 
     if kind in TAGS or (first and is_bibliography(first.headings, reading)):
-        read: _Reader = _bibliography(files, kind, reading).read
+        bibliography = _bibliography(files, kind, reading)
+        table = _joined(files, bibliography.read, kind, reading, receipts)
+        if receipts:
+            table = table._replace(rows=receipts.new_records(table.rows, bibliography.identities))
     else:
         read = _READERS.get(kind) or (lambda file, own: open_sheet(file, own).table(own.notes))
-    table = _joined(files, read, kind, reading, receipts)
+        table = _joined(files, read, kind, reading, receipts)
     if table.layout.is_wide:
         source = from_wide(_alike(files, open_sheet, reading), name, reading, stage)
     else:

@@ -1,4 +1,4 @@
-"""Warnings about a new corpus whose topics would be spoilt by what an option could take out."""
+"""Warnings about a new corpus: what would spoil its topics, and how much cleaning took out."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dask_apm.corpus.cleaning.cleaner import Cleaner, find_handles, prepared
 from dask_apm.corpus.cleaning.learning import learn_lines
+from dask_apm.corpus.cleaning.listing import dropped_note
 from dask_apm.corpus.cleaning.settings import Cleaning
 from dask_apm.corpus.cleaning.streams import Stream, chunks_of
 from dask_apm.corpus.staging.sample import Sample, candidates
@@ -20,6 +21,7 @@ from dask_apm.storage.location import Location
 _SAMPLE_CHARACTERS = 200_000
 # It clearly matters where it is in this many documents, this share of them, and of their words.
 _LEAST_DOCUMENTS, _SHARE_OF_DOCUMENTS, _SHARE_OF_WORDS = 20, 0.1, 0.02
+_MUCH = 1 / 3  # of the text
 _SHORTEST_COPY = 6  # distinct words. People may well give the same shorter answer.
 _COMMONEST, _LEAST_FOREIGN, _FOREIGN_SHARE = 10, 3, 0.15
 _FOUND_AS = {
@@ -118,8 +120,36 @@ def _n_words(chunks: Stream) -> Array:
     return np.diff(chunks.kept(chunks.matches(r"[a-zA-Z\x{c0}-\x{10ffff}]")[chunks.ids]).starts)
 
 
+def much_dropped(shares: dict[str, float], n_documents: int, is_appending: bool) -> list[str]:
+    if sum(shares.values()) < _MUCH or n_documents < _LEAST_DOCUMENTS:
+        return []
+    option = "numbers" if max(shares, key=shares.__getitem__) == "number" else "boilerplate"
+    advice = (
+        "`dask-apm info` and Corpus.cleaning list what went, and "
+        f'{option}="keep" (--{option} keep) keeps it'
+    )
+    if is_appending:
+        advice = "an append keeps to the stored rules, so ingest everything anew to change them"
+    return [f"cleaning dropped {dropped_note(shares)}; {advice}"]
+
+
 def other_language(words: Array, totals: Array, declared: Sequence[str]) -> list[str]:
-    """`totals` are the ledger's. `declared` are the languages whose stop words were dropped."""
+    if not (found := likely_language(words, totals, declared)):
+        return []
+    language, shown = found
+    return [
+        f"the commonest words, such as {', '.join(map(repr, shown[:3]))}, are stop words of "
+        f'another language; give stop_words="{language}" (--stop-words {language})'
+    ]
+
+
+def likely_language(
+    words: Array, totals: Array, declared: Sequence[str]
+) -> tuple[str, list[str]] | None:
+    """One whose stop words lead the counts, and those words.
+
+    `totals` are the ledger's. `declared` are the languages whose stop words were dropped.
+    """
     commonest = totals[np.argsort(-totals[:, 2], kind="stable")[: 10 * _COMMONEST]]
     uses = {fold(words[word]): int(n) for word, _, n in commonest}
     best, leading, n_tokens = 0.0, list(uses)[:_COMMONEST], max(1, totals[:, 2].sum())
@@ -130,12 +160,7 @@ def other_language(words: Array, totals: Array, declared: Sequence[str]) -> list
         # A long list holds more of any text, so it must do clearly better than a short one.
         if code not in declared and len(examples) >= _LEAST_FOREIGN and share > 1.25 * best:
             best, language, shown = share, code, examples
-    if best < _FOREIGN_SHARE:
-        return []
-    return [
-        f"the commonest words, such as {', '.join(map(repr, shown[:3]))}, are stop words of "
-        f'another language; give stop_words="{language}" (--stop-words {language})'
-    ]
+    return (language, shown) if best >= _FOREIGN_SHARE else None
 
 
 def only_numbers(words: Array) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_apm.corpus.cleaning.cleaner import Tally
+from dask_apm.corpus.cleaning.tally import Tally
 from dask_apm.corpus.staging.advice import Clues, clues_in, copy_hashes
 from dask_apm.corpus.staging.gathered import Gathered, HeldBatch, Recipe, gather
 from dask_apm.corpus.staging.rows import Batch
@@ -36,7 +36,7 @@ class Staged(NamedTuple):
     lacking: list[str]
     evidence: list[Evidence]
     has_phrases: bool
-    tally: Array
+    tally: Tally
     fingerprints: Array | None
     copy_hashes: Array | None
     clues: Clues | None
@@ -78,7 +78,7 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
         lacking,
         evidence,
         has_phrases,
-        tally.n_documents,
+        tally,
         prints,
         copies,
         clues,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dask_apm.corpus.cleaning.listing import dropped_shares
 from dask_apm.corpus.counts import MAX_DOCUMENTS
 from dask_apm.corpus.labels import check_length
 from dask_apm.corpus.reading import Reading, counted_note
@@ -128,6 +129,9 @@ def _text_facts(found: "_Collector", words: Array, reading: Reading) -> dict[str
     earlier = (reading.earlier or {}).get("tokenizer")
     is_stored = not earlier or reading.is_appending
     settings = recipe.rules.settings(found.kinds, found.tally) if is_stored else {}
+    reading.dropped = dropped_shares({"tokenizer": settings})
+    if reading.asked.boilerplate in (None, "drop"):  # Else the user has chosen what is to go.
+        reading.notes += advice.much_dropped(reading.dropped, found.n_rows, reading.is_appending)
     if other := other_function(earlier or {}, settings):
         reading.notes.append(
             f"the corpus's text was split by the tokenizer {other}, so the same text may count as "
@@ -152,7 +156,7 @@ class _Collector:
         self.n_rows, self.n_documents, self.has_phrases = 0, 0, False
         self.evidence = [Evidence()] * len(recipe.layout.metadata)
         self.words, self.examiner = Numbering(stage.folder), advice.Examiner()
-        self.tally, self.fingerprints = recipe.rules.new_tally().n_documents, np.empty(0, np.uint64)
+        self.tally, self.fingerprints = recipe.rules.new_tally(), np.empty(0, np.uint64)
         self.kinds: dict[str, str] = {}
         self.batches: list[Staged] = []
         self.ids = IdCheck() if recipe.has_ids else None
@@ -167,7 +171,7 @@ class _Collector:
             if staged.lacking:
                 self.first_lacking = self.first_lacking or staged.lacking[0]
                 self.n_lacking += len(staged.lacking)
-            self.tally += staged.tally
+            self.tally.merge(staged.tally)
             self.examiner.add(staged.copy_hashes, staged.clues)
             # Which documents are duplicates is found for all at once, and words wait for that.
             keep = self._waiting.append if self.recipe.drops_duplicates else self._accept

@@ -90,22 +90,20 @@ class StoredCorpus:
         return read_field(self.version.root, self.version.manifest["ledger"], field)
 
     def id_parts(self) -> Iterator[Array]:
-        """The ledger's ``ids`` of the documents that are still there, a part at a time."""
+        """The ledger's ``ids``, a part at a time. Those of removed documents stay in it."""
         for part in self.version.manifest["ledger"]:
-            yield self._remaining(read_field(self.version.root, [part], "ids"))
+            yield read_field(self.version.root, [part], "ids")
 
     @cached_property
     def fingerprints(self) -> Array:
         """The ledger's, of the documents that are still there and as they now are."""
-        newest_first = self._remaining(self.ledger("fingerprints"))[::-1]
+        prints = self.ledger("fingerprints")
+        newest_first = prints[rows_of(prints[:, 1], self.gaps) >= 0][::-1]
         return newest_first[np.unique(newest_first[:, 1], return_index=True)[1]]
 
     @cached_property
     def gaps(self) -> Array:
         return merged(self.ledger("gaps"))
-
-    def _remaining(self, by_number: Array) -> Array:
-        return by_number[rows_of(by_number[:, 1], self.gaps) >= 0] if len(self.gaps) else by_number
 
     def span_of(self, rows: Array) -> Span:
         segments = self.version.manifest["segments"]

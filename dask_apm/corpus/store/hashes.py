@@ -1,6 +1,7 @@
 """Hashes of counts and texts. Stores hold them, so they must never change."""
 
 import hashlib
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -18,6 +19,13 @@ def hash_texts(texts: Iterable[str]) -> Array:
         for text in texts
     )
     return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
+
+
+def hash_words(words: Iterable[str]) -> Array:
+    """For the many words of running text, where `hash_texts` is too slow. Made of two checksums."""
+    encoded = list(map(str.encode, words))
+    high, low = (np.fromiter(map(own, encoded), np.uint64) for own in (zlib.crc32, zlib.adler32))
+    return _scramble((high << 32) + low)
 
 
 def hash_rows(counts: sp.csr_array) -> Array:

@@ -71,4 +71,5 @@ def _join(field: str, parts: Sequence[Array]) -> Array:
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     starts = np.flatnonzero(np.diff(rows[:, 0], prepend=-1))
     sums = np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])
-    return sums[sums[:, 1:].any(axis=1)]
+    # A total that is back at 0 shows that the word's documents were removed.
+    return sums if field == "totals" else sums[sums[:, 1] != 0]

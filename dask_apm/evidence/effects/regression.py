@@ -44,7 +44,7 @@ _INFLUENTIAL = 1e-3
 _Z = ndtri(0.975)
 
 
-class Estimates(NamedTuple):
+class Inference(NamedTuple):
     """By combination and topic. All but the estimate are NaN where it rests on a single cluster."""
 
     estimate: Array
@@ -86,7 +86,7 @@ class LeastSquares:
     clusters: Array  # numbered from 0; without clusters, each document is its own
     runner: Runner
 
-    def estimate(self, terms: Sequence[str], combinations: Array) -> Estimates:
+    def estimate(self, terms: Sequence[str], combinations: Array) -> Inference:
         with threadpool_limits(1):  # As on a worker, so that the digits are the same.
             to_basis = solve_triangular(_triangle(self.design, terms), np.eye(len(terms)))
             projections, in_basis = self._project(to_basis), combinations @ to_basis
@@ -101,7 +101,7 @@ class LeastSquares:
         with np.errstate(divide="ignore", invalid="ignore"):  # No document may use a topic.
             tails = stdtr(freedom, -abs(estimate / error)), ndtr(-abs(estimate / least))
         margin = np.maximum(stdtrit(freedom, 0.975) * error, _Z * least)
-        return Estimates(estimate, error, margin, 2 * np.maximum(*tails))
+        return Inference(estimate, error, margin, 2 * np.maximum(*tails))
 
     def _least_error(self, sums: _ClusterSums, lengths: Array, freedom: Array) -> Array:
         """A few clusters can agree by chance, as when none of them touches the topic.

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.working import choose_words, write_working_copy
+from dask_apm.corpus.withholding import with_hashed_lines, without_unused_words
 from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.workspace import require_shared, temporary_place
@@ -111,12 +112,12 @@ class Job:
             manifest = self._fit(admitted, new, work, checkpoint)
             work.remove()
             checkpoint.require_owned()
-            return self.publish(new, manifest)
+            return self.publish(new, manifest, admitted.corpus)
 
     def start_draft(self, replaces: bool) -> contextlib.AbstractContextManager[Draft]:
         return draft(self.root, "model", overwrite=replaces)
 
-    def publish(self, new: Draft, manifest: Manifest) -> Version:
+    def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
         return new.commit(manifest)
 
     def inspect(self) -> tuple[Record, bool]:
@@ -205,6 +206,7 @@ class Job:
 def _facts_of(corpus: StoredCorpus) -> dict[str, Any]:
     """What a model keeps of its corpus."""
     facts = {name: corpus.version.manifest.get(name) for name in _CORPUS_FACTS}
+    facts["tokenizer"] = with_hashed_lines(without_unused_words(corpus))
     return {"version": corpus.version.number, **facts}
 
 

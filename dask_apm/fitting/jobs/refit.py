@@ -157,12 +157,13 @@ class RefitJob(Job):
     def start_draft(self, replaces: bool) -> AbstractContextManager[Draft]:
         return draft(self.root, "model", after=self.init.model.version)
 
-    def publish(self, new: Draft, manifest: Manifest) -> Version:
+    def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
         old, length = self.init.model, self.init.mean_length
         if length is not None:
             manifest |= {"corpus_mean_length": length, "inherits_mean_length": True}
         fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
-        changes = summarise(old, fitted)
+        words, frequency, _ = corpus.vocabulary
+        changes = summarise(old, fitted, words[frequency > 0])
 
         def following(before: Version) -> Manifest:
             """Topics may have been renamed during the fit, in a version after `old`."""

@@ -4,11 +4,12 @@ from typing import Any
 
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.text.functions import other_function
+from dask_apm.corpus.withholding import with_hashed_lines, without_unused_words
 from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel
 
 _NOT_COMPARED = (
-    "n_documents",
+    *("n_documents", "n_characters", "n_characters_read", "lines"),
     "dictionary_version",
     "token_stop_words",
     "function",
@@ -16,7 +17,7 @@ _NOT_COMPARED = (
 )
 _TOKENIZER = {"method": "tokenizer", "is_turkish": "stop words"}
 _CLEANING = {
-    **dict.fromkeys(["lines", "subject_words"], "boilerplate"),
+    **dict.fromkeys(["line_hashes", "subject_hashes"], "boilerplate"),
     **dict.fromkeys(["phrase_names", "phrase_tokens"], "phrases"),
     **dict.fromkeys(["method", "clean", "function_words"], "cleaning"),
     "capitalized": "lemmas",
@@ -31,7 +32,8 @@ def surprise(model: StoredModel, corpus: StoredCorpus, known: Known) -> str | No
     )
     forgets = "a re-fit forgets those that are not in the corpus"
     fitted = model.manifest["corpus"]
-    if "tokenizer" in fitted and (rules := _other_rules(fitted, corpus.version.manifest)):
+    is_other = "tokenizer" in fitted and not is_same_store(model, corpus)
+    if is_other and (rules := _other_rules(fitted, corpus)):
         return (
             f"the corpus has other text rules than the one that was fitted ({', '.join(rules)}), "
             "so the same text gives other words, and the model takes the new rules"
@@ -43,18 +45,25 @@ def surprise(model: StoredModel, corpus: StoredCorpus, known: Known) -> str | No
     return None
 
 
-def _other_rules(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    before, now = _rules(old), _rules(new)
+def _other_rules(old: dict[str, Any], corpus: StoredCorpus) -> list[str]:
+    new = corpus.version.manifest
     if bool(old["tokenizer"]) != bool(new["tokenizer"]):
         return ["one is of text and one of counts"]
-    found = [key[0] for key in before | now if before.get(key) != now.get(key)]
+    before, whole = _rules(old), _rules(new)
+    # A model holds only the phrases and names that its documents have.
+    used = _rules(new | {"tokenizer": without_unused_words(corpus)})
+    found = [
+        key[0] for key in before | whole if before.get(key) not in (whole.get(key), used.get(key))
+    ]
     found += ["tokenizer"] * bool(other_function(old["tokenizer"] or {}, new["tokenizer"] or {}))
     return list(dict.fromkeys(found))
 
 
 def _rules(corpus: dict[str, Any]) -> dict[tuple[str, str], Any]:
     """Each that is in force, by what a user would call it and by its own name."""
-    tokenizer: dict[str, Any] = dict(corpus["tokenizer"] or {}, split=corpus.get("split"))
+    tokenizer: dict[str, Any] = dict(
+        with_hashed_lines(corpus["tokenizer"]) or {}, split=corpus.get("split")
+    )
     cleaning = tokenizer.pop("cleaning", {})
     return {
         (called.get(name, name.replace("_", " ")), name): value
