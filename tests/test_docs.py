@@ -17,7 +17,7 @@ from helpers.models import code_blocks, word_names
 import dask_apm
 from dask_apm.cli import main
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Each may use the stores that an earlier one has made.
 IN_ORDER = (
     "README.md",

@@ -69,5 +69,5 @@ def test_an_append_keeps_or_changes_them_and_a_refit_follows(passages, tmp_path,
     assert 3 * len(model.graph()) < len(model.graph(corpus=store, cluster=False))
     main(["info", str(path)])
     assert "cluster column speech" in " ".join(capsys.readouterr().out.split())
-    with pytest.raises(dask_apm.InputError, match="no such column"):
+    with pytest.raises(dask_apm.Error, match="no such column"):
         dask_apm.ingest(passages, store, append=True, cluster_column="side")

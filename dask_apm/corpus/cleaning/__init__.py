@@ -12,12 +12,13 @@ sample's documents. Meanwhile the whole text is held, compressed, in scratch fil
 
 These go whether or not they recur:
 
-- A copyright notice, from `©`, or from `Copyright` or `(c)` and a year, to the end of its sentence.
+- A copyright notice, from `©`, or from `Copyright` or `(c)` with a year and a name, to the end of
+  its sentence. The item (c) of a list is none.
 - `All rights reserved`, `No abstract available`, `[deleted]` and a few like them, unless you give a
   list.
 - The header of a mail or post, also of a forwarded one. The subject's words stay. A reply keeps
   only those that are in 25 of the sample's texts, or threads' titles would become the strongest
-  edges.
+  edges. The value of a field that is not mail's own stays too, such as a ticket's description.
 - The marks of a quotation, and the line that says who wrote it. The quoted words stay.
 - A mail's signature: its last 12 lines at most, from a line of two dashes, or from one with the
   sender's name that no prose follows.
@@ -39,6 +40,8 @@ named by its commoner wording.
 
 A list of your own may write `New York` or `new_york`. Where two of its phrases overlap, the longer
 wins.
+
+A warning says when cleaning has dropped a third or more of the text of 20 or more documents.
 
 A new corpus that needs cleaning gets one warning for each of these:
 

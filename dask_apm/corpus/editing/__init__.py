@@ -15,6 +15,5 @@ is read again if it is the only file and is given by its name, or if its path la
 else.
 
 An id that is absent, or a condition that nothing meets, gives a warning. Removing every document is
-refused. A removed document is added again if it comes in a new or changed source, so take it out of
-any export that is read every night.
+refused. A removed id is skipped if a source brings it again, unless `replace` is given.
 """
