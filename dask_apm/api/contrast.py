@@ -84,7 +84,7 @@ def contrast(
         times as often the commoner word occurs where the other does; z_score; q_value, the rate
         of false discoveries at which the row would be one; the two-sided p_value; and priority.
         The q-values are Benjamini and Hochberg's over the whole table, from the weighted p-values
-        ``p_value / priority * priority.mean()``.
+        ``p_value / priority * priority.mean()``, capped at 1.
     words : DataFrame
         The same without neighbor. Here inside and outside are shares of the tokens, and every
         priority is 1.

@@ -31,7 +31,8 @@ from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
-from dask_apm.topics.inference import require_room
+from dask_apm.topics.inference import recognise, require_room
+from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
 
 
@@ -350,13 +351,25 @@ def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object
     return reading
 
 
+def with_clusters_of(model: StoredModel, corpus: StoredCorpus) -> StoredCorpus:
+    """Another store that names no clusters takes the model's, if it keeps their column."""
+    name, kept = model.cluster_column, {own["name"] for own in corpus.metadata}
+    if corpus.cluster_column or not name or is_same_store(model, corpus):
+        return corpus
+    manifest = corpus.version.manifest | {"cluster_column": name}
+    clustered = dataclasses.replace(corpus, version=corpus.version._replace(manifest=manifest))
+    return clustered if {name, without_period(name)} & kept else corpus
+
+
 def within_condition(
     corpus: StoredCorpus, model: StoredModel, runner: Runner, *, is_required: bool = False
 ) -> StoredCorpus:
     """Without the documents that the model's condition leaves out, unless `corpus` has its own.
 
-    Unless the condition `is_required`, a corpus that lacks its columns is taken whole.
+    Unless the condition `is_required`, other documents that lack its columns are taken whole. The
+    fitted source is refused without them, since it holds the documents that were left out.
     """
+    runner = CallersThread() if isinstance(corpus.version.root, InMemory) else runner
     where = model.manifest["corpus"].get("where")
     if not where or corpus.version.manifest.get("where"):
         return corpus
@@ -364,14 +377,15 @@ def within_condition(
     way_on = "give a condition in its place, which may be True to take all documents"
     kept = ["id", *(own["name"] for own in corpus.metadata)]
     if absent := [own for own in columns_in(where, model.manifest["metadata"]) if own not in kept]:
-        if not is_required:
+        n_fitted = sum(model.manifest["tile_sizes"])
+        n_present = n_fitted if is_required else recognise(model, corpus, runner).n_present
+        if not is_required and (2 * n_present < n_fitted or corpus.n_documents <= n_present):
             return corpus
         raise InputError(
             f"{fitted}, and the corpus has no column {absent[0]!r}; ingest it with that column, "
             f"or {way_on}"
         )
-    is_held = isinstance(corpus.version.root, InMemory)
-    selected = select(corpus, where, CallersThread() if is_held else runner)
+    selected = select(corpus, where, runner)
     if not selected.n_documents:
         raise EmptyError(f"{fitted}, and the corpus has none of those; {way_on}")
     return selected

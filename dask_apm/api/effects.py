@@ -35,7 +35,8 @@ def effects(
         Such as ``"party + bs(year, df=4)"``. A text is a category, a date counts in years, and
         ``date.year`` is one of a date's periods. The functions are bs, cr, poly, center, scale,
         C, I, log, log2, log10, exp and sqrt. No other code is run. In an interaction, a date or a
-        year counts from its mean, so that groups are compared there.
+        year counts from its mean, so that groups are compared there. With a spline of it, they are
+        compared by the mean gap between their curves.
     cluster
         A kept column or a period, whose documents may be alike. By default it is the fitted
         corpus's `cluster_column`; False is none.

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.corpus import fitted_reading, scored_corpus, within_condition
+from dask_apm.api.corpus import fitted_reading, scored_corpus, with_clusters_of, within_condition
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
@@ -326,7 +326,12 @@ class Model:
             raise InputTypeError(f"title must be a string, got {title!r:.80}")
 
         def pin() -> StoredCorpus:
-            return self._pin_as_fitted(choose_runner(), corpus, options, cluster, preview="all")[0]
+            # The page compares groups. Dates may need a format that only their ingest was given.
+            kept = (
+                own["name"] for own in self._stored.manifest["metadata"] if own["type"] != "date"
+            )
+            runner = choose_runner()
+            return self._pin_as_fitted(runner, corpus, options, cluster, *kept, preview="all")[0]
 
         choices = Choices(
             title or default_title(self._stored, corpus), n_edges, date_column, cluster
@@ -531,7 +536,9 @@ class Model:
         """Split, selected and clustered as the model's own. New ones keep these `columns` too."""
         reading = fitted_reading(self._stored, _source_options(options), *columns)
         stored, runner = self._read(corpus, reading, runner, preview)
-        return within_condition(stored, self._stored, runner), runner
+        return with_clusters_of(
+            self._stored, within_condition(stored, self._stored, runner)
+        ), runner
 
     def _read(
         self, corpus: Any, reading: Reading, runner: Runner, preview: bool | str

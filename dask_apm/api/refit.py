@@ -4,7 +4,13 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from dask_apm.api.corpus import fitted_reading, pinned_corpus, resolve_corpus, within_condition
+from dask_apm.api.corpus import (
+    fitted_reading,
+    pinned_corpus,
+    resolve_corpus,
+    with_clusters_of,
+    within_condition,
+)
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
@@ -106,7 +112,7 @@ def run_refit(
         reading = fitted_reading(old, {"words": words, "storage_options": storage_options})
         reading.inherit_duplicates()
         stored = stored or resolve_corpus(corpus, reading, runner, folder)
-        stored = within_condition(stored, old, runner, is_required=True)
+        stored = with_clusters_of(old, within_condition(stored, old, runner, is_required=True))
         if inherited.is_current(stored):
             return Outcome(settle_unchanged(old, stored, keep), is_new=False)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:

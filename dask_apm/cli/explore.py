@@ -13,9 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from dask_apm.cli.arguments import parse
 from dask_apm.corpus.cleaning.listing import dropped_note, dropped_shares
 from dask_apm.corpus.editing.clustering import alike_columns, with_cluster_column
+from dask_apm.corpus.editing.compacting import compact_corpus
+from dask_apm.corpus.editing.removing import remove_hashed, removed_ids
 from dask_apm.corpus.ingesting.survey import REPEATED, Survey, survey
 from dask_apm.corpus.readers.finding import find_files
 from dask_apm.corpus.reading import Reading
@@ -37,6 +41,7 @@ _INGEST = (
     *("text_column", "id_column", "sheet", "column_names", "path_pattern", "date_format"),
     *("boilerplate", "numbers", "phrases", "lemmas", "cluster_column"),
 )
+_DEFAULTS = 2  # It rises when the same call comes to make another corpus.
 _FIT = "max_words", "seed"
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
@@ -89,6 +94,7 @@ class Exploration:
             "texts": _digest(sources, args.storage_options),
             "stop words": zlib.crc32(ascii(reading.stop_lists.own).encode()),
             "options": [*flags, *self._flags(["metadata_columns"])],
+            "defaults": _DEFAULTS,
         }
         asked = reading.asked.boilerplate, reading.asked.phrases
         if lists := [own for own in asked if isinstance(own, list)]:
@@ -98,24 +104,30 @@ class Exploration:
         if language and "stop_words" not in args:
             flags += _flag("stop_words", language)
             self._decide(
-                f"Took the language for {language!r}. To overrule it, add --language CODE."
+                f"Found the language to be {language}. To overrule it, add --language CODE."
             )
         kept = vars(args).get("metadata_columns") or self._columns(verdicts)
         flags = [*flags, *_flag("metadata_columns", ",".join(kept))] if kept else flags
         command = ["ingest", *args.sources, corpus, *flags]
-        n_removed = self._has(CORPUS) and self._corpus().version.manifest["n_removed"]
+        removed, n_unknown = self._remembered("removed", given, lambda: self._removed(given))
 
         def finish() -> None:
+            if removed:
+                hashes, runner = np.array(removed, np.uint64), choose_runner()
+                compact_corpus(remove_hashed(self._corpus(), hashes, runner), runner)
+                self._decide(
+                    "Kept out the documents that had been removed from the earlier corpus."
+                )
             if "cluster_column" not in args:
                 alike = self._remember(
                     "alike", given, alike_columns(self._corpus(), choose_runner())
                 )
                 if alike.cluster:
                     with_cluster_column(self._corpus(), alike.cluster)
-            if n_removed:
+            if n_unknown:
                 self._decide(
-                    f"Replaced a corpus from which {n_removed:,} documents had been removed. Any "
-                    "of them that the source still has are back."
+                    f"The {n_unknown:,} documents that were removed from the earlier corpus have "
+                    "no ids that this one would know. Any that the source still has are back."
                 )
 
         if not self._store("Reading and cleaning the texts", command, CORPUS, given, finish):
@@ -129,7 +141,7 @@ class Exploration:
         stored = self._corpus()
         if (cluster := stored.cluster_column) and "cluster_column" not in args:
             self._decide(
-                f"Took the documents with one {cluster!r:.40} for a cluster, since they are alike. "
+                f"Took the documents with one {cluster!r:.40} for a cluster, as not independent. "
                 "Edges and differences between groups must then hold across clusters. To overrule "
                 "it, add --no-cluster-column or --cluster-column NAME, and --overwrite."
             )
@@ -138,6 +150,22 @@ class Exploration:
             self._decide(f"Cleaning dropped {dropped_note(shares)}; dask-apm info lists what went.")
         self._note(command)
         return given
+
+    def _removed(self, given: _Given) -> tuple[list[int], int]:
+        """Of the corpus to replace: its removed ids, or how many cannot be known again."""
+        if not self._has(CORPUS) or not (old := self._corpus()).version.manifest["n_removed"]:
+            return [], 0
+        manifest, reading = old.version.manifest, self._reading()
+        before = self._steps().get(CORPUS, {}).get("given", {})
+        keeps_all = manifest["n_duplicates"] is None and reading.duplicates == "keep"
+        # A number means the same document only in the same source.
+        hashes = removed_ids(old, with_numbers=keeps_all and before.get("texts") == given["texts"])
+        is_cut_alike = manifest["split"] == reading.split or (
+            old.has_given_ids and not manifest["split"]
+        )
+        if not (hashes.size and is_cut_alike):
+            return [], manifest["n_removed"]
+        return hashes.tolist(), 0
 
     def _corpus(self) -> StoredCorpus:
         return StoredCorpus(open_version(self._folder / CORPUS, "corpus"))
@@ -231,7 +259,9 @@ class Exploration:
         steps = self._steps()
         finished, begun = (steps.get(step, {}).get("given", {}) for step in (name, name + _BEGUN))
         if self._has(name) and not (given in (finished, begun) or self.args.overwrite):
-            other = " and ".join(own for own in finished if finished[own] != given.get(own))
+            other = " and ".join(
+                own for own in finished | given if finished and finished.get(own) != given.get(own)
+            )
             raise ExistsError(
                 f"{self._folder / name} was made {f'with other {other}' if other else 'elsewhere'}"
                 "; give another folder, or use the overwrite option to replace it"

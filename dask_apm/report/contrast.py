@@ -28,7 +28,7 @@ def doubts_about(facts: dict[str, Any]) -> list[str]:
         messages.append(
             f"{len(small)} of the {len(groups)} groups ({names}{more}) "
             f"{'is' if len(small) == 1 else 'are'} too small to show {what}. Finding nothing there "
-            "is no sign that they are like the rest" + ", and what is found is unsure" * bool(few)
+            "is no sign that they are like the rest"
         )
     return messages
 
@@ -89,7 +89,7 @@ def _group(
         wrap(f"  {label:12}", list(own)[:_ITEMS]) for label, own in listed.items() if len(own)
     ]
     if facts["n_clusters"] < ENOUGH_CLUSTERS:
-        lines.append("  Too small to show most differences, and any that it shows are unsure.")
+        lines.append("  Too small to show most differences.")
     elif has_edges and _is_too_small(facts):
         lines.append("  Too small to show that an edge differs, even twofold.")
     elif has_edges and not facts["n_differing_edges"]:

@@ -40,7 +40,7 @@ def _heading(table: pd.DataFrame) -> str:
         f"documents{where}. Estimates are in percentage points, and errors are {errors}.",
         *(f"The baseline of {name} is {first}." for name, first in facts["baselines"].items()),
         *(
-            f"Interactions count {name} from its mean, {mean}, so groups are compared there."
+            f"Groups are compared at the mean of {name}, {mean}, or on a spline by their mean gap."
             for name, mean in facts["centers"].items()
         ),
     ]

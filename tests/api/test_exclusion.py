@@ -115,6 +115,9 @@ def test_a_model_keeps_to_its_condition(store, table, tmp_path):
         assert sum(own["n_documents"] for own in groups) == len(consenting) - 1  # One is empty.
     with pytest.raises(dask_apm.Error, match="no column 'consent'"):
         dask_apm.refit(list(table.text), path)
+    with pytest.raises(dask_apm.Error, match="no column 'consent'"):
+        model.report(page, corpus=list(table.text))
+    assert len(model.top_documents(1, corpus=["w1 w2 w3"])) > 0  # Other texts need no such column.
 
     for condition, expected in ("side == 'a'", (table.side == "a").sum()), ("True", len(table)):
         for flags in (["--where", condition], []):

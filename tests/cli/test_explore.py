@@ -172,6 +172,17 @@ def test_a_changed_corpus_gets_a_current_model(table, explore, flags):
     assert "model: done already" in explore(*call)["said"]
 
 
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_removed_documents_stay_out_of_a_new_corpus(table, explore, has_ids):
+    table.assign(**{"id": table.index + 1000} if has_ids else {}).to_csv("news.csv", index=False)
+    explore(*(call := ("news.csv", "--out", "a", "--n-topics", 1, "--overwrite")))
+    for flags in (["--numbers", "keep"], ["--phrases", "none"]):
+        if "keep" in flags:
+            dask_apm.remove("a/corpus.zarr", where="desk == 'home'")
+        explore(*call, *flags)
+        assert set(dask_apm.open_model("a/model.zarr").dataset.desk.values) == {"-abroad"}
+
+
 @pytest.mark.filterwarnings("always::dask_apm.IngestWarning")
 def test_it_says_what_cleaning_dropped_and_takes_its_options(table, explore):
     notice = "Printed by the Otter Press of Leeds, which takes no blame for anything said. " * 4
@@ -184,11 +195,14 @@ def test_it_says_what_cleaning_dropped_and_takes_its_options(table, explore):
     assert {"otter", "takes"} < set(dask_apm.open_corpus("a/corpus.zarr").words)
 
 
-def test_it_finds_the_language(table, explore):
-    table.assign(text="Nous avons les " + table.text.str.replace(" ", " et des ")).to_csv("fr.csv")
+@pytest.mark.parametrize(("n_english", "language"), [(0, "fr"), (260, "fr,en")])
+def test_it_finds_the_language(table, explore, n_english, language):
+    french = table.text.str.replace(" ", " et des les ")
+    texts = french.where(table.index >= n_english, table.text.str.replace(" ", " of the "))
+    table.assign(text=texts).to_csv("fr.csv")
     facts = explore("fr.csv", "--out", "a", "--n-topics", 1)
-    assert "--stop-words fr" in facts["commands"][0]
-    assert "des" not in dask_apm.open_corpus("a/corpus.zarr").words
+    assert f"--stop-words {language} " in facts["commands"][0]
+    assert not {"des", "the"} & set(dask_apm.open_corpus("a/corpus.zarr").words)
 
 
 def test_a_page_of_ones_own_stops_it_at_once(table, explore):

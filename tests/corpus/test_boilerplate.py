@@ -78,6 +78,12 @@ FORMS = {
         [*(f"- {own[:14]}" for own in rng.sample(FINDINGS, 3)), body]
     ),
     "field": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis: {rng.choice(ILLS)}",
+    "sentence": lambda rng, body: f"{body} {body[::-1]} She was diagnosed with {rng.choice(ILLS)}.",
+    "dash": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis - {rng.choice(ILLS)}",
+    "bold": lambda rng, body: f"{body}\n**Diagnosis at discharge:** {rng.choice(ILLS[:2])}\n>38 C",
+    "heading": lambda rng, body: (
+        f"Ills:\n- {rng.choice(['Old', 'New'])} {rng.choice(ILLS)}\n\n{body * 3}"
+    ),
     "inline field": lambda rng, body: f"Main diagnosis: {rng.choice(ILLS)}. {body}",
 }
 
@@ -90,6 +96,12 @@ def test_what_was_chosen_in_a_form_stays_and_its_frame_goes(form, ingest):
     expected = bags(ingest(texts, boilerplate="keep"))
     assert bags(ingest(texts, boilerplate="drop")) == expected
     assert bags(ingest.noting(framed, boilerplate="drop")) == expected
+
+
+def test_a_labelled_notice_at_the_end_is_no_field(ingest):
+    notices = [f"\nDisclaimer: {own}" for own in (DISCLAIMER, FINDINGS[2])] + [""] * 6
+    texts = [body + notices[n % 8] for n, body in enumerate(BODIES)]
+    assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(BODIES))
 
 
 def test_several_signatures_are_no_form(ingest):
@@ -190,13 +202,19 @@ def test_a_name_above_prose_starts_no_signature(ingest):
     [
         ("Description: The ladder\n  rattles.\nX-Mailer: Otter for all", "ladder rattles"),
         ("Product: Kettle\nRoot-Cause: Faulty wiring\nMime-Version: one", "kettle faulty wiring"),
+        (
+            "Root-cause: overheating\n\nCase\nReporter: Desk\nPart: Fuser",
+            "overheating case reporter desk part fuser",
+        ),
         ("Note: ladder\nNote: kettle", "ladder kettle"),
         ("Date: Monday\n   The ladder rattles.", "ladder rattles"),
         ("Описание: лестница шатается", "лестница шатается"),
     ],
 )
 def test_what_was_written_in_a_ticket_stays(fields, kept, ingest):
-    corpus = ingest([f"From: desk@example.org\nSubject: Ticket\n{fields}"], boilerplate="drop")
+    corpus = ingest(
+        [f"From: Desk <desk@example.org>\nSubject: Ticket\n{fields}"], boilerplate="drop"
+    )
     assert corpus.words == ["ticket", *kept.split()]
 
 

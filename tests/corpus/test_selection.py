@@ -102,6 +102,10 @@ TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01
         ("date.year == 2020", "12"),
         ("date.year not in [2020, 2021]", "04"),
         ("date.month == '2020-12'", "2"),
+        ("date.month == '2020-12-15'", "2"),
+        ("date.week == '2019-12-30/2020-01-05'", "01"),
+        ("date.week > '2020-12-28/2021-01-03'", ""),
+        ("date.week == '2020-12-30'", "23"),
     ],
 )
 def test_a_day_month_or_year_is_the_whole_period(ingest, condition, expected):

@@ -59,6 +59,25 @@ def test_effects_allow_for_them(fitted):
     assert (default.std_error > 3 * none.std_error).all()
 
 
+def test_no_edge_is_compared_on_a_few_clusters(passages, tmp_path):
+    table = passages.assign(few=passages.speech < 3, many=passages.speech < 30)
+    options = {"metadata_columns": ["few", "many"], "boilerplate": "keep"}
+    corpus = dask_apm.ingest(table, tmp_path / "corpus", cluster_column="speech", **options)
+    model = fit(corpus)
+    assert dask_apm.contrast(model, corpus, "few").edges.empty
+    assert not dask_apm.contrast(model, corpus, "few", cluster=False).edges.empty
+    assert not dask_apm.contrast(model, corpus, "many").edges.empty
+
+
+def test_the_same_documents_elsewhere_take_the_models(passages, tmp_path):
+    options = {"metadata_columns": ["side", "speech"], "boilerplate": "keep"}
+    model = fit(dask_apm.ingest(passages, tmp_path / "a", cluster_column="speech", **options))
+    for corpus in (dask_apm.ingest(passages, tmp_path / "b", **options), passages):
+        assert dask_apm.contrast(model, corpus, "side").words.q_value.min() > 0.05
+        (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus))["groups"]
+        assert [own["words"] for own in side["contrast"]["groups"]] == [[], []]
+
+
 def test_an_append_keeps_or_changes_them_and_a_refit_follows(passages, tmp_path, capsys):
     store, path = tmp_path / "corpus", tmp_path / "model"
     options = {"metadata_columns": "speech", "boilerplate": "keep", "append": True}

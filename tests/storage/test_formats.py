@@ -13,6 +13,7 @@ from helpers import ROOT
 from helpers.ingest import bags, contents
 
 import dask_apm
+from dask_apm.fitting.jobs.refit import Inheritance
 from dask_apm.storage.versions import FORMAT_VERSION
 
 FORMATS = ROOT / "tests/formats"
@@ -50,6 +51,16 @@ def test_a_model_knows_its_lines_by_their_hashes(tmp_path):
     assert "my phone" not in json.dumps(model._stored.manifest)
     assert model._stored.manifest["corpus"]["where"] == "day == 2"
     assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otter": 1}]
+
+
+def test_an_old_model_is_fitted_again_to_lose_the_traces_of_a_removal(tmp_path):
+    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model, corpus = dask_apm.open_model(tmp_path / "apm"), dask_apm.open_corpus(tmp_path / "corpus")
+    inherited = Inheritance.of(model._stored, {})
+    assert inherited.is_current(corpus._stored)
+    corpus._stored.version.manifest["n_removed"] = 1
+    assert not inherited.is_current(corpus._stored)
 
 
 def test_an_edited_corpus_knows_what_it_has(tmp_path):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus.cleaning.listing import had_stricter_rules
 from dask_apm.corpus.staging.ids import OTHER_IDS
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.gaps import rows_of
@@ -61,7 +62,11 @@ def find_repeats(
     # Where a given id is also the number of an earlier document, the later of the two was meant.
     pairs = pairs.drop_duplicates("row", keep="last")
     is_changed = np.zeros(len(pairs), bool)
-    for what in (_COUNTS, *ours):
+    compared = [_COUNTS, *ours]
+    if not replace and had_stricter_rules(old.version.manifest):
+        # The same text may now give more words, and its passages may be cut elsewhere.
+        compared = [own for own in ours if own != _TEXT or not old.source_array]
+    for what in compared:
         now, before = pairs[what], pairs[f"{what} before"]
         # Documents that came as counts have no preview.
         is_changed |= ((now != before) & ((before != 0) | (what != _TEXT))).to_numpy()

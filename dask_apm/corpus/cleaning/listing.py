@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dask_apm.corpus.cleaning.settings import Cleaning
+from dask_apm.corpus.cleaning.settings import FIXED_RULES, Cleaning
 
 _TYPES = {"rule": str, "text": str, "n_documents": "int64", "share": float}
 
@@ -53,6 +53,14 @@ def cleaning_options(corpus: Mapping[str, Any]) -> dict[str, str]:
         return {}
     options = {name: getattr(settings, name) for name in ("boilerplate", "numbers", "phrases")}
     return options | {"lemmas": ",".join(settings.lemmas) or "none"}
+
+
+def had_stricter_rules(corpus: Mapping[str, Any]) -> bool:
+    """Before format 3, the rules for mail and for notices dropped some text that now stays."""
+    settings = _settings(corpus)
+    found = dict(zip(FIXED_RULES, settings.n_documents, strict=False))
+    changed = "header", "quotation", "copyright"
+    return not settings.n_characters_read and any(map(found.get, changed))
 
 
 def _settings(corpus: Mapping[str, Any]) -> Cleaning:

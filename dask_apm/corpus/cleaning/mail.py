@@ -19,10 +19,11 @@ _FIELDS = {
     *("newsgroups", "organization", "lines", "path", "received", "references", "content-type"),
     *("von", "an", "betreff", "gesendet", "de", "objet", "envoyé", "para", "asunto", "enviado"),
 }
-# Programs add fields without end, most with a hyphen in their name. People's fields hold words.
+# Programs add fields without end. One that holds some words is taken for a person's all the same.
 _TECHNICAL = re.compile(
-    r"[-.]|^(?:approved|distribution|encoding|expires|importance|originator|precedence"
-    r"|sensitivity|supersedes|xref|à|datum|fecha)$"
+    r"\.|-(?:id|to|from|by|date|version|host|user|agent|path|signature|language|software|reader"
+    r"|name|modified|key|info|trace)$|^(?:approved|distribution|encoding|expires|importance"
+    r"|originator|precedence|sensitivity|supersedes|xref|à|datum|fecha)$"
 )
 _EXTENSIONS = ("x-", "content-", "list-", "thread-", "in-reply-to", "received", "authentication-")
 _WORDS = regex.compile(r"(?<!\S)\p{L}{2,}+,? \p{Ll}{2,}+(?![@.]?\w)|\p{Lo}{2}")
@@ -43,6 +44,7 @@ _REPLY = re.compile(r"(?i)\b(?:re|fwd?|aw) ?:")
 _SIGNATURE_LINES, _SIGNATURE_WIDTH = 12, 120
 _NAME = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]{2,}+")
 _PROSE = regex.compile(r"(?<!\S)\p{Ll}++(?:,? \p{Ll}++\b(?![@.]\w)|[.!?]++(?!\S))|\p{Lo}{6}")
+_LABELLED = re.compile(r"\s*+[^\W\d_][\w -]{0,30}:\s")
 _OTHER_MAIL = re.compile(rf"(?i)\s*+(?:>|{_SENDER_OR_SUBJECT})")
 
 # Some programs put the initials of the quoted writer before the mark.
@@ -77,7 +79,7 @@ class Unframed(NamedTuple):
 
 def without_frame(texts: Any) -> Unframed:
     """With a mark before each signature and each reply's subject."""
-    quotes = np.asarray(pc.match_substring_regex(texts, r"(?m)^[ \t]*(?:[A-Z]{2,3})?>"))
+    quotes = np.asarray(pc.match_substring_regex(texts, r"(?m)^[ \t]*(?:[A-Z]{2,3})?>(?:[^\d=]|$)"))
     may_be_mail = quotes | np.asarray(pc.match_substring_regex(texts, rf"{_HEADER_HINT}|^-- $"))
     if not (rows := np.flatnonzero(may_be_mail)).size:
         return Unframed(texts, {})
@@ -136,8 +138,8 @@ def _with_signature_marked(body: str, sender: str | None) -> str:
             start = at
         elif names and _PROSE.search(line):  # Only the dashes may stand above prose.
             names = set()
-        elif names and not names.isdisjoint(_NAME.findall(line)[:2]):
-            start = at
+        elif names and not (names.isdisjoint(_NAME.findall(line)[:2]) or _LABELLED.match(line)):
+            start = at  # "Reporter: Ann Heron" is a field of a ticket.
     if start is None or not "".join(lines[:start]).strip():
         return body
     signature = "\n".join(lines[start:])

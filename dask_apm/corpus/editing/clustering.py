@@ -70,10 +70,10 @@ def with_cluster_column(old: StoredCorpus, name: str) -> StoredCorpus:
 
 
 def _may_name_clusters(corpus: StoredCorpus, column: Column) -> bool:
-    if column["type"] != "integer":
+    if column["type"] not in ("integer", "real"):
         return bool(column["type"] == "text")
     values = Grouping(column).values(read_texts(corpus.tiles()[0], column["array"]))
-    return not holds_years(column["name"], values)
+    return bool((values.dropna() % 1 == 0).all()) and not holds_years(column["name"], values)
 
 
 def _groups_whole_clusters(pairs: Array) -> bool:

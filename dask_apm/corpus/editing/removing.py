@@ -6,7 +6,9 @@ from dask_apm.corpus.editing.rewriting import rewrite
 from dask_apm.corpus.ingesting.version import warn, with_ledger
 from dask_apm.corpus.reading import counted_note
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.selection import find_named, rows_where
+from dask_apm.corpus.store.gaps import rows_of
+from dask_apm.corpus.store.hashes import hash_texts
+from dask_apm.corpus.store.selection import find_hashed, find_named, rows_where
 from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError
@@ -30,6 +32,21 @@ def remove_where(old: StoredCorpus, where: str, runner: Runner) -> StoredCorpus:
     if not rows.size:
         warn([f"no document has {where!r:.200}; nothing was removed"])
     return _remove(old, rows, runner)
+
+
+def removed_ids(corpus: StoredCorpus, *, with_numbers: bool) -> Array:
+    """Their hashes. `with_numbers`, also where the documents had only their numbers for ids."""
+    if not corpus.has_given_ids:
+        numbers = (str(own) for gap in corpus.gaps.tolist() * with_numbers for own in range(*gap))
+        return hash_texts(numbers)
+    given = np.concatenate(list(corpus.id_parts()))
+    is_removed = rows_of(given[:, 1], corpus.gaps) < 0
+    return np.setdiff1d(given[is_removed, 0], given[~is_removed, 0])
+
+
+def remove_hashed(old: StoredCorpus, hashes: Array, runner: Runner) -> StoredCorpus:
+    """Those of some `removed_ids` that it has."""
+    return _remove(old, np.unique(find_hashed(old, hashes, runner).row), runner)
 
 
 def _remove(old: StoredCorpus, rows: Array, runner: Runner) -> StoredCorpus:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dask_apm.corpus.readers.sources import open_source
 from dask_apm.corpus.reading import Reading
@@ -16,6 +17,7 @@ from dask_apm.corpus.staging.stage import Stage
 from dask_apm.corpus.store.grouping import FEW_VALUES
 from dask_apm.corpus.store.ledger import totals_of
 from dask_apm.corpus.store.metadata import Evidence, settle
+from dask_apm.corpus.text.stop_lists import stop_list
 from dask_apm.corpus.text.tokenizer import arrow_texts, only_texts, quick_hashes
 from dask_apm.engine import Runner
 from dask_apm.engine.workspace import temporary_place
@@ -23,13 +25,13 @@ from dask_apm.errors import InputError
 
 _LEAST_GROUP = 5  # documents, on average
 _LEAST_REPEATED = 0.05  # of a column's values, or it only names the documents
-_LANGUAGE_BATCHES = 4
+_LANGUAGE_BATCHES, _MIXED_SHARE = 4, 0.05
 #: The verdict on a column to keep because it may hold clusters, as one of authors does.
 REPEATED = "many values that recur"
 
 
 class Survey(NamedTuple):
-    language: str | None  # if the stop words that were given do not suit the first texts
+    language: str | None  # if the stop words that were given do not suit the first texts; as fr,en
     #: For each column beside the text and the ids: None or `REPEATED` to keep it, or else why not.
     verdicts: dict[str, str | None]
 
@@ -98,11 +100,20 @@ def _language(batches: list[Batch], recipe: Recipe, reading: Reading) -> str | N
     texts = [text for own in each if isinstance(own, list) for text in only_texts(own)]
     if not any(texts):
         return None
-    plain = replace(recipe.rules, cleaning=None)
-    counts, words = plain.count(texts, str, plain.new_tally())
-    declared = reading.stop_lists.languages
-    found = likely_language(words.to_numpy(False), totals_of(counts).totals, declared)
-    return found and found[0]
+    plain = replace(recipe.rules, cleaning=None, stop_words=frozenset())
+    counts, spellings = plain.count(texts, str, plain.new_tally())
+    words, totals, declared = (
+        spellings.to_numpy(False),
+        totals_of(counts).totals,
+        reading.stop_lists.languages,
+    )
+    is_stopped = pd.Index(words[totals[:, 0]]).isin(recipe.rules.stop_words)
+    if not (found := likely_language(words, totals[~is_stopped], declared)):
+        return None
+    # Where the languages are mixed, the stop words that were given have work to do as well.
+    is_own = is_stopped & ~pd.Index(words[totals[:, 0]]).isin(stop_list(found[0]))
+    is_mixed = totals[is_own, 2].sum() >= _MIXED_SHARE * totals[:, 2].sum()
+    return ",".join([found[0], *declared * int(is_mixed)])
 
 
 def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[str, str | None]:
@@ -137,6 +148,6 @@ def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[s
             verdicts[name] = None
         else:
             recur = filled.size - n_values >= _LEAST_REPEATED * n_rows
-            is_name = column["type"] in ("text", "integer")
+            is_name = column["type"] in ("text", "integer", "real")
             verdicts[name] = REPEATED if recur and is_name else "too many values"
     return verdicts

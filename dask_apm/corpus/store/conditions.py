@@ -227,7 +227,7 @@ class _Grammar:
             fits = _KINDS[value.type][0] == held
         elif kind == "date" and isinstance(value, str):
             fits = (span := date_span(value)) is not None
-            value = span and DateSpan(*span)
+            value = span and DateSpan(*column.value.widened(*span))
         else:
             types = {"text": (str,), "boolean": (bool,), "date": ()}.get(kind, (int, float))
             fits = value is None or type(value) in types

@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.store.metadata import Column, read_values
@@ -57,6 +58,10 @@ class Grouping(NamedTuple):
             periods = pd.DatetimeIndex(values).to_period(_FREQUENCIES[self.period])
             return periods.start_time.to_numpy("M8[us]")
         return values
+
+    def widened(self, start: Any, stop: Any) -> tuple[Any, Any]:
+        """A span of time, from the start of the period that it begins in."""
+        return (self.comparable(np.array([start]))[0] if self.period else start), stop
 
 
 def holds_years(name: str, values: pd.Series) -> bool:

@@ -108,11 +108,14 @@ def measure_slice(item: tuple[Slice, int], n_words: int, arrays: Sequence[str]) 
 
 def find_named(corpus: StoredCorpus, names: Array, runner: Runner) -> pd.DataFrame:
     """The `row`, `id` and `name` of each document whose id, or whose source's id, is in `names`."""
-    hashes = np.unique(hash_texts(names))
-    items = zip(corpus.segments, corpus.starts, strict=False)
-    require_shared(corpus.version.root, runner)
-    found = pd.concat(runner.compute(tasks_over(match_names, items, hashes, corpus.source_array)))
+    found = find_hashed(corpus, hash_texts(names), runner)
     return found[found["name"].isin(names)]
+
+
+def find_hashed(corpus: StoredCorpus, hashes: Array, runner: Runner) -> pd.DataFrame:
+    items, shared = zip(corpus.segments, corpus.starts, strict=False), np.unique(hashes)
+    require_shared(corpus.version.root, runner)
+    return pd.concat(runner.compute(tasks_over(match_names, items, shared, corpus.source_array)))
 
 
 def match_names(item: tuple[Location, int], hashes: Array, sources: str | None) -> pd.DataFrame:

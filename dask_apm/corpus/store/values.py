@@ -92,9 +92,9 @@ def date_span(text: str) -> tuple[Any, Any] | None:
         moment = np.datetime64(parse(text, ("date", "iso")), "us")
         return None if np.isnat(moment) else (moment, moment + np.timedelta64(1, "us"))
     try:
-        period = pd.Period(text)
+        first, last = pd.Period(text.split("/")[0]), pd.Period(text.split("/")[-1])
         # The ordinal of a day counts from 1970, as numpy does.
-        days = [own.asfreq("D", "start").ordinal for own in (period, period + 1)]
+        days = [own.asfreq("D", "start").ordinal for own in (first, last + 1)]
         return tuple(np.array(days, "M8[D]").astype("M8[us]"))
     except ValueError:
         return None

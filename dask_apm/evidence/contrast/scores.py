@@ -94,15 +94,25 @@ def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Difference
     counts = 1 / (1 / held.effective + 1 / lacking)
     clearness = np.abs((counts * edges).sum(axis=-1)) / np.sqrt(held.spread * counts.sum(axis=-1))
     has_counts = np.minimum(held.effective, lacking).min(axis=-1) >= _LEAST_COUNT * held.spread
+    # One cluster about the pair's own subject can carry a small side, and fits itself. So each side
+    # needs several, counted by their parts of the expected meetings.
+    squares = sums.products[..., [_product(1, 1), _product(3, 3)]]
+    n_clusters = sums.totals[..., 1::2] ** 2 / (squares + _TINY)
+    has_counts &= n_clusters.min(axis=-1) >= _LEAST_COUNT
     priority = np.where(clearness >= _LINKED, 1, _LOW_PRIORITY)
     return Differences(has_counts, edges, z_score, variance, priority)
+
+
+def _product(a: int, b: int) -> int:
+    """The place of the product of two of the four totals, in their lower triangle."""
+    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
 def _residual_products(products: Array, ratio: Array) -> tuple[Array, Array, Array]:
     """Σ d·d inside, outside, and across, over the clusters, with d = observed − ratio·expected."""
 
     def of(a: int, b: int) -> Array:
-        return products[..., max(a, b) * (max(a, b) + 1) // 2 + min(a, b)]
+        return products[..., _product(a, b)]
 
     inside, outside, both = (
         of(a, b) - ratio * (of(a, b + 1) + of(a + 1, b)) + ratio**2 * of(a + 1, b + 1)

@@ -51,7 +51,7 @@ def page_groups(
             contrast = _untested("only the first columns are compared here; use dask-apm contrast")
         elif corpus:
             n_compared += len(found.labels)
-            contrast = _contrast(model, corpus, column["name"], cluster or asked, runner)
+            contrast = _contrast(model, corpus, column["name"], asked, runner)
         yield {
             "column": printable(column["name"]),
             "cluster": cluster and printable(cluster),

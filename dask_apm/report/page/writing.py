@@ -1,5 +1,6 @@
 """The report as one file: putting it together, and writing it."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from importlib import resources
@@ -69,6 +70,11 @@ def write_report(
                 "numbers are read as years, up to 9999"
             )
         corpus = pin_corpus() if pin_corpus else None
+        if corpus and cluster is None and corpus.cluster_column != model.cluster_column:
+            with contextlib.suppress(InputError):  # The model may lack the corpus's column.
+                clustering = find_clustering(
+                    corpus.cluster_column or model.cluster_column, None, model.manifest["metadata"]
+                )
         content["groups"] = list(page_groups(model, column, clustering, cluster, corpus, runner))
         room = _MOST_BYTES - len(_html(content).encode())
         content["evidence"] = corpus and page_evidence(model, edges, corpus, runner, room)
