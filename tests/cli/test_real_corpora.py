@@ -31,7 +31,7 @@ def test_one_command(arguments, totals, data, tmp_path, monkeypatch, capsys, unf
     for name, total in zip(("n_documents", "n_words", "n_tokens"), totals, strict=True):
         assert total in (facts[name], None)
     model = dask_apm.fit(tmp_path / "store", 2, max_words=30, penalty=0.01, max_iter=1)
-    assert len(model.top_edges(3)) == 6
+    assert len(model.top_edges(3, min_z=0)) == 6
 
 
 def test_speeches_become_paragraphs_with_columns_and_phrases(data, tmp_path):

@@ -78,7 +78,9 @@ FORMS = {
         [*(f"- {own[:14]}" for own in rng.sample(FINDINGS, 3)), body]
     ),
     "field": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis: {rng.choice(ILLS)}",
-    "sentence": lambda rng, body: f"{body} {body[::-1]} She was diagnosed with {rng.choice(ILLS)}.",
+    "sentence": lambda rng, body: (
+        f"{body} {body[::-1]}. She was diagnosed with {rng.choice(ILLS)}."
+    ),
     "dash": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis - {rng.choice(ILLS)}",
     "bold": lambda rng, body: f"{body}\n**Diagnosis at discharge:** {rng.choice(ILLS[:2])}\n>38 C",
     "heading": lambda rng, body: (

@@ -106,10 +106,11 @@ def test_weights_are_inferred_over_the_selected_topics(model, held_out, topics):
     selection = dataset.sel(topic=topics)
     result = dask_apm.pseudo_likelihood(selection, held_out, words=WORDS)
     assert result.log_likelihood[5] == pytest.approx(-least)
-    coherence = dask_apm.coherence(selection, held_out, words=WORDS)
-    assert coherence.equals(
-        dask_apm.coherence(model, held_out, words=WORDS).sel(topic=np.ravel(topics))
+    # Unlike relevance, a word's share does not depend on the other topics.
+    some, every = (
+        dask_apm.coherence(own, held_out, words=WORDS, by="share") for own in (selection, model)
     )
+    assert some.equals(every.sel(topic=np.ravel(topics)))
 
 
 @pytest.mark.parametrize("evaluate", SCORES)

@@ -27,7 +27,7 @@ def fit(corpus, n_topics=3, **options):
 @pytest.mark.parametrize("seed", [0, slow(1)])
 def test_planted_graphs_are_found(variant, model, seed, unfinished):
     planted = planted_corpus(n_documents=6000, n_words=100, n_edges=30, seed=seed)
-    edges = dask_apm.fit(planted.counts, 3, model=model, variant=variant).top_edges(30)
+    edges = dask_apm.fit(planted.counts, 3, model=model, variant=variant).top_edges(30, min_z=0)
     found = [set(), set(), set()]
     for edge in edges.itertuples():
         found[edge.topic].add(frozenset([int(edge.word), int(edge.neighbor)]))
@@ -99,7 +99,7 @@ def test_one_huge_count_gives_a_finite_model(counts, variant, model, n_topics):
     objective = fitted.history.objective
     assert objective.iloc[-1] == pytest.approx(Twin(fitted, spiked).objective(), rel=1e-9)
     assert np.all(np.diff(objective) <= 0)
-    assert len(fitted.top_edges())
+    assert len(fitted.top_edges(min_z=0))
 
 
 def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic():

@@ -8,11 +8,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from formats.write import OPTIONS, SEEDED, model_values
 from helpers import ROOT
 from helpers.ingest import bags, contents
 
 import dask_apm
+from dask_apm.corpus.cleaning import mail
 from dask_apm.fitting.jobs.refit import Inheritance
 from dask_apm.storage.versions import FORMAT_VERSION
 
@@ -51,6 +53,20 @@ def test_a_model_knows_its_lines_by_their_hashes(tmp_path):
     assert "my phone" not in json.dumps(model._stored.manifest)
     assert model._stored.manifest["corpus"]["where"] == "day == 2"
     assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otter": 1}]
+
+
+def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path, monkeypatch):
+    texts = [f"From: a@example.org\nSubject: Tides\nSummary: {own}" for own in ("eels", "pike")]
+    with monkeypatch.context() as patch:
+        patch.setattr(mail, "_FIELDS", mail._FIELDS | {"summary"})
+        dask_apm.ingest(texts[:1], store := tmp_path / "corpus", ids=["a"], boilerplate="drop")
+    manifest = zarr.open_group(store / "manifests/1").attrs
+    rules = manifest["tokenizer"]
+    del rules["cleaning"]["n_characters_read"], rules["cleaning"]["n_characters"]
+    manifest.update({"tokenizer": rules, "format_version": 2})
+    with pytest.warns(dask_apm.IngestWarning, match="skipped 1 document that is stored"):
+        corpus = dask_apm.ingest(texts, store, ids=["a", "b"], append=True)
+    assert bags(corpus) == [{"tides": 1}, {"tides": 1, "pike": 1}]
 
 
 def test_an_old_model_is_fitted_again_to_lose_the_traces_of_a_removal(tmp_path):

@@ -75,7 +75,10 @@ def _choices(units: Units, places: pd.DataFrame, is_telling: Array) -> pd.DataFr
 def _fillings(units: Units, places: pd.DataFrame) -> pd.DataFrame:
     """Pieces that begin alike and go on in several ways, like "She was found to have asthma"."""
     words, bounds = np.flatnonzero(units.is_word), units.piece_bounds
-    places = places[places.stop <= bounds[np.searchsorted(bounds, places.start, "right")]]
+    is_piece = places.stop <= bounds[np.searchsorted(bounds, places.start, "right")]
+    # One sentence that is wrapped at several widths also goes on in several ways.
+    n_longer = places.n_documents.where(~is_piece, 0).groupby(places.start).transform("max")
+    places = places[is_piece & (places.n_documents >= n_longer)]
     openings = units.chunk_hashes[units.chunks.ids[words[np.searchsorted(words, places.start)]]]
     is_common = places.groupby(openings).row.transform("size") >= _MOST * units.chunks.n_documents
     slots = places[is_common].groupby(openings[is_common])
