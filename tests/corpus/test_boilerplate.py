@@ -106,6 +106,14 @@ def test_a_labelled_notice_at_the_end_is_no_field(ingest):
     assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(BODIES))
 
 
+def test_the_titles_of_long_texts_are_no_form(ingest):
+    bodies = [" ".join(sentences(60, seed)) for seed in range(20)]
+    texts = [
+        f"Mayor {['Ann', 'Bob', 'Dot'][n % 3]} speaks\n\n{own}" for n, own in enumerate(bodies)
+    ]
+    assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(bodies))
+
+
 def test_several_signatures_are_no_form(ingest):
     rng, names = random.Random(0), ["Ann Heron", "Bob Pike", "Carl Vole", "Dot Swan"]
     closings = [f"Kind regards\n{name}\n{own}" for name, own in zip(names, FINDINGS, strict=False)]

@@ -20,6 +20,7 @@ _NEARLY_ALL = 0.9
 _LEAST_CHOICES, _SHARE_OF_DOCUMENTS, _SHARE_OF_WORDS = 3, 0.1, 0.25
 # A slot that most documents fill is one however short it is, and wherever it stands.
 _MOST = 0.5
+_LONG_TEXT = 50  # times its title
 _LONGEST_LABEL, _LONGEST_VALUE, _SHORT_LINE = 6, 8, 3  # words
 
 
@@ -78,7 +79,12 @@ def _fillings(units: Units, places: pd.DataFrame) -> pd.DataFrame:
     is_piece = places.stop <= bounds[np.searchsorted(bounds, places.start, "right")]
     # One sentence that is wrapped at several widths also goes on in several ways.
     n_longer = places.n_documents.where(~is_piece, 0).groupby(places.start).transform("max")
-    places = places[is_piece & (places.n_documents >= n_longer)]
+    # So does the title of a series of long texts.
+    firsts, ends = (units.chunks.starts[places.row + step] for step in (0, 1))
+    is_title = (places.start == firsts) & (
+        ends - firsts > _LONG_TEXT * (places.stop - places.start)
+    )
+    places = places[is_piece & ~is_title & (places.n_documents >= n_longer)]
     openings = units.chunk_hashes[units.chunks.ids[words[np.searchsorted(words, places.start)]]]
     is_common = places.groupby(openings).row.transform("size") >= _MOST * units.chunks.n_documents
     slots = places[is_common].groupby(openings[is_common])
