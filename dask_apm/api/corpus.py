@@ -351,7 +351,14 @@ def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object
     return reading
 
 
-def with_clusters_of(model: StoredModel, corpus: StoredCorpus) -> StoredCorpus:
+def as_fitted(
+    corpus: StoredCorpus, model: StoredModel, runner: Runner, *, needs_condition: bool = False
+) -> StoredCorpus:
+    """Selected and clustered as the model's own corpus was, where it does not say otherwise."""
+    return _with_clusters_of(model, _within_condition(corpus, model, runner, needs_condition))
+
+
+def _with_clusters_of(model: StoredModel, corpus: StoredCorpus) -> StoredCorpus:
     """Another store that names no clusters takes the model's, if it keeps their column."""
     name, kept = model.cluster_column, {own["name"] for own in corpus.metadata}
     if corpus.cluster_column or not name or is_same_store(model, corpus):
@@ -361,8 +368,8 @@ def with_clusters_of(model: StoredModel, corpus: StoredCorpus) -> StoredCorpus:
     return clustered if {name, without_period(name)} & kept else corpus
 
 
-def within_condition(
-    corpus: StoredCorpus, model: StoredModel, runner: Runner, *, is_required: bool = False
+def _within_condition(
+    corpus: StoredCorpus, model: StoredModel, runner: Runner, is_required: bool
 ) -> StoredCorpus:
     """Without the documents that the model's condition leaves out, unless `corpus` has its own.
 
@@ -377,10 +384,10 @@ def within_condition(
     way_on = "give a condition in its place, which may be True to take all documents"
     kept = ["id", *(own["name"] for own in corpus.metadata)]
     if absent := [own for own in columns_in(where, model.manifest["metadata"]) if own not in kept]:
-        n_fitted = sum(model.manifest["tile_sizes"])
-        n_present = n_fitted if is_required else recognise(model, corpus, runner).n_present
-        if not is_required and (2 * n_present < n_fitted or corpus.n_documents <= n_present):
-            return corpus
+        if not is_required:
+            n_present = recognise(model, corpus, runner).n_present
+            if 2 * n_present < sum(model.manifest["tile_sizes"]) or corpus.n_documents <= n_present:
+                return corpus
         raise InputError(
             f"{fitted}, and the corpus has no column {absent[0]!r}; ingest it with that column, "
             f"or {way_on}"

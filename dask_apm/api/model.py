@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.corpus import fitted_reading, scored_corpus, with_clusters_of, within_condition
+from dask_apm.api.corpus import as_fitted, fitted_reading, scored_corpus
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
@@ -536,9 +536,7 @@ class Model:
         """Split, selected and clustered as the model's own. New ones keep these `columns` too."""
         reading = fitted_reading(self._stored, _source_options(options), *columns)
         stored, runner = self._read(corpus, reading, runner, preview)
-        return with_clusters_of(
-            self._stored, within_condition(stored, self._stored, runner)
-        ), runner
+        return as_fitted(stored, self._stored, runner), runner
 
     def _read(
         self, corpus: Any, reading: Reading, runner: Runner, preview: bool | str

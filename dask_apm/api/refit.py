@@ -4,13 +4,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from dask_apm.api.corpus import (
-    fitted_reading,
-    pinned_corpus,
-    resolve_corpus,
-    with_clusters_of,
-    within_condition,
-)
+from dask_apm.api.corpus import as_fitted, fitted_reading, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model
 from dask_apm.corpus.labels import Labels
 from dask_apm.corpus.reading import Reading
@@ -112,7 +106,7 @@ def run_refit(
         reading = fitted_reading(old, {"words": words, "storage_options": storage_options})
         reading.inherit_duplicates()
         stored = stored or resolve_corpus(corpus, reading, runner, folder)
-        stored = with_clusters_of(old, within_condition(stored, old, runner, is_required=True))
+        stored = as_fitted(stored, old, runner, needs_condition=True)
         if inherited.is_current(stored):
             return Outcome(settle_unchanged(old, stored, keep), is_new=False)
         with report_progress(inherited.options.max_iter, enabled=progress) as reporter:

@@ -42,7 +42,7 @@ def find_repeats(
     if replace:
         met, removed = _by_name(old, new, runner), _NONE
     else:
-        met, gone = find_ids(old, given[:, 0])
+        met, gone = _by_hash(old, given[:, 0])
         removed = _removed(new, given, met[:, 0], gone, runner)
     is_given = np.isin(met[:, 0], given[:, 0])
     surplus = met[~is_given, 1].astype(np.int64)
@@ -76,7 +76,7 @@ def find_repeats(
     return Repeats(rows[~is_changed], removed, rows[is_changed], places[is_changed], surplus)
 
 
-def find_ids(corpus: StoredCorpus, hashes: Array) -> tuple[Array, Array]:
+def _by_hash(corpus: StoredCorpus, hashes: Array) -> tuple[Array, Array]:
     """Of these ids: the hash and row of each that is stored, and the hashes of removed ones."""
     parts = corpus.id_parts() if hashes.size else ()
     found = [part[pd.Index(part[:, 0]).isin(hashes)] for part in parts]

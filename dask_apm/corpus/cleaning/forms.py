@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus.cleaning.streams import covered, document_frequencies
+from dask_apm.corpus.cleaning.streams import covered, document_frequencies, n_within
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.kernels.records import Array
 
@@ -145,5 +145,4 @@ def _mask(units: Units, places: pd.DataFrame) -> Array:
 
 
 def _n_within(mask: Array, places: pd.DataFrame) -> Array:
-    before = np.append(0, np.cumsum(mask))
-    return before[places.stop] - before[places.start]
+    return n_within(np.flatnonzero(mask), places.start.to_numpy(), places.stop.to_numpy())

@@ -32,11 +32,11 @@ def dropped_shares(corpus: Mapping[str, Any]) -> dict[str, float]:
 
 
 def dropped_note(shares: Mapping[str, float]) -> str:
-    rules = ", ".join(f"{rule} {percent(share)}" for rule, share in shares.items())
-    return f"{percent(sum(shares.values()))} of the text" + f" ({rules})" * bool(rules)
+    rules = ", ".join(f"{rule} {_percent(share)}" for rule, share in shares.items())
+    return f"{_percent(sum(shares.values()))} of the text ({rules})"
 
 
-def percent(share: float) -> str:
+def _percent(share: float) -> str:
     return "under 0.1%" if 0 < share < 0.0005 else f"{share:.{int(0 < share < 0.095)}%}"
 
 

@@ -4,7 +4,12 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus.cleaning.forms import Occurrences, form_entries
-from dask_apm.corpus.cleaning.streams import covered, document_frequencies, first_in_document
+from dask_apm.corpus.cleaning.streams import (
+    covered,
+    document_frequencies,
+    first_in_document,
+    n_within,
+)
 from dask_apm.corpus.cleaning.units import Units
 from dask_apm.corpus.text.tokenizer import spaced
 from dask_apm.kernels.records import Array
@@ -120,17 +125,17 @@ def _has_content(text: str, stop_words: frozenset[str]) -> bool:
 
 def _without_compounds(units: Units, spans: _Spans, is_chosen: Array) -> list[int]:
     """A line or sentence need not be listed if all its pieces are."""
-    is_piece = _n_within(units.piece_bounds, spans.starts, spans.stops) == 1
+    is_piece = n_within(units.piece_bounds, spans.starts, spans.stops) == 1
     is_listed = is_chosen & (np.bincount(spans.which, is_piece, is_chosen.size) > 0)
     left = np.flatnonzero(units.is_word & ~spans.covering(is_listed))
-    n_left = _n_within(left, spans.starts[spans.example], spans.stops[spans.example])
+    n_left = n_within(left, spans.starts[spans.example], spans.stops[spans.example])
     return np.flatnonzero(is_listed | (is_chosen & (n_left > 0))).tolist()
 
 
 def _passages(units: Units, runs: _Spans, is_pasted: Array, is_listed: Array) -> list[str]:
     """Runs that overlap, joined. A passage is listed only if it has a run that no other has."""
     left = np.flatnonzero(units.is_word & ~is_listed)
-    at = np.flatnonzero(is_pasted[runs.which] & (_n_within(left, runs.starts, runs.stops) > 0))
+    at = np.flatnonzero(is_pasted[runs.which] & (n_within(left, runs.starts, runs.stops) > 0))
     groups = np.split(at, np.flatnonzero(runs.starts[at][1:] >= runs.stops[at][:-1]) + 1)
     is_known, passages = np.zeros_like(is_pasted), []
     for group in sorted(groups, key=len, reverse=True):
@@ -138,7 +143,3 @@ def _passages(units: Units, runs: _Spans, is_pasted: Array, is_listed: Array) ->
             is_known[runs.which[group]] = True
             passages.append(units.text(runs.starts[group[0]], runs.stops[group[-1]]))
     return passages
-
-
-def _n_within(positions: Array, starts: Array, stops: Array) -> Array:
-    return np.searchsorted(positions, stops) - np.searchsorted(positions, starts)

@@ -126,6 +126,11 @@ def covered(starts: Array, stops: Array, size: int) -> Array:
     return np.cumsum(steps[:-1], dtype=np.int32) > 0
 
 
+def n_within(positions: Array, starts: Array, stops: Array) -> Array:
+    """How many of the sorted `positions` lie in each span."""
+    return np.searchsorted(positions, stops) - np.searchsorted(positions, starts)
+
+
 def document_frequencies(items: Array, rows: Array, n_items: int = 0) -> Array:
     """In how many documents each item is. `rows` are in order."""
     return np.bincount(items[first_in_document(items, rows)], minlength=n_items)

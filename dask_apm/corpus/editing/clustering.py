@@ -39,7 +39,8 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
     columns = [
         own for own in corpus.metadata if not (own.get("is_unasked") or own.get("is_source"))
     ]
-    if not any(_may_name_clusters(corpus, own) for own in columns):
+    names = [own["name"] for own in columns if _may_name_clusters(corpus, own)]
+    if not names:
         return Alike(None, [])
 
     def numbered(name: str | None) -> Array:
@@ -47,7 +48,6 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
         return read_clusters(corpus, clustering, runner)
 
     texts, values = numbered(None), {own["name"]: numbered(own["name"]) for own in columns}
-    names = [own["name"] for own in columns if _may_name_clusters(corpus, own)]
     names = [name for name in names if values[name].max() >= FEW_VALUES]
     effects, subjects = dict[str, float](), []
     for name in names:

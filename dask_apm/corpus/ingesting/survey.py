@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ _LEAST_REPEATED = 0.05  # of a column's values, or it only names the documents
 _LANGUAGE_BATCHES, _MIXED_SHARE = 4, 0.05
 #: The verdict on a column to keep because it may hold clusters, as one of authors does.
 REPEATED = "many values that recur"
+#: What one pass over the source finds out.
+_Look: TypeAlias = Callable[[Iterable[Batch], Recipe, Reading], Any]
 
 
 class Survey(NamedTuple):
@@ -41,7 +43,7 @@ class _Surveyed(Exception):
     """It ends the reading."""
 
     layout: Layout
-    found: Survey
+    found: Any
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class _Surveyor(Stage):
     """It stands in for the first pass of an ingest, and so sees the rows as that would."""
 
     reading: Reading
+    look: _Look
 
     def run(
         self, function: Callable[..., Any], parts: Iterable[Any], *shared: Any, **_: Any
@@ -56,16 +59,13 @@ class _Surveyor(Stage):
         (recipe,) = shared
         assert isinstance(recipe, Recipe)
         batches = (batch for part in parts for batch in part)
-        first = list(itertools.islice(batches, _LANGUAGE_BATCHES))
-        rest, names = itertools.chain(first, batches), self.reading.metadata
-        verdicts = _judge(rest, recipe.layout, self.reading) if names else {}
-        raise _Surveyed(recipe.layout, Survey(_language(first, recipe, self.reading), verdicts))
+        raise _Surveyed(recipe.layout, self.look(batches, recipe, self.reading))
 
 
 def survey(files: Any, reading: Reading) -> Survey:
     """A bibliography gets no verdicts, since an ingest keeps all its fields."""
-    first = _survey(files, replace(reading))
-    return first.found._replace(verdicts=_verdicts(files, first.layout, reading))
+    first = _survey(files, replace(reading), _language)
+    return Survey(first.found, _verdicts(files, first.layout, reading))
 
 
 def _verdicts(files: Any, layout: Layout, reading: Reading) -> dict[str, str | None]:
@@ -78,16 +78,16 @@ def _verdicts(files: Any, layout: Layout, reading: Reading) -> dict[str, str | N
     if not (names := [name for name in others if name not in verdicts]):
         return verdicts
     try:
-        return _survey(files, replace(reading, metadata_columns=names)).found.verdicts | verdicts
+        return _survey(files, replace(reading, metadata_columns=names), _judge).found | verdicts
     except InputError as error:  # If it is not the columns' fault, the ingest will meet it too.
         if reading.date_format:  # The user has asked for dates.
             raise
         return dict.fromkeys(names, str(error)) | verdicts
 
 
-def _survey(files: Any, reading: Reading) -> _Surveyed:
+def _survey(files: Any, reading: Reading, look: _Look) -> _Surveyed:
     runner = Runner()
-    surveyor = _Surveyor(temporary_place(runner, None, None), runner, False, reading)
+    surveyor = _Surveyor(temporary_place(runner, None, None), runner, False, reading, look)
     try:
         open_source(files, reading, None, surveyor)
     except _Surveyed as found:
@@ -95,8 +95,10 @@ def _survey(files: Any, reading: Reading) -> _Surveyed:
     raise AssertionError("every source of text has a first pass")
 
 
-def _language(batches: list[Batch], recipe: Recipe, reading: Reading) -> str | None:
-    each = (gather(batch, recipe).documents for batch in batches)
+def _language(batches: Iterable[Batch], recipe: Recipe, reading: Reading) -> str | None:
+    each = (
+        gather(batch, recipe).documents for batch in itertools.islice(batches, _LANGUAGE_BATCHES)
+    )
     texts = [text for own in each if isinstance(own, list) for text in only_texts(own)]
     if not any(texts):
         return None
@@ -116,14 +118,14 @@ def _language(batches: list[Batch], recipe: Recipe, reading: Reading) -> str | N
     return ",".join([found[0], *declared * int(is_mixed)])
 
 
-def _judge(batches: Iterable[Batch], layout: Layout, reading: Reading) -> dict[str, str | None]:
+def _judge(batches: Iterable[Batch], recipe: Recipe, reading: Reading) -> dict[str, str | None]:
     names, n_rows = reading.metadata, 0
     evidence, values = (
         dict.fromkeys(names, Evidence()),
         {name: [np.empty(0, np.uint64)] for name in names},
     )
     for batch in batches:
-        texts, found = batch.metadata(layout, reading.date_format)
+        texts, found = batch.metadata(recipe.layout, reading.date_format)
         n_rows += len(batch.numbers)
         for name, own, more in zip(names, texts.values(), found, strict=False):
             evidence[name] += more
