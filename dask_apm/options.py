@@ -26,6 +26,8 @@ SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 #: The z-score from which an edge belongs to its topic's graph.
 MIN_Z = 3.0
+#: From this z-score on, a picture with too few edges draws one faintly.
+FAINT_Z = 2.0
 #: With fewer, a variance that is taken over clusters is a rough guess.
 ENOUGH_CLUSTERS = 20
 WORD_RANKINGS = ("share", "relevance")

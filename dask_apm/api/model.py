@@ -34,7 +34,7 @@ from dask_apm.options import (
     whole_number,
 )
 from dask_apm.report import documents
-from dask_apm.report.edges import with_untested_note
+from dask_apm.report.edges import by_chance, with_untested_note
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model, summary_table
 from dask_apm.storage.location import Location, PathLike
@@ -50,7 +50,7 @@ from dask_apm.topics.names import (
     with_name_coordinate,
 )
 from dask_apm.topics.serving import Server
-from dask_apm.topics.store import EdgeEvidence, StoredModel
+from dask_apm.topics.store import CHANCE_EDGES, EdgeEvidence, StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -161,7 +161,9 @@ class Model:
 
         The columns are topic, word, neighbor, weight, strength; support, the number of documents
         that hold both words, each counted by its weight on the topic; and z_score, which is above
-        0 if they meet more often than the topic and the other words predict, and below if less.
+        0 if they meet more often than the topics predict, below if less, and 0 if their meetings
+        are mostly those of other topics. ``attrs["n_expected_by_chance"]`` estimates how many of
+        the rows would pass if no two words were linked.
 
         Parameters
         ----------
@@ -187,6 +189,7 @@ class Model:
         stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
         topics = stored.topic_numbers(topic)
         found: Sequence[EdgeEvidence | None] = [None] * len(topics)
+        chances = [stored.manifest["topics"][own].get(CHANCE_EDGES) for own in topics]
         if corpus is None:
             other = None if (cluster or None) == stored.evidence_cluster else cluster
             _refuse_without_corpus(cluster=other, words=words, **options)
@@ -194,12 +197,18 @@ class Model:
             options |= {"words": words, "storage_options": storage_options}
             folder = None if work_dir is None else Location.of(work_dir, storage_options)
             pinned, runner = self._pin_as_fitted(choose_runner(client), corpus, options, cluster)
-            found = score_edges(stored, topics, pinned, cluster, runner, folder)
+            scored = score_edges(stored, topics, pinned, cluster, runner, folder)
+            found, chances = map(list, zip(*scored, strict=True))
         parts = (
             tables.topic_edges(stored, own, None, sign, min_z=min_z, evidence=evidence)
             for own, evidence in zip(topics, found, strict=True)
         )
-        return self._named(pd.concat(parts, ignore_index=True))
+        table = self._named(pd.concat(parts, ignore_index=True))
+        sizes = table.topic.value_counts().reindex(topics, fill_value=0)
+        if None not in chances:
+            expected = map(by_chance, chances, [min_z] * len(topics), sizes)
+            table.attrs["n_expected_by_chance"] = round(sum(filter(None, expected)), 2)
+        return table
 
     def top_edges(
         self, n: int = 10, *, sign: str = "positive", min_z: float | None = None
@@ -207,7 +216,7 @@ class Model:
         """Each topic's `n` strongest edges in its `graph`, whose columns and `min_z` it has.
 
         `sign` is "positive" for words that attract; "negative" for words that are less often
-        together than the topic and the other words predict; or "both". A model that holds no
+        together than the topics predict; or "both". A model that holds no
         evidence gives all its edges, without support and z_score, and says so in ``attrs["note"]``.
         """
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
@@ -340,7 +349,7 @@ class Model:
 
     def to_networkx(
         self,
-        topic: int,
+        topic: int | None = None,
         *,
         n_edges: int | None = None,
         sign: str = "both",
@@ -350,38 +359,49 @@ class Model:
 
         A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, a ``sign``
         of 1 or -1, and any ``support`` and ``z_score``. `min_z` is as for `top_edges`.
+
+        Without a `topic`, it is the map that `plot` draws, less the faint edges. A word then has
+        its ``share`` of all tokens, and the ``topic``, ``topic_name`` and ``color`` of the topic
+        that it belongs to. An edge is as in the ``topic`` in which it is strongest.
         """
         from dask_apm.report.exports import topic_graph
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
-        topic, min_z = self._stored.topic_number(topic), tables.graph_min_z(self._stored, min_z)
+        topic = None if topic is None else self._stored.topic_number(topic)
         return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
 
     def plot(
         self,
-        topic: int,
+        topic: int | None = None,
         *,
         n_edges: int | None = None,
         sign: str = "both",
         min_z: float | None = None,
     ) -> Figure:
-        """Draw a topic's leading words and the edges of its `graph` that connect them.
+        """Draw a topic's graph or, without a `topic`, the map of the whole corpus.
 
-        Words are sized by their share and colored by sub-theme. Those that attract have a solid
-        line, and those that are less often together than the topic and the other words predict a
-        dashed one. Plots need the extra ``plot``.
+        A topic's picture has its leading words, its first edges and those that connect them, with
+        a color for each sub-theme. The map has each topic's own words in its color, with the edges
+        within and between topics. Words that attract have a solid line, and those that are less
+        often together than the topics predict a dashed one. Plots need the extra ``plot``.
 
-        By default it is the picture that the report opens with, of up to 40 edges. `n_edges` asks
-        for so many, up to 300. `min_z` is as for `top_edges`.
+        By default they are the pictures of the report. `n_edges` asks for so many, up to 300.
+        Where few edges have evidence, the next likeliest are drawn faintly. A `min_z`, as for
+        `top_edges`, draws only those that reach it.
 
         Examples
         --------
+        >>> model.plot().savefig("map.png")  # doctest: +SKIP
         >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
         """
-        topic = self._stored.topic_number(topic)
+        stored, plots = self._stored, _plots("graph_plots")
         n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
-        min_z = tables.graph_min_z(self._stored, min_z)
-        return _plots().plot_topic(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
+        choices = n_edges, one_of("sign", sign, SIGNS), min_z
+        if topic is None and len(stored.topics) > 1:
+            return plots.plot_map(stored, *choices)
+        return plots.plot_topic(
+            stored, stored.topic_number(0 if topic is None else topic), *choices
+        )
 
     def plot_history(self) -> Figure:
         """Draw the objective and the number of coefficients, by iteration."""
@@ -600,9 +620,9 @@ def _drawn_edges(n_edges: int, least: int) -> int:
     return n_edges
 
 
-def _plots() -> Any:
+def _plots(module: str = "plots") -> Any:
     require_extra("matplotlib", "plot", "a plot")
-    return importlib.import_module("dask_apm.report.plots")
+    return importlib.import_module(f"dask_apm.report.{module}")
 
 
 def open_model(

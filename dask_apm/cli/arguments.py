@@ -53,7 +53,11 @@ def _parser() -> ArgumentParser:
         ("transform", "write the topic weights of new documents as a table", _transform),
         ("evaluate", "score a model on documents, or on people's ratings of pairs", _evaluate),
         ("report", "write one page, which works offline, for exploring the graphs", _report),
-        ("export", "write a topic as a graph, or edges, words or weights as a table", _export),
+        (
+            "export",
+            "write a topic or the map as a graph, or edges, words or weights as a table",
+            _export,
+        ),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
@@ -405,7 +409,7 @@ def _export(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help=f"ends in .{', .'.join(options.EXPORT_FORMATS)}")
     _choice(parser, "--table", options.TABLES, "edges", "what to write")
     add("--format", choices=options.EXPORT_FORMATS, help="where the name does not tell")
-    add("--topic", type=int, metavar="N", help="one topic, as a graph needs (default: all)")
+    add("--topic", type=int, metavar="N", help="one topic (default: all, whose graph is the map)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
     _choice(parser, "--sign", options.SIGNS, "both", "which edges")
     _min_z(parser)

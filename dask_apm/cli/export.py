@@ -36,13 +36,12 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
         raise InputError(f"--min-z, --n-edges and --sign choose edges, and the table is of {table}")
     if table != "words" and args.by != "relevance":
         raise InputError(f"--by orders words, and the table is of {table}")
-    if form in GRAPH_FORMATS and len(topics) > 1:
-        raise InputError(f"a graph is of one topic; give --topic, from 0 to {topics[-1]}")
 
     facts: dict[str, Any] = {"file": str(path), "format": form}
     with exports.new_file(path, overwrite=args.overwrite) as draft:
         if form in GRAPH_FORMATS:
-            graph = exports.topic_graph(model, topics[0], n_edges, sign, min_z)
+            topic = topics[0] if len(topics) == 1 else None
+            graph = exports.topic_graph(model, topic, n_edges, sign, args.min_z)
             exports.write_graph(graph, form, draft)
             facts |= {"n_words": len(graph), "n_edges": graph.number_of_edges()}
         else:

@@ -1,89 +1,53 @@
 """The evidence for each edge of a topic: its support, and a z-score. See docs/evidence.md.
 
-One pass finds how each word's chances must be scaled in each topic. A second, topic by topic,
-sums the products of the two words' residuals, which `kernels.evidence` defines.
+The fit says which pairs are linked directly. The test asks only whether a pair meets more often,
+or less, than the topics predict. It takes all documents at once, since most edges are shared.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.clusters import find_clustering
+from dask_apm.corpus.store.clusters import Clustering, find_clustering, read_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.engine import (
-    Delayed,
-    Runner,
-    once,
-    row_ranges,
-    sum_task,
-    task,
-    tasks_over,
-)
+from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.engine import Delayed, Runner, once, row_ranges, sum_task, task, tasks_over
 from dask_apm.engine.rows import tile_groups
-from dask_apm.evidence.conditionals import Conditionals, Documents
-from dask_apm.evidence.weighed import joined, load_conditionals, weighed_copy
-from dask_apm.kernels.design import word_columns
-from dask_apm.kernels.evidence import (
-    ClusterEnds,
-    Links,
-    ProductSums,
-    RateBatch,
-    add_products,
-    presence_chances,
-)
-from dask_apm.kernels.pairs import pair_sums
+from dask_apm.evidence.residuals import Residuals, Support, residuals_task, sum_support
+from dask_apm.evidence.scores import Topic, chance_edges, score_pairs, strength
+from dask_apm.evidence.weighed import Read, Weighed, joined, weighed_copy
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
-from dask_apm.topics.store import N_SUPPORTED, EdgeEvidence, StoredModel, read_pairs, write_evidence
-from dask_apm.topics.tables import is_supported
+from dask_apm.topics import store
+from dask_apm.topics.store import EdgeEvidence, StoredModel
+from dask_apm.topics.tables import is_supported, word_ranks
 
-#: Gives a piece of the documents, by its number.
-Read: TypeAlias = Callable[[int], Documents]
+# A cluster with more than this part of the documents is cut into stretches that count as clusters,
+# so that a corpus of one or a few long texts still has graphs.
+_LEAST_CLUSTERS = 20
+# Each has sums for all pairs, which are added up in turn.
+_MOST_RUNS = 256
 
-_TINY = 1e-12
-# A cluster with all but this part of a topic has nothing to be compared with.
-_LEAST_REST = 1e-3
-
-
-class Presence(NamedTuple):
-    """By topic and word, summed with the documents' weights."""
-
-    observed: Array
-    expected: Array
-    sizes: Array  # the sums of those weights alone, by topic
+#: Gives each edge of a model's topic once, with its sign.
+_Pairs: TypeAlias = Callable[[StoredModel, int], sp.coo_array]
 
 
-class EdgeSums(NamedTuple):
-    support: Array
-    total: Array
-    squares: Array
-    expected_squares: Array
-    #: Over the clusters, with their sums P and their parts π of the topic: Σ P²/(1 − π),
-    #: Σ π·P/(1 − π) and Σ π²/(1 − π), as three rows.
-    cluster_moments: Array
+class Scored(NamedTuple):
+    """A topic's edges on some documents."""
+
+    evidence: EdgeEvidence
+    chance_edges: list[float]
 
 
-class OwnDocuments(NamedTuple):
-    """How a fit that has just ended can give its documents again, with no copy."""
-
-    conditionals: Delayed
+class _Documents(NamedTuple):
     read: Read
-    n_tiles: int
-
-
-def evidence_tasks(
-    data: Location, topics: Sequence[int], conditionals: Delayed, read: Read, runs: Sequence[range]
-) -> list[Delayed]:
-    """The `EdgeEvidence` of each topic of the model in `data`. No cluster lies in two `runs`."""
-    shared, tasks = (once(read), conditionals), []
-    presence = sum_task(tasks_over(sum_presence, runs, *shared))
-    longer = joined(runs, tile_groups(len(runs), len(topics)))
-    for topic in topics:
-        links = task(load_links, topic, data, conditionals, presence)
-        tasks.append(task(weigh, sum_task(tasks_over(sum_edges, longer, topic, links, *shared))))
-    return tasks
+    runs: Sequence[range]  # of pieces. No cluster lies in two of them.
+    size: int
 
 
 def score_edges(
@@ -93,122 +57,122 @@ def score_edges(
     cluster: object,
     runner: Runner,
     work_dir: Location | None,
-) -> list[EdgeEvidence]:
+) -> list[Scored]:
     """On any documents."""
     clustering = find_clustering(cluster, corpus.cluster_column, corpus.metadata)
-    with weighed_copy(model, corpus, clustering, runner, work_dir) as (copy, runs):
-        conditionals = task(load_conditionals, model)
-        return runner.compute(
-            evidence_tasks(model.data, topics, conditionals, copy.documents, runs)
-        )
+    with _copied(model, corpus, clustering, runner, work_dir) as documents:
+        return runner.compute(_tasks(score_topic, model, topics, StoredModel.pairs, documents))
 
 
 def store_evidence(
-    model: StoredModel, own: OwnDocuments, corpus: StoredCorpus, runner: Runner, work_dir: Location
+    model: StoredModel, copy: WorkingCopy, corpus: StoredCorpus, runner: Runner, work_dir: Location
 ) -> list[dict[str, Any]]:
-    """At the end of a fit. Returns the facts about its topics, with the sizes of their graphs."""
-    topics, data = model.manifest["topics"], model.data
-    found: Sequence[EdgeEvidence | Delayed]
+    """At the end of a fit, with the strengths. Returns the facts about its topics."""
+    topics, nothing = model.manifest["topics"], sp.coo_array((copy.n_words, copy.n_words))
     if not any(facts["n_edges"] for facts in topics):
-        found = [EdgeEvidence(*np.empty((2, 0)))] * len(topics)
-    elif corpus.cluster_column:  # A cluster may lie in many of the fit's tiles.
-        found = score_edges(model, model.topics, corpus, None, runner, work_dir)
+        scored = Scored(EdgeEvidence(*np.empty((2, 0))), [0.0] * len(store.CHANCE_LEVELS))
+        found = runner.compute(tasks_over(save_topic, model.topics, model, nothing, scored))
     else:
-        tiles = row_ranges(own.n_tiles, 1)
-        found = evidence_tasks(data, model.topics, own.conditionals, own.read, tiles)
-    sizes = runner.compute([task(save_evidence, j, one, data) for j, one in enumerate(found)])
-    return [facts | {N_SUPPORTED: size} for facts, size in zip(topics, sizes, strict=True)]
+        with contextlib.ExitStack() as stack:
+            tiles = row_ranges(len(copy.tiles), 1)
+            documents = _Documents(partial(read_fitted, model, copy), tiles, corpus.n_documents)
+            # A cluster may lie in many of the fit's tiles.
+            if clustering := find_clustering(None, corpus.cluster_column, corpus.metadata):
+                documents = stack.enter_context(
+                    _copied(model, corpus, clustering, runner, work_dir)
+                )
+            found = runner.compute(_tasks(rank_topic, model, model.topics, fitted_pairs, documents))
+    return [facts | more for facts, more in zip(topics, found, strict=True)]
 
 
-def save_evidence(topic: int, evidence: EdgeEvidence, data: Location) -> int:
-    write_evidence(data, topic, evidence)
-    return int(is_supported(read_pairs(data, topic).data, evidence.z_score).sum())
+def read_fitted(model: StoredModel, copy: WorkingCopy, tile: int) -> Weighed:
+    return Weighed(copy.counts(tile), model.by_document("weights", tile))
 
 
-def sum_presence(pieces: range, read: Read, conditionals: Conditionals) -> Presence:
-    observed, expected = np.zeros((2, *conditionals.parameters.nodes.shape))
-    sums = Presence(observed, expected, np.zeros(conditionals.n_topics))
-    for piece in pieces:
-        for batch, rates in conditionals.batches(read(piece)):
-            weights = sp.csr_array(batch.prominent_weights().T)
-            holds = batch.matrix(np.ones(batch.tile.words.size), conditionals.n_words)
-            sums.observed[:] += (weights @ holds).toarray()
-            sums.expected[:] += weights.astype(np.float32) @ presence_chances(rates)
-            sums.sizes[:] += weights.sum(axis=1)
-    return sums
+def fitted_pairs(model: StoredModel, topic: int) -> sp.coo_array:
+    """In the order in which they will be stored."""
+    return sp.triu(model.matrix("edges", topic), 1, "csr").sorted_indices().tocoo()
 
 
-def load_links(
-    topic: int, data: Location, conditionals: Conditionals, presence: Presence
-) -> tuple[Links, Array, float]:
-    """With the scales of the words' chances, and the size of the topic."""
-    words = np.array(read_pairs(data, topic).coords, np.uint32)
-    shared, own = (
-        conditionals.coefficients(layer, words, words[::-1]).astype(np.float32)
-        for layer in (conditionals.n_topics, topic)
-    )
-    scales = presence.observed[topic] / np.maximum(presence.expected[topic], _TINY)
-    return Links(words, shared, own), scales.astype(np.float32), max(presence.sizes[topic], _TINY)
+@contextlib.contextmanager
+def _copied(
+    model: StoredModel,
+    corpus: StoredCorpus,
+    clustering: Clustering | None,
+    runner: Runner,
+    work_dir: Location | None,
+) -> Iterator[_Documents]:
+    clusters = None
+    if clustering:
+        clusters = read_clusters(corpus, clustering, runner)
+        places = pd.Series(clusters).groupby(clusters).cumcount().to_numpy()
+        stretches = places // -(-clusters.size // _LEAST_CLUSTERS)
+        clusters = pd.factorize(clusters * _LEAST_CLUSTERS + stretches)[0]
+    with weighed_copy(model, corpus, clusters, runner, work_dir) as (copy, runs):
+        yield _Documents(copy.weighed, runs, corpus.n_documents)
 
 
-def sum_edges(
-    pieces: range,
-    topic: int,
-    given: tuple[Links, Array, float],
-    read: Read,
-    conditionals: Conditionals,
-) -> EdgeSums:
-    (links, scales, size), n_words = given, conditionals.n_words
-    support, *zeros = np.zeros((7, links.words.shape[1]))
-    sums, latest, held, parts = ProductSums(*zeros), -1, 0.0, [np.empty(0)]
-    for piece in pieces if support.size else ():
-        documents = read(piece)
-        weights, tile = documents.weights[:, topic].copy(), documents.tile
-        columns = word_columns(tile, tile.predictors, n_words, weights[:, None] > 0)
-        support += pair_sums(columns, weights, *links.words.astype(np.int64))[1]
-        own = documents.take(np.flatnonzero(documents.prominent_weights()[:, topic]))
-        for (tile, weights, _, clusters), rates in conditionals.batches(own):
-            weights, bounds = weights[:, topic], np.empty(0, np.int64)
-            if clusters is not None:
-                # The first stretch goes on with the latest cluster, and the last one stays open.
-                starts = np.flatnonzero(np.diff(clusters, prepend=latest))
-                bounds, latest = np.array([0, *starts, weights.size]), clusters[-1]
-                sizes = np.diff(np.append(0, np.cumsum(weights))[bounds[1:]], prepend=-held)
-                parts.append(sizes[:-1] / size)
-                held = sizes[-1]
-            columns = word_columns(tile, tile.predictors, n_words)
-            columns = columns._replace(values=columns.values.astype(np.float32))
-            ends = ClusterEnds(bounds, parts[-1], _corrections(parts[-1]))
-            add_products(
-                RateBatch(rates, columns, weights.astype(np.float32), ends), links, scales, sums
-            )
-
-    last, shares = sums.open_cluster, np.append(np.concatenate(parts), held / size)
-    corrections = _corrections(shares)
-    moments = (
-        sums.cluster_squares + corrections[-1] * last**2,
-        sums.cluster_shares + corrections[-1] * shares[-1] * last,
-        np.full(last.size, np.sum(corrections * shares**2)),
-    )
-    return EdgeSums(support, *sums[:3], np.array(moments))
+def _tasks(
+    finish: Callable[..., Any],
+    model: StoredModel,
+    topics: Sequence[int],
+    pairs: _Pairs,
+    documents: _Documents,
+) -> list[Delayed]:
+    """For each topic, `finish` gets the model, the `Topic`, its pairs and their support."""
+    (read, runs, size), held, tasks = documents, once(model), []
+    share, keys = task(StoredModel.by_word, held, "share"), task(pair_keys, held, topics, pairs)
+    few = joined(runs, row_ranges(len(runs), -(-len(runs) // _MOST_RUNS)))
+    residuals, ranks = residuals_task(share, keys, read, few, size), task(word_ranks, share)
+    longer, reader = joined(runs, tile_groups(len(runs), len(topics))), once(read)
+    for topic in topics:
+        own = task(pairs, held, topic)
+        support = sum_task(tasks_over(topic_support, longer, reader, topic, own))
+        tasks.append(task(finish, held, task(as_topic, topic, ranks, residuals), own, support))
+    return tasks
 
 
-def _corrections(parts: Array) -> Array:
-    """A large cluster pulls the total towards itself, and so seems to differ less than it does."""
-    return 1 / np.maximum(1 - parts, _LEAST_REST)
+def pair_keys(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> Array:
+    """Of the edges of all these topics, and of each word with itself."""
+    n_words = model.manifest["n_words"]
+    union = sp.eye_array(n_words, dtype=bool, format="csr")
+    for topic in topics:
+        own = pairs(model, topic)
+        union += sp.csr_array((np.ones(own.nnz, bool), own.coords), own.shape)
+    words, neighbors = union.sorted_indices().tocoo().coords
+    return words.astype(np.int64) * n_words + neighbors
 
 
-def weigh(sums: EdgeSums) -> EdgeEvidence:
-    """The rates were fitted to as many documents as test them, so the variance counts twice.
+def topic_support(pieces: range, read: Read, topic: int, pairs: sp.coo_array) -> Support:
+    return sum_support(pieces, read, topic, np.column_stack(pairs.coords).astype(np.uint32))
 
-    The model's is the steadier estimate of it, and the products' own shows where the model is
-    wrong. Clusters add to it as far as their sums differ from their parts of the total. So an edge
-    of one text among many is no evidence, and a topic that is one long text still has a graph.
-    """
-    squares, shares, parts = sums.cluster_moments
-    between = squares - 2 * sums.total * shares + sums.total**2 * parts
-    expected, within = sums.expected_squares, np.maximum(between - sums.squares, 0)
-    variance = (3 * expected + sums.squares) / 2 + within
-    z_score = sums.total / np.sqrt(variance + _TINY)
-    # One long text and its copies may hold two rare words. No variance would show that.
-    return EdgeEvidence(sums.support, np.minimum(z_score, np.sqrt(sums.support)))
+
+def as_topic(number: int, ranks: Array, residuals: Residuals) -> Topic:
+    return Topic(number, ranks[number], residuals)
+
+
+def score_topic(model: StoredModel, topic: Topic, pairs: sp.coo_array, support: Support) -> Scored:
+    """The edges of the stored graph are the topic's own, wherever their words meet here."""
+    z_score, is_own, _ = score_pairs(topic, pairs, support.weights)
+    if model.has_evidence:
+        is_own |= is_supported(pairs.data, model.evidence(topic.number).z_score)
+    return Scored(EdgeEvidence(support.weights, np.where(is_own, z_score, 0)), chance_edges(topic))
+
+
+def rank_topic(
+    model: StoredModel, topic: Topic, pairs: sp.coo_array, support: Support
+) -> dict[str, Any]:
+    z_score, is_own, effect = score_pairs(topic, pairs, support.weights)
+    evidence = EdgeEvidence(support.weights, np.where(is_own, z_score, 0))
+    values = strength(topic, pairs, effect, is_supported(pairs.data, evidence.z_score))
+    ranked = sp.coo_array((values, pairs.coords), pairs.shape)
+    return save_topic(topic.number, model, ranked, Scored(evidence, chance_edges(topic)))
+
+
+def save_topic(
+    topic: int, model: StoredModel, strengths: sp.coo_array, scored: Scored
+) -> dict[str, Any]:
+    """Returns the facts that the topic gains."""
+    store.write_strength(model.data, topic, strengths.tocsr(), scored.evidence)
+    n_supported = int(is_supported(strengths.data, scored.evidence.z_score).sum())
+    return {store.N_SUPPORTED: n_supported, store.CHANCE_EDGES: scored.chance_edges}

@@ -4,12 +4,13 @@ Every later pass then reads small pieces, and infers no weights again.
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 
-from dask_apm.corpus.store.clusters import Clustering, read_clusters, whole_clusters
+from dask_apm.corpus.store.clusters import whole_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.segments import read_segment, span_length, write_counts
 from dask_apm.engine import Runner, row_ranges, tasks_over
@@ -20,8 +21,20 @@ from dask_apm.storage.arrays import read_array
 from dask_apm.storage.location import Location
 from dask_apm.topics import inference
 from dask_apm.topics.recognition import Carried, is_same_store
-from dask_apm.topics.splitter import Splitter
+from dask_apm.topics.splitter import Splitter, part_weights, whole_documents
 from dask_apm.topics.store import StoredModel
+
+
+class Weighed(NamedTuple):
+    """Documents in a model's words. Those of one cluster stand together."""
+
+    counts: sp.csr_array
+    weights: Array  # by document and topic
+    clusters: Array | None = None
+
+
+#: Gives a piece of the documents, by its number.
+Read: TypeAlias = Callable[[int], Weighed]
 
 
 class WeighedCopy(NamedTuple):
@@ -29,7 +42,17 @@ class WeighedCopy(NamedTuple):
     model: StoredModel
     is_clustered: bool
 
+    def weighed(self, piece: int) -> Weighed:
+        n_topics, n_words = len(self.model.topics), self.model.manifest["n_words"]
+        place = self.location / piece
+        clusters = self.labels(piece, "cluster") if self.is_clustered else None
+        if not self.model.is_fixed_length:
+            return Weighed(read_segment(place, n_words), read_array(place / "weights"), clusters)
+        parts = read_segment(place, n_topics * n_words)
+        return Weighed(whole_documents(parts, n_words), part_weights(parts, n_topics), clusters)
+
     def documents(self, piece: int) -> Documents:
+        """As the model's conditionals see them."""
         manifest, place = self.model.manifest, self.location / piece
         if self.model.is_fixed_length:
             reach = np.array(
@@ -52,18 +75,18 @@ class WeighedCopy(NamedTuple):
 def weighed_copy(
     model: StoredModel,
     corpus: StoredCorpus,
-    clustering: Clustering | None,
+    clusters: Array | None,
     runner: Runner,
     work_dir: Location | None,
     **labels: Array,
 ) -> Iterator[tuple[WeighedCopy, list[range]]]:
-    """The copy, and its runs of pieces. The `labels` have a number for each row."""
+    """The copy, and its runs of pieces. The `clusters` and `labels` have a number for each row."""
     require_shared(model.data, runner)
     scorer, known = inference.scorer_for(model, corpus), np.full(corpus.n_documents, -1)
     if is_same_store(model, corpus) and not model.is_fixed_length:
         rows = inference.recognise(model, corpus, runner).rows[: known.size]
         known[: len(rows)] = rows
-    labels["cluster"] = read_clusters(corpus, clustering, runner)
+    labels["cluster"] = np.arange(known.size) if clusters is None else clusters
     pieces, runs = _pieces(labels["cluster"], max(1, span_length(corpus.tiles()[0])))
     items = [
         (number, (corpus.span_of(rows), known[rows]), {k: v[rows] for k, v in labels.items()})
@@ -71,7 +94,7 @@ def weighed_copy(
     ]
     place = temporary_place(runner, work_dir, corpus.version.root)
     try:
-        copy = WeighedCopy(place, model, clustering is not None)
+        copy = WeighedCopy(place, model, clusters is not None)
         runner.compute(tasks_over(copy_piece, items, copy, scorer))
         yield copy, runs
     finally:

@@ -15,7 +15,6 @@ from dask_apm.formulas.pieces.penalty_rules import PenaltyRule
 from dask_apm.formulas.pieces.prior import EarlierPrior
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.regularizer import Regularizer, Scales
-from dask_apm.formulas.pieces.strength import TopicSums
 from dask_apm.kernels.records import Array, Design, Parameters, Tile
 from dask_apm.options import Options
 
@@ -34,9 +33,7 @@ class Formula:
     start: Callable[[Problem, Runner], list[Delayed]]
     #: How ``penalty="auto"`` walks its path.
     penalty_rule: type[PenaltyRule]
-    #: The ranking of a topic's edges, from the sums of the last pass.
-    strength: Callable[[sp.coo_array, TopicSums], sp.csr_array]
-    #: The counts with their predictors z and offsets o, given L̄, as `strength` sees them.
+    #: The counts with their predictors z and offsets o, given L̄.
     tile: Callable[[sp.csr_array, float], Tile]
     #: What the start holds beside its sample, for numbers of topics, documents and words.
     start_bytes: Callable[[int, float, int], float] = _no_bytes

@@ -1,12 +1,7 @@
-"""How far given pairs of words meet beyond what their rates predict, in a batch of documents.
+"""How far given pairs of words meet beyond what the topics predict, in a batch of documents.
 
-Word s has the log-rate η_is in document i. For the pair (s, t), each word's rate is taken without
-the pair's own edge, and its residual is
-
-    r_is = [x_is > 0] − ρ_s·(1 − exp(−exp(η_is − Θ_ist·z_it))),    Θ_ist = shared_st + w_i·own_st
-
-where w_i is the document's weight on the topic, and ρ_s makes the word's chances add up to the
-documents that hold it.
+Word s occurs in document i with the chance c_is = 1 − exp(−Σ_j e_ji·R_sj), where e is the
+document's exposure to each topic and R the word's rates. Its residual is r_is = [x_is > 0] − c_is.
 """
 
 import math
@@ -15,139 +10,178 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.kernels.jit import inlined, kernel, reduction
-from dask_apm.kernels.records import Array, Columns
+from dask_apm.kernels.records import Array
 
-# Of log-rates. Lower chances would multiply to subnormal numbers, and higher ones are 1.
-_LOWEST, _HIGHEST = np.float32(-18), np.float32(4)
+# Of expected counts. Lower chances would multiply to subnormal numbers, and higher ones are 1.
+_LOWEST, _HIGHEST = np.float32(1e-8), np.float32(50)
 _LOG2_E, _LN2 = np.float32(math.log2(math.e)), np.float32(math.log(2))
 # Adding this rounds to an integer and leaves that integer's biased exponent in the low bits.
 _ROUND = np.float32(1.5 * 2.0**23 + 127)
 _TAYLOR = tuple(np.float32(1 / math.factorial(degree)) for degree in range(6))
-_LANES = 8  # A loop over whole vectors ends sooner than a shorter one.
+_ONE = np.uint64(1)
 
 
-class ClusterEnds(NamedTuple):
-    """Stretches of a batch, of which all but the last end a cluster. Empty without clusters."""
+class PairSums(NamedTuple):
+    """By pair of words."""
 
-    bounds: Array  # int64, from 0 to the number of documents
-    parts: Array  # π: of the topic, for each cluster that ends
-    corrections: Array  # 1 / (1 − π)
-
-
-class RateBatch(NamedTuple):
-    log_rates: Array  # η, by document and word
-    predictors: Columns  # z
-    weights: Array  # w, float32
-    clusters: ClusterEnds
-
-
-class Links(NamedTuple):
-    """Pairs of words, in the columns. Row 0 has s and its coefficients on t, and row 1 has t."""
-
-    words: Array  # uint32
-    shared: Array  # float32
-    own: Array  # float32
-
-
-class ProductSums(NamedTuple):
-    """By pair, with P_i = w_i·r_is·r_it."""
-
-    total: Array  # Σ P_i
-    squares: Array  # Σ P_i²
-    expected_squares: Array  # what the rates expect of Σ P_i²
-    cluster_squares: Array  # Σ (Σ P_i)² / (1 − π), over the clusters that have ended
-    cluster_shares: Array  # Σ π·(Σ P_i) / (1 − π), likewise
-    open_cluster: Array  # Σ P_i in the latest, which may go on in the next batch
+    total: Array  # Σ r_s·r_t
+    variance: Array  # Σ c_s(1 − c_s)·c_t(1 − c_t)
+    meetings: Array  # the documents that hold both
+    n_clusters: Array  # that have such a document
+    excess: Array  # what single clusters add to the total, beyond 1 plus their own variance
 
 
 @inlined
-def _split_exp(x: np.float32) -> tuple[np.float32, np.float32]:
-    """2ⁿ and q, with exp(x) = 2ⁿ·(1 + q) to about six digits."""
+def _chance(expected: np.float32) -> np.float32:
+    """1 − exp(−expected), to about six digits, in a form that runs in vector lanes."""
+    x, c = -max(min(expected, _HIGHEST), _LOWEST), _TAYLOR
     rounded = x * _LOG2_E + _ROUND
-    r, c = x - (rounded - _ROUND) * _LN2, _TAYLOR
+    r = x - (rounded - _ROUND) * _LN2
     power = np.int32(np.float32(rounded).view(np.int32) << 23).view(np.float32)
-    return power, r + r * r * (c[2] + r * c[3] + r * r * (c[4] + r * c[5]))
-
-
-@inlined
-def _chance(log_rate: np.float32) -> np.float32:
-    """Of a count above zero."""
-    power, rest = _split_exp(max(min(log_rate, _HIGHEST), _LOWEST))
-    power, rest = _split_exp(-(power + power * rest))
+    rest = r + r * r * (c[2] + r * c[3] + r * r * (c[4] + r * c[5]))
     return (np.float32(1) - power) - power * rest
 
 
-@kernel
-def presence_chances(log_rates: Array) -> Array:
-    chances = np.empty(log_rates.shape, np.float32)
-    for i in range(log_rates.shape[0]):
-        for s in range(log_rates.shape[1]):
-            chances[i, s] = _chance(np.float32(log_rates[i, s]))
-    return chances
+@inlined
+def _expect(exposures: Array, rates: Array, word: int, expected: Array) -> None:
+    expected[:] = 0
+    for topic in range(exposures.shape[0]):
+        rate = rates[word, topic]
+        for i in range(expected.size):
+            expected[i] += rate * exposures[topic, i]
+
+
+@inlined
+def _first_document(block: int, bits: np.uint64) -> int:
+    """The place of the lowest bit, which is the exponent of that bit alone."""
+    return 64 * block + int(np.float64(bits & ~(bits - _ONE)).view(np.int64) >> 52) - 1023
 
 
 @kernel
-def add_products(batch: RateBatch, links: Links, scales: Array, sums: ProductSums) -> None:
-    """`scales` is ρ, as float32."""
-    (indptr, documents, predictors), weights = batch.predictors, batch.weights
-    n, n_words = batch.log_rates.shape
-    log_rates, residuals = np.empty((n_words, n), np.float32), np.empty((n_words, n), np.float32)
-    holds = np.zeros((n_words, n), np.uint8)
-    for s in range(n_words):
-        for q in range(indptr[s], indptr[s + 1]):
-            holds[s, documents[q]] = 1
-        for i in range(n):
-            log_rates[s, i] = batch.log_rates[i, s]
-        for i in range(n):
-            residuals[s, i] = np.float32(holds[s, i]) - scales[s] * _chance(log_rates[s, i])
+def presence_bits(indptr: Array, words: Array, n_words: int) -> Array:
+    """By word: a bit for each document of a CSR matrix, which is set if it holds the word."""
+    holds = np.zeros((n_words, (indptr.size + 62) // 64), np.uint64)
+    for i in range(indptr.size - 1):
+        for q in range(indptr[i], indptr[i + 1]):
+            holds[words[q], i // 64] |= _ONE << np.uint64(i % 64)
+    return holds
 
-    both, changed = np.empty((2, n), np.float32), np.zeros(2 * n + _LANES, np.float32)
-    for pair in range(links.words.shape[1]):
-        # A word's residual differs from the usual one only in the documents that hold the other.
-        size = np.uint32(0)
-        for side in range(2):
-            s, t = links.words[side, pair], links.words[1 - side, pair]
-            shared, own = links.shared[side, pair], links.own[side, pair]
-            for q in range(indptr[t], indptr[t + 1]):
-                i = documents[q]
-                changed[size] = log_rates[s, i] - (shared + weights[i] * own) * predictors[q]
-                size = np.uint32(size + 1)
-        for i in range((size + _LANES - 1) // _LANES * _LANES):
-            changed[i] = _chance(changed[i])
-        size = np.uint32(0)
-        for side in range(2):
-            s, t = links.words[side, pair], links.words[1 - side, pair]
-            for i in range(n):
-                both[side, i] = residuals[s, i]
-            for q in range(indptr[t], indptr[t + 1]):
-                i = documents[q]
-                both[side, i] = np.float32(holds[s, i]) - scales[s] * changed[size]
-                size = np.uint32(size + 1)
 
-        total, squares, expected = _moments(both, weights)
-        sums.total[pair] += total
-        sums.squares[pair] += squares
-        sums.expected_squares[pair] += expected
-        bounds, parts, corrections = batch.clusters
-        products = sums.open_cluster[pair]
-        for stretch in range(bounds.size - 1):
-            for i in range(bounds[stretch], bounds[stretch + 1]):
-                products += weights[i] * both[0, i] * both[1, i]
-            if stretch < parts.size:
-                sums.cluster_squares[pair] += corrections[stretch] * products**2
-                sums.cluster_shares[pair] += corrections[stretch] * parts[stretch] * products
-                products = 0.0
-        sums.open_cluster[pair] = products
+@kernel
+def add_support(holds: Array, weights: Array, pairs: Array, support: Array) -> None:
+    """For each row of `pairs`, the weights of the documents that hold both words."""
+    for pair in range(len(pairs)):
+        s, t = pairs[pair, 0], pairs[pair, 1]
+        for block in range(holds.shape[1]):
+            both = holds[s, block] & holds[t, block]
+            while both:
+                support[pair] += weights[_first_document(block, both)]
+                both &= both - _ONE
+
+
+@kernel
+def add_chances(exposures: Array, rates: Array, chances: Array, slopes: Array) -> None:
+    """By word: Σ c, and how fast that grows with the log of the word's rates."""
+    n_documents = exposures.shape[1]
+    expected, own = np.empty(n_documents, np.float32), np.empty(n_documents, np.float32)
+    for s in range(len(rates)):
+        _expect(exposures, rates, s, expected)
+        for i in range(n_documents):
+            own[i] = _chance(expected[i])
+        total, slope = _chance_sums(expected, own)
+        chances[s] += total
+        slopes[s] += slope
 
 
 @reduction
-def _moments(residuals: Array, weights: Array) -> tuple[np.float32, np.float32, np.float32]:
+def _chance_sums(expected: Array, chances: Array) -> tuple[np.float32, np.float32]:
+    """Apart from `_chance`, whose rounding would not survive another order of operations."""
+    total = slope = np.float32(0)
+    for i in range(chances.size):
+        total += chances[i]
+        slope += expected[i] * (np.float32(1) - chances[i])
+    return total, slope
+
+
+@kernel
+def presence_residuals(holds: Array, exposures: Array, rates: Array) -> Array:
+    """By word and document."""
+    found = np.empty((len(rates), exposures.shape[1]), np.float32)
+    for s in range(len(rates)):
+        own = found[s]
+        _expect(exposures, rates, s, own)
+        for i in range(own.size):
+            own[i] = -_chance(own[i])
+        for block in range(holds.shape[1]):
+            bits = holds[s, block]
+            while bits:
+                own[_first_document(block, bits)] += 1
+                bits &= bits - _ONE
+    return found
+
+
+@kernel
+def add_products(
+    holds: Array, residuals: Array, bounds: Array, pairs: Array, sums: Array, latest: Array
+) -> None:
+    """`sums` has the `PairSums` in its columns, for the clusters that have ended.
+
+    The `bounds` cut the batch into clusters. The first of these goes on with the `latest` one,
+    whose first three sums that array holds, and the last takes its place. Either may be empty.
+    """
+    last = bounds.size - 2
+    clusters = np.empty(bounds[-1], np.int64)
+    for cluster in range(last + 1):
+        clusters[bounds[cluster] : bounds[cluster + 1]] = cluster
+    met, meetings = np.empty(last + 1, np.int64), np.zeros(last + 1, np.int64)
+    for pair in range(len(pairs)):
+        s, t, n_met = pairs[pair, 0], pairs[pair, 1], 0
+        for block in range(holds.shape[1]):
+            both = holds[s, block] & holds[t, block]
+            while both:
+                cluster = clusters[_first_document(block, both)]
+                if not meetings[cluster] and 0 < cluster < last:
+                    met[n_met] = cluster
+                    n_met += 1
+                meetings[cluster] += 1
+                both &= both - _ONE
+
+        total, variance = _moments(residuals, s, t, 0, bounds[1])
+        total, variance = total + latest[pair, 0], variance + latest[pair, 1]
+        count = meetings[0] + latest[pair, 2]
+        if last:
+            _end_cluster(sums, pair, count, total, variance)
+            between = _moments(residuals, s, t, bounds[1], bounds[last])
+            sums[pair, 0] += total + between[0]
+            sums[pair, 1] += variance + between[1]
+            for at in range(n_met):
+                cluster, total, variance = met[at], 0.0, 0.0
+                if meetings[cluster] > 1:
+                    total, variance = _moments(
+                        residuals, s, t, bounds[cluster], bounds[cluster + 1]
+                    )
+                _end_cluster(sums, pair, meetings[cluster], total, variance)
+                meetings[cluster] = 0
+            total, variance = _moments(residuals, s, t, bounds[last], bounds[last + 1])
+            count = meetings[last]
+        latest[pair, 0], latest[pair, 1], latest[pair, 2] = total, variance, count
+        meetings[0] = meetings[last] = 0
+
+
+@inlined
+def _end_cluster(sums: Array, pair: int, meetings: float, total: float, variance: float) -> None:
+    sums[pair, 2] += meetings
+    sums[pair, 3] += meetings > 0
+    if meetings > 1:
+        sums[pair, 4] += max(total - 1 - variance, 0.0)
+
+
+@reduction
+def _moments(residuals: Array, s: int, t: int, start: int, stop: int) -> tuple[float, float]:
     """A chance c has the variance c·(1 − c), which is |r|·(1 − |r|) whether or not it came true."""
-    total = squares = expected = zero = np.float32(0)
-    for i in range(weights.size):
-        a, b, w = abs(residuals[0, i]), abs(residuals[1, i]), weights[i]
-        product = w * residuals[0, i] * residuals[1, i]
-        total += product
-        squares += product * product
-        expected += w * w * max(a - a * a, zero) * max(b - b * b, zero)
-    return total, squares, expected
+    total = variance = np.float32(0)
+    for i in range(np.uint32(start), np.uint32(stop)):
+        a, b = residuals[s, i], residuals[t, i]
+        total += a * b
+        variance += (abs(a) - a * a) * (abs(b) - b * b)
+    return float(total), float(variance)

@@ -8,11 +8,10 @@ import gc
 
 import numpy as np
 
-from dask_apm.kernels import evidence, meetings, statistics, weights
+from dask_apm.kernels import evidence, meetings, minhash, statistics, weights
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.newton import newton_targets
-from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Candidates, Parameters, Penalties, Shortlist, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 from dask_apm.kernels.violations import worst_violations
@@ -24,7 +23,7 @@ def rehearse() -> None:
     tile = Tile(np.arange(2, dtype=np.uint32), place, one, one, np.zeros(1))
     parameters = Parameters(table, np.zeros(2, np.uint32), place[:0], one[:0])
     weights.improve_weights(tile, parameters, table.copy(), 1.0)
-    rates = weights.log_rates(tile, parameters, table)
+    weights.log_rates(tile, parameters, table)
 
     design, narrow = build_design(tile, table, 1), np.ones(1, np.float32)
     index, rows, met = np.zeros(1, np.int64), np.arange(2), np.zeros((2, 1), np.float32)
@@ -40,12 +39,13 @@ def rehearse() -> None:
     sums = statistics.as_statistics(working, np.ones(statistics.statistics_size(working)))
     newton_targets(working, 1, sums, Penalties(one, one, one))
 
-    pair_sums(design.counts, one, index, index)
-    evidence.presence_chances(rates)
-    columns = design.counts._replace(values=narrow)
-    batch = evidence.RateBatch(rates, columns, narrow, evidence.ClusterEnds(rows, one, one))
-    links = evidence.Links(np.zeros((2, 1), np.uint32), *np.zeros((2, 2, 1), np.float32))
-    evidence.add_products(batch, links, narrow, evidence.ProductSums(*np.zeros((6, 1))))
+    cell, pair = narrow[None], np.zeros((1, 2), np.uint32)
+    minhash.sign_documents(rows, index, cell, cell, cell)
+    evidence.add_chances(cell, cell, one.copy(), one.copy())
+    holds = evidence.presence_bits(rows, index, 1)
+    evidence.add_support(holds, one, pair, one.copy())
+    residuals = evidence.presence_residuals(holds, cell, cell)
+    evidence.add_products(holds, residuals, rows, pair, np.zeros((1, 5)), np.zeros((1, 3)))
 
 
 if __name__ == "__main__":

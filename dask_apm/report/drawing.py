@@ -1,7 +1,7 @@
 """What a picture of a topic holds: its leading words, the edges that connect them, and sub-themes.
 
-The strongest edges alone would be a scatter of pairs, many of them names. So edges are put in an
-order that starts from the leading words and grows one piece, and a picture has the first so many.
+A picture has the first edges of the topic's graph. Those alone would be a scatter of pairs, so it
+also has the paths that join them to each other and to the leading words.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.kernels.records import Array
+from dask_apm.options import FAINT_Z
 from dask_apm.topics import tables
+from dask_apm.topics.store import StoredModel
 
 #: The backgrounds of the sub-themes' words, the largest first. Any further ones go without.
 THEME_COLORS = (
@@ -19,26 +21,36 @@ THEME_COLORS = (
     *("#fbd3dd", "#c8eeee", "#e6e6b8", "#e4d8cc"),
 )
 _LEADING_WORDS = 10
-# A picture opens with as many edges as leave this part of its words in the main piece.
-_MAIN_PART, _OPENING_EDGES = 0.6, 40
-_SCATTERED_EDGES = 20  # It opens with these if the graph has no piece so large.
-_HALF_RANK = 100  # An edge to the topic's hundredth word has half the appeal of one to its first.
-_NEGATIVE_APPEAL = 0.25  # A line suggests that two words belong together.
+_FIRST_EDGES, _OPENING_EDGES = 10, 40
+_FAINT_ROOM = 25  # Faint edges fill a picture up to so many edges. Beyond, they only connect.
+# In a path, the edge in row n of the graph has the length 1 + log(1 + n), times these.
+_FAINT_LENGTH, _NEGATIVE_LENGTH = 4, 4  # A line suggests that two words belong together.
 _MOST_CONSIDERED = 3000
-_LEAST_THEME = 3  # words
+_LEAST_THEME, _THEME_NAME = 3, 3  # words
 
 
 class Drawing(NamedTuple):
     words: Array  # the model's positions: the leading words, then the others as edges bring them
     n_leading: int
-    edges: Array  # rows of the graph, in the order in which they are added
+    edges: Array  # rows of the graph: the opening ones in its order, and then the others likewise
     pairs: Array  # their ends, as places in `words`
     n_opening: int  # edges
     themes: Array  # by word, from 0; -1 for none
+    theme_words: list[list[int]]  # the most relevant of each, which name it
 
     @property
     def n_opening_words(self) -> int:
         return max(self.n_leading, int(self.pairs[: self.n_opening].max(initial=-1)) + 1)
+
+
+def drawable_rows(model: StoredModel, topic: int, min_z: float | None) -> pd.DataFrame:
+    """The `graph_rows`. Without a `min_z`, the next likeliest positive edges follow as faint."""
+    graph = tables.graph_rows(model, topic, least := tables.graph_min_z(model, min_z))
+    if min_z is not None or not model.has_evidence:
+        return graph.assign(is_faint=False)
+    faint = tables.graph_rows(model, topic, FAINT_Z).query(f"0 < z_score < {least}")
+    faint = faint.sort_values("z_score", ascending=False, kind="stable")
+    return pd.concat([graph.assign(is_faint=False), faint.assign(is_faint=True)], ignore_index=True)
 
 
 def draw(
@@ -46,28 +58,30 @@ def draw(
 ) -> Drawing:
     """Up to `n_edges`, or those that the picture opens with. `at_once` opens it with all of them.
 
-    `ranked` has the topic's words, the most relevant first.
+    `graph` has the `drawable_rows`, and `ranked` the topic's words, the most relevant first.
     """
     ends, strength = graph[["word", "neighbor"]].to_numpy(int), graph.strength.to_numpy()
-    ranks = np.full(max(ends.max(initial=0), ranked.max()) + 1, ranked.size)
-    ranks[ranked] = np.arange(ranked.size)
-    appeal = np.sqrt(np.abs(strength)) / np.prod(1 + ranks[ends] / _HALF_RANK, axis=1)
-    appeal[strength < 0] *= _NEGATIVE_APPEAL
-    rows = np.flatnonzero(np.sign(strength) != {"positive": -1, "negative": 1, "both": 0}[sign])
-    rows = rows[np.argsort(-appeal[rows], kind="stable")[:_MOST_CONSIDERED]]
-
-    leading = ranked[:_LEADING_WORDS]
-    most = _OPENING_EDGES if n_edges is None else n_edges
-    order, is_mostly_one = _grow(ends[rows], appeal[rows], leading, most)
-    fitting = np.flatnonzero(is_mostly_one[:_OPENING_EDGES]) + 1
-    n_opening = int(fitting[-1]) if fitting.size else min(order.size, _SCATTERED_EDGES)
-    edges = rows[order[:n_opening] if n_edges is None else order]
-    n_opening = edges.size if at_once else n_opening
+    is_faint, leading = graph.is_faint.to_numpy(bool), ranked[:_LEADING_WORDS]
+    rows = np.flatnonzero(tables.has_sign(strength, sign))[:_MOST_CONSIDERED]
+    lengths = 1 + np.log1p(np.arange(rows.size))
+    lengths *= np.where(is_faint[rows], _FAINT_LENGTH, 1)
+    lengths *= np.where(strength[rows] < 0, _NEGATIVE_LENGTH, 1)
+    opening = rows[_opening(ends[rows], lengths, is_faint[rows], leading)]
+    edges = opening
+    if n_edges is not None:
+        edges = np.append(opening, np.setdiff1d(rows[~is_faint[rows]], opening))[:n_edges]
+    n_opening = edges.size if at_once else min(opening.size, edges.size)
 
     places, words = pd.factorize(np.concatenate([leading, ends[edges].ravel()]))
     pairs = places[leading.size :].reshape(-1, 2)
     themes = _themes(words.size, pairs, strength[edges], n_opening)
-    return Drawing(words, leading.size, edges, pairs, n_opening, themes)
+    drawing = Drawing(words, leading.size, edges, pairs, n_opening, themes, [])
+    n_shown = drawing.n_opening_words
+    order = np.argsort(pd.Index(ranked).get_indexer(pd.Index(words[:n_shown])) % (ranked.size + 1))
+    named = (
+        words[order][themes[order] == theme][:_THEME_NAME] for theme in range(themes.max() + 1)
+    )
+    return drawing._replace(theme_words=[own.tolist() for own in named])
 
 
 def ranked_words(share: Array) -> list[Array]:
@@ -80,43 +94,30 @@ def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
     return np.interp(np.sqrt(shares), [0, np.sqrt(shares.max()) or 1], limits)
 
 
-def _grow(ends: Array, appeal: Array, leading: Array, n_edges: int) -> tuple[Array, Array]:
-    """The edges in order, and after each whether the main piece has most of the words."""
-    in_main, trunk = _main_piece(ends, appeal, leading)
-    is_shown, is_reached = np.zeros((2, max(ends.max(initial=0), leading.max()) + 1), bool)
-    is_shown[leading] = True
-    order, is_mostly_one = list[int](), []
-    for step in range(min(n_edges, len(ends))):
-        # An edge between two words that are there already adds structure, and needs no room.
-        n_shown = is_shown[ends].sum(axis=1)
-        has_room = is_reached.sum() >= _MAIN_PART * (is_shown.sum() + 1)
-        tiers = (n_shown > 0) * (1 + (in_main | has_room | (n_shown == 2)))
-        tiers[order] = -1
-        scores = appeal * np.maximum(n_shown, 1) * (tiers == tiers.max())
-        order.append(edge := trunk[step] if step < len(trunk) else int(scores.argmax()))
-        is_shown[ends[edge]] = True
-        is_reached[ends[edge]] |= in_main[edge]
-        is_mostly_one.append(is_reached.sum() >= _MAIN_PART * is_shown.sum())
-    return np.array(order, int), np.array(is_mostly_one, bool)
+def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Array:
+    """The rows of the edges that a picture opens with, rising."""
+    is_taken = ~is_faint & (np.arange(len(ends)) < _FIRST_EDGES)
+    # A full graph has no need of faint edges.
+    is_usable = ~is_faint | (np.sum(~is_faint) < _OPENING_EDGES)
+    network = nx.Graph()
+    for row in np.flatnonzero(is_usable).tolist():
+        network.add_edge(*ends[row].tolist(), row=row, weight=lengths[row])
+    wanted = {*leading.tolist(), *ends[is_taken].ravel().tolist()}
+    for piece in nx.connected_components(network):
+        if len(terminals := sorted(piece & wanted)) > 1:
+            tree = nx.approximation.steiner_tree(network.subgraph(piece).copy(), terminals)
+            is_taken[[row for *_, row in tree.edges(data="row")]] = True
+    for word in np.setdiff1d(leading, ends[is_taken]):
+        is_taken[np.flatnonzero(is_usable & (ends == word).any(axis=1))[:1]] = True
 
-
-def _main_piece(ends: Array, appeal: Array, leading: Array) -> tuple[Array, list[int]]:
-    """Whether each edge is in it, and a short tree of edges that joins its leading words."""
-    network, wanted = nx.Graph(), leading.tolist()
-    for row, (word, neighbor) in enumerate(ends.tolist()):
-        network.add_edge(word, neighbor, row=row, weight=1 / appeal[row])
-    # A piece counts by the words that a picture has room for, and a leading word counts twice.
-    piece: set[int] = max(
-        nx.connected_components(network),
-        key=lambda own: min(len(own), _OPENING_EDGES) + len(own.intersection(wanted)),
-        default=set(),
-    )
-    in_main, terminals = np.isin(ends[:, 0], list(piece)), [w for w in wanted if w in piece]
-    if len(terminals) < 2:
-        first = in_main & np.isin(ends, terminals or list(piece)).any(axis=1)
-        return in_main, np.flatnonzero(first)[:1].tolist()
-    tree = nx.approximation.steiner_tree(network.subgraph(piece).copy(), terminals)
-    return in_main, [network.edges[pair]["row"] for pair in nx.bfs_edges(tree, terminals[0])]
+    while (n_taken := is_taken.sum()) < _OPENING_EDGES:
+        touches = np.isin(ends, np.append(leading, ends[is_taken])).any(axis=1)
+        is_thin = is_usable & (n_taken < _FAINT_ROOM)
+        tiers = ~is_faint & touches, ~is_faint, is_thin & touches
+        if (tier := next((own & ~is_taken for own in tiers if any(own & ~is_taken)), None)) is None:
+            break
+        is_taken[tier.argmax()] = True
+    return np.flatnonzero(is_taken)
 
 
 def _themes(n_words: int, pairs: Array, strength: Array, n_opening: int) -> Array:
@@ -124,7 +125,7 @@ def _themes(n_words: int, pairs: Array, strength: Array, n_opening: int) -> Arra
     network, themes = nx.Graph(), np.full(n_words, -1)
     for pair, own in zip(pairs[:n_opening].tolist(), strength.tolist(), strict=False):
         if own > 0:
-            network.add_edge(*pair, weight=own)
+            network.add_edge(*pair, weight=own**0.5)
     communities = nx.community.louvain_communities(network, seed=0) if network else []
     communities.sort(key=lambda own: (-len(own), min(own)))
     for theme, words in enumerate(communities[: len(THEME_COLORS)]):

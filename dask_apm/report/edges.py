@@ -1,12 +1,15 @@
 """How the edges that people see are counted, and what they are told about them."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pandas as pd
 
-from dask_apm.options import MIN_Z
+from dask_apm.options import FAINT_Z, MIN_Z
 from dask_apm.topics import tables
-from dask_apm.topics.store import N_SUPPORTED, StoredModel
+from dask_apm.topics.store import CHANCE_EDGES, CHANCE_LEVELS, N_SUPPORTED, StoredModel
 
-NEGATIVE = "less often together than the topic and the other words predict"
+NEGATIVE = "less often together than the topics predict"
 _UNTESTED = (
     "The edges are untested, and many may be chance: the model was made from parameters or by an "
     "earlier release."
@@ -26,6 +29,49 @@ def n_shown(model: StoredModel, topic: int, min_z: float) -> int:
 
 def n_in_graphs(model: StoredModel) -> int:
     return sum(n_shown(model, topic, tables.graph_min_z(model)) for topic in model.topics)
+
+
+def by_chance(levels: Sequence[float] | None, min_z: float, n_edges: int) -> float | None:
+    """How many of a topic's `n_edges` at `min_z` are expected by chance, from its `CHANCE_EDGES`.
+
+    A `min_z` between two levels goes by the lower one, and one below all by the edges themselves.
+    """
+    if levels is None:
+        return None
+    level = int(np.searchsorted(CHANCE_LEVELS, min_z, "right")) - 1
+    return float(min(levels[level], n_edges) if level >= 0 else n_edges)
+
+
+def n_by_chance(model: StoredModel, topics: Sequence[int], min_z: float) -> float | None:
+    """Of these topics' stored graphs. Only the test of format 3 tells."""
+    if not model.has_current_evidence:
+        return None
+    facts = model.manifest["topics"]
+    each = (by_chance(facts[j][CHANCE_EDGES], min_z, n_shown(model, j, min_z)) for j in topics)
+    return round(sum(filter(None, each)), 2)
+
+
+def counted_edges(n_edges: int, n_chance: float | None) -> str:
+    counted = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
+    if n_chance is None or not n_edges:
+        return counted
+    return f"{counted} ({_about(n_chance)} expected by chance)"
+
+
+def faint_note(model: StoredModel, topics: Sequence[int]) -> str:
+    """What the faint edges of these topics are worth."""
+    note = f"Faint edges are not established: their z-scores lie between {FAINT_Z:g} and {MIN_Z:g}"
+    if not model.has_current_evidence:
+        return f"{note}."
+    n_faint = sum(n_shown(model, j, FAINT_Z) - n_shown(model, j, MIN_Z) for j in topics)
+    wide, narrow = (n_by_chance(model, topics, own) or 0 for own in (FAINT_Z, MIN_Z))
+    if round(wide - narrow) >= n_faint:
+        return f"{note}, and chance alone could give as many."
+    return f"{note}. Of {n_faint:,} such edges, {_about(wide - narrow)} could be chance."
+
+
+def _about(number: float) -> str:
+    return f"about {round(number):,}" if number >= 1 else "fewer than 1"
 
 
 def untested_note(model: StoredModel) -> str | None:

@@ -21,11 +21,12 @@ from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
 from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
+from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
-from dask_apm.topics.names import free_label, shown_names
-from dask_apm.topics.store import EdgeEvidence, StoredModel
+from dask_apm.topics.names import free_label, shown_names, topic_names
+from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -35,22 +36,39 @@ _FORMULA_START = "^([=+@\t\r'-])"
 
 
 def topic_graph(
-    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float
+    model: StoredModel, topic: int | None, n_edges: int | None, sign: str, given_z: float | None
 ) -> nx.Graph:
-    """Weights are magnitudes: Gephi drops a negative edge, and most algorithms refuse one."""
+    """Without a `topic`, the map of the corpus.
+
+    Weights are magnitudes: Gephi drops a negative edge, and most algorithms refuse one.
+    """
     import networkx as nx
 
-    edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
-    graph = nx.Graph(name=format_topic(topic, model.given_names.get(topic)))
-    linked = {*edges.word, *edges.neighbor}
-    for word, share in zip(model.words, model.by_word("share")[topic].tolist(), strict=True):
-        if word in linked:
-            graph.add_node(word, share=share)
-    for _, word, neighbor, weight, strength, *more in edges.itertuples(index=False):
-        values = {"weight": abs(weight), "sign": 1 if weight > 0 else -1, "strength": abs(strength)}
-        graph.add_edge(
-            word, neighbor, **values, **dict(zip(EdgeEvidence._fields, more, strict=False))
+    from dask_apm.report.corpus_map import corpus_map, topic_colors
+
+    if topic is None:
+        found, graph = corpus_map(model, None, sign, given_z), nx.Graph(name="All topics")
+        names, colors = topic_names(model), topic_colors(model)
+        nodes = zip(
+            model.words[found.words], found.shares.tolist(), found.topics.tolist(), strict=True
         )
+        for word, share, own in nodes:
+            facts = {"topic": own, "topic_name": printable(names[own]), "color": colors[own]}
+            graph.add_node(word, share=share, **facts)
+        rows = found.edges[~found.edges.is_faint][:n_edges].drop(columns=["row", "is_faint"])
+        parts = [tables.with_words(model, own, part) for own, part in rows.groupby("topic")]
+    else:
+        min_z = tables.graph_min_z(model, given_z)
+        edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
+        graph = nx.Graph(name=format_topic(topic, model.given_names.get(topic)))
+        linked, parts = {*edges.word, *edges.neighbor}, [edges.drop(columns="topic")]
+        for word, share in zip(model.words, model.by_word("share")[topic].tolist(), strict=True):
+            if word in linked:
+                graph.add_node(word, share=share)
+    for edge in (own for part in parts for own in part.to_dict("records")):
+        weight, ends = edge["weight"], (edge.pop("word"), edge.pop("neighbor"))
+        sizes = {"weight": abs(weight), "strength": abs(edge["strength"])}
+        graph.add_edge(*ends, **edge | sizes, sign=1 if weight > 0 else -1)
     return graph
 
 

@@ -1,13 +1,16 @@
-"""Places for a drawing's words within a given width, such that no two labels overlap.
+"""Places for the words of a drawing or a map within a given width, such that no two labels overlap.
 
 networkx lays out each connected piece as points. This gives them the room that their labels need.
 """
 
 import networkx as nx
 import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import shortest_path
 from threadpoolctl import threadpool_limits
 
 from dask_apm.kernels.records import Array
+from dask_apm.report.corpus_map import CorpusMap
 from dask_apm.report.drawing import Drawing
 
 _BETWEEN_THEMES = 1.7  # the length of such an edge, where others have 1
@@ -19,6 +22,11 @@ _HIDING = 6  # The detour that is worth it, so that one line less runs behind a 
 # area of its labels.
 _ASPECT, _AIRINESS = 0.6, 2.8
 _N_WEIGHED = 150  # of the nearest free places
+# On a map, in the length of an edge within a topic: that of one between topics, and the distances
+# of the two topics that are most alike and least.
+_BRIDGE, _NEAREST, _FARTHEST = 2.5, 1.5, 4.0
+_MAP_AIRINESS = 1.9
+_LEAST_MAP_WIDTH = 45  # In less room, the topics stand one below the other.
 
 
 def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Array:
@@ -30,15 +38,76 @@ def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Arr
     first, n_first = drawing.pairs[: drawing.n_opening], drawing.n_opening_words
     with threadpool_limits(1):  # On a busy machine, BLAS's threads make it many times slower.
         targets = _targets(first, drawing.themes, sizes[:n_first], width)
-    centres = np.full(sizes.shape, np.nan)
-    busiest = np.argsort(-np.bincount(first.ravel(), minlength=n_first), kind="stable")
-    for word in np.tile(busiest, 2):  # The second time, each knows where all the lines run.
-        centres[word] = _free_place(word, targets[word], centres, sizes, first, width)
+    centres = _settle(targets, first, sizes, width)
     for word in range(n_first, len(sizes)):
         neighbors = drawing.pairs[:, ::-1][drawing.pairs == word]
         near = centres[neighbors[0]] if neighbors[0] < word else np.nanmean(centres, axis=0)
         centres[word] = _free_place(word, near, centres, sizes, drawing.pairs, width)
     return gap * (centres - (centres - sizes / 2).min(axis=0))
+
+
+def place_map(found: CorpusMap, sizes: Array, gap: float, width: float) -> Array:
+    """As `place_words`. A topic's words stand together, and near topics that are alike."""
+    sizes, width = sizes / gap, max(width, sizes[:, 0].max()) / gap
+    with threadpool_limits(1):
+        points = _map_points(found)
+    rooms = _MAP_AIRINESS * np.prod(sizes + 1, axis=1) / width  # the height that each word adds
+    if width < _LEAST_MAP_WIDTH:
+        targets, top = np.zeros(sizes.shape), 0.0
+        for topic in pd.Series(points[:, 0]).groupby(found.topics).mean().sort_values().index:
+            own = found.topics == topic
+            targets[own] = _spread(points[own], width, rooms[own].sum()) + np.array([0, top])
+            top += rooms[own].sum() + _SPACING[1]
+    else:
+        targets = _spread(points, width, max(rooms.sum(), _ASPECT * width / 2))
+    centres = _settle(targets, found.pairs, sizes, width)
+    return gap * (centres - (centres - sizes / 2).min(axis=0))
+
+
+def _map_points(found: CorpusMap) -> Array:
+    """Each word is tied to an unseen point for its topic. The long axis lies across."""
+    network, topics, n_words = nx.Graph(), np.unique(found.topics), found.words.size
+    network.add_edges_from(enumerate((n_words + found.topics).tolist()), weight=0.8)
+    for word, neighbor in found.pairs.tolist():
+        is_bridge = found.topics[word] != found.topics[neighbor]
+        network.add_edge(word, neighbor, weight=_BRIDGE if is_bridge else 0.8)
+    one, other = (topics[own] for own in np.triu_indices(topics.size, 1))
+    unlikeness = pd.Series(-found.likeness[one, other]).rank(pct=True)
+    lengths = (_NEAREST + (_FARTHEST - _NEAREST) * unlikeness) * (topics.size / 8) ** 0.5
+    network.add_weighted_edges_from(zip(n_words + one, n_words + other, lengths, strict=True))
+    distances = shortest_path(nx.to_scipy_sparse_array(network), directed=False)
+    # Classical scaling gives a start from which no topic has to cross another.
+    squares = distances**2 - (distances**2).mean(axis=0)
+    start = np.linalg.eigh(squares - squares.mean(axis=1, keepdims=True))[1][:, :2]
+    start = distances.max() * (
+        start / np.ptp(start) + np.random.default_rng(0).random(start.shape) / 20
+    )
+    nodes = list(network)
+    placed = nx.kamada_kawai_layout(
+        network,
+        dist={
+            a: dict(zip(nodes, row, strict=True)) for a, row in zip(nodes, distances, strict=True)
+        },
+        pos=dict(zip(nodes, start, strict=True)),
+    )
+    points = np.array([placed[word] for word in range(n_words)])
+    return points @ np.linalg.svd(points - points.mean(axis=0))[2].T
+
+
+def _spread(points: Array, width: float, height: float) -> Array:
+    """Over a box, part of the way towards even steps, which leaves fewer crowds and holes."""
+    even = (pd.DataFrame(points).rank().to_numpy() - 0.5) / len(points)
+    scaled = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+    return (0.05 + 0.9 * (even + scaled) / 2) * [width, height]
+
+
+def _settle(targets: Array, pairs: Array, sizes: Array, width: float) -> Array:
+    """A free place for each word that has a target. The others stay at NaN."""
+    centres = np.full(sizes.shape, np.nan)
+    busiest = np.argsort(-np.bincount(pairs.ravel(), minlength=len(targets)), kind="stable")
+    for word in np.tile(busiest, 2):  # The second time, each knows where all the lines run.
+        centres[word] = _free_place(word, targets[word], centres, sizes, pairs, width)
+    return centres
 
 
 def _targets(pairs: Array, themes: Array, sizes: Array, width: float) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.report.escapes import printable
 
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
 #: For users' text. Otherwise matplotlib reads what stands between dollar signs as a formula.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 

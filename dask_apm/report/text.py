@@ -17,9 +17,12 @@ from dask_apm.corpus.cleaning.listing import (
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
+from dask_apm.options import MIN_Z
 from dask_apm.report.edges import (
     NEGATIVE,
+    counted_edges,
     empty_note,
+    n_by_chance,
     n_in_graphs,
     n_shown,
     thin_note,
@@ -80,6 +83,7 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "n_documents": sum(manifest["tile_sizes"]),
         "n_words": manifest["n_words"],
         "n_edges": n_in_graphs(model),
+        "n_expected_by_chance": n_by_chance(model, model.topics, MIN_Z),
         "edges_note": untested_note(model) or thin_note(model),
         "penalty": manifest["penalty"],
         "length_scale": manifest["length_scale"],
@@ -114,6 +118,7 @@ def topic_facts(
             **({"name": facts.get("name")} if model.given_names else {}),
             "prevalence": facts["prevalence"],
             "n_edges": n_shown(model, topic, min_z),
+            "n_expected_by_chance": n_by_chance(model, [topic], min_z),
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
             "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
         }
@@ -149,6 +154,8 @@ def format_facts(facts: dict[str, Any]) -> str:
             continue
         if name == "size_on_disk":
             value = format_bytes(value)
+        elif name == "n_expected_by_chance":
+            value = round(value)
         elif name in _PLANNED_SIZES:
             value = size_text(value, up=name == "memory_needed")
         elif isinstance(value, dict):
@@ -213,10 +220,10 @@ def format_topics(
 
 
 def _topic_lines(topic: dict[str, Any], lack: str | None) -> str:
-    label, n_edges = "  edges  ", topic["n_edges"]
+    label, counted = "  edges  ", counted_edges(topic["n_edges"], topic["n_expected_by_chance"])
     return (
         f"{format_topic(topic['topic'], topic.get('name'))}: "
-        f"{topic['prevalence']:.0%} of the corpus, {n_edges:,} edge{'s' * (n_edges != 1)}\n"
+        f"{topic['prevalence']:.0%} of the corpus, {counted}\n"
         f"{wrap('  words  ', _words(topic))}\n"
         f"{paragraph(lack, label) if lack else wrap(label, _edges(topic))}"
     )

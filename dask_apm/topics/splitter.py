@@ -117,6 +117,14 @@ def part_lengths(parts: sp.csr_array, n_topics: int) -> Array:
     return sp.csr_array((parts.data, topics, parts.indptr), (parts.shape[0], n_topics)).toarray()
 
 
+def whole_documents(parts: sp.csr_array, n_words: int) -> sp.csr_array:
+    """The documents that `parts` add up to."""
+    layout = parts.data, parts.indices % n_words, parts.indptr
+    counts = sp.csr_array(layout, (parts.shape[0], n_words), copy=True)
+    counts.sum_duplicates()
+    return counts
+
+
 def part_weights(parts: sp.csr_array, n_topics: int) -> Array:
     """Each topic's part of a document's length; uniform for an empty document."""
     lengths = part_lengths(parts, n_topics)

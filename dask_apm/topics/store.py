@@ -41,6 +41,8 @@ INTERCEPTS = "intercepts"
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
 #: In a topic's facts, if its `EdgeEvidence` is stored: the number of edges in its graph.
 N_SUPPORTED = "n_supported_edges"
+#: Beside it from format 3 on: how many edges chance alone would give, at each of these z-scores.
+CHANCE_EDGES, CHANCE_LEVELS = "chance_edges", (1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6)
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -97,28 +99,24 @@ def write_shared(data: Location, coefficients: sp.csr_array) -> None:
 
 
 def write_topic(
-    data: Location,
-    topic: int,
-    own: sp.csr_array,
-    strength: sp.csr_array,
-    edges: sp.csr_array | None = None,
+    data: Location, topic: int, own: sp.csr_array, edges: sp.csr_array | None = None
 ) -> None:
-    """`own` leaves out the shared coefficients, and `strength` is the upper triangle.
+    """`own` leaves out the shared coefficients.
 
     Only a fixed-length topic has `edges` that do not follow from its coefficients.
     """
-    arrays = csr_arrays("coefficients", own) | csr_arrays("strength", strength)
+    arrays = csr_arrays("coefficients", own)
     if edges is not None:
         arrays |= csr_arrays("edges", sp.triu(edges, format="csr"))
     write_arrays(data / "topics" / topic, arrays)
 
 
-def write_evidence(data: Location, topic: int, evidence: EdgeEvidence) -> None:
-    write_arrays(data / "topics" / topic, evidence._asdict())
-
-
-def read_pairs(data: Location, topic: int) -> sp.coo_array:
-    return read_csr(data / "topics" / topic, "strength").tocoo()
+def write_strength(
+    data: Location, topic: int, strength: sp.csr_array, evidence: EdgeEvidence | None = None
+) -> None:
+    """`strength` is the upper triangle, and the `evidence` follows its values."""
+    arrays = csr_arrays("strength", strength) | (evidence._asdict() if evidence else {})
+    write_arrays(data / "topics" / topic, arrays)
 
 
 def component_facts(component: Component) -> dict[str, Any]:
@@ -195,14 +193,19 @@ class StoredModel:
         return N_SUPPORTED in self.manifest["topics"][0]
 
     @property
+    def has_current_evidence(self) -> bool:
+        """Format 2 holds that of another test, which allowed for no clusters."""
+        return CHANCE_EDGES in self.manifest["topics"][0]
+
+    @property
     def cluster_column(self) -> str | None:
         """That of the corpus that was fitted."""
         return self.manifest["corpus"].get("cluster_column")
 
     @property
     def evidence_cluster(self) -> str | None:
-        """What the stored evidence allows for. Before format 3 it allowed for no clusters."""
-        return self.cluster_column if self.manifest.get("has_clustered_evidence") else None
+        """What the stored evidence allows for."""
+        return self.cluster_column if self.has_current_evidence else None
 
     @cached_property
     def words(self) -> Array:
@@ -243,7 +246,7 @@ class StoredModel:
 
     def pairs(self, topic: int) -> sp.coo_array:
         """Each edge once, with its strength."""
-        return read_pairs(self.data, topic)
+        return read_csr(self.data / "topics" / topic, "strength").tocoo()
 
     def evidence(self, topic: int) -> EdgeEvidence:
         if not self.has_evidence:

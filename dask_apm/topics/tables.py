@@ -28,6 +28,11 @@ def word_order(share: Array, by: str = "relevance") -> Array:
     return np.lexsort((-share, -relevance(share), share == 0))
 
 
+def word_ranks(share: Array) -> Array:
+    """By topic and word, from 0 for the most relevant."""
+    return np.argsort(word_order(share), axis=1)
+
+
 def leading_words(share: Array, n: int, by: str = "relevance") -> tuple[Array, Array]:
     """The topics and positions of each topic's first `n` words, zero shares left out."""
     ranked = word_order(share, by)[:, :n]
@@ -62,6 +67,10 @@ def top_words(model: StoredModel, n: int, by: str) -> pd.DataFrame:
 def is_supported(strength: Array, z_score: Array, min_z: float = MIN_Z) -> Array:
     """A z-score of the other sign is no evidence, so at a `min_z` of 0 every edge passes."""
     return np.maximum(np.sign(strength) * z_score, 0) >= min_z
+
+
+def has_sign(strength: Array, sign: str) -> Array:
+    return np.sign(strength) != {"positive": -1, "negative": 1, "both": 0}[sign]
 
 
 def graph_min_z(model: StoredModel, given: object = None) -> float:
@@ -106,11 +115,16 @@ def topic_edges(
 ) -> pd.DataFrame:
     """The `n` strongest of the `graph_rows`, or all: each pair once, or the edges of one word."""
     graph = graph_rows(model, topic, min_z, evidence)
-    graph = graph[np.sign(graph.strength) != {"positive": -1, "negative": 1, "both": 0}[sign]]
+    graph = graph[has_sign(graph.strength.to_numpy(), sign)]
     if word is not None:
         graph = graph[(graph.word == word) | (graph.neighbor == word)]
         graph = graph.assign(word=word, neighbor=graph.word + graph.neighbor - word)
-    graph = graph[:n].reset_index(drop=True)
+    return with_words(model, topic, graph[:n])
+
+
+def with_words(model: StoredModel, topic: int, rows: pd.DataFrame) -> pd.DataFrame:
+    """Some of a topic's `graph_rows`, as users get them."""
+    graph = rows.drop(columns="topic", errors="ignore").reset_index(drop=True)
     words, neighbors = graph.pop("word").to_numpy(), graph.pop("neighbor").to_numpy()
     table = {
         "topic": np.full(words.size, topic),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse as sp
+from dask_apm.kernels.pairs import pair_sums
 from helpers import models
 
 from dask_apm.fitting.solver.screening import Screened
@@ -23,7 +24,6 @@ from dask_apm.kernels.folding import topic_counts
 from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.meetings import add_meetings, may_pay
 from dask_apm.kernels.newton import newton_targets
-from dask_apm.kernels.pairs import pair_sums
 from dask_apm.kernels.records import Penalties, Shortlist, WorkingSet
 from dask_apm.kernels.rows import row_width, weighted_products, weighted_sums
 from dask_apm.kernels.start import em_pass, log_likelihood

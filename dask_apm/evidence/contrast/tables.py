@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import ndtr
 
-from dask_apm.corpus.store.clusters import find_clustering
+from dask_apm.corpus.store.clusters import find_clustering, read_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.engine.tasks import add_up
@@ -59,7 +59,8 @@ def run_contrast(
     groups = read_groups(corpus, by, runner)
     n_groups, edge_rows, word_rows = len(groups.labels), [], []
     labels = {"group": groups.numbers}
-    with weighed_copy(model, corpus, clustering, runner, work_dir, **labels) as (copy, runs):
+    clusters = read_clusters(corpus, clustering, runner) if clustering else None
+    with weighed_copy(model, corpus, clusters, runner, work_dir, **labels) as (copy, runs):
         runs = joined(runs, row_ranges(len(runs), -(-len(runs) // _TASKS_PER_PASS)))
         shared = Subjects(copy, n_groups, topic), task(load_conditionals, model)
         census = _summed(tasks_over(take_census, runs, *shared), runner)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options, is_multinomial
@@ -12,9 +11,6 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
 from dask_apm.topics.tables import relevant_words
-
-#: The facts about each topic, and the documents on which to test its edges.
-Written: TypeAlias = tuple[list[dict[str, Any]], OwnDocuments]
 
 
 def finish_model(

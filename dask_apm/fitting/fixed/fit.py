@@ -1,6 +1,5 @@
 """A fixed-length fit: each simpler model starts the next, up to the one that was asked for."""
 
-from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.common.result import Result
@@ -23,7 +22,7 @@ from dask_apm.formulas.pieces.problem import check_enough_documents
 from dask_apm.options import Annealing, Options, is_mixture, is_multinomial
 
 
-def fit_fixed_length(context: Context) -> tuple[Result, OwnDocuments]:
+def fit_fixed_length(context: Context) -> Result:
     options, formula, n_filled = context.problem.options, context.formula, context.moments.n_filled
     assert isinstance(formula, FixedLengthFormula)
     check_enough_documents(options.n_topics, n_filled, "non-empty ")
@@ -54,8 +53,8 @@ def fit_fixed_length(context: Context) -> tuple[Result, OwnDocuments]:
     allocation, graphs = at.allocation, at.graphs
     if options.n_topics > 1:  # So that the stored weights are those that `transform` gives.
         allocation = stages.move(options.model, allocation, graphs, afresh=True)
-    topics, documents = write_model(allocation, graphs, formula, context)
-    result = result._replace(
+    topics = write_model(allocation, graphs, context)
+    return result._replace(
         topics=topics,
         history=at.history,
         converged=at.converged,
@@ -63,7 +62,6 @@ def fit_fixed_length(context: Context) -> tuple[Result, OwnDocuments]:
         n_unsettled=graphs.n_unsettled,
         revived=at.revived,
     )
-    return result, documents
 
 
 def _reach_last_kind(context: Context, stages: Stages) -> Position:

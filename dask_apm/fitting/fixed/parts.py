@@ -9,7 +9,7 @@ from dask_apm.corpus.store.segments import read_segment, write_counts
 from dask_apm.formulas.pieces.part_sums import PartSums
 from dask_apm.kernels.records import row_numbers
 from dask_apm.storage.location import Location, unique_name
-from dask_apm.topics.splitter import Splitter, part_lengths
+from dask_apm.topics.splitter import Splitter, part_lengths, whole_documents
 
 
 class Parts(NamedTuple):
@@ -36,13 +36,6 @@ class Parts(NamedTuple):
         own = self.read(tile)[:, topic * self.n_words : (topic + 1) * self.n_words]
         return own[np.flatnonzero(np.diff(own.indptr))]
 
-    def whole(self, parts: sp.csr_array) -> sp.csr_array:
-        """The documents that `parts` add up to."""
-        layout = parts.data, parts.indices % self.n_words, parts.indptr
-        counts = sp.csr_array(layout, (parts.shape[0], self.n_words), copy=True)
-        counts.sum_duplicates()
-        return counts
-
     def write(self, tile: int, parts: sp.csr_array) -> PartSums:
         write_counts(self.location / tile, parts)
         lengths, values = part_lengths(parts, self.n_topics), parts.data.astype(float)
@@ -66,6 +59,6 @@ def move_documents(
     tile: int, parts: Parts, new: Parts, splitter: Splitter, afresh: bool
 ) -> PartSums:
     old = parts.read(tile)
-    split = splitter.split(parts.whole(old), None if afresh else old)
+    split = splitter.split(whole_documents(old, parts.n_words), None if afresh else old)
     sums = new.write(tile, split.parts)
     return sums._replace(log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum())

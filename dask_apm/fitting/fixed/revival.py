@@ -9,7 +9,7 @@ from dask_apm.engine import Delayed, Runner, task, tasks_over
 from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.formulas.pieces.part_sums import PartSums
 from dask_apm.kernels.records import Array
-from dask_apm.topics.splitter import Splitter, part_lengths, whole_parts
+from dask_apm.topics.splitter import Splitter, part_lengths, whole_documents, whole_parts
 
 _DOCUMENTS = 10  # at most: a seed, from which the moves let the topic grow
 
@@ -51,7 +51,9 @@ def find_candidates(
             _Candidate(surprise[row], tile, int(row), np.flatnonzero(lengths[row]))
             for row in rows[np.argsort(surprise[rows], kind="stable")[:enough]]
         ]
-        for surprise in -splitter.whole_likelihoods(parts.whole(held))[:, emptied].T
+        for surprise in -splitter.whole_likelihoods(whole_documents(held, parts.n_words))[
+            :, emptied
+        ].T
     ]
 
 
@@ -66,7 +68,7 @@ def hand_over(item: tuple[int, dict[int, int]], parts: Parts, new: Parts) -> Par
     tile, moves = item
     held = parts.read(tile)
     rows, topics = np.array(list(moves), int), np.array(list(moves.values()), int)
-    moved = whole_parts(parts.whole(held[rows]), topics, parts.n_topics)
+    moved = whole_parts(whole_documents(held[rows], parts.n_words), topics, parts.n_topics)
     order = np.arange(held.shape[0])
     order[rows] = held.shape[0] + np.arange(rows.size)
     return new.write(tile, sp.vstack([held, moved], format="csr")[order])

@@ -185,14 +185,13 @@ class Job:
         )
         fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
         with announce_compilation(progress):
-            result, documents = fit(context)
+            result = fit(context)
             manifest = result.manifest(
                 options, _facts_of(corpus), int(chosen.size), copy.tile_sizes
             )
             manifest |= {"metadata": corpus.metadata, "has_hashes": True}
             fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
-            manifest["topics"] = store_evidence(fitted, documents, corpus, runner, work)
-            manifest["has_clustered_evidence"] = corpus.cluster_column is not None
+            manifest["topics"] = store_evidence(fitted, copy, corpus, runner, work)
 
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")

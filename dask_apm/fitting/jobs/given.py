@@ -85,8 +85,8 @@ def write_model(
     store.write_shared(data, sp.csr_array((n_words, n_words)))
     store.write_documents(data, 0, np.empty((0, n_topics)), np.empty(0, object), np.empty(0))
     for topic, (_, edges, *_) in enumerate(components):
-        strength = sp.triu(edges, format="csr")
-        store.write_topic(data, topic, edges * (1 + fixed), strength, edges if fixed else None)
+        store.write_topic(data, topic, edges * (1 + fixed), edges if fixed else None)
+        store.write_strength(data, topic, sp.triu(edges, format="csr"))
     more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
     facts = [{"prevalence": 1 / n_topics, **store.component_facts(own)} for own in components]
     topics = finish_model(data, store.WordArrays(words, nodes, share), facts, **more)

@@ -135,7 +135,7 @@ def plan_facts(
     last = options.n_topics * (_with_sums(groups) + 3) + 2 * extent.n_tiles
     by_tile = 2 * extent.n_tiles  # The start and a sum have two tasks for a tile, at most.
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
-    facts["reads_in_last_pass"] = 2 * options.n_topics + 1
+    facts["reads_in_last_pass"] = options.n_topics + 6
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
     n_states = 2  # The old and the new.
     if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula.is_accelerated):

@@ -115,12 +115,11 @@ class Inheritance:
         manifest = self.warm.model.manifest
         fitted = manifest["corpus"].get("digest"), sum(manifest["tile_sizes"]), manifest["metadata"]
         found = corpus.version.manifest["digest"], corpus.n_documents, corpus.metadata
-        is_alike = self.warm.model.evidence_cluster == corpus.cluster_column
-        # A fit before format 3 kept lines and words of removed documents in its manifest.
-        has_traces = (
-            "has_clustered_evidence" not in manifest and corpus.version.manifest["n_removed"]
+        # A fit before format 3 had a weaker test, and kept lines and words of removed documents.
+        is_alike = self.warm.model.has_current_evidence and (
+            self.warm.model.cluster_column == corpus.cluster_column
         )
-        return fitted == found and is_alike and not has_traces and not self.is_overridden
+        return fitted == found and is_alike and not self.is_overridden
 
 
 def settle_unchanged(model: StoredModel, corpus: StoredCorpus, keep: int) -> StoredModel:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_apm.engine import tasks_over
-from dask_apm.evidence.edges import OwnDocuments
 from dask_apm.fitting.common.context import Context, Warm, carry_regressions, carry_values
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.result import Result
@@ -33,7 +32,7 @@ class _Standing(NamedTuple):
     history: tuple[Iteration, ...] = ()
 
 
-def fit_poisson(context: Context) -> tuple[Result, OwnDocuments]:
+def fit_poisson(context: Context) -> Result:
     # A re-fit inherits L̄, so that the coefficients keep their scale.
     inherited = context.init.mean_length if isinstance(context.init, Warm) else None
     problem = PoissonProblem.of(context, inherited)
@@ -54,8 +53,8 @@ def fit_poisson(context: Context) -> tuple[Result, OwnDocuments]:
 
     progress.phase("ranking edges")
     sizes = np.diff(at.point.coefficients.indptr) - len(problem.layers)
-    topics, documents = write_model(problem, at.point.state, context)
-    result = Result(
+    topics = write_model(problem, at.point.state, context)
+    return Result(
         problem.formula.name,
         problem.mean_length,
         at.penalty,
@@ -67,7 +66,6 @@ def fit_poisson(context: Context) -> tuple[Result, OwnDocuments]:
         n_unsettled=at.point.n_unsettled,
         has_prior=problem.prior is not None,
     )
-    return result, documents
 
 
 def _begin(problem: PoissonProblem, context: Context) -> _Standing:

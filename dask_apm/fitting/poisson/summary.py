@@ -1,80 +1,59 @@
-"""The last pass of a fit: measure the words' shares, weigh the edges, and store it all."""
+"""The last pass of a fit: measure the words' shares, and store them with the parameters."""
 
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.engine import add_in_turn, once, sum_task, task, tasks_over
-from dask_apm.engine.rows import tile_groups
-from dask_apm.evidence.conditionals import Conditionals, Documents
-from dask_apm.evidence.edges import OwnDocuments
+from dask_apm.engine import sum_task, task, tasks_over
 from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.result import Written, finish_model
+from dask_apm.fitting.common.result import finish_model
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.formulas.pieces.layers import Phi
-from dask_apm.formulas.pieces.strength import TopicSums, edge_pairs, topic_sums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
 
 
-def write_model(problem: PoissonProblem, state: State, context: Context) -> Written:
-    """Write the model's arrays, but for the evidence.
+class _Usage(NamedTuple):
+    """By topic, over the documents that take part, with w their weight on it."""
+
+    documents: Array  # Σ w
+    tokens: Array  # Σ w·x, by word too
+
+
+def write_model(problem: PoissonProblem, state: State, context: Context) -> list[dict[str, Any]]:
+    """Write the model's arrays, but for strength and evidence. Returns the facts about its topics.
 
     A task has one topic's edges at a time: with the shared ones, all topics' would be large.
     """
     store.prepare(data := context.data)
-    tiles, phi = problem.copy.tiles, task(state.phi, problem)
-    groups, topics = tile_groups(len(tiles), problem.options.n_topics), []
-    shared = once(problem), once(state)
-    for topic in range(problem.options.n_topics):
-        pairs = task(load_pairs, topic, phi, shared[0])
-        sums = sum_task(tasks_over(sum_topic, groups, topic, pairs, *shared))
-        topics.append(task(write_topic, topic, phi, pairs, sums, shared[0], data))
-    documents = tasks_over(write_documents, tiles, problem, state, data)
-    nodes, *results = context.runner.compute([task(write_shared, phi, data), *topics, *documents])
-    shares, facts = zip(*results[: len(topics)], strict=True)
+    phi = task(state.phi, problem)
+    topics = tasks_over(write_topic, range(problem.options.n_topics), phi, data)
+    usage = sum_task(tasks_over(write_documents, problem.copy.tiles, problem, state, data))
+    nodes, (sizes, tokens), *n_edges = context.runner.compute(
+        [task(write_shared, phi, data), usage, *topics]
+    )
+    totals = tokens.sum(axis=1)
+    facts = (
+        {
+            "prevalence": float(size / problem.n_documents),
+            "mean_length": float(total / size) if size else 0.0,
+            "n_edges": n,
+        }
+        for size, total, n in zip(sizes, totals, n_edges, strict=True)
+    )
     more = dict(zip(store.SCALES, problem.regularizer.scales, strict=True))
     if problem.prior:
         more[store.PRIOR_TOPICS] = state.prior_topics(problem)
-    words = store.WordArrays(context.words, nodes, np.array(shares))
-    conditionals = task(Conditionals, task(state.parameters, problem))
-    read = partial(read_documents, problem, state)
-    return finish_model(data, words, facts, **more), OwnDocuments(conditionals, read, len(tiles))
+    words = store.WordArrays(context.words, nodes, tokens / np.where(totals, totals, 1)[:, None])
+    return finish_model(data, words, facts, **more)
 
 
-def read_documents(problem: PoissonProblem, state: State, tile: int) -> Documents:
-    return Documents.whole(problem.tile(tile), state.weights(tile))
-
-
-def load_pairs(topic: int, phi: Phi, problem: PoissonProblem) -> sp.coo_array:
-    return edge_pairs(store.symmetrise(phi.own[topic] + phi.shared), problem.tokens)
-
-
-def sum_topic(
-    tiles: range, topic: int, pairs: sp.coo_array, problem: PoissonProblem, state: State
-) -> TopicSums:
-    return add_in_turn(topic_sums(problem.tile(t), state.weights(t), topic, pairs) for t in tiles)
-
-
-def write_topic(
-    topic: int,
-    phi: Phi,
-    pairs: sp.coo_array,
-    sums: TopicSums,
-    problem: PoissonProblem,
-    data: Location,
-) -> tuple[Array, dict[str, Any]]:
-    """Returns its words' shares, and its facts."""
-    store.write_topic(data, topic, phi.own[topic], problem.formula.strength(pairs, sums))
-    size, n_tokens = sums.documents, sums.tokens.sum()
-    return sums.tokens / (n_tokens or 1), {
-        "prevalence": float(size / problem.n_documents),
-        "mean_length": float(n_tokens / size) if size else 0.0,
-        "n_edges": int(pairs.nnz),
-    }
+def write_topic(topic: int, phi: Phi, data: Location) -> int:
+    """Returns the number of its edges."""
+    store.write_topic(data, topic, phi.own[topic])
+    return int(store.symmetrise(phi.own[topic] + phi.shared).nnz) // 2
 
 
 def write_shared(phi: Phi, data: Location) -> Array:
@@ -83,6 +62,8 @@ def write_shared(phi: Phi, data: Location) -> Array:
     return phi.nodes
 
 
-def write_documents(tile: int, problem: PoissonProblem, state: State, data: Location) -> None:
-    ids, lengths = problem.copy.ids(tile), problem.copy.counts(tile).sum(axis=1)
-    store.write_documents(data, tile, state.weights(tile), ids, lengths)
+def write_documents(tile: int, problem: PoissonProblem, state: State, data: Location) -> _Usage:
+    counts, weights = problem.copy.counts(tile), state.weights(tile)
+    store.write_documents(data, tile, weights, problem.copy.ids(tile), counts.sum(axis=1))
+    takes_part = np.isfinite(problem.formula.tile(counts, problem.mean_length).offsets)
+    return _Usage(weights[takes_part].sum(axis=0), (sp.csr_array(weights.T) @ counts).toarray())

@@ -31,7 +31,6 @@ each word, with 10⁻⁴ added to the responses, and Φ = (Θ + Θᵀ)/4.
   `weights` is what `transform` gives.
 - `log_rates` is the log of the chance of one more token: the topics' Gibbs conditionals, each given
   its own part and weighted by that part's length.
-- `strength` is as for APM, over the topic's parts.
 
 `"auto"` scores masked words in APM's held-out sample, with the parts held at those of the start. λ
 falls from 16 times the noise penalty at c = 2, by APM's `"robust"` rule in both variants. Then c

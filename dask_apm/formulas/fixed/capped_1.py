@@ -11,7 +11,6 @@ from dask_apm.formulas.pieces.part_sums import FEW_CHAINS, PartSums
 from dask_apm.formulas.pieces.penalty_rules import MaskedRule
 from dask_apm.formulas.pieces.plsa import plsa_start
 from dask_apm.formulas.pieces.regularizer import Scales, typical
-from dask_apm.formulas.pieces.strength import strength
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.records import Design
 
@@ -50,7 +49,6 @@ FORMULA = FixedLengthFormula(
     skips_empty=True,
     start=plsa_start,
     penalty_rule=MaskedRule,
-    strength=strength,
     tile=tile_given_length,
     design=design,
     damping=lambda length_scale: 1 / (1 + length_scale**-2),

@@ -10,7 +10,6 @@ from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.part_sums import FEW_CHAINS, MULTINOMIAL_ITERATIONS, PartSums
 from dask_apm.formulas.pieces.penalty_rules import MaskedRule
 from dask_apm.formulas.pieces.starts import k_means_start
-from dask_apm.formulas.pieces.strength import strength
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.records import Array, Design
 from dask_apm.options import Annealing, Options, is_mixture, is_multinomial
@@ -42,7 +41,6 @@ FORMULA = FixedLengthFormula(
     skips_empty=False,
     start=k_means_start,
     penalty_rule=MaskedRule,
-    strength=strength,
     tile=tile_given_length,
     design=design,
     damping=lambda _: 1.0,

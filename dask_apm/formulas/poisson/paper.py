@@ -9,7 +9,6 @@ from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.penalty_rules import PublishedRule
 from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
 from dask_apm.formulas.pieces.starts import random_start
-from dask_apm.formulas.pieces.strength import strength
 
 
 def regularizer(moments: Moments, layers: Layers, _mean_length: float) -> Regularizer:
@@ -23,7 +22,6 @@ FORMULA = PoissonFormula(
     skips_empty=False,
     start=random_start,
     penalty_rule=PublishedRule,
-    strength=strength,
     tile=plain_tile,
     layers=Layers,
     regularizer=regularizer,

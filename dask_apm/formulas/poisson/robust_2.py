@@ -48,7 +48,6 @@ from dask_apm.formulas.pieces.prior import (
     weights_near_prior,
 )
 from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
-from dask_apm.formulas.pieces.strength import strength
 
 # Over √n, added to each word's variance: for two rare words, meeting once is already many
 # standard deviations from never.
@@ -85,7 +84,6 @@ FORMULA = PoissonFormula(
     start_bytes=embedding_bytes,
     prior=WeightPrior(learn_prior, update_prior, prior_weights),
     penalty_rule=SampledRule,
-    strength=strength,
     tile=tile_given_length,
     layers=layers,
     regularizer=regularizer,

@@ -1,0 +1,161 @@
+"""The passes over the documents that compare the meetings of words with what the topics predict.
+
+The prediction knows a document's topics and its number of distinct words, and no edge. Each word's
+rates are scaled until its chances add up to the documents that hold it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.engine import Delayed, once, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
+from dask_apm.evidence.copies import find_copies, sign_pieces
+from dask_apm.evidence.weighed import Read, Weighed
+from dask_apm.kernels.evidence import (
+    PairSums,
+    add_chances,
+    add_products,
+    add_support,
+    presence_bits,
+    presence_residuals,
+)
+from dask_apm.kernels.records import Array
+
+_BATCH_CELLS, _BATCH_DOCUMENTS = 2 << 20, 512  # of dense residuals
+# Each topic lends this part of its rates to the others, so that no word is impossible in any.
+_SMOOTHING = 0.01
+_NEWTON_STEPS, _LONGEST_STEP = 2, 10.0
+_TINY = 1e-12
+
+
+class Census(NamedTuple):
+    """Sums over the documents that count, which have D distinct words and the weights w."""
+
+    n_documents: int
+    holders: Array  # by word
+    chances: Array  # Σ c, by word
+    slopes: Array  # of those, in the log of the word's rates
+    n_pairs: float  # Σ D·(D − 1)
+    sizes: Array  # Σ w, by topic
+    squares: Array  # Σ w²
+    gram: Array  # Σ D²·w·wᵀ
+
+
+class Support(NamedTuple):
+    """By pair, over all documents, copies too."""
+
+    weights: Array
+
+
+class Residuals(NamedTuple):
+    rates: Array  # by word and topic
+    census: Census
+    keys: Array  # word·p + neighbor, rising. Each word is also paired with itself.
+    sums: PairSums
+    holders: Array  # of both words of each pair, copies too
+
+    def places(self, words: Array, neighbors: Array) -> Array:
+        return np.searchsorted(self.keys, words.astype(np.int64) * len(self.rates) + neighbors)
+
+
+def residuals_task(
+    share: Delayed, keys: Delayed, read: Read, runs: Sequence[range], n_documents: int
+) -> Delayed:
+    """The `Residuals` of the pairs with these `keys`. No cluster lies in two `runs`."""
+    rates, reader = task(first_rates, share), once(read)
+    copies = task(find_copies, *tasks_over(sign_pieces, runs, reader, rates, n_documents))
+    for _ in range(_NEWTON_STEPS):
+        census = sum_task(tasks_over(take_census, runs, reader, copies, rates))
+        rates = task(scale_rates, rates, census)
+    sums = sum_task(tasks_over(sum_products, runs, reader, copies, rates, keys))
+    holders = sum_task(tasks_over(count_holders, runs, reader, rates, keys))
+    return task(Residuals, rates, census, keys, sums, task(getattr, holders, "weights"))
+
+
+def first_rates(share: Array) -> Array:
+    return np.array((share + _SMOOTHING * share.mean(axis=0)).T, np.float32, order="C")
+
+
+def take_census(pieces: range, read: Read, copies: list[Array], rates: Array) -> Census:
+    (n_words, n_topics), n_documents, n_pairs = rates.shape, 0, 0.0
+    by_word, by_topic = np.zeros((3, n_words)), np.zeros((2, n_topics))
+    gram = np.zeros((n_topics, n_topics))
+    for (counts, weights, _), exposures in _batches(pieces, read, copies):
+        add_chances(exposures, rates, by_word[1], by_word[2])
+        by_word[0] += np.bincount(counts.indices, minlength=n_words)
+        by_topic += weights.sum(axis=0), np.square(weights).sum(axis=0)
+        gram += np.einsum("ai,bi->ab", exposures, exposures)
+        sizes = np.diff(counts.indptr).astype(float)
+        n_documents, n_pairs = n_documents + sizes.size, n_pairs + np.sum(sizes * (sizes - 1))
+    return Census(n_documents, *by_word, n_pairs, *by_topic, gram)  # type: ignore[call-arg]
+
+
+def scale_rates(rates: Array, census: Census) -> Array:
+    """A Newton step on log(−log(1 − the mean chance)), which is nearly straight in log-rates."""
+    n = census.n_documents + 0.5  # Even a word of every document keeps a finite rate.
+    wanted, found = (
+        -np.log1p(-np.clip(own, _TINY, n - 0.25) / n) for own in (census.holders, census.chances)
+    )
+    slopes = census.slopes / np.maximum(n - census.chances, 0.25) / found
+    steps = np.log(wanted / found) / np.clip(slopes, 0.25, 1)
+    return rates * np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP), dtype=np.float32)[:, None]
+
+
+def sum_products(
+    pieces: range, read: Read, copies: list[Array], rates: Array, keys: Array
+) -> PairSums:
+    pairs, cluster = _pairs(keys, len(rates)), -1
+    sums, latest = np.zeros((keys.size, len(PairSums._fields))), np.zeros((keys.size, 3))
+    for (counts, _, clusters), exposures in _batches(pieces, read, copies):
+        holds, size = _holds(counts), counts.shape[0]
+        starts = np.arange(size + 1)
+        if clusters is not None:
+            starts, cluster = np.flatnonzero(np.diff(clusters, prepend=cluster)), clusters[-1]
+        residuals = presence_residuals(holds, exposures, rates)
+        add_products(holds, residuals, np.array([0, *starts, size]), pairs, sums, latest)
+    # An empty batch ends the last cluster.
+    nothing = np.empty((len(rates), 0), np.uint64), np.empty((len(rates), 0), np.float32)
+    add_products(*nothing, np.zeros(3, np.int64), pairs, sums, latest)
+    return PairSums(*sums.T)
+
+
+def count_holders(pieces: range, read: Read, rates: Array, keys: Array) -> Support:
+    return sum_support(pieces, read, None, _pairs(keys, len(rates)))
+
+
+def sum_support(pieces: range, read: Read, topic: int | None, pairs: Array) -> Support:
+    """Of the words in the rows of `pairs`. Without a `topic`, each document counts in full."""
+    support = np.zeros(len(pairs))
+    for counts, weights, _ in map(read, pieces if support.size else ()):
+        stop_if_cancelled()
+        own = np.ones(len(weights)) if topic is None else weights[:, topic].astype(float)
+        rows = np.flatnonzero(own)
+        add_support(_holds(counts[rows]), own[rows], pairs, support)
+    return Support(support)
+
+
+def _pairs(keys: Array, n_words: int) -> Array:
+    return np.column_stack(np.divmod(keys, n_words)).astype(np.uint32)
+
+
+def _holds(counts: sp.csr_array) -> Array:
+    layout = counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
+    return presence_bits(*layout, counts.shape[1])
+
+
+def _batches(pieces: range, read: Read, copies: list[Array]) -> Iterator[tuple[Weighed, Array]]:
+    """The documents that have words and are no copies, with their exposures D·w by topic."""
+    for piece in pieces:
+        counts, weights, clusters = read(piece)
+        sizes = np.diff(counts.indptr)
+        counted = np.flatnonzero((sizes > 0) & ~copies[piece])
+        step = min(_BATCH_DOCUMENTS, 64 * max(1, _BATCH_CELLS // 64 // counts.shape[1]))
+        for part in row_ranges(counted.size, step):
+            stop_if_cancelled()
+            rows = counted[part.start : part.stop]
+            batch = Weighed(
+                counts[rows], weights[rows], None if clusters is None else clusters[rows]
+            )
+            yield batch, np.array(batch.weights.T * sizes[rows], np.float32, order="C")

@@ -1,0 +1,186 @@
+"""Figures of a topic's graph, and of the map of the corpus. Importing this needs matplotlib."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from dask_apm.kernels.records import Array
+from dask_apm.options import MIN_Z
+from dask_apm.report import edges as notes
+from dask_apm.report.corpus_map import corpus_map, tint, topic_colors
+from dask_apm.report.drawing import THEME_COLORS, draw, drawable_rows, font_sizes, ranked_words
+from dask_apm.report.layout import place_map, place_words
+from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
+from dask_apm.topics.names import topic_names
+from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import graph_min_z
+
+_ATTRACT, _FAINT = "attract", "may attract"
+_LINES: dict[str, dict[str, Any]] = {
+    _ATTRACT: {"color": BLUE},
+    _FAINT: {"color": BLUE, "alpha": 0.4, "linestyle": (0, (1, 1.5))},
+    notes.NEGATIVE: {"color": ORANGE, "linestyle": (0, (2, 1.5))},
+}
+# In points.
+_FONTS, _GAP, _MAP_GAP, _MARGIN, _SMALL = (9, 16), 13, 9, 14, 9
+_LEAST_WIDTH, _USUAL_WIDTH, _MAP_WIDTH = 440, 600, 860
+_POINTS = 72  # in an inch
+_LETTER = 0.56 * _SMALL  # the width of one in the small text
+_LONGEST_TITLE, _LONGEST_KEY = 100, 50
+
+
+class _Picture(NamedTuple):
+    words: Array
+    shares: Array
+    is_bold: Array
+    fills: Sequence[str]
+    edges: pd.DataFrame
+    pairs: Array
+    #: From the sizes of the labels to their centres.
+    place: Callable[[Array], Array]
+    title: str
+    caption: str
+    keys: Sequence[tuple[str, str]]  # what each fill stands for
+
+
+def plot_topic(
+    model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
+) -> Figure:
+    share, graph = model.by_word("share"), drawable_rows(model, topic, min_z)
+    drawing = draw(graph, ranked_words(share)[topic], sign, n_edges, at_once=True)
+    edges, words = graph.iloc[drawing.edges], drawing.words
+    themes = (", ".join(model.words[own]) for own in drawing.theme_words)
+    size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
+    caption = notes.empty_note(model, topic, graph_min_z(model, min_z))
+    caption = caption or f"{_count(model, [topic], edges, min_z)}; leading words in bold."
+    picture = _Picture(
+        model.words[words],
+        share[topic, words],
+        np.arange(words.size) < drawing.n_leading,
+        ["white" if theme < 0 else THEME_COLORS[theme] for theme in drawing.themes],
+        edges,
+        drawing.pairs,
+        partial(_placed, partial(place_words, drawing), _GAP, _USUAL_WIDTH),
+        f"Topic {topic}: {topic_names(model)[topic]}",
+        f"{size}. {caption}{_faint(model, [topic], edges)}",
+        list(zip(THEME_COLORS, themes, strict=False)),
+    )
+    return _figure(picture)
+
+
+def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | None) -> Figure:
+    found, names = corpus_map(model, n_edges, sign, min_z), topic_names(model)
+    fills = list(map(tint, topic_colors(model)))
+    picture = _Picture(
+        model.words[found.words],
+        found.shares,
+        found.is_leading,
+        [fills[topic] for topic in found.topics],
+        found.edges,
+        found.pairs,
+        partial(_placed, partial(place_map, found), _MAP_GAP, _MAP_WIDTH),
+        f"Map of {len(names)} topics",
+        "Each topic's own words in its color, with the leading one in bold. "
+        f"{_count(model, model.topics, found.edges, min_z)}."
+        + _faint(model, model.topics, found.edges),
+        [(fills[topic], f"{topic}: {names[topic]}") for topic in model.topics],
+    )
+    return _figure(picture)
+
+
+def _placed(place: Callable[..., Array], gap: float, width: float, sizes: Array) -> Array:
+    return place(sizes, gap, max(width, 1.8 * np.sqrt(np.prod(sizes + gap, axis=1).sum())))
+
+
+def _count(
+    model: StoredModel, topics: Sequence[int], drawn: pd.DataFrame, given_z: float | None
+) -> str:
+    min_z = graph_min_z(model, given_z)
+    n_edges = sum(notes.n_shown(model, topic, min_z) for topic in topics)
+    n_chance = notes.n_by_chance(model, topics, min_z) if min_z > 0 else None
+    count = f"{np.sum(~drawn.is_faint)} of {notes.counted_edges(n_edges, n_chance)}"
+    if min_z > 0:
+        return count + f" with a z-score of {min_z:g} or more" * (min_z != MIN_Z)
+    return count + (
+        ", all untested" if notes.untested_note(model) else ", with or without evidence"
+    )
+
+
+def _faint(model: StoredModel, topics: Sequence[int], drawn: pd.DataFrame) -> str:
+    return f" {notes.faint_note(model, topics)}" if drawn.is_faint.any() else ""
+
+
+def _figure(picture: _Picture) -> Figure:
+    """The figure takes the size that its words need, so that none is scaled down."""
+    figure = plt.figure()
+    axes, labels, fonts = figure.add_axes((0, 0, 1, 1)), [], font_sizes(picture.shares, _FONTS)
+    axes.set_axis_off()
+
+    def measure(artist: Any) -> Array:
+        return np.array(artist.get_window_extent().size) * _POINTS / figure.dpi
+
+    for word, fill, size, is_bold in zip(
+        picture.words, picture.fills, fonts, picture.is_bold, strict=True
+    ):
+        box = {"boxstyle": "round,pad=0.2", "facecolor": fill, "edgecolor": "none"}
+        look = {"size": size, "weight": "bold" if is_bold else "normal", "bbox": box, **AS_TEXT}
+        labels.append(axes.text(0, 0, short_label(word), ha="center", va="center", **look))
+    sizes = np.array(list(map(measure, labels)))
+    centres = picture.place(sizes)
+    for label, centre in zip(labels, centres, strict=True):
+        label.set_position(centre)
+    edges = picture.edges
+    kinds = np.select([edges.is_faint, edges.strength > 0], [_FAINT, _ATTRACT], notes.NEGATIVE)
+    widths = np.where(
+        edges.is_faint, 1, 0.6 + 2.4 * np.sqrt(edges.strength.abs() / edges.strength.abs().max())
+    )
+    for ends, kind, width in zip(picture.pairs, kinds, widths, strict=True):
+        axes.plot(*centres[ends].T, linewidth=width, zorder=1, **_LINES[kind])
+
+    title = short_label(picture.title, _LONGEST_TITLE)
+    heading = axes.text(0, 0, title, size=13, weight="bold", va="bottom", **AS_TEXT)
+    width, bottom = (centres + sizes / 2).max(axis=0)
+    width = max(width, _LEAST_WIDTH, measure(heading)[0])
+    text = textwrap.fill(picture.caption, int(width / _LETTER))
+    caption = axes.text(0, -_MARGIN, text, size=_SMALL, color=GREY, va="bottom", **AS_TEXT)
+    heading.set_y(above := -_MARGIN - measure(caption)[1] - 4)
+    top = above - measure(heading)[1] - _MARGIN
+
+    keys: list[tuple[Any, str]] = [(Patch(facecolor=fill), name) for fill, name in picture.keys]
+    keys += [(Line2D([], [], **look), kind) for kind, look in _LINES.items() if kind in kinds]
+    if keys:
+        across, down = measure(_legend(axes, keys, width, bottom + _MARGIN))
+        width, bottom = max(width, across), bottom + _MARGIN + down
+    axes.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(bottom + _MARGIN, top))
+    figure.set_size_inches((width + 2 * _MARGIN) / _POINTS, (bottom + _MARGIN - top) / _POINTS)
+    return figure
+
+
+def _legend(axes: Axes, keys: Sequence[tuple[Any, str]], width: float, top: float) -> Any:
+    names = [short_label(name, _LONGEST_KEY) for _, name in keys]
+    n_columns = max(1, int(width / (_LETTER * max(map(len, names)) + 4 * _SMALL)))
+    legend = axes.legend(
+        [handle for handle, _ in keys],
+        [""] * len(keys),  # A name that is given here may not begin with an underscore.
+        ncols=n_columns,
+        fontsize=_SMALL,
+        loc="upper left",
+        bbox_to_anchor=(0, top),
+        bbox_transform=axes.transData,
+        frameon=False,
+        borderpad=0,
+        borderaxespad=0,
+        columnspacing=1,
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **AS_TEXT)
+    return legend
