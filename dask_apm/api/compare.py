@@ -7,12 +7,12 @@ summary says so in words and under `untested`, and goes by what is known. If the
 - The new model: Edges of the old graphs that the new model lacks, or has with the other sign.
 - Both: Changes among all edges.
 
-A word that entered or left the vocabulary is listed as that. Topics are compared on the words that
-both models have, with their shares scaled to sum to 1, so such a word neither rises nor falls, and
-its edges neither appear nor vanish.
+A model has a share of 0 and no edges for a word that it lacks. So a word that entered may rise, and
+its edges appear; one that left may fall, and its edges vanish.
 
-For a similarity, each topic's positive relevances are scaled to sum to 1, and sqrt(old × new) is
-summed over the words. If a model has one topic, shares take their place.
+For a similarity, each topic's positive relevances among the words that both models have are scaled
+to sum to 1, and sqrt(old × new) is summed over them. If a model has one topic, shares take their
+place.
 """
 
 import warnings
@@ -42,6 +42,8 @@ class _Comparison:
     topics: pd.DataFrame
     words: pd.DataFrame
     unpaired: pd.DataFrame
+    rising_words: list[str]
+    falling_words: list[str]
     _facts: dict[str, Any]
     _summary: str
 
@@ -59,7 +61,7 @@ def compare(
 ) -> _Comparison:
     """What changed from one model to another, topic by topic. Printed, it is a summary.
 
-    Words are matched by name, and topics are compared on the words that both models have.
+    Words are matched by name, and those that only one model has count too.
 
     Parameters
     ----------
@@ -75,19 +77,23 @@ def compare(
     Returns
     -------
     edges : DataFrame
-        Those that "appeared", "vanished" or "changed sign", by topic and the strongest first:
-        topic, word, neighbor, change, old_weight, new_weight, and strength, the larger in size of
-        the two models' strengths.
+        Those that "appeared", "vanished" or "changed sign": topic, word, neighbor, change,
+        old_weight, new_weight, and strength, the larger in size of the two models' strengths.
+        They go by topic, and then by strength times the relative change of the weight, so an edge
+        that only crossed `min_z` comes last.
     topics : DataFrame
         topic, as the new model numbers it; old_prevalence, new_prevalence and prevalence_change, of
         its share of the corpus; word_shift, the part of its tokens that moved to other words, from
-        0 to 1; rising_words and falling_words; n_appeared, n_vanished and n_changed_sign. If
-        they were matched, also old_topic and similarity.
+        0 to 1; rising_words and falling_words, which moved further in it than in the whole model;
+        n_appeared, n_vanished and n_changed_sign. If they were matched, also old_topic and
+        similarity.
     words : DataFrame
         Those that "entered" or "left" the vocabulary: word, change, and share of all tokens.
     unpaired : DataFrame
         The topics that `match` left over: model ("old" or "new"), topic, name, prevalence, the
         nearest topic of the other model, and their similarity.
+    rising_words, falling_words : list of str
+        Up to ten whose share of all tokens rose or fell most.
 
     Warns
     -----
@@ -110,14 +116,14 @@ def compare(
         )
     pairs = both.matched() if match else both.by_number()
     if not match and (doubt := both.doubt()):
-        if match is None and both.words.size:
+        if match is None and both.common.size:
             pairs, match = both.matched(), True
             doubt += ", so they are paired by their words, as with match=True (--match)"
         warnings.warn(doubt, UserWarning, stacklevel=2)
     found = _differences(both, pairs, least, bool(match))
     if match:
         summary["unpaired"] = _unpaired(both, pairs)
-    summary["topics"] = [changes.with_strongest(*own) for own in found]
+    summary["topics"] = [changes.with_first_edges(*own) for own in found]
 
     rows, edges = zip(*found, strict=True)
     names = shown_names(both.new)
@@ -129,6 +135,8 @@ def compare(
         topics,
         changes.changed_words(both),
         pd.DataFrame(summary.get("unpaired"), columns=list(_UNPAIRED)).astype(_UNPAIRED),
+        summary["rising_words"],
+        summary["falling_words"],
         summary,
         format_changes(summary, both.new, both.old),
     )

@@ -8,6 +8,12 @@ from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
 
+_WAYS = ("rising", "falling")
+_WORDS_NOTE = (
+    "The first rising and falling words are those of the whole model. A topic lists the words that "
+    "rose or fell further in it than in the whole model."
+)
+
 
 def format_changes(
     changes: dict[str, Any], new: StoredModel, old: StoredModel | None = None
@@ -23,6 +29,9 @@ def format_changes(
     for change in WORD_CHANGES:
         if words := changes.get(f"words_{change}"):  # Format 1 has only their numbers.
             lines.append(wrap(f"  {change:14}", _and_more(words, changes[f"n_words_{change}"])))
+    for way in _WAYS:
+        if words := changes.get(f"{way}_words"):  # Earlier releases stored only the topics'.
+            lines.append(wrap(f"  {way:14}", words))
     parts, names = ["\n".join(lines)], topic_names(new)
     old_names = topic_names(old) if old else names
     for facts in changes["topics"]:
@@ -36,6 +45,8 @@ def format_changes(
         parts.append(_topic(title, notes, facts))
     if unpaired := changes.get("unpaired"):
         parts.append("\n".join(map(_unpaired, unpaired)))
+    if changes.get("rising_words"):
+        parts.append(paragraph(_WORDS_NOTE))
     if note := edges_note(changes, new):
         parts.append(paragraph(note))
     return "\n\n".join(parts)
@@ -43,7 +54,7 @@ def format_changes(
 
 def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
     """Which edges were compared, if there are any."""
-    has_changes = any(own["edges"] for own in changes["topics"])
+    has_changes = any(own[count] for own in changes["topics"] for count in COUNTS)
     if not has_changes and not any(own["n_edges"] for own in new.manifest["topics"]):
         return None
     if changes.get("min_z", MIN_Z) <= 0:
@@ -87,13 +98,13 @@ def _topic(title: str, notes: dict[str, list[str]], facts: dict[str, Any]) -> st
         ": {old_prevalence:.1%} to {new_prevalence:.1%} of the corpus; "
         "{word_shift:.1%} of its tokens moved to other words"
     )
-    lists = notes | {"rising": facts["rising_words"], "falling": facts["falling_words"]}
+    lists = notes | {way: facts[f"{way}_words"] for way in _WAYS}
     for change, count in zip(CHANGES, COUNTS, strict=True):
         pairs = [
             format_edge(edge, edge["old_weight" if change == "vanished" else "new_weight"])
             for edge in facts["edges"]
             if edge["change"] == change
         ]
-        lists[change] = _and_more(pairs, facts[count])
+        lists[change] = pairs and _and_more(pairs, facts[count])  # All may be withheld.
     lines = [wrap(f"  {label:14}", items) for label, items in lists.items() if items]
     return "\n".join([title + heading.format_map(facts), *lines])

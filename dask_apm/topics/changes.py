@@ -1,6 +1,10 @@
-"""What differs between two models: in their vocabularies, and in each pair of topics."""
+"""What differs between two models: in their words as a whole, and in each pair of topics.
 
-from collections.abc import Iterable, Iterator
+A model has a share of 0 and no edges for a word that it lacks.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,64 +25,71 @@ _ROUNDING = 1e-12  # of a share
 
 
 def differences(
-    both: Overlap, pairs: Iterable[tuple[int, int]], min_z: float
+    both: Overlap, pairs: list[tuple[int, int]], min_z: float, withheld: Collection[str] = ()
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """For each old and new topic, how far it moved, and its changed edges, the strongest first.
+    """For each old and new topic, how far it moved, and its changed edges, the most novel first.
 
-    Only the words that both models have count. The changes are those of the graphs at `min_z`.
+    The changes are those of the graphs at `min_z`. The `withheld` words are counted, never named.
     """
-    old, new, words = both.old, both.new, both.words
-    for was, topic in pairs:
-        moved = both.shares[1][topic] - both.shares[0][was]
-        sides = _edges(old, both.places[0], was, min_z), _edges(new, both.places[1], topic, min_z)
-        edges = _changed_edges(*sides, words)
-        before = old.manifest["topics"][was]["prevalence"]
-        after = new.manifest["topics"][topic]["prevalence"]
+    olds, news = np.transpose(pairs)
+    moved, overall = both.shares[1][news] - both.shares[0][olds], _overall(both)
+    rises, falls = (
+        _particular(sign * moved, sign * overall, both.prevalences[1][news]) for sign in (1, -1)
+    )
+    for row, (was, topic) in enumerate(pairs):
+        old = _edges(both.old, both.places[0], both.words.size, was, min_z)
+        new = _edges(both.new, both.places[1], both.words.size, topic, min_z)
+        edges = _changed_edges(old, new, both.words)
+        before, after = both.prevalences[0][was].item(), both.prevalences[1][topic].item()
         facts = {
             "topic": topic,
             "old_prevalence": before,
             "new_prevalence": after,
             "prevalence_change": after - before,
-            "word_shift": float(np.abs(moved).sum() / 2),
-            "rising_words": _leading(words, moved),
-            "falling_words": _leading(words, -moved),
+            "word_shift": float(np.abs(moved[row]).sum() / 2),
+            "rising_words": _leading(both.words, rises[row], _SUMMARY_ITEMS, withheld),
+            "falling_words": _leading(both.words, falls[row], _SUMMARY_ITEMS, withheld),
             **{n: int((edges.change == own).sum()) for n, own in zip(COUNTS, CHANGES, strict=True)},
         }
         edges.insert(0, "topic", topic)
-        yield facts, edges
+        yield facts, edges[~(edges.word.isin(withheld) | edges.neighbor.isin(withheld))]
 
 
 def changed_words(both: Overlap) -> pd.DataFrame:
     """Those that entered and those that left, each by their share of all the model's tokens."""
-    tables, sides = [], [(both.new, both.places[1]), (both.old, both.places[0])]
-    for change, (model, kept) in zip(WORD_CHANGES, sides, strict=True):
-        prevalence = np.array([topic["prevalence"] for topic in model.manifest["topics"]])
-        share = np.delete(prevalence @ model.by_word("share"), kept)
+    tables = []
+    for change, side in zip(WORD_CHANGES, (1, 0), strict=True):
+        own = np.setdiff1d(both.places[side], both.common)
         table = pd.DataFrame(
-            {"word": np.delete(model.words, kept), "change": change, "share": share}
+            {"word": both.words[own], "change": change, "share": both.corpus_shares[side][own]}
         )
         tables.append(table.sort_values("share", ascending=False, kind="stable"))
     return pd.concat(tables, ignore_index=True).astype({"word": str, "change": str})
 
 
-def totals(both: Overlap, min_z: float) -> dict[str, Any]:
-    old, new, words = both.old, both.new, changed_words(both)
-    lists = {change: words.word[words.change == change].tolist() for change in WORD_CHANGES}
+def totals(both: Overlap, min_z: float, withheld: Collection[str] = ()) -> dict[str, Any]:
+    old, new, words, overall = both.old, both.new, changed_words(both), _overall(both)
+    lists = {change: words.word[words.change == change] for change in WORD_CHANGES}
     return {
         "old_version": old.version.number,
         "new_version": new.version.number,
         "old_n_documents": sum(old.manifest["tile_sizes"]),
         "new_n_documents": sum(new.manifest["tile_sizes"]),
         **{f"n_words_{change}": len(own) for change, own in lists.items()},
-        **{f"words_{change}": own[:_SUMMARY_WORDS] for change, own in lists.items()},
+        **{
+            f"words_{change}": own[~own.isin(withheld)].head(_SUMMARY_WORDS).tolist()
+            for change, own in lists.items()
+        },
+        "rising_words": _leading(both.words, overall, _SUMMARY_WORDS, withheld),
+        "falling_words": _leading(both.words, -overall, _SUMMARY_WORDS, withheld),
         "min_z": min_z,
         "untested": [side for side, own in (("old", old), ("new", new)) if not own.has_evidence],
     }
 
 
-def with_strongest(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, Any]:
-    strongest = edges.groupby("change", sort=False).head(_SUMMARY_ITEMS).drop(columns="topic")
-    return facts | {"edges": strongest.to_dict("records")}
+def with_first_edges(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, Any]:
+    first = edges.groupby("change", sort=False).head(_SUMMARY_ITEMS).drop(columns="topic")
+    return facts | {"edges": first.to_dict("records")}
 
 
 def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str, Any]:
@@ -87,30 +98,45 @@ def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str,
     A word that left is named only if it is still `in_corpus`, since it may else be someone's name.
     """
     both = Overlap(old, new)
-    found = differences(both, both.by_number(), MIN_Z)
-    words = changed_words(both).query("change == 'left'").word
-    return totals(both, MIN_Z) | {
-        "words_left": words[words.isin(in_corpus)][:_SUMMARY_WORDS].tolist(),
-        "topics": [with_strongest(*own) for own in found],
-    }
+    left = changed_words(both).query("change == 'left'").word
+    withheld = set(left[~left.isin(in_corpus)])
+    found = differences(both, both.by_number(), MIN_Z, withheld)
+    return totals(both, MIN_Z, withheld) | {"topics": [with_first_edges(*own) for own in found]}
 
 
-def _leading(words: Array, moved: Array) -> list[str]:
-    ranked = np.argsort(-moved, kind="stable")[:_SUMMARY_ITEMS]
-    return list(words[ranked[moved[ranked] > _ROUNDING]])
+def _overall(both: Overlap) -> Array:
+    return both.corpus_shares[1] - both.corpus_shares[0]
 
 
-def _edges(model: StoredModel, places: Array, topic: int, min_z: float) -> pd.DataFrame:
-    """Between the words at `places`, indexed by a number for the pair of their ranks there.
+def _particular(gain: Array, overall: Array, prevalence: Array) -> Array:
+    """gain × log(gain / usual gain) by topic and word, where it is above the usual; else 0.
+
+    This is to a gain what relevance is to a share. The usual gain is the `overall` one, or if that
+    is less the mean of the topics' gains without their losses, as when a word changes its topic.
+    """
+    usual = np.maximum(overall, prevalence @ np.maximum(gain, 0))
+    is_beyond = (gain > usual) & (usual > 0)
+    return gain * np.log(np.divide(gain, usual, out=np.ones(gain.shape), where=is_beyond))
+
+
+def _leading(words: Array, scores: Array, n: int, withheld: Collection[str]) -> list[str]:
+    ranked = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > _ROUNDING)]
+    return list(islice((word for word in words[ranked] if word not in withheld), n))
+
+
+def _edges(
+    model: StoredModel, places: Array, n_words: int, topic: int, min_z: float
+) -> pd.DataFrame:
+    """Indexed by a number for the pair of their words' `places` among all `n_words`.
 
     If they can be tested, the column ``in_graph`` has 1 for those that pass, and else 0.
     """
-    pairs = sp.triu(model.matrix("edges", topic)[places][:, places], format="coo")
+    pairs = sp.triu(model.matrix("edges", topic), format="coo")
     pairs.eliminate_zeros()
-    ends = places[pairs.row], places[pairs.col]
+    ends = pairs.row, pairs.col
     strength = model.matrix("strength", topic)[ends] if pairs.nnz else np.empty(0)
-    index = pairs.row.astype(np.int64) * places.size + pairs.col
-    table = pd.DataFrame({"weight": pairs.data, "strength": strength}, index)
+    first, second = np.sort(places[np.array(ends)], axis=0).astype(np.int64)
+    table = pd.DataFrame({"weight": pairs.data, "strength": strength}, first * n_words + second)
     if min_z > 0 and model.has_evidence:
         z_score = model.matrix("z_score", topic)[ends] if pairs.nnz else np.empty(0)
         table["in_graph"] = is_supported(strength, z_score, min_z).astype(float)
@@ -127,13 +153,17 @@ def _changed_edges(old: pd.DataFrame, new: pd.DataFrame, words: Array) -> pd.Dat
     changed = before != after
     old, new, is_absent = old[changed], new[changed], [before[changed] == 0, after[changed] == 0]
     first, second = np.divmod(new.index.to_numpy(), words.size)
-    table = {
-        "word": pd.Series(words[first], dtype=str),
-        "neighbor": pd.Series(words[second], dtype=str),
-        "change": pd.Series(np.select(is_absent, CHANGES[:2], CHANGES[2]), dtype=str),
-        "old_weight": old.weight.to_numpy(),
-        "new_weight": new.weight.to_numpy(),
-        "strength": np.maximum(old.strength.abs(), new.strength.abs()).to_numpy(),
-    }
-    ordered = pd.DataFrame(table).sort_values("strength", ascending=False, kind="stable")
-    return ordered.reset_index(drop=True)
+    table = pd.DataFrame(
+        {
+            "word": pd.Series(words[first], dtype=str),
+            "neighbor": pd.Series(words[second], dtype=str),
+            "change": pd.Series(np.select(is_absent, CHANGES[:2], CHANGES[2]), dtype=str),
+            "old_weight": old.weight.to_numpy(),
+            "new_weight": new.weight.to_numpy(),
+            "strength": np.maximum(old.strength.abs(), new.strength.abs()).to_numpy(),
+        }
+    )
+    # An edge whose z-score only wobbled across the limit kept its weight, and so comes last.
+    moved = (new.weight - old.weight).abs() / np.maximum(old.weight.abs(), new.weight.abs())
+    novelty = table.strength.to_numpy() * moved.to_numpy()
+    return table.iloc[np.argsort(-novelty, kind="stable")].reset_index(drop=True)

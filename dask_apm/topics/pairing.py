@@ -1,4 +1,4 @@
-"""Two models side by side: the words that both have, and which topic goes with which."""
+"""Two models side by side: the words that either has, and which topic goes with which."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,33 +23,53 @@ class Overlap:
     new: StoredModel
 
     @cached_property
-    def places(self) -> tuple[Array, Array]:
-        """Of the words that both have, in the old model and in the new, in the new one's order."""
-        in_old = pd.Index(self.old.words, object).get_indexer(pd.Index(self.new.words, object))
-        return in_old[in_old >= 0], np.flatnonzero(in_old >= 0)
+    def words(self) -> Array:
+        """Those of the new model, and then those that left."""
+        return pd.unique(np.concatenate([self.new.words, self.old.words]).astype(object))
 
     @cached_property
-    def words(self) -> Array:
-        return self.new.words[self.places[1]]
+    def places(self) -> tuple[Array, Array]:
+        """Of the old model's words and of the new one's, among the `words`."""
+        find = pd.Index(self.words, object).get_indexer
+        return find(pd.Index(self.old.words, object)), np.arange(self.new.words.size)
+
+    @cached_property
+    def common(self) -> Array:
+        """The places of the words that both have."""
+        return np.intersect1d(*self.places)
 
     @cached_property
     def shares(self) -> tuple[Array, Array]:
-        """Among those words alone, so that none rises or falls because another has left or come."""
+        """By topic and word, with 0 for a word that the model lacks."""
+        old, new = (np.zeros((len(own.topics), self.words.size)) for own in (self.old, self.new))
+        old[:, self.places[0]] = self.old.by_word("share")
+        new[:, self.places[1]] = self.new.by_word("share")
+        return old, new
+
+    @cached_property
+    def prevalences(self) -> tuple[Array, Array]:
         old, new = (
-            _normalised(model.by_word("share")[:, places])
-            for model, places in zip((self.old, self.new), self.places, strict=True)
+            np.array([topic["prevalence"] for topic in model.manifest["topics"]])
+            for model in (self.old, self.new)
         )
         return old, new
+
+    @cached_property
+    def corpus_shares(self) -> tuple[Array, Array]:
+        """Each word's share of all the model's tokens."""
+        return self.prevalences[0] @ self.shares[0], self.prevalences[1] @ self.shares[1]
 
     @cached_property
     def similarity(self) -> Array:
         """Σ sqrt(old × new) over the words' parts of each topic's relevance, by old and new topic.
 
         By share, the words that all topics use would make any two look alike. But a lone topic
-        stands out from nothing, so then both sides go by share.
+        stands out from nothing, so then both sides go by share. Only the `common` words count, so
+        that a topic finds its partner in a fit with a larger vocabulary.
         """
-        is_lone = min(map(len, self.shares)) == 1
-        return likeness(*(self.shares if is_lone else map(profiles, self.shares)))
+        shares = [_normalised(own[:, self.common]) for own in self.shares]
+        is_lone = min(map(len, shares)) == 1
+        return likeness(*(shares if is_lone else map(profiles, shares)))
 
     def by_number(self) -> list[tuple[int, int]]:
         if len(self.old.topics) != len(self.new.topics):
@@ -61,7 +81,7 @@ class Overlap:
 
     def matched(self) -> list[tuple[int, int]]:
         """The pairs of an old and a new topic with the most similarity in all, by new topic."""
-        if not self.words.size:
+        if not self.common.size:
             raise InputError("the models have no word in common, so their topics cannot be matched")
         new, old = linear_sum_assignment(self.similarity.T, maximize=True)
         return list(zip(old.tolist(), new.tolist(), strict=True))
@@ -70,7 +90,7 @@ class Overlap:
         """Why their topics, of which they have as many, should not be compared by number."""
         if self.old.version.root == self.new.version.root:
             return None  # A store holds re-fits of one model, however far they have moved.
-        if not self.words.size:
+        if not self.common.size:
             return "the models have no word in common, so their topics cannot be paired"
         partners = np.array([old for old, _ in self.matched()])
         own, best = self.similarity.diagonal(), self.similarity[partners, self.new.topics]
@@ -81,7 +101,7 @@ class Overlap:
                 f"the topics do not correspond by number: the new topic {topic} is more like the "
                 f"old topic {partners[topic]} than the old topic {topic}"
             )
-        is_used = self.shares[0].any(axis=1) | self.shares[1].any(axis=1)
+        is_used = (self.shares[0] + self.shares[1])[:, self.common].any(axis=1)
         if own.sum() < _UNRELATED * is_used.sum():
             return "topics of the same number have few words in common"
         return None

@@ -18,6 +18,9 @@ def test_compare(tmp_path, capsys):
     assert main(["compare", old, new, "--no-match"]) == 0
     out, err = capsys.readouterr()
     assert (out[:14], "do not correspond by number" in err) == ("Version 1 to 1", True)
+    with_shares(np.eye(3) + np.array([0.1, 0.1, 0.5])).save(later := str(tmp_path / "later"))
+    assert main(["compare", old, later, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rising_words"] == ["w2"]
     assert main(["compare", old, new, "--match", "--json"]) == 0
     out, err = capsys.readouterr()
     assert ([topic["old_topic"] for topic in json.loads(out)["topics"]], err) == ([1, 2, 0], "")

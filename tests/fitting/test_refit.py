@@ -249,9 +249,8 @@ def test_compare_against_dense_arrays(growing, capsys):
     edges = changes.edges
     at = edges.topic, words.get_indexer(edges.word), words.get_indexer(edges.neighbor)
     in_old, in_new = (words.isin(model.dataset.word.values) for model in (old, new))
-    in_both, differs = in_old & in_new, np.sign(before) != np.sign(after)
-    assert differs.sum() / 2 > len(edges) == np.sum(differs * np.outer(in_both, in_both)) / 2 > 10
-    assert (in_both[at[1]] & in_both[at[2]]).all()
+    assert len(edges) == np.sum(np.sign(before) != np.sign(after)) / 2 > 10
+    assert not (in_old & in_new)[np.r_[at[1], at[2]]].all()
     found = changes.words.groupby("change").word.agg(set)
     assert set(words[in_old & ~in_new]) == found["left"]
     assert set(words[in_new & ~in_old]) == found.get("entered", set())
@@ -260,10 +259,10 @@ def test_compare_against_dense_arrays(growing, capsys):
     assert list(edges.change) == list(kinds)
     strength = np.maximum(*(np.abs(spread(model, "strength")[at]) for model in (old, new)))
     np.testing.assert_allclose(edges.strength, strength)
-    assert edges.equals(edges.sort_values(["topic", "strength"], ascending=[True, False]))
+    novelty = strength * abs(after[at] - before[at]) / np.maximum(abs(before[at]), abs(after[at]))
+    assert novelty[np.lexsort((-novelty, edges.topic))] == pytest.approx(novelty)
 
-    shares = [model.dataset.share.compute().sel(word=words[in_both]) for model in (old, new)]
-    shares = [own / own.sum("word") for own in shares]
+    shares = [own.dataset.share.compute().reindex(word=words, fill_value=0) for own in (old, new)]
     np.testing.assert_allclose(
         changes.topics.word_shift, abs(shares[1] - shares[0]).sum("word") / 2
     )

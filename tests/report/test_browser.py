@@ -69,6 +69,8 @@ def test_topics_the_slider_and_the_signs(visit, news):
     expect(page.locator("#time")).to_contain_text(MARKUP)
     changes = model._stored.manifest["changes"]["topics"][2]
     expect(page.locator("#changes bdi").first).to_have_text(changes["rising_words"][0])
+    overall = page.locator("h4:text('Words rising in the whole model') + p bdi")
+    expect(overall).to_have_text(model._stored.manifest["changes"]["rising_words"])
 
 
 @pytest.mark.parametrize("width", [1400, 360])

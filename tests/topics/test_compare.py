@@ -1,6 +1,7 @@
-"""Pairing the topics of separate fits, and telling a changed vocabulary from a changed topic."""
+"""Pairing the topics of separate fits, and which words and edges count as changes."""
 
 import itertools
+import json
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ from helpers.models import released_stores, with_shares, word_names
 
 import dask_apm
 from dask_apm.report.changes import format_changes
+from dask_apm.topics.changes import summarise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -100,18 +102,68 @@ def test_topics_that_do_not_correspond_are_paired_by_their_words(tmp_path):
     assert (list(found.topics)[-1], list(found.edges)[-1]) == ("n_changed_sign", "strength")
 
 
-def test_a_word_that_only_left_or_entered_changes_no_topic():
+def test_words_that_left_or_entered_take_their_edges_along():
     words, edges = word_names(30), graphs(30, (0, 5), (5, 29))
+    edges[:, 3, 4] = edges[:, 4, 3] = 0.1
     old = with_shares(SHARES[:2, :-1], words[:-1], edges[:, :-1, :-1])
-    new = with_shares(SHARES[:2, 1:], words[1:], edges[:, 1:, 1:])
+    new = with_shares(SHARES[:2, :0:-1], words[:0:-1], edges[:, :0:-1, :0:-1])
     found = dask_apm.compare(old, new)
-    assert found.edges.empty
-    np.testing.assert_allclose(found.topics.word_shift, 0, atol=1e-12)
-    assert [*found.topics.rising_words, *found.topics.falling_words] == [[]] * 4
+    assert [(e.topic, {e.word, e.neighbor}, e.change) for e in found.edges.itertuples()] == [
+        (0, {"w0", "w5"}, "vanished"),
+        (1, {"w5", "w29"}, "appeared"),
+    ]
     shares = new.dataset.share.sel(word="w29").mean(), old.dataset.share.sel(word="w0").mean()
     expected = {"word": ["w29", "w0"], "change": ["entered", "left"], "share": map(float, shares)}
     pd.testing.assert_frame_equal(found.words, pd.DataFrame(expected))
     assert "1 entered, 1 left\n  entered       w29\n  left          w0\n" in str(found)
+
+
+def test_a_word_that_moves_everywhere_is_listed_for_the_whole_model():
+    before = pd.DataFrame({"oil": [80, 0, 0], "tax": [0, 80, 0], "war": [0, 0, 70]})
+    after = before.assign(applause=20, war=[0, 0, 65], saddam=[0, 0, 15])
+    before = before.assign(hereby=20, soviet=[0, 0, 10])
+    found = dask_apm.compare(*(with_shares(own.to_numpy(), list(own)) for own in (before, after)))
+    assert found.rising_words == ["applause", "saddam"]
+    assert found.falling_words == ["hereby", "soviet", "war"]
+    assert list(found.topics.rising_words) == [[], [], ["saddam"]]
+    assert list(found.topics.falling_words) == [[], [], ["soviet", "war"]]
+    np.testing.assert_allclose(found.topics.word_shift, [0.2, 0.2, 0.35])
+    assert "  rising        applause, saddam\n  falling       hereby, soviet, war\n\n" in str(found)
+
+
+def test_a_topic_lists_a_common_rise_only_beyond_the_model_s_and_after_its_own():
+    before = pd.DataFrame(np.eye(3) * 100, columns=["oil", "tax", "war"])
+    after = (before * [0.9, 0.9, 0.7]).assign(applause=[10, 10, 20], saddam=[0, 0, 10])
+    found = dask_apm.compare(*(with_shares(own.to_numpy(), list(own)) for own in (before, after)))
+    assert list(found.topics.rising_words) == [[], [], ["saddam", "applause"]]
+
+
+def test_a_word_that_changes_its_topic_moves_in_both_and_not_in_the_whole_model():
+    old, new = with_shares([[9, 0, 1], [1, 9, 0]]), with_shares([[10, 0, 0], [0, 9, 1]])
+    found = dask_apm.compare(old, new)
+    assert found.rising_words == found.falling_words == []
+    assert list(found.topics.rising_words) == [["w0"], ["w2"]]
+    assert list(found.topics.falling_words) == [["w2"], ["w0"]]
+
+
+def test_a_lone_topic_s_words_are_the_whole_model_s():
+    found = dask_apm.compare(with_shares([[5, 3, 2]]), with_shares([[3, 5, 2]]))
+    assert (found.rising_words, found.falling_words) == (["w1"], ["w0"])
+    assert [*found.topics.rising_words, *found.topics.falling_words] == [[], []]
+
+
+@pytest.mark.parametrize("in_corpus", [[], ["smith"]])
+def test_a_stored_summary_names_a_word_that_left_only_if_the_corpus_has_it(in_corpus):
+    words = [*word_names(3), "smith"]
+    old = with_shares([[5, 1, 1, 5], [1, 5, 1, 0]], words, graphs(4, (0, 3), (1, 2)))
+    new = with_shares([[5, 1, 1], [1, 5, 1]], words[:3], graphs(3, (0, 1), (1, 2)))
+    summary = summarise(old._stored, new._stored, np.array(words[:3] + in_corpus))
+    facts = summary["topics"][0]
+    assert (summary["n_words_left"], facts["n_vanished"]) == (1, 1)
+    assert summary["words_left"] == summary["falling_words"] == facts["falling_words"] == in_corpus
+    assert [own["neighbor"] for own in facts["edges"] if own["change"] == "vanished"] == in_corpus
+    assert ("smith" in json.dumps(summary)) == bool(in_corpus)
+    assert ("  vanished" in format_changes(summary, new._stored)) == bool(in_corpus)
 
 
 def test_a_released_summary_still_prints(tmp_path):
@@ -121,6 +173,7 @@ def test_a_released_summary_still_prints(tmp_path):
     assert text.startswith("Version 1 to 2: 24 to 48 documents; words: 1 entered, 0 left\n\n")
     assert f"Topic 1 ({model.names[1]}): " in text
     assert text.count("untested") == 1
+    assert "whole model" not in text
     found = dask_apm.compare(dask_apm.open_model(path, version=1), path)
     assert list(found.words.word) == ["молния"]
-    assert "молния" not in {*found.edges.word, *found.edges.neighbor}
+    assert "молния" in {*found.edges.word, *found.edges.neighbor}

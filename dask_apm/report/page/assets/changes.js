@@ -1,4 +1,4 @@
-// What a re-fit changed in a topic.
+// What a re-fit changed in a topic, and in the whole model.
 
 function changesPanel({ changes }) {
   if (!changes) return null;
@@ -23,16 +23,24 @@ function changesPanel({ changes }) {
       (content.changes[`words_${change}`] ?? []).map(isolated),
       content.changes[`n_words_${change}`],
     );
+  // Earlier releases stored only the topics' own.
+  const overall = (way) =>
+    list(
+      `Words ${way} in the whole model`,
+      (content.changes[`${way}_words`] ?? []).map(isolated),
+    );
+  const beyond = content.changes.rising_words ? ", beyond the whole model" : "";
   return [
     element("h3", {}, `Since version ${content.changes.old_version}`),
     quiet(
       `The topic was ${percent(changes.old_prevalence)} of the corpus. `,
       `${percent(changes.word_shift)} of its tokens moved to other words.`,
     ),
-    list("Rising words", changes.rising_words.map(isolated)),
-    list("Falling words", changes.falling_words.map(isolated)),
+    list(`Rising words${beyond}`, changes.rising_words.map(isolated)),
+    list(`Falling words${beyond}`, changes.falling_words.map(isolated)),
     ["appeared", "vanished", "changed sign"].map(edges),
     content.changes_note && changes.edges.length > 0 && quiet(content.changes_note),
+    ["rising", "falling"].map(overall),
     ["entered", "left"].map(vocabulary),
   ];
 }
