@@ -20,6 +20,7 @@ from dask_apm.corpus.store.conditions import columns_in, parse_condition
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.grouping import without_period
 from dask_apm.corpus.store.lazy import lazy_counts
+from dask_apm.corpus.store.metadata import is_derived, thread_name
 from dask_apm.corpus.store.segments import read_span
 from dask_apm.corpus.store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner
@@ -199,8 +200,9 @@ def ingest(
     cluster_column
         A column within whose values documents are not independent, such as the author or the film,
         or a period as in ``"date.week"``. It is kept, and graphs, contrasts and effects allow for
-        it. By default it is the text that a passage is from; False is none. An append may change it
-        to another kept column.
+        it. By default it is the thread of a mail or a post, which is kept as the column ``thread``,
+        or else the text that a passage is from; False is none. An append may change it to another
+        kept column.
     date_format
         Such as "%d/%m/%Y", where a kept column's dates do not show their order. For dates that
         are numbers, "unix" (seconds), "unix-ms" or "excel" (a spreadsheet's serial numbers).
@@ -344,9 +346,10 @@ def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object
     names = [own for own in (fitted.get("cluster_column"), *columns) if isinstance(own, str)]
     names += columns_in(fitted["where"], kept) if fitted.get("where") else []
     headings = {own["name"]: own["heading"] for own in kept}
-    texts = {own["name"] for own in kept if own.get("is_source")}
-    wanted = [headings.get(own, own) for own in map(without_period, names) if own not in texts]
+    derived = {own["name"] for own in kept if is_derived(own)}
+    wanted = [headings.get(own, own) for own in map(without_period, names) if own not in derived]
     reading = Reading(**options, earlier=fitted, wanted=tuple(wanted))
+    reading.earlier_threads = thread_name(kept)
     reading.inherit_split()
     return reading
 

@@ -117,7 +117,7 @@ def _explore(parser: ArgumentParser) -> None:
     ).add_argument
     _columns(add)
     _kept_columns(add)
-    _cluster_column(add, "it is found")
+    _cluster_column(add, "a mail's thread, or it is found")
 
 
 def _cleaning(add: Callable[..., Any]) -> None:
@@ -166,7 +166,7 @@ def _ingest(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("tables").add_argument
     _columns(add)
     _kept_columns(add)
-    _cluster_column(add, "a passage's text")
+    _cluster_column(add, "a mail's thread, or a passage's text")
 
     add = parser.add_argument_group("counts").add_argument
     add("--words", metavar="FILE", help="the words, one on each line")

@@ -24,6 +24,7 @@ from dask_apm.corpus.ingesting.survey import REPEATED, Survey, survey
 from dask_apm.corpus.readers.finding import find_files
 from dask_apm.corpus.reading import Reading
 from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus.store.metadata import thread_name
 from dask_apm.engine import choose_runner
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.fitting.jobs.compiling import compile_ahead
@@ -41,7 +42,7 @@ _INGEST = (
     *("text_column", "id_column", "sheet", "column_names", "path_pattern", "date_format"),
     *("boilerplate", "numbers", "phrases", "lemmas", "cluster_column"),
 )
-_DEFAULTS = 2  # It rises when the same call comes to make another corpus.
+_DEFAULTS = 3  # It rises when the same call comes to make another corpus.
 _FIT = "max_words", "seed"
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
@@ -140,12 +141,17 @@ class Exploration:
             )
         stored = self._corpus()
         if (cluster := stored.cluster_column) and "cluster_column" not in args:
+            # Threads need no flag, and it would name the source's own column if it has one.
+            if cluster == thread_name(stored.metadata):
+                which = "each thread, the mails or posts with one subject,"
+            else:
+                which = f"the documents with one {cluster!r:.40}"
+                command += _flag("cluster_column", cluster)
             self._decide(
-                f"Took the documents with one {cluster!r:.40} for a cluster, as not independent. "
+                f"Took {which} for a cluster, as not independent. "
                 "Edges and differences between groups must then hold across clusters. To overrule "
                 "it, add --no-cluster-column or --cluster-column NAME, and --overwrite."
             )
-            command += _flag("cluster_column", cluster)
         if shares := dropped_shares(stored.version.manifest):
             self._decide(f"Cleaning dropped {dropped_note(shares)}; dask-apm info lists what went.")
         self._note(command)

@@ -20,11 +20,14 @@ from dask_apm.corpus.rules import TextRules
 from dask_apm.corpus.store.grouping import find_grouping, without_period
 from dask_apm.corpus.store.metadata import (
     SOURCE,
+    THREAD,
     Column,
     Evidence,
     array_name,
+    is_derived,
     settle,
     settle_again,
+    thread_name,
 )
 from dask_apm.corpus.store.values import COUNTED_DATES
 from dask_apm.corpus.text.stop_lists import StopLists
@@ -90,6 +93,10 @@ class Reading:
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
+    #: The name of that corpus's column of threads, if it has one.
+    earlier_threads: str | None = None
+    #: The one of `metadata_columns` that means the threads of mail if the source lacks it.
+    asked_threads: str | None = None
     #: The options that were taken from the corpus that is appended to.
     inherited: tuple[str, ...] = ()
     #: Those of the `metadata_columns` that are kept only because the source is a bibliography.
@@ -204,6 +211,7 @@ class Reading:
                     f"change; leave out the {name} option"
                 )
         self.earlier, self.preview = manifest, self.preview and manifest["preview"]
+        self.earlier_threads = thread_name(manifest["metadata"])
         self.inherited = tuple(name for name in stored if not self._is_given(name))
         for name in self.inherited:
             setattr(self, name, stored[name])
@@ -231,6 +239,8 @@ class Reading:
         if self.cluster_column not in known and without_period(self.cluster_column) not in known:
             self.inherited += ("metadata_columns",) * (self.metadata_columns is None)
             self.metadata_columns = [*self.metadata, without_period(self.cluster_column)]
+            if self.cluster_column.rstrip("_") == THREAD:
+                self.asked_threads = self.cluster_column
 
     def keep_wanted(self, has: Callable[[str], bool]) -> None:
         """The first table decides, so that all the files of a source have the same columns."""
@@ -244,7 +254,7 @@ class Reading:
     def cluster_name(self, columns: Sequence[Column]) -> str | None:
         """What to store as the clusters of documents that keep these columns.
 
-        By default it is that of the `earlier` corpus, or else the text that a passage is from.
+        By default it is that of the `earlier` corpus, or else a mail's thread or a passage's text.
         """
         if (given := self.cluster_column) is False:
             return None
@@ -254,6 +264,9 @@ class Reading:
             name = names.get(stem, stem) + given.removeprefix(stem)
             return find_grouping("cluster_column", name, columns).name
         earlier, kept = (self.earlier or {}).get("cluster_column"), [own["name"] for own in columns]
+        # Both are None for a new corpus. For a later one, the threads may have another name.
+        if earlier == self.earlier_threads and (threads := thread_name(columns)):
+            return threads
         if self.is_appending or (earlier and {earlier, without_period(earlier)} & set(kept)):
             return earlier
         return SOURCE if self.split and SOURCE in kept else None
@@ -273,6 +286,8 @@ class Reading:
         names = self.metadata + self.path_columns
         if not evidence:
             return []
+        if self.asked_threads and len(evidence) < len(names):
+            names.remove(self.asked_threads)
         if self.earlier is None or not self.is_appending:
             found, is_split = dict(zip(names, evidence, strict=True)), bool(self.split)
             return settle(found, self.date_format, self.unasked, self.notes, is_split=is_split)
@@ -366,7 +381,7 @@ def _duplicates_of(corpus: Mapping[str, Any]) -> str:
 
 def _by_heading(manifest: Mapping[str, Any]) -> dict[str, Column]:
     """The kept columns that came from the source."""
-    return {own["heading"]: own for own in manifest["metadata"] if not own.get("is_source")}
+    return {own["heading"]: own for own in manifest["metadata"] if not is_derived(own)}
 
 
 def _checked_split(split: Any) -> str | int | None:

@@ -4,6 +4,8 @@ Quoted words stay, and so do those of the subject and of a form's fields, such a
 """
 
 import re
+import unicodedata
+from email.headerregistry import HeaderRegistry
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +42,9 @@ _HEADER = re.compile(
 )
 _HEADER_HINT = rf"(?im)^[ \t>]*{_SENDER_OR_SUBJECT}"
 _REPLY = re.compile(r"(?i)\b(?:re|fwd?|aw) ?:")
+# A tag with a digit may be a ticket's number, and one that nothing follows is the subject itself.
+_LIST_TAGS = re.compile(r"^(?:\[[^\]\d]*+\] ?+(?=.))+")
+_NO_SUBJECT = re.compile(r"\W*+(?:no subject|none)?\W*+")
 
 _SIGNATURE_LINES, _SIGNATURE_WIDTH = 12, 120
 _NAME = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]{2,}+")
@@ -110,6 +115,18 @@ def without_attachments(texts: Any) -> Unframed:
     rest = pc.replace_substring_regex(whole := texts.filter(has_one), _ENCODED, "")
     found = np.flatnonzero(has_one), int(_shortened(whole, rest).sum())
     return Unframed(pc.replace_with_mask(texts, has_one, rest), {"attachment": found})
+
+
+def thread_subject(text: str) -> tuple[str, bool] | None:
+    """A mail's subject in the form that its replies share, and whether it is one of them."""
+    fields = _fields(header[0]) if (header := _HEADER.match(text)) else []
+    if not (subject := next((value for name, value in fields if name in _SUBJECTS), "")):
+        return None
+    if "=?" in subject:  # Each program encodes accents, and the marks with them, in its own way.
+        subject = str(HeaderRegistry()("subject", " ".join(subject.split())))
+    subject, n_marks = _REPLY.subn("", unicodedata.normalize("NFC", subject).casefold())
+    subject = _LIST_TAGS.sub("", " ".join(subject.split()))
+    return None if _NO_SUBJECT.fullmatch(subject) else (subject, n_marks > 0)
 
 
 def _shortened(before: Any, after: Any) -> Array:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from dask_apm.corpus.store.clusters import find_clustering, read_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.grouping import FEW_VALUES, Grouping, holds_years
-from dask_apm.corpus.store.metadata import Column
+from dask_apm.corpus.store.metadata import SOURCE, Column
 from dask_apm.corpus.store.segments import read_span, read_texts
 from dask_apm.engine import Runner
 from dask_apm.kernels.records import Array
@@ -35,6 +35,8 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
     Large sets of very like documents are more likely to be subjects, such as categories of
     complaint. As clusters they would empty the graphs, since an edge must hold across clusters. So
     they count as clusters only if another column makes groups of them, which may be compared.
+
+    The threads of mail stay the clusters, unless a column's effect across threads exceeds theirs.
     """
     columns = [
         own for own in corpus.metadata if not (own.get("is_unasked") or own.get("is_source"))
@@ -43,23 +45,21 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
     if not names:
         return Alike(None, [])
 
-    def numbered(name: str | None) -> Array:
+    def numbered(name: object) -> Array:
         clustering = find_clustering(name, corpus.cluster_column, corpus.metadata)
         return read_clusters(corpus, clustering, runner)
 
-    texts, values = numbered(None), {own["name"]: numbered(own["name"]) for own in columns}
+    stored, values = numbered(None), {own["name"]: numbered(own["name"]) for own in columns}
     names = [name for name in names if values[name].max() >= FEW_VALUES]
+    texts = numbered(SOURCE if corpus.source_array else False)
+    least = _design_effect(corpus, stored, _pairs(stored, texts))
     effects, subjects = dict[str, float](), []
     for name in names:
-        sizes, pairs = np.bincount(values[name]), _pairs(values[name], texts)
-        usual_size = float(sizes @ sizes / texts.size)
-        if min(texts.size / usual_size, len(pairs)) < _LEAST_CLUSTERS:
-            continue
-        effect = 1 + (usual_size - 1) * _correlation(corpus, pairs)
+        effect = _design_effect(corpus, values[name], pairs := _pairs(values[name], stored))
         others = (values[own][pairs] for own in values.keys() - names)
         if effect > _MOST_DESIGN_EFFECT and not any(map(_groups_whole_clusters, others)):
             subjects.append(name)
-        elif effect > 1:
+        elif effect > least:
             effects[name] = effect
     return Alike(max(effects, key=effects.__getitem__, default=None), subjects)
 
@@ -67,6 +67,15 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
 def with_cluster_column(old: StoredCorpus, name: str) -> StoredCorpus:
     with draft(old.version.root, "corpus", after=old.version) as new:
         return StoredCorpus(new.commit(old.version.manifest | {"cluster_column": name}))
+
+
+def _design_effect(corpus: StoredCorpus, clusters: Array, pairs: Array) -> float:
+    """It is 1 where there are too few clusters or pairs to tell."""
+    sizes = np.bincount(clusters)
+    usual_size = float(sizes @ sizes / clusters.size)
+    if min(clusters.size / usual_size, len(pairs)) < _LEAST_CLUSTERS:
+        return 1.0
+    return 1 + (usual_size - 1) * _correlation(corpus, pairs)
 
 
 def _may_name_clusters(corpus: StoredCorpus, column: Column) -> bool:

@@ -72,7 +72,8 @@ class Headings:
         return bool(self._positions(self.keys, obvious))
 
     def metadata(self, reading: Reading) -> dict[str, int]:
-        places = (self.named(name, "metadata_columns") for name in reading.metadata)
+        names = (n for n in reading.metadata if n != reading.asked_threads or self._called(n))
+        places = (self.named(name, "metadata_columns") for name in names)
         return {array_name(number): place for number, place in enumerate(places)}
 
     def _called(self, name: Any) -> list[int]:

@@ -13,6 +13,7 @@ from dask_apm.corpus.staging.advice import Clues, clues_in, copy_hashes
 from dask_apm.corpus.staging.gathered import Gathered, HeldBatch, Recipe, gather
 from dask_apm.corpus.staging.rows import Batch
 from dask_apm.corpus.staging.stage import get_table, put_table, read_numbers
+from dask_apm.corpus.staging.threads import THREAD_ARRAY, Threads, threads_in
 from dask_apm.corpus.store.metadata import Evidence
 from dask_apm.corpus.text.fingerprints import fingerprints
 from dask_apm.corpus.text.passages import passages
@@ -40,6 +41,7 @@ class Staged(NamedTuple):
     fingerprints: Array | None
     copy_hashes: Array | None
     clues: Clues | None
+    threads: Threads | None
 
 
 def count_batches(
@@ -53,9 +55,11 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
     documents, labels, evidence, kinds, lacking = gathered
     n_rows, tally = len(labels["number"]), recipe.rules.new_tally()
     rows, numbers = np.arange(n_rows), np.ones(n_rows, np.int64)
-    has_phrases, prints, copies, clues = False, None, None, None
+    has_phrases, prints, copies, clues, threads = False, None, None, None, None
     if isinstance(documents, list):
         has_phrases = bool(kinds.keys() - {"text"}) or any(" " in own for own in documents)
+        if recipe.finds_threads and (threads := threads_in(documents)):
+            labels = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}
         if recipe.split:
             documents, rows, numbers = _split(gathered, recipe, tally)
             labels = {name: own.take(rows) for name, own in labels.items()}
@@ -82,6 +86,7 @@ def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged
         prints,
         copies,
         clues,
+        threads,
     )
 
 
@@ -147,7 +152,7 @@ def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
 
 
 def labels_of(
-    file: Location, has_ids: bool, ids: Array | None, first_source: int | None
+    file: Location, has_ids: bool, has_threads: bool, ids: Array | None, first_source: int | None
 ) -> dict[str, Array]:
     """`has_ids` says whether the batch's own are used. `ids` are any that the user listed for it.
 
@@ -157,6 +162,9 @@ def labels_of(
     _, _, rows, numbers = (labels.pop(name) for name in ("origin", "number", "row", "passage"))
     if not has_ids:
         labels.pop("id", None)
+    threads = labels.pop(THREAD_ARRAY, None)
+    if has_threads:
+        labels[THREAD_ARRAY] = np.full(rows.size, "", object) if threads is None else threads
     if ids is not None:
         labels["id"] = ids[rows]
     if first_source is not None:

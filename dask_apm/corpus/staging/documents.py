@@ -18,7 +18,8 @@ from dask_apm.corpus.staging.ids import OTHER_IDS, IdCheck
 from dask_apm.corpus.staging.rows import Layout
 from dask_apm.corpus.staging.sample import Sample
 from dask_apm.corpus.staging.stage import Numbering, Stage, get_table
-from dask_apm.corpus.store.metadata import Evidence, source_column
+from dask_apm.corpus.staging.threads import THREAD_ARRAY, Threads, is_threaded
+from dask_apm.corpus.store.metadata import THREAD, Column, Evidence, source_column, thread_column
 from dask_apm.corpus.text.functions import other_function
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
@@ -49,7 +50,8 @@ def from_documents(
         reading.date_format,
         has_text and reading.preview,
         reading.split or None,
-        has_text and reading.duplicates == "drop",
+        finds_threads=is_first_text or (has_text and reading.earlier_threads is not None),
+        drops_duplicates=has_text and reading.duplicates == "drop",
         warns_of_boilerplate=is_first_text and reading.boilerplate is None and not reading.clean,
         warns_of_duplicates=is_first_text and reading.duplicates == "keep",
     )
@@ -77,15 +79,19 @@ def from_documents(
             f"and single letters{', or what cleaning drops' * bool(recipe.rules.cleaning)}"
         )
     columns = reading.settle(found.evidence)
+    if recipe.split:
+        columns.append(source_column(counting.SOURCE_ARRAY))
+    if has_threads := found.has_threads(columns):
+        columns.append(thread_column(THREAD_ARRAY, reading.earlier_threads or THREAD, columns))
     facts = _text_facts(found, words, reading) if has_text else {}
     if recipe.has_ids and not found.ids:  # So that appends are numbered too.
         facts["id_column"] = False
     return Source(
         (found.n_documents, words.size),
-        found.pieces(words.size),
+        found.pieces(words.size, has_threads),
         name,
         words=words,
-        metadata=[*columns, source_column(counting.SOURCE_ARRAY)] if recipe.split else columns,
+        metadata=columns,
         facts=facts,
         has_listed_ids=True,
         fingerprints=found.fingerprints,
@@ -161,6 +167,7 @@ class _Collector:
         self.batches: list[Staged] = []
         self.ids = IdCheck() if recipe.has_ids else None
         self._waiting: list[Staged] = []
+        self._threads: list[Threads] = []
 
     def consume(self, results: list[Staged]) -> int:
         for staged in results:
@@ -173,10 +180,19 @@ class _Collector:
                 self.n_lacking += len(staged.lacking)
             self.tally.merge(staged.tally)
             self.examiner.add(staged.copy_hashes, staged.clues)
+            self._threads += [staged.threads] if staged.threads else []
             # Which documents are duplicates is found for all at once, and words wait for that.
             keep = self._waiting.append if self.recipe.drops_duplicates else self._accept
             keep(staged._replace(lacking=[], tally=self.tally, copy_hashes=None, clues=None))
         return sum(staged.n_rows for staged in results)
+
+    def has_threads(self, columns: list[Column]) -> bool:
+        """Later documents have the column if the earlier ones have it, whatever they are."""
+        reading = self._reading
+        if reading.earlier is not None:
+            return self.recipe.finds_threads
+        is_asked = reading.asked_threads not in (None, *(own["heading"] for own in columns))
+        return bool(self._threads) and (is_asked or is_threaded(self._threads, self.n_rows))
 
     def give_up_ids(self, fault: str, remedy: str) -> None:
         """An append cannot do so, since the ids tell it which documents are stored already."""
@@ -212,7 +228,7 @@ class _Collector:
         if self.ids and (fault := self.ids.add(staged.labels)):
             self.give_up_ids(fault, "give it one")
 
-    def pieces(self, n_words: int) -> list[Piece]:
+    def pieces(self, n_words: int, has_threads: bool) -> list[Piece]:
         pieces, start, row, listed = [], 0, 0, self._reading.id_list
         n_earlier = (self._reading.earlier or {}).get("n_sources") or 0
         for staged, numbers in zip(self.batches, self.words.files, strict=True):
@@ -220,7 +236,8 @@ class _Collector:
             first_source = n_earlier + row if self.recipe.split else None
             if rows := range(start, start + staged.n_documents):
                 counts = task(counting.renumber, staged.counts, numbers, n_words)
-                labels = task(counting.labels_of, staged.labels, bool(self.ids), ids, first_source)
+                kept = bool(self.ids), has_threads
+                labels = task(counting.labels_of, staged.labels, *kept, ids, first_source)
                 pieces.append(Piece(rows, counts, labels))
             start, row = rows.stop, row + staged.n_rows
         return pieces

@@ -35,6 +35,7 @@ class Recipe(NamedTuple):
     date_format: str | None
     preview: bool | str
     split: str | int | None
+    finds_threads: bool
     drops_duplicates: bool
     warns_of_boilerplate: bool
     warns_of_duplicates: bool

@@ -40,7 +40,7 @@ def from_long(
             documents.add(table["id"].dictionary)
             words.add(table["word"].dictionary)
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
-            for column, (field, values) in zip(reading.metadata, kept.items(), strict=True):
+            for column, (field, values) in zip(reading.metadata, kept.items(), strict=False):
                 _keep(values, table["id"], table[field], f"{name}: the column {column!r}")
         return sum(staged.n_rows for staged in results)
 

@@ -56,6 +56,8 @@ RESERVED = {
 
 #: The column that says which text a passage is from.
 SOURCE = "source"
+#: The column that says which thread a mail is in.
+THREAD = "thread"
 _SAMPLE = 20
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datetime|timestamp|created.?at))(?![A-Za-z])|[a-z]Date$"
@@ -76,6 +78,23 @@ def source_column(array: str) -> Column:
     """The column that says which document a passage is from."""
     names = {"name": SOURCE, "heading": SOURCE, "array": array, "is_source": True}
     return names | _described(("text", "plain"), Evidence(()))
+
+
+def thread_column(array: str, name: str, others: Sequence[Column]) -> Column:
+    """The column that says which thread a mail is in. It leaves its `name` to a user's own."""
+    while any(own["name"] == name for own in others):
+        name += "_"
+    names = {"name": name, "heading": name, "array": array, "is_thread": True, "is_unasked": True}
+    return names | _described(("text", "plain"), Evidence(()))
+
+
+def thread_name(columns: Sequence[Column]) -> str | None:
+    return next((own["name"] for own in columns if own.get("is_thread")), None)
+
+
+def is_derived(column: Column) -> bool:
+    """Whether it is made from the texts, so that no source has it."""
+    return bool(column.get("is_source") or column.get("is_thread"))
 
 
 def read_values(texts: Array, column: Column) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 from dask_apm.corpus.store.clusters import Clustering
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.grouping import FEW_VALUES
-from dask_apm.corpus.store.metadata import Column
+from dask_apm.corpus.store.metadata import Column, is_derived
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import MAX_Q
@@ -39,7 +39,7 @@ def page_groups(
     kept, n_shown, n_compared = model.manifest["metadata"], 0, 0
     cluster = clustering and clustering.name
     for column in kept:
-        is_cluster = column["name"] == cluster or column.get("is_source")
+        is_cluster = column["name"] == cluster or is_derived(column)
         if column is dated or is_cluster or n_shown == _MOST_COLUMNS:
             continue
         if not (
