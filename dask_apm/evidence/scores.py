@@ -16,10 +16,11 @@ from dask_apm.options import MIN_Z
 from dask_apm.topics.store import CHANCE_LEVELS
 
 # The topics predict a pair's meetings only roughly. This is the shape of a gamma distribution for
-# the factor by which they are off, whose standard deviation is then a fifth.
-_MISFIT_SHAPE = 25.0
-# A pair with a word of this rank in the topic must pass at half the p-value of the leading pairs.
-_HALF_RANK = 80
+# the factor by which they are off, whose standard deviation is then 5%.
+_MISFIT_SHAPE = 400.0
+# A pair must pass at half the p-value of the leading pairs if its better word has the first of
+# these ranks in the topic, or if its lesser word has the second.
+_HALF_RANKS = 15, 80
 _OWN_PART = 1 / 3  # of a pair's meetings, which make it a topic's own
 # An edge with evidence gains up to so many times its effect. A word of this rank halves the gain.
 _BOOST, _HALF_BOOST_RANK = 30.0, 25
@@ -49,8 +50,9 @@ class Topic(NamedTuple):
 
     def handicap(self, words: Array, neighbors: Array) -> Array:
         """What a z-score is divided by, since there are many more pairs of lesser words."""
-        ranks = np.maximum(self.ranks[words], self.ranks[neighbors])
-        return -ndtri(ndtr(-MIN_Z) / (1 + (ranks / _HALF_RANK) ** 3)) / MIN_Z
+        better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
+        crowd = 1 + (better / _HALF_RANKS[0]) ** 2 + (lesser / _HALF_RANKS[1]) ** 3
+        return -ndtri(ndtr(-MIN_Z) / crowd) / MIN_Z
 
 
 class Scores(NamedTuple):

@@ -20,7 +20,7 @@ _COLORS = (
 )
 _GOLDEN_TURN = 0.382  # of the circle of hues, from each further color to the next
 _TINT = 0.3  # of its topic's color, in the background of a word
-_MAP_WORDS, _FEWEST, _MOST = 130, 3, 40  # in all, and for each topic
+_MAP_WORDS, _FEWEST, _MOST = 130, 4, 40  # in all, and for each topic
 _BRIDGES = 5  # For so many of its words, a topic brings one edge to a word of another.
 
 
@@ -56,6 +56,7 @@ def corpus_map(
     for topic in model.topics:
         graph = drawable_rows(model, topic, min_z).assign(topic=topic).reset_index(names="row")
         is_kept = is_shown[graph.word] & is_shown[graph.neighbor]
+        is_kept &= ~graph.is_faint.to_numpy(bool) | (owners[graph.word] == owners[graph.neighbor])
         parts.append(graph[is_kept & tables.has_sign(graph.strength.to_numpy(), sign)])
     edges = pd.concat(parts, ignore_index=True)
     edges = edges.iloc[np.lexsort((-edges.strength.abs(), edges.is_faint))]
@@ -93,7 +94,7 @@ def _hexadecimal(channels: Array) -> str:
 
 def _topic_words(graph: pd.DataFrame, own: Array, is_own: Array, size: int) -> Array:
     """Its first words, then those that its first edges join to them, and a few of other topics."""
-    ends, words = graph[["word", "neighbor"]].to_numpy(int), own[: -(-size // 3)]
+    ends, words = graph[["word", "neighbor"]].to_numpy(int), own[: max(size // 3, _FEWEST - 1)]
     inside, is_faint = is_own[ends].all(axis=1), graph.is_faint.to_numpy(bool)
     while words.size < min(size, own.size):
         n_shown = np.isin(ends, words).sum(axis=1)
@@ -105,7 +106,7 @@ def _topic_words(graph: pd.DataFrame, own: Array, is_own: Array, size: int) -> A
 
 
 def _without_needless(edges: pd.DataFrame) -> pd.DataFrame:
-    """A faint edge stays only if it joins words that would otherwise be apart."""
+    """A faint edge stays only if it joins words of one topic that would otherwise be apart."""
     pieces, is_kept = nx.utils.UnionFind(), []
     for word, neighbor, is_faint in zip(edges.word, edges.neighbor, edges.is_faint, strict=True):
         is_kept.append(not is_faint or pieces[word] != pieces[neighbor])

@@ -110,13 +110,23 @@ def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Ar
     for word in np.setdiff1d(leading, ends[is_taken]):
         is_taken[np.flatnonzero(is_usable & (ends == word).any(axis=1))[:1]] = True
 
+    # A piece attracts further edges by its size, so that sub-themes grow in place of a scatter.
+    pieces, delays = nx.utils.UnionFind(), _FIRST_EDGES + np.arange(len(ends))
+    words, places = np.unique(ends, return_inverse=True)
+    for pair in ends[is_taken].tolist():
+        pieces.union(*pair)
     while (n_taken := is_taken.sum()) < _OPENING_EDGES:
-        touches = np.isin(ends, np.append(leading, ends[is_taken])).any(axis=1)
-        is_thin = is_usable & (n_taken < _FAINT_ROOM)
-        tiers = ~is_faint & touches, ~is_faint, is_thin & touches
-        if (tier := next((own & ~is_taken for own in tiers if any(own & ~is_taken)), None)) is None:
+        is_shown = np.isin(words, np.append(leading, ends[is_taken]))
+        sizes = np.zeros(words.size)
+        sizes[is_shown] = [pieces.weights[pieces[word]] for word in words[is_shown].tolist()]
+        pull = sizes[places.reshape(-1, 2)].max(axis=1, initial=0)
+        is_open = ~is_taken & ~is_faint
+        if not is_open.any() and n_taken < _FAINT_ROOM:
+            is_open = ~is_taken & (pull > 0)
+        if not is_open.any():
             break
-        is_taken[tier.argmax()] = True
+        is_taken[row := np.argmax(is_open * (pull + 0.5) / delays)] = True
+        pieces.union(*ends[row].tolist())
     return np.flatnonzero(is_taken)
 
 

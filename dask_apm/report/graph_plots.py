@@ -18,7 +18,7 @@ from dask_apm.options import MIN_Z
 from dask_apm.report import edges as notes
 from dask_apm.report.corpus_map import corpus_map, tint, topic_colors
 from dask_apm.report.drawing import THEME_COLORS, draw, drawable_rows, font_sizes, ranked_words
-from dask_apm.report.layout import place_map, place_words
+from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
@@ -61,7 +61,7 @@ def plot_topic(
     themes = (", ".join(model.words[own]) for own in drawing.theme_words)
     size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
     caption = notes.empty_note(model, topic, graph_min_z(model, min_z))
-    caption = caption or f"{_count(model, [topic], edges, min_z)}; leading words in bold."
+    caption = caption or f"{_count(model, [topic], edges, min_z)}. Leading words are bold."
     picture = _Picture(
         model.words[words],
         share[topic, words],
@@ -87,7 +87,7 @@ def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | 
         [fills[topic] for topic in found.topics],
         found.edges,
         found.pairs,
-        partial(_placed, partial(place_map, found), _MAP_GAP, _MAP_WIDTH),
+        partial(_placed, partial(place_map, found, map_points(found)), _MAP_GAP, _MAP_WIDTH),
         f"Map of {len(names)} topics",
         "Each topic's own words in its color, with the leading one in bold. "
         f"{_count(model, model.topics, found.edges, min_z)}."
@@ -107,12 +107,11 @@ def _count(
     min_z = graph_min_z(model, given_z)
     n_edges = sum(notes.n_shown(model, topic, min_z) for topic in topics)
     n_chance = notes.n_by_chance(model, topics, min_z) if min_z > 0 else None
-    count = f"{np.sum(~drawn.is_faint)} of {notes.counted_edges(n_edges, n_chance)}"
     if min_z > 0:
-        return count + f" with a z-score of {min_z:g} or more" * (min_z != MIN_Z)
-    return count + (
-        ", all untested" if notes.untested_note(model) else ", with or without evidence"
-    )
+        kind = f" with a z-score of {min_z:g} or more" * (min_z != MIN_Z)
+    else:
+        kind = ", all untested" if notes.untested_note(model) else ", with or without evidence"
+    return f"{notes.counted_edges(n_edges, n_chance)}{kind}, with {np.sum(~drawn.is_faint)} drawn"
 
 
 def _faint(model: StoredModel, topics: Sequence[int], drawn: pd.DataFrame) -> str:

@@ -25,7 +25,7 @@ _N_WEIGHED = 150  # of the nearest free places
 # On a map, in the length of an edge within a topic: that of one between topics, and the distances
 # of the two topics that are most alike and least.
 _BRIDGE, _NEAREST, _FARTHEST = 2.5, 1.5, 4.0
-_MAP_AIRINESS = 1.9
+_MAP_AIRINESS = 2.3
 _LEAST_MAP_WIDTH = 45  # In less room, the topics stand one below the other.
 
 
@@ -46,11 +46,9 @@ def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Arr
     return gap * (centres - (centres - sizes / 2).min(axis=0))
 
 
-def place_map(found: CorpusMap, sizes: Array, gap: float, width: float) -> Array:
-    """As `place_words`. A topic's words stand together, and near topics that are alike."""
+def place_map(found: CorpusMap, points: Array, sizes: Array, gap: float, width: float) -> Array:
+    """As `place_words`, near the `map_points`."""
     sizes, width = sizes / gap, max(width, sizes[:, 0].max()) / gap
-    with threadpool_limits(1):
-        points = _map_points(found)
     rooms = _MAP_AIRINESS * np.prod(sizes + 1, axis=1) / width  # the height that each word adds
     if width < _LEAST_MAP_WIDTH:
         targets, top = np.zeros(sizes.shape), 0.0
@@ -64,8 +62,12 @@ def place_map(found: CorpusMap, sizes: Array, gap: float, width: float) -> Array
     return gap * (centres - (centres - sizes / 2).min(axis=0))
 
 
-def _map_points(found: CorpusMap) -> Array:
-    """Each word is tied to an unseen point for its topic. The long axis lies across."""
+@threadpool_limits.wrap(1)
+def map_points(found: CorpusMap) -> Array:
+    """A topic's words stand together, and near topics that are alike. The long axis lies across.
+
+    Each word is tied to an unseen point for its topic.
+    """
     network, topics, n_words = nx.Graph(), np.unique(found.topics), found.words.size
     network.add_edges_from(enumerate((n_words + found.topics).tolist()), weight=0.8)
     for word, neighbor in found.pairs.tolist():

@@ -1,5 +1,6 @@
 """What the page knows of a model, as plain data. Words go by their positions in the model."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +8,23 @@ import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.changes import edges_note
-from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, ranked_words
-from dask_apm.report.edges import empty_note, n_shown, untested_note
+from dask_apm.report.corpus_map import CorpusMap, corpus_map, tint, topic_colors
+from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, drawable_rows, ranked_words
+from dask_apm.report.edges import (
+    counted_edges,
+    empty_note,
+    faint_note,
+    n_by_chance,
+    n_in_graphs,
+    n_shown,
+    untested_note,
+)
 from dask_apm.report.escapes import printable
-from dask_apm.report.page.views import drawing_data
+from dask_apm.report.page.views import drawing_data, map_data
 from dask_apm.report.text import model_facts
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import EdgeEvidence, StoredModel
-from dask_apm.topics.tables import graph_min_z, graph_rows, word_order
+from dask_apm.topics.tables import graph_min_z, word_order
 
 _LEADING_WORDS = 20
 _WORD_TOPICS = 5  # in which a search finds a word
@@ -41,19 +51,22 @@ class _Topic(NamedTuple):
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
     share, min_z, changes = model.by_word("share"), graph_min_z(model), model.manifest["changes"]
     places, ranked = np.argsort(-share, axis=0, kind="stable").argsort(axis=0), ranked_words(share)
+    whole, colors = corpus_map(model, None, "positive", None), topic_colors(model)
     found = [
-        _topic(graph_rows(model, topic, min_z), ranked[topic], places[topic], n_edges)
-        for topic in model.topics
+        _topic(drawable_rows(model, topic, None), ranked[topic], places[topic], n_edges, on_map)
+        for topic, on_map in enumerate(_parts(whole, len(ranked)))
     ]
     urgencies = np.sort(np.concatenate([own.edges.urgency for own in found]))
     limit = max(urgencies[_MOST_EDGES] - 1, _DRAWN) if urgencies.size > _MOST_EDGES else np.inf
 
-    topics, held, orders = [], [], word_order(share)
+    topics, held, orders, numbers = [], [], word_order(share), []
     for topic, (edges, drawings, urgency) in enumerate(found):
         facts, leading = model.manifest["topics"][topic], ranked[topic][:_LEADING_WORDS]
         edges, own_share = edges[edges.urgency <= limit], share[topic]
         is_known = (places[topic] < _WORD_TOPICS) & (own_share > 0)
         is_known[leading] = is_known[edges.word] = is_known[edges.neighbor] = True
+        is_known[whole.words[whole.topics == topic]] = True
+        numbers.append(edges.index)
         views = {
             sign: drawing_data(own, edges.index.get_indexer(own.edges), model.words, own_share)
             for sign, own in drawings.items()
@@ -64,18 +77,25 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "is_named": bool(facts.get("name")),
                 "leading": leading.tolist(),
                 "prevalence": facts["prevalence"],
-                "n_edges": n_shown(model, topic, min_z),
+                "color": colors[topic],
+                "tint": tint(colors[topic]),
+                "edge_count": counted_edges(
+                    n_shown(model, topic, min_z), n_by_chance(model, [topic], min_z)
+                ),
+                "faint_note": faint_note(model, [topic]) if edges.is_faint.any() else None,
                 "empty_note": empty_note(model, topic, min_z),
                 "words": _words(own_share, orders[topic], is_known, urgency <= limit),
                 "edges": {
                     "word": edges.word.tolist(),
                     "neighbor": edges.neighbor.tolist(),
+                    "is_faint": edges.is_faint.astype(int).tolist(),
                     **{name: rounded(edges[name].to_numpy()) for name in _VALUES if name in edges},
                 },
                 "drawings": views,
             }
         )
         held.append(TopicEdges(edges.reset_index(drop=True), drawings["both"]))
+    mapped = zip(whole.edges.topic, whole.edges.row, strict=True)
     content = {
         "facts": model_facts(model),
         "is_split": bool(model.manifest["corpus"].get("split")),
@@ -88,6 +108,10 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "theme_colors": THEME_COLORS,
         "words": [printable(word) for word in model.words],
         "topics": topics,
+        "map": len(topics) > 1
+        and map_data(whole, [numbers[topic].get_loc(row) for topic, row in mapped], model.words),
+        "edge_count": counted_edges(n_in_graphs(model), n_by_chance(model, model.topics, min_z)),
+        "faint_note": faint_note(model, model.topics) if whole.edges.is_faint.any() else None,
     }
     return content, held
 
@@ -96,12 +120,24 @@ def rounded(values: Array) -> list[float]:
     return [float(f"{value:.3g}") for value in values.tolist()]
 
 
-def _topic(graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int) -> _Topic:
+def _parts(whole: CorpusMap, n_topics: int) -> Iterator[tuple[Array, Array]]:
+    """For each topic, its words on the map and the rows of its edges there."""
+    for topic in range(n_topics):
+        yield (
+            whole.words[whole.topics == topic],
+            whole.edges.row[whole.edges.topic == topic].to_numpy(),
+        )
+
+
+def _topic(
+    graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int, on_map: tuple[Array, Array]
+) -> _Topic:
     """`places` say for each word how many topics use it more."""
     is_positive, urgency = graph.strength.to_numpy() > 0, places.astype(float)
     signs = ["both", *["positive", "negative"] * (0 < int(is_positive.sum()) < len(graph))]
     drawings = {sign: draw(graph, ranked, sign, n_edges) for sign in signs}
     turns = np.full(len(graph), np.inf)
+    urgency[on_map[0]], turns[on_map[1]] = _OF_SHOWN_WORD, on_map[1]
     for drawing in drawings.values():
         turns[drawing.edges] = np.minimum(turns[drawing.edges], np.arange(drawing.edges.size))
         urgency[drawing.words] = _OF_SHOWN_WORD
@@ -110,6 +146,7 @@ def _topic(graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int) -> _
     ends = graph[["word", "neighbor"]].to_numpy(int)
     is_listed = _earlier(ends) < _STRONG_EDGES
     is_listed[is_positive] |= _earlier(ends[is_positive]) < _ATTRACTED_WORDS
+    is_listed &= ~graph.is_faint.to_numpy(bool)[:, None]
     needs = np.where(is_listed, urgency[ends], np.inf).min(axis=1)
     is_drawn = np.isfinite(turns)
     graph = graph.assign(

@@ -27,8 +27,8 @@ from dask_apm.storage.location import PathLike
 from dask_apm.topics.store import StoredModel
 
 _SCRIPTS = (
-    *("elements", "model", "search", "address", "figures", "camera", "graph", "timeline"),
-    *("keyboard", "documents", "panels", "summary", "groups", "changes", "main"),
+    *("elements", "model", "search", "address", "figures", "camera", "graph", "map"),
+    *("timeline", "keyboard", "documents", "panels", "summary", "groups", "changes", "main"),
 )
 _MOST_BYTES = 9_500_000  # Many mail servers refuse a larger attachment.
 _MARK = b'<meta name="generator" content="dask_apm">'

@@ -37,9 +37,13 @@ function percent(part) {
   return part.toLocaleString("en", { style: "percent", ...digits });
 }
 
-function pair(word, neighbor, attracts) {
-  const className = attracts ? "positive" : "negative";
-  const ariaLabel = attracts ? "attracts" : "is less often than predicted with";
+function pair(word, neighbor, attracts, isFaint = false) {
+  const className = isFaint ? "faint" : attracts ? "positive" : "negative";
+  const ariaLabel = {
+    faint: "may attract",
+    positive: "attracts",
+    negative: "is less often than predicted with",
+  }[className];
   const line = element("i", { className, role: "img", ariaLabel });
   return element("span", { className: "pair" }, isolated(word), line, isolated(neighbor));
 }

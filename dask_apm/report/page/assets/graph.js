@@ -12,6 +12,11 @@ function textWidth(text, font, style) {
   return ruler.measureText(text).width;
 }
 
+function lineWidths(edges) {
+  const strongest = Math.max(...edges.map((edge) => Math.abs(edge.strength)));
+  return (edge) => (edge.isFaint ? 1.3 : 1 + 2.8 * Math.sqrt(Math.abs(edge.strength) / strongest));
+}
+
 // The first edges of the drawing, and those of the selection wherever the slider is.
 function topicScene({ topic, sign, count, word, edge }, room) {
   const drawing = drawingOf(topic, sign);
@@ -122,20 +127,19 @@ class Graph {
     const hasChoice = word !== undefined || chosen !== undefined;
     const isLit = (edge) => !hasChoice || edge === chosen || touches(edge, word);
     const lit = new Set(edges.filter(isLit).flatMap(endsOf));
-    const strongest = Math.max(...edges.map((edge) => Math.abs(edge.strength)));
-    const apart = (own) => `\u2068${nameOf(own)}\u2069`; // as <bdi> would, in a tooltip
+    const widthOf = lineWidths(edges);
     const line = (edge) => {
       const [one, other] = endsOf(edge).map((own) => this.boxOf(own));
       const [[x0, y0], [x1, y1]] = [rim(one, other), rim(other, one)];
       const attracts = edge.strength > 0;
       const isBare = content.evidence && !hasDocuments(topic, edge);
-      const tip = `${apart(edge.word)} and ${apart(edge.neighbor)} ${relation(edge)}`;
+      const tip = plainPairOf(edge);
       return {
         ...{ edge, x0, y0, x1, y1 },
-        width: (1.2 + (2.6 * Math.abs(edge.strength)) / strongest) * Math.sqrt(camera.zoom),
+        width: widthOf(edge) * Math.sqrt(camera.zoom),
         color: isBare ? "#9aa2ab" : attracts ? "#0072b2" : "#d55e00",
-        dash: attracts ? "solid" : "dashed",
-        alpha: isLit(edge) ? 0.9 : 0.25,
+        dash: edge.isFaint ? "dotted" : attracts ? "solid" : "dashed",
+        alpha: (isLit(edge) ? 0.9 : 0.25) * (edge.isFaint ? 0.6 : 1),
         halo: Number(edge === chosen),
         tip: isBare ? `${tip} (no documents in this page)` : tip,
       };

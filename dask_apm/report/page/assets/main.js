@@ -83,6 +83,7 @@ function show(heirs = []) {
     byId("selection").classList.toggle("chosen", isChosen);
     showNavigation();
     fill("heading", headingPanel(topic));
+    showMap();
     fill("summary", !topic && summaryPanel((own) => go({ topic: own }, false)));
     showGraph();
     fill("selection", topic && selectionPanel(state, go));
@@ -101,6 +102,11 @@ function showNavigation() {
   fill("overview", (isSearching ? searchPanel : topicListPanel)(state, go));
 }
 
+function showMap() {
+  const open = (choice) => go(choice, false);
+  fill("map", !state.topic && mapPanel(byId("heading").clientWidth, open));
+}
+
 function showGraph() {
   const { topic, sign, count } = state;
   scene = topic && graph.show(state);
@@ -111,6 +117,7 @@ function showGraph() {
   byId("shown").value = value;
   byId("sign").hidden = !topic.drawings.negative;
   document.querySelector(`#sign [value=${sign}]`).checked = true;
+  fill("themes", scene.centre === undefined && themesPanel(drawingOf(topic, sign)));
   fill("hint", hintPanel(topic, scene));
   const strongestFirst = [...scene.edges].sort((one, other) => one.number - other.number);
   fill(
@@ -150,7 +157,7 @@ addEventListener("popstate", () => {
   show();
 });
 addEventListener("keydown", ({ key }) => key === "Escape" && go({ word: undefined }));
-addEventListener("resize", () => state.topic && graph.show(state));
+addEventListener("resize", () => (state.topic ? graph.show(state) : keepingFocus(showMap, [])));
 
 fill("title", content.title);
 fill("facts", factsPanel());

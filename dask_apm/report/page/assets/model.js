@@ -3,10 +3,6 @@
 const content = JSON.parse(byId("content").textContent);
 const nameOf = (word) => content.words[word];
 const UNIT = content.is_split ? "passage" : "document";
-const TOPIC_COLORS = [
-  ...["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"],
-  ...["#1c2127", "#a6a600", "#e7298a", "#17becf", "#7f7f7f", "#8b0000", "#66a61e", "#9e9ac8"],
-];
 
 const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
   ...facts,
@@ -17,19 +13,19 @@ const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
       { rank: words.rank[at], share: words.share[at], isListed: words.is_listed[at] },
     ]),
   ),
-  // The strongest first.
+  // The strongest first, and then the faint ones, which are not established.
   edges: edges.word.map((word, at) => ({
     number: at,
     word,
     neighbor: edges.neighbor[at],
     strength: edges.strength[at],
+    isFaint: Boolean(edges.is_faint[at]),
     support: edges.support?.[at],
     zScore: edges.z_score?.[at],
   })),
   changes: content.changes?.topics[number],
 }));
 const bySize = [...topics].sort((one, other) => other.prevalence - one.prevalence);
-bySize.forEach((topic, place) => (topic.color = TOPIC_COLORS[place % TOPIC_COLORS.length]));
 
 const shareOf = (topic, word) => topic.words.get(word)?.share ?? 0;
 const titleOf = (topic) => [`Topic ${topic.number}: `, isolated(topic.name)];
@@ -40,7 +36,11 @@ const drawingOf = (topic, sign) =>
   topic.drawings[{ attract: "positive", repel: "negative" }[sign]] ?? topic.drawings.both;
 
 const relation = (edge) =>
-  edge.strength > 0 ? "attract" : "are less often together than predicted";
+  edge.strength > 0
+    ? `${edge.isFaint ? "may " : ""}attract`
+    : "are less often together than predicted";
+const apart = (word) => `\u2068${nameOf(word)}\u2069`; // as <bdi> would, in a tooltip
+const plainPairOf = (edge) => `${apart(edge.word)} and ${apart(edge.neighbor)} ${relation(edge)}`;
 const endsOf = (edge) => [edge.word, edge.neighbor];
 const touches = (edge, word) => edge.word === word || edge.neighbor === word;
 const otherEnd = (edge, word) => (edge.word === word ? edge.neighbor : edge.word);
@@ -48,7 +48,9 @@ const otherEnd = (edge, word) => (edge.word === word ? edge.neighbor : edge.word
 // These two are the start of the library's `neighbors`. They are empty where the page had no room
 // for all of that start, since it may then hold some weaker edges alone.
 const listedEdges = (topic, word) =>
-  topic.words.get(word)?.isListed ? topic.edges.filter((edge) => touches(edge, word)) : [];
+  topic.words.get(word)?.isListed
+    ? topic.edges.filter((edge) => touches(edge, word) && !edge.isFaint)
+    : [];
 const strongEdges = (topic, word) => listedEdges(topic, word).slice(0, content.listed.strong);
 const attractedWords = (topic, word) =>
   listedEdges(topic, word)

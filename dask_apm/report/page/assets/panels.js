@@ -87,10 +87,18 @@ function searchPanel(state, go) {
 function headingPanel(topic) {
   return [
     element("h2", { id: "subject", tabIndex: -1 }, topic ? titleOf(topic) : "All topics"),
-    topic &&
-      quiet(`${percent(topic.prevalence)} of the corpus · ${counted(topic.n_edges, "edge")}`),
+    quiet(topic && `${percent(topic.prevalence)} of the corpus · `, (topic ?? content).edge_count),
   ];
 }
+
+const themesPanel = (drawing) =>
+  drawing.theme_words.map((words, theme) =>
+    element(
+      "span",
+      { className: "theme", style: `background: ${content.theme_colors[theme]}` },
+      series(words.map(nameOf)),
+    ),
+  );
 
 function hintPanel(topic, { edges, centre }) {
   if (centre !== undefined) {
@@ -105,9 +113,10 @@ function hintPanel(topic, { edges, centre }) {
   }
   return (
     "Bold words lead the topic, larger ones are commoner, and colors tell sub-themes apart. " +
-    `A solid line joins words that share more ${UNIT}s than the topic and the other words ` +
-    "predict, and a dashed one fewer. Select a word or a line. Drag to pan, and pinch or " +
-    "Ctrl-scroll to zoom."
+    `A solid line joins words that share more ${UNIT}s than the topics predict, and a dashed ` +
+    "one fewer. " +
+    (edges.some((edge) => edge.isFaint) ? `${topic.faint_note} ` : "") +
+    "Select a word or a line. Drag to pan, and pinch or Ctrl-scroll to zoom."
   );
 }
 
@@ -135,7 +144,7 @@ function edgeChips(place, edges, state, choose) {
       isBare(edge) ? "chip bare" : "chip",
       () => choose(edge),
       edge === state.edge,
-      pair(nameOf(edge.word), nameOf(edge.neighbor), edge.strength > 0),
+      pair(nameOf(edge.word), nameOf(edge.neighbor), edge.strength > 0, edge.isFaint),
     );
   return [
     chips(edges.map(chip)),
@@ -174,8 +183,10 @@ function edgePanel(topic, edge) {
   return [
     element("h3", {}, isolated(word), " and ", isolated(neighbor), ` ${relation(edge)}`),
     quiet(
-      `They are ${edge.strength > 0 ? "more" : "less"} often together than the topic and the `,
-      `other words predict. Strength ${edge.strength}.`,
+      edge.isFaint
+        ? topic.faint_note
+        : `They are ${edge.strength > 0 ? "more" : "less"} often together than the topics predict.`,
+      ` Strength ${edge.strength}.`,
     ),
     edge.zScore !== undefined &&
       quiet(

@@ -5,9 +5,8 @@ const CARD_EDGES = 3;
 
 function summaryPanel(open) {
   const card = (topic) => {
-    const { edges: numbers, n_opening: nOpening } = drawingOf(topic, "attract");
     const edges = topic.edges
-      .filter((edge) => edge.strength > 0 && numbers.slice(0, nOpening).includes(edge.number))
+      .filter((edge) => edge.strength > 0 && !edge.isFaint)
       .slice(0, CARD_EDGES)
       .map((edge) => pair(nameOf(edge.word), nameOf(edge.neighbor), true));
     return button(`card-${topic.number}`, "card", () => open(topic), false, [
