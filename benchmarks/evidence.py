@@ -1,6 +1,6 @@
-"""Whether edges with evidence replicate, whether contrasts find what is not there, and their cost.
+"""How full the graphs are, whether they hold, whether contrasts find what is not there, and costs.
 
-python benchmarks/evidence.py [replication] [groupings] [coverage] [cost] [memory] [--cache FOLDER]
+python benchmarks/evidence.py [NAME ...] [--cache FOLDER]
 """
 
 import itertools
@@ -8,19 +8,22 @@ import time
 import warnings
 from unittest import mock
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from helpers.measure import DATA, arguments, in_new_process, peak_bytes
+from helpers.replication import TESTABLE, held_out, shuffled
 from helpers.tables import Tables
 
 import dask_apm
 from dask_apm.fitting.jobs import fit as fit_job
+from dask_apm.report.drawing import draw, drawable_rows, ranked_words
 
 #: The source, the options of its ingest, the number of topics, and the column of its clusters.
 CORPORA = {
     "speeches": ("state_union", {"split": "paragraph", "encoding": "cp1252"}, 8, "source"),
-    "newsgroups": ("newsgroups/posts.jsonl.gz", {}, 10, None),
+    "newsgroups": ("newsgroups/posts.jsonl.gz", {}, 10, "thread"),
     "reviews": (
         "reviews/reviews.csv.gz",
         {"phrases": False, "metadata_columns": "sentiment", "cluster_column": "film"},
@@ -28,12 +31,16 @@ CORPORA = {
         "film",
     ),
 }
+SHORT_TEXTS = {
+    "titles": ("titles/titles.jsonl.gz", {}, 20, None),
+    "banking": ("banking/queries.jsonl.gz", {}, 40, None),
+}
 N_GROUPINGS, N_DRAWS, N_SMALL = 100, 200, 40
 QUIET = {"progress": False}
 
 
 def stored(folder, name):
-    source, options, *_ = CORPORA[name]
+    source, options, *_ = (CORPORA | SHORT_TEXTS)[name]
     if not (path := folder / f"{name}.zarr").exists():
         dask_apm.ingest(DATA / source, path, clean=True, **options, **QUIET)
     return dask_apm.open_corpus(path)
@@ -65,32 +72,83 @@ def without_edges(model, lengths, random):
     return sp.vstack([sp.csr_array(row[None]) for row in rows], format="csr")
 
 
-def replication(folder):
-    tables, keys = Tables({"overlap": ".3f"}, ".4g"), ["topic", "word", "neighbor"]
-    for name, (_, _, n_topics, _) in CORPORA.items():
-        corpus, random = stored(folder, name), np.random.default_rng(0)
-        counts, words = corpus.to_scipy(), np.array(corpus.words)
-        order = random.permutation(corpus.n_documents)
-        first, second = counts[np.sort(order[::2])], counts[np.sort(order[1::2])]
-        model = dask_apm.fit(first, n_topics, words=words, **QUIET)
-        graph, again = model.graph(), model.graph(corpus=second, words=words, min_z=0)
-        both = graph.merge(again, on=keys, suffixes=("", "_again"))
-        keeps_sign, is_positive = both.z_score_again * both.weight > 0, both.weight > 0
-        pairs = [set(own.word + " " + own.neighbor) for _, own in graph.groupby("topic")]
-        overlaps = [len(a & b) / len(a | b) for a, b in itertools.combinations(pairs, 2)]
+def opening_pictures(model):
+    """By topic: the share of the words in the largest piece, and the leading words with an edge."""
+    stored_model = model._stored
+    for topic, ranked in enumerate(ranked_words(stored_model.by_word("share"))):
+        rows = drawable_rows(stored_model, topic, None)
+        drawing = draw(rows, ranked, "both", None)
+        network = nx.empty_graph(drawing.words.size)
+        network.add_edges_from(drawing.pairs.tolist())
+        largest = max(map(len, nx.connected_components(network)))
+        yield largest / len(network), sum(bool(network[word]) for word in range(drawing.n_leading))
 
-        lengths = first[:, np.isin(words, model.dataset.word)].sum(axis=1)
-        drawn = without_edges(model, lengths, random)
-        null = dask_apm.fit(drawn, n_topics, penalty=model.dataset.penalty, **QUIET)
-        scores = {
-            "positive edges": is_positive.sum(),
-            "% that keep their sign": 100 * keeps_sign[is_positive].mean(),
-            "negative edges": (~is_positive).sum(),
-            "of which keep it": keeps_sign[~is_positive].sum(),
-            "overlap": np.mean(overlaps),
-            "edges where none is real": len(null.graph()),
+
+def first_edges(model, counts, words, units):
+    """For each edge of the summary: whether one cluster has half of its documents, and whether
+    one of its words is among the topic's first 50.
+    """
+    holds, leading = counts.tocsc() > 0, model.top_words(50).groupby("topic").word.agg(set)
+    for edge in model.top_edges(3).itertuples():
+        pair = {edge.word, edge.neighbor}
+        both = holds[:, pd.Index(words).get_indexer(list(pair))].sum(axis=1) == 2
+        yield 2 * np.bincount(units[both]).max() >= both.sum(), bool(pair & leading[edge.topic])
+
+
+def graphs(folder):
+    tables, random = Tables({}, ",.0f"), np.random.default_rng(0)
+    for name, (_, _, n_topics, cluster) in (CORPORA | SHORT_TEXTS).items():
+        corpus = stored(folder, name)
+        counts, words, units = corpus.to_scipy(), np.array(corpus.words), units_of(corpus, cluster)
+        model = dask_apm.fit(corpus, n_topics, **QUIET)
+        graph, fitted_words = model.graph(), model.dataset.word.values
+        lengths = counts[:, np.isin(words, fitted_words)].sum(axis=1)
+        unlinked = {
+            "tokens shuffled": (shuffled(counts, random), words),
+            "drawn from the topics": (without_edges(model, lengths, random), fitted_words),
         }
-        tables.add("Half of", name, scores)
+        scores = {
+            "edges": len(graph),
+            "negative": (graph.weight < 0).sum(),
+            "median topic": np.median(np.bincount(graph.topic[graph.weight > 0], None, n_topics)),
+            "expected by chance": graph.attrs["n_expected_by_chance"],
+        }
+        for kind, own in unlinked.items():
+            other = with_columns(*own, {"unit": units}, folder / "unlinked.zarr")
+            scores[kind] = len(dask_apm.fit(other, n_topics, **QUIET).graph())
+        tables.add("Graphs", name, scores)
+        piece, n_leading = np.median(list(opening_pictures(model)), axis=0)
+        in_one, on_topic = np.mean(list(first_edges(model, counts, words, units)), axis=0)
+        scores = {
+            "% of a picture in one piece": 100 * piece,
+            "leading words with an edge": n_leading,
+            "% of summary from one cluster": 100 * in_one,
+            "% with a leading word": 100 * on_topic,
+        }
+        tables.add("What is shown", name, scores)
+    tables.print()
+
+
+def replication(folder):
+    """Each half of the clusters is fitted, and tested on the other."""
+    tables = Tables({"lift": ".1f"}, ",.0f")
+    for name, (_, _, n_topics, cluster) in CORPORA.items():
+        corpus = stored(folder, name)
+        counts, words, units = corpus.to_scipy(), np.array(corpus.words), units_of(corpus, cluster)
+        is_first = np.random.default_rng(0).permutation(units.max() + 1)[units] % 2 == 0
+        for rows in (is_first, ~is_first):
+            half = with_columns(counts[rows], words, {"unit": units[rows]}, folder / "half.zarr")
+            model = dask_apm.fit(half, n_topics, **QUIET)
+            edges = held_out(model, counts[~rows], words, model.graph(sign="positive", min_z=2))
+            for kind, own in edges.groupby(np.where(edges.z_score < 3, "Faint", "Established")):
+                scores = {
+                    "edges": len(own),
+                    "testable": (own.V >= TESTABLE).sum(),
+                    "% of those keep their sign": 100 * (own.S[own.V >= TESTABLE] > 0).mean(),
+                    "% of all": 100 * (own.S > 0).mean(),
+                    "lift": 1 + own.S.sum() / own.V.sum(),
+                }
+                tables.add(kind, name, scores)
     tables.print()
 
 
@@ -230,9 +288,7 @@ def memory(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    with arguments(__doc__, [replication, groupings, coverage, cost, memory]) as (
-        benchmarks,
-        cache,
-    ):
+    known = [graphs, replication, groupings, coverage, cost, memory]
+    with arguments(__doc__, known) as (benchmarks, cache):
         for benchmark in benchmarks:
             benchmark(cache)

@@ -352,13 +352,13 @@ class Model:
         topic: int | None = None,
         *,
         n_edges: int | None = None,
-        sign: str = "both",
+        sign: str | None = None,
         min_z: float | None = None,
     ) -> nx.Graph:
         """The edges of a topic's `graph`, or its `n_edges` strongest, and their words.
 
         A word has its ``share``. An edge has ``weight`` and ``strength`` as magnitudes, a ``sign``
-        of 1 or -1, and any ``support`` and ``z_score``. `min_z` is as for `top_edges`.
+        of 1 or -1, and any ``support`` and ``z_score``. `sign` and `min_z` are as for `plot`.
 
         Without a `topic`, it is the map that `plot` draws, less the faint edges. A word then has
         its ``share`` of all tokens, and the ``topic``, ``topic_name`` and ``color`` of the topic
@@ -368,14 +368,14 @@ class Model:
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
         topic = None if topic is None else self._stored.topic_number(topic)
-        return topic_graph(self._stored, topic, n_edges, one_of("sign", sign, SIGNS), min_z)
+        return topic_graph(self._stored, topic, n_edges, _drawn_sign(sign, topic), min_z)
 
     def plot(
         self,
         topic: int | None = None,
         *,
         n_edges: int | None = None,
-        sign: str = "both",
+        sign: str | None = None,
         min_z: float | None = None,
     ) -> Figure:
         """Draw a topic's graph or, without a `topic`, the map of the whole corpus.
@@ -387,7 +387,8 @@ class Model:
 
         By default they are the pictures of the report. `n_edges` asks for so many, up to 300.
         Where few edges have evidence, the next likeliest are drawn faintly. A `min_z`, as for
-        `top_edges`, draws only those that reach it.
+        `top_edges`, draws only those that reach it. By default, `sign` is "both" for a topic and
+        "positive" for the map.
 
         Examples
         --------
@@ -396,12 +397,10 @@ class Model:
         """
         stored, plots = self._stored, _plots("graph_plots")
         n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
-        choices = n_edges, one_of("sign", sign, SIGNS), min_z
         if topic is None and len(stored.topics) > 1:
-            return plots.plot_map(stored, *choices)
-        return plots.plot_topic(
-            stored, stored.topic_number(0 if topic is None else topic), *choices
-        )
+            return plots.plot_map(stored, n_edges, _drawn_sign(sign, None), min_z)
+        topic = stored.topic_number(0 if topic is None else topic)
+        return plots.plot_topic(stored, topic, n_edges, _drawn_sign(sign, topic), min_z)
 
     def plot_history(self) -> Figure:
         """Draw the objective and the number of coefficients, by iteration."""
@@ -618,6 +617,13 @@ def _drawn_edges(n_edges: int, least: int) -> int:
             "use to_networkx or dask-apm export"
         )
     return n_edges
+
+
+def _drawn_sign(sign: str | None, topic: int | None) -> str:
+    """On a map, a line across other topics' words would be taken for a link."""
+    return one_of(
+        "sign", ("positive" if topic is None else "both") if sign is None else sign, SIGNS
+    )
 
 
 def _plots(module: str = "plots") -> Any:

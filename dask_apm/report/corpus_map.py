@@ -21,7 +21,9 @@ _COLORS = (
 _GOLDEN_TURN = 0.382  # of the circle of hues, from each further color to the next
 _TINT = 0.3  # of its topic's color, in the background of a word
 _MAP_WORDS, _FEWEST, _MOST = 130, 4, 40  # in all, and for each topic
-_BRIDGES = 5  # For so many of its words, a topic brings one edge to a word of another.
+# For so many of its words, a topic brings one edge to a word that is typical of another, which
+# is one of its first so many.
+_BRIDGES, _TYPICAL = 5, 50
 
 
 class CorpusMap(NamedTuple):
@@ -44,13 +46,14 @@ def corpus_map(
     share = model.by_word("share")
     owners, ranked = tables.relevance(share).argmax(axis=0), ranked_words(share)
     size = int(np.clip(_MAP_WORDS // len(share), _FEWEST, _MOST))
+    ranks = tables.word_ranks(share)[owners, np.arange(owners.size)]
     is_shown = np.zeros(owners.size, bool)
     for topic in model.topics:
         graph = drawable_rows(model, topic, min_z).query("strength > 0")
         own = ranked[topic][owners[ranked[topic]] == topic]
-        is_shown[_topic_words(graph, own, owners == topic, size)] = True
+        is_shown[_topic_words(graph, own, owners == topic, ranks < _TYPICAL, size)] = True
     words = np.flatnonzero(is_shown)
-    words = words[np.lexsort((tables.word_ranks(share)[owners[words], words], owners[words]))]
+    words = words[np.lexsort((ranks[words], owners[words]))]
 
     parts = []
     for topic in model.topics:
@@ -92,7 +95,9 @@ def _hexadecimal(channels: Array) -> str:
     return f"#{channels.round().astype(np.uint8).tobytes().hex()}"
 
 
-def _topic_words(graph: pd.DataFrame, own: Array, is_own: Array, size: int) -> Array:
+def _topic_words(
+    graph: pd.DataFrame, own: Array, is_own: Array, is_typical: Array, size: int
+) -> Array:
     """Its first words, then those that its first edges join to them, and a few of other topics."""
     ends, words = graph[["word", "neighbor"]].to_numpy(int), own[: max(size // 3, _FEWEST - 1)]
     inside, is_faint = is_own[ends].all(axis=1), graph.is_faint.to_numpy(bool)
@@ -101,8 +106,8 @@ def _topic_words(graph: pd.DataFrame, own: Array, is_own: Array, size: int) -> A
         fits = (n_shown == 1) | ((n_shown == 0) & ~is_faint & (words.size + 2 <= size))
         rows = np.flatnonzero(inside & fits)
         words = np.union1d(words, ends[rows[0]] if rows.size else own[~np.isin(own, words)][:1])
-    bridges = ends[~inside & ~is_faint & np.isin(ends, words).any(axis=1)]
-    return np.union1d(words, bridges[: size // _BRIDGES])
+    is_bridge = np.isin(ends, words) & (is_typical & ~is_own)[ends[:, ::-1]]
+    return np.union1d(words, ends[is_bridge.any(axis=1) & ~is_faint][: size // _BRIDGES])
 
 
 def _without_needless(edges: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ THEME_COLORS = (
 )
 _LEADING_WORDS = 10
 _FIRST_EDGES, _OPENING_EDGES = 10, 40
-_FAINT_ROOM = 25  # Faint edges fill a picture up to so many edges. Beyond, they only connect.
+_THIN = 25  # Up to so many edges, a picture is filled with lone pairs and then with faint edges.
 # In a path, the edge in row n of the graph has the length 1 + log(1 + n), times these.
 _FAINT_LENGTH, _NEGATIVE_LENGTH = 4, 4  # A line suggests that two words belong together.
 _MOST_CONSIDERED = 3000
@@ -113,19 +113,23 @@ def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Ar
     # A piece attracts further edges by its size, so that sub-themes grow in place of a scatter.
     pieces, delays = nx.utils.UnionFind(), _FIRST_EDGES + np.arange(len(ends))
     words, places = np.unique(ends, return_inverse=True)
+    places = places.reshape(-1, 2)
+    is_lone = (np.bincount(places[~is_faint].ravel(), minlength=words.size)[places] == 1).all(
+        axis=1
+    )
     for pair in ends[is_taken].tolist():
         pieces.union(*pair)
     while (n_taken := is_taken.sum()) < _OPENING_EDGES:
         is_shown = np.isin(words, np.append(leading, ends[is_taken]))
         sizes = np.zeros(words.size)
         sizes[is_shown] = [pieces.weights[pieces[word]] for word in words[is_shown].tolist()]
-        pull = sizes[places.reshape(-1, 2)].max(axis=1, initial=0)
-        is_open = ~is_taken & ~is_faint
-        if not is_open.any() and n_taken < _FAINT_ROOM:
+        pull = sizes[places].max(axis=1, initial=0)
+        is_open = ~is_taken & ~is_faint & ~(is_lone & (n_taken >= _THIN))
+        if not is_open.any() and n_taken < _THIN:
             is_open = ~is_taken & (pull > 0)
         if not is_open.any():
             break
-        is_taken[row := np.argmax(is_open * (pull + 0.5) / delays)] = True
+        is_taken[row := int(np.argmax(is_open * (pull + 0.5) / delays))] = True
         pieces.union(*ends[row].tolist())
     return np.flatnonzero(is_taken)
 

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from dask_apm.options import FAINT_Z, MIN_Z
 from dask_apm.topics import tables
 from dask_apm.topics.store import CHANCE_EDGES, CHANCE_LEVELS, N_SUPPORTED, StoredModel
 
 NEGATIVE = "less often together than the topics predict"
+FAINT_NOTE = (
+    f"Faint edges are leads, and not established. Their z-scores lie between {FAINT_Z:g} and "
+    f"{MIN_Z:g}, which chance gives to about 1 pair in {1 / (ndtr(-FAINT_Z) - ndtr(-MIN_Z)):.0f}."
+)
 _UNTESTED = (
     "The edges are untested, and many may be chance: the model was made from parameters or by an "
     "earlier release."
@@ -55,23 +60,8 @@ def counted_edges(n_edges: int, n_chance: float | None) -> str:
     counted = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
     if n_chance is None or not n_edges:
         return counted
-    return f"{counted} ({_about(n_chance)} expected by chance)"
-
-
-def faint_note(model: StoredModel, topics: Sequence[int]) -> str:
-    """What the faint edges of these topics are worth."""
-    note = f"Faint edges are not established: their z-scores lie between {FAINT_Z:g} and {MIN_Z:g}"
-    if not model.has_current_evidence:
-        return f"{note}."
-    n_faint = sum(n_shown(model, j, FAINT_Z) - n_shown(model, j, MIN_Z) for j in topics)
-    wide, narrow = (n_by_chance(model, topics, own) or 0 for own in (FAINT_Z, MIN_Z))
-    if round(wide - narrow) >= n_faint:
-        return f"{note}, and chance alone could give as many."
-    return f"{note}. Of {n_faint:,} such edges, {_about(wide - narrow)} could be chance."
-
-
-def _about(number: float) -> str:
-    return f"about {round(number):,}" if number >= 1 else "fewer than 1"
+    about = f"about {round(n_chance):,}" if n_chance >= 1 else "fewer than 1"
+    return f"{counted} ({about} expected by chance)"
 
 
 def untested_note(model: StoredModel) -> str | None:

@@ -71,7 +71,7 @@ def plot_topic(
         drawing.pairs,
         partial(_placed, partial(place_words, drawing), _GAP, _USUAL_WIDTH),
         f"Topic {topic}: {topic_names(model)[topic]}",
-        f"{size}. {caption}{_faint(model, [topic], edges)}",
+        f"{size}. {caption}",
         list(zip(THEME_COLORS, themes, strict=False)),
     )
     return _figure(picture)
@@ -90,8 +90,7 @@ def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | 
         partial(_placed, partial(place_map, found, map_points(found)), _MAP_GAP, _MAP_WIDTH),
         f"Map of {len(names)} topics",
         "Each topic's own words in its color, with the leading one in bold. "
-        f"{_count(model, model.topics, found.edges, min_z)}."
-        + _faint(model, model.topics, found.edges),
+        f"{_count(model, model.topics, found.edges, min_z)}.",
         [(fills[topic], f"{topic}: {names[topic]}") for topic in model.topics],
     )
     return _figure(picture)
@@ -112,10 +111,6 @@ def _count(
     else:
         kind = ", all untested" if notes.untested_note(model) else ", with or without evidence"
     return f"{notes.counted_edges(n_edges, n_chance)}{kind}, with {np.sum(~drawn.is_faint)} drawn"
-
-
-def _faint(model: StoredModel, topics: Sequence[int], drawn: pd.DataFrame) -> str:
-    return f" {notes.faint_note(model, topics)}" if drawn.is_faint.any() else ""
 
 
 def _figure(picture: _Picture) -> Figure:
@@ -149,7 +144,8 @@ def _figure(picture: _Picture) -> Figure:
     heading = axes.text(0, 0, title, size=13, weight="bold", va="bottom", **AS_TEXT)
     width, bottom = (centres + sizes / 2).max(axis=0)
     width = max(width, _LEAST_WIDTH, measure(heading)[0])
-    text = textwrap.fill(picture.caption, int(width / _LETTER))
+    text = picture.caption + f" {notes.FAINT_NOTE}" * (_FAINT in kinds)
+    text = textwrap.fill(text, int(width / _LETTER))
     caption = axes.text(0, -_MARGIN, text, size=_SMALL, color=GREY, va="bottom", **AS_TEXT)
     heading.set_y(above := -_MARGIN - measure(caption)[1] - 4)
     top = above - measure(heading)[1] - _MARGIN

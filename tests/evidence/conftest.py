@@ -31,4 +31,5 @@ def grouped(tmp_path_factory):
 def small_tiles(monkeypatch):
     """So that clusters lie across batches, pieces and runs."""
     monkeypatch.setattr("dask_apm.corpus.store.corpus._TILE_DOCUMENTS", 250)
+    monkeypatch.setattr("dask_apm.evidence.residuals._BATCH_DOCUMENTS", 70)
     monkeypatch.setattr("dask_apm.evidence.conditionals._BATCH_DOCUMENTS", 70)

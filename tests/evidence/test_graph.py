@@ -1,13 +1,12 @@
 """The evidence for edges: against a plain numpy twin, on planted edges, and on held-out text."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.groups import PAIRS, with_columns
+import scipy.sparse as sp
+from helpers.groups import PAIRS
 from helpers.models import dense, released_stores, word_names
-from scipy.special import softmax
+from scipy import stats
 
 import dask_apm
 
@@ -15,64 +14,90 @@ COLUMNS = ["topic", "word", "neighbor", "weight", "strength", "support", "z_scor
 NAMES = word_names(300)
 
 
-def twin(counts, weights, log_rates, edges, predictors, clusters):
-    """Of one pair, whose two words are the columns. `weights` is of one topic, if prominent."""
-    holds = counts > 0
-    scales = weights @ holds / (weights @ -np.expm1(-np.exp(log_rates)))
-    residuals = holds + scales * np.expm1(-np.exp(log_rates - edges * predictors[:, ::-1]))
-    products = weights * residuals.prod(axis=1)
-    variances = np.maximum(np.abs(residuals) - residuals**2, 0)
-    expected, squares = weights**2 @ variances.prod(axis=1), products @ products
-    parts = np.bincount(clusters, weights) / weights.sum()
-    between = np.sum((np.bincount(clusters, products) - parts * products.sum()) ** 2 / (1 - parts))
-    within = max(between - squares, 0) * (np.unique(clusters).size < len(clusters))
-    return products.sum() / np.sqrt(1.5 * expected + squares / 2 + within)
+def residuals_of(holds, weights, share):
+    """Word by word, the scale of the chances is found by bisection."""
+    rates = holds.sum(axis=1, keepdims=True) * (weights @ (share + share.mean(axis=0) / 100))
+    low, high = np.full(holds.shape[1], -10.0), np.full(holds.shape[1], 10.0)
+    for _ in range(30):
+        middle = (low + high) / 2
+        chances = 1 - np.exp(-np.exp(middle) * rates)
+        is_high = chances.sum(axis=0) > holds.sum(axis=0)
+        low, high = np.where(is_high, low, middle), np.where(is_high, middle, high)
+    return holds - chances, chances * (1 - chances)
+
+
+def twin(holds, residuals, variances, clusters, ranks):
+    """The z-score of a pair that meets more than predicted. Its two words are the columns."""
+    totals, own, meetings = (
+        np.bincount(clusters, values.prod(axis=1)) for values in (residuals, variances, holds)
+    )
+    total = np.where(meetings > 1, np.minimum(totals, 1 + own), totals).sum()
+    # The gamma mixture of Poisson distributions, whose tail is continued between the counts.
+    count, mean = own.sum() + max(total, 0), own.sum()
+    p_value = stats.beta.cdf(mean / (mean + 400), count + 0.5, 400)
+    needed = stats.norm.isf(
+        stats.norm.sf(3) / (1 + (min(ranks) / 15) ** 2 + (max(ranks) / 80) ** 3)
+    )
+    return min(max(stats.norm.isf(p_value), 0) * 3 / needed, np.count_nonzero(meetings))
+
+
+def assert_scored_like_the_twin(model, found, counts, clusters):
+    """The `counts` are in the model's words."""
+    used, words = counts.any(axis=1), pd.Index(model.dataset.word.values)
+    holds, weights = counts[used] > 0, model.dataset.weights.values[used]
+    residuals, variances = residuals_of(holds, weights, model.dataset.share.values)
+    order = model.top_words(words.size).groupby("topic").word.agg(list)
+    edges = found[found.z_score > 0].groupby("topic").head(25)
+    assert len(edges) > 15
+    for edge in edges.itertuples():
+        pair = words.get_indexer([edge.word, edge.neighbor])
+        ranks = [order[edge.topic].index(word) for word in words[pair]]
+        given = holds[:, pair], residuals[:, pair], variances[:, pair], clusters[used], ranks
+        assert edge.z_score == pytest.approx(twin(*given), abs=0.03)
+        assert edge.support == pytest.approx(weights[:, edge.topic] @ holds[:, pair].all(1), 1e-4)
 
 
 @pytest.mark.parametrize("cluster", [None, "author"])
 def test_the_scores_are_those_of_a_numpy_twin(grouped, cluster, small_tiles):
     counts, columns, corpus, model = grouped
-    dataset, lengths = model.dataset, counts.sum(axis=1)
-    used, words = lengths > 0, pd.Index(dataset.word.values)
-    counts, weights = (
-        counts[used][:, pd.Index(NAMES).get_indexer(words)],
-        dataset.weights.values[used],
-    )
-    relative = lengths[used, None] / dataset.corpus_mean_length
-    predictors, coefficients = np.sqrt(counts / relative), dense(dataset.coefficients)
-    shared, clusters = dense(dataset.shared_coefficients), columns[cluster or "row"][used]
-    by_topic = dataset.nodes.values[:, None] + predictors @ coefficients.swapaxes(1, 2)
-    log_rates = np.log(relative) + np.einsum("ij,jis->is", weights, by_topic)
-    prominent = weights * (weights >= weights.max(axis=1, keepdims=True) / 2)
-
     found = model.graph(min_z=0, corpus=corpus if cluster else None, cluster=cluster)
     assert len(found) == len(model.top_edges(10**6, sign="both", min_z=0))
-    assert (dense(dataset.coefficients) != shared).any()
-    for edge in found.groupby("topic").head(25).itertuples():
-        pair, w = words.get_indexer([edge.word, edge.neighbor]), weights[:, edge.topic]
-        own = (coefficients[edge.topic] - shared)[pair, pair[::-1]]
-        edges = shared[pair, pair[::-1]] + w[:, None] * own
-        given = log_rates[:, pair], edges, predictors[:, pair], clusters
-        z_score = twin(counts[:, pair], prominent[:, edge.topic], *given)
-        assert edge.support == pytest.approx(w @ (counts[:, pair] > 0).all(axis=1))
-        assert edge.z_score == pytest.approx(min(z_score, edge.support**0.5), abs=1e-3)
+    # The first author has more than a twentieth of the documents, and is cut into stretches.
+    units = columns[cluster or "row"]
+    clusters = (20 * units + units.groupby(units).cumcount() // 100).to_numpy()
+    counts = counts[:, pd.Index(NAMES).get_indexer(model.dataset.word.values)]
+    assert_scored_like_the_twin(model, found, counts, clusters)
 
 
-def test_a_fixed_length_topic_is_scored_given_the_length(counts):
-    options = {"model": "lpmrf", "penalty": 0.03, "length_scale": 2, "progress": False}
-    model, counts = dask_apm.fit(counts, 1, **options), counts[counts.any(axis=1)]
-    dataset, lengths = model.dataset.isel(topic=0), counts.sum(axis=1, keepdims=True)
-    damping = (1 - 1 / lengths) / (1 + (lengths / (2 * dataset.mean_length.item())) ** 2)
-    edges, predictors = 2 * dense(dataset.edges), counts * damping
-    log_rates = np.log(lengths * softmax(dataset.nodes.values + predictors @ edges, axis=1))
-    found = model.graph(min_z=0)
-    pd.testing.assert_frame_equal(model.graph(min_z=0, corpus=counts), found, atol=1e-4)
-    assert len(found) > 20
-    for edge in found.itertuples():
-        pair, rows = [int(edge.word), int(edge.neighbor)], np.arange(len(counts))
-        given = log_rates[:, pair], edges[*pair], predictors[:, pair], rows
-        z_score = twin(counts[:, pair], np.ones(rows.size), *given)
-        assert edge.z_score == pytest.approx(min(z_score, edge.support**0.5), abs=1e-3)
+def test_a_fixed_length_model_is_scored_in_the_same_way(ample_counts):
+    model = dask_apm.fit(ample_counts, 1, model="lpmrf", penalty=0.03, progress=False)
+    found, counts = model.graph(min_z=0), ample_counts[:, model.dataset.word.values.astype(int)]
+    pd.testing.assert_frame_equal(model.graph(min_z=0, corpus=ample_counts), found, atol=1e-4)
+    assert_scored_like_the_twin(model, found, counts, np.arange(len(counts)))
+
+
+def test_the_edges_expected_by_chance_are_about_those_of_unlinked_words():
+    """With one topic nothing is fitted to the documents, and a low penalty keeps every pair."""
+    counts = np.random.default_rng(0).poisson(np.geomspace(0.3, 0.02, 150), (3000, 150))
+    model = dask_apm.fit(counts, 1, penalty=1e-4, tol=0.1, progress=False)
+    for min_z in (1.5, 2, 3):
+        graph = model.graph(min_z=min_z, sign="positive")
+        expected = model.graph(min_z=min_z).attrs["n_expected_by_chance"]
+        assert expected / 5 - 1 <= len(graph) <= expected + 1
+    assert len(model.graph(min_z=1.5, sign="positive")) > 30
+
+
+def test_a_pair_is_negative_only_if_its_words_avoid_each_other():
+    """In texts of four words, any word takes the place of another. Only 0 and 1 never meet."""
+    random = np.random.default_rng(0)
+    counts = random.multinomial(4, np.full(20, 0.05), 6000)
+    counts = counts[(counts[:, 0] == 0) | (counts[:, 1] == 0)]
+    model = dask_apm.fit(counts, 2, penalty=0.005, progress=False)
+    assert len(model.graph(sign="negative", min_z=0)) > 50
+    negative = model.graph(sign="negative")
+    assert set(map(frozenset, zip(negative.word, negative.neighbor, strict=True))) == {
+        frozenset("01")
+    }
 
 
 def test_the_graph_holds_the_planted_edges_and_few_others(grouped):
@@ -106,20 +131,26 @@ def test_other_documents_confirm_the_graph_or_not(grouped):
 
 
 @pytest.mark.filterwarnings("ignore:.* are copies")
-def test_copies_of_one_text_are_one_cluster(grouped, tmp_path):
+def test_near_copies_of_one_text_count_as_one(grouped):
+    """Each has lost a word and gained another. Different texts with the pair do make an edge."""
     counts, _, _, model = grouped
-    edge = model.graph().iloc[0]
-    holds = (counts[:, [NAMES.index(edge.word), NAMES.index(edge.neighbor)]] > 0).all(axis=1)
-    one = np.argmax(holds * model.dataset.weights.values[:, edge.topic])
-    rows = np.concatenate([np.full(300, one), np.flatnonzero(~holds)[:300]])
-    corpus = with_columns(counts[rows], tmp_path / "corpus", source_row=rows)
-    apart, together = (
-        model.graph(edge.topic, min_z=0, corpus=corpus, cluster=own)
+    edge, random = model.graph().iloc[0], np.random.default_rng(0)
+    pair = [NAMES.index(edge.word), NAMES.index(edge.neighbor)]
+    holds = (counts[:, pair] > 0).all(axis=1)
+    longest = np.argsort(-(holds * np.count_nonzero(counts, axis=1)))[:60]
+    copies = np.tile(counts[longest[0]], (60, 1))
+    for row in copies:
+        row[random.choice(np.setdiff1d(np.flatnonzero(row), pair))] = 0
+        row[random.integers(len(row))] += 1
+    rest = counts[~(counts[:, pair] > 0).any(axis=1)]
+    copied, different = (
+        model.graph(edge.topic, min_z=0, corpus=np.vstack([own, rest]), words=NAMES)
         .set_index(["word", "neighbor"])
-        .z_score[edge.word, edge.neighbor]
-        for own in (None, "source_row")
+        .loc[edge.word, edge.neighbor]
+        for own in (copies, counts[longest])
     )
-    assert apart > 3 > together
+    assert copied.z_score < 3 < different.z_score
+    assert copied.support > 10
 
 
 def test_a_few_clusters_show_the_edges_that_hold_across_them(grouped):
@@ -158,14 +189,16 @@ def test_a_model_of_the_first_format_is_scored_on_a_corpus(name, tmp_path):
 
 
 @pytest.mark.data
-def test_the_graphs_of_half_the_speeches_hold_in_the_other_half(data, tmp_path):
+def test_the_speeches_have_full_graphs_and_their_shuffled_tokens_none(data, tmp_path):
     options = {"clean": True, "split": "paragraph", "encoding": "cp1252"}
     corpus = dask_apm.ingest(data / "state_union", tmp_path / "corpus", **options)
-    counts, words = corpus.to_scipy(), corpus.words
-    model = dask_apm.fit(counts[::2], 6, words=words, max_words=2000, penalty=0.03, progress=False)
-    graph, again = model.graph(), model.graph(corpus=counts[1::2], words=words, min_z=0)
-    both = graph.merge(again, on=COLUMNS[:4])
-    assert len(both) == len(graph) > 30
-    assert np.mean(both.z_score_y * both.weight > 0) >= 0.95
-    pairs = [set(own.word + " " + own.neighbor) for _, own in graph.groupby("topic")]
-    assert np.mean([len(a & b) / len(a | b) for a, b in itertools.combinations(pairs, 2)]) <= 0.2
+    graph = dask_apm.fit(corpus, 8, progress=False).graph()
+    assert graph[graph.weight > 0].groupby("topic").size().median() >= 80
+    assert graph.strength.abs().min() > 1e-6
+    assert {"nuclear", "missile"} in list(map(set, zip(graph.word, graph.neighbor, strict=True)))
+
+    tokens = corpus.to_scipy().tocoo()
+    rows, words = (np.repeat(own, tokens.data) for own in tokens.coords)
+    places = rows, np.random.default_rng(0).permutation(words)
+    shuffled = sp.csr_array((np.ones(rows.size, int), places), tokens.shape)
+    assert len(dask_apm.fit(shuffled, 8, progress=False).graph()) <= 0.03 * len(graph)

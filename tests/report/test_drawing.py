@@ -13,8 +13,9 @@ from dask_apm.report.layout import place_words
 RANKED = np.arange(300)
 
 
-def table(pairs, strength=0.1):
-    return pd.DataFrame(list(pairs), columns=["word", "neighbor"]).assign(strength=strength)
+def table(pairs, strength=0.1, is_faint=False):
+    rows = pd.DataFrame(list(pairs), columns=["word", "neighbor"])
+    return rows.assign(strength=strength, is_faint=is_faint)
 
 
 def random_graph(seed, n_edges):
@@ -26,12 +27,21 @@ def random_graph(seed, n_edges):
     return table(pairs, random.normal(0.1, 0.08, len(pairs)))
 
 
-def test_leading_words_are_joined_before_stronger_pairs_of_rare_words_come():
+def opening_pairs(*tables):
+    drawing = draw(pd.concat(tables), RANKED, "both", None)
+    return list(map(tuple, drawing.words[drawing.pairs].tolist()))
+
+
+def test_the_first_edges_and_the_leading_words_are_joined_and_no_scatter_is_added():
     paths = [pair for n in range(9) for pair in ((n, 50 + n), (n + 1, 50 + n))]
     names = [(200 + 2 * n, 201 + 2 * n) for n in range(45)]
-    drawing = draw(pd.concat([table(names, 0.9), table(paths, 0.01)]), RANKED, "both", 100)
-    assert set(map(tuple, drawing.words[drawing.pairs[:18]])) == set(paths)
-    assert (drawing.n_opening, drawing.n_opening_words, len(drawing.edges)) == (24, 31, 63)
+    assert opening_pairs(table(names, 0.9), table(paths, 0.01)) == names[:10] + paths
+
+
+def test_faint_edges_come_only_where_few_are_established_and_never_alone():
+    star, faint = [(0, 20 + n) for n in range(45)], [(1, 20), (2, 100), (200, 201)]
+    assert opening_pairs(table(star), table(faint, is_faint=True)) == star[:40]
+    assert opening_pairs(table(star[:3]), table(faint, is_faint=True)) == star[:3] + faint[:2]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -60,6 +70,7 @@ def test_sub_themes_have_their_own_colors_and_places():
         == 3
         == len(set(drawing.themes))
     )
+    assert sorted(drawing.theme_words) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
     centres = place_words(drawing, np.full((15, 2), [50.0, 16]), 14, 700)
     middles = np.array([centres[drawing.themes == theme].mean(axis=0) for theme in range(3)])
     nearest = np.linalg.norm(centres[:, None] - middles, axis=2).argmin(axis=1)

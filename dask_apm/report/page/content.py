@@ -11,9 +11,9 @@ from dask_apm.report.changes import edges_note
 from dask_apm.report.corpus_map import CorpusMap, corpus_map, tint, topic_colors
 from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, drawable_rows, ranked_words
 from dask_apm.report.edges import (
+    FAINT_NOTE,
     counted_edges,
     empty_note,
-    faint_note,
     n_by_chance,
     n_in_graphs,
     n_shown,
@@ -82,7 +82,6 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "edge_count": counted_edges(
                     n_shown(model, topic, min_z), n_by_chance(model, [topic], min_z)
                 ),
-                "faint_note": faint_note(model, [topic]) if edges.is_faint.any() else None,
                 "empty_note": empty_note(model, topic, min_z),
                 "words": _words(own_share, orders[topic], is_known, urgency <= limit),
                 "edges": {
@@ -111,7 +110,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "map": len(topics) > 1
         and map_data(whole, [numbers[topic].get_loc(row) for topic, row in mapped], model.words),
         "edge_count": counted_edges(n_in_graphs(model), n_by_chance(model, model.topics, min_z)),
-        "faint_note": faint_note(model, model.topics) if whole.edges.is_faint.any() else None,
+        "faint_note": FAINT_NOTE,
     }
     return content, held
 

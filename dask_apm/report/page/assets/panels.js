@@ -115,7 +115,7 @@ function hintPanel(topic, { edges, centre }) {
     "Bold words lead the topic, larger ones are commoner, and colors tell sub-themes apart. " +
     `A solid line joins words that share more ${UNIT}s than the topics predict, and a dashed ` +
     "one fewer. " +
-    (edges.some((edge) => edge.isFaint) ? `${topic.faint_note} ` : "") +
+    (edges.some((edge) => edge.isFaint) ? `${content.faint_note} ` : "") +
     "Select a word or a line. Drag to pan, and pinch or Ctrl-scroll to zoom."
   );
 }
@@ -184,7 +184,7 @@ function edgePanel(topic, edge) {
     element("h3", {}, isolated(word), " and ", isolated(neighbor), ` ${relation(edge)}`),
     quiet(
       edge.isFaint
-        ? topic.faint_note
+        ? content.faint_note
         : `They are ${edge.strength > 0 ? "more" : "less"} often together than the topics predict.`,
       ` Strength ${edge.strength}.`,
     ),
