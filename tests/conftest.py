@@ -98,7 +98,7 @@ def model(model_path):
 @pytest.fixture(scope="session")
 def ample_counts():
     """Like `counts`, with enough documents for every topic's graph to have edges of both signs."""
-    counts = planted_corpus(n_documents=2000, n_words=40, n_edges=6, seed=1).counts
+    counts = planted_corpus(n_documents=2000, n_words=40, n_edges=2, seed=1, n_shared=15).counts
     counts[7] = 0
     counts.flags.writeable = False
     return counts

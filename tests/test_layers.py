@@ -13,7 +13,7 @@ LAYERS = {
         evaluate fitting report api sklearn cli __main__""",
     "corpus": """files labels path_pattern counts store text cleaning withholding rules reading
         source staging readers ingesting editing appending""",
-    "evidence": "conditionals weighed edges contrast effects",
+    "evidence": "conditionals weighed copies residuals scores edges contrast effects",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",
 }

@@ -34,7 +34,7 @@ from dask_apm.options import (
     whole_number,
 )
 from dask_apm.report import documents
-from dask_apm.report.edges import by_chance, with_untested_note
+from dask_apm.report.edges import by_chance, drawn_sign, with_untested_note
 from dask_apm.report.notebook import model_html
 from dask_apm.report.text import describe_model, summary_table
 from dask_apm.storage.location import Location, PathLike
@@ -163,7 +163,7 @@ class Model:
         that hold both words, each counted by its weight on the topic; and z_score, which is above
         0 if they meet more often than the topics predict, below if less, and 0 if their meetings
         are mostly those of other topics. ``attrs["n_expected_by_chance"]`` estimates how many of
-        the rows would pass if no two words were linked.
+        the positive edges would pass if no two words were linked.
 
         Parameters
         ----------
@@ -205,7 +205,7 @@ class Model:
         )
         table = self._named(pd.concat(parts, ignore_index=True))
         sizes = table.topic.value_counts().reindex(topics, fill_value=0)
-        if None not in chances:
+        if None not in chances and sign != "negative":
             expected = map(by_chance, chances, [min_z] * len(topics), sizes)
             table.attrs["n_expected_by_chance"] = round(sum(filter(None, expected)), 2)
         return table
@@ -367,8 +367,7 @@ class Model:
         from dask_apm.report.exports import topic_graph
 
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
-        topic = None if topic is None else self._stored.topic_number(topic)
-        return topic_graph(self._stored, topic, n_edges, _drawn_sign(sign, topic), min_z)
+        return topic_graph(self._stored, self._stored.topic_numbers(topic), n_edges, sign, min_z)
 
     def plot(
         self,
@@ -398,9 +397,9 @@ class Model:
         stored, plots = self._stored, _plots("graph_plots")
         n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
         if topic is None and len(stored.topics) > 1:
-            return plots.plot_map(stored, n_edges, _drawn_sign(sign, None), min_z)
+            return plots.plot_map(stored, n_edges, drawn_sign(sign, None), min_z)
         topic = stored.topic_number(0 if topic is None else topic)
-        return plots.plot_topic(stored, topic, n_edges, _drawn_sign(sign, topic), min_z)
+        return plots.plot_topic(stored, topic, n_edges, drawn_sign(sign, topic), min_z)
 
     def plot_history(self) -> Figure:
         """Draw the objective and the number of coefficients, by iteration."""
@@ -617,13 +616,6 @@ def _drawn_edges(n_edges: int, least: int) -> int:
             "use to_networkx or dask-apm export"
         )
     return n_edges
-
-
-def _drawn_sign(sign: str | None, topic: int | None) -> str:
-    """On a map, a line across other topics' words would be taken for a link."""
-    return one_of(
-        "sign", ("positive" if topic is None else "both") if sign is None else sign, SIGNS
-    )
 
 
 def _plots(module: str = "plots") -> Any:

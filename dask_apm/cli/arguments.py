@@ -411,7 +411,7 @@ def _export(parser: ArgumentParser) -> None:
     add("--format", choices=options.EXPORT_FORMATS, help="where the name does not tell")
     add("--topic", type=int, metavar="N", help="one topic (default: all, whose graph is the map)")
     add("--n-edges", type=int, metavar="N", help="the strongest of each topic (default: all)")
-    _choice(parser, "--sign", options.SIGNS, "both", "which edges")
+    add("--sign", choices=options.SIGNS, help="which edges (default: both; for the map, positive)")
     _min_z(parser)
     _choice(parser, "--by", options.WORD_RANKINGS, "relevance", "orders a table of words")
     _overwrite(parser, "FILE")

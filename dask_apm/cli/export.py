@@ -25,7 +25,7 @@ from dask_apm.topics.tables import graph_min_z, topic_edges
 
 def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
     path, table = exports.output_path(args.file, "the export"), args.table
-    topics, n_edges, sign = model.topic_numbers(args.topic), args.n_edges, args.sign
+    topics, n_edges, sign = model.topic_numbers(args.topic), args.n_edges, args.sign or "both"
     form = _format(path, args.format, EXPORT_FORMATS)
     if n_edges is not None:
         whole_number("n_edges", n_edges, 0)
@@ -40,8 +40,7 @@ def export_model(model: StoredModel, args: Namespace) -> dict[str, Any]:
     facts: dict[str, Any] = {"file": str(path), "format": form}
     with exports.new_file(path, overwrite=args.overwrite) as draft:
         if form in GRAPH_FORMATS:
-            topic = topics[0] if len(topics) == 1 else None
-            graph = exports.topic_graph(model, topic, n_edges, sign, args.min_z)
+            graph = exports.topic_graph(model, topics, n_edges, args.sign, args.min_z)
             exports.write_graph(graph, form, draft)
             facts |= {"n_words": len(graph), "n_edges": graph.number_of_edges()}
         else:

@@ -16,19 +16,20 @@ import scipy.sparse as sp
 from dask_apm.corpus.store.clusters import Clustering, find_clustering, read_clusters
 from dask_apm.corpus.store.corpus import StoredCorpus
 from dask_apm.corpus.store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, once, row_ranges, sum_task, task, tasks_over
+from dask_apm.engine import Delayed, Runner, once, row_ranges, task, tasks_over
 from dask_apm.engine.rows import tile_groups
-from dask_apm.evidence.residuals import Residuals, Support, residuals_task, sum_support
-from dask_apm.evidence.scores import Topic, chance_edges, score_pairs, strength
+from dask_apm.evidence.residuals import Residuals, baseline_task, sums_task
+from dask_apm.evidence.scores import TopicSums, chance_edges, score_pairs, strength
 from dask_apm.evidence.weighed import Read, Weighed, joined, weighed_copy
+from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
 from dask_apm.topics.store import EdgeEvidence, StoredModel
 from dask_apm.topics.tables import is_supported, word_ranks
 
-# A cluster with more than this part of the documents is cut into stretches that count as clusters,
-# so that a corpus of one or a few long texts still has graphs.
+# In a corpus with fewer clusters, the large ones are cut into stretches that count as clusters, so
+# that one or a few long texts still have graphs.
 _LEAST_CLUSTERS = 20
 # Each has sums for all pairs, which are added up in turn.
 _MOST_RUNS = 256
@@ -44,7 +45,7 @@ class Scored(NamedTuple):
     chance_edges: list[float]
 
 
-class _Documents(NamedTuple):
+class _Pieces(NamedTuple):
     read: Read
     runs: Sequence[range]  # of pieces. No cluster lies in two of them.
     size: int
@@ -75,7 +76,7 @@ def store_evidence(
     else:
         with contextlib.ExitStack() as stack:
             tiles = row_ranges(len(copy.tiles), 1)
-            documents = _Documents(partial(read_fitted, model, copy), tiles, corpus.n_documents)
+            documents = _Pieces(partial(read_fitted, model, copy), tiles, corpus.n_documents)
             # A cluster may lie in many of the fit's tiles.
             if clustering := find_clustering(None, corpus.cluster_column, corpus.metadata):
                 documents = stack.enter_context(
@@ -101,15 +102,16 @@ def _copied(
     clustering: Clustering | None,
     runner: Runner,
     work_dir: Location | None,
-) -> Iterator[_Documents]:
+) -> Iterator[_Pieces]:
     clusters = None
     if clustering:
         clusters = read_clusters(corpus, clustering, runner)
+    if clusters is not None and np.unique(clusters).size < _LEAST_CLUSTERS:
         places = pd.Series(clusters).groupby(clusters).cumcount().to_numpy()
         stretches = places // -(-clusters.size // _LEAST_CLUSTERS)
         clusters = pd.factorize(clusters * _LEAST_CLUSTERS + stretches)[0]
     with weighed_copy(model, corpus, clusters, runner, work_dir) as (copy, runs):
-        yield _Documents(copy.weighed, runs, corpus.n_documents)
+        yield _Pieces(copy.weighed, runs, corpus.n_documents)
 
 
 def _tasks(
@@ -117,54 +119,59 @@ def _tasks(
     model: StoredModel,
     topics: Sequence[int],
     pairs: _Pairs,
-    documents: _Documents,
+    documents: _Pieces,
 ) -> list[Delayed]:
-    """For each topic, `finish` gets the model, the `Topic`, its pairs and their support."""
+    """For each topic, `finish` gets the model and the `TopicSums`."""
     (read, runs, size), held, tasks = documents, once(model), []
-    share, keys = task(StoredModel.by_word, held, "share"), task(pair_keys, held, topics, pairs)
+    share, reader = task(StoredModel.by_word, held, "share"), once(read)
     few = joined(runs, row_ranges(len(runs), -(-len(runs) // _MOST_RUNS)))
-    residuals, ranks = residuals_task(share, keys, read, few, size), task(word_ranks, share)
-    longer, reader = joined(runs, tile_groups(len(runs), len(topics))), once(read)
-    for topic in topics:
-        own = task(pairs, held, topic)
-        support = sum_task(tasks_over(topic_support, longer, reader, topic, own))
-        tasks.append(task(finish, held, task(as_topic, topic, ranks, residuals), own, support))
+    baseline, ranks = baseline_task(share, reader, few, size), task(word_ranks, share)
+    union = task(all_pairs, held, topics, pairs)
+    sums = sums_task(baseline, task(pair_words, union), reader, few, None)
+    residuals = task(as_residuals, union, *sums)
+    longer = joined(runs, tile_groups(len(runs), len(topics)))
+    for number in topics:
+        own = task(pairs, held, number)
+        sums = sums_task(baseline, task(pair_words, own), reader, longer, number)
+        topic = task(as_topic, number, ranks, baseline, residuals, own, *sums)
+        tasks.append(task(finish, held, topic))
     return tasks
 
 
-def pair_keys(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> Array:
-    """Of the edges of all these topics, and of each word with itself."""
+def all_pairs(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> sp.coo_array:
+    """The edges of all these topics, and each word with itself."""
     n_words = model.manifest["n_words"]
     union = sp.eye_array(n_words, dtype=bool, format="csr")
     for topic in topics:
         own = pairs(model, topic)
         union += sp.csr_array((np.ones(own.nnz, bool), own.coords), own.shape)
-    words, neighbors = union.sorted_indices().tocoo().coords
-    return words.astype(np.int64) * n_words + neighbors
+    return union.sorted_indices().tocoo()
 
 
-def topic_support(pieces: range, read: Read, topic: int, pairs: sp.coo_array) -> Support:
-    return sum_support(pieces, read, topic, np.column_stack(pairs.coords).astype(np.uint32))
+def pair_words(pairs: sp.coo_array) -> Array:
+    return np.column_stack(pairs.coords).astype(np.uint32)
 
 
-def as_topic(number: int, ranks: Array, residuals: Residuals) -> Topic:
-    return Topic(number, ranks[number], residuals)
+def as_residuals(pairs: sp.coo_array, sums: PairSums, holders: Array) -> Residuals:
+    return Residuals(np.ravel_multi_index(pairs.coords, pairs.shape), sums, holders)
 
 
-def score_topic(model: StoredModel, topic: Topic, pairs: sp.coo_array, support: Support) -> Scored:
+def as_topic(number: int, ranks: Array, *found: Any) -> TopicSums:
+    return TopicSums(number, ranks[number], *found)
+
+
+def score_topic(model: StoredModel, topic: TopicSums) -> Scored:
     """The edges of the stored graph are the topic's own, wherever their words meet here."""
-    z_score, is_own, _ = score_pairs(topic, pairs, support.weights)
+    z_score, is_own, _ = score_pairs(topic)
     if model.has_evidence:
-        is_own |= is_supported(pairs.data, model.evidence(topic.number).z_score)
-    return Scored(EdgeEvidence(support.weights, np.where(is_own, z_score, 0)), chance_edges(topic))
+        is_own |= is_supported(topic.pairs.data, model.evidence(topic.number).z_score)
+    return Scored(EdgeEvidence(topic.support, np.where(is_own, z_score, 0)), chance_edges(topic))
 
 
-def rank_topic(
-    model: StoredModel, topic: Topic, pairs: sp.coo_array, support: Support
-) -> dict[str, Any]:
-    z_score, is_own, effect = score_pairs(topic, pairs, support.weights)
-    evidence = EdgeEvidence(support.weights, np.where(is_own, z_score, 0))
-    values = strength(topic, pairs, effect, is_supported(pairs.data, evidence.z_score))
+def rank_topic(model: StoredModel, topic: TopicSums) -> dict[str, Any]:
+    (z_score, is_own, effect), pairs = score_pairs(topic), topic.pairs
+    evidence = EdgeEvidence(topic.support, np.where(is_own, z_score, 0))
+    values = strength(topic, effect, is_supported(pairs.data, evidence.z_score))
     ranked = sp.coo_array((values, pairs.coords), pairs.shape)
     return save_topic(topic.number, model, ranked, Scored(evidence, chance_edges(topic)))
 

@@ -1,7 +1,8 @@
 """The passes over the documents that compare the meetings of words with what the topics predict.
 
 The prediction knows a document's topics and its number of distinct words, and no edge. Each word's
-rates are scaled until its chances add up to the documents that hold it.
+rates start as its shares, take a step of EM, and are scaled until its chances add up to the
+documents that hold it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.engine import Delayed, once, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
+from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
 from dask_apm.evidence.copies import find_copies, sign_pieces
 from dask_apm.evidence.weighed import Read, Weighed
 from dask_apm.kernels.evidence import (
     PairSums,
     add_chances,
+    add_credits,
     add_products,
     add_support,
     presence_bits,
@@ -26,11 +28,20 @@ from dask_apm.kernels.records import Array
 _BATCH_CELLS, _BATCH_DOCUMENTS = 2 << 20, 512  # of dense residuals
 # Each topic lends this part of its rates to the others, so that no word is impossible in any.
 _SMOOTHING = 0.01
+_HALF_STEP_SIZE = 50  # distinct words in the mean document, which halve the step of EM
 _NEWTON_STEPS, _LONGEST_STEP = 2, 10.0
 _TINY = 1e-12
 
 
-class Census(NamedTuple):
+class Credits(NamedTuple):
+    """The sums for a step of EM, over documents with the exposures e and the chances c."""
+
+    n_documents: int
+    held: Array  # Σ e/c over those that hold a word, by word and topic
+    exposures: Array  # Σ e, by topic
+
+
+class Margins(NamedTuple):
     """Sums over the documents that count, which have D distinct words and the weights w."""
 
     n_documents: int
@@ -49,66 +60,102 @@ class Support(NamedTuple):
     weights: Array
 
 
-class Residuals(NamedTuple):
+class Baseline(NamedTuple):
+    """What the topics predict, and for which documents."""
+
     rates: Array  # by word and topic
-    census: Census
+    margins: Margins
+    copies: list[Array]  # by piece: whether each document is a near copy
+
+
+class Residuals(NamedTuple):
+    """Over all documents."""
+
     keys: Array  # word·p + neighbor, rising. Each word is also paired with itself.
     sums: PairSums
     holders: Array  # of both words of each pair, copies too
 
-    def places(self, words: Array, neighbors: Array) -> Array:
-        return np.searchsorted(self.keys, words.astype(np.int64) * len(self.rates) + neighbors)
 
-
-def residuals_task(
-    share: Delayed, keys: Delayed, read: Read, runs: Sequence[range], n_documents: int
-) -> Delayed:
-    """The `Residuals` of the pairs with these `keys`. No cluster lies in two `runs`."""
-    rates, reader = task(first_rates, share), once(read)
-    copies = task(find_copies, *tasks_over(sign_pieces, runs, reader, rates, n_documents))
+def baseline_task(share: Delayed, read: Delayed, runs: Sequence[range], size: int) -> Delayed:
+    """Of `size` documents."""
+    rates = task(first_rates, share)
+    copies = task(find_copies, *tasks_over(sign_pieces, runs, read, rates, size))
+    credits = sum_task(tasks_over(sum_credits, runs, read, copies, rates))
+    rates = task(sharpen_rates, rates, credits)
     for _ in range(_NEWTON_STEPS):
-        census = sum_task(tasks_over(take_census, runs, reader, copies, rates))
-        rates = task(scale_rates, rates, census)
-    sums = sum_task(tasks_over(sum_products, runs, reader, copies, rates, keys))
-    holders = sum_task(tasks_over(count_holders, runs, reader, rates, keys))
-    return task(Residuals, rates, census, keys, sums, task(getattr, holders, "weights"))
+        margins = sum_task(tasks_over(sum_margins, runs, read, copies, rates))
+        rates = task(scale_rates, rates, margins)
+    return task(Baseline, rates, margins, copies)
+
+
+def sums_task(
+    baseline: Delayed, pairs: Delayed, read: Delayed, runs: Sequence[range], topic: int | None
+) -> tuple[Delayed, Delayed]:
+    """The `PairSums` and the support of the words in the rows of `pairs`, in one topic or in all.
+
+    No cluster lies in two `runs`.
+    """
+    sums = sum_task(tasks_over(sum_products, runs, read, baseline, topic, pairs))
+    support = sum_task(tasks_over(sum_support, runs, read, topic, pairs))
+    return sums, task(getattr, support, "weights")
 
 
 def first_rates(share: Array) -> Array:
     return np.array((share + _SMOOTHING * share.mean(axis=0)).T, np.float32, order="C")
 
 
-def take_census(pieces: range, read: Read, copies: list[Array], rates: Array) -> Census:
+def sum_credits(pieces: range, read: Read, copies: list[Array], rates: Array) -> Credits:
+    n_documents, held, total = 0, np.zeros(rates.shape), np.zeros(rates.shape[1])
+    for (counts, _, _), exposures in _batches(pieces, read, copies, None):
+        add_credits(*_layout(counts), exposures, rates, held)
+        total += exposures.sum(axis=1, dtype=float)
+        n_documents += counts.shape[0]
+    return Credits(n_documents, held, total)
+
+
+def sharpen_rates(rates: Array, credits: Credits) -> Array:
+    """Where documents blend topics, a topic's shares hold some of the others' words.
+
+    Left so, they would predict too few meetings for all the words of a topic. But the weights of a
+    short document follow its few words, which sharpens the shares already and shortens the step.
+    """
+    size = credits.exposures.sum() / (credits.n_documents or 1)
+    factors = credits.held / (credits.exposures + _TINY)
+    return np.array(rates * factors ** (size / (size + _HALF_STEP_SIZE)), np.float32)
+
+
+def sum_margins(pieces: range, read: Read, copies: list[Array], rates: Array) -> Margins:
     (n_words, n_topics), n_documents, n_pairs = rates.shape, 0, 0.0
     by_word, by_topic = np.zeros((3, n_words)), np.zeros((2, n_topics))
     gram = np.zeros((n_topics, n_topics))
-    for (counts, weights, _), exposures in _batches(pieces, read, copies):
+    for (counts, weights, _), exposures in _batches(pieces, read, copies, None):
         add_chances(exposures, rates, by_word[1], by_word[2])
         by_word[0] += np.bincount(counts.indices, minlength=n_words)
         by_topic += weights.sum(axis=0), np.square(weights).sum(axis=0)
         gram += np.einsum("ai,bi->ab", exposures, exposures)
         sizes = np.diff(counts.indptr).astype(float)
         n_documents, n_pairs = n_documents + sizes.size, n_pairs + np.sum(sizes * (sizes - 1))
-    return Census(n_documents, *by_word, n_pairs, *by_topic, gram)  # type: ignore[call-arg]
+    return Margins(n_documents, *by_word, n_pairs, *by_topic, gram)  # type: ignore[call-arg]
 
 
-def scale_rates(rates: Array, census: Census) -> Array:
+def scale_rates(rates: Array, margins: Margins) -> Array:
     """A Newton step on log(−log(1 − the mean chance)), which is nearly straight in log-rates."""
-    n = census.n_documents + 0.5  # Even a word of every document keeps a finite rate.
+    n = margins.n_documents + 0.5  # Even a word of every document keeps a finite rate.
     wanted, found = (
-        -np.log1p(-np.clip(own, _TINY, n - 0.25) / n) for own in (census.holders, census.chances)
+        -np.log1p(-np.clip(own, _TINY, n - 0.25) / n) for own in (margins.holders, margins.chances)
     )
-    slopes = census.slopes / np.maximum(n - census.chances, 0.25) / found
+    slopes = margins.slopes / np.maximum(n - margins.chances, 0.25) / found
     steps = np.log(wanted / found) / np.clip(slopes, 0.25, 1)
     return rates * np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP), dtype=np.float32)[:, None]
 
 
 def sum_products(
-    pieces: range, read: Read, copies: list[Array], rates: Array, keys: Array
+    pieces: range, read: Read, baseline: Baseline, topic: int | None, pairs: Array
 ) -> PairSums:
-    pairs, cluster = _pairs(keys, len(rates)), -1
-    sums, latest = np.zeros((keys.size, len(PairSums._fields))), np.zeros((keys.size, 3))
-    for (counts, _, clusters), exposures in _batches(pieces, read, copies):
+    """With a `topic`, over the documents in which it has the most weight."""
+    (rates, _, copies), cluster = baseline, -1
+    sums, latest = np.zeros((len(pairs), len(PairSums._fields))), np.zeros((len(pairs), 3))
+    for (counts, _, clusters), exposures in _batches(pieces, read, copies, topic):
         holds, size = _holds(counts), counts.shape[0]
         starts = np.arange(size + 1)
         if clusters is not None:
@@ -121,12 +168,8 @@ def sum_products(
     return PairSums(*sums.T)
 
 
-def count_holders(pieces: range, read: Read, rates: Array, keys: Array) -> Support:
-    return sum_support(pieces, read, None, _pairs(keys, len(rates)))
-
-
 def sum_support(pieces: range, read: Read, topic: int | None, pairs: Array) -> Support:
-    """Of the words in the rows of `pairs`. Without a `topic`, each document counts in full."""
+    """Without a `topic`, each document counts in full."""
     support = np.zeros(len(pairs))
     for counts, weights, _ in map(read, pieces if support.size else ()):
         stop_if_cancelled()
@@ -136,21 +179,23 @@ def sum_support(pieces: range, read: Read, topic: int | None, pairs: Array) -> S
     return Support(support)
 
 
-def _pairs(keys: Array, n_words: int) -> Array:
-    return np.column_stack(np.divmod(keys, n_words)).astype(np.uint32)
+def _layout(counts: sp.csr_array) -> tuple[Array, Array]:
+    return counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
 
 
 def _holds(counts: sp.csr_array) -> Array:
-    layout = counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
-    return presence_bits(*layout, counts.shape[1])
+    return presence_bits(*_layout(counts), counts.shape[1])
 
 
-def _batches(pieces: range, read: Read, copies: list[Array]) -> Iterator[tuple[Weighed, Array]]:
+def _batches(
+    pieces: range, read: Read, copies: list[Array], topic: int | None
+) -> Iterator[tuple[Weighed, Array]]:
     """The documents that have words and are no copies, with their exposures D·w by topic."""
     for piece in pieces:
         counts, weights, clusters = read(piece)
         sizes = np.diff(counts.indptr)
-        counted = np.flatnonzero((sizes > 0) & ~copies[piece])
+        is_own = topic is None or weights.argmax(axis=1) == topic
+        counted = np.flatnonzero((sizes > 0) & ~copies[piece] & is_own)
         step = min(_BATCH_DOCUMENTS, 64 * max(1, _BATCH_CELLS // 64 // counts.shape[1]))
         for part in row_ranges(counted.size, step):
             stop_if_cancelled()

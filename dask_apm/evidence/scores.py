@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import betainc, ndtr, ndtri, pdtrc
 
-from dask_apm.evidence.residuals import Residuals
+from dask_apm.evidence.residuals import Baseline, Residuals
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
@@ -21,60 +21,69 @@ _MISFIT_SHAPE = 400.0
 # A pair must pass at half the p-value of the leading pairs if its better word has the first of
 # these ranks in the topic, or if its lesser word has the second.
 _HALF_RANKS = 15, 80
+# The second test, in the topic's own documents, must pass at this part of the first one's p-value.
+_SECOND_TEST = 0.01
 _OWN_PART = 1 / 3  # of a pair's meetings, which make it a topic's own
 # An edge with evidence gains up to so many times its effect. A word of this rank halves the gain.
 _BOOST, _HALF_BOOST_RANK = 30.0, 25
+_FITTED_PART = 0.25  # what the fitted edge counts for in the effect, beside the residuals
+_FEW = 10  # The effect of a pair that meets so often is halved.
 _LEAST_STRENGTH = 1e-12
 _SAMPLED_RANKS, _SAMPLED_COUNTS = 80, 24
 _TINY = 1e-300
 
 
-class Topic(NamedTuple):
+class TopicSums(NamedTuple):
     number: int
     ranks: Array  # by word, from 0 for the most relevant
+    baseline: Baseline
     residuals: Residuals
+    pairs: sp.coo_array  # each edge once, with its sign
+    sums: PairSums  # of the edges, over the documents in which the topic has the most weight
+    support: Array
 
     @property
     def own_part(self) -> float:
         """Where documents blend many topics, none has a third even of its own words' meetings."""
-        census, number = self.residuals.census, self.number
-        return float(min(_OWN_PART, census.squares[number] / (census.sizes[number] or 1)) or 1)
+        margins, number = self.baseline.margins, self.number
+        return float(min(_OWN_PART, margins.squares[number] / (margins.sizes[number] or 1)) or 1)
 
     def expected_part(self, words: Array, neighbors: Array) -> Array:
         """The topic's part of the meetings that the topics predict."""
-        rates, own, total = self.residuals.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
-        for number, room in enumerate(self.residuals.census.gram.sum(axis=1)):
+        rates, own, total = self.baseline.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
+        for number, room in enumerate(self.baseline.margins.gram.sum(axis=1)):
             total += (meetings := room * rates[number][words] * rates[number][neighbors])
             own = meetings if number == self.number else own
         return own / total
 
-    def handicap(self, words: Array, neighbors: Array) -> Array:
+    def handicap(self, words: Array, neighbors: Array, part: float = 1) -> Array:
         """What a z-score is divided by, since there are many more pairs of lesser words."""
         better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
         crowd = 1 + (better / _HALF_RANKS[0]) ** 2 + (lesser / _HALF_RANKS[1]) ** 3
-        return -ndtri(ndtr(-MIN_Z) / crowd) / MIN_Z
+        return -ndtri(part * ndtr(-MIN_Z) / crowd) / MIN_Z
 
 
-class Scores(NamedTuple):
+class PairScores(NamedTuple):
     z_score: Array  # whether or not the pair is the topic's own
     is_own: Array
-    effect: Array  # the residuals' correlation in the edge's direction, times the topic's part
+    effect: Array  # mainly the topic's part of the residuals' correlation, in the edge's direction
 
 
-def score_pairs(topic: Topic, pairs: sp.coo_array, support: Array) -> Scores:
-    """`pairs` have the edges' signs."""
-    (s, t), found, is_positive = pairs.coords, topic.residuals, pairs.data > 0
-    sums, of_s, of_t = (
-        PairSums(*(own[places] for own in found.sums))
-        for places in (found.places(s, t), found.places(s, s), found.places(t, t))
-    )
-    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
-    more = _deviate(sums.variance + capped, sums.variance).clip(0)
+def score_pairs(topic: TopicSums) -> PairScores:
+    pairs, found, margins = topic.pairs, topic.residuals, topic.baseline.margins
+    (s, t), is_positive = pairs.coords, pairs.data > 0
+    places = [
+        np.searchsorted(found.keys, np.ravel_multi_index(ends, pairs.shape))
+        for ends in ((s, t), (s, s), (t, t))
+    ]
+    sums, of_s, of_t = (PairSums(*(own[at] for own in found.sums)) for at in places)
+    capped, more = _more_meetings(sums, topic.handicap(s, t))
 
     # The weights were fitted to these very words, which makes a topic's words seem to take each
     # other's place. So words that avoid each other must also meet less than any two words would.
-    census = found.census
-    crowding = min(1 / (census.n_documents or 1), census.n_pairs / (census.holders.sum() ** 2 or 1))
+    crowding = min(
+        1 / (margins.n_documents or 1), margins.n_pairs / (margins.holders.sum() ** 2 or 1)
+    )
     unrelated = of_s.meetings * of_t.meetings * crowding
     # A word that stays within a few clusters has had only so many chances to meet the other.
     spread = np.minimum(*(own.n_clusters / np.maximum(own.meetings, 1) for own in (of_s, of_t)))
@@ -82,29 +91,46 @@ def score_pairs(topic: Topic, pairs: sp.coo_array, support: Array) -> Scores:
         _deviate(spread * (sums.variance + sums.total), spread * sums.variance),
         _deviate(spread * sums.meetings, spread * unrelated),
     ).clip(None, 0)
-    z_score = np.where(sums.total > 0, more, fewer) / topic.handicap(s, t)
-
-    part = support / np.maximum(found.holders[found.places(s, t)], 1)
+    z_score = np.where(sums.total > 0, more, fewer / topic.handicap(s, t))
+    part = topic.support / np.maximum(found.holders[places[0]], 1)
     part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
-    correlation = np.sign(pairs.data) * capped / np.sqrt(of_s.total * of_t.total + _TINY)
-    is_own = part >= topic.own_part * (1 - 1e-9)
-    return Scores(np.minimum(z_score, sums.n_clusters), is_own, correlation.clip(0) * part)
+    is_own, total = part >= topic.own_part * (1 - 1e-9), np.sign(pairs.data) * capped * part
+
+    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
+    own_total, own_z = _more_meetings(topic.sums, topic.handicap(s, t, _SECOND_TEST))
+    is_within = is_positive & (own_z >= MIN_Z)
+    z_score = np.where(is_within, np.maximum(z_score, own_z), z_score)
+    total = np.where(is_positive, (total + own_total) / 2, total)
+    effect = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
+    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
+    # For rare words, a weight times the root of their chances is about a correlation too.
+    size = np.sqrt(margins.n_pairs / (margins.n_documents or 1))
+    chances = -np.expm1(-size * topic.baseline.rates[:, topic.number].astype(float))
+    effect += _FITTED_PART * abs(pairs.data) * np.sqrt(chances[s] * chances[t])
+    return PairScores(z_score, is_own | is_within, effect * n_meetings / (n_meetings + _FEW))
 
 
-def strength(topic: Topic, pairs: sp.coo_array, effect: Array, has_evidence: Array) -> Array:
+def _more_meetings(sums: PairSums, handicap: Array) -> tuple[Array, Array]:
+    """The total with the clusters capped, and its z-score, which is never below 0."""
+    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
+    z_score = _deviate(sums.variance + capped, sums.variance) / handicap
+    return capped, z_score.clip(0, sums.n_clusters)
+
+
+def strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
     """Even an edge without any effect keeps its sign."""
-    ranks = topic.ranks[np.array(pairs.coords)]
+    ranks = topic.ranks[np.array(topic.pairs.coords)]
     aboutness = 1 / np.prod(1 + ranks / _HALF_BOOST_RANK, axis=0)
     value = effect * (1 + _BOOST * has_evidence * aboutness) / (1 + _BOOST)
-    return np.copysign(np.maximum(value, _LEAST_STRENGTH), pairs.data)
+    return np.copysign(np.maximum(value, _LEAST_STRENGTH), topic.pairs.data)
 
 
-def chance_edges(topic: Topic) -> list[float]:
+def chance_edges(topic: TopicSums) -> list[float]:
     """How many of all pairs of words would reach each of the `CHANCE_LEVELS`, were none linked.
 
     Words at a few ranks stand for all, and their meetings are Poisson.
     """
-    rates, gram = topic.residuals.rates, topic.residuals.census.gram
+    rates, gram = topic.baseline.rates, topic.baseline.margins.gram
     starts = np.unique(np.geomspace(1, len(rates) + 1, _SAMPLED_RANKS).round().astype(int)) - 1
     words, sizes = np.argsort(topic.ranks)[(starts[:-1] + starts[1:]) // 2], np.diff(starts)
     one, other = np.triu_indices(words.size)

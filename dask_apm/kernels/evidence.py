@@ -79,6 +79,20 @@ def add_support(holds: Array, weights: Array, pairs: Array, support: Array) -> N
                 both &= both - _ONE
 
 
+@reduction
+def add_credits(indptr: Array, words: Array, exposures: Array, rates: Array, held: Array) -> None:
+    """By word and topic: Σ e/c over the documents that hold the word."""
+    for i in range(indptr.size - 1):
+        own = exposures[:, i].copy()
+        for q in range(indptr[i], indptr[i + 1]):
+            s, expected = np.uint32(words[q]), _LOWEST
+            for topic in range(own.size):
+                expected += own[topic] * rates[s, topic]
+            factor = -1 / math.expm1(-expected)
+            for topic in range(own.size):
+                held[s, topic] += factor * own[topic]
+
+
 @kernel
 def add_chances(exposures: Array, rates: Array, chances: Array, slopes: Array) -> None:
     """By word: Σ c, and how fast that grows with the log of the word's rates."""

@@ -74,7 +74,7 @@ def draw(
 
     places, words = pd.factorize(np.concatenate([leading, ends[edges].ravel()]))
     pairs = places[leading.size :].reshape(-1, 2)
-    themes = _themes(words.size, pairs, strength[edges], n_opening)
+    themes = _themes(words.size, pairs, strength[edges], is_faint[edges], n_opening)
     drawing = Drawing(words, leading.size, edges, pairs, n_opening, themes, [])
     n_shown = drawing.n_opening_words
     order = np.argsort(pd.Index(ranked).get_indexer(pd.Index(words[:n_shown])) % (ranked.size + 1))
@@ -134,13 +134,18 @@ def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Ar
     return np.flatnonzero(is_taken)
 
 
-def _themes(n_words: int, pairs: Array, strength: Array, n_opening: int) -> Array:
-    """Louvain's communities of the opening picture. A later word joins that of its neighbor."""
+def _themes(n_words: int, pairs: Array, strength: Array, is_faint: Array, n_opening: int) -> Array:
+    """Louvain's communities of the opening picture. A later word joins that of its neighbor.
+
+    Faint edges alone make no sub-theme.
+    """
     network, themes = nx.Graph(), np.full(n_words, -1)
     for pair, own in zip(pairs[:n_opening].tolist(), strength.tolist(), strict=False):
         if own > 0:
             network.add_edge(*pair, weight=own**0.5)
     communities = nx.community.louvain_communities(network, seed=0) if network else []
+    established = pairs[:n_opening][(~is_faint & (strength > 0))[:n_opening]].tolist()
+    communities = [own for own in communities if any(map(own.issuperset, established))]
     communities.sort(key=lambda own: (-len(own), min(own)))
     for theme, words in enumerate(communities[: len(THEME_COLORS)]):
         themes[list(words)] = theme if len(words) >= _LEAST_THEME else -1

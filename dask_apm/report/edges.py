@@ -4,21 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
-from dask_apm.options import FAINT_Z, MIN_Z
+from dask_apm.options import FAINT_Z, MIN_Z, SIGNS, one_of
 from dask_apm.topics import tables
 from dask_apm.topics.store import CHANCE_EDGES, CHANCE_LEVELS, N_SUPPORTED, StoredModel
 
 NEGATIVE = "less often together than the topics predict"
 FAINT_NOTE = (
-    f"Faint edges are leads, and not established. Their z-scores lie between {FAINT_Z:g} and "
-    f"{MIN_Z:g}, which chance gives to about 1 pair in {1 / (ndtr(-FAINT_Z) - ndtr(-MIN_Z)):.0f}."
+    f"Faint edges are not established. Their z-scores lie between {FAINT_Z:g} and {MIN_Z:g}, where "
+    "chance alone gives many, so take them as leads."
 )
 _UNTESTED = (
     "The edges are untested, and many may be chance: the model was made from parameters or by an "
     "earlier release."
 )
+
+
+def drawn_sign(sign: str | None, topic: int | None) -> str:
+    """On the map, which has no `topic`, a line across other words would be taken for a link."""
+    default = "positive" if topic is None else "both"
+    return one_of("sign", default if sign is None else sign, SIGNS)
 
 
 def n_shown(model: StoredModel, topic: int, min_z: float) -> int:
@@ -39,12 +44,12 @@ def n_in_graphs(model: StoredModel) -> int:
 def by_chance(levels: Sequence[float] | None, min_z: float, n_edges: int) -> float | None:
     """How many of a topic's `n_edges` at `min_z` are expected by chance, from its `CHANCE_EDGES`.
 
-    A `min_z` between two levels goes by the lower one, and one below all by the edges themselves.
+    Below the lowest level, all of them may be.
     """
     if levels is None:
         return None
-    level = int(np.searchsorted(CHANCE_LEVELS, min_z, "right")) - 1
-    return float(min(levels[level], n_edges) if level >= 0 else n_edges)
+    logs = np.log(np.maximum(levels, np.finfo(float).tiny))
+    return float(min(np.exp(np.interp(min_z, CHANCE_LEVELS, logs, left=np.inf)), n_edges))
 
 
 def n_by_chance(model: StoredModel, topics: Sequence[int], min_z: float) -> float | None:
@@ -60,7 +65,7 @@ def counted_edges(n_edges: int, n_chance: float | None) -> str:
     counted = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
     if n_chance is None or not n_edges:
         return counted
-    about = f"about {round(n_chance):,}" if n_chance >= 1 else "fewer than 1"
+    about = f"up to {round(n_chance):,}" if n_chance >= 1 else "fewer than 1"
     return f"{counted} ({about} expected by chance)"
 
 

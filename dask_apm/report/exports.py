@@ -21,6 +21,7 @@ from dask_apm.corpus.store.metadata import Column, read_values
 from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
 from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
+from dask_apm.report.edges import drawn_sign
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_topic
 from dask_apm.storage.location import PathLike, unique_name
@@ -36,9 +37,13 @@ _FORMULA_START = "^([=+@\t\r'-])"
 
 
 def topic_graph(
-    model: StoredModel, topic: int | None, n_edges: int | None, sign: str, given_z: float | None
+    model: StoredModel,
+    topics: Sequence[int],
+    n_edges: int | None,
+    sign: str | None,
+    given_z: float | None,
 ) -> nx.Graph:
-    """Without a `topic`, the map of the corpus.
+    """Of several `topics`, the map of the corpus.
 
     Weights are magnitudes: Gephi drops a negative edge, and most algorithms refuse one.
     """
@@ -46,6 +51,8 @@ def topic_graph(
 
     from dask_apm.report.corpus_map import corpus_map, topic_colors
 
+    topic = topics[0] if len(topics) == 1 else None
+    sign = drawn_sign(sign, topic)
     if topic is None:
         found, graph = corpus_map(model, None, sign, given_z), nx.Graph(name="All topics")
         names, colors = topic_names(model), topic_colors(model)

@@ -75,7 +75,7 @@ def test_same_evidence_and_contrast_everywhere(counts, model, client, tmp_path, 
     assert len(here.edges)
     assert here.edges.equals(there.edges)
     assert here.words.equals(there.words)
-    assert workers_that_ran(stream, "sum_edges")
+    assert workers_that_ran(stream, "sum_products")
     assert workers_that_ran(stream, "tally")
 
 

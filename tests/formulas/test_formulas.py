@@ -19,7 +19,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning"),
 ]
 
-# Each choice leaves a mark in the model: no shared layer, whole documents, and equal strengths.
+# Each choice leaves a mark in the model: no shared layer, and whole documents.
 NEW_FILE = """
 from dataclasses import replace
 
@@ -32,7 +32,6 @@ FORMULA = replace(
     name="trial-1",
     layers=Layers,
     w_step=lambda kind, tile, phi, weights, accuracy: assign_topics(tile, phi, weights),
-    strength=lambda edges, sums: robust_1.FORMULA.strength(edges, sums).sign(),
     is_accelerated=False,
 )
 """
@@ -55,7 +54,6 @@ def assert_follows_the_new_formula(model, counts):
     dataset, words = model.dataset, model.dataset.word.values
     assert dataset.attrs["formula"] == "trial-1"
     assert not dense(dataset.shared_coefficients).any()
-    assert set(model.top_edges(5, min_z=0).strength) == {1}
     for weights in (dataset.weights, model.transform(counts, words=words)):
         assert set(weights.values[counts.any(axis=1)].flat) == {0, 1}
 

@@ -36,9 +36,10 @@ class Planted(NamedTuple):
     edges: list
 
 
-def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3):
+def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3, n_shared=0):
     """Gibbs samples of one Poisson MRF per topic, each with its own random pairs of words.
 
+    `n_shared` more pairs attract each other in all topics, and as many repel each other.
     Counts are cut at 5, since positive edges would otherwise send them to infinity.
     """
     random = np.random.default_rng(seed)
@@ -48,6 +49,9 @@ def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3):
         left, right = random.permutation(n_words)[: 2 * n_edges].reshape(2, -1)
         graph[left, right] = graph[right, left] = 0.45
         edges.append({frozenset(pair) for pair in zip(left.tolist(), right.tolist(), strict=True)})
+    for weight in (0.45, -2) if n_shared else ():
+        left, right = random.permutation(n_words)[: 2 * n_shared].reshape(2, -1)
+        graphs[:, left, right] = graphs[:, right, left] = weight
     topics = random.integers(n_topics, size=n_documents)
     counts = np.zeros((n_documents, n_words), int)
     for _ in range(20):

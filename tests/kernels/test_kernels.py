@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse as sp
-from dask_apm.kernels.pairs import pair_sums
 from helpers import models
 
 from dask_apm.fitting.solver.screening import Screened
@@ -19,7 +18,7 @@ from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.kernels import weights as w_step
 from dask_apm.kernels.dense import exp_in_place, row_products
-from dask_apm.kernels.design import build_design, design_bytes, word_columns
+from dask_apm.kernels.design import build_design, design_bytes
 from dask_apm.kernels.folding import topic_counts
 from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.meetings import add_meetings, may_pay
@@ -312,14 +311,6 @@ def test_em_pass(case, discount):
     used = parts.sum(axis=1)
     kept = used**2 / (used + discount) if discount else used
     np.testing.assert_allclose(weights, kept / kept.sum(axis=1, keepdims=True), atol=1e-11)
-
-
-def test_pair_sums(case):
-    words, neighbors = (index.copy() for index in np.triu_indices(P, 1))
-    columns, w = word_columns(case.tile, case.tile.predictors, P), case.w[:, 0].copy()
-    products, together = pair_sums(columns, w, words, neighbors)
-    np.testing.assert_allclose(products, (case.z.T * w @ case.z)[words, neighbors])
-    np.testing.assert_allclose(together, ((case.x > 0).T * w @ (case.x > 0))[words, neighbors])
 
 
 def test_the_plan_knows_the_size_of_a_design(case):

@@ -93,7 +93,7 @@ def test_the_page_opens_with_it_and_it_leads_to_the_topics(keywords, visit, widt
     picture = page.locator("#map svg").bounding_box()
     assert picture["y"] < page.locator("#summary").bounding_box()["y"]
     assert picture["x"] + picture["width"] <= width
-    page.locator("#map .word", has_text="whale").click()
+    page.locator("#map .word text", has_text="whale").click()
     assert page.inner_text("h2").startswith(f"Topic {found.nodes['whale']['topic']}")
     assert page.inner_text("#selection h3") == "whale"
     page.go_back()

@@ -228,7 +228,6 @@ def test_a_refused_export_leaves_no_file_and_loses_none(model_path, odd, export,
     dask_apm.from_parameters([0, 0], edges, words=["a\a", "b"], mean_length=2).save(bell)
     (tmp_path / "old.csv").write_text("mine")
     for cause, *call in [
-        ("give --topic, from 0 to 2", model_path, "a.gexf"),
         ("tells no format", model_path, "a.txt"),
         ("use the overwrite option", model_path, "old.csv"),
         ("cannot write", model_path, "absent/a.csv"),

@@ -69,14 +69,12 @@ def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path, monkeypa
     assert bags(corpus) == [{"tides": 1}, {"tides": 1, "pike": 1}]
 
 
-def test_an_old_model_is_fitted_again_to_lose_the_traces_of_a_removal(tmp_path):
+def test_an_old_model_is_fitted_again_even_to_the_same_corpus(tmp_path):
+    """It then gets the current evidence, and loses the traces of any removed documents."""
     with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     model, corpus = dask_apm.open_model(tmp_path / "apm"), dask_apm.open_corpus(tmp_path / "corpus")
-    inherited = Inheritance.of(model._stored, {})
-    assert inherited.is_current(corpus._stored)
-    corpus._stored.version.manifest["n_removed"] = 1
-    assert not inherited.is_current(corpus._stored)
+    assert not Inheritance.of(model._stored, {}).is_current(corpus._stored)
 
 
 def test_an_edited_corpus_knows_what_it_has(tmp_path):
