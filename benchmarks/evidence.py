@@ -72,14 +72,15 @@ def without_edges(model, lengths, random):
     return sp.vstack([sp.csr_array(row[None]) for row in rows], format="csr")
 
 
-def opening_pictures(model):
+def opening_pictures(model, has_faint):
     """By topic: the share of the words in the largest piece, and the leading words with an edge."""
     stored_model = model._stored
     for topic, ranked in enumerate(ranked_words(stored_model.by_word("share"))):
         rows = drawable_rows(stored_model, topic, None)
         drawing = draw(rows, ranked, "both", None)
         network = nx.empty_graph(drawing.words.size)
-        network.add_edges_from(drawing.pairs.tolist())
+        is_counted = has_faint | ~rows.is_faint.to_numpy(bool)[drawing.edges]
+        network.add_edges_from(drawing.pairs[is_counted].tolist())
         largest = max(map(len, nx.connected_components(network)))
         yield largest / len(network), sum(bool(network[word]) for word in range(drawing.n_leading))
 
@@ -89,7 +90,7 @@ def first_edges(model, counts, words, units):
     one of its words is among the topic's first 50.
     """
     holds, leading = counts.tocsc() > 0, model.top_words(50).groupby("topic").word.agg(set)
-    for edge in model.top_edges(3).itertuples():
+    for edge in model.top_edges(5).itertuples():
         pair = {edge.word, edge.neighbor}
         both = holds[:, pd.Index(words).get_indexer(list(pair))].sum(axis=1) == 2
         yield 2 * np.bincount(units[both]).max() >= both.sum(), bool(pair & leading[edge.topic])
@@ -117,15 +118,13 @@ def graphs(folder):
             other = with_columns(*own, {"unit": units}, folder / "unlinked.zarr")
             scores[kind] = len(dask_apm.fit(other, n_topics, **QUIET).graph())
         tables.add("Graphs", name, scores)
-        piece, n_leading = np.median(list(opening_pictures(model)), axis=0)
+        for has_faint, title in (True, "Median picture"), (False, "Without its faint edges"):
+            piece, n_leading = np.median(list(opening_pictures(model, has_faint)), axis=0)
+            scores = {"% in one piece": 100 * piece, "leading words with an edge": n_leading}
+            tables.add(title, name, scores)
         in_one, on_topic = np.mean(list(first_edges(model, counts, words, units)), axis=0)
-        scores = {
-            "% of a picture in one piece": 100 * piece,
-            "leading words with an edge": n_leading,
-            "% of summary from one cluster": 100 * in_one,
-            "% with a leading word": 100 * on_topic,
-        }
-        tables.add("What is shown", name, scores)
+        scores = {"% from one cluster": 100 * in_one, "% with a leading word": 100 * on_topic}
+        tables.add("Edges of the summary", name, scores)
     tables.print()
 
 

@@ -73,7 +73,7 @@ def corpus(counts, tmp_path_factory):
 @pytest.fixture(scope="session")
 def large():
     """Three tiles, the last one short."""
-    return planted_corpus(n_documents=9000, n_words=70, n_edges=10, seed=2).counts
+    return planted_corpus(n_documents=9000, n_words=70, n_edges=10, seed=2, n_shared=5).counts
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import betainc, ndtr, ndtri, pdtrc
 
-from dask_apm.evidence.residuals import Baseline, Residuals
+from dask_apm.evidence.residuals import Baseline, Margins, Residuals
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
@@ -24,6 +24,7 @@ _HALF_RANKS = 15, 80
 # The second test, in the topic's own documents, must pass at this part of the first one's p-value.
 _SECOND_TEST = 0.01
 _OWN_PART = 1 / 3  # of a pair's meetings, which make it a topic's own
+_SHORTFALL = 2  # standard deviations
 # An edge with evidence gains up to so many times its effect. A word of this rank halves the gain.
 _BOOST, _HALF_BOOST_RANK = 30.0, 25
 _FITTED_PART = 0.25  # what the fitted edge counts for in the effect, beside the residuals
@@ -56,6 +57,12 @@ class TopicSums(NamedTuple):
             own = meetings if number == self.number else own
         return own / total
 
+    @property
+    def size(self) -> float:
+        """The distinct words of a document, averaged as their pairs are."""
+        margins = self.baseline.margins
+        return float(np.sqrt(margins.n_pairs / (margins.n_documents or 1)))
+
     def handicap(self, words: Array, neighbors: Array, part: float = 1) -> Array:
         """What a z-score is divided by, since there are many more pairs of lesser words."""
         better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
@@ -70,44 +77,33 @@ class PairScores(NamedTuple):
 
 
 def score_pairs(topic: TopicSums) -> PairScores:
-    pairs, found, margins = topic.pairs, topic.residuals, topic.baseline.margins
+    pairs, found = topic.pairs, topic.residuals
     (s, t), is_positive = pairs.coords, pairs.data > 0
     places = [
         np.searchsorted(found.keys, np.ravel_multi_index(ends, pairs.shape))
         for ends in ((s, t), (s, s), (t, t))
     ]
     sums, of_s, of_t = (PairSums(*(own[at] for own in found.sums)) for at in places)
-    capped, more = _more_meetings(sums, topic.handicap(s, t))
+    total, more = _more_meetings(sums, handicap := topic.handicap(s, t))
+    fewer = _fewer_meetings(sums, of_s, of_t, topic.baseline.margins) / handicap
+    z_score = np.where(sums.total > 0, more, fewer)
 
-    # The weights were fitted to these very words, which makes a topic's words seem to take each
-    # other's place. So words that avoid each other must also meet less than any two words would.
-    crowding = min(
-        1 / (margins.n_documents or 1), margins.n_pairs / (margins.holders.sum() ** 2 or 1)
-    )
-    unrelated = of_s.meetings * of_t.meetings * crowding
-    # A word that stays within a few clusters has had only so many chances to meet the other.
-    spread = np.minimum(*(own.n_clusters / np.maximum(own.meetings, 1) for own in (of_s, of_t)))
-    fewer = np.maximum(
-        _deviate(spread * (sums.variance + sums.total), spread * sums.variance),
-        _deviate(spread * sums.meetings, spread * unrelated),
-    ).clip(None, 0)
-    z_score = np.where(sums.total > 0, more, fewer / topic.handicap(s, t))
     part = topic.support / np.maximum(found.holders[places[0]], 1)
     part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
-    is_own, total = part >= topic.own_part * (1 - 1e-9), np.sign(pairs.data) * capped * part
-
+    is_own = (part >= topic.own_part * (1 - 1e-9)) & ~(is_positive & _falls_short(topic.sums, sums))
     # Words that occur everywhere may be linked in one topic alone, which the others would drown.
     own_total, own_z = _more_meetings(topic.sums, topic.handicap(s, t, _SECOND_TEST))
     is_within = is_positive & (own_z >= MIN_Z)
     z_score = np.where(is_within, np.maximum(z_score, own_z), z_score)
-    total = np.where(is_positive, (total + own_total) / 2, total)
-    effect = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
-    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
+
+    total = np.where(is_positive, (part * total + own_total) / 2, -part * total)
+    correlation = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
     # For rare words, a weight times the root of their chances is about a correlation too.
-    size = np.sqrt(margins.n_pairs / (margins.n_documents or 1))
-    chances = -np.expm1(-size * topic.baseline.rates[:, topic.number].astype(float))
-    effect += _FITTED_PART * abs(pairs.data) * np.sqrt(chances[s] * chances[t])
-    return PairScores(z_score, is_own | is_within, effect * n_meetings / (n_meetings + _FEW))
+    chances = -np.expm1(-topic.size * topic.baseline.rates[:, topic.number].astype(float))
+    fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
+    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
+    effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
+    return PairScores(z_score, is_own | is_within, effect)
 
 
 def _more_meetings(sums: PairSums, handicap: Array) -> tuple[Array, Array]:
@@ -115,6 +111,29 @@ def _more_meetings(sums: PairSums, handicap: Array) -> tuple[Array, Array]:
     capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
     z_score = _deviate(sums.variance + capped, sums.variance) / handicap
     return capped, z_score.clip(0, sums.n_clusters)
+
+
+def _fewer_meetings(sums: PairSums, of_s: PairSums, of_t: PairSums, margins: Margins) -> Array:
+    """The z-score of words that avoid each other, which is never above 0.
+
+    The weights were fitted to these very words, which makes a topic's words seem to take each
+    other's place. So the two must also meet less than any two words would.
+    """
+    crowding = margins.n_pairs / (margins.holders.sum() ** 2 or 1)
+    unrelated = of_s.meetings * of_t.meetings * min(crowding, 1 / (margins.n_documents or 1))
+    # A word that stays within a few clusters has had only so many chances to meet the other.
+    spread = np.minimum(*(own.n_clusters / np.maximum(own.meetings, 1) for own in (of_s, of_t)))
+    # Below the mean, a normal tail is longer than a count's.
+    variance = sums.variance * (1 + sums.variance / _MISFIT_SHAPE) + _TINY
+    by_topics = sums.total * np.sqrt(spread / variance)
+    return np.maximum(by_topics, _deviate(spread * sums.meetings, spread * unrelated)).clip(None, 0)
+
+
+def _falls_short(own: PairSums, sums: PairSums) -> Array:
+    """Whether a topic's documents have clearly less than their part of the total."""
+    part = (own.variance / (sums.variance + _TINY)).clip(0, 1)
+    variance = part * (1 - part) * (sums.variance + sums.total.clip(0))
+    return own.total - part * sums.total < -_SHORTFALL * np.sqrt(variance + 1)
 
 
 def strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
@@ -138,8 +157,10 @@ def chance_edges(topic: TopicSums) -> list[float]:
     s, t = words[one], words[other]
     # By Markov's inequality, the topic has its own part of the meetings at most so often.
     n_pairs *= np.minimum(topic.expected_part(s, t) / topic.own_part, 1)
-    by_topic = np.einsum("sa,ab->sb", rates[words], gram)
-    mean = np.einsum("sb,tb->st", by_topic, rates[words])[one, other, None]
+    absences = np.exp(-topic.size * rates[words].astype(float))
+    variances = absences * (1 - absences) / (topic.size or 1)
+    by_topic = np.einsum("sa,ab->sb", variances, gram)
+    mean = np.einsum("sb,tb->st", by_topic, variances)[one, other, None]
     counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * np.arange(_SAMPLED_COUNTS))
     z_scores = np.minimum(_deviate(counts, mean) / topic.handicap(s, t)[:, None], counts)
     tails = pdtrc(np.maximum(counts - 1, 0), mean)

@@ -97,7 +97,7 @@ def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
 def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Array:
     """The rows of the edges that a picture opens with, rising."""
     is_taken = ~is_faint & (np.arange(len(ends)) < _FIRST_EDGES)
-    # A full graph has no need of faint edges.
+    # In a full graph, no faint edge brings a word into the picture.
     is_usable = ~is_faint | (np.sum(~is_faint) < _OPENING_EDGES)
     network = nx.Graph()
     for row in np.flatnonzero(is_usable).tolist():
@@ -131,6 +131,14 @@ def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Ar
             break
         is_taken[row := int(np.argmax(is_open * (pull + 0.5) / delays))] = True
         pieces.union(*ends[row].tolist())
+
+    # Pieces that are still apart are joined where a single edge does it, be it faint.
+    is_inside = np.isin(ends, np.append(leading, ends[is_taken])).all(axis=1)
+    for row in np.flatnonzero(is_inside).tolist():
+        word, neighbor = ends[row].tolist()
+        if pieces[word] != pieces[neighbor]:
+            is_taken[row] = True
+            pieces.union(word, neighbor)
     return np.flatnonzero(is_taken)
 
 

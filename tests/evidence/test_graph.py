@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from helpers.groups import PAIRS
+from helpers.groups import PAIRS, with_columns
 from helpers.models import dense, released_stores, word_names
 from scipy import stats
 
@@ -15,19 +15,25 @@ NAMES = word_names(300)
 
 
 def residuals_of(holds, weights, share):
-    """Word by word, the scale of the chances is found by bisection."""
-    rates = holds.sum(axis=1, keepdims=True) * (weights @ (share + share.mean(axis=0) / 100))
+    """After a step of EM, the scale of each word's chances is found by bisection."""
+    exposures, share = holds.sum(axis=1, keepdims=True) * weights, share + share.mean(axis=0) / 100
+    factors = (
+        exposures.T @ (holds / (1 - np.exp(-exposures @ share))) / exposures.sum(axis=0)[:, None]
+    )
+    size = holds.sum(axis=1).mean()
+    share = share * factors ** (size / (size + 50))
+    rates = exposures @ share
     low, high = np.full(holds.shape[1], -10.0), np.full(holds.shape[1], 10.0)
     for _ in range(30):
         middle = (low + high) / 2
         chances = 1 - np.exp(-np.exp(middle) * rates)
         is_high = chances.sum(axis=0) > holds.sum(axis=0)
         low, high = np.where(is_high, low, middle), np.where(is_high, middle, high)
-    return holds - chances, chances * (1 - chances)
+    return holds - chances, chances * (1 - chances), np.exp(middle) * share
 
 
-def twin(holds, residuals, variances, clusters, ranks):
-    """The z-score of a pair that meets more than predicted. Its two words are the columns."""
+def twin(holds, residuals, variances, clusters, ranks, level):
+    """The z-score and the sum of a pair that meets more than predicted. The columns are words."""
     totals, own, meetings = (
         np.bincount(clusters, values.prod(axis=1)) for values in (residuals, variances, holds)
     )
@@ -35,36 +41,48 @@ def twin(holds, residuals, variances, clusters, ranks):
     # The gamma mixture of Poisson distributions, whose tail is continued between the counts.
     count, mean = own.sum() + max(total, 0), own.sum()
     p_value = stats.beta.cdf(mean / (mean + 400), count + 0.5, 400)
-    needed = stats.norm.isf(
-        stats.norm.sf(3) / (1 + (min(ranks) / 15) ** 2 + (max(ranks) / 80) ** 3)
-    )
-    return min(max(stats.norm.isf(p_value), 0) * 3 / needed, np.count_nonzero(meetings))
+    needed = stats.norm.isf(level / (1 + (min(ranks) / 15) ** 2 + (max(ranks) / 80) ** 3))
+    return min(max(stats.norm.isf(p_value), 0) * 3 / needed, np.count_nonzero(meetings)), total
 
 
-def assert_scored_like_the_twin(model, found, counts, clusters):
-    """The `counts` are in the model's words."""
+def assert_scored_like_the_twin(model, found, counts, clusters=None):
+    """The `counts` are in the model's words. Without `clusters`, they are the fitted ones."""
     used, words = counts.any(axis=1), pd.Index(model.dataset.word.values)
     holds, weights = counts[used] > 0, model.dataset.weights.values[used]
-    residuals, variances = residuals_of(holds, weights, model.dataset.share.values)
+    units = np.arange(len(holds)) if clusters is None else clusters[used]
+    sizes = holds.sum(axis=1)
+    residuals, variances, rates = residuals_of(holds, weights, model.dataset.share.values)
     order = model.top_words(words.size).groupby("topic").word.agg(list)
     edges = found[found.z_score > 0].groupby("topic").head(25)
     assert len(edges) > 15
     for edge in edges.itertuples():
         pair = words.get_indexer([edge.word, edge.neighbor])
         ranks = [order[edge.topic].index(word) for word in words[pair]]
-        given = holds[:, pair], residuals[:, pair], variances[:, pair], clusters[used], ranks
-        assert edge.z_score == pytest.approx(twin(*given), abs=0.03)
-        assert edge.support == pytest.approx(weights[:, edge.topic] @ holds[:, pair].all(1), 1e-4)
+        given = holds[:, pair], residuals[:, pair], variances[:, pair], units
+        is_own, both = weights.argmax(axis=1) == edge.topic, holds[:, pair].all(axis=1)
+        z_score, total = twin(*given, ranks, stats.norm.sf(3))
+        own_z, own_total = twin(*(own[is_own] for own in given), ranks, stats.norm.sf(3) / 100)
+        assert edge.z_score == pytest.approx(max(z_score, own_z * (own_z >= 3)), abs=0.03)
+        assert edge.support == pytest.approx(weights[:, edge.topic] @ both, 1e-4)
+        if clusters is None and edge.weight > 0:
+            part = max(total * edge.support / both.sum() + own_total, 0) / 2
+            chances = 1 - np.exp(-np.sqrt(np.mean(sizes * (sizes - 1))) * rates[edge.topic, pair])
+            effect = part / np.sqrt(np.square(residuals[:, pair]).sum(axis=0).prod())
+            effect += edge.weight * np.sqrt(chances.prod()) / 4
+            boost = 30 * (edge.z_score >= 3) / np.prod(1 + np.array(ranks) / 25)
+            expected = effect * both.sum() / (both.sum() + 10) * (1 + boost) / 31
+            assert edge.strength == pytest.approx(expected, 0.02)
 
 
-@pytest.mark.parametrize("cluster", [None, "author"])
+@pytest.mark.parametrize("cluster", [None, "author", "party"])
 def test_the_scores_are_those_of_a_numpy_twin(grouped, cluster, small_tiles):
     counts, columns, corpus, model = grouped
     found = model.graph(min_z=0, corpus=corpus if cluster else None, cluster=cluster)
     assert len(found) == len(model.top_edges(10**6, sign="both", min_z=0))
-    # The first author has more than a twentieth of the documents, and is cut into stretches.
-    units = columns[cluster or "row"]
-    clusters = (20 * units + units.groupby(units).cumcount() // 100).to_numpy()
+    clusters = columns[cluster].to_numpy() if cluster else None
+    if cluster == "party":  # There are so few that they are cut into stretches.
+        parties = pd.factorize(clusters)[0]
+        clusters = 20 * parties + columns.groupby("party").cumcount().to_numpy() // 100
     counts = counts[:, pd.Index(NAMES).get_indexer(model.dataset.word.values)]
     assert_scored_like_the_twin(model, found, counts, clusters)
 
@@ -73,7 +91,7 @@ def test_a_fixed_length_model_is_scored_in_the_same_way(ample_counts):
     model = dask_apm.fit(ample_counts, 1, model="lpmrf", penalty=0.03, progress=False)
     found, counts = model.graph(min_z=0), ample_counts[:, model.dataset.word.values.astype(int)]
     pd.testing.assert_frame_equal(model.graph(min_z=0, corpus=ample_counts), found, atol=1e-4)
-    assert_scored_like_the_twin(model, found, counts, np.arange(len(counts)))
+    assert_scored_like_the_twin(model, found, counts)
 
 
 def test_the_edges_expected_by_chance_are_about_those_of_unlinked_words():
@@ -106,7 +124,8 @@ def test_the_graph_holds_the_planted_edges_and_few_others(grouped):
     found = set(map(tuple, np.sort(graph[["word", "neighbor"]].to_numpy(str))))
     assert list(graph) == COLUMNS
     assert len(found & planted) >= 10
-    assert len(found - planted) <= 1 < 100 < len(model.graph(min_z=0))
+    assert len(found - planted) <= graph.attrs["n_expected_by_chance"] < 10
+    assert len(model.graph(min_z=0)) > 100
     assert (graph.z_score * np.sign(graph.weight) >= 3).all()
     for topic, own in graph.groupby("topic"):
         assert own.strength.abs().is_monotonic_decreasing
@@ -150,15 +169,51 @@ def test_near_copies_of_one_text_count_as_one(grouped):
         for own in (copies, counts[longest])
     )
     assert copied.z_score < 3 < different.z_score
-    assert copied.support > 10
+    assert copied.support > 2
 
 
-def test_a_few_clusters_show_the_edges_that_hold_across_them(grouped):
-    *_, corpus, model = grouped
-    graph = model.graph(corpus=corpus, cluster="party")
-    pairs = set(map(frozenset, zip(graph.word, graph.neighbor, strict=True)))
-    assert {"w24", "w25"} in pairs
-    assert {"w20", "w21"} not in pairs  # Only one party links them.
+@pytest.mark.filterwarnings("ignore:.* are copies")
+def test_a_text_that_is_copied_until_it_is_a_topic_gives_no_edges(grouped):
+    counts = np.pad(grouped[0], ((0, 100), (0, 30)))
+    counts[-100:, -30:] = 1
+    counts[:30, -30:] = np.eye(30)
+    graph = dask_apm.fit(counts, 4, penalty=0.03, tol=0.01, progress=False).graph()
+    assert len(graph) >= 10
+    assert graph[["word", "neighbor"]].astype(int).min(axis=1).max() < 300
+
+
+def test_words_that_only_rise_with_their_topic_have_few_edges():
+    """The documents are long blends of three topics, and their words are independent."""
+    random = np.random.default_rng(0)
+    weights = random.dirichlet([0.3] * 3, 1000)
+    counts = random.poisson(0.03 + 0.9 * np.repeat(weights, 200, axis=1))
+    model = dask_apm.fit(counts, 3, init=weights, penalty=0.06, tol=0.1, progress=False)
+    graph = model.graph()
+    assert len(graph) <= 3 * graph.attrs["n_expected_by_chance"] < len(model.graph(min_z=0)) / 100
+
+
+def test_a_pair_that_one_topic_alone_links_is_found_there():
+    """Both words are as common in the other topics, whose documents would drown the link."""
+    random, topics = np.random.default_rng(0), np.arange(4000) % 8
+    counts = random.poisson(0.02 + 0.6 * np.repeat(np.eye(8)[topics], 10, axis=1))
+    draws = random.random((4000, 2))
+    is_linked = (topics == 0) & (random.random(4000) < 0.5)
+    draws[is_linked, 1] = draws[is_linked, 0]
+    counts = np.hstack([counts, draws < 0.4])
+    model = dask_apm.fit(counts, 8, init=np.eye(8)[topics], penalty=0.01, progress=False)
+    found = model.neighbors("80", sign="positive").query("neighbor == '81'")
+    assert list(found.topic) == [model.dataset.weights.values[0].argmax()]
+
+
+def test_a_pair_of_one_cluster_has_no_evidence_unless_there_are_few(grouped, tmp_path):
+    """The first author wrote a sixth of the corpus, and alone uses the pair."""
+    counts, columns, _, model = grouped
+    counts, is_first = counts.copy(), columns.author.to_numpy() == 0
+    counts[~is_first, 24:26] = 0
+    corpus = with_columns(counts, tmp_path / "corpus", author=columns.author, whole=columns.row * 0)
+    for cluster, is_shown in ("author", False), ("whole", True):
+        graph = model.graph(corpus=corpus, cluster=cluster)
+        assert ("w24" in {*graph.word, *graph.neighbor}) == is_shown
 
 
 @pytest.mark.parametrize(

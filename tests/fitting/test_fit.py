@@ -119,10 +119,10 @@ def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic():
 def test_pairs_outrank_words_that_only_rise_with_their_topic(unfinished):
     random = np.random.default_rng(0)
     weights = random.dirichlet([0.3] * 3, 1500)
-    counts = random.poisson(0.3 + 9 * np.repeat(weights, 30, axis=1))
+    counts = random.poisson(0.03 + 0.9 * np.repeat(weights, 30, axis=1))
     pairs = [(0, 1), (2, 40)]  # The second reaches into another topic's words.
     for pair in pairs:
-        counts[:, pair] += random.poisson(4 * weights[:, :1])
+        counts[:, pair] += random.poisson(0.4 * weights[:, :1])
     edges = fit(counts, init=weights, penalty=0.06, max_iter=1).top_edges(2, min_z=0)[:2]
     assert sorted(zip(edges.word.map(int), edges.neighbor.map(int), strict=True)) == pairs
 

@@ -38,9 +38,9 @@ def test_the_first_edges_and_the_leading_words_are_joined_and_no_scatter_is_adde
     assert opening_pairs(table(names, 0.9), table(paths, 0.01)) == names[:10] + paths
 
 
-def test_faint_edges_come_only_where_few_are_established_and_never_alone():
+def test_faint_edges_join_pieces_and_bring_words_only_where_few_are_established():
     star, faint = [(0, 20 + n) for n in range(45)], [(1, 20), (2, 100), (200, 201)]
-    assert opening_pairs(table(star), table(faint, is_faint=True)) == star[:40]
+    assert opening_pairs(table(star), table(faint, is_faint=True)) == star[:40] + faint[:1]
     assert opening_pairs(table(star[:3]), table(faint, is_faint=True)) == star[:3] + faint[:2]
 
 

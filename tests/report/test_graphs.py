@@ -78,7 +78,8 @@ def test_a_plot_draws_the_graph(ample):
     n_lines, text = plotted(ample, 0, min_z=least)
     assert n_lines == len(ample.graph(0, min_z=least)) < len(ample.graph(0))
     assert NEGATIVE in text
-    assert f"2 of {len(ample.graph(0))} edges" in plotted(ample, 0, n_edges=2)[1]
+    counted = rf" {len(ample.graph(0))} edges \(.* by chance\), with 2 drawn"
+    assert re.search(counted, plotted(ample, 0, n_edges=2)[1])
 
 
 @pytest.mark.filterwarnings("always::UserWarning")
@@ -92,7 +93,9 @@ def test_too_few_documents(run, counts, unfinished):
     for shown in (run("topics", "few").out, text, page, model._repr_html_()):
         assert re.search("No edge has enough evidence in the topic.*s 8 documents", shown)
     assert "edges: 0 (none has enough evidence)" in repr(model)
-    assert (n_lines, list(model.summary().edges)) == (0, [""])
+    assert list(model.summary().edges) == [""]
+    assert 0 < n_lines <= len(model.top_edges(min_z=2))
+    assert "Faint edges are not established" in text
     assert "No edge has a z-score of 9 " in run("topics", "few", "--min-z", 9).out
 
 

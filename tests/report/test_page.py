@@ -24,7 +24,6 @@ def test_its_figures_are_those_of_the_model(rough, tmp_path):
     assert "max_iter" in content["warnings"][0]
     shares, strengths = rough.dataset.share.values, dense(rough.dataset.strength)
     more = {name: dense(rough.dataset[name]) for name in ("support", "z_score")}
-    strengths = strengths * (np.sign(strengths) * more["z_score"] >= 3)
     for number, (topic, share, strength) in enumerate(
         zip(content["topics"], shares, strengths, strict=True)
     ):
@@ -33,11 +32,12 @@ def test_its_figures_are_those_of_the_model(rough, tmp_path):
         for name, values in more.items():
             expected = values[number, edges.word, edges.neighbor]
             np.testing.assert_allclose(edges[name], expected, 5e-3)
-        assert topic["n_edges"] == len(rough.graph(number))
+        assert list(edges.is_faint) == list(edges.z_score * np.sign(edges.strength) < 3)
+        assert topic["edge_count"].startswith(f"{len(rough.graph(number))} edge")
         np.testing.assert_allclose(words.share, share[words.word], 5e-3)
         ranked = list(rough.top_words(999).query("topic == @number").word)
         assert list(words["rank"]) == [1 + ranked.index(content["words"][w]) for w in words.word]
-        assert edges.strength.abs().is_monotonic_decreasing
+        assert edges.strength[edges.is_faint == 0].abs().is_monotonic_decreasing
         assert len(topic["drawings"]["both"]["edges"]) == 4
 
 
@@ -83,7 +83,7 @@ def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(
     assert most - 5000 < cut.stat().st_size <= most
     content = content_of(cut)
     for topic, lists in zip(content["topics"], content["evidence"]["lists"], strict=True):
-        first = topic["drawings"]["positive"]["edges"][0]
+        first = topic["drawings"].get("positive", topic["drawings"]["both"])["edges"][0]
         ends = {content["words"][topic["edges"][end][first]] for end in ("word", "neighbor")}
         for _, _, passage, marks, *_ in lists[str(first)]:
             assert {passage[a:b] for a, b in np.reshape(marks, (-1, 2))} == ends
