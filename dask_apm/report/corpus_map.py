@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.kernels.records import Array
-from dask_apm.report.drawing import drawable_rows, ranked_words
+from dask_apm.report.drawing import drawable_rows, earlier_edges, ranked_words
 from dask_apm.topics import tables
 from dask_apm.topics.pairing import likeness
 from dask_apm.topics.store import StoredModel
@@ -21,6 +21,7 @@ _COLORS = (
 _GOLDEN_TURN = 0.382  # of the circle of hues, from each further color to the next
 _TINT = 0.3  # of its topic's color, in the background of a word
 _MAP_WORDS, _FEWEST, _MOST = 130, 4, 40  # in all, and for each topic
+_WORD_EDGES = 5  # An edge is among the first so many of one of its words, lest they hide the map.
 # For so many of its words, a topic brings one edge to a word that is typical of another, which
 # is one of its first so many.
 _BRIDGES, _TYPICAL = 5, 50
@@ -63,7 +64,9 @@ def corpus_map(
         parts.append(graph[is_kept & tables.has_sign(graph.strength.to_numpy(), sign)])
     edges = pd.concat(parts, ignore_index=True)
     edges = edges.iloc[np.lexsort((-edges.strength.abs(), edges.is_faint))]
-    edges = _without_needless(edges.drop_duplicates(["word", "neighbor"]))[:n_edges]
+    edges = _without_needless(edges.drop_duplicates(["word", "neighbor"]))
+    turns = earlier_edges(edges[["word", "neighbor"]].to_numpy(int)).min(axis=1)
+    edges = edges[turns < _WORD_EDGES] if n_edges is None else edges[:n_edges]
     places = np.zeros(owners.size, int)
     places[words] = np.arange(words.size)
     prevalence = np.array([own["prevalence"] for own in model.manifest["topics"]])

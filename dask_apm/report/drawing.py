@@ -90,6 +90,11 @@ def ranked_words(share: Array) -> list[Array]:
     return [own[: np.count_nonzero(used) or None] for own, used in zip(orders, share, strict=True)]
 
 
+def earlier_edges(ends: Array) -> Array:
+    """For both ends of each edge, how many earlier edges have that word."""
+    return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)
+
+
 def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
     return np.interp(np.sqrt(shares), [0, np.sqrt(shares.max()) or 1], limits)
 

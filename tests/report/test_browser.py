@@ -48,7 +48,11 @@ def test_topics_the_slider_and_the_signs(visit, news):
         assert list(words.label[words["style"] == "bold"]) == list(
             leading.word[leading.topic == topic]
         )
-        assert set(drawn_pairs(page)) <= set(pairs_of(model.graph(topic)))
+        shown, established = drawn_pairs(page), pairs_of(model.graph(topic))
+        assert set(shown) <= set(pairs_of(model.graph(topic, min_z=2)))
+        assert [pair not in established for pair in shown] == list(
+            drawn(page, "edges").dash == "dotted"
+        )
         assert_readable(page)
     words = words.set_index("label")
     assert words.height[shares.loc[2, words.index].sort_values().index].is_monotonic_increasing
@@ -58,7 +62,7 @@ def test_topics_the_slider_and_the_signs(visit, news):
         page.press("#count", "End")
         graph = pairs_of(model.graph(2, sign=sign))
         assert len(set(drawn_pairs(page)) & set(graph)) == min(len(graph), 100)
-        assert set(drawn(page, "edges").dash) == {dash}
+        assert set(drawn(page, "edges").dash) - {"dotted"} == {dash}
     page.locator("#listed .chip").first.click()
     expect(page.locator("#selection")).to_contain_text(NEGATIVE)
 

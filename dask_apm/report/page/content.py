@@ -1,6 +1,5 @@
 """What the page knows of a model, as plain data. Words go by their positions in the model."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,15 @@ import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.changes import edges_note
-from dask_apm.report.corpus_map import CorpusMap, corpus_map, tint, topic_colors
-from dask_apm.report.drawing import THEME_COLORS, Drawing, draw, drawable_rows, ranked_words
+from dask_apm.report.corpus_map import corpus_map, tint, topic_colors
+from dask_apm.report.drawing import (
+    THEME_COLORS,
+    Drawing,
+    draw,
+    drawable_rows,
+    earlier_edges,
+    ranked_words,
+)
 from dask_apm.report.edges import (
     FAINT_NOTE,
     counted_edges,
@@ -52,10 +58,11 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
     share, min_z, changes = model.by_word("share"), graph_min_z(model), model.manifest["changes"]
     places, ranked = np.argsort(-share, axis=0, kind="stable").argsort(axis=0), ranked_words(share)
     whole, colors = corpus_map(model, None, "positive", None), topic_colors(model)
-    found = [
-        _topic(drawable_rows(model, topic, None), ranked[topic], places[topic], n_edges, on_map)
-        for topic, on_map in enumerate(_parts(whole, len(ranked)))
-    ]
+    found = []
+    for topic in model.topics:
+        rows = drawable_rows(model, topic, None)
+        on_map = whole.edges.row[whole.edges.topic == topic].to_numpy()
+        found.append(_topic(rows, ranked[topic], places[topic], n_edges, on_map))
     urgencies = np.sort(np.concatenate([own.edges.urgency for own in found]))
     limit = max(urgencies[_MOST_EDGES] - 1, _DRAWN) if urgencies.size > _MOST_EDGES else np.inf
 
@@ -119,32 +126,23 @@ def rounded(values: Array) -> list[float]:
     return [float(f"{value:.3g}") for value in values.tolist()]
 
 
-def _parts(whole: CorpusMap, n_topics: int) -> Iterator[tuple[Array, Array]]:
-    """For each topic, its words on the map and the rows of its edges there."""
-    for topic in range(n_topics):
-        yield (
-            whole.words[whole.topics == topic],
-            whole.edges.row[whole.edges.topic == topic].to_numpy(),
-        )
-
-
 def _topic(
-    graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int, on_map: tuple[Array, Array]
+    graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int, on_map: Array
 ) -> _Topic:
-    """`places` say for each word how many topics use it more."""
+    """`places` say for each word how many topics use it more. `on_map` are rows of the graph."""
     is_positive, urgency = graph.strength.to_numpy() > 0, places.astype(float)
     signs = ["both", *["positive", "negative"] * (0 < int(is_positive.sum()) < len(graph))]
     drawings = {sign: draw(graph, ranked, sign, n_edges) for sign in signs}
     turns = np.full(len(graph), np.inf)
-    urgency[on_map[0]], turns[on_map[1]] = _OF_SHOWN_WORD, on_map[1]
+    turns[on_map] = on_map
     for drawing in drawings.values():
         turns[drawing.edges] = np.minimum(turns[drawing.edges], np.arange(drawing.edges.size))
         urgency[drawing.words] = _OF_SHOWN_WORD
     urgency[ranked[:_LEADING_WORDS]] = _OF_SHOWN_WORD
 
     ends = graph[["word", "neighbor"]].to_numpy(int)
-    is_listed = _earlier(ends) < _STRONG_EDGES
-    is_listed[is_positive] |= _earlier(ends[is_positive]) < _ATTRACTED_WORDS
+    is_listed = earlier_edges(ends) < _STRONG_EDGES
+    is_listed[is_positive] |= earlier_edges(ends[is_positive]) < _ATTRACTED_WORDS
     is_listed &= ~graph.is_faint.to_numpy(bool)[:, None]
     needs = np.where(is_listed, urgency[ends], np.inf).min(axis=1)
     is_drawn = np.isfinite(turns)
@@ -163,8 +161,3 @@ def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dic
         "share": rounded(share[words]),
         "is_listed": is_listed[words].astype(int).tolist(),
     }
-
-
-def _earlier(ends: Array) -> Array:
-    """For both ends of each edge, how many earlier edges have that word."""
-    return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)
