@@ -6,7 +6,7 @@ are also compared by what the whole corpus does not predict, of which they must 
 
 import numpy as np
 
-from dask_apm.evidence.weighed import Read
+from dask_apm.evidence.weighed import Read, csr_layout
 from dask_apm.kernels.minhash import sign_documents
 from dask_apm.kernels.records import Array
 
@@ -22,7 +22,7 @@ def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> li
     draws = np.random.default_rng(0).standard_exponential((len(rates), _PLACES), np.float32)
     found, overall = [], rates.mean(axis=1, keepdims=True)
     for counts, weights, _ in map(read, pieces):
-        layout, both = (counts.indptr.astype(np.int64), counts.indices.astype(np.int64)), []
+        layout, both = csr_layout(counts), []
         views = (weights.T, rates), (np.ones((1, len(weights))), overall)
         for (parts, own), shared in zip(views, _SHARED, strict=True):
             exposures = np.array(parts * counts.sum(axis=1), np.float32, order="C")

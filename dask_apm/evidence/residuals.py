@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
 from dask_apm.evidence.copies import find_copies, sign_pieces
-from dask_apm.evidence.weighed import Read, Weighed
+from dask_apm.evidence.weighed import Read, Weighed, csr_layout
 from dask_apm.kernels.evidence import (
     PairSums,
     add_chances,
@@ -107,7 +107,7 @@ def first_rates(share: Array) -> Array:
 def sum_credits(pieces: range, read: Read, copies: list[Array], rates: Array) -> Credits:
     n_documents, held, total = 0, np.zeros(rates.shape), np.zeros(rates.shape[1])
     for (counts, _, _), exposures in _batches(pieces, read, copies, None):
-        add_credits(*_layout(counts), exposures, rates, held)
+        add_credits(*csr_layout(counts), exposures, rates, held)
         total += exposures.sum(axis=1, dtype=float)
         n_documents += counts.shape[0]
     return Credits(n_documents, held, total)
@@ -179,12 +179,8 @@ def sum_support(pieces: range, read: Read, topic: int | None, pairs: Array) -> S
     return Support(support)
 
 
-def _layout(counts: sp.csr_array) -> tuple[Array, Array]:
-    return counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
-
-
 def _holds(counts: sp.csr_array) -> Array:
-    return presence_bits(*_layout(counts), counts.shape[1])
+    return presence_bits(*csr_layout(counts), counts.shape[1])
 
 
 def _batches(

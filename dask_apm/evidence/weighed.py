@@ -37,6 +37,11 @@ class Weighed(NamedTuple):
 Read: TypeAlias = Callable[[int], Weighed]
 
 
+def csr_layout(counts: sp.csr_array) -> tuple[Array, Array]:
+    """Where each document starts, and its words, in the one type that the kernels are built for."""
+    return counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
+
+
 class WeighedCopy(NamedTuple):
     location: Location
     model: StoredModel
