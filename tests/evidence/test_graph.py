@@ -169,7 +169,9 @@ def test_near_copies_of_one_text_count_as_one(grouped):
         for own in (copies, counts[longest])
     )
     assert copied.z_score < 3 < different.z_score
-    assert copied.support > 2
+    every = model.graph(min_z=0, corpus=np.vstack([copies, rest]), words=NAMES)
+    in_topics = every[(every.word == edge.word) & (every.neighbor == edge.neighbor)]
+    assert in_topics.support.sum() == pytest.approx(len(copies), 1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:.* are copies")
