@@ -12,7 +12,7 @@ from helpers.measure import DATA
 from helpers.tables import Tables
 
 import dask_apm
-from dask_apm.evaluate.ratings import read_ratings
+from dask_apm.evaluate.evocation import read_ratings
 
 CORPORA = ("classic3", "wikipedia")
 FITS = {

@@ -17,7 +17,7 @@ from helpers.page import table
 from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm
-from dask_apm.evaluate.agreement import agreement
+from dask_apm.fitting.jobs.choice import agreement
 from dask_apm.formulas.pieces.penalty_rules import LadderRule
 from dask_apm.formulas.poisson import robust_2
 

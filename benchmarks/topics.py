@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 import dask_apm
-from dask_apm.evaluate.agreement import agreement, diversity
+from dask_apm.fitting.jobs.choice import agreement, diversity
 
 N_TOPICS = {"speeches": 8, "newsgroups": 10, "vital": 20, "classic3": 3, "wikipedia": 5, "bbc": 5}
 HALVED = ("speeches", "newsgroups", "vital")

@@ -15,12 +15,13 @@ import scipy.sparse as sp
 from dask_apm.api.evaluate import word_prediction
 from dask_apm.api.fit import fit
 from dask_apm.api.model import Model
-from dask_apm.corpus.labels import Labels, check_length, read_labels
 from dask_apm.engine import choose_runner
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import require_extra
+from dask_apm.ingest_options import Labels
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options
+from dask_apm.reading.labels import check_length, read_labels
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import open_version
 from dask_apm.topics.store import StoredModel

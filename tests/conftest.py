@@ -13,9 +13,9 @@ from helpers.ingest import Ingester
 from helpers.models import planted_corpus, word_names
 
 import dask_apm
-from dask_apm.corpus.readers import annotated, bags, iterables, numbers
-from dask_apm.corpus.staging import entries, rows, stage
+from dask_apm.corpus_store.ingesting import entries, stage
 from dask_apm.options import VARIANTS
+from dask_apm.reading import annotated, bags, iterables, numbers, rows
 
 DATA = Path(os.environ.get("DASK_APM_DATA", ROOT.parent / "shared/data"))
 
@@ -32,7 +32,8 @@ gc.set_threshold(50_000, 20, 20)
 
 def pytest_collection_modifyitems(items):
     """One process starts with tests that need few kernels, while the other compiles for both."""
-    turns = {"corpus": -1, "engine": 1}  # The clusters come last, when no worker has to compile.
+    # The clusters come last, when no worker has to compile.
+    turns = {"reading": -1, "text": -1, "corpus_store": -1, "engine": 1}
     items.sort(key=lambda item: turns.get(item.path.parent.name, 0))
 
 

@@ -9,11 +9,9 @@ from helpers import ROOT
 
 # For each folder with folders in it, its parts from the bottom to the top.
 LAYERS = {
-    "": """allocators errors options kernels storage engine corpus formulas topics evidence
-        evaluate fitting report api sklearn cli __main__""",
-    "corpus": """files labels path_pattern counts store text cleaning withholding rules reading
-        source staging readers ingesting editing appending""",
-    "evidence": "conditionals weighed copies residuals scores edges contrast effects",
+    "": """allocators errors options ingest_options kernels storage engine text reading
+        corpus_store formulas topics evidence evaluate fitting report api sklearn cli __main__""",
+    "evidence": "weighed residuals edges contrast effects",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",
 }
@@ -59,7 +57,7 @@ def graphs():
 
 
 def test_no_folder_has_a_cycle(graphs):
-    assert {"", "api", "engine", "corpus/store", "fitting/fixed"} <= set(graphs)
+    assert {"", "api", "engine", "corpus_store", "fitting/fixed"} <= set(graphs)
     for folder, graph in graphs.items():
         try:
             graphlib.TopologicalSorter(graph).prepare()

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.engine.rows import uniform_by_row
-from dask_apm.evaluate.masked import default_masks, score_masks
+from dask_apm.evaluate.prediction import default_masks, score_masks
 
 RIDGES = (30, 100, 300, 1000, 3000, 10000)
 

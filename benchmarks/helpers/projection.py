@@ -17,8 +17,7 @@ from dask_apm.engine.memory import Resources
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting.poisson.alternation import Alternation
 from dask_apm.fitting.poisson.problem import State
-from dask_apm.fitting.solver.designs import decode_range
-from dask_apm.fitting.solver.passes import ByBlock, add_halves, finish_pass
+from dask_apm.fitting.solver.passes import ByBlock, add_halves, decode_range, finish_pass
 
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9

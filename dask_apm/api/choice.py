@@ -8,8 +8,6 @@ from typing import Any, Literal
 import pandas as pd
 
 from dask_apm.api.corpus import location_of, resolve_corpus
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
@@ -17,7 +15,9 @@ from dask_apm.errors import FitWarning, InputError, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.choice import LEAST_AGREEMENT, choice_table
 from dask_apm.fitting.jobs.fit import Execution
+from dask_apm.ingest_options import Labels
 from dask_apm.options import Options, by_name, whole_number
+from dask_apm.reading.request import Request
 from dask_apm.report.pictures import picture_path
 from dask_apm.storage.location import PathLike
 
@@ -83,8 +83,8 @@ def choose_topics(
     runner, folder = execution.runner, execution.work_dir
     with tidy_on_sigterm(), report_progress(len(numbers), enabled=execution.progress) as reporter:
         runner.wait_for_workers(reporter.warn)
-        reading = Reading(words, storage_options=storage_options)
-        stored = resolve_corpus(corpus, reading, runner, folder)
+        request = Request(words=words, storage_options=storage_options)
+        stored = resolve_corpus(corpus, request, runner, folder)
         work = temporary_place(runner, folder, location_of(corpus, storage_options))
         try:
             table = choice_table(stored, numbers, n_seeds, options, work, runner, reporter)
@@ -97,7 +97,7 @@ def choose_topics(
         )
         warnings.warn(message, FitWarning, stacklevel=2)
     if plot is not None:
-        importlib.import_module("dask_apm.report.choice").draw_choice(table, picture)
+        importlib.import_module("dask_apm.report.plots").draw_choice(table, picture)
     return table
 
 

@@ -24,11 +24,11 @@ import pandas as pd
 from dask_apm.api.model import Model, as_model
 from dask_apm.errors import InputError
 from dask_apm.options import MIN_Z, flag, least_z
-from dask_apm.report.changes import format_changes
+from dask_apm.report.results import format_changes
 from dask_apm.storage.location import PathLike
 from dask_apm.topics import changes
+from dask_apm.topics.changes import Overlap
 from dask_apm.topics.names import shown_names, topic_names, with_name_column
-from dask_apm.topics.pairing import Overlap
 
 _UNPAIRED = {
     **{"model": str, "topic": int, "name": str},

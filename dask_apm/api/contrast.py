@@ -12,7 +12,7 @@ from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
 from dask_apm.evidence.contrast.tables import Contrasted, run_contrast
 from dask_apm.options import whole_number
-from dask_apm.report.contrast import doubts_about, format_contrast
+from dask_apm.report.results import contrast_warnings, format_contrast
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.tables import word_position
@@ -35,7 +35,7 @@ class _Contrast:
         """
         require_extra("matplotlib", "plot", "a plot")
         word_position(self._vocabulary, word)
-        plots = importlib.import_module("dask_apm.report.contrast_plot")
+        plots = importlib.import_module("dask_apm.report.plots")
         n = whole_number("n_neighbors", n_neighbors, 1)
         return plots.plot_neighbors(self._found.edges, self._found.facts, word, n)
 
@@ -106,7 +106,7 @@ def contrast(
     pinned, runner = model._pin_as_fitted(choose_runner(client), corpus, options, by, cluster)
     *_, facts = found = run_contrast(stored, pinned, by, topic, cluster, runner, folder)
     facts["topic_name"] = None if topic is None else topic_names(stored)[topic]
-    facts["warnings"] = doubts_about(facts)
+    facts["warnings"] = contrast_warnings(facts)
     for message in facts["warnings"]:
         warnings.warn(message, UserWarning, stacklevel=2)
     edges, words = (own.drop(columns="variance") for own in found[:2])

@@ -2,36 +2,33 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.corpus.appending.version import append_corpus
-from dask_apm.corpus.cleaning.listing import cleaning_table, dropped_note, dropped_shares
-from dask_apm.corpus.ingesting.version import Appended, write_corpus
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.readers.paths import is_zarr
-from dask_apm.corpus.readers.sizes import small_or_not
-from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.store.conditions import columns_in, parse_condition
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.grouping import without_period
-from dask_apm.corpus.store.lazy import lazy_counts
-from dask_apm.corpus.store.metadata import is_derived, thread_name
-from dask_apm.corpus.store.segments import read_span
-from dask_apm.corpus.store.selection import select
-from dask_apm.engine import MaybeClient, Runner, choose_runner
+from dask_apm.corpus_store.conditions import columns_in, parse_condition
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.ingesting.append import append_corpus
+from dask_apm.corpus_store.ingesting.first import Appended, write_corpus
+from dask_apm.corpus_store.lazy import lazy_counts
+from dask_apm.corpus_store.metadata import is_derived, thread_name, without_period
+from dask_apm.corpus_store.segments import read_span
+from dask_apm.corpus_store.selection import select
+from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.runner import CallersThread
 from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.options import by_name, flag
+from dask_apm.ingest_options import IngestOptions, takes_options
+from dask_apm.reading.iterables import small_or_not
+from dask_apm.reading.request import Request
+from dask_apm.reading.sources import is_zarr
 from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
+from dask_apm.text.cleaning.settings import cleaning_table, dropped_note, dropped_shares
 from dask_apm.topics.inference import recognise, require_room
 from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
@@ -122,44 +119,8 @@ class Corpus:
         )
 
 
-def ingest(
-    source: Any,
-    path: PathLike,
-    *,
-    words: Labels | None = None,
-    ids: Labels | None = None,
-    append: bool = False,
-    replace: bool = False,
-    overwrite: bool = False,
-    format: str | None = None,
-    encoding: str = "utf-8",
-    text_column: str | int | Iterable[str | int] | None = None,
-    id_column: str | int | Literal[False] | None = None,
-    metadata_columns: Iterable[str] | None = None,
-    cluster_column: str | Literal[False] | None = None,
-    date_format: str | None = None,
-    path_pattern: str | None = None,
-    preview: bool | Literal["all"] = True,
-    tokenizer: Callable[[str], Iterable[Any]] | None = None,
-    stop_words: PathLike | Iterable[str] | None = "auto",
-    extra_stop_words: PathLike | Iterable[str] | None = None,
-    clean: bool = False,
-    boilerplate: Literal["drop", "keep"] | PathLike | Iterable[str] | None = None,
-    numbers: Literal["drop", "keep"] | None = None,
-    phrases: Literal["auto", False] | PathLike | Iterable[str] | None = None,
-    lemmas: str | Literal[False] | None = None,
-    duplicates: Literal["keep", "drop"] = "keep",
-    split: Literal["paragraph"] | int | None = None,
-    word_column: str | int | None = None,
-    count_column: str | int | None = None,
-    sheet: str | None = None,
-    column_names: Iterable[str] | None = None,
-    layer: str | None = None,
-    rows: Literal["documents", "words"] | None = None,
-    client: MaybeClient = None,
-    storage_options: dict[str, Any] | None = None,
-    progress: bool = True,
-) -> Corpus:
+@takes_options(IngestOptions)
+def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     """Store texts, or counts of words, as a corpus.
 
     Parameters
@@ -269,22 +230,12 @@ def ingest(
     <dask_apm.Corpus: 3 documents, 5 words, 6 tokens>
     >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
     """
-    reading = by_name(Reading, locals())
-    append, overwrite = flag("append", append), flag("overwrite", overwrite)
-    if append and overwrite:
-        raise InputError("give the append option or the overwrite option, not both")
-    if reading.replace and not append:
-        raise InputError(
-            "the replace option corrects stored documents, and needs the append option; to "
-            "replace the whole corpus, use the overwrite option"
-        )
-    root, runner = Location.of(path, storage_options), choose_runner(client)
-    progress = flag("progress", progress)
-    if append and kind_of(root) == "corpus" and version_numbers(root):
+    request = Request.of(IngestOptions(**options))
+    root, runner = Location.of(path, request.storage_options), choose_runner(request.client)
+    if request.append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))
-        return Corpus(*append_corpus(source, old, runner, reading, progress=progress))
-    options = {"overwrite": overwrite, "append": append, "progress": progress}
-    return Corpus(*write_corpus(source, root, runner, reading, **options))
+        return Corpus(*append_corpus(source, old, runner, request, progress=request.progress))
+    return Corpus(*write_corpus(source, root, runner, request, progress=request.progress))
 
 
 def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None) -> Corpus:
@@ -298,16 +249,16 @@ def location_of(corpus: Any, storage_options: dict[str, Any] | None) -> Location
     return Location.of(corpus, storage_options) if isinstance(corpus, str | os.PathLike) else None
 
 
-def pinned_corpus(corpus: Any, reading: Reading, runner: Runner) -> StoredCorpus | None:
+def pinned_corpus(corpus: Any, request: Request, runner: Runner) -> StoredCorpus | None:
     """None for a source that has yet to be stored."""
-    location = location_of(corpus, reading.storage_options)
-    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, reading):
-        corpus = open_corpus(corpus, storage_options=reading.storage_options)
+    location = location_of(corpus, request.storage_options)
+    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, request):
+        corpus = open_corpus(corpus, storage_options=request.storage_options)
     if not isinstance(corpus, Corpus):
         return None
-    if reading.words is not None:
+    if request.words is not None:
         raise InputError("words names the columns of a plain array; a corpus has its own")
-    reading.takes("a corpus, which has been read already", refuse=("ids", "format"))
+    request.takes("a corpus, which has been read already", refuse=("ids", "format"))
     if not (stored := corpus._pin(runner)).n_documents:
         raise EmptyError(f"no document of {location} has {corpus._where!r:.200}")
     return stored
@@ -315,28 +266,28 @@ def pinned_corpus(corpus: Any, reading: Reading, runner: Runner) -> StoredCorpus
 
 def resolve_corpus(
     corpus: Any,
-    reading: Reading,
+    request: Request,
     runner: Runner,
     work_dir: Location | None = None,
     *,
-    preview: bool | str = False,
+    preview: bool | Literal["all"] = False,
 ) -> StoredCorpus:
     """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
-    if stored := pinned_corpus(corpus, reading, runner):
+    if stored := pinned_corpus(corpus, request, runner):
         return stored
-    reading = dataclasses.replace(reading, preview=preview)
-    place = temporary_place(runner, work_dir, location_of(corpus, reading.storage_options))
-    return write_corpus(corpus, place / "corpus", runner, reading)[0]
+    request = dataclasses.replace(request, preview=preview)
+    place = temporary_place(runner, work_dir, location_of(corpus, request.storage_options))
+    return write_corpus(corpus, place / "corpus", runner, request)[0]
 
 
-def _is_taken_for_a_store(location: Location, reading: Reading) -> bool:
+def _is_taken_for_a_store(location: Location, request: Request) -> bool:
     """A model knows how to read new files. For a fit, `ingest` has the options that they need."""
     if is_zarr(location):
         return bool(kind_of(location))
-    return reading.earlier is None and not location.url.lower().endswith(".h5ad")
+    return request.earlier is None and not location.url.lower().endswith(".h5ad")
 
 
-def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object) -> Reading:
+def fitted_request(model: StoredModel, options: dict[str, Any], *columns: object) -> Request:
     """For documents that stand in for a model's own, and so are split and kept as those were.
 
     It keeps the columns of the model's condition and clusters, and the `columns` that are named,
@@ -348,10 +299,10 @@ def fitted_reading(model: StoredModel, options: dict[str, Any], *columns: object
     headings = {own["name"]: own["heading"] for own in kept}
     derived = {own["name"] for own in kept if is_derived(own)}
     wanted = [headings.get(own, own) for own in map(without_period, names) if own not in derived]
-    reading = Reading(**options, earlier=fitted, wanted=tuple(wanted))
-    reading.earlier_threads = thread_name(kept)
-    reading.inherit_split()
-    return reading
+    request = Request(
+        **options, earlier=fitted, earlier_threads=thread_name(kept), wanted=tuple(wanted)
+    )
+    return request.with_earlier_split()
 
 
 def as_fitted(
@@ -403,17 +354,17 @@ def _within_condition(
 
 def scored_corpus(
     corpus: Any,
-    reading: Reading,
+    request: Request,
     shape: tuple[int, int],
     runner: Runner,
     *,
-    preview: bool | str = False,
+    preview: bool | Literal["all"] = False,
 ) -> tuple[StoredCorpus, Runner]:
     """For a model of this shape, topics × words. It is refused if a worker cannot hold a tile."""
     corpus, is_small = small_or_not(corpus)
     if is_small:
-        reading = dataclasses.replace(reading, preview=preview)
-        return write_corpus(corpus, InMemory(), CallersThread(), reading)[0], runner
-    stored = resolve_corpus(corpus, reading, runner, preview=preview)
+        request = dataclasses.replace(request, preview=preview)
+        return write_corpus(corpus, InMemory(), CallersThread(), request)[0], runner
+    stored = resolve_corpus(corpus, request, runner, preview=preview)
     require_shared(stored.version.root, runner)
     return stored, require_room(stored, *shape, runner)

@@ -3,12 +3,13 @@
 from typing import Any
 
 from dask_apm.api.corpus import Corpus, open_corpus
-from dask_apm.corpus.editing.compacting import compact_corpus
-from dask_apm.corpus.editing.removing import remove_named, remove_where
-from dask_apm.corpus.labels import Labels, read_names
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.compacting import compact_corpus
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.removing import remove_named, remove_where
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import InputError, InputTypeError
+from dask_apm.ingest_options import Labels
+from dask_apm.reading.labels import read_names
 from dask_apm.storage.location import PathLike
 
 

@@ -72,6 +72,6 @@ def effects(
     for message in found.warnings:
         warnings.warn(message, UserWarning, stacklevel=2)
     if plot is not None:
-        plots = importlib.import_module("dask_apm.report.effects_plot")
+        plots = importlib.import_module("dask_apm.report.plots")
         plots.draw_effects(found.curves, topic_names(stored), picture)
     return with_name_column(found.table, shown_names(stored))

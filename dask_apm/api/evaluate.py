@@ -6,17 +6,16 @@ import xarray as xr
 
 from dask_apm.api.corpus import scored_corpus
 from dask_apm.api.model import Model, opened
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputTypeError
 from dask_apm.evaluate import coherence as _coherence
 from dask_apm.evaluate import evocation as _evocation
-from dask_apm.evaluate import likelihood, masked
-from dask_apm.evaluate.matrices import pair_matrix
-from dask_apm.evaluate.ratings import read_ratings
+from dask_apm.evaluate import prediction
+from dask_apm.evaluate.evocation import pair_matrix, read_ratings
+from dask_apm.ingest_options import Labels
 from dask_apm.options import RANKINGS, WORD_RANKINGS, one_of, whole_number
+from dask_apm.reading.request import Request
 
 
 def evocation(
@@ -111,7 +110,7 @@ def word_prediction(
     top, seed = whole_number("top", top, 1), whole_number("seed", seed, 0)
     n_masks = None if n_masks is None else whole_number("n_masks", n_masks, 1)
     dataset, stored, runner = resolve(model, corpus, words, client, storage_options)
-    return masked.word_prediction(dataset, stored, top, n_masks, seed, runner)
+    return prediction.word_prediction(dataset, stored, top, n_masks, seed, runner)
 
 
 def pseudo_likelihood(
@@ -138,7 +137,7 @@ def pseudo_likelihood(
     --------
     >>> float(pseudo_likelihood(model, "held_out.zarr").per_token)  # doctest: +SKIP
     """
-    return likelihood.pseudo_likelihood(*resolve(model, corpus, words, client, storage_options))
+    return prediction.pseudo_likelihood(*resolve(model, corpus, words, client, storage_options))
 
 
 def coherence(
@@ -191,7 +190,7 @@ def resolve(
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
     dataset, runner = dataset_of(model, storage_options), choose_runner(client)
     earlier = dataset.attrs.get("corpus", {})
-    reading = Reading(words, storage_options=storage_options, earlier=earlier)
-    reading.inherit_split()
+    request = Request(words=words, storage_options=storage_options, earlier=earlier)
+    request = request.with_earlier_split()
     shape = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
-    return dataset, *scored_corpus(corpus, reading, shape, runner)
+    return dataset, *scored_corpus(corpus, request, shape, runner)

@@ -7,10 +7,6 @@ from typing import Any, Literal
 
 from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, opened
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
-from dask_apm.corpus.readers.paths import is_zarr
-from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
@@ -18,7 +14,11 @@ from dask_apm.errors import FitWarning
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.formulas.lookup import formula_for
+from dask_apm.ingest_options import Labels
 from dask_apm.options import Options, by_name, flag
+from dask_apm.reading.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.reading.request import Request
+from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.topics.store import StoredModel
 
@@ -127,14 +127,14 @@ def fit(
     """
     options, execution = by_name(Options, locals()), by_name(Execution.of, locals())
     runner, folder, overwrite = execution.runner, execution.work_dir, flag("overwrite", overwrite)
-    formula, reading = formula_for(options), Reading(words, storage_options=storage_options)
+    formula, request = formula_for(options), Request(words=words, storage_options=storage_options)
     start = stored_init(init, storage_options)
     with (
         tidy_on_sigterm(),
         report_progress(options.max_iter, enabled=execution.progress) as reporter,
     ):
-        pinned = pinned_corpus(corpus, reading, runner)
-        source = pinned or partial(resolve_corpus, corpus, reading, runner)
+        pinned = pinned_corpus(corpus, request, runner)
+        source = pinned or partial(resolve_corpus, corpus, request, runner)
         runner.wait_for_workers(reporter.warn)
         place = location_of(corpus, storage_options)
         if out is None:

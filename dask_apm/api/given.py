@@ -11,11 +11,12 @@ import math
 from typing import Any
 
 from dask_apm.api.model import Model
-from dask_apm.corpus.labels import Labels, read_labels
 from dask_apm.engine import choose_runner
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.fitting.jobs import given
+from dask_apm.ingest_options import Labels
 from dask_apm.options import HUGE, MODELS, Options, one_of, positive
+from dask_apm.reading.labels import read_labels
 from dask_apm.storage.versions import draft
 from dask_apm.topics.store import StoredModel
 

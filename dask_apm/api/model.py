@@ -12,16 +12,15 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.corpus import as_fitted, fitted_reading, scored_corpus
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.reading import SOURCE_OPTIONS, Reading
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.api.corpus import as_fitted, fitted_request, scored_corpus
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.evaluate.partition import log_partition
 from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
+from dask_apm.ingest_options import Labels, SourceOptions, option_names
 from dask_apm.options import (
     MIN_Z,
     SIGNS,
@@ -33,10 +32,10 @@ from dask_apm.options import (
     one_of,
     whole_number,
 )
+from dask_apm.reading.request import Request
 from dask_apm.report import documents
 from dask_apm.report.edges import by_chance, drawn_sign, with_untested_note
-from dask_apm.report.notebook import model_html
-from dask_apm.report.text import describe_model, summary_table
+from dask_apm.report.text import describe_model, model_html, summary_table
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import open_version
@@ -538,10 +537,10 @@ class Model:
 
     def _pin(self, corpus: Any, options: dict[str, Any], *, is_split: bool = False) -> StoredCorpus:
         """All the documents. New texts stay whole, unless `is_split` or the `options` cut them."""
-        reading = Reading(**_source_options(options), earlier=self._stored.manifest["corpus"])
+        request = Request(**_source_options(options), earlier=self._stored.manifest["corpus"])
         if is_split:
-            reading.inherit_split()
-        return self._read(corpus, reading, choose_runner(), False)[0]
+            request = request.with_earlier_split()
+        return self._read(corpus, request, choose_runner(), False)[0]
 
     def _pin_as_fitted(
         self,
@@ -549,18 +548,18 @@ class Model:
         corpus: Any,
         options: dict[str, Any],
         *columns: object,
-        preview: bool | str = False,
+        preview: bool | Literal["all"] = False,
     ) -> tuple[StoredCorpus, Runner]:
         """Split, selected and clustered as the model's own. New ones keep these `columns` too."""
-        reading = fitted_reading(self._stored, _source_options(options), *columns)
-        stored, runner = self._read(corpus, reading, runner, preview)
+        request = fitted_request(self._stored, _source_options(options), *columns)
+        stored, runner = self._read(corpus, request, runner, preview)
         return as_fitted(stored, self._stored, runner), runner
 
     def _read(
-        self, corpus: Any, reading: Reading, runner: Runner, preview: bool | str
+        self, corpus: Any, request: Request, runner: Runner, preview: bool | Literal["all"]
     ) -> tuple[StoredCorpus, Runner]:
         shape = len(self._stored.topics), self._stored.words.size
-        stored, runner = scored_corpus(corpus, reading, shape, runner, preview=preview)
+        stored, runner = scored_corpus(corpus, request, shape, runner, preview=preview)
         if stored.version.root.lease:
             # `persist` on a cluster drops a result's graph while its tasks have yet to read.
             self._temporary.append(stored.version.root)
@@ -594,16 +593,15 @@ class Model:
 
 
 def _source_options(options: dict[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(set(options) - {"words", "storage_options", *SOURCE_OPTIONS}):
-        raise InputTypeError(
-            f"{unknown[0]} is no option for new documents, which take {', '.join(SOURCE_OPTIONS)}"
-        )
+    if unknown := sorted(set(options) - set(option_names(SourceOptions))):
+        known = ", ".join(option_names(SourceOptions))
+        raise InputTypeError(f"{unknown[0]} is no option for new documents, which take {known}")
     return options
 
 
 def _refuse_without_corpus(**options: Any) -> None:
     for name, value in options.items():
-        if name not in ("containing", "cluster", "words", *SOURCE_OPTIONS):
+        if name not in ("containing", "cluster", *option_names(SourceOptions)):
             raise InputTypeError(f"there is no option {name}")
         if value is not None:
             raise InputError(f"{name} needs the corpus option, since a model keeps no counts")

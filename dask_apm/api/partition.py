@@ -8,13 +8,14 @@ import numpy as np
 import xarray as xr
 
 from dask_apm.api.evaluate import dataset_of, resolve
-from dask_apm.corpus.labels import Labels, read_labels
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import InputError
 from dask_apm.evaluate import exact, partition
 from dask_apm.evaluate import perplexity as _perplexity
+from dask_apm.ingest_options import Labels
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing, document_length, whole_number
+from dask_apm.reading.labels import read_labels
 
 MOST_LENGTHS = 10_000
 

@@ -4,20 +4,20 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from dask_apm.api.corpus import as_fitted, fitted_reading, pinned_corpus, resolve_corpus
+from dask_apm.api.corpus import as_fitted, fitted_request, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model
-from dask_apm.corpus.labels import Labels
-from dask_apm.corpus.reading import Reading
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning
 from dask_apm.fitting.common.progress import report_progress
+from dask_apm.fitting.jobs.checks import other_corpus_warning
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.fitting.jobs.refit import Inheritance, settle_unchanged
-from dask_apm.fitting.jobs.surprises import surprise
+from dask_apm.ingest_options import Labels
 from dask_apm.options import by_name, whole_number
-from dask_apm.report.changes import format_changes
+from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
+from dask_apm.report.results import format_changes
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import open_version
 from dask_apm.topics.inference import recognise
@@ -102,10 +102,12 @@ def run_refit(
     old = StoredModel(open_version(root, "model"))
     inherited = Inheritance.of(old, overrides)
     with tidy_on_sigterm():
-        stored = pinned_corpus(corpus, Reading(words, storage_options=storage_options), runner)
-        reading = fitted_reading(old, {"words": words, "storage_options": storage_options})
-        reading.inherit_duplicates()
-        stored = stored or resolve_corpus(corpus, reading, runner, folder)
+        stored = pinned_corpus(
+            corpus, Request(words=words, storage_options=storage_options), runner
+        )
+        request = fitted_request(old, {"words": words, "storage_options": storage_options})
+        request = request.with_earlier_duplicates()
+        stored = stored or resolve_corpus(corpus, request, runner, folder)
         stored = as_fitted(stored, old, runner, needs_condition=True)
         if inherited.is_current(stored):
             return Outcome(settle_unchanged(old, stored, keep), is_new=False)
@@ -114,7 +116,7 @@ def run_refit(
             if where := stored.version.manifest.get("where"):
                 reporter.say(f"Keeping to the documents where {printable(where)}")
             known = recognise(old, stored, runner)
-            if doubt := surprise(old, stored, known):
+            if doubt := other_corpus_warning(old, stored, known):
                 keep = keep if is_same_store(old, stored) else max(keep, 2)
                 way_back = f". To go back, save version {old.version.number} over the model"
                 warnings.warn(doubt + way_back * (keep > 1), FitWarning, stacklevel=3)

@@ -30,10 +30,9 @@ from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.options import Annealing, Options, by_name, whole_number
 from dask_apm.report import text
-from dask_apm.report.effects import format_effects
 from dask_apm.report.escapes import printable
 from dask_apm.report.pictures import picture_path
-from dask_apm.report.scores import format_scores, score_facts
+from dask_apm.report.results import format_effects, format_scores, score_facts
 from dask_apm.storage.location import Location, names_local
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
@@ -220,8 +219,8 @@ def export(args: Namespace) -> Facts:
 
 
 def transform(args: Namespace) -> Facts:
-    model, reading = _model(args), _options(args, "model", "store", "file", "format", "overwrite")
-    pin = partial(model._pin, selected(_GivenPath(args.store), args), reading)
+    model, request = _model(args), _options(args, "model", "store", "file", "format", "overwrite")
+    pin = partial(model._pin, selected(_GivenPath(args.store), args), request)
     return export_transformed(model._stored, pin, args)
 
 
@@ -241,8 +240,8 @@ def evaluate(args: Namespace) -> Output:
         results["evocation"] = evaluations.evocation(model, args.scores, m=args.m, by=args.by)
     if args.store is not None:
         own = "model", "store", "top", "n_masks", "scores", "m", "by", "coherence_by"
-        reading = _options(args, *own, *effort)
-        corpus = corpora.Corpus(model._pin(store, reading, is_split=True))
+        request = _options(args, *own, *effort)
+        corpus = corpora.Corpus(model._pin(store, request, is_split=True))
         masks = {"top": args.top, "n_masks": args.n_masks, "seed": args.seed}
         results["word_prediction"] = evaluations.word_prediction(model, corpus, **masks)
         n_words = min(max(args.top, 2), MAX_TOP)

@@ -8,9 +8,6 @@ import dask.system
 from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.fit import stored_init
 from dask_apm.cli.selecting import selected
-from dask_apm.corpus.readers.arrays import is_zarr_array, sample_zarr_array
-from dask_apm.corpus.readers.paths import is_zarr
-from dask_apm.corpus.reading import Reading
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs, Resources, machine_memory
 from dask_apm.fitting.common.progress import report_progress
@@ -18,6 +15,9 @@ from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.fitting.jobs.needs import Extent, fit_needs, plan_facts
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import Options, by_name
+from dask_apm.reading.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.reading.request import Request
+from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location
 
 
@@ -39,7 +39,7 @@ def plan_fit(args: Namespace) -> dict[str, Any]:
         job.admit_sample(*sample)
         extent, resumes = Extent.of_sample(*sample, options), {}
     else:
-        corpus = resolve_corpus(store, Reading(args.words, storage_options=secrets), Runner())
+        corpus = resolve_corpus(store, Request(words=args.words, storage_options=secrets), Runner())
         admitted = job.admit(corpus, earlier)
         resumes = {"resumes": admitted.resumes}
         extent = Extent.of(corpus, admitted.chosen)

@@ -16,24 +16,24 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dask_apm.cli.arguments import parse
-from dask_apm.corpus.cleaning.listing import dropped_note, dropped_shares
-from dask_apm.corpus.editing.clustering import alike_columns, with_cluster_column
-from dask_apm.corpus.editing.compacting import compact_corpus
-from dask_apm.corpus.editing.removing import remove_hashed, removed_ids
-from dask_apm.corpus.ingesting.survey import REPEATED, Survey, survey
-from dask_apm.corpus.readers.finding import find_files
-from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.metadata import thread_name
+from dask_apm.corpus_store.clustering import alike_columns, with_cluster_column
+from dask_apm.corpus_store.compacting import compact_corpus
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.ingesting.survey import REPEATED, Survey, survey
+from dask_apm.corpus_store.metadata import thread_name
+from dask_apm.corpus_store.removing import remove_hashed, removed_ids
 from dask_apm.engine import choose_runner
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.options import Options
+from dask_apm.reading.finding import find_files
+from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path
 from dask_apm.storage.credentials import without_query
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Kind, kind_of, open_version, version_numbers
+from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
 
 CORPUS, MODEL, PAGE, _STEPS = "corpus.zarr", "model.zarr", "report.html", "explore.json"
 _BEGUN = ", begun"  # after a store's name, for the step that is making it
@@ -90,14 +90,14 @@ class Exploration:
     def _ingest(self, sources: Sequence[Any], corpus: str) -> _Given:
         """Returns all that decides the corpus."""
         args, flags = self.args, ["--clean", "--preview", "all", *self._flags(_INGEST)]
-        reading = self._reading()
+        request = self._request()
         given = {
             "texts": _digest(sources, args.storage_options),
-            "stop words": zlib.crc32(ascii(reading.stop_lists.own).encode()),
+            "stop words": zlib.crc32(ascii(request.stop_lists.own).encode()),
             "options": [*flags, *self._flags(["metadata_columns"])],
             "defaults": _DEFAULTS,
         }
-        asked = reading.asked.boilerplate, reading.asked.phrases
+        asked = request.asked.boilerplate, request.asked.phrases
         if lists := [own for own in asked if isinstance(own, list)]:
             given["lists"] = zlib.crc32(ascii(lists).encode())
         self._require_free(CORPUS, given)
@@ -161,12 +161,12 @@ class Exploration:
         """Of the corpus to replace: its removed ids, or how many cannot be known again."""
         if not self._has(CORPUS) or not (old := self._corpus()).version.manifest["n_removed"]:
             return [], 0
-        manifest, reading = old.version.manifest, self._reading()
+        manifest, request = old.version.manifest, self._request()
         before = self._steps().get(CORPUS, {}).get("given", {})
-        keeps_all = manifest["n_duplicates"] is None and reading.duplicates == "keep"
+        keeps_all = manifest["n_duplicates"] is None and request.duplicates == "keep"
         # A number means the same document only in the same source.
         hashes = removed_ids(old, with_numbers=keeps_all and before.get("texts") == given["texts"])
-        is_cut_alike = manifest["split"] == reading.split or (
+        is_cut_alike = manifest["split"] == request.split or (
             old.has_given_ids and not manifest["split"]
         )
         if not (hashes.size and is_cut_alike):
@@ -189,14 +189,14 @@ class Exploration:
                 self._decide(f"Left out {_listed(names)}: {reason}.")
         return [name for name, reason in verdicts.items() if reason in (None, REPEATED)]
 
-    def _reading(self) -> Reading:
+    def _request(self) -> Request:
         names = [name for name in _INGEST if name in self.args and name != "cluster_column"]
         options = {name: vars(self.args)[name] for name in names}
-        return Reading(clean=True, storage_options=self.args.storage_options, **options)
+        return Request(clean=True, storage_options=self.args.storage_options, **options)
 
     def _survey(self, sources: Sequence[Any]) -> Survey:
         try:
-            return survey(sources, self._reading())
+            return survey(sources, self._request())
         except InputError as error:
             if "the clean option does not apply" not in str(error):
                 raise

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner, task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.options import (

@@ -1,9 +1,12 @@
 """Running tasks on a distributed cluster, whose workers may come, go, or be the wrong ones."""
 
 import contextlib
+import logging
+import sys
+import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,16 +17,57 @@ from dask.utils import key_split
 from distributed import Client, KilledWorker, as_completed, futures_of, get_worker, secede
 from distributed.comm.core import CommClosedError
 
-from dask_apm.engine.attendance import Attendance
-from dask_apm.engine.cgroups import GroupLimit
-from dask_apm.engine.limits import group_question, worker_limits
-from dask_apm.engine.memory import Needs, Resources, machine_memory
+from dask_apm.engine.memory import GroupLimit, Needs, Resources, machine_memory
 from dask_apm.engine.runner import Runner, in_order
 from dask_apm.engine.tasks import other_release, release
 from dask_apm.errors import ClusterError
 
+_SECONDS_BETWEEN_LOOKS = 1
+
 _MOST_AHEAD = 64
 _PATIENCE_SECONDS = 10
+
+
+class Attendance:
+    """Speaks once when the last worker has gone, and once when there is one again."""
+
+    def __init__(self) -> None:
+        self.say: Callable[[str], object] = logging.getLogger("dask_apm").warning
+        self._is_empty = False
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def watching(self, client: Client) -> Iterator[None]:
+        """From another thread, since the caller may be waiting in any of the client's methods."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+                self._look(client, done)
+
+        # It is never joined, since a question to a lost scheduler takes long to fail.
+        threading.Thread(target=watch, name="dask-apm-attendance", daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                done.set()
+        if self._is_empty:  # A new worker may have done all the tasks between two looks.
+            self._look(client, threading.Event())
+
+    def _look(self, client: Client, done: threading.Event) -> None:
+        try:
+            is_empty = not client.nthreads()
+        except Exception:  # The caller's own wait reports a lost scheduler.
+            return
+        with self._lock:
+            if is_empty != self._is_empty and not done.is_set():
+                self._is_empty = is_empty
+                self.say(
+                    "The cluster has no worker left; waiting for one"
+                    if is_empty
+                    else "The cluster has a worker again; going on"
+                )
 
 
 def give_up_slot() -> None:
@@ -186,3 +230,29 @@ class ClusterRunner(Runner):
                     "the scheduler was lost or restarted, or it cancelled the tasks"
                 ) from error
             raise
+
+
+def group_question() -> Callable[[], Any]:
+    """For `Client.run`. A worker that has yet to load the package answers False."""
+
+    def own_group() -> Any:  # A local function is sent whole, and needs no package to arrive.
+        # An import here could deadlock with that of the worker's first task.
+        module = sys.modules.get("dask_apm.engine.memory")
+        return getattr(module, "group_limit", bool)()
+
+    return own_group
+
+
+def worker_limits(workers: Mapping[str, Any], groups: Mapping[str, GroupLimit | None]) -> list[int]:
+    """Dask's limit for each, or its share of its control group's if that is less."""
+    on_host = Counter(one["host"] for one in workers.values())
+    in_group = Counter((one["host"], groups.get(address)) for address, one in workers.items())
+    limits, here = [], machine_memory()
+    for address, one in workers.items():
+        group = groups.get(address)
+        share = group and group.size // in_group[one["host"], group]
+        # Workers with neither limit are taken to share a machine like this one.
+        limits.append(
+            min(filter(None, [one["memory_limit"], share]), default=here // on_host[one["host"]])
+        )
+    return limits

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import operator
 import sys
 import threading
@@ -16,13 +17,28 @@ from dask.utils import funcname
 
 import dask_apm
 from dask_apm.allocators import reuse_freed_memory
-from dask_apm.engine.source import source_digest
 from dask_apm.errors import ClusterError, Error
 
 FAN_IN = 8
 
 #: A thread of the local pool has an event, `cancelled`.
 this_thread = threading.local()
+
+
+def source_digest(package: Path) -> str:
+    """Of each module's name and text, and so the same wherever and however it is installed."""
+    names = (path.relative_to(package) for path in package.rglob("*.py"))
+    digest = hashlib.sha256()
+    for name in sorted(name.as_posix() for name in names if _is_module(name)):
+        text = (package / name).read_bytes().replace(b"\r\n", b"\n")  # Git may change line ends.
+        digest.update(f"{name} {len(text)}\n".encode() + text)
+    return digest.hexdigest()[:12]
+
+
+def _is_module(name: Path) -> bool:
+    """Editors leave copies and locks, such as `.ipynb_checkpoints/fit.py` and `.#fit.py`."""
+    return all(part.isidentifier() for part in name.with_suffix("").parts)
+
 
 _SOURCE_DIGEST = source_digest(Path(dask_apm.__file__).parent)
 

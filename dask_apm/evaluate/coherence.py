@@ -9,13 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import Span, read_span
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import Span, read_span
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.topics.blocks import whole
-from dask_apm.topics.selection import topic_coordinates, topic_labels, variable, word_positions
+from dask_apm.topics.selection import (
+    topic_coordinates,
+    topic_labels,
+    variable,
+    whole,
+    word_positions,
+)
 from dask_apm.topics.tables import leading_words
 
 MAX_TOP = 200

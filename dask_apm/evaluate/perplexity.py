@@ -15,22 +15,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import Span
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import Span
 from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.evaluate import masked, partition
+from dask_apm.evaluate import partition, prediction
 from dask_apm.evaluate.partition import LEAST_EXCESS, Verdict, verdict_tasks, warn_caller
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
 from dask_apm.topics.inference import unknown_words
-from dask_apm.topics.selection import (
-    component_tasks,
-    kind_of,
-    topic_coordinates,
-    word_positions,
-)
+from dask_apm.topics.selection import component_tasks, kind_of, topic_coordinates, word_positions
 from dask_apm.topics.splitter import Splitter, splitter_of
 
 
@@ -46,7 +41,7 @@ def perplexity(
     values, highest, lengths = (np.concatenate(part) for part in zip(*parts, strict=True))
 
     figure, at_least = (
-        masked.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
+        prediction.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
     )
     warning = partition.objection(dataset, verdicts)
     if not warning and np.mean((values - highest)[lengths > 0]) > LEAST_EXCESS:

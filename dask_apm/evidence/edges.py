@@ -2,6 +2,8 @@
 
 The fit says which pairs are linked directly. The test asks only whether a pair meets more often,
 or less, than the topics predict. It takes all documents at once, since most edges are shared.
+
+docs/evidence.md gives the formulas, and the reason for each part.
 """
 
 import contextlib
@@ -12,21 +14,40 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.special import betainc, ndtr, ndtri, pdtrc
 
-from dask_apm.corpus.store.clusters import Clustering, find_clustering, read_clusters
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus_store.clusters import Clustering, find_clustering, read_clusters
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, once, row_ranges, task, tasks_over
 from dask_apm.engine.rows import tile_groups
-from dask_apm.evidence.residuals import Residuals, baseline_task, sums_task
-from dask_apm.evidence.scores import TopicSums, chance_edges, score_pairs, strength
+from dask_apm.evidence.residuals import Baseline, Margins, Residuals, baseline_task, sums_task
 from dask_apm.evidence.weighed import Read, Weighed, joined, weighed_copy
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
+from dask_apm.options import MIN_Z
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
-from dask_apm.topics.store import EdgeEvidence, StoredModel
+from dask_apm.topics.store import CHANCE_LEVELS, EdgeEvidence, StoredModel
 from dask_apm.topics.tables import is_supported, word_ranks
+
+# The topics predict a pair's meetings only roughly. This is the shape of a gamma distribution for
+# the factor by which they are off, whose standard deviation is then 5%.
+_MISFIT_SHAPE = 400.0
+# A pair must pass at half the p-value of the leading pairs if its better word has the first of
+# these ranks in the topic, or if its lesser word has the second.
+_HALF_RANKS = 15, 80
+# The second test, in the topic's own documents, must pass at this part of the first one's p-value.
+_SECOND_TEST = 0.01
+_OWN_PART = 1 / 3  # of a pair's meetings, which make it a topic's own
+_SHORTFALL = 2  # standard deviations
+# An edge with evidence gains up to so many times its effect. A word of this rank halves the gain.
+_BOOST, _HALF_BOOST_RANK = 30.0, 25
+_FITTED_PART = 0.25  # what the fitted edge counts for in the effect, beside the residuals
+_FEW = 10  # The effect of a pair that meets so often is halved.
+_LEAST_STRENGTH = 1e-12
+_SAMPLED_RANKS, _SAMPLED_COUNTS = 80, 24
+_TINY = 1e-300
 
 # In a corpus with fewer clusters, the large ones are cut into stretches that count as clusters, so
 # that one or a few long texts still have graphs.
@@ -36,6 +57,151 @@ _MOST_RUNS = 256
 
 #: Gives each edge of a model's topic once, with its sign.
 _Pairs: TypeAlias = Callable[[StoredModel, int], sp.coo_array]
+
+
+class TopicSums(NamedTuple):
+    number: int
+    ranks: Array  # by word, from 0 for the most relevant
+    baseline: Baseline
+    residuals: Residuals
+    pairs: sp.coo_array  # each edge once, with its sign
+    sums: PairSums  # of the edges, over the documents in which the topic has the most weight
+    support: Array
+
+    @property
+    def own_part(self) -> float:
+        """Where documents blend many topics, none has a third even of its own words' meetings."""
+        margins, number = self.baseline.margins, self.number
+        return float(min(_OWN_PART, margins.squares[number] / (margins.sizes[number] or 1)) or 1)
+
+    def expected_part(self, words: Array, neighbors: Array) -> Array:
+        """The topic's part of the meetings that the topics predict."""
+        rates, own, total = self.baseline.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
+        for number, room in enumerate(self.baseline.margins.gram.sum(axis=1)):
+            total += (meetings := room * rates[number][words] * rates[number][neighbors])
+            own = meetings if number == self.number else own
+        return own / total
+
+    @property
+    def size(self) -> float:
+        """The distinct words of a document, averaged as their pairs are."""
+        margins = self.baseline.margins
+        return float(np.sqrt(margins.n_pairs / (margins.n_documents or 1)))
+
+    def handicap(self, words: Array, neighbors: Array, part: float = 1) -> Array:
+        """What a z-score is divided by, since there are many more pairs of lesser words."""
+        better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
+        crowd = 1 + (better / _HALF_RANKS[0]) ** 2 + (lesser / _HALF_RANKS[1]) ** 3
+        return -ndtri(part * ndtr(-MIN_Z) / crowd) / MIN_Z
+
+
+class PairScores(NamedTuple):
+    z_score: Array  # whether or not the pair is the topic's own
+    is_own: Array
+    effect: Array  # mainly the topic's part of the residuals' correlation, in the edge's direction
+
+
+def score_pairs(topic: TopicSums) -> PairScores:
+    pairs, found = topic.pairs, topic.residuals
+    (s, t), is_positive = pairs.coords, pairs.data > 0
+    places = [
+        np.searchsorted(found.keys, np.ravel_multi_index(ends, pairs.shape))
+        for ends in ((s, t), (s, s), (t, t))
+    ]
+    sums, of_s, of_t = (PairSums(*(own[at] for own in found.sums)) for at in places)
+    total, more = _more_meetings(sums, handicap := topic.handicap(s, t))
+    fewer = _fewer_meetings(sums, of_s, of_t, topic.baseline.margins) / handicap
+    z_score = np.where(sums.total > 0, more, fewer)
+
+    part = topic.support / np.maximum(found.holders[places[0]], 1)
+    part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
+    is_own = (part >= topic.own_part * (1 - 1e-9)) & ~(is_positive & _falls_short(topic.sums, sums))
+    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
+    own_total, own_z = _more_meetings(topic.sums, topic.handicap(s, t, _SECOND_TEST))
+    is_within = is_positive & (own_z >= MIN_Z)
+    z_score = np.where(is_within, np.maximum(z_score, own_z), z_score)
+
+    total = np.where(is_positive, (part * total + own_total) / 2, -part * total)
+    correlation = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
+    # For rare words, a weight times the root of their chances is about a correlation too.
+    chances = -np.expm1(-topic.size * topic.baseline.rates[:, topic.number].astype(float))
+    fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
+    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
+    effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
+    return PairScores(z_score, is_own | is_within, effect)
+
+
+def _more_meetings(sums: PairSums, handicap: Array) -> tuple[Array, Array]:
+    """The total with the clusters capped, and its z-score, which is never below 0."""
+    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
+    z_score = _deviate(sums.variance + capped, sums.variance) / handicap
+    return capped, z_score.clip(0, sums.n_clusters)
+
+
+def _fewer_meetings(sums: PairSums, of_s: PairSums, of_t: PairSums, margins: Margins) -> Array:
+    """The z-score of words that avoid each other, which is never above 0.
+
+    The weights were fitted to these very words, which makes a topic's words seem to take each
+    other's place. So the two must also meet less than any two words would.
+    """
+    crowding = margins.n_pairs / (margins.holders.sum() ** 2 or 1)
+    unrelated = of_s.meetings * of_t.meetings * min(crowding, 1 / (margins.n_documents or 1))
+    # A word that stays within a few clusters has had only so many chances to meet the other.
+    spread = np.minimum(*(own.n_clusters / np.maximum(own.meetings, 1) for own in (of_s, of_t)))
+    # Below the mean, a normal tail is longer than a count's.
+    variance = sums.variance * (1 + sums.variance / _MISFIT_SHAPE) + _TINY
+    by_topics = sums.total * np.sqrt(spread / variance)
+    return np.maximum(by_topics, _deviate(spread * sums.meetings, spread * unrelated)).clip(None, 0)
+
+
+def _falls_short(own: PairSums, sums: PairSums) -> Array:
+    """Whether a topic's documents have clearly less than their part of the total."""
+    part = (own.variance / (sums.variance + _TINY)).clip(0, 1)
+    variance = part * (1 - part) * (sums.variance + sums.total.clip(0))
+    return own.total - part * sums.total < -_SHORTFALL * np.sqrt(variance + 1)
+
+
+def strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
+    """Even an edge without any effect keeps its sign."""
+    ranks = topic.ranks[np.array(topic.pairs.coords)]
+    aboutness = 1 / np.prod(1 + ranks / _HALF_BOOST_RANK, axis=0)
+    value = effect * (1 + _BOOST * has_evidence * aboutness) / (1 + _BOOST)
+    return np.copysign(np.maximum(value, _LEAST_STRENGTH), topic.pairs.data)
+
+
+def chance_edges(topic: TopicSums) -> list[float]:
+    """How many of all pairs of words would reach each of the `CHANCE_LEVELS`, were none linked.
+
+    Words at a few ranks stand for all, and their meetings are Poisson.
+    """
+    rates, gram = topic.baseline.rates, topic.baseline.margins.gram
+    starts = np.unique(np.geomspace(1, len(rates) + 1, _SAMPLED_RANKS).round().astype(int)) - 1
+    words, sizes = np.argsort(topic.ranks)[(starts[:-1] + starts[1:]) // 2], np.diff(starts)
+    one, other = np.triu_indices(words.size)
+    n_pairs = sizes[one] * np.where(one == other, (sizes[one] - 1) / 2, sizes[other])
+    s, t = words[one], words[other]
+    # By Markov's inequality, the topic has its own part of the meetings at most so often.
+    n_pairs *= np.minimum(topic.expected_part(s, t) / topic.own_part, 1)
+    absences = np.exp(-topic.size * rates[words].astype(float))
+    variances = absences * (1 - absences) / (topic.size or 1)
+    by_topic = np.einsum("sa,ab->sb", variances, gram)
+    mean = np.einsum("sb,tb->st", by_topic, variances)[one, other, None]
+    counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * np.arange(_SAMPLED_COUNTS))
+    z_scores = np.minimum(_deviate(counts, mean) / topic.handicap(s, t)[:, None], counts)
+    tails = pdtrc(np.maximum(counts - 1, 0), mean)
+    expected = ((n_pairs * (tails * (z_scores >= z)).max(axis=1)).sum() for z in CHANCE_LEVELS)
+    return [float(f"{own:.3g}") for own in expected]
+
+
+def _deviate(count: Array, mean: Array) -> Array:
+    """The normal quantile of a count's place in a negative binomial distribution."""
+    count, mean = np.maximum(count, 0) + 0.5, np.maximum(mean, _TINY)
+    shapes = np.broadcast_arrays(count, _MISFIT_SHAPE)
+    is_high, odds = count > mean, mean / _MISFIT_SHAPE
+    # Each side is taken from its own tail, where it has all its digits.
+    first, second = np.where(is_high, shapes, shapes[::-1])
+    tail = betainc(first, second, np.where(is_high, odds, 1) / (1 + odds))
+    return np.where(is_high, -1, 1) * ndtri(np.clip(tail, _TINY, 1 - 1e-16))
 
 
 class Scored(NamedTuple):

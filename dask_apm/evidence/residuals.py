@@ -3,6 +3,9 @@
 The prediction knows a document's topics and its number of distinct words, and no edge. Each word's
 rates start as its shares, take a step of EM, and are scaled until its chances add up to the
 documents that hold it.
+
+A text that is copied very often becomes a topic, and then no word of it is a surprise. So documents
+are also compared by what the whole corpus does not predict, of which they must share more.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +15,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
-from dask_apm.evidence.copies import find_copies, sign_pieces
 from dask_apm.evidence.weighed import Read, Weighed, csr_layout
 from dask_apm.kernels.evidence import (
     PairSums,
@@ -22,6 +24,7 @@ from dask_apm.kernels.evidence import (
     add_support,
     presence_bits,
     presence_residuals,
+    sign_documents,
 )
 from dask_apm.kernels.records import Array
 
@@ -31,6 +34,9 @@ _SMOOTHING = 0.01
 _HALF_STEP_SIZE = 50  # distinct words in the mean document, which halve the step of EM
 _NEWTON_STEPS, _LONGEST_STEP = 2, 10.0
 _TINY = 1e-12
+
+_PLACES = 32  # of a signature. Two documents are compared if a band of four of them agrees.
+_SHARED = 0.6, 0.84  # of their surprise, given their topics and given the corpus
 
 
 class Credits(NamedTuple):
@@ -200,3 +206,37 @@ def _batches(
                 counts[rows], weights[rows], None if clusters is None else clusters[rows]
             )
             yield batch, np.array(batch.weights.T * sizes[rows], np.float32, order="C")
+
+
+def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> list[Array]:
+    """For each piece, two signatures of each document. One too short to be told apart has zeros.
+
+    Among so many pairs of documents, two short ones may well be alike by chance.
+    """
+    draws = np.random.default_rng(0).standard_exponential((len(rates), _PLACES), np.float32)
+    found, overall = [], rates.mean(axis=1, keepdims=True)
+    for counts, weights, _ in map(read, pieces):
+        layout, both = csr_layout(counts), []
+        views = (weights.T, rates), (np.ones((1, len(weights))), overall)
+        for (parts, own), shared in zip(views, _SHARED, strict=True):
+            exposures = np.array(parts * counts.sum(axis=1), np.float32, order="C")
+            signatures, surprises = sign_documents(*layout, exposures, own, draws)
+            both.append(signatures * (shared * surprises > 2 * np.log(n_documents))[:, None])
+        found.append(np.array(both))
+    return found
+
+
+def find_copies(*signed: list[Array]) -> list[Array]:
+    """For each piece, whether each document is a near copy of an earlier one."""
+    pieces = [piece for run in signed for piece in run]
+    ends = np.cumsum([piece.shape[1] for piece in pieces])
+    is_copy = np.zeros(ends[-1], bool)
+    for view, shared in enumerate(_SHARED):
+        signatures = np.concatenate([piece[view] for piece in pieces])
+        rows = np.flatnonzero(signatures.any(axis=1))
+        for band in signatures.view(np.uint32).T:
+            _, firsts, buckets = np.unique(band[rows], return_index=True, return_inverse=True)
+            firsts = rows[firsts[buckets]]
+            later, firsts = rows[firsts != rows], firsts[firsts != rows]
+            is_copy[later] |= (signatures[later] == signatures[firsts]).mean(axis=1) >= shared
+    return np.split(is_copy, ends[:-1])

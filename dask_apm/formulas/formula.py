@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.working import Moments
+from dask_apm.corpus_store.working import Moments
 from dask_apm.engine import Delayed, Runner
-from dask_apm.formulas.pieces.component import Component
-from dask_apm.formulas.pieces.layers import Layers
-from dask_apm.formulas.pieces.part_sums import PartSums
+from dask_apm.formulas.pieces.component import Component, PartSums
+from dask_apm.formulas.pieces.layers import Layers, Regularizer, Scales
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule
 from dask_apm.formulas.pieces.prior import EarlierPrior
 from dask_apm.formulas.pieces.problem import Problem
-from dask_apm.formulas.pieces.regularizer import Regularizer, Scales
 from dask_apm.kernels.records import Array, Design, Parameters, Tile
 from dask_apm.options import Options
 

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from dask_apm.kernels.dense import copy, dot, exp_in_place, total
 from dask_apm.kernels.jit import kernel, reduction
 from dask_apm.kernels.records import Array, Csr
+from dask_apm.kernels.vectors import copy, dot, exp_in_place, total
 
 _MAX_STEPS = 150
 _LEAST_GAIN = 1e-6

@@ -1,4 +1,7 @@
-"""The proximal Newton step, from summed statistics and with no data at hand.
+"""A proximal Newton step: the statistics of working sets on each tile, and the step from their sum.
+
+With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia and the Hessian
+Σ_i μ_i·f_ia·f_ib. Each row is computed alone, so its result does not depend on the others.
 
 For each row, with gradient g and Hessian H at v (the ridge included), minimise over u
 
@@ -7,9 +10,21 @@ For each row, with gradient g and Hessian H at v (the ridge included), minimise 
 
 import numpy as np
 
-from dask_apm.kernels.dense import dot
-from dask_apm.kernels.jit import kernel, routine
-from dask_apm.kernels.records import Array, Penalties, Statistics, WorkingSet
+from dask_apm.kernels.design import word_rates
+from dask_apm.kernels.jit import inlined, kernel, routine
+from dask_apm.kernels.records import Array, Columns, Design, Penalties, Statistics, WorkingSet
+from dask_apm.kernels.vectors import (
+    DOUBLE_LANES,
+    aligned_zeros,
+    dot,
+    load,
+    multiply_add,
+    spread,
+    store,
+)
+
+# Features whose products with another are summed at once. More would not stay in the cache.
+_PANEL = 2 * DOUBLE_LANES
 
 # Added to the diagonal, relative to it, so that features which repeat each other have one answer.
 _DAMPING = 1e-9
@@ -18,6 +33,188 @@ _FLOOR = 1e-10
 _MAX_SWEEPS = 500
 # Coordinate descent ends when a sweep adds less than this part of what all sweeps gained.
 _SWEEP_GAIN = 1e-4
+
+
+def hessian_sizes(working: WorkingSet) -> Array:
+    sizes = np.diff(working.indptr)
+    return sizes * (sizes + 1) // 2
+
+
+def statistics_size(working: WorkingSet) -> int:
+    return working.words.size + working.values.size + int(hessian_sizes(working).sum())
+
+
+def as_statistics(working: WorkingSet, sums: Array) -> Statistics:
+    """Views of one array of `statistics_size` values."""
+    loss, gradient, hessian = np.split(sums, np.cumsum([working.words.size, working.values.size]))
+    start = np.concatenate([[0], np.cumsum(hessian_sizes(working))])
+    return Statistics(loss, gradient, start, hessian)
+
+
+@kernel
+def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
+    rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
+    for first in range(0, working.words.size, DOUBLE_LANES):
+        for lane, loss in enumerate(word_rates(design, working, first, rates)):
+            losses[first + lane] += loss
+
+
+@kernel
+def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Statistics) -> None:
+    size, (indptr, documents, values) = design.offsets.size, design.counts
+    rates, counts = aligned_zeros(size * DOUBLE_LANES, np.float64), np.zeros(size)
+    panel, n_pairs = aligned_zeros(size * _PANEL, np.float64), n_layers * (n_layers + 1) // 2
+    for first in range(0, working.words.size, DOUBLE_LANES):
+        losses = word_rates(design, working, first, rates)
+        slopes, products = _node_sums(design, n_layers, rates)
+        for lane in range(losses.size):
+            row, own = first + lane, rates[lane:]
+            word, start, stop = working.words[row], working.indptr[row], working.indptr[row + 1]
+            features, gradient = working.features[start:stop], sums.gradient[start:stop]
+            hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
+            sums.loss[row] += losses[lane]
+            for pair in range(n_pairs):
+                hessian[pair] += products[pair * DOUBLE_LANES + lane]
+            for j in range(n_layers):
+                gradient[j] += slopes[j * DOUBLE_LANES + lane]
+            if design.surplus.size:
+                gradient[0] += design.surplus[word]
+            for q in range(indptr[word], indptr[word + 1]):
+                counts[documents[q]] = values[q]
+                for j in range(n_layers):
+                    weight = design.weights[j // DOUBLE_LANES, documents[q], j % DOUBLE_LANES]
+                    gradient[j] -= values[q] * weight
+            if features.size > n_layers:
+                _add_edges(design, features, n_layers, own, counts, gradient, hessian)
+                _add_edge_curvature(design.features, features, n_layers, own, panel, hessian)
+            for q in range(indptr[word], indptr[word + 1]):
+                counts[documents[q]] = 0
+
+
+@inlined
+def _packed(a: int, b: int) -> np.uint64:
+    high = max(a, b)
+    return np.uint64(high * (high + 1) // 2 + min(a, b))
+
+
+@inlined
+def _rate(rates: Array, document: int) -> float:
+    """`rates` starts at the word's lane."""
+    return float(rates[np.uint64(document * DOUBLE_LANES)])
+
+
+@routine
+def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Array]:
+    """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i.
+
+    One node's products with eight others are held in registers, down the documents that use it.
+    """
+    slopes = aligned_zeros(n_layers * DOUBLE_LANES, np.float64)
+    products = aligned_zeros(n_layers * (n_layers + 1) // 2 * DOUBLE_LANES, np.float64)
+    (indptr, documents, values), n_vectors, zero = design.nodes, len(design.weights), spread(0.0)
+    for vector in range(n_vectors):
+        weights, first = design.weights[vector], vector * DOUBLE_LANES
+        for j in range(first, n_layers):
+            column, weight = j * n_vectors + vector, 0.0
+            slope = a = b = c = d = e = f = g = h = zero
+            for q in range(indptr[column], indptr[column + 1]):
+                own = load(rates, documents[q] * DOUBLE_LANES)
+                left, w = multiply_add(values[q], own, zero), weights[documents[q]]
+                slope, weight = multiply_add(values[q], own, slope), weight + values[q]
+                a, b = multiply_add(w[0], left, a), multiply_add(w[1], left, b)
+                c, d = multiply_add(w[2], left, c), multiply_add(w[3], left, d)
+                e, f = multiply_add(w[4], left, e), multiply_add(w[5], left, f)
+                g, h = multiply_add(w[6], left, g), multiply_add(w[7], left, h)
+            # The last vector that a layer meets is its own, which all of its documents use.
+            store(slopes, j * DOUBLE_LANES, multiply_add(-design.smoothing, spread(weight), slope))
+            for other, sums in enumerate((a, b, c, d, e, f, g, h)):
+                if first + other <= j:
+                    store(products, (j * (j + 1) // 2 + first + other) * DOUBLE_LANES, sums)
+    return slopes, products
+
+
+@routine
+def _add_edges(
+    design: Design,
+    features: Array,
+    n_layers: int,
+    rates: Array,
+    counts: Array,
+    gradient: Array,
+    hessian: Array,
+) -> None:
+    """Each edge's gradient, and its curvature with the nodes.
+
+    A node's feature is a weight, so a vector covers several.
+    """
+    indptr, documents, values = design.features
+    weights, size, lanes = design.weights, design.offsets.size, np.empty(DOUBLE_LANES)
+    for a in range(n_layers, features.size):
+        start, stop = indptr[features[a]], indptr[features[a] + 1]
+        for first in range(0, n_layers if start < stop else 0, DOUBLE_LANES):
+            # They swap at each entry, so that neither sum waits for its last addition.
+            sums, others, slope = spread(0.0), spread(0.0), 0.0
+            for q in range(start, stop):
+                i = documents[q]
+                rate, own = _rate(rates, i), load(weights, first * size + i * DOUBLE_LANES)
+                sums, others = others, multiply_add(values[q] * rate, own, sums)
+                if first == 0:
+                    slope += values[q] * (rate - counts[i] - design.smoothing)
+            gradient[a] += slope
+            store(lanes, 0, multiply_add(1.0, sums, others))
+            for j in range(first, min(first + DOUBLE_LANES, n_layers)):
+                hessian[_packed(a, j)] += lanes[j - first]
+
+
+@routine
+def _add_edge_curvature(
+    columns: Columns, features: Array, n_layers: int, rates: Array, panel: Array, hessian: Array
+) -> None:
+    """The rest: spread some features over `panel`, by document, and run down the later columns.
+
+    The longest columns come first, so that they meet the fewest panels. `panel` is left as zeros.
+    """
+    indptr, documents, values = columns
+    order, products = _longest_first(indptr, features, n_layers), np.empty(_PANEL)
+    for first in range(0, order.size, _PANEL):
+        lanes = order[first : first + _PANEL]
+        for lane, b in enumerate(lanes):
+            for q in range(indptr[features[b]], indptr[features[b] + 1]):
+                i = documents[q]
+                panel[np.uint64(i * _PANEL + lane)] = values[q] * _rate(rates, i)
+        for n_before, a in enumerate(order[first:]):
+            _multiply(columns, features[a], panel, products)
+            for lane, b in enumerate(lanes[: n_before + 1]):
+                hessian[_packed(a, b)] += products[lane]
+        for lane, b in enumerate(lanes):
+            for q in range(indptr[features[b]], indptr[features[b] + 1]):
+                panel[np.uint64(documents[q] * _PANEL + lane)] = 0
+
+
+@routine
+def _longest_first(indptr: Array, features: Array, n_layers: int) -> Array:
+    """The positions of the edges that occur. An insertion sort costs less than their Hessian."""
+    order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0
+    for a in range(n_layers, features.size):
+        length, place = indptr[features[a] + 1] - indptr[features[a]], n
+        while length and place and lengths[place - 1] < length:
+            order[place], lengths[place] = order[place - 1], lengths[place - 1]
+            place -= 1
+        order[place], lengths[place] = a, length
+        n += length > 0
+    return order[:n]
+
+
+@inlined
+def _multiply(columns: Columns, column: int, panel: Array, products: Array) -> None:
+    indptr, documents, values = columns
+    low = high = spread(0.0)
+    for q in range(indptr[column], indptr[column + 1]):
+        at = documents[q] * _PANEL
+        low = multiply_add(values[q], load(panel, at), low)
+        high = multiply_add(values[q], load(panel, at + DOUBLE_LANES), high)
+    store(products, 0, low)
+    store(products, DOUBLE_LANES, high)
 
 
 @kernel

@@ -8,13 +8,18 @@ import gc
 
 import numpy as np
 
-from dask_apm.kernels import evidence, meetings, minhash, statistics, weights
+from dask_apm.kernels import evidence, newton, weights
+from dask_apm.kernels.candidates import (
+    add_block_gradient,
+    add_meetings,
+    add_pair_gradients,
+    may_pay,
+    worst_violations,
+)
 from dask_apm.kernels.design import build_design
-from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
 from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.records import Candidates, Parameters, Penalties, Shortlist, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
-from dask_apm.kernels.violations import worst_violations
 
 
 def rehearse() -> None:
@@ -27,8 +32,8 @@ def rehearse() -> None:
 
     design, narrow = build_design(tile, table, 1), np.ones(1, np.float32)
     index, rows, met = np.zeros(1, np.int64), np.arange(2), np.zeros((2, 1), np.float32)
-    meetings.add_meetings(design, index, met)
-    meetings.may_pay(met, narrow, narrow, narrow)
+    add_meetings(design, index, met)
+    may_pay(met, narrow, narrow, narrow)
 
     working = WorkingSet(index, rows, place, one)
     candidates = Candidates(rows, place, np.zeros(1, np.uint16))
@@ -36,11 +41,11 @@ def rehearse() -> None:
     worst_violations(gradient, working, candidates, rows[None], narrow, one, rows)
     add_block_gradient(design, working, candidates, 1, gradient)
     add_pair_gradients(design, working, Shortlist(np.zeros(2, np.int64), place), gradient)
-    sums = statistics.as_statistics(working, np.ones(statistics.statistics_size(working)))
+    sums = newton.as_statistics(working, np.ones(newton.statistics_size(working)))
     newton_targets(working, 1, sums, Penalties(one, one, one))
 
     cell, pair = narrow[None], np.zeros((1, 2), np.uint32)
-    minhash.sign_documents(rows, index, cell, cell, cell)
+    evidence.sign_documents(rows, index, cell, cell, cell)
     evidence.add_chances(cell, cell, one.copy(), one.copy())
     holds = evidence.presence_bits(rows, index, 1)
     evidence.add_support(holds, one, pair, one.copy())

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_apm.kernels.dense import add_scaled, copy, exp_in_place, total
 from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Csr, Topics
+from dask_apm.kernels.vectors import add_scaled, copy, exp_in_place, total
 
 _MAX_PASSES = 200
 # Larger amounts are tried by doubling. Later moves then make up the amounts in between.

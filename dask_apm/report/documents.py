@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.segments import read_ids, read_texts
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import read_ids, read_texts
 from dask_apm.engine import Runner, once, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.topics import inference

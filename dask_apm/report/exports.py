@@ -16,14 +16,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dask_apm.corpus.labels import local_path
-from dask_apm.corpus.store.metadata import Column, read_values
-from dask_apm.corpus.store.segments import Numbered, read_ids, read_texts
+from dask_apm.corpus_store.metadata import Column, read_values
+from dask_apm.corpus_store.segments import Numbered, read_ids, read_texts
 from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.report.edges import drawn_sign
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_topic
+from dask_apm.storage.files import local_path
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
 from dask_apm.topics.names import free_label, shown_names, topic_names
@@ -49,7 +49,7 @@ def topic_graph(
     """
     import networkx as nx
 
-    from dask_apm.report.corpus_map import corpus_map, topic_colors
+    from dask_apm.report.drawing import corpus_map, topic_colors
 
     topic = topics[0] if len(topics) == 1 else None
     sign = drawn_sign(sign, topic)

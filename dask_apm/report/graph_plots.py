@@ -16,8 +16,16 @@ from matplotlib.patches import Patch
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
 from dask_apm.report import edges as notes
-from dask_apm.report.corpus_map import corpus_map, tint, topic_colors
-from dask_apm.report.drawing import THEME_COLORS, draw, drawable_rows, font_sizes, ranked_words
+from dask_apm.report.drawing import (
+    THEME_COLORS,
+    corpus_map,
+    draw,
+    drawable_rows,
+    font_sizes,
+    ranked_words,
+    tint,
+    topic_colors,
+)
 from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import topic_names

@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import shortest_path
 from threadpoolctl import threadpool_limits
 
 from dask_apm.kernels.records import Array
-from dask_apm.report.corpus_map import CorpusMap
-from dask_apm.report.drawing import Drawing
+from dask_apm.report.drawing import CorpusMap, Drawing
 
 _BETWEEN_THEMES = 1.7  # the length of such an edge, where others have 1
 # The rest are in gaps, which is the least room between two labels.

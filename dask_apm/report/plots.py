@@ -1,17 +1,45 @@
-"""Figures of how a fit went. Importing this needs matplotlib."""
+"""Charts of a fit, a choice, a contrast and effects. Importing this needs matplotlib."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dask_apm.errors import InputError
+from dask_apm.evidence.contrast.scores import MAX_Q
+from dask_apm.evidence.effects.design import as_dates
+from dask_apm.evidence.effects.estimates import ExpectedPrevalence
 from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import NAME_COORDINATE
 
 _MOST_PANELS = 24
+
+_PANELS = {
+    "agreement": "Agreement between fits (higher is better)",
+    "npmi": "Coherence, NPMI (higher is better)",
+    "diversity": "Diversity of words (higher is better)",
+    "masked_perplexity": "Masked perplexity (lower is better)",
+}
+_MOST_TICKS = 12
+
+_MOST_WRITTEN = 16  # groups whose cells have room for numbers
+_HALF_SURE = 0.25  # the variance at which a cell is half as vivid
+_WIDEST = 14  # inches, for all the cells
+
+_BLUE = "#0072b2"
+_ACROSS, _MOST_TOPICS = 4, 100
+# In inches.
+_PANEL, _CURVE, _LEVEL, _FRAME, _HEADING = 3.1, 1.5, 0.2, 0.65, 0.5
 
 
 def plot_history(history: pd.DataFrame) -> Figure:
@@ -86,3 +114,149 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
     figure.supylabel("log partition, less the multinomial's", size="medium")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
+
+
+def draw_choice(table: pd.DataFrame, path: Path) -> None:
+    figure, best = Figure((8, 5.5), layout="constrained"), table[table.recommended]
+    panels = figure.subplots(2, 2, sharex=True)
+    for axes, (column, title) in zip(panels.flat, _PANELS.items(), strict=True):
+        axes.plot(table.n_topics, table[column], marker="o", color="#0072b2")
+        axes.plot(best.n_topics, best[column], "ko", ms=13, mfc="none")
+        axes.set_title(title, size="medium")
+        axes.margins(0.08)
+        axes.ticklabel_format(axis="y", useOffset=False)
+    for axes in panels[-1]:
+        axes.set_xlabel("number of topics")
+        if len(table) > _MOST_TICKS:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        else:
+            axes.set_xticks(table.n_topics)
+    figure.suptitle(f"Recommended number of topics: {best.n_topics.item()} (circled)")
+    figure.savefig(path, dpi=150)
+
+
+def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int) -> Figure:
+    own = edges[(edges.word == word) | (edges.neighbor == word)]
+    if own.empty:
+        raise InputError(
+            f"no edge of {word!r:.80} has enough counts to be compared between these groups"
+        )
+    own = own.assign(
+        other=own.neighbor.where(own.word == word, own.word),
+        clear=own.inside / np.sqrt(own.variance),
+    )
+    ranks = own.groupby("other").agg(q_value=("q_value", "min"), clear=("clear", "mean"))
+    chosen = ranks.index[np.lexsort((-ranks.clear, ranks.q_value.clip(upper=MAX_Q)))][:n]
+    groups = [group["group"] for group in facts["groups"]]
+    links, q_values, variances = (
+        own.pivot(index="other", columns="group", values=name)
+        .reindex(index=chosen, columns=groups)
+        .to_numpy(float)
+        for name in ("inside", "q_value", "variance")
+    )
+
+    size = 4.2 + min(_WIDEST, 0.7 * max(len(groups), 3)), 2.2 + 0.32 * max(len(chosen), 4)
+    figure = Figure(size, layout="constrained")
+    opacity = np.nan_to_num(1 / (1 + variances / _HALF_SURE), nan=1)
+    axes, limit = figure.subplots(), max(np.nanmax(np.abs(links)), np.log(2))
+    colors = colormaps["RdBu"].with_extremes(bad="#d9d9d9")
+    image = axes.imshow(links, cmap=colors, vmin=-limit, vmax=limit, aspect="auto", alpha=opacity)
+    for (row, column), link in np.ndenumerate(links):
+        differs = q_values[row, column] < MAX_Q
+        number = f"{np.exp(link):.1f}" if np.isfinite(link) and len(groups) <= _MOST_WRITTEN else ""
+        if label := number + "*" * int(differs):
+            color, weight = (
+                "w" if abs(link) * opacity[row, column] > 0.6 * limit else "k",
+                "bold" if differs else "normal",
+            )
+            axes.text(column, row, label, ha="center", va="center", color=color, weight=weight)
+
+    step = -(-len(groups) // 60)
+    names = [short_label(group) for group in groups[::step]]
+    is_turned = len(groups) > _MOST_WRITTEN or max(map(len, names)) > 7
+    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **AS_TEXT)
+    axes.set_yticks(range(len(chosen)), map(short_label, chosen), **AS_TEXT)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    within = "" if facts["topic"] is None else f", in topic {facts['topic']}"
+    figure.suptitle(
+        f"Neighbors of {short_label(word)}, by {short_label(facts['by'])}{within}", **AS_TEXT
+    )
+    note = f"* differs from the other groups (q < {MAX_Q}); unsure cells are paler"
+    figure.supxlabel(note + "\ngrey: too few counts" * bool(np.isnan(links).any()), size="small")
+    ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
+    bar = figure.colorbar(
+        ScalarMappable(image.norm, colors), ax=axes, label="times as often together"
+    )
+    bar.set_ticks(
+        np.log(ticks).tolist(),
+        labels=[f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks],
+    )
+    return figure
+
+
+def draw_effects(curves: Sequence[ExpectedPrevalence], names: Sequence[str], path: Path) -> None:
+    """A section for each column, with a panel for each topic."""
+    topics = np.sort(np.argsort(-curves[0].estimate.mean(axis=0), kind="stable")[:_MOST_TOPICS])
+    n_rows = -(-len(topics) // _ACROSS)
+    n_columns = -(-len(topics) // n_rows)
+    heights = [_HEADING + n_rows * (_FRAME + _height(curve)) for curve in curves]
+    figure = Figure((1 + _PANEL * max(n_columns, 3), sum(heights)), layout="constrained")
+    sections = figure.subfigures(len(curves), squeeze=False, height_ratios=heights)
+    for section, curve in zip(sections.flat, curves, strict=True):
+        margin = curve.margin
+        title = f"Expected prevalence by {short_label(margin.name)}, with 95% intervals"
+        title += ", averaged over the other columns" * (len(curves) > 1)
+        if margin.kind == "category" and margin.n_values > len(margin.values):
+            title += f"\nThe {len(margin.values)} commonest of {margin.n_values} levels"
+        if len(topics) < len(names):
+            title += f"\nThe {len(topics)} largest of {len(names)} topics"
+        section.suptitle(title, weight="bold", **AS_TEXT)
+        for place, topic in enumerate(topics):
+            axes = section.add_subplot(n_rows, n_columns, place + 1)
+            axes.set_title(short_label(f"{topic}: {names[topic]}"), size="medium", **AS_TEXT)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(color="#e8e8e8")
+            if margin.kind == "category":
+                _draw_levels(axes, curve, topic, is_labelled=place % n_columns == 0)
+            else:
+                _draw_curve(axes, curve, topic)
+    figure.savefig(path, dpi=150)
+
+
+def _height(curve: ExpectedPrevalence) -> float:
+    return _LEVEL * (len(curve.estimate) + 1) if curve.margin.kind == "category" else _CURVE
+
+
+def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labelled: bool) -> None:
+    places = np.arange(len(curve.estimate))
+    axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=_BLUE, zorder=2)
+    axes.plot(curve.estimate[:, topic], places, "o", color=_BLUE, ms=5)
+    axes.set_yticks(
+        places, [short_label(own) * is_labelled for own in curve.margin.values], **AS_TEXT
+    )
+    axes.set_ylim(len(places) - 0.5, -0.5)
+    axes.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
+
+
+def _draw_curve(axes: Axes, curve: ExpectedPrevalence, topic: int) -> None:
+    values = curve.margin.values
+    if curve.margin.kind == "date":
+        values = as_dates(values)
+        locator = AutoDateLocator(minticks=2, maxticks=6)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_locator(_ticks(is_whole=bool(np.all(values % 1 == 0))))
+        axes.ticklabel_format(axis="x", useOffset=False)
+    band = curve.low[:, topic], curve.high[:, topic]
+    axes.fill_between(values, *band, color=_BLUE, alpha=0.2, linewidth=0, zorder=2)
+    axes.plot(values, curve.estimate[:, topic], color=_BLUE)
+    axes.yaxis.set(major_locator=_ticks(), major_formatter=_percent)
+
+
+def _ticks(*, is_whole: bool = False) -> MaxNLocator:
+    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole)
+
+
+def _percent(share: float, _: object) -> str:
+    return f"{round(100 * share, 8) + 0:g}%"

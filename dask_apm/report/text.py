@@ -1,5 +1,6 @@
 """Summaries of corpora and models: as plain data, and as text for a terminal."""
 
+import html
 import itertools
 import textwrap
 from typing import Any
@@ -8,13 +9,7 @@ import numpy as np
 import pandas as pd
 from dask.utils import format_bytes
 
-from dask_apm.corpus.cleaning.listing import (
-    cleaning_options,
-    cleaning_table,
-    dropped_note,
-    dropped_shares,
-)
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
 from dask_apm.options import MIN_Z
@@ -30,6 +25,12 @@ from dask_apm.report.edges import (
     with_untested_note,
 )
 from dask_apm.report.escapes import printable
+from dask_apm.text.cleaning.settings import (
+    cleaning_options,
+    cleaning_table,
+    dropped_note,
+    dropped_shares,
+)
 from dask_apm.topics import tables
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
@@ -39,6 +40,8 @@ _CLEANING_ROWS = 8
 _WIDTH = 80
 _PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncompressed")
 _QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
+
+_EDGES = 4
 
 
 def corpus_totals(corpus: StoredCorpus) -> dict[str, Any]:
@@ -294,3 +297,29 @@ def wrap(label: str, items: list[str]) -> str:
             lines.append("")
         lines[-1] += f" {item}," if lines[-1] else f"{item},"
     return label + f"\n{' ' * len(label)}".join(lines).removesuffix(",")
+
+
+def model_html(model: StoredModel) -> str:
+    rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
+    lists, min_z = tables.word_lists(model, REPR_WORDS), tables.graph_min_z(model)
+    for topic, facts in enumerate(model.manifest["topics"][:REPR_TOPICS]):
+        edges = tables.topic_edges(model, topic, _EDGES, "positive", min_z=min_z)
+        pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
+        words = ", ".join(map(_word, lists[topic]))
+        title = f"{topic}: {_word(facts['name'])}" if facts.get("name") else str(topic)
+        listed = ", ".join(pairs) or html.escape(empty_note(model, topic, min_z) or "")
+        rows.append(_row("td", title, f"{facts['prevalence']:.0%}", words, listed))
+    heading = "<br>".join(map(html.escape, model_heading(model)))
+    n_more = len(model.topics) - REPR_TOPICS
+    more = f"<p>and {n_more} more</p>" * (n_more > 0)
+    return f"<div><p>{heading}</p><table>{''.join(rows)}</table>{more}</div>"
+
+
+def _word(word: str) -> str:
+    """Apart from its neighbors, which right-to-left text would reorder, and from MathJax."""
+    return f'<bdi class="tex2jax_ignore mathjax_ignore">{html.escape(printable(word))}</bdi>'
+
+
+def _row(tag: str, *cells: str) -> str:
+    inside = "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells)
+    return f"<tr>{inside}</tr>"

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import sparse
 import xarray as xr
 
-from dask_apm.corpus.store.lazy import column_coordinates
+from dask_apm.corpus_store.lazy import column_coordinates
 from dask_apm.engine import stack_rows, task
 from dask_apm.topics.names import free_label, shown_names, with_name_coordinate
 from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, EdgeEvidence, StoredModel

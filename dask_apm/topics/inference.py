@@ -8,16 +8,16 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.lazy import by_document
-from dask_apm.corpus.store.segments import Span, read_words, span_length
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.lazy import by_document
+from dask_apm.corpus_store.segments import Span, read_words, span_length
 from dask_apm.engine import Delayed, Runner, task, tasks_over
 from dask_apm.engine.memory import Needs
 from dask_apm.errors import InputError
 from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, Tile
-from dask_apm.kernels.rows import row_width
+from dask_apm.kernels.weights import row_width
 from dask_apm.topics.recognition import Carried, Known, known_rows, old_rows
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import PRIOR_TOPICS, StoredModel

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.hashes import hash_rows, hash_texts
-from dask_apm.corpus.store.segments import Span, read_ids, read_words, span_length
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import Span, read_ids, read_words, span_length
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.kernels.records import Array
+from dask_apm.text.hashes import hash_rows, hash_texts
 from dask_apm.topics.store import StoredModel
 
 #: Documents of a corpus, and the row that each has in a model or -1. A range may stop short of

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_apm.corpus.ingesting.version import warn
-from dask_apm.corpus.labels import numbered
-from dask_apm.corpus.readers.iterables import plain_documents
-from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.rules import TextRules
-from dask_apm.corpus.staging.advice import unsplit
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.lazy import by_document
-from dask_apm.corpus.store.segments import read_words, renumbered
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.ingesting.advice import unsplit
+from dask_apm.corpus_store.ingesting.first import warn
+from dask_apm.corpus_store.lazy import by_document
+from dask_apm.corpus_store.segments import read_words, renumbered
 from dask_apm.engine import once
 from dask_apm.engine.rows import computed_rows
 from dask_apm.kernels.records import Array
+from dask_apm.reading.iterables import plain_documents
+from dask_apm.reading.labels import numbered
+from dask_apm.reading.request import Request
+from dask_apm.text.rules import TextRules
 from dask_apm.topics.inference import (
     AnyScorer,
     load_scorer,
@@ -85,8 +85,9 @@ class Server:
     def _rules(self, tokenizer: Any) -> tuple[TextRules, list[str]]:
         """And what to say of them. They take long to prepare, so the last ones are kept."""
         if (last := self._last_rules) is None or last[0].function is not tokenizer:
-            reading = Reading(tokenizer=tokenizer, earlier=self._model.manifest["corpus"])
-            last = self._last_rules = reading.text_rules(), reading.notes
+            notes: list[str] = []
+            request = Request(tokenizer=tokenizer, earlier=self._model.manifest["corpus"])
+            last = self._last_rules = request.text_rules(notes), notes
         return last
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaln
 
-from dask_apm.corpus.store.segments import Span, read_words
+from dask_apm.corpus_store.segments import Span, read_words
 from dask_apm.formulas.pieces.component import Component, as_csr, longest_length
 from dask_apm.kernels import splits
 from dask_apm.kernels.records import Array, Csr, Topics

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.hashes import hash_rows
-from dask_apm.corpus.store.segments import Span, read_texts
-from dask_apm.corpus.store.working import WorkingCopy
-from dask_apm.corpus.withholding import with_hashed_lines
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import Span, read_texts
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.formulas.lookup import formula_named
@@ -30,6 +28,8 @@ from dask_apm.storage.versions import (
     open_version,
     version_numbers,
 )
+from dask_apm.text.hashes import hash_rows
+from dask_apm.text.withholding import with_hashed_lines
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")

@@ -14,8 +14,8 @@ import xarray as xr
 from helpers.cluster import fit
 
 import dask_apm
-from dask_apm.corpus.readers import sizes
-from dask_apm.storage import disk
+from dask_apm.reading import iterables
+from dask_apm.storage import location
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
 
@@ -56,7 +56,7 @@ def served(request, tmp_path_factory):
 
 def through_a_store(model, source, monkeypatch, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(sizes, "SMALL_DOCUMENTS", 0)
+        patch.setattr(iterables, "SMALL_DOCUMENTS", 0)
         return model.transform(iter(source) if isinstance(source, list) else source, **options)
 
 
@@ -76,7 +76,7 @@ def through_a_store(model, source, monkeypatch, **options):
 def test_the_result_is_that_of_a_stored_corpus(served, monkeypatch, source, options):
     model, options = served[0], served[1] | options
     expected = through_a_store(model, source, monkeypatch, **options)
-    for owner, name in (disk, "publish"), (os, "mkdir"), (tempfile, "gettempdir"):
+    for owner, name in (location, "publish"), (os, "mkdir"), (tempfile, "gettempdir"):
         monkeypatch.delattr(owner, name)
     found = model.transform(source, **options)
     xr.testing.assert_identical(found, expected)

@@ -15,10 +15,10 @@ from helpers.subjects import blended_corpus
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus.editing.clustering import alike_columns
-from dask_apm.corpus.ingesting.survey import survey
-from dask_apm.corpus.reading import Reading
+from dask_apm.corpus_store.clustering import alike_columns
+from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
+from dask_apm.reading.request import Request
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         table.to_json(path, orient="records", lines=True)
     else:
         (table.to_parquet if kind == "parquet" else table.to_excel)(path, index=False)
-    verdicts = survey([path], Reading(clean=True)).verdicts
+    verdicts = survey([path], Request(clean=True)).verdicts
     assert [name for name, reason in verdicts.items() if not reason] == ["desk", "sent", "Year"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 from helpers.cluster import fit, loopback_client
 
-from dask_apm.engine import cgroups
+from dask_apm.engine import memory
 from dask_apm.engine.choosing import choose_runner
 from dask_apm.engine.memory import machine_memory
 from dask_apm.errors import TooLargeError
@@ -47,7 +47,7 @@ def make_tree(root, groups, mounts, limits):
     ids=["own", "above", "high", "container", "v1 own", "v1 above", "v1 container"],
 )
 def test_the_smallest_limit_counts(groups, mounts, limits, tmp_path, monkeypatch):
-    monkeypatch.setattr(cgroups, "_ROOT", make_tree(tmp_path, groups, mounts, limits))
+    monkeypatch.setattr(memory, "_ROOT", make_tree(tmp_path, groups, mounts, limits))
     assert machine_memory() == GB
 
 
@@ -62,15 +62,15 @@ def test_the_smallest_limit_counts(groups, mounts, limits, tmp_path, monkeypatch
     ],
 )
 def test_no_limit(groups, mounts, limits, tmp_path, monkeypatch):
-    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
-    assert cgroups.group_limit() is None  # As on another system than Linux.
+    monkeypatch.setattr(memory, "_ROOT", tmp_path)
+    assert memory.group_limit() is None  # As on another system than Linux.
     make_tree(tmp_path, groups, mounts, limits)
-    assert cgroups.group_limit() is None
+    assert memory.group_limit() is None
 
 
 def test_a_fit_too_large_for_its_job_is_refused(corpus, tmp_path, monkeypatch):
     tree = make_tree(tmp_path, STEP, V2, {"job/memory.max": 450 * 10**6})
-    monkeypatch.setattr(cgroups, "_ROOT", tree)
+    monkeypatch.setattr(memory, "_ROOT", tree)
     with pytest.raises(TooLargeError, match="this machine has 450MB"):
         fit(corpus)
 
@@ -78,7 +78,7 @@ def test_a_fit_too_large_for_its_job_is_refused(corpus, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_workers_are_held_to_their_groups(tmp_path):
     def move(root):
-        cgroups._ROOT = root
+        memory._ROOT = root
 
     def tree(name, size):
         return make_tree(tmp_path / name, STEP, V2, {"job/memory.max": size})

@@ -13,8 +13,7 @@ import dask_apm
 from dask_apm.cli import main
 from dask_apm.engine import tasks
 from dask_apm.engine.memory import Needs, Resources
-from dask_apm.engine.plan import Load, deal_blocks, plan_step
-from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.plan import Load, Ranges, deal_blocks, plan_step
 from dask_apm.errors import TooLargeError
 
 

@@ -27,13 +27,11 @@ from helpers.models import assert_same_model
 
 import dask_apm
 from dask_apm.engine.cluster import ClusterRunner
-from dask_apm.engine.plan import Plan, plan_step
-from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.plan import Plan, Ranges, plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting.poisson import alternation, problem
-from dask_apm.fitting.solver.designs import Designs
-from dask_apm.fitting.solver.passes import ByRange, Passes
+from dask_apm.fitting.solver.passes import ByRange, Designs, Passes
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster.fit, max_iter=2, tol=0.05)
@@ -64,7 +62,7 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
 
 
 def test_same_evidence_and_contrast_everywhere(counts, model, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_apm.corpus.store.corpus._TILE_DOCUMENTS", 100)
+    monkeypatch.setattr("dask_apm.corpus_store.corpus._TILE_DOCUMENTS", 100)
     rows = np.arange(len(counts))
     corpus = with_columns(counts, tmp_path / "corpus", party=rows % 2, author=rows % 37)
     graph = partial(model.graph, min_z=0, corpus=corpus, cluster="author")
@@ -126,7 +124,7 @@ def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch,
 def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypatch, unfinished):
     """Sixteen words are one block, so that a second thread has nothing to do but take a range."""
     for name in ("_LEAST_ENTRIES", "_ENTRIES_PER_WORD"):
-        monkeypatch.setattr(f"dask_apm.engine.ranges.{name}", 1)
+        monkeypatch.setattr(f"dask_apm.engine.plan.{name}", 1)
     small = partial(fit, tiled, max_words=16, **options)
     with dask.config.set(num_workers=1):
         whole = small()
@@ -161,7 +159,7 @@ def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
 
 @pytest.mark.slow
 def test_same_levels_everywhere(tiled, client, monkeypatch, capsys, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1)
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1)
     monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
     expected = fit(tiled, progress=True)
     assert capsys.readouterr().err.count("on a sample of") == 2

@@ -4,8 +4,7 @@ import shutil
 
 from helpers import ROOT
 
-from dask_apm.engine.source import source_digest
-from dask_apm.engine.tasks import release
+from dask_apm.engine.tasks import release, source_digest
 
 
 def test_the_same_code_anywhere_has_one_digest(tmp_path):

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 from scipy.stats import poisson, rankdata
 
 import dask_apm
-from dask_apm.evaluate.masked import score_masks
+from dask_apm.evaluate.prediction import score_masks
 
 WORDS = word_names(40)
 SCORES = [dask_apm.word_prediction, dask_apm.pseudo_likelihood, dask_apm.coherence]
@@ -73,8 +73,8 @@ def test_masks_follow_the_seed_and_not_the_tasks(model, corpus, monkeypatch):
 
     expected = mrr(3)
     assert mrr(4) != expected
-    monkeypatch.setattr("dask_apm.evaluate.masked._TASK_PREDICTIONS", 70)
-    monkeypatch.setattr("dask_apm.evaluate.masked._BATCH_CELLS", 1000)
+    monkeypatch.setattr("dask_apm.evaluate.prediction._TASK_PREDICTIONS", 70)
+    monkeypatch.setattr("dask_apm.evaluate.prediction._BATCH_CELLS", 1000)
     assert mrr(3) == pytest.approx(expected, rel=1e-12)
 
 

@@ -15,7 +15,7 @@ from scipy.stats import norm, t
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus.store import corpus as corpus_store
+from dask_apm.corpus_store import corpus as corpus_store
 from dask_apm.engine import Runner
 from dask_apm.evidence.effects import design as effects_design
 from dask_apm.evidence.effects import regression

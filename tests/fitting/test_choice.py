@@ -9,8 +9,7 @@ from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.evaluate.agreement import agreement, diversity
-from dask_apm.fitting.jobs.choice import recommend
+from dask_apm.fitting.jobs.choice import agreement, diversity, recommend
 
 COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity", "recommended"]
 

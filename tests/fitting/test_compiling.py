@@ -26,8 +26,8 @@ def test_one_line_tells_of_the_kernels_and_none_of_other_code(capsys):
     with report_progress(1, enabled=True) as progress, compiling.announce_compilation(progress):
         compile_one(__name__)
         assert not capsys.readouterr().err
-        compile_one("dask_apm.kernels.dense")
-        compile_one("dask_apm.kernels.dense")
+        compile_one("dask_apm.kernels.vectors")
+        compile_one("dask_apm.kernels.vectors")
     (line,) = capsys.readouterr().err.splitlines()
     assert "Compiling" in line
     assert "NUMBA_CACHE_DIR" in line  # These have no cache.

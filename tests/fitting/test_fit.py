@@ -280,7 +280,7 @@ def test_extrapolation_gets_further_and_never_loses_ground(corpus, counts, monke
     extrapolating, write_extrapolated = run(), State.write_extrapolated
     monkeypatch.setattr(State, "write_extrapolated", far_off)
     refused = run()
-    monkeypatch.setattr("dask_apm.fitting.poisson.policy._SLOW", np.inf)
+    monkeypatch.setattr("dask_apm.fitting.poisson.problem._SLOW", np.inf)
     plain = run()
     assert extrapolating.iloc[-3] < plain.iloc[-1]
     assert list(refused) == list(plain)

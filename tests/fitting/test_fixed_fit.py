@@ -16,7 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.formulas.pieces.capping import make_sound
+from dask_apm.formulas.fixed.capped_1 import make_sound
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.options import FIXED_LENGTH_MODELS
 

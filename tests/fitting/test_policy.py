@@ -4,7 +4,7 @@ from math import sqrt
 
 import pytest
 
-from dask_apm.fitting.poisson.policy import Situation, Step, next_steps
+from dask_apm.fitting.poisson.problem import Situation, Step, next_steps
 from dask_apm.options import Options
 
 TOL = 2**-14

@@ -9,7 +9,7 @@ from helpers.cluster import files_of, fit
 from helpers.models import assert_same_model, word_names
 
 import dask_apm
-from dask_apm.corpus.store import corpus as stored
+from dask_apm.corpus_store import corpus as stored
 from dask_apm.fitting.poisson import alternation
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit stopped at max_iter")

@@ -9,7 +9,7 @@ from helpers.models import assert_same_model, dense
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
-from dask_apm.evaluate.masked import score_masks
+from dask_apm.evaluate.prediction import score_masks
 from dask_apm.fitting.poisson.alternation import Alternation
 from dask_apm.fitting.solver.regressions import Regressions
 from dask_apm.formulas.pieces.penalty_rules import LadderRule, SampledRule
@@ -73,7 +73,7 @@ def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed):
 
 
 def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, monkeypatch, capsys):
-    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1000)
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1000)
     monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
     model = dask_apm.fit(echoed, K, penalty=0.03)
     assert "on a sample of 375 documents" in capsys.readouterr().err
@@ -81,7 +81,7 @@ def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, mo
 
 
 def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, unfinished, monkeypatch):
-    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 100)
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 100)
     monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
     by_document, advance = {}, Alternation.advance
 
@@ -97,7 +97,7 @@ def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, unfinished, m
 
 
 def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, unfinished, monkeypatch, capsys):
-    monkeypatch.setattr("dask_apm.fitting.poisson.levels.LEAST_ENTRIES", 1000)
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1000)
     monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
     empty = sp.csr_array((8 * 4096, echoed.shape[1]), dtype=int)
     counts = sp.vstack([empty, sp.csr_array(echoed), empty], "csr")

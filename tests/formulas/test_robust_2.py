@@ -9,7 +9,7 @@ from helpers.models import assert_same_model, released_stores, word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
-from dask_apm.formulas.pieces import consensus, lsa
+from dask_apm.formulas.pieces import consensus
 
 COUNTS, TRUTH = blended_corpus(4)
 WORDS = word_names(COUNTS.shape[1])
@@ -24,13 +24,13 @@ def weights(model):
 
 
 def test_the_directions_are_the_singular_vectors():
-    rows = lsa.tf_idf(sp.csr_array(COUNTS))
+    rows = consensus.tf_idf(sp.csr_array(COUNTS))
     expected = np.sqrt(COUNTS) * np.log((len(COUNTS) + 1) / np.count_nonzero(COUNTS, axis=0))
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     np.testing.assert_allclose(rows.toarray(), expected)
-    found = lsa.leading_directions(rows, 4, seed=0)
+    found = consensus.leading_directions(rows, 4, seed=0)
     np.testing.assert_allclose(abs(np.linalg.svd(expected)[2][:4] @ found), np.eye(4), atol=1e-6)
-    assert lsa.leading_directions(rows[[0, 0, 1]], 4, seed=0).shape == (len(WORDS), 2)
+    assert consensus.leading_directions(rows[[0, 0, 1]], 4, seed=0).shape == (len(WORDS), 2)
 
 
 @pytest.mark.parametrize("shape", [(6000, 200), (200, 6000)])

@@ -11,24 +11,30 @@ import scipy.optimize
 import scipy.sparse as sp
 from helpers import models
 
-from dask_apm.fitting.solver.screening import Screened
-from dask_apm.fitting.solver.search import Seekers
+from dask_apm.fitting.solver.search import Screened, Seekers
 from dask_apm.fitting.solver.working_set import without_edges
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
 from dask_apm.kernels import weights as w_step
-from dask_apm.kernels.dense import exp_in_place, row_products
+from dask_apm.kernels.candidates import (
+    add_block_gradient,
+    add_meetings,
+    add_pair_gradients,
+    may_pay,
+    worst_violations,
+)
 from dask_apm.kernels.design import build_design, design_bytes
-from dask_apm.kernels.folding import topic_counts
-from dask_apm.kernels.gradient import add_block_gradient, add_pair_gradients
-from dask_apm.kernels.meetings import add_meetings, may_pay
-from dask_apm.kernels.newton import newton_targets
+from dask_apm.kernels.newton import (
+    add_losses,
+    add_statistics,
+    as_statistics,
+    newton_targets,
+    statistics_size,
+)
+from dask_apm.kernels.plsa import em_pass, log_likelihood, topic_counts
 from dask_apm.kernels.records import Penalties, Shortlist, WorkingSet
-from dask_apm.kernels.rows import row_width, weighted_products, weighted_sums
-from dask_apm.kernels.start import em_pass, log_likelihood
-from dask_apm.kernels.statistics import add_losses, add_statistics, as_statistics, statistics_size
-from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES
-from dask_apm.kernels.violations import worst_violations
+from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES, exp_in_place, row_products
+from dask_apm.kernels.weights import row_width, weighted_products, weighted_sums
 from dask_apm.topics.inference import by_neighbor
 
 N, P = 203, 37  # Neither fills a whole number of vectors.

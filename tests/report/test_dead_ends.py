@@ -33,7 +33,7 @@ WALK = """([topic, words]) => words.map((word) => {
 def test_every_edge_leads_to_documents_or_says_how_to_get_them(visit, prose, monkeypatch, is_full):
     model, corpus, path = prose
     if is_full:
-        monkeypatch.setattr("dask_apm.report.page.evidence._MOST_EDGES", 6)
+        monkeypatch.setattr("dask_apm.report.page.passages._MOST_EDGES", 6)
         page = visit(model, corpus=corpus, n_edges=2)
     else:
         page = visit(path)

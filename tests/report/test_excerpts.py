@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from dask_apm.corpus.reading import Reading
-from dask_apm.corpus.rules import TextRules
-from dask_apm.report.excerpts import WordFinder, passage
+from dask_apm.reading.request import Request
+from dask_apm.report.page.passages import WordFinder, passage
+from dask_apm.text.rules import TextRules
 
-CLEAN = Reading(clean=True, phrases=["state of the union", "new york"]).text_rules()
-PLAIN = Reading().text_rules()
+CLEAN = Request(clean=True, phrases=["state of the union", "new york"]).text_rules([])
+PLAIN = Request().text_rules([])
 UNKNOWN = TextRules.restore(None, {"method": "tokens", "stop_words": []})
 
 

@@ -14,9 +14,9 @@ from helpers import ROOT
 from helpers.ingest import bags, contents
 
 import dask_apm
-from dask_apm.corpus.cleaning import mail
 from dask_apm.fitting.jobs.refit import Inheritance
 from dask_apm.storage.versions import FORMAT_VERSION
+from dask_apm.text.cleaning import mail
 
 FORMATS = ROOT / "tests/formats"
 

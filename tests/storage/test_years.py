@@ -11,7 +11,7 @@ from helpers.faults import Bucket, Disk, Faults
 from helpers.ingest import bags
 
 import dask_apm
-from dask_apm.corpus.store import corpus as stored
+from dask_apm.corpus_store import corpus as stored
 
 SUBJECTS = [[f"{subject}{n}" for n in range(5)] for subject in ("cat", "dog")]
 

@@ -10,7 +10,7 @@ import pytest
 from helpers.models import released_stores, with_shares, word_names
 
 import dask_apm
-from dask_apm.report.changes import format_changes
+from dask_apm.report.results import format_changes
 from dask_apm.topics.changes import summarise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

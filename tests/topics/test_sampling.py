@@ -10,7 +10,7 @@ from scipy.special import softmax
 from scipy.stats import betabinom, poisson
 
 import dask_apm
-from dask_apm.kernels.draws import alias_table
+from dask_apm.kernels.sampling import alias_table
 
 LEVEL = 1e-3
 

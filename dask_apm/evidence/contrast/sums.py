@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.evidence.conditionals import Conditionals, Documents
-from dask_apm.evidence.weighed import WeighedCopy
+from dask_apm.evidence.weighed import Conditionals, Documents, WeighedCopy
 from dask_apm.kernels.contrast import SideBatch, SideSums, add_sides, finished, new_sums
-from dask_apm.kernels.dense import exp_in_place
 from dask_apm.kernels.design import word_columns
 from dask_apm.kernels.records import Array, Columns, row_numbers
+from dask_apm.kernels.vectors import exp_in_place
 
 _LENGTH_CLASSES = 24  # each twice as long as the last
 _TINY = 1e-12

@@ -7,12 +7,13 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import ndtr
 
-from dask_apm.corpus.store.clusters import find_clustering, read_clusters
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.clusters import find_clustering, read_clusters
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.metadata import Grouping, find_grouping
+from dask_apm.corpus_store.segments import Span, read_texts
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.engine.tasks import add_up
-from dask_apm.evidence.conditionals import Conditionals
-from dask_apm.evidence.contrast.groups import Groups, read_groups
+from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import (
     MAX_Q,
     Differences,
@@ -29,14 +30,50 @@ from dask_apm.evidence.contrast.sums import (
     take_census,
     tally,
 )
-from dask_apm.evidence.weighed import joined, load_conditionals, weighed_copy
+from dask_apm.evidence.weighed import Conditionals, joined, load_conditionals, weighed_copy
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
 
+MOST_GROUPS = 500
+
 _MOST_CELLS = 1 << 17  # pairs and words, times the groups that one pass compares
 _TASKS_PER_PASS = 64  # Each sends all its sums to the driver.
+
+
+class Groups(NamedTuple):
+    name: str
+    labels: pd.Index  # in order
+    numbers: Array  # by document; -1 for a blank
+
+
+def read_groups(corpus: StoredCorpus, by: object, runner: Runner) -> Groups:
+    grouping, known, parts = find_grouping("by", by, corpus.metadata), dict[Any, int](), []
+
+    def keep(found: tuple[Array, list[Any]]) -> None:
+        places = [known.setdefault(label, len(known)) for label in found[1]]
+        if len(known) > MOST_GROUPS:
+            advice = "use a column with fewer values"
+            if grouping.column["type"] == "date":
+                advice = f"use a longer period, such as {grouping.column['name']}.year"
+            raise InputError(f"{grouping.name!r} gives more than {MOST_GROUPS} groups; {advice}")
+        parts.append(np.array([*places, -1], np.int16)[found[0]])
+
+    runner.stream(tasks_over(number_groups, corpus.tiles(), grouping), keep)
+    if len(known) < 2:
+        held = f"only the value {next(iter(known))!r:.80}" if known else "no value"
+        raise InputError(f"a contrast needs two groups, and {grouping.name!r} has {held}")
+    labels = pd.Index(sorted(known))
+    ranks = np.append(labels.get_indexer(pd.Index(list(known))), -1).astype(np.int16)
+    if labels.dtype.kind == "M" or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        labels = labels.astype(str)  # JSON has no other form for them.
+    return Groups(grouping.name, labels, ranks[np.concatenate(parts)])
+
+
+def number_groups(span: Span, grouping: Grouping) -> tuple[Array, list[Any]]:
+    numbers, labels = pd.factorize(grouping.values(read_texts(span, grouping.array)))
+    return numbers, labels.tolist()
 
 
 class Contrasted(NamedTuple):

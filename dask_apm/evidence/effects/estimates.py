@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.clusters import Clustering, find_clustering, numbered_clusters
-from dask_apm.corpus.store.conditions import Condition, parse_condition
-from dask_apm.corpus.store.grouping import Grouping, find_grouping
-from dask_apm.corpus.store.metadata import Column, read_values
+from dask_apm.corpus_store.clusters import Clustering, find_clustering, numbered_clusters
+from dask_apm.corpus_store.conditions import Condition, parse_condition
+from dask_apm.corpus_store.metadata import Column, Grouping, find_grouping, read_values
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
-from dask_apm.evidence.effects.design import DesignMatrix, Margin
-from dask_apm.evidence.effects.formula import SafeFormula
+from dask_apm.evidence.effects.design import DesignMatrix, Margin, SafeFormula
 from dask_apm.evidence.effects.regression import LeastSquares
 from dask_apm.kernels.records import Array
 from dask_apm.topics.store import StoredModel

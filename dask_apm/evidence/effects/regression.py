@@ -23,7 +23,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from threadpoolctl import threadpool_limits
 
-from dask_apm.corpus.store.clusters import whole_clusters
+from dask_apm.corpus_store.clusters import whole_clusters
 from dask_apm.engine import Runner, row_ranges, task
 from dask_apm.engine.tasks import add_up
 from dask_apm.errors import InputError

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.corpus import StoredCorpus
-from dask_apm.corpus.store.working import Moments
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.working import Moments
 from dask_apm.engine import Delayed, Runner, tasks_over
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.common.progress import Progress

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.corpus import tile_rows
-from dask_apm.corpus.store.segments import write_counts
-from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus_store.corpus import tile_rows
+from dask_apm.corpus_store.segments import write_counts
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
-from dask_apm.evaluate.masked import perplexity, score_masks
+from dask_apm.evaluate.prediction import perplexity, score_masks
 from dask_apm.fitting.common.context import Workbench
 from dask_apm.formulas.pieces.penalty_rules import Trial
 from dask_apm.formulas.pieces.problem import Problem

@@ -3,31 +3,80 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from dask_apm.corpus_store.segments import read_segment, write_counts
 from dask_apm.engine import Delayed, Runner, task
-from dask_apm.engine.plan import Load, Plan, plan_step
-from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.plan import Load, Plan, Ranges, plan_step
 from dask_apm.evaluate.annealing import constant_task
-from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.designs import Designs
-from dask_apm.fitting.solver.passes import ByRange, Passes, Schedule, map_blocks
+from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.formulas.formula import FixedLengthFormula
-from dask_apm.formulas.pieces.component import Component
-from dask_apm.formulas.pieces.layers import Layers
-from dask_apm.formulas.pieces.part_sums import SMOOTHING, multinomials
-from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
+from dask_apm.formulas.pieces.component import SMOOTHING, Component, PartSums, multinomials
+from dask_apm.formulas.pieces.layers import Layers, Regularizer, Ridges
 from dask_apm.kernels.design import design_bytes
-from dask_apm.kernels.records import Array, Design, WorkingSet
+from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 from dask_apm.options import Annealing, Options
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
-from dask_apm.storage.location import Location
+from dask_apm.storage.location import Location, unique_name
+from dask_apm.topics.splitter import Splitter, part_lengths, whole_documents
 from dask_apm.topics.store import csr_arrays, read_csr
+
+
+class Parts(NamedTuple):
+    """In Zarr, by tile: a row for each document, and the column topic·p + word."""
+
+    location: Location
+    n_topics: int
+    n_words: int
+    n_tiles: int
+
+    @property
+    def tiles(self) -> range:
+        return range(self.n_tiles)
+
+    def next(self) -> Self:
+        """A new place beside this one."""
+        return self._replace(location=self.location.parent / unique_name())
+
+    def read(self, tile: int) -> sp.csr_array:
+        return read_segment(self.location / tile, self.n_topics * self.n_words)
+
+    def of_topic(self, tile: int, topic: int) -> sp.csr_array:
+        """Its parts that are not empty."""
+        own = self.read(tile)[:, topic * self.n_words : (topic + 1) * self.n_words]
+        return own[np.flatnonzero(np.diff(own.indptr))]
+
+    def write(self, tile: int, parts: sp.csr_array) -> PartSums:
+        write_counts(self.location / tile, parts)
+        lengths, values = part_lengths(parts, self.n_topics), parts.data.astype(float)
+        rows = row_numbers(parts)
+        squares = values**2 / lengths[rows, parts.indices // self.n_words]
+        tokens, holders, squares = (
+            np.bincount(parts.indices, terms, parts.shape[1]).reshape(self.n_topics, -1)
+            for terms in (values, None, squares)
+        )
+        return PartSums(np.count_nonzero(lengths, axis=0), tokens, holders, squares)
+
+
+class Allocation(NamedTuple):
+    """Of every token to a topic."""
+
+    parts: Parts
+    sums: PartSums
+
+
+def move_documents(
+    tile: int, parts: Parts, new: Parts, splitter: Splitter, afresh: bool
+) -> PartSums:
+    old = parts.read(tile)
+    split = splitter.split(whole_documents(old, parts.n_words), None if afresh else old)
+    sums = new.write(tile, split.parts)
+    return sums._replace(log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum())
 
 
 class Setting(NamedTuple):

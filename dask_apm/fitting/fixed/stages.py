@@ -7,24 +7,48 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import log_softmax
 
-from dask_apm.engine import Delayed, Runner, task, tasks_over
+from dask_apm.corpus_store.working import WorkingCopy
+from dask_apm.engine import Delayed, Runner, once, task, tasks_over
+from dask_apm.fitting.common.context import (
+    Context,
+    Warm,
+    carry_graph,
+    carry_regressions,
+    carry_values,
+)
 from dask_apm.fitting.common.progress import Iteration, Progress
-from dask_apm.fitting.fixed.parts import Allocation, Parts, move_documents
-from dask_apm.fitting.fixed.phi_step import Graphs, Setting
-from dask_apm.fitting.fixed.revival import revive
+from dask_apm.fitting.fixed.phi_step import (
+    Allocation,
+    Graphs,
+    Parts,
+    Setting,
+    move_documents,
+    write_regressions,
+)
 from dask_apm.formulas.formula import FixedLengthFormula
-from dask_apm.formulas.pieces.component import Component
-from dask_apm.formulas.pieces.part_sums import PartSums, multinomials
+from dask_apm.formulas.pieces.component import Component, PartSums, longest_length, multinomials
+from dask_apm.kernels.records import Array
 from dask_apm.options import Options
 from dask_apm.storage.arrays import read_array, write_arrays
 from dask_apm.storage.checkpoints import Checkpoint
-from dask_apm.topics.splitter import splitter_of
+from dask_apm.storage.location import Location
+from dask_apm.topics.splitter import (
+    Splitter,
+    part_lengths,
+    splitter_of,
+    whole_documents,
+    whole_parts,
+)
+from dask_apm.topics.store import COMPONENT_FACTS, INTERCEPTS, StoredModel
 
 # A topic that is emptied yet again is left empty.
 _MOST_REVIVALS = 2
 
 FitTopics = Callable[[Allocation, Graphs], Graphs]
+
+_DOCUMENTS = 10  # at most: a seed, from which the moves let the topic grow
 
 
 class Position(NamedTuple):
@@ -142,3 +166,117 @@ class Stages:
 def _emptied(sums: PartSums, revivals: Sequence[int]) -> list[int]:
     topics = np.flatnonzero(sums.n_parts == 0).tolist()
     return [topic for topic in topics if revivals.count(topic) < _MOST_REVIVALS]
+
+
+class _Candidate(NamedTuple):
+    surprise: float
+    tile: int
+    row: int
+    owners: Array  # the topics that hold parts of it
+
+
+def revive(
+    allocation: Allocation, emptied: list[int], splitter: Delayed, runner: Runner
+) -> Allocation:
+    """No topic gives up its last document for this."""
+    parts, n_parts = allocation.parts, allocation.sums.n_parts.copy()
+    wanted = int(np.clip(n_parts.max() // (len(emptied) + 1), 1, _DOCUMENTS))
+    enough = wanted * len(emptied) + parts.n_topics
+    found = tasks_over(find_candidates, parts.tiles, parts, splitter, emptied, enough)
+    moves: list[dict[int, int]] = [{} for _ in parts.tiles]
+    ranked = runner.compute([task(merge_candidates, enough, *found)])[0]
+    for topic, candidates in zip(emptied, ranked, strict=True):
+        for _, tile, row, owners in candidates:
+            if n_parts[topic] < wanted and row not in moves[tile] and n_parts[owners].min() > 1:
+                moves[tile][row] = topic
+                n_parts[owners] -= 1
+                n_parts[topic] += 1
+    new = parts.next()
+    return Allocation(new, runner.sum(tasks_over(hand_over, enumerate(moves), parts, new)))
+
+
+def find_candidates(
+    tile: int, parts: Parts, splitter: Splitter, emptied: list[int], enough: int
+) -> list[list[_Candidate]]:
+    held = parts.read(tile)
+    lengths, rows = part_lengths(held, parts.n_topics), np.flatnonzero(np.diff(held.indptr))
+    return [
+        [
+            _Candidate(surprise[row], tile, int(row), np.flatnonzero(lengths[row]))
+            for row in rows[np.argsort(surprise[rows], kind="stable")[:enough]]
+        ]
+        for surprise in -splitter.whole_likelihoods(whole_documents(held, parts.n_words))[
+            :, emptied
+        ].T
+    ]
+
+
+def merge_candidates(enough: int, *by_tile: list[list[_Candidate]]) -> list[list[_Candidate]]:
+    return [
+        sorted(candidate for found in by_topic for candidate in found)[:enough]
+        for by_topic in zip(*by_tile, strict=True)
+    ]
+
+
+def hand_over(item: tuple[int, dict[int, int]], parts: Parts, new: Parts) -> PartSums:
+    tile, moves = item
+    held = parts.read(tile)
+    rows, topics = np.array(list(moves), int), np.array(list(moves.values()), int)
+    moved = whole_parts(whole_documents(held[rows], parts.n_words), topics, parts.n_topics)
+    order = np.arange(held.shape[0])
+    order[rows] = held.shape[0] + np.arange(rows.size)
+    return new.write(tile, sp.vstack([held, moved], format="csr")[order])
+
+
+def first_allocation(context: Context) -> Allocation:
+    parts = _new_parts(context)
+    shared = once(context.problem.copy), once(parts)
+    stored = [task(store_start, tile, own, *shared) for tile, own in enumerate(context.start())]
+    return Allocation(parts, context.runner.sum(stored))
+
+
+def _new_parts(context: Context) -> Parts:
+    copy, n_topics = context.problem.copy, context.problem.options.n_topics
+    return Parts(context.checkpoint.new_state(), n_topics, copy.n_words, len(copy.tiles))
+
+
+def store_start(tile: int, scores: Array, copy: WorkingCopy, parts: Parts) -> PartSums:
+    counts = copy.counts(tile)
+    longest_length(counts)
+    return parts.write(tile, whole_parts(counts, scores.argmax(axis=1), parts.n_topics))
+
+
+def warm_position(context: Context, warm: Warm, formula: FixedLengthFormula) -> Position:
+    """The stored weights came from such a split, so old documents start where they were."""
+    problem, runner, model = context.problem, context.runner, warm.model
+    options, copy, positions = problem.options, problem.copy, warm.positions(context.words)
+    # A word that enters favours no topic.
+    chances = np.tile(np.log(problem.tokens / problem.tokens.sum()), (options.n_topics, 1))
+    nodes = log_softmax(carry_values(model.by_word("nodes"), positions, chances), axis=1)
+    no_edges = sp.csr_array((copy.n_words,) * 2)
+    topics = [
+        Component(own, no_edges, *(facts[name] for name in COMPONENT_FACTS))
+        for own, facts in zip(nodes, model.manifest["topics"], strict=True)
+    ]
+    folder = context.checkpoint.new_state()
+    runner.compute(tasks_over(carry_topic, enumerate(topics), model, positions, folder))
+    graphs = Graphs(topics, folder, tuple(model.topics), formula.damping(topics[0].length_scale))
+
+    parts = _new_parts(context)
+    splits = tasks_over(split_tile, parts.tiles, copy, parts, splitter_task(options.model, graphs))
+    return Position(options.model, Allocation(parts, runner.sum(splits)), graphs)
+
+
+def carry_topic(
+    item: tuple[int, Component], model: StoredModel, positions: Array, folder: Location
+) -> None:
+    topic, edge_free = item
+    rates = edge_free.nodes + np.log(edge_free.mean_length)
+    intercepts = carry_values(model.by_word(INTERCEPTS)[topic], positions, rates)
+    regressions = carry_regressions(intercepts[None], [model.own(topic)], positions)
+    edges = carry_graph(model.matrix("edges", topic), positions, rates.size)
+    write_regressions(folder / topic, regressions, edge_free._replace(edges=edges))
+
+
+def split_tile(tile: int, copy: WorkingCopy, parts: Parts, splitter: Splitter) -> PartSums:
+    return parts.write(tile, splitter.split(copy.counts(tile)).parts)

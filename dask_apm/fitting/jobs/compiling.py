@@ -14,7 +14,7 @@ from dask_apm.engine import Runner
 from dask_apm.engine.memory import LIBRARY_BYTES
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.kernels.jit import awaits_caching
-from dask_apm.kernels.statistics import add_statistics
+from dask_apm.kernels.newton import add_statistics
 
 _one_helper = threading.Lock()
 

@@ -8,7 +8,6 @@ import sparse
 import xarray as xr
 from scipy.special import softmax
 
-from dask_apm.corpus.labels import check_length, numbered
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.evaluate.annealing import constant_task
@@ -17,10 +16,11 @@ from dask_apm.formulas.lookup import formula_for
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, MAX_LENGTH, Annealing, Options, is_multinomial
+from dask_apm.reading.labels import check_length, numbered
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Manifest
 from dask_apm.topics import store
-from dask_apm.topics.blocks import Block
+from dask_apm.topics.selection import Block
 
 # Far past any chance that a float can hold, and far below an overflow at the longest length.
 _LARGEST = 1e6

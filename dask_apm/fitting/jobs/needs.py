@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.corpus import StoredCorpus, reading_bytes, tile_rows
+from dask_apm.corpus_store.corpus import StoredCorpus, reading_bytes, tile_rows
 from dask_apm.engine.memory import Needs, Resources
-from dask_apm.engine.plan import Load, plan_step
-from dask_apm.engine.ranges import Ranges
+from dask_apm.engine.plan import Load, Ranges, plan_step
 from dask_apm.engine.rows import tile_groups
 from dask_apm.engine.tasks import FAN_IN
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.poisson.policy import may_extrapolate
+from dask_apm.fitting.poisson.problem import may_extrapolate
 from dask_apm.formulas.formula import Formula, PoissonFormula
 from dask_apm.formulas.pieces import starts
 from dask_apm.formulas.pieces.layers import Layers

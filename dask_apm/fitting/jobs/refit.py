@@ -31,13 +31,12 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dask_apm.corpus.store.corpus import StoredCorpus
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import Runner
 from dask_apm.errors import ExistsError, InputError, InputTypeError
 from dask_apm.fitting.common.context import Warm
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.jobs.fit import Job
-from dask_apm.fitting.jobs.resuming import is_refit
+from dask_apm.fitting.jobs.fit import Job, is_refit
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive

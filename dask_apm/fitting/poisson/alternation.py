@@ -1,6 +1,7 @@
 """One alternation: a Φ step over word blocks, then a W step over tiles."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,14 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_apm.engine import Delayed, Runner, once, task, tasks_over
-from dask_apm.engine.plan import Load, plan_step
-from dask_apm.engine.ranges import Ranges
-from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.poisson.policy import Step
-from dask_apm.fitting.poisson.problem import PoissonProblem, State
+from dask_apm.engine.plan import Load, Ranges, plan_step
+from dask_apm.fitting.common.progress import Iteration, Progress
+from dask_apm.fitting.poisson.problem import PoissonProblem, Situation, State, Step, next_steps
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.designs import Designs
-from dask_apm.fitting.solver.passes import ByRange, Passes, Schedule, map_blocks
+from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
 from dask_apm.fitting.solver.regressions import Regressions, Solution
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.kernels.vectors import TOPIC_GROUP
@@ -130,3 +128,33 @@ def weights_step(
     if step.momentum:
         new.write_extrapolated(number, State(old.location).weights(number), step.momentum)
     return loss, n_bytes
+
+
+class Descent(NamedTuple):
+    alternation: Alternation
+    is_warm: bool = False  # whether it began with the coefficients of an earlier model
+
+    def steps(self, point: Point, history: Sequence[Iteration]) -> list[Step]:
+        """There are none if the fit has converged."""
+        problem, objectives = self.alternation.problem, [row.objective for row in history]
+        gains = -np.diff(objectives, prepend=objectives[:1]) / problem.mean_length
+        allowed = problem.formula.is_accelerated, problem.formula.takes_shortcuts
+        facts = self.is_warm, gains.tolist(), point.streak, point.n_unsettled
+        return next_steps(Situation._make((problem.options, *allowed, *facts)))
+
+    def run(
+        self, point: Point, history: tuple[Iteration, ...] = ()
+    ) -> Iterator[tuple[Point, tuple[Iteration, ...]]]:
+        """After each alternation, up to `max_iter` of them."""
+        alternation = self.alternation
+        while len(history) < alternation.problem.options.max_iter and (
+            steps := self.steps(point, history)
+        ):
+            began, old = time.perf_counter(), point
+            for step in steps:
+                point = alternation.advance(old, step)
+                if point.objective < old.objective:
+                    break
+            size, seconds = alternation.n_coefficients(point), time.perf_counter() - began
+            history = (*history, Iteration(len(history) + 1, point.objective, size, seconds))
+            yield point, history

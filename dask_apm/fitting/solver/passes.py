@@ -1,20 +1,181 @@
-"""Passes over the tiles: all within one task, or with a task for each range of documents."""
+"""Passes over the tiles: all within one task, or with a task for each range of documents.
 
-from collections.abc import Callable, Iterator, Sequence
+A sum is one flat array, so that adding two is the same for every kind.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
+from dask.sizeof import sizeof
 
-from dask_apm.engine import Delayed, Runner, once, task, tasks_over
-from dask_apm.engine.plan import Plan, deal_blocks
-from dask_apm.engine.ranges import Ranges
-from dask_apm.fitting.solver.designs import Designs, Shelf, decode_range
-from dask_apm.fitting.solver.sums import Pass, row_costs
-from dask_apm.formulas.pieces.regularizer import Regularizer
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.engine import Delayed, Runner, once, stop_if_cancelled, task, tasks_over
+from dask_apm.engine.plan import Plan, Ranges, deal_blocks
+from dask_apm.fitting.solver import working_set
+from dask_apm.formulas.pieces.layers import Regularizer
+from dask_apm.kernels import newton
+from dask_apm.kernels.newton import newton_targets
+from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 from dask_apm.kernels.vectors import aligned_zeros
+
+#: Some rows that share a read of the tiles, and their part of what the pass was given.
+Batch: TypeAlias = tuple[Array, Any]
+
+
+@dataclass
+class _Held:
+    design: Design | None  # A tuple cannot be referred to weakly.
+
+
+# The tasks in one process share what they keep. It is freed with the last shelf that has it.
+_shared: WeakValueDictionary[tuple[Hashable, int], _Held] = WeakValueDictionary()
+
+
+class Shelf:
+    """Keeps tiles from task to task. As their argument, it lasts until the last of them ends."""
+
+    def __init__(self) -> None:
+        self.tiles: dict[int, _Held] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, ()  # Another process fills its own.
+
+
+class RangeShelf(Shelf):
+    """Has the tiles of one range. Dask runs a task where its largest arguments are, so the
+    passes over the range come to this process.
+    """
+
+    def __sizeof__(self) -> int:
+        return sum(_n_bytes(held.design) for held in self.tiles.values())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # The plan has no room for it elsewhere, so a pass there decodes.
+
+
+def _n_bytes(record: Any) -> int:
+    return sum(map(_n_bytes, record)) if isinstance(record, tuple) else int(sizeof(record))
+
+
+@dataclass(frozen=True)
+class Designs:
+    """The tiles of one Φ step, decoded on demand and kept if the memory plan allows."""
+
+    name: Hashable  # the same for all tasks that would build the same designs
+    build: Callable[[int], Design | None]  # None for a tile without documents
+    shelf: Shelf | None = None
+
+    def of(self, tile: int) -> Design | None:
+        stop_if_cancelled()
+        if self.shelf is None:
+            return self.build(tile)
+        key = (self.name, tile)
+        held = _shared.get(key) or _shared.setdefault(key, _Held(self.build(tile)))
+        self.shelf.tiles[tile] = held
+        return held.design
+
+
+def decode_range(tiles: range, designs: Designs) -> RangeShelf:
+    kept = replace(designs, shelf=(shelf := RangeShelf()))
+    for tile in tiles:
+        kept.of(tile)
+    return shelf
+
+
+class Pass(Protocol):
+    """Its subject has a row for each of some words, in a form that is up to the kind of pass."""
+
+    dtype: ClassVar[Any]
+
+    def batches(self, subject: Any, batch_bytes: int, n_blocks: int, /) -> list[Batch]:
+        """At least `n_blocks` of them, if there are rows enough."""
+
+    def size(self, part: Any, /) -> int:
+        """Of the sum."""
+
+    def add(self, design: Design, part: Any, sums: Array, /) -> None: ...
+
+    def finish(self, part: Any, sums: Array, /) -> Any:
+        """It leaves `sums` as they are."""
+
+
+def in_batches(blocks: Iterable[Array], sizes: Array, limit: int) -> Iterator[Array]:
+    """Cut each block into runs whose `sizes` stay within `limit`, unless one alone is larger."""
+    for block in blocks:
+        ends, first = working_set.indptr_of(sizes[block]), 0
+        while first < block.size:
+            last = max(first + 1, int(np.searchsorted(ends, ends[first] + limit, "right")) - 1)
+            yield block[first:last]
+            first = last
+
+
+def interleaved_batches(sizes: Array, limit: int, n_blocks: int) -> Iterator[Array]:
+    """`in_batches` of blocks that take the items in turn."""
+    blocks = (np.arange(first, sizes.size, n_blocks) for first in range(n_blocks))
+    return in_batches(blocks, sizes, limit)
+
+
+def row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
+    """About the nanoseconds for each document that a round takes, by row.
+
+    They grow with the square of the neighbors that a document holds. A common word will come to
+    have common neighbors, if it has none yet. The factors are rough, and only balance blocks.
+    """
+    presence = -np.expm1(-np.exp(regularizer.log_rates))
+    edges = working.features.astype(np.int64) - len(regularizer.layers)
+    held = np.bincount(row_numbers(working), presence[edges % presence.size] * (edges >= 0))
+    held = np.maximum(held, 10 * np.sqrt(presence[working.words]))
+    return 4 + presence.sum() / 20 + held + held**2 / 8
+
+
+@dataclass(frozen=True)
+class Losses:
+    regularizer: Regularizer
+    dtype: ClassVar[Any] = np.float64
+
+    def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        blocks = [np.arange(working.words.size)]
+        if n_blocks > 1:
+            blocks = deal_blocks(row_costs(working, self.regularizer), n_blocks)
+        batches = in_batches(blocks, 8 * self._row_sizes(working), batch_bytes)
+        return [(rows, working_set.take(working, rows)) for rows in batches]
+
+    def _row_sizes(self, working: WorkingSet) -> Array:
+        return np.ones(working.words.size, np.int64)
+
+    def size(self, working: WorkingSet) -> int:
+        return working.words.size
+
+    def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
+        newton.add_losses(design, working, sums)
+
+    def finish(self, working: WorkingSet, sums: Array) -> Any:
+        """The objective of each row."""
+        return sums[: working.words.size] + self.regularizer.by_row(working)
+
+
+class Curvature(Losses):
+    """The losses, the gradient and the Hessians of the working sets."""
+
+    def _row_sizes(self, working: WorkingSet) -> Array:
+        return newton.hessian_sizes(working)
+
+    def size(self, working: WorkingSet) -> int:
+        return newton.statistics_size(working)
+
+    def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
+        summed = newton.as_statistics(working, sums)
+        newton.add_statistics(design, working, len(self.regularizer.layers), summed)
+
+    def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
+        """Where a Newton step leads, and by row what it promises and the objective."""
+        summed = newton.as_statistics(working, np.require(sums, requirements="W"))
+        terms = self.regularizer.terms(working)
+        step = newton_targets(working, len(self.regularizer.layers), summed, terms)
+        return *step, super().finish(working, sums)
 
 
 class ByRange(NamedTuple):

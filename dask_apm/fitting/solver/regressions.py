@@ -16,14 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import Passes
-from dask_apm.fitting.solver.screening import Screened
-from dask_apm.fitting.solver.search import Seekers, SteepestEdge, Violations, joined
-from dask_apm.fitting.solver.shortlist import shortlisted_violations
-from dask_apm.fitting.solver.sums import Curvature, Losses
+from dask_apm.fitting.solver.passes import Curvature, Losses, Passes
+from dask_apm.fitting.solver.search import (
+    Screened,
+    Seekers,
+    SteepestEdge,
+    Violations,
+    joined,
+    shortlisted_violations,
+)
 from dask_apm.fitting.solver.working_set import select
-from dask_apm.formulas.pieces.layers import Layers
-from dask_apm.formulas.pieces.regularizer import Regularizer
+from dask_apm.formulas.pieces.layers import Layers, Regularizer
 from dask_apm.kernels.records import Array, WorkingSet, row_numbers
 
 _MAX_ROUNDS = 200

@@ -1,4 +1,11 @@
-"""The passes that find which of the candidate edges should join."""
+"""The passes that find which of the candidate edges should join.
+
+In a large corpus most of them may, so the verdicts are kept as bits, eight neighbors to a byte.
+
+The topics' gradients of a pair add up to that of its shared edge, which costs as little as one
+topic's. Only where that sum comes near the lasso are the topics' own worked out. This misses a pair
+that attracts in one topic about as much as it repels in the others.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -6,18 +13,31 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.sums import Batch, interleaved_batches
-from dask_apm.formulas.pieces.layers import Layers
-from dask_apm.formulas.pieces.regularizer import Regularizer
-from dask_apm.kernels.gradient import add_block_gradient
-from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
+from dask_apm.fitting.solver.passes import Batch, Passes, interleaved_batches
+from dask_apm.formulas.pieces.layers import Layers, Regularizer
+from dask_apm.kernels.candidates import (
+    add_block_gradient,
+    add_meetings,
+    add_pair_gradients,
+    may_pay,
+    worst_violations,
+)
+from dask_apm.kernels.records import Array, Candidates, Design, Shortlist, WorkingSet, row_numbers
 from dask_apm.kernels.vectors import WORD_LANES
-from dask_apm.kernels.violations import worst_violations
 
 # A working set may double in a round, and may always grow by this much.
 _LEAST_GROWTH = 16
 # float32 may hide a slight violation, so features this close to one are tried in float64.
 _NEARLY = 0.9999
+
+_LANE_BITS = (1 << np.arange(WORD_LANES)).astype(np.uint16)
+#: By a byte's value, its eight bits.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.uint16)
+
+# Of the lasso. On text, the sum reaches this for 99 in 100 of the edges that are a topic's own.
+_NEAR = 0.7
+# A row's shortlist has at most this many times the edges that may join it, were there no limit.
+_LENGTH = 3
 
 
 def lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
@@ -128,3 +148,143 @@ class Violations(Gradient):
         room = room_to_grow(working, regularizer, self.max_neighbors)
         features, _ = self._worst(seekers, sums, lasso_bounds(regularizer, working.words), room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Counts the meetings of some words with all others, which do not depend on Φ or W."""
+
+    regularizer: Regularizer
+    dtype: ClassVar[Any] = np.float32
+
+    def batches(self, words: Array, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        # Beside a sum there is a byte for its verdict.
+        sizes = np.full(words.size, 5 * self.regularizer.log_rates.size)
+        return [(rows, words[rows]) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
+
+    def size(self, words: Array) -> int:
+        return int((words.size + 1) * self.regularizer.log_rates.size)
+
+    def add(self, design: Design, words: Array, sums: Array) -> None:
+        add_meetings(design, words, sums.reshape(words.size + 1, -1))
+
+    def finish(self, words: Array, sums: Array) -> Array:
+        regularizer, sums = self.regularizer, np.require(sums, requirements="W")
+        factors = np.exp(regularizer.log_rates[words])
+        given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
+        found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
+        return np.packbits(found, axis=1)
+
+
+class Screened(NamedTuple):
+    """The candidates of some words."""
+
+    places: Array  # by word, its row
+    bits: Array  # by row and neighbor
+    sizes: Array  # by row
+
+    @classmethod
+    def of(cls, words: Array, passes: Passes, regularizer: Regularizer) -> Self:
+        rows, parts = zip(*passes.run(Screening(regularizer), words), strict=True)
+        places = np.zeros(regularizer.log_rates.size, np.int64)
+        places[words[np.concatenate(rows)]] = np.arange(words.size)
+        sizes = [np.bitwise_count(part).sum(axis=1, dtype=np.int64) for part in parts]
+        return cls(places, np.vstack(parts), np.concatenate(sizes))
+
+    def seeking(self, working: WorkingSet) -> Array:
+        """The rows with any candidate. Those with about as many have many in common, so they come
+        together and share a panel.
+        """
+        sizes = self.sizes[self.places[working.words]]
+        return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+
+    def seekers(self, working: WorkingSet) -> Seekers:
+        panels = np.split(self.places[working.words], range(0, working.words.size, WORD_LANES)[1:])
+        neighbors, lanes = zip(*(_union(self.bits[rows]) for rows in panels), strict=True)
+        indptr = working_set.indptr_of(np.array([own.size for own in neighbors]))
+        return Seekers(working, Candidates(indptr, *map(np.concatenate, (neighbors, lanes))))
+
+
+def _union(bits: Array) -> tuple[Array, Array]:
+    """Of one panel: the candidates of any row, and for each a bit for the lanes that have it."""
+    used = np.flatnonzero(np.bitwise_or.reduce(bits))
+    lanes = np.einsum("r,rbn->bn", _LANE_BITS[: len(bits)], _BITS.take(bits[:, used], axis=0))
+    places, offsets = np.nonzero(lanes)
+    return (8 * used[places] + offsets).astype(np.uint32), lanes[places, offsets]
+
+
+def shortlisted_violations(
+    passes: Passes, seekers: Seekers, regularizer: Regularizer, max_neighbors: int
+) -> tuple[Array, Array]:
+    """The rows and features that should join."""
+    rows, neighbors = joined(passes.run(NearMisses(regularizer, Layers(1)), seekers))
+    if not rows.size:
+        return rows, neighbors
+    listed, sizes = np.unique(rows, return_counts=True)
+    shortlist = Shortlist(working_set.indptr_of(sizes), neighbors[np.argsort(rows, kind="stable")])
+    finalists = Finalists(working_set.take(seekers.working, listed), shortlist)
+    rows, features = joined(passes.run(LayerViolations(regularizer, max_neighbors), finalists))
+    return listed[rows], features
+
+
+class NearMisses(Gradient):
+    def finish(self, seekers: Seekers, sums: Array) -> tuple[Array, Array]:
+        """The rows and neighbors of the shortlist, whether or not they have an edge already."""
+        regularizer, working = self.regularizer, seekers.working
+        room = _LENGTH * room_to_grow(working, regularizer, np.iinfo(np.int32).max)
+        bounds = _NEAR * lasso_bounds(regularizer, working.words)
+        features, _ = self._worst(seekers.bare(), sums, bounds, room)
+        return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0] - 1
+
+
+class Finalists(NamedTuple):
+    working: WorkingSet
+    shortlist: Shortlist
+
+    def batch(self, rows: Array) -> Batch:
+        indptr, neighbors = self.shortlist
+        at = working_set.positions(self.shortlist, rows)
+        own = Shortlist(working_set.indptr_of(np.diff(indptr)[rows]), neighbors[at])
+        return rows, Finalists(working_set.take(self.working, rows), own)
+
+
+@dataclass(frozen=True)
+class LayerViolations:
+    """The gradient by shortlisted pair and layer."""
+
+    regularizer: Regularizer
+    max_neighbors: int
+    dtype: ClassVar[Any] = np.float32
+
+    @property
+    def _width(self) -> int:
+        return -(-len(self.regularizer.layers) // WORD_LANES) * WORD_LANES
+
+    def batches(self, finalists: Finalists, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        # Judging a sum takes a copy of it, and a byte for the verdict.
+        sizes = 9 * self._width * np.diff(finalists.shortlist.indptr)
+        return [finalists.batch(rows) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
+
+    def size(self, finalists: Finalists) -> int:
+        return self._width * finalists.shortlist.neighbors.size
+
+    def add(self, design: Design, finalists: Finalists, sums: Array) -> None:
+        add_pair_gradients(design, *finalists, sums)
+
+    def finish(self, finalists: Finalists, sums: Array) -> tuple[Array, Array]:
+        """The rows and features that most violate the condition |gradient| ≤ lasso."""
+        regularizer, (working, shortlist) = self.regularizer, finalists
+        rows, neighbors = row_numbers(shortlist), shortlist.neighbors
+        lasso = lasso_bounds(regularizer, working.words)[rows] * regularizer.scales[1][neighbors]
+        sizes = np.abs(sums).reshape(lasso.size, self._width)
+        places = np.flatnonzero(sizes > lasso.astype(np.float32)[:, None])
+        pairs, layers = np.divmod(places, self._width)
+        features = len(regularizer.layers) + layers * regularizer.log_rates.size + neighbors[pairs]
+        rows, excess = rows[pairs], sizes.ravel()[places] / lasso[pairs]
+
+        held, keys = row_numbers(working) << 32 | working.features, rows << 32 | features
+        new = np.flatnonzero(held.take(np.searchsorted(held, keys), mode="clip") != keys)
+        new = new[np.lexsort((-excess[new], rows[new]))]
+        ranks = np.arange(new.size) - np.searchsorted(rows[new], rows[new])
+        new = new[ranks < room_to_grow(working, regularizer, self.max_neighbors)[rows[new]]]
+        return rows[new], features[new]

@@ -5,9 +5,13 @@ import scipy.sparse as sp
 from scipy.special import log_softmax
 
 from dask_apm.formulas.formula import FixedLengthFormula
-from dask_apm.formulas.pieces.component import Component
+from dask_apm.formulas.pieces.component import (
+    FEW_CHAINS,
+    MULTINOMIAL_ITERATIONS,
+    Component,
+    PartSums,
+)
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
-from dask_apm.formulas.pieces.part_sums import FEW_CHAINS, MULTINOMIAL_ITERATIONS, PartSums
 from dask_apm.formulas.pieces.penalty_rules import MaskedRule
 from dask_apm.formulas.pieces.starts import k_means_start
 from dask_apm.kernels.design import build_design

@@ -10,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
-from dask_apm.formulas.pieces import lsa
 from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.prior import (
     count_words,
@@ -20,14 +19,20 @@ from dask_apm.formulas.pieces.prior import (
 )
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.starts import SAMPLE_ENTRIES, join_documents, sample_tile
-from dask_apm.kernels.dense import row_products
 from dask_apm.kernels.records import Array
+from dask_apm.kernels.vectors import row_products
 
 # Fewer directions merge subjects, and more bring in noise. A few hundred serve any number.
 _DIRECTIONS_PER_TOPIC, _MOST_DIRECTIONS = 3, 300
 _RUNS, _MAX_PASSES = 40, 20  # of k-means
 _CANDIDATES = 4  # for each first center
 _TINY = np.finfo(float).eps
+
+# Of subspace iteration, which carries this many times the directions that are wanted. The last of
+# them are then nearly the same from any seed.
+_PASSES, _SPARE = 20, 1.5
+# A direction with less than this part of the first one's variance is rounding error.
+_ROUNDING = 1e-12
 
 
 class Space(NamedTuple):
@@ -47,7 +52,7 @@ def consensus_start(problem: Problem, runner: Runner) -> list[Delayed]:
 
 def topics_in_memory(counts: sp.csr_array, wide: Space, n_topics: int, seed: int) -> Array:
     """The start and the prior of a fit in one task, in a space that serves more topics too."""
-    points = lsa.unit_rows(wide.points[:, : _n_directions(n_topics)])
+    points = unit_rows(wide.points[:, : _n_directions(n_topics)])
     space = Space(points, points[:0])
     runs = [run_k_means(run, space, n_topics, seed) for run in range(_RUNS)]
     weights = prior_weights(plain_tile(counts), agreed_topics(counts, space, seed, (), *runs))
@@ -59,18 +64,18 @@ def _n_directions(n_topics: int) -> int:
 
 
 def embedding_bytes(n_topics: int, n_documents: float, n_words: int) -> float:
-    return lsa.working_bytes(_n_directions(n_topics), n_documents, n_words)
+    return working_bytes(_n_directions(n_topics), n_documents, n_words)
 
 
 def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ...]) -> Space:
-    rows = lsa.tf_idf(counts)
-    directions, subjects = lsa.leading_directions(rows, _n_directions(n_topics), seed), []
+    rows = tf_idf(counts)
+    directions, subjects = leading_directions(rows, _n_directions(n_topics), seed), []
     if seeds:
         # A seeded subject may be too small to show among the leading directions.
         subjects = [_subject(rows, words) for words in seeds]
-        directions = lsa.orthonormal(np.column_stack([directions, *subjects]))
+        directions = orthonormal(np.column_stack([directions, *subjects]))
     pinned = sp.csr_array(np.reshape(subjects, (-1, rows.shape[1]))) @ directions
-    return Space(lsa.unit_rows(rows @ directions), pinned)
+    return Space(unit_rows(rows @ directions), pinned)
 
 
 def _subject(rows: sp.csr_array, words: Array) -> Array:
@@ -80,8 +85,8 @@ def _subject(rows: sp.csr_array, words: Array) -> Array:
     """
     holders = rows[:, words]
     means = (holders.T @ rows).toarray() / np.maximum(holders.sum(axis=0), _TINY)[:, None]
-    by_seed = lsa.unit_rows(means - rows.mean(axis=0) * means.any(axis=1, keepdims=True))
-    return lsa.unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
+    by_seed = unit_rows(means - rows.mean(axis=0) * means.any(axis=1, keepdims=True))
+    return unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
 
 
 def run_k_means(run: int, space: Space, n_topics: int, seed: int) -> Array:
@@ -115,7 +120,7 @@ def _k_means(space: Space, n_clusters: int, random: np.random.Generator) -> Arra
         members = sp.csc_array((np.ones(len(points)), clusters, starts), (n_clusters, len(points)))
         sums = members @ points
         moves = sums.any(axis=1) & (np.arange(n_clusters) >= len(space.pinned))
-        centers[moves] = lsa.unit_rows(sums[moves])
+        centers[moves] = unit_rows(sums[moves])
     return centers
 
 
@@ -131,3 +136,55 @@ def _first_centers(space: Space, n_clusters: int, random: np.random.Generator) -
         centers.append(drawn[best])
         nearness = outcomes[best]
     return np.array(centers)
+
+
+def tf_idf(counts: sp.csr_array) -> sp.csr_array:
+    """Rows of length 1, from the roots of the counts. No document may be empty."""
+    holders = np.bincount(counts.indices, minlength=counts.shape[1])
+    values = counts.sqrt().astype(float)
+    values.data *= np.log((counts.shape[0] + 1) / holders[values.indices])
+    values.data /= np.repeat(np.sqrt(values.power(2).sum(axis=1)), np.diff(values.indptr))
+    return values
+
+
+def leading_directions(rows: sp.csr_array, n_directions: int, seed: int) -> Array:
+    """The first right singular vectors, by word and direction, or as many as there are.
+
+    The random numbers go to the documents, so that the order of the words does not matter.
+    """
+    width = min(int(_SPARE * n_directions) + 1, *rows.shape)
+    points = np.random.default_rng(seed).normal(size=(rows.shape[0], width))
+    for _ in range(_PASSES):
+        stop_if_cancelled()
+        directions = orthonormal(rows.T @ points)
+        points = rows @ directions
+    return _times(directions, _axes(points)[1][:, :n_directions])
+
+
+def working_bytes(n_directions: int, n_documents: float, n_words: int) -> float:
+    """Three arrays by document and four by word are alive at once."""
+    width = min(_SPARE * n_directions + 1, n_documents, n_words)
+    return 8 * width * (3 * n_documents + 4 * n_words)
+
+
+def orthonormal(columns: Array) -> Array:
+    """A basis for the same space."""
+    variances, axes = _axes(columns)
+    return _times(columns, axes / np.sqrt(variances))
+
+
+def unit_rows(points: Array) -> Array:
+    """Rows of zeros stay as they are."""
+    lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
+    return points / np.where(lengths > 0, lengths, 1)
+
+
+def _axes(points: Array) -> tuple[Array, Array]:
+    """The sums of squares along the principal axes, from the largest down, and those axes."""
+    variances, axes = np.linalg.eigh(row_products(points.T, points.T))
+    kept = np.flatnonzero(variances > _ROUNDING * variances[-1])[::-1]
+    return variances[kept], axes[:, kept]
+
+
+def _times(left: Array, right: Array) -> Array:
+    return row_products(left, right.T)

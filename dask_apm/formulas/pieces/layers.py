@@ -1,12 +1,21 @@
 """Layers: the parts of Φ that are fitted and penalised apart, and that add up to the topics."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.corpus_store.working import Moments
+from dask_apm.kernels.records import Array, Penalties, WorkingSet, row_numbers
+
+# An edge stands out when its gradient lies this many times log(p) standard deviations from zero.
+# Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
+_DEVIATIONS = 0.3
+_LEAST_DEVIATIONS = 2.0
+
+#: The factors of c_st, for s and for t, by word.
+Scales: TypeAlias = tuple[Array, Array]
 
 
 class Phi(NamedTuple):
@@ -81,3 +90,76 @@ class SharedLayers(Layers):
         center, ridge, own = prior
         common = center + own * (phi.nodes - center).sum(axis=0) / (ridge + self.n_topics * own)
         return np.vstack([phi.nodes - common, common]), [*phi.own, phi.shared]
+
+
+class Ridges(NamedTuple):
+    """Precisions of normal priors."""
+
+    edge: float = 0.0
+    node: float = 0.0
+    deviation: float = 0.0  # more for a deviation's node, times the root of the word's tokens
+
+
+@dataclass(frozen=True)
+class Regularizer:
+    """n·λ·Σ c_st·|Θ_jst| + ½·Σ ridge·Θ_jst² + ½·Σ ridge·(θ_js − center_js)²
+
+    over the layers j.
+    """
+
+    penalty: float  # λ
+    n_documents: int
+    layers: Layers
+    scales: Scales
+    log_rates: Array  # of the words, in the whole corpus
+    ridges: Ridges
+
+    @classmethod
+    def at_noise(
+        cls, moments: Moments, n: int, layers: Layers, noise: Array, scales: Scales, ridges: Ridges
+    ) -> Self:
+        """`noise` has sqrt(mean(x_s)) and rms(z_t). Between unrelated words, the gradient of an
+        edge has their product over √n as its standard deviation.
+        """
+        spread = noise[0] * noise[1] / (scales[0] * scales[1] * np.sqrt(n))
+        penalty = noise_penalty(spread.size, spread, votes=moments.proportions)
+        return cls(penalty, n, layers, scales, np.log(moments.tokens / n), ridges)
+
+    @property
+    def node_prior(self) -> NodePrior:
+        more = self.ridges.deviation * np.sqrt(self.n_documents * np.exp(self.log_rates))
+        return NodePrior(self.log_rates, self.ridges.node, self.ridges.node + more)
+
+    @property
+    def centers(self) -> Array:
+        """Of the nodes, by layer and word."""
+        return np.where(self.layers.is_deviation[:, None], 0.0, self.log_rates)
+
+    def terms(self, working: WorkingSet) -> Penalties:
+        words, n_layers = working.words[row_numbers(working)], len(self.layers)
+        is_node, prior = working.features < n_layers, self.node_prior
+        is_deviation = is_node & self.layers.is_deviation.take(working.features, mode="clip")
+        neighbors = (working.features.astype(np.int64) - n_layers) % self.log_rates.size
+        scale = np.where(is_node, 0.0, self.scales[0][words] * self.scales[1][neighbors])
+        node_ridge = np.where(is_deviation, prior.deviation_ridge[words], prior.ridge)
+        return Penalties(
+            lasso=self.n_documents * self.penalty * scale,
+            ridge=np.where(is_node, node_ridge, self.ridges.edge),
+            center=np.where(is_node & ~is_deviation, prior.center[words], 0.0),
+        )
+
+    def by_row(self, working: WorkingSet) -> Array:
+        lasso, ridge, center = self.terms(working)
+        values = lasso * np.abs(working.values) + ridge * (working.values - center) ** 2 / 2
+        return np.bincount(row_numbers(working), values)
+
+
+def noise_penalty(n_words: int, noise: Array, votes: Array) -> float:
+    """The λ that noise alone would call for, from the standard deviations of edges' gradients."""
+    deviations = max(_DEVIATIONS * float(np.log1p(n_words)), _LEAST_DEVIATIONS)
+    return deviations * typical(noise, votes)
+
+
+def typical(values: Array, votes: Array) -> float:
+    """A geometric mean, which one huge count cannot move."""
+    return float(np.exp(np.average(np.log(values), weights=votes)))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, once, task
 from dask_apm.formulas.pieces.documents import likeliest_weights, plain_tile
 from dask_apm.formulas.pieces.problem import Problem
-from dask_apm.kernels.folding import topic_counts
+from dask_apm.kernels.plsa import topic_counts
 from dask_apm.kernels.records import Array, Parameters, Tile
 
 # Jeffreys's prior. It is added to a topic's count of each word, and to a document's count of each

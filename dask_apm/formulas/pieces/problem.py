@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus.store.working import WorkingCopy
+from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
 from dask_apm.engine.rows import uniform_by_row
 from dask_apm.formulas.pieces.problem import Problem

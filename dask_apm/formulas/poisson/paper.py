@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from dask_apm.corpus.store.working import Moments
+from dask_apm.corpus_store.working import Moments
 from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.formulas.pieces.documents import likeliest_weights, plain_tile
-from dask_apm.formulas.pieces.layers import Layers
+from dask_apm.formulas.pieces.layers import Layers, Regularizer, Ridges
 from dask_apm.formulas.pieces.penalty_rules import PublishedRule
-from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
 from dask_apm.formulas.pieces.starts import random_start
 
 

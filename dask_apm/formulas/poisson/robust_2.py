@@ -34,11 +34,11 @@ planted topics.
 
 import numpy as np
 
-from dask_apm.corpus.store.working import Moments
+from dask_apm.corpus_store.working import Moments
 from dask_apm.formulas.formula import PoissonFormula, WeightPrior
 from dask_apm.formulas.pieces.consensus import consensus_start, embedding_bytes
 from dask_apm.formulas.pieces.documents import tile_given_length
-from dask_apm.formulas.pieces.layers import Layers, SharedLayers
+from dask_apm.formulas.pieces.layers import Layers, Regularizer, Ridges, SharedLayers
 from dask_apm.formulas.pieces.penalty_rules import SampledRule
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
@@ -47,7 +47,6 @@ from dask_apm.formulas.pieces.prior import (
     update_prior,
     weights_near_prior,
 )
-from dask_apm.formulas.pieces.regularizer import Regularizer, Ridges
 
 # Over √n, added to each word's variance: for two rare words, meeting once is already many
 # standard deviations from never.

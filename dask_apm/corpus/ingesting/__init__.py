@@ -1,1 +1,0 @@
-"""Writing a source as the first documents of a corpus."""

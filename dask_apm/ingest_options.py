@@ -1,0 +1,97 @@
+"""The options of `ingest`, each declared once. Its docstring says what they mean.
+
+The signature of `ingest` and the flags of the commands are derived from these classes. Only the
+standard library is imported, so that ``dask-apm --help`` is quick.
+"""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+_Path: TypeAlias = str | os.PathLike[str]
+#: The names of words or the ids of documents, or a file with one on each line.
+Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | _Path
+
+
+@dataclass(kw_only=True)
+class ColumnOptions:
+    """Which column of a table holds what."""
+
+    text_column: str | int | Iterable[str | int] | None = None
+    id_column: str | int | Literal[False] | None = None
+    metadata_columns: Iterable[str] | None = None
+    date_format: str | None = None
+    word_column: str | int | None = None
+    count_column: str | int | None = None
+
+
+@dataclass(kw_only=True)
+class SourceOptions(ColumnOptions):
+    """How a source is read. New documents for a model take these too."""
+
+    words: Labels | None = None
+    ids: Labels | None = None
+    format: str | None = None
+    encoding: str = "utf-8"
+    path_pattern: str | None = None
+    tokenizer: Callable[[str], Iterable[Any]] | None = None
+    split: Literal["paragraph"] | int | None = None
+    sheet: str | None = None
+    column_names: Iterable[str] | None = None
+    layer: str | None = None
+    rows: Literal["documents", "words"] | None = None
+    storage_options: dict[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(kw_only=True)
+class CleaningOptions:
+    """What is dropped from the text. A corpus stores them, and all later documents follow."""
+
+    stop_words: _Path | Iterable[str] | None = "auto"
+    extra_stop_words: _Path | Iterable[str] | None = None
+    clean: bool = False
+    boilerplate: Literal["drop", "keep"] | _Path | Iterable[str] | None = None
+    numbers: Literal["drop", "keep"] | None = None
+    phrases: Literal["auto", False] | _Path | Iterable[str] | None = None
+    lemmas: str | Literal[False] | None = None
+    duplicates: Literal["keep", "drop"] = "keep"
+
+
+@dataclass(kw_only=True)
+class IngestOptions(CleaningOptions, SourceOptions):
+    """With what only a corpus that is being stored has a use for."""
+
+    append: bool = False
+    replace: bool = False
+    overwrite: bool = False
+    cluster_column: str | Literal[False] | None = None
+    preview: bool | Literal["all"] = True
+    client: Any = None
+    progress: bool = True
+
+
+def option_names(options: type) -> tuple[str, ...]:
+    return tuple(option.name for option in dataclasses.fields(options))
+
+
+class _WithOptions(Protocol[P, R]):
+    def __call__(self, source: Any, path: _Path, *args: P.args, **options: P.kwargs) -> R: ...
+
+
+def takes_options(options: Callable[P, Any]) -> Callable[[Callable[..., R]], _WithOptions[P, R]]:
+    """Show the fields of `options` in place of ``**options``, to `help` and to type checkers."""
+
+    def decorate(function: Callable[..., R]) -> _WithOptions[P, R]:
+        signature = inspect.signature(function)
+        *named, _ = signature.parameters.values()
+        declared = inspect.signature(options).parameters.values()
+        vars(function)["__signature__"] = signature.replace(parameters=[*named, *declared])
+        return cast("_WithOptions[P, R]", function)
+
+    return decorate

@@ -1,0 +1,198 @@
+"""Which column of a table holds what."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from dask_apm.corpus_store.metadata import array_name
+from dask_apm.errors import InputError
+from dask_apm.reading.request import Request
+from dask_apm.reading.rows import Layout
+
+# The first of each wins where it is present. Of the others, there must be only one.
+TEXT_NAMES = (
+    *("text", "texts", "fulltext", "rawtext", "content", "contents", "body", "document", "doc"),
+    *("article", "abstract", "summary", "description", "review", "reviewtext", "comment"),
+    *("commenttext", "message", "tweet", "post", "sentence", "paragraph", "speech", "transcript"),
+    "tokens",
+)
+#: These may also name the documents of a table of counts.
+TEXT_OR_ID = ("document", "doc")
+ID_NAMES = ("id", "docid", "documentid")
+WORD_NAMES = ("word", "words", "term", "token", "lemma", "ngram", "feature", "wordid", "termid")
+COUNT_NAMES = ("count", "counts", "cnt", "n", "freq", "frequency", "tf", "tfidf", "value")
+WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
+_DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
+_SHOWN = 30  # A survey has some twenty columns before its first question.
+
+
+class ChosenColumns(NamedTuple):
+    layout: Layout
+    positions: list[int]  # of each field's column
+
+
+class Headings:
+    """A table's headings. They are matched without regard to case, spaces or underscores."""
+
+    def __init__(self, names: Sequence[Any], where: str) -> None:
+        self.names, self.where = [str(name).strip() for name in names], where
+        self.keys = [key_of(name) for name in self.names]
+
+    def __str__(self) -> str:
+        names = [name for name in self.names if name]
+        more = f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)
+        return ", ".join(f"{name!r:.40}" for name in names[:_SHOWN]) + more
+
+    def named(self, name: Any, option: str) -> int:
+        if not (found := self._called(name)):
+            raise InputError(f"{self.where} has no column {name!r} for {option}; it has {self}")
+        if len(found) > 1:
+            raise InputError(f"{self.where} has {len(found)} columns called {name!r}; rename one")
+        return found[0]
+
+    def several(self, given: Any, option: str) -> list[int]:
+        """Of a name, a list, or names with commas between them. A heading may hold commas too."""
+        parts = [] if self._called(given) else _parts(given)
+        found = [position for part in parts for position in self.several(part, option)]
+        return list(dict.fromkeys(found)) or [self.named(given, option)]
+
+    def find(self, given: Any, obvious: Sequence[str], option: str) -> int | None:
+        if given is not None:
+            return None if given is False else self.named(given, option)
+        found = self._positions([name.lower() for name in self.names], obvious[:1])
+        found = (
+            found or self._positions(self.keys, obvious[:1]) or self._positions(self.keys, obvious)
+        )
+        if len(found) > 1:
+            rivals = " and ".join(repr(self.names[position]) for position in found)
+            raise InputError(f"{self.where} has the columns {rivals}; choose with {option}")
+        return found[0] if found else None
+
+    def has(self, obvious: Sequence[str]) -> bool:
+        return bool(self._positions(self.keys, obvious))
+
+    def metadata(self, reading: Request) -> dict[str, int]:
+        names = (n for n in reading.metadata if n != reading.asked_threads or self._called(n))
+        places = (self.named(name, "metadata_columns") for name in names)
+        return {array_name(number): place for number, place in enumerate(places)}
+
+    def _called(self, name: Any) -> list[int]:
+        found = self._positions(self.names, [str(name).strip()])
+        return found or self._positions(self.keys, [key_of(str(name))])
+
+    @staticmethod
+    def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+        return [position for position, name in enumerate(names) if name and name in wanted]
+
+
+def key_of(name: str) -> str:
+    return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
+
+
+def possible_names(given: Any) -> list[str]:
+    """All the headings that `Headings.several` could take it for."""
+    return [str(given), *(name for part in _parts(given) for name in possible_names(part))]
+
+
+def _parts(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",") if "," in given and part.strip()]
+    return list(given) if isinstance(given, Iterable) else []
+
+
+def is_long(columns: Headings, reading: Request) -> bool:
+    if reading.word_column is not None or reading.count_column is not None:
+        return True
+    is_text = reading.text_column is not None or columns.has(TEXT_NAMES[:1])
+    return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
+
+
+def is_bibliography(columns: Headings, reading: Request) -> bool:
+    """Whether it is a table of Web of Science, and no one column is meant for its text."""
+    if reading.text_column is not None:
+        is_one = key_of(str(reading.text_column)) in columns.keys
+        return has_wos_tags(columns) and not is_one
+    earlier = [key_of(name) for name in reading.earlier_texts]
+    meant = [*earlier * (len(earlier) == 1), "text", "abstract", "tokens"]
+    return has_wos_tags(columns) and not columns.has(meant)
+
+
+def has_wos_tags(columns: Headings) -> bool:
+    others = {"ab", "au", "pt", "py", "so", "ut"}
+    return "ti" in columns.keys and len(others.intersection(columns.keys)) > 1
+
+
+def choose(columns: Headings, reading: Request, *, is_typed: bool) -> ChosenColumns:
+    """Without `is_typed`, the headings are a row of cells that may prove to be data."""
+    if is_long(columns, reading):
+        fields = _long_fields(columns, reading) | columns.metadata(reading)
+        return ChosenColumns(Layout(tuple(fields), is_typed), list(fields.values()))
+    obvious: Sequence[str] = ID_NAMES
+    if has_wos_tags(columns):  # There ID holds keywords.
+        obvious = ["ut"] * is_bibliography(columns, reading)
+    id_ = columns.find(reading.id_column, obvious, "id_column")
+    texts = _texts(columns, id_, reading, is_typed)
+    return text_table(columns, texts, id_, reading, is_typed=is_typed)
+
+
+def text_table(
+    columns: Headings, texts: Sequence[int], id_: int | None, reading: Request, *, is_typed: bool
+) -> ChosenColumns:
+    """With its text and its ids at these positions, and the kept columns after them."""
+    reading.keep_wanted(lambda name: columns.has([key_of(name)]))
+    fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
+    fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
+    guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
+    layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
+    others = (name for at, name in enumerate(columns.names) if at not in fields.values())
+    layout = layout._replace(others=tuple(filter(None, others)))
+    return ChosenColumns(layout, list(fields.values()))
+
+
+def _texts(columns: Headings, id_: int | None, reading: Request, is_typed: bool) -> list[int]:
+    if reading.text_column is not None:
+        return columns.several(reading.text_column, "text_column")
+    if earlier := [name for name in reading.earlier_texts if columns.has([key_of(name)])]:
+        return columns.several(earlier, "text_column")
+    if is_bibliography(columns, reading):
+        return [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
+    taken = {id_, *columns.metadata(reading).values()}
+    free = Headings(
+        ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
+    )
+    among = free if free.has(TEXT_NAMES) and not columns.has(TEXT_NAMES[:1]) else columns
+    if (text := among.find(None, TEXT_NAMES, "text_column")) is not None:
+        return [text]
+    others = [position for position, name in enumerate(free.names) if name]
+    if len(others) == 1 and (is_typed or id_ is not None):
+        return others
+    advice = (
+        ". Is its header missing? Then give column_names. Plain lines have the format 'lines', "
+        "and a table of counts needs its other columns named as id_column or metadata_columns"
+    ) * (not is_typed)
+    raise InputError(
+        f"cannot tell which column of {columns.where} holds the text; choose with the "
+        f"text_column option among {columns}{advice}"
+    )
+
+
+def _long_fields(columns: Headings, reading: Request) -> dict[str, int]:
+    document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
+    texts = [name for name in TEXT_NAMES if name not in _DOCUMENT_NAMES]
+    is_told = reading.word_column is not None or reading.count_column is not None
+    kept = set(columns.metadata(reading).values())
+    if not is_told and any(key in texts and n not in kept for n, key in enumerate(columns.keys)):
+        raise InputError(
+            f"{columns.where} may hold text, or a count of a word in each row; give the "
+            f"text_column or the word_column among {columns}"
+        )
+    fields = {}
+    for field, obvious in (("word", WORD_NAMES), ("count", COUNT_NAMES), ("id", document_names)):
+        option = f"{field}_column"
+        if (position := columns.find(getattr(reading, option), obvious, option)) is None:
+            raise InputError(
+                f"{columns.where} looks like a table of document, word and count; choose its "
+                f"{option} among {columns}, or the text_column if it holds text"
+            )
+        fields[field] = position
+    return fields

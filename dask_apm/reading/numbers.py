@@ -1,0 +1,171 @@
+"""Files with an entry on each line, as UCI's bag of words and Matrix Market have.
+
+scipy's reader of entries holds the whole file, and stops at the first character that it does
+not expect: it takes 2.5, "2,5" and 2e3 in an integer file all for 2. numpy's refuses or is right.
+"""
+
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_apm.corpus_store.ingesting.entries import Entries, check_header, from_runs, sort_entries
+from dask_apm.corpus_store.ingesting.stage import Stage
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.reading.counts import check_counts, first_outside
+from dask_apm.reading.request import Request
+from dask_apm.reading.rows import BATCH_CHARACTERS, Source
+from dask_apm.storage.files import File
+
+_ENTRY_LINE = re.compile(r"^[^\S\n]*+[^%\s]", re.MULTILINE)
+_LONGEST_LINE = 1 << 16
+
+
+class Form(NamedTuple):
+    """What a header says of the entries, which number their rows and columns from 1."""
+
+    path: str
+    n_header_lines: int
+    shape: tuple[int, int]
+    n_entries: int
+    width: int = 3  # 2 where every count is 1; 1 for all cells, column after column
+    is_symmetric: bool = False  # Only the lower triangle is written.
+    words_are_rows: bool = False
+    axes: tuple[str, str] = ("row", "column")
+
+
+class _NumberLines(NamedTuple):
+    line: int  # the number of its first
+    entry: int  # how many came before it, where their places depend on that
+    text: str
+
+
+def from_uci(file: File, reading: Request, stage: Stage) -> Source:
+    lines = enumerate(file.lines(reading.encoding, "replace"), 1)
+    head = list(itertools.islice(((n, line) for n, line in lines if not line.isspace()), 3))
+    if len(head) < 3 or not all(re.fullmatch(r"\s*[0-9]{1,30}\s*", line) for _, line in head):
+        raise InputError(
+            f"cannot read {file} as a UCI bag of words: its first three lines must be the "
+            "numbers of documents, words and entries"
+        )
+    n_documents, n_words, n_entries = (int(line) for _, line in head)
+    form = Form(file.path, head[2][0], (n_documents, n_words), n_entries, axes=("document", "word"))
+    return from_numbers(file, form, reading, stage)
+
+
+def from_numbers(file: File, form: Form, reading: Request, stage: Stage) -> Source:
+    shape = form.shape[::-1] if form.words_are_rows else form.shape
+    check_header(shape, form.n_entries, file.path)
+    reading.check_shape(shape, file.path)
+    runs = sort_entries(parse_block, _blocks(file, form, reading), stage, form)
+    if (n_read := sum(run.n_read for run in runs)) != form.n_entries:
+        raise InputError(
+            f"cannot read {file}: its header promises {form.n_entries:,} entries, and it has "
+            f"{n_read:,}{'. Is it truncated?' * (n_read < form.n_entries)}"
+        )
+    return from_runs(runs, shape, file.path)
+
+
+def note_last_line(text: str, file: File, reading: Request) -> None:
+    # A cut after a point is harmless.
+    if text[-1] != "\n" and re.search(r"[\s:][0-9]+\Z", text[-40:]):
+        reading.notes.append(
+            f"{file} does not end with a line break; if it was cut off, its last count is wrong"
+        )
+
+
+def _blocks(file: File, form: Form, reading: Request) -> Iterator[_NumberLines]:
+    with file.text(reading.encoding, "replace") as stream:
+        for _ in range(form.n_header_lines):
+            stream.readline()
+        line, entry = form.n_header_lines + 1, 0
+        while text := stream.read(2 * BATCH_CHARACTERS):
+            text += (rest := stream.readline(_LONGEST_LINE))
+            n_lines = text.count("\n")
+            if len(rest) == _LONGEST_LINE:
+                raise InputError(
+                    f"cannot read {file}: line {line + n_lines} is too long for an entry"
+                )
+            note_last_line(text, file, reading)
+            yield _NumberLines(line, entry, text)
+            line += n_lines
+            entry += len(_ENTRY_LINE.findall(text)) if form.width == 1 else 0
+
+
+def parse_block(block: _NumberLines, form: Form) -> Entries:
+    table = _table(block, form)
+
+    def line_of(entry: int) -> str:
+        start = next(itertools.islice(_ENTRY_LINE.finditer(block.text), entry, None)).start()
+        return f"{form.path}, line {block.line + block.text.count(chr(10), 0, start)}"
+
+    if form.width == 1:
+        places = _cell_places(block.entry + np.arange(len(table)), form)
+    else:
+        places = table[:, 0], table[:, 1]
+    for numbers, size, axis in zip(places, form.shape, form.axes, strict=True):
+        if (bad := first_outside(numbers, 1, size)) is not None:
+            raise InputError(
+                f"{line_of(bad)}: {axis} {numbers[bad]:.15g} is out of range; the header gives "
+                f"{axis}s 1 to {size}"
+            )
+    rows, columns = (numbers.astype(np.int64) - 1 for numbers in places)
+    counts = np.ones(len(table)) if form.width == 2 else table[:, -1]
+    check_counts(
+        counts,
+        lambda entry: (
+            f"{line_of(entry)}: the count at {form.axes[0]} {rows[entry] + 1}, {form.axes[1]} "
+            f"{columns[entry] + 1} (numbered from 1)"
+        ),
+    )
+    if form.is_symmetric:
+        if (above := np.flatnonzero(rows < columns)).size:
+            raise InputError(
+                f"{line_of(int(above[0]))}: a symmetric matrix lists no entry above its diagonal"
+            )
+        off = rows != columns
+        rows, columns = np.append(rows, columns[off]), np.append(columns, rows[off])
+        counts = np.append(counts, counts[off])
+    documents, words = (columns, rows) if form.words_are_rows else (rows, columns)
+    kept = counts > 0
+    return Entries(documents[kept], words[kept], counts[kept], len(table))
+
+
+def _cell_places(cells: Array, form: Form) -> tuple[Array, Array]:
+    n_rows = form.shape[0]
+    if not form.is_symmetric:
+        return cells % n_rows + 1, cells // n_rows + 1
+    starts = np.append(0, np.cumsum(np.arange(n_rows, 0, -1)))
+    columns = np.searchsorted(starts, cells, "right")
+    return cells - starts[columns - 1] + columns, columns
+
+
+def _table(block: _NumberLines, form: Form) -> Array:
+    if (table := _numbers(block.text, form.width)) is not None:
+        return table
+    # numpy's errors count entries, not lines, so the first bad line is found by halving.
+    lines, number = block.text.split("\n"), block.line
+    while len(lines) > 1:
+        half = len(lines) // 2
+        if _numbers("\n".join(lines[:half]), form.width) is None:
+            lines = lines[:half]
+        else:
+            lines, number = lines[half:], number + half
+    raise InputError(
+        f"cannot read {form.path}: line {number} is not {form.width} numbers: "
+        f"{lines[0].strip()[:80]!r}"
+    )
+
+
+def _numbers(text: str, width: int) -> Array | None:
+    if not _ENTRY_LINE.search(text):
+        return np.empty((0, width))
+    try:
+        table = np.loadtxt(io.StringIO(text), comments="%", ndmin=2)
+    except ValueError:
+        return None
+    return table if table.shape[1] == width else None

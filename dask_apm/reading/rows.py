@@ -1,0 +1,194 @@
+"""Rows of any table, in batches that remember where each came from."""
+
+import datetime
+import itertools
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.corpus_store.metadata import CameAs, Column, ColumnProfile, profile_column
+from dask_apm.engine import Delayed
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.reading.counts import check_counts
+from dask_apm.storage.files import MAX_CHARACTERS, too_long
+from dask_apm.text.tokenizer import Counted, valid
+
+BATCH_DOCUMENTS = 4096
+BATCH_CHARACTERS = 1 << 22
+_BATCH_ENTRIES = 1 << 16
+
+#: Where it is, as in ("a.csv, line", 7) or ("a.txt", -1), and a cell for each field.
+Row: TypeAlias = tuple[str, int, Sequence[Any]]
+
+
+class NoField:
+    """The class itself stands in a row for a text that a record has no key for."""
+
+
+class Layout(NamedTuple):
+    """A row's fields are its texts, or ``word`` and ``count``; any ``id``; then the metadata."""
+
+    fields: tuple[str, ...]
+    is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
+    text_columns: tuple[str, ...] = ()  # their headings
+    guessed_ids: str | None = None  # the heading of the ids, if only its name speaks for it
+    from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
+    others: tuple[str, ...] = ()  # the headings of the columns that are not read
+
+    @property
+    def is_long(self) -> bool:
+        return "word" in self.fields
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the table has a column for each word. Those are no fields."""
+        return not (self.is_long or self.texts)
+
+    @property
+    def texts(self) -> list[str]:
+        return [name for name in self.fields if name.startswith("text")]
+
+    @property
+    def metadata(self) -> list[str]:
+        return [name for name in self.fields if name.startswith("metadata")]
+
+
+class Table(NamedTuple):
+    layout: Layout
+    rows: Iterable[Row]
+
+
+@dataclass(frozen=True)
+class Batch:
+    origins: Sequence[str]
+    numbers: Sequence[int]
+    cells: dict[str, Sequence[Any]]
+    counted: Counted | None = None  # where the table has counts in place of text
+
+    def place(self, row: int) -> str:
+        return place_of(self.origins[row], self.numbers[row])
+
+    def names(self, field: str, advice: str) -> list[str]:
+        """Cells that none may lack."""
+        names = [cell_text(cell) for cell in self.cells[field]]
+        if "" in names:
+            raise InputError(f"{self.place(names.index(''))} has no {field}; {advice}")
+        return names
+
+    def metadata(
+        self, layout: Layout, date_format: str | None
+    ) -> tuple[dict[str, list[str]], list[ColumnProfile]]:
+        texts, evidence = {}, []
+        for field in layout.metadata:
+            cells = self.cells[field]
+            own = texts[field] = [unicodedata.normalize("NFC", cell_text(cell)) for cell in cells]
+            came_as: CameAs = "cells"
+            if layout.is_typed and field not in layout.from_path:
+                came_as = "strings" if any(isinstance(c, str) and c for c in cells) else "values"
+            evidence.append(profile_column(own, self.place, date_format, came_as))
+        return texts, evidence
+
+
+def place_of(origin: str, number: int) -> str:
+    return origin if number < 0 else f"{origin} {number}"
+
+
+def batches(table: Table) -> Iterator[Batch]:
+    fields = table.layout.fields
+    most_rows = _BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
+
+    rows, n_texts = iter(table.rows), len(table.layout.texts)
+    while True:
+        # Flat lists: a container held for each row would set off Python's full collections.
+        origins, numbers, cells, total = [], [], list[Any](), 0
+        for origin, number, own in itertools.islice(rows, most_rows):
+            size = sum(map(_size, own[:n_texts])) if n_texts > 1 else _size(own[0])
+            if size > MAX_CHARACTERS:
+                raise too_long(place_of(origin, number))
+            origins.append(origin)
+            numbers.append(number)
+            cells += own
+            if (total := total + size) >= BATCH_CHARACTERS:
+                break
+        if not origins:
+            return
+        yield Batch(origins, numbers, {f: cells[n :: len(fields)] for n, f in enumerate(fields)})
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (pd.api.types.is_scalar(cell) and bool(pd.isna(cell)))
+
+
+def cell_text(cell: Any) -> str:
+    """As it would stand in a CSV file. 7.0 is 7, since a gap makes pandas' integers floats."""
+    if isinstance(cell, str):
+        return valid(cell.strip())
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell)) if abs(float(cell)) < 1e15 else np.format_float_scientific(cell)
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return valid(str(cell))
+
+
+def read_counts(cells: Sequence[Any], place: Callable[[int], str]) -> Array:
+    counts = np.empty(len(cells))
+    for n, cell in enumerate(cells):
+        try:
+            counts[n] = float(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{place(n)}: the count {cell!r:.40} is no number; give whole counts, not "
+                "TF-IDF or frequencies, and 0 for a word that is absent"
+            ) from None
+        if isinstance(cell, str) and cell.strip()[-4:-3] == "." and 1 <= counts[n] < 1000:
+            raise InputError(
+                f"{place(n)}: the point in the count {cell!r} may mark decimals or "
+                "thousands; give whole counts with no mark, not TF-IDF or frequencies"
+            )
+    check_counts(counts, lambda n: f"{place(n)}: the count")
+    return counts.astype(np.uint32)
+
+
+def is_plain(cell: Any) -> bool:
+    """Whether a spreadsheet could have made this of a typed text."""
+    return isinstance(cell, Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta)
+
+
+def _size(cell: Any) -> int:
+    if isinstance(cell, str):
+        return len(cell)
+    if isinstance(cell, list | tuple | np.ndarray):
+        return sum(len(token) for token in cell if isinstance(token, str))
+    return 0
+
+
+class Piece(NamedTuple):
+    """Consecutive documents."""
+
+    rows: range
+    counts: Delayed  # checked CSR
+    labels: Delayed | None = None  # arrays of text by their names in a segment
+
+
+class Source(NamedTuple):
+    shape: tuple[int, int]
+    pieces: list[Piece]
+    name: str = "counts"
+    in_memory: bool = False  # Sending it to a cluster would cost more than storing it from here.
+    chunk_bytes: int = 0  # of a dense chunk, which cannot be read in parts
+    words: Array | None = None
+    labels: Mapping[str, Array] = {}  # as in a piece, for all documents
+    metadata: Sequence[Column] = ()
+    facts: Mapping[str, Any] = {}  # for the manifest
+    has_listed_ids: bool = False  # Whether its pieces have taken any ids option into account.
+    fingerprints: Array = np.empty(0, np.uint64)  # of its documents, where duplicates are dropped

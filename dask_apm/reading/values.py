@@ -1,0 +1,176 @@
+"""The ways in which a cell may be written as a number, a truth value or a date."""
+
+import ast
+import datetime
+import functools
+import itertools
+import json
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+#: A type, and the format in which its values are written.
+Way: TypeAlias = tuple[str, str]
+
+_ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+_WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
+_SPACES = " \u00a0\u2009\u202f"
+#: The marks of thousands, and that of decimals.
+_MARKS = {
+    **dict.fromkeys(["plain", "thousands comma"], (",", ".")),
+    **dict.fromkeys(["decimal comma", "thousands point"], (".", ",")),
+    "thousands space": (_SPACES, "."),
+    "thousands space, decimal comma": (_SPACES, ","),
+}
+NUMBERS = {
+    ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
+    ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
+    ("real", "decimal comma"): rf"{_WHOLE}(,[0-9]+)?",
+    **{
+        ("real", form): rf"({_WHOLE}|-?[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+)([{point}][0-9]+)?"
+        for form, (marks, point) in _MARKS.items()
+        if form.startswith("thousands")
+    },
+}
+_DAYS = (
+    *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
+    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
+    *("%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%y-%m-%d", "%d %b %Y", "%d %B %Y"),
+    *("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+DATES = (
+    *("iso", "%Y-%m", "%Y-%m-%d %H:%M:%S UTC"),
+    *("%a %b %d %H:%M:%S %z %Y", "%a, %d %b %Y %H:%M:%S %z"),  # of tweets, and of email
+    *map("".join, itertools.product(_DAYS, _TIMES)),
+)
+
+_STRING = re.compile(r"""u?('(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
+_ITEMS = rf"\s*+(?:{_STRING.pattern}[,\s]*+)*+"
+_LIST = re.compile(rf"\[{_ITEMS}\]|c\({_ITEMS}\)")
+_PYTHON_ESCAPES = re.compile(r"""(?:[^\\]|\\[\\'"nrtxuU])*+""")
+# A list of sentences is text.
+_PROSE = re.compile(r"(?:\S++\s++){4}\S|\S++\s.*[.!?]$")
+
+
+class _Count(NamedTuple):
+    """A date as the time since a start."""
+
+    start: datetime.datetime
+    unit: datetime.timedelta
+    usual: range  # In it, a number that is meant for a date is taken to be written so.
+
+
+_1970 = datetime.datetime(1970, 1, 1)
+COUNTED_DATES = {
+    "unix": _Count(_1970, datetime.timedelta(seconds=1), range(10**8, 4 * 10**9)),
+    "unix-ms": _Count(_1970, datetime.timedelta(milliseconds=1), range(10**11, 4 * 10**12)),
+    # A day before its nominal start, since spreadsheets count a 29 February 1900.
+    "excel": _Count(datetime.datetime(1899, 12, 30), datetime.timedelta(1), range(10**4, 73_000)),
+}
+_YEAR = r"(1[5-9]|20)[0-9]{2}"
+_DAY = r"[0-9]{1,2}"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DATE_SHAPES = (
+    rf"{_YEAR}[-/.年] ?{_DAY}([-/.月] ?{_DAY}|月)",
+    rf"({_DAY}[-/.] ?{_DAY}[-/.]|{_DAY}[-/]) ?{_YEAR}",
+    rf"{_DAY}[-/]{_DAY}[-/][0-9]{{2}}",
+    rf"{_DAY}\w{{0,2}}\.?[- ](de |of )?[^\W\d]{{3,12}}\.?,?[- ](de )?{_YEAR}",  # in any language
+    rf"({_DAY})?{_MONTH}([- ]{_DAY}\w{{0,2}})?,?[- ]?{_YEAR}",
+    rf"{_YEAR}[- ]{_MONTH}|{_MONTH}-[0-9]{{2}}",
+)
+# With room for a day of the week before it, and for a time after it.
+_DATE_LIKE = re.compile(
+    rf"(?i)([^\W\d]{{2,10}}\.?,? )?({'|'.join(_DATE_SHAPES)})(?![0-9]).{{0,30}}"
+)
+_PERIOD = re.compile(r"\d{4}(Q[1-4]|-\d\d?|-\d\d-\d\d(/\d{4}-\d\d-\d\d)?)?")
+
+
+def is_absent(text: str) -> bool:
+    return len(text) < 5 and text.lower() in _ABSENT
+
+
+def date_span(text: str) -> tuple[Any, Any] | None:
+    """The first moment of a year, quarter, month, week or day, and the first one after it.
+
+    A week is written as its first and last day, with a slash. A time spans one microsecond.
+    """
+    if not _PERIOD.fullmatch(text):
+        moment = np.datetime64(parse(text, ("date", "iso")), "us")
+        return None if np.isnat(moment) else (moment, moment + np.timedelta64(1, "us"))
+    try:
+        first, last = pd.Period(text.split("/")[0]), pd.Period(text.split("/")[-1])
+        # The ordinal of a day counts from 1970, as numpy does.
+        days = [own.asfreq("D", "start").ordinal for own in (first, last + 1)]
+        return tuple(np.array(days, "M8[D]").astype("M8[us]"))
+    except ValueError:
+        return None
+
+
+def date_likeness(text: str) -> str:
+    """The one of `COUNTED_DATES` that it could well be, "date" if it looks like one, or ""."""
+    if number := re.fullmatch(r"([0-9]{5,13})([.,][0-9]+)?", text):
+        return next(
+            (form for form, own in COUNTED_DATES.items() if int(number[1]) in own.usual), ""
+        )
+    return "date" if len(text) < 80 and _DATE_LIKE.fullmatch(text) else ""
+
+
+@functools.cache
+def _pattern(way: Way) -> re.Pattern[str]:
+    return re.compile(NUMBERS[way])
+
+
+def parse(text: str, way: Way) -> Any:
+    """None where the text is not written that way. A time with a zone is given in UTC."""
+    kind, form = way
+    if kind == "boolean":
+        return {"true": True, "false": False}.get(text.lower())
+    if kind == "date":
+        try:
+            return _date(text, form)
+        except (ValueError, OverflowError):
+            return None
+    if not _pattern(way).fullmatch(text):
+        return None
+    marks, point = _MARKS[form]
+    for mark in marks:
+        text = text.replace(mark, "")
+    return int(text) if kind == "integer" else float(text.replace(point, "."))
+
+
+def _date(text: str, form: str) -> datetime.datetime | None:
+    if count := COUNTED_DATES.get(form):
+        if not _pattern(("real", "plain")).fullmatch(number := text.replace(",", ".")):
+            return _date(text, "iso")  # A sheet may have some of its cells formatted as dates.
+        milliseconds = float(number) * (count.unit / datetime.timedelta(milliseconds=1))
+        return count.start + datetime.timedelta(milliseconds=round(milliseconds))
+    if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
+        return None
+    if form == "iso":
+        time = datetime.datetime.fromisoformat(text)
+    else:
+        time = datetime.datetime.strptime(text, form)
+    return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
+
+
+def saved_list(cell: str) -> list[str] | None:
+    """None if the cell is text."""
+    if not (cell.startswith(("[", "c(")) and _LIST.fullmatch(cell)):
+        return None
+    try:
+        tokens = [_unescaped(own) if "\\" in own else own[1:-1] for own in _STRING.findall(cell)]
+    except (SyntaxError, ValueError):
+        return None
+    return None if any(_PROSE.match(token) for token in tokens if " " in token) else tokens
+
+
+def _unescaped(literal: str) -> str:
+    try:
+        return json.loads(literal)  # First, since it writes an emoji as two escapes.
+    except ValueError:
+        if not _PYTHON_ESCAPES.fullmatch(literal):
+            raise
+        return ast.literal_eval(literal)

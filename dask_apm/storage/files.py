@@ -1,0 +1,177 @@
+"""Opening the user's files."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import itertools
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from dask_apm.errors import Error, InputError, NotFoundError
+from dask_apm.storage.credentials import without_secrets
+from dask_apm.storage.location import PathLike
+
+MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
+READ_CHARACTERS = 1 << 16
+_R_LINE = re.compile(r'("(?P<row>[0-9]*)"[,; \t])?"(?P<word>([^"]|["\\]")+)"')
+
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gz": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zst": lambda raw: pa.input_stream(raw, "zstd"),
+}
+UNREADABLE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+)
+
+
+def open_local(path: str) -> IO[bytes]:
+    return open(path, "rb", 1 << 13)
+
+
+@dataclass(slots=True)
+class File:
+    """Light, since a folder may hold millions."""
+
+    path: str  # as messages give it
+    start: int  # of its name inside its folder
+    opener: Callable[[str], IO[bytes]] = open_local  # takes the path
+    is_named: bool = True  # by the user, and not found in a folder or by a pattern
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def name(self) -> str:
+        return self.path[self.start :]
+
+    @property
+    def plain_name(self) -> str:
+        """In lower case, without its folders or the suffix of its compression."""
+        name = self.path.rpartition("/")[2].lower()
+        stem, _, suffix = name.rpartition(".")
+        return stem if stem and suffix in _DECOMPRESSORS else name
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.path.rpartition(".")[2].lower() in _DECOMPRESSORS
+
+    @contextlib.contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        """As it is stored."""
+        try:
+            with self.opener(self.path) as raw:
+                yield raw
+        except UNREADABLE as error:
+            raise unreadable(self.path, error) from error
+
+    @contextlib.contextmanager
+    def content(self) -> Iterator[IO[bytes]]:
+        """Without its compression."""
+        decompress = _DECOMPRESSORS.get(self.path.rpartition(".")[2].lower())
+        with self.binary() as raw:
+            yield decompress(raw) if decompress else raw
+
+    @contextlib.contextmanager
+    def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
+        """`encoding` is None where the user has no such option, and must use UTF-8."""
+        try:
+            with self.content() as stream:
+                yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
+        except UnicodeError as error:
+            advice = "name its encoding with the encoding option, such as cp1252, latin-1 or utf-16"
+            raise InputError(
+                f"{self} is not {(encoding or 'utf-8').removesuffix('-sig').upper()} text "
+                f"({_undecoded(error)}); {advice if encoding else 'save it as UTF-8'}"
+            ) from error
+
+    def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
+        with self.text(encoding, errors) as stream:
+            for number in itertools.count(1):
+                if not (line := stream.readline(READ_CHARACTERS)):
+                    return
+                if line[-1] != "\n":
+                    line = read_on(line, stream.readline, f"{self}, line {number}", "\n")
+                yield line
+
+
+def read_on(start: str, read: Callable[[int], str], place: str, end: str | None = None) -> str:
+    """Up to `end`, or the end of the file. Pieces are not joined until they are known to fit."""
+    pieces, size = [start], len(start)
+    while pieces[-1][-1:] != end and (piece := read(READ_CHARACTERS)):
+        pieces.append(piece)
+        if (size := size + len(piece)) - (piece[-1] == end) > MAX_CHARACTERS:
+            pieces.clear()  # The error would keep them.
+            raise too_long(place)
+    return "".join(pieces)
+
+
+def too_long(place: str) -> InputError:
+    return InputError(
+        f"{place} is longer than the limit of {MAX_CHARACTERS:,} characters; split it into "
+        "shorter documents"
+    )
+
+
+def unreadable(path: str, error: Exception) -> Exception:
+    if isinstance(error, Error):  # of a store that is written meanwhile
+        return type(error)(*error.args)
+    return InputError(f"cannot read {path}: {without_secrets(str(error), {})}")
+
+
+def _undecoded(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return str(error)
+    return f"{error.reason} in {error.object[max(0, error.start - 20) : error.end + 20]!r}"
+
+
+def local_path(given: PathLike, name: str) -> Path:
+    if "://" in os.fspath(given):  # It is not shown, since it may hold a secret.
+        raise InputError(f"the file of {name} must be given as a local path, not as a URL")
+    return Path(os.path.expanduser(given))
+
+
+def read_lines(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:
+    """The lines that are not blank, stripped, by their numbers."""
+    lines = enumerate(_file(path, name).lines(encoding), 1)
+    return {number: line.strip() for number, line in lines if line.strip()}
+
+
+def read_word_list(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:
+    """As `read_lines`. If R wrote them, without their quotes, row names and heading."""
+    lines = read_lines(path, name, encoding)
+    matches = {number: _R_LINE.fullmatch(line) for number, line in lines.items()}
+    found = {number: match for number, match in matches.items() if match}
+    if len(found) < len(lines) or not lines:
+        return lines
+    first, last = found[min(found)], found[max(found)]
+    # "x" is the heading that R gives a vector.
+    if not first["row"] and (last["row"] or first["word"] == "x"):
+        del found[min(found)]
+    return {n: re.sub(r'["\\]"', '"', match["word"]) for n, match in found.items()}
+
+
+def read_text(path: Path, name: str) -> str:
+    return "".join(_file(path, name).lines(None))
+
+
+def _file(path: Path, name: str) -> File:
+    if not path.exists():
+        raise NotFoundError(f"the file of {name}, {path}, does not exist")
+    return File(str(path), 0)

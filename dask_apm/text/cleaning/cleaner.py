@@ -1,0 +1,256 @@
+"""Counting documents under stored cleaning settings. No document's counts depend on another's."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_apm.kernels.records import Array
+from dask_apm.text import tokenizer
+from dask_apm.text.cleaning import boilerplate
+from dask_apm.text.cleaning.boilerplate import Units
+from dask_apm.text.cleaning.lemmas import lemmas_of
+from dask_apm.text.cleaning.mail import without_attachments, without_frame
+from dask_apm.text.cleaning.phrases import BREAKS, CONTENT, LINKS, Places, find_places, insides
+from dask_apm.text.cleaning.settings import ENTRY, FIRST_LINE, Cleaning, Tally
+from dask_apm.text.cleaning.streams import (
+    BREAK,
+    HANDLE,
+    Stream,
+    chunks_of,
+    in_parts,
+    plain_spacing,
+    texts_of,
+    tokens_of,
+)
+from dask_apm.text.hashes import hash_words
+from dask_apm.text.markup import as_arrow, matches, replaced, without_addresses, without_markup
+from dask_apm.text.tokenizer import Counted
+
+
+class Meanings(NamedTuple):
+    """Of each distinct token."""
+
+    words: Any  # what it is counted as, in an Arrow array
+    is_counted: Array
+    keys: Any  # by which phrases know it, in an Arrow array
+    roles: Array  # in a phrase that is learnt
+    is_number: Array
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    settings: Cleaning
+    stop_words: frozenset[str]
+    is_turkish: bool = False
+
+    def with_settings(self, **changes: Any) -> "Cleaner":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def count_texts(self, texts: Sequence[str], tally: Tally) -> Counted:
+        groups = []
+        for rows, parts in in_parts(texts):
+            chunks = self.chunks(parts, tally)
+            tally.n_passed += int(chunks.sizes()[chunks.ids].sum())
+            tokens = self.tokens(chunks, tally)
+            counts, words = self._count(tokens, self.meanings(tokens.strings), tally)
+            owners = tokenizer.ones(np.array(rows), np.arange(len(rows)), (len(texts), len(rows)))
+            groups.append(Counted(owners @ counts, words))
+        return tokenizer.added(groups)
+
+    def count_tokens(self, documents: Sequence[Sequence[str]], tally: Tally) -> Counted:
+        tokens = given_tokens(documents)
+        tally.n_passed += int(tokens.sizes()[tokens.ids].sum())
+        return self._count(tokens, self.meanings(tokens.strings, as_given=True), tally)
+
+    def readable(self, texts: Sequence[str], tally: Tally) -> list[str]:
+        """Still as text, without markup or boilerplate."""
+        if self.settings.boilerplate == "keep":
+            return without_markup(as_arrow(texts)).to_pylist()
+        found: list[list[str]] = [[] for _ in texts]
+        for rows, parts in in_parts(texts):
+            for row, part in zip(
+                rows, texts_of(self.chunks(parts, tally)).to_pylist(), strict=True
+            ):
+                found[row].append(part)
+        return list(map("\n".join, found))
+
+    def for_function(self, texts: Sequence[str], tally: Tally) -> Sequence[str]:
+        """What the user's tokenizer is given."""
+        if self.settings.boilerplate == "keep" and not self.settings.clean:
+            return texts
+        own = without_addresses(as_arrow(self.readable(texts, tally)))
+        return (replaced(own, "@|u/", (HANDLE, " ")) if self.settings.clean else own).to_pylist()
+
+    def chunks(self, texts: Sequence[str], tally: Tally) -> Stream:
+        if self.settings.boilerplate == "keep":
+            return chunks_of(prepared(texts))
+        return self.without_boilerplate(units_of(texts, tally), tally)
+
+    def without_boilerplate(self, units: Units, tally: Tally) -> Stream:
+        starts, stops, lines = self._lines.spans(units)
+        fixed = {
+            "signature": boilerplate.signature_spans(units),
+            "copyright": boilerplate.notice_spans(units),
+            "header": boilerplate.title_spans(units, self.subject_hashes),
+        }
+        each = [(*own, np.full(own[0].size, ENTRY[rule])) for rule, own in fixed.items()]
+        spans = list(
+            map(np.concatenate, zip(*each, (starts, stops, FIRST_LINE + lines), strict=True))
+        )
+        tally.add_spans(units.chunks, spans)
+        return boilerplate.without_spans(units, *spans[:2])
+
+    def tokens(self, chunks: Stream, tally: Tally) -> Stream:
+        is_handle = find_handles(chunks, tally) if self.settings.clean else None
+        options = {"is_turkish": self.is_turkish, "whole": self.settings.keeps_compounds}
+        return tokens_of(chunks, self._all_stop_words, is_handle, **options)
+
+    def fold(self, text: str) -> str:
+        text = tokenizer.fold(tokenizer.with_turkish_i(text) if self.is_turkish else text)
+        return tokenizer.with_cyrillic_apostrophes(text)
+
+    def meanings(self, tokens: Any, *, as_given: bool = False) -> Meanings:
+        """Tokens that are given keep their case and their length, as they do without cleaning."""
+        spellings = tokens.to_pylist()
+        forms = as_arrow(self._folded(spellings))
+        bare = pc.utf8_trim(forms, "'")
+        words, is_link = tokens if as_given else bare, self._is_stopped(bare)
+        if not as_given:
+            is_link |= ~tokenizer.has_word_length(words)
+        is_number = ~matches(forms, r"\p{L}")
+        is_break = np.asarray(pc.equal(pc.utf8_trim_whitespace(tokens), BREAK))
+        is_number &= ~is_break
+        if self.settings.numbers == "drop":
+            is_break |= is_number
+        if as_given and self.settings.clean:
+            is_break |= np.asarray(pc.not_equal(without_addresses(tokens), tokens))
+            is_break |= np.asarray(pc.match_substring_regex(tokens, r"^@\w"))
+
+        keys = forms
+        if self.settings.lemmas:
+            has_digit = np.asarray(pc.match_substring_regex(forms, r"\d"))
+            has_lemma = ~(is_link | is_break | is_number | has_digit)
+            own = [spellings[at] for at in np.flatnonzero(has_lemma).tolist()]
+            lemmas = as_arrow(self._lemmas(own, forms.filter(has_lemma).to_pylist()))
+            keys = pc.replace_with_mask(forms, has_lemma, lemmas)
+            is_link |= self._is_stopped(keys)
+            words = pc.if_else(pc.equal(keys, forms), words, keys)
+        roles = np.where(is_break, BREAKS, np.where(is_link, LINKS, CONTENT)).astype(np.int8)
+        is_counted = roles == CONTENT
+        if as_given:  # Punctuation may be counted, but joins no phrase.
+            roles[~np.asarray(pc.match_substring_regex(tokens, r"[\p{L}\p{N}]"))] = BREAKS
+        return Meanings(words, is_counted, keys, roles, is_number & is_break)
+
+    def _folded(self, spellings: list[str]) -> list[str]:
+        folded = self.fold("\n".join(spellings)).split("\n")
+        # Only a token that was given can hold a newline.
+        return folded if len(folded) == len(spellings) else list(map(self.fold, spellings))
+
+    def _lemmas(self, spellings: list[str], forms: list[str]) -> list[str]:
+        """Folding makes ss of ß, which a dictionary would not know. So it comes afterwards."""
+        small = map(
+            str.lower, map(tokenizer.with_turkish_i, spellings) if self.is_turkish else spellings
+        )
+        usual = self._folded(lemmas_of(small, self.settings.lemmas))
+        return list(map(self.settings.capitalized.get, forms, usual))
+
+    def _is_stopped(self, words: Any) -> Array:
+        return np.array(pc.is_in(words, self._stop_array))
+
+    def _count(self, tokens: Stream, meanings: Meanings, tally: Tally) -> Counted:
+        tally.add_places("number", tokens, meanings.is_number[tokens.ids])
+        ids, words, is_counted = tokens.ids, meanings.words, meanings.is_counted[tokens.ids]
+        if self.settings.phrase_names:
+            places = self._phrase_places(tokens, meanings.keys)
+            tally.add_phrases(places.phrases, tokens.rows(places.starts))
+            names, ids = self._phrase_names, ids.copy()
+            ids[places.starts] = len(words) + places.phrases
+            is_counted &= ~insides(places, ids.size)
+            is_counted[places.starts] = ~self._is_stopped(names)[places.phrases]
+            words = pa.concat_arrays([words, names])
+        counted = Stream(ids, tokens.starts, words).kept(is_counted)
+        rows = np.repeat(np.arange(tokens.n_documents), np.diff(counted.starts))
+        distinct = words.dictionary_encode()
+        counts, used = tokenizer.tally(rows, distinct.indices.take(counted.ids), tokens.n_documents)
+        return Counted(counts, distinct.dictionary.take(used))
+
+    def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
+        listed, starts = self._phrase_keys
+        coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
+        own, flat = coded[tokens.ids], coded[len(keys) :]
+        own[tokens.starts[1:] - 1] = coded.size  # So that no phrase runs into the next document.
+        # Only those whose tokens all occur, which in a short text are few. Later codes are new.
+        possible = np.flatnonzero(
+            np.maximum.reduceat(flat, starts[:-1]) <= coded[: len(keys)].max()
+        )
+        places = find_places(own, [flat[starts[n] : starts[n + 1]].tolist() for n in possible])
+        return places._replace(phrases=possible[places.phrases])
+
+    @cached_property
+    def _phrase_keys(self) -> tuple[Any, list[int]]:
+        phrases = Stream.of_lists([own.split("\t") for own in self.settings.phrase_tokens])
+        return self.meanings(phrases.strings).keys.take(phrases.ids), phrases.starts.tolist()
+
+    @cached_property
+    def _phrase_names(self) -> Any:
+        return as_arrow(self.settings.phrase_names)
+
+    @cached_property
+    def subject_hashes(self) -> Array:
+        stored = np.array([int(own, 16) for own in self.settings.subject_hashes], np.uint64)
+        return np.union1d(stored, hash_words(self.settings.subject_words))
+
+    @cached_property
+    def line_hashes(self) -> list[list[int]]:
+        if stored := self.settings.line_hashes:
+            return [[int(own, 16) for own in line.split()] for line in stored]
+        return boilerplate.line_hashes(self.settings.lines, self.stop_words)
+
+    @cached_property
+    def _lines(self) -> boilerplate.ListedLines:
+        return boilerplate.ListedLines(self.line_hashes, self.stop_words)
+
+    @cached_property
+    def _stop_array(self) -> Any:
+        return as_arrow(list(self._all_stop_words))
+
+    @cached_property
+    def _all_stop_words(self) -> frozenset[str]:
+        return self.stop_words.union(self.settings.function_words)
+
+
+def find_handles(chunks: Stream, tally: Tally) -> Array:
+    """Whether each place of the stream holds one."""
+    is_handle = chunks.matches(HANDLE)[chunks.ids]
+    tally.add_places("handle", chunks, is_handle)
+    return is_handle
+
+
+def prepared(texts: Sequence[str]) -> Any:
+    return plain_spacing(without_markup(as_arrow(texts)))
+
+
+def units_of(texts: Sequence[str], tally: Tally) -> Units:
+    """Without the frame of a mail."""
+    # Before the markup, since an encoded file holds what looks like tags.
+    own, attachments = without_attachments(as_arrow(texts))
+    own, found = without_frame(plain_spacing(without_markup(own)))
+    for rule, (rows, n_characters) in (found | attachments).items():
+        tally.add(rule, rows, n_characters)
+    return Units(chunks_of(own), found["quotation"][0] if found else np.empty(0, np.int64))
+
+
+def given_tokens(documents: Sequence[Sequence[str]]) -> Stream:
+    lists = [[*document, BREAK] for document in documents]
+    try:
+        tokens = Stream.of_lists(lists)
+    except UnicodeEncodeError:
+        tokens = Stream.of_lists([list(map(tokenizer.valid, own)) for own in lists])
+    composed = [unicodedata.normalize("NFC", token) for token in tokens.strings.to_pylist()]
+    return tokens._replace(strings=as_arrow(composed))

@@ -1,0 +1,254 @@
+"""The cleaning options as they are given, and as they are stored with what they have learnt."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dask_apm.errors import InputError
+from dask_apm.kernels.records import Array
+from dask_apm.options import KEEP_OR_DROP, flag, one_of
+from dask_apm.storage.files import local_path
+from dask_apm.text.cleaning.lemmas import has_dictionary
+from dask_apm.text.cleaning.streams import Stream, document_frequencies
+from dask_apm.text.stop_lists import language_codes, own_list
+
+#: Names the rules in this folder. Other rules need another name, and these must stay.
+METHOD = "clean-1"
+#: The rules that need no list, and what each drops.
+FIXED_RULES = {
+    "header": "a mail's header, but for its subject and what else was written",
+    "quotation": "the mark >, and the line that says who wrote",
+    "signature": "the end of a mail, from two dashes or the sender's name",
+    "attachment": "lines of a file in base64 or uuencode",
+    "copyright": "a notice that has © or Copyright and a year",
+    "handle": "@name, and the RT before it",
+    "number": "words with no letter",
+}
+
+#: The places among the `Cleaning.entries` of each fixed rule, and of the first listed line.
+ENTRY, FIRST_LINE = {rule: n for n, rule in enumerate(FIXED_RULES)}, len(FIXED_RULES)
+
+_TYPES = {"rule": str, "text": str, "n_documents": "int64", "share": float}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """None where an option is not given. `boilerplate` and `phrases` may be lists."""
+
+    clean: bool
+    boilerplate: str | list[str] | None
+    numbers: str | None
+    phrases: str | list[str] | None
+    lemmas: list[str] | None
+
+    @classmethod
+    def read(
+        cls, clean: Any, boilerplate: Any, numbers: Any, phrases: Any, lemmas: Any, encoding: str
+    ) -> "Asked":
+        return cls(
+            flag("clean", clean),
+            _word_or_list("boilerplate", boilerplate, KEEP_OR_DROP, encoding),
+            None if numbers is None else one_of("numbers", numbers, KEEP_OR_DROP),
+            _word_or_list("phrases", _off(phrases), ("auto", "none"), encoding),
+            _languages(lemmas),
+        )
+
+    def settled(self, languages: Sequence[str]) -> "Cleaning | None":
+        """With the clean values where none is given. None if every option is off."""
+        usual = [code for code in languages if self.clean and has_dictionary(code)]
+        cleaning = Cleaning(
+            self.clean,
+            _named(self.boilerplate) or ("drop" if self.clean else "keep"),
+            self.numbers or ("drop" if self.clean else "keep"),
+            _named(self.phrases) or ("auto" if self.clean else "none"),
+            usual if self.lemmas is None else self.lemmas,
+        )
+        return None if cleaning == Cleaning() else cleaning
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """docs/stores.md describes each field."""
+
+    clean: bool = False
+    boilerplate: str = "keep"  # or "drop", or "list"
+    numbers: str = "keep"
+    phrases: str = "none"  # or "auto", or "list"
+    lemmas: list[str] = field(default_factory=list)
+    method: str = METHOD
+    dictionary_version: str | None = None
+    function_words: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    subject_words: list[str] = field(default_factory=list)
+    #: What matching needs of those two, in hex, where their words are withheld.
+    line_hashes: list[str] = field(default_factory=list)
+    subject_hashes: list[str] = field(default_factory=list)
+    phrase_names: list[str] = field(default_factory=list)
+    phrase_tokens: list[str] = field(default_factory=list)  # joined by tabs
+    capitalized: dict[str, str] = field(default_factory=dict)
+    n_documents: list[int] = field(default_factory=list)  # for each of the `entries`
+    n_characters: list[int] = field(default_factory=list)  # that each of them dropped
+    n_characters_read: int = 0
+
+    @property
+    def keeps_compounds(self) -> bool:
+        return self.clean or self.numbers == "drop" or self.phrases != "none"
+
+    @property
+    def needs_sample(self) -> bool:
+        return self.boilerplate == "drop" or self.phrases == "auto" or bool(self.lemmas)
+
+    @property
+    def entries(self) -> list[tuple[str, str]]:
+        """The rule and the text of all that is counted while documents are cleaned."""
+        lines = [("boilerplate", line) for line in self.lines]
+        return [*FIXED_RULES.items(), *lines, *(("phrase", name) for name in self.phrase_names)]
+
+    def differing(self, asked: Asked, listed: "Cleaning | None") -> str | None:
+        """The first option that asks for something else. `listed` holds the lists of `asked`."""
+        own: dict[str, Any] = asdict(asked) | {"clean": asked.clean or None}
+        for name, entries in (("boilerplate", "lines"), ("phrases", "phrase_names")):
+            is_other = getattr(listed, entries, None) != getattr(self, entries)
+            if isinstance(own[name], list) and is_other:
+                return name
+            own[name] = _named(own[name])
+        return next((name for name in own if own[name] not in (None, getattr(self, name))), None)
+
+
+def _named(given: str | list[str] | None) -> str | None:
+    return "list" if isinstance(given, list) else given
+
+
+def _off(given: Any) -> Any:
+    return "none" if given is False else given
+
+
+def _word_or_list(option: str, given: Any, words: Sequence[str], encoding: str) -> Any:
+    if given is None or (isinstance(given, str) and given in words):
+        return given
+    is_path = isinstance(given, str | os.PathLike)
+    if isinstance(given, bool) or (is_path and not local_path(given, option).is_file()):
+        raise InputError(
+            f"{option} must be {words[0]!r}, {words[1]!r}, a list or a file; got {given!r:.80}"
+        )
+    return own_list(given, option, encoding)
+
+
+def _languages(given: Any) -> list[str] | None:
+    if given is None or given is False or (isinstance(given, str) and given == "none"):
+        return None if given is None else []
+    if not isinstance(given, str) or not all(map(has_dictionary, codes := language_codes(given))):
+        raise InputError(
+            f"lemmas must be False, or a language that simplemma has a dictionary for, such as "
+            f"'en' or 'fr'; got {given!r:.80}"
+        )
+    return codes
+
+
+class Tally:
+    """For each of the settings' `entries`: the documents that had it, and the characters lost."""
+
+    def __init__(self, settings: Cleaning) -> None:
+        self._first_phrase = FIRST_LINE + len(settings.lines)
+        size = self._first_phrase + len(settings.phrase_names)
+        self.n_documents, self.n_characters = np.zeros((2, size), np.int64)
+        #: Of all that reached the tokenizer, where handles and numbers go.
+        self.n_passed = 0
+
+    @property
+    def n_read(self) -> int:
+        """The characters of the text without its markup."""
+        late = self.n_characters[[ENTRY["handle"], ENTRY["number"]]]
+        return self.n_passed + int(self.n_characters.sum() - late.sum())
+
+    def merge(self, other: "Tally") -> None:
+        self.n_documents += other.n_documents
+        self.n_characters += other.n_characters
+        self.n_passed += other.n_passed
+
+    def add(self, rule: str, rows: Array, n_characters: int) -> None:
+        self.n_documents[ENTRY[rule]] += np.count_nonzero(np.bincount(rows))
+        self.n_characters[ENTRY[rule]] += n_characters
+
+    def add_places(self, rule: str, stream: Stream, is_dropped: Array) -> None:
+        if (at := np.flatnonzero(is_dropped)).size:
+            self.add(rule, stream.rows(at), stream.sizes()[stream.ids[at]].sum())
+
+    def add_phrases(self, phrases: Array, rows: Array) -> None:
+        own = self.n_documents[self._first_phrase :]
+        own += document_frequencies(phrases, rows, own.size)
+
+    def add_spans(self, chunks: Stream, spans: Sequence[Array]) -> None:
+        """`spans` are starts, stops and entries. Where two overlap, the earlier has the text."""
+        starts, stops, entries = (own[np.argsort(spans[0], kind="stable")] for own in spans)
+        if not starts.size:
+            return
+        reached = np.maximum.accumulate(stops)
+        before = np.append(0, np.cumsum(chunks.sizes()[chunks.ids]))
+        sizes = before[reached] - before[np.maximum(starts, np.append(0, reached[:-1]))]
+        np.add.at(self.n_characters, entries, sizes)
+        # A reply's subject is part of a header, whose document has been counted.
+        at = entries != ENTRY["header"]
+        rows, size = chunks.rows(starts[at]), self.n_documents.size
+        self.n_documents += document_frequencies(entries[at], rows, size)
+
+
+def cleaning_table(corpus: Mapping[str, Any]) -> pd.DataFrame:
+    """From a corpus's manifest, or what a model holds of it. Each rule's commonest come first."""
+    settings = _settings(corpus)
+    entries = zip(settings.entries, settings.n_documents, _shares(settings), strict=False)
+    rows = [(rule, text or "(withheld)", n, share) for (rule, text), n, share in entries if n]
+    if n_duplicates := corpus.get("n_duplicates"):
+        rows.insert(0, ("duplicate", "documents that repeat an earlier one", n_duplicates, None))
+    rules = list(dict.fromkeys(row[0] for row in rows))
+    rows.sort(key=lambda row: (rules.index(row[0]), -row[2]))
+    return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
+
+
+def dropped_shares(corpus: Mapping[str, Any]) -> dict[str, float]:
+    """The share of the characters that each rule dropped, the largest first."""
+    settings, totals = _settings(corpus), defaultdict[str, float](float)
+    for (rule, _), share in zip(settings.entries, _shares(settings), strict=False):
+        totals[rule] += share or 0
+    return {rule: own for rule, own in sorted(totals.items(), key=lambda own: -own[1]) if own}
+
+
+def dropped_note(shares: Mapping[str, float]) -> str:
+    rules = ", ".join(f"{rule} {_percent(share)}" for rule, share in shares.items())
+    return f"{_percent(sum(shares.values()))} of the text ({rules})"
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.{int(0 < share < 0.095)}%}"
+
+
+def _shares(settings: Cleaning) -> list[float | None]:
+    """Stores before format 3 did not measure them."""
+    if not settings.n_characters_read:
+        return [None] * len(settings.n_documents)
+    return [own / settings.n_characters_read for own in settings.n_characters]
+
+
+def cleaning_options(corpus: Mapping[str, Any]) -> dict[str, str]:
+    """Empty if all are off."""
+    if (settings := _settings(corpus)) == Cleaning():
+        return {}
+    options = {name: getattr(settings, name) for name in ("boilerplate", "numbers", "phrases")}
+    return options | {"lemmas": ",".join(settings.lemmas) or "none"}
+
+
+def had_stricter_rules(corpus: Mapping[str, Any]) -> bool:
+    """Before format 3, the rules for mail and for notices dropped some text that now stays."""
+    settings = _settings(corpus)
+    found = dict(zip(FIXED_RULES, settings.n_documents, strict=False))
+    changed = "header", "quotation", "copyright"
+    return not settings.n_characters_read and any(map(found.get, changed))
+
+
+def _settings(corpus: Mapping[str, Any]) -> Cleaning:
+    return Cleaning(**(corpus.get("tokenizer") or {}).get("cleaning", {}))

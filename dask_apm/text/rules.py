@@ -1,0 +1,300 @@
+"""How a corpus's text becomes words: the settings that are given, stored and used again."""
+
+import contextlib
+import dis
+import functools
+import inspect
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import Any
+
+from dask_apm.errors import InputError, InputTypeError, StoreError
+from dask_apm.kernels.records import Array
+from dask_apm.text import tokenizer
+from dask_apm.text.cleaning import learning
+from dask_apm.text.cleaning.cleaner import Cleaner
+from dask_apm.text.cleaning.settings import METHOD, Asked, Cleaning, Tally
+from dask_apm.text.cleaning.streams import whole_words
+from dask_apm.text.markup import as_arrow, without_addresses, without_markup
+from dask_apm.text.stop_lists import StopLists, function_words
+from dask_apm.text.tokenizer import Counted, fold, only_texts, spaced, valid, with_turkish_i
+
+#: Each names a set of built-in rules. Other rules need another name, and these must stay. The first
+#: is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish.
+_FIRST, BUILT_IN = "unicode-1", "unicode-2"
+_MISSING = {
+    "callable": "the corpus's text was split by the function {function}, and no code is stored; "
+    "pass it again as the tokenizer option (of ingest, before a re-fit or an evaluation), or "
+    "give lists of tokens",
+    "tokens": "the corpus was made of lists of tokens, so how to split text is not known; give "
+    "lists of tokens, or a function as the tokenizer option",
+    "counts": "the corpus was made of counts, so how to split text is not known; give counts, "
+    "lists of tokens, or a function as the tokenizer option",
+}
+
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST")
+
+
+@dataclass(frozen=True)
+class TextRules:
+    function: Callable[[str], Iterable[Any]] | None
+    stop_words: frozenset[str]  # for text
+    token_stop_words: frozenset[str]  # for lists of tokens
+    method: str = BUILT_IN
+    is_turkish: bool = False
+    cleaning: Cleaning | None = None
+    refusal: str = ""  # why text cannot be split
+
+    @classmethod
+    def new(cls, function: Any, lists: StopLists, asked: Asked) -> "TextRules":
+        is_turkish = function is None and lists.languages[:1] == ["tr"]
+        is_turkish |= function is None and (asked.lemmas or [])[:1] == ["tr"]
+        if (cleaning := asked.settled(lists.languages)) and cleaning.clean:
+            cleaning = replace(cleaning, function_words=function_words(lists.languages))
+        rules = cls(function, frozenset(), frozenset(), BUILT_IN, is_turkish, cleaning)
+        return rules.stopping(lists).with_lists(asked)
+
+    @classmethod
+    def restore(cls, function: Any, settings: dict[str, Any] | None) -> "TextRules":
+        settings = settings or {"method": "counts", "stop_words": []}
+        method, stop_words = settings["method"], frozenset(settings["stop_words"])
+        cleaning = settings.get("cleaning")
+        if method not in (_FIRST, BUILT_IN, *_MISSING):
+            raise StoreError(f"this release does not know the tokenizer {method!r}: upgrade")
+        if cleaning and cleaning["method"] != METHOD:
+            raise StoreError(
+                f"this release does not know the rules {cleaning['method']!r}: upgrade"
+            )
+        if method not in _MISSING and function is not None:
+            raise InputError("the corpus's text was split by the built-in tokenizer; pass no other")
+        return cls(
+            function,
+            stop_words,
+            frozenset(settings.get("token_stop_words", stop_words)),
+            method,
+            settings.get("is_turkish", False),
+            cleaning and Cleaning(**cleaning),
+            "" if function is not None else _MISSING.get(method, "").format_map(settings),
+        )
+
+    def stopping(self, lists: StopLists) -> "TextRules":
+        """With the entries of these lists, in the form in which these rules look them up."""
+
+        def whole(entries: list[str]) -> frozenset[str]:
+            return frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
+
+        _, common, own, is_auto = lists
+        for_tokens = whole(own if is_auto else common + own)
+        if self.function is not None:
+            return replace(self, stop_words=whole(common + own), token_stop_words=for_tokens)
+        if self.is_turkish:
+            own = list(map(with_turkish_i, own))
+        # The user's "covid-19" must stop the words that it becomes. A language's phrase must not.
+        words = spaced(
+            " ".join(entry for entry in common if len(spaced(entry).split()) == 1)
+        ).split()
+        is_whole = self.cleaning and self.cleaning.keeps_compounds
+        words += whole_words(own) if is_whole else spaced(" ".join(own)).split()
+        for_text = frozenset(word.strip("'") for word in words)
+        return replace(self, stop_words=for_text, token_stop_words=for_tokens)
+
+    def with_lists(self, asked: Asked) -> "TextRules":
+        if not self.cleaning:
+            return self
+        return replace(self, cleaning=learning.with_lists(self._cleaner, asked).settings)
+
+    def learnt(self, documents: list[Any], copies: Array, asked: Asked) -> "TextRules":
+        """From a sample of distinct documents, each of which stands for some `copies`."""
+        is_text = [isinstance(document, str) for document in documents]
+        if 2 * sum(is_text) < len(documents):
+            cleaner = self._token_cleaner
+            if self.token_stop_words != self.stop_words and asked.lemmas is None:
+                # The language is that of the stop words, and "auto" gives these none.
+                cleaner = cleaner.with_settings(lemmas=[], function_words=[])
+            lists = [document for document in documents if not isinstance(document, str)]
+            return replace(self, cleaning=learning.learn_from_tokens(cleaner, lists).settings)
+        texts = [document for document in documents if isinstance(document, str)]
+        cleaner, chunks, _ = learning.learn_lines(self._cleaner, texts, copies[is_text])
+        if self.function is None:
+            cleaner = learning.learn_from_chunks(cleaner, chunks)
+        else:
+            texts = list(cleaner.for_function(texts, Tally(cleaner.settings)))
+            tokens = self._call(texts, lambda row: f"the text {texts[row]!r:.60}")
+            cleaner = learning.learn_from_tokens(cleaner, tokens)
+        return replace(self, cleaning=cleaner.settings)
+
+    @property
+    def reads_saved_lists(self) -> bool:
+        return self.function is None and self.method != _FIRST
+
+    def settings(self, kinds: Iterable[str], tally: Tally) -> dict[str, Any]:
+        """To store for documents of these `kinds`. `tally` is of them all."""
+        for_tokens, kinds = sorted(self.token_stop_words), set(kinds)
+        settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
+        if "text" in kinds and self.function is not None:
+            settings = {"method": "callable", "stop_words": sorted(self.stop_words)}
+            settings |= describe_function(self.function)
+        elif "text" in kinds:
+            settings = {"method": BUILT_IN, "stop_words": sorted(self.stop_words)}
+            settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}
+        elif kinds == {"saved"}:
+            settings["method"] = BUILT_IN
+        if self.is_turkish:
+            settings["is_turkish"] = True
+        if self.cleaning:
+            settings["cleaning"] = asdict(self.cleaning) | {
+                "n_documents": tally.n_documents.tolist(),
+                "n_characters": tally.n_characters.tolist(),
+                "n_characters_read": tally.n_read,
+            }
+        return settings
+
+    def new_tally(self) -> Tally:
+        return Tally(self.cleaning or Cleaning())
+
+    def before_splitting(self, documents: list[Any], tally: Tally) -> list[Any]:
+        """Markup and boilerplate go first, since a passage may end in the midst of either."""
+        texts = only_texts(documents)
+        cleaner = self._cleaner if self.cleaning else Cleaner(Cleaning(), self.stop_words)
+        pairs = zip(documents, cleaner.readable(texts, tally), strict=True)
+        return [text if isinstance(document, str) else document for document, text in pairs]
+
+    @cached_property
+    def after_splitting(self) -> "TextRules":
+        """A passage's chance likeness to a listed line must not drop it."""
+        return replace(self, cleaning=self.cleaning and replace(self.cleaning, boilerplate="keep"))
+
+    def count(self, documents: list[Any], place: Callable[[int], str], tally: Tally) -> Counted:
+        """Each document is a text or a list of tokens."""
+        texts = only_texts(documents)
+        lists = [() if isinstance(document, str) else document for document in documents]
+        if not any(lists):
+            return self._count_texts(texts, place, tally)
+        if self.cleaning:
+            counted = self._token_cleaner.count_tokens(lists, tally)
+        else:
+            counted = tokenizer.count_tokens(lists, self.token_stop_words)
+        others = [self._count_texts(texts, place, tally)] if any(texts) else []
+        return tokenizer.added([*others, counted])
+
+    def _count_texts(self, texts: list[str], place: Callable[[int], str], tally: Tally) -> Counted:
+        if self.refusal and any(texts):
+            raise InputError(self.refusal)
+        if self.function is not None and self.cleaning:
+            tokens = self._call(self._cleaner.for_function(texts, tally), place)
+            return self._cleaner.count_tokens(tokens, tally)
+        if self.function is not None:
+            return tokenizer.count_tokens(self._call(texts, place), self.stop_words)
+        if self.cleaning:
+            return self._cleaner.count_texts(texts, tally)
+        own = as_arrow(texts)
+        if self.method != _FIRST:
+            own = without_addresses(without_markup(own))
+        if self.is_turkish:
+            stems = tokenizer.without_turkish_suffixes(own).to_pylist()
+            own = as_arrow(list(map(with_turkish_i, stems)))
+        return tokenizer.count_texts(own, self.stop_words)
+
+    def _call(self, texts: Sequence[str], place: Callable[[int], str]) -> list[list[str]]:
+        assert self.function is not None
+        documents = []
+        for row, text in enumerate(texts):
+            try:
+                found = self.function(text) if text else []
+                is_list = isinstance(found, Iterable) and not isinstance(found, str | bytes | dict)
+                tokens = list(found) if is_list else None
+            except Exception as error:
+                error.add_note(f"The tokenizer raised this for {place(row)}.")
+                raise
+            if tokens is None:
+                raise InputTypeError(
+                    f"the tokenizer must return tokens, and gave a {type(found).__name__} for "
+                    f"{place(row)}"
+                )
+            documents.append(token_texts(tokens, place(row)))
+        return documents
+
+    @cached_property
+    def _cleaner(self) -> Cleaner:
+        assert self.cleaning
+        return Cleaner(self.cleaning, self.stop_words, self.is_turkish)
+
+    @cached_property
+    def _token_cleaner(self) -> Cleaner:
+        return replace(self._cleaner, stop_words=self.token_stop_words)
+
+
+def token_texts(tokens: Iterable[Any], place: str) -> list[str]:
+    """Strings, or tokens such as spaCy's that have a ``text``."""
+    texts = [token if isinstance(token, str) else getattr(token, "text", token) for token in tokens]
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputTypeError(f"{place} has the token {text!r:.80}, which is not a string")
+    return texts
+
+
+def describe_function(function: Any) -> dict[str, Any]:
+    """Its name, and a checksum of the names and constants that it uses.
+
+    Bytecode would tell more, but it changes with every release of Python.
+    """
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    parts = json.dumps(sorted(set(_parts(function))))
+    return {"function": name, "function_checksum": zlib.crc32(parts.encode())}
+
+
+def other_function(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
+    """What differs between two descriptions, if both are there."""
+    if "function" not in stored or "function" not in given:
+        return None
+    if stored["function"] != given["function"]:
+        return f"{stored['function']}, and this by {given['function']}"
+    if len({own.get("function_checksum") for own in (stored, given)} - {None}) > 1:
+        return f"{stored['function']}, and this by another function of that name"
+    return None
+
+
+def _parts(function: Any) -> Iterator[str]:
+    if isinstance(function, functools.partial):
+        yield describe_function(function.func)["function"]
+        yield from _parts(function.func)
+        yield from _values(*function.args, *function.keywords.values())
+    elif inspect.isfunction(function):
+        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+        yield from _code_parts(function.__code__)
+        yield from _values(*defaults, *_outer_values(function))
+    else:  # Such as the method `findall` of a pattern.
+        yield from _values(getattr(function, "__self__", None))
+
+
+def _outer_values(function: FunctionType) -> Iterator[Any]:
+    """Of a module's variables, which may change for any reason, only constants and patterns."""
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            yield cell.cell_contents
+    for name in function.__code__.co_names:
+        if isinstance(value := function.__globals__.get(name), re.Pattern) or name.isupper():
+            yield value
+
+
+def _code_parts(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _code_parts(step.argval)
+        elif step.opname in _CONSTANTS:
+            yield from _values(step.argval)
+
+
+def _values(*values: Any) -> Iterator[str]:
+    """Only those that are written the same way in every process."""
+    for value in values:
+        if isinstance(value, re.Pattern):
+            yield str(value.pattern)
+        elif isinstance(value, str | int | float):
+            yield repr(value)
