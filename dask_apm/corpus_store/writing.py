@@ -54,36 +54,36 @@ class Written(NamedTuple):
 
 
 def write_source(
-    source: Source, reading: Request, new: Draft, runner: Runner
+    source: Source, request: Request, new: Draft, runner: Runner
 ) -> tuple[Written, Manifest]:
     """As the first documents of a corpus. Also returns how they were read."""
     if not source.has_listed_ids:
-        reading.check_shape(source.shape, source.name)
+        request.check_shape(source.shape, source.name)
     runner = runner.here() if source.in_memory else runner
     require_shared(new.data, runner)
     if source.chunk_bytes:  # Which no plan can make smaller, so only the limit counts.
         needs = Needs(2 * source.chunk_bytes, remedy=f"rechunk {source.name}")
         runner = replace(runner, memory=None).making_room(needs)
     make_group(new.data / "segments")
-    listed = None if source.has_listed_ids else reading.id_list
+    listed = None if source.has_listed_ids else request.id_list
     known = {**source.labels, **({} if listed is None else {"id": listed})}
     tasks = []
     for rows, counts, labels in source.pieces:
         own = {name: texts[rows.start : rows.stop] for name, texts in known.items()}
         tasks.append(task(write_segments, counts, rows, labels, own, new))
-    words = source.words if reading.word_list is None else reading.word_list
+    words = source.words if request.word_list is None else request.word_list
     names = numbered(range(source.shape[1])) if words is None else words
-    id_column = reading.id_column
+    id_column = request.id_column
     facts: Manifest = {
         "origin": new.path,
         "generated_words": words is None,
         "metadata": list(source.metadata),
         **dict.fromkeys(["tokenizer", "text_column", "source_format", *LATER_CORPUS_FIELDS]),
-        "path_pattern": reading.path_pattern,
-        "column_names": reading.column_names,
+        "path_pattern": request.path_pattern,
+        "column_names": request.column_names,
         "preview": False,
         "id_column": id_column if id_column is None or id_column is False else str(id_column),
-        "date_format": reading.date_format,
+        "date_format": request.date_format,
         **source.facts,
     }
     written, facts["ledger"] = _in_rounds(tasks, source, new, runner)

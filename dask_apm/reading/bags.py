@@ -11,7 +11,7 @@ from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.counts import MAX_WORDS, check_counts, first_outside
-from dask_apm.reading.numbers import note_last_line
+from dask_apm.reading.entry_files import note_last_line
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import BATCH_CHARACTERS, Source
 from dask_apm.storage.files import File
@@ -34,19 +34,19 @@ class _BagLines(NamedTuple):
     lines: dict[int, str]
 
 
-def from_lda_c(file: File, reading: Request, stage: Stage) -> Source:
-    return from_bags(_blocks(file, reading), _parse_lines, file.path, reading, stage)
+def from_lda_c(file: File, request: Request, stage: Stage) -> Source:
+    return from_bags(_blocks(file, request), _parse_lines, file.path, request, stage)
 
 
 def from_bags(
     parts: Iterable[tuple[int, Any]],
     parse: Callable[[Any], Bags] | None,
     name: str,
-    reading: Request,
+    request: Request,
     stage: Stage,
 ) -> Source:
     """Each part comes with its number of documents. Without `parse`, it is `Bags` already."""
-    n_documents, words = 0, reading.word_list
+    n_documents, words = 0, request.word_list
 
     def counted() -> Iterator[Any]:
         nonlocal n_documents
@@ -55,7 +55,7 @@ def from_bags(
             yield part
 
     limit = MAX_WORDS if words is None else words.size
-    reason = "the limit is" if words is None else f"the {reading.called('words')} allow"
+    reason = "the limit is" if words is None else f"the {request.called('words')} allow"
     runs = sort_entries(bag_entries, counted(), stage, parse, limit, reason)
     n_used = max((run.n_words for run in runs), default=0)
     n_words = n_used if words is None else limit
@@ -63,11 +63,11 @@ def from_bags(
     if (
         words is not None
         and n_used < limit
-        and reading.earlier is None
-        and not isinstance(reading.words, Mapping)
+        and request.earlier is None
+        and not isinstance(request.words, Mapping)
     ):
-        reading.notes.append(
-            f"{name} uses only the first {n_used:,} of the {limit:,} {reading.called('words')}; "
+        notes.append(
+            f"{name} uses only the first {n_used:,} of the {limit:,} {request.called('words')}; "
             f"check that they belong together, and that word 0 is {words[0]!r:.60}"
         )
     return from_runs(runs, (n_documents, n_words), name)
@@ -89,13 +89,13 @@ def bag_entries(part: Any, parse: Callable[[Any], Bags] | None, limit: int, reas
     return Entries(rows + bags.first, words, counts, rows.size)
 
 
-def _blocks(file: File, reading: Request) -> Iterator[tuple[int, _BagLines]]:
+def _blocks(file: File, request: Request) -> Iterator[tuple[int, _BagLines]]:
     """An empty document is written as 0, so a blank line is none."""
     lines, first, size = {}, 0, 0
-    for number, line in enumerate(file.lines(reading.encoding, "replace"), 1):
+    for number, line in enumerate(file.lines(request.encoding, "replace"), 1):
         if not line.isspace():
             lines[number] = line
-            note_last_line(line, file, reading)
+            note_last_line(line, file, request)
         if (size := size + len(line) + 64) >= BATCH_CHARACTERS:
             yield len(lines), _BagLines(first, f"{file}, line", lines)
             lines, first, size = {}, first + len(lines), 0

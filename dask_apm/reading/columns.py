@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from dask_apm.corpus_store.ingesting.documents import from_documents
+from dask_apm.corpus_store.ingesting.entries import from_long
+from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.corpus_store.metadata import array_name
 from dask_apm.errors import InputError
-from dask_apm.reading.request import Request
-from dask_apm.reading.rows import Layout
+from dask_apm.reading.request import METADATA_OPTIONS, TEXT_OPTIONS, Request
+from dask_apm.reading.rows import Layout, Source, Table, batches
 
 # The first of each wins where it is present. Of the others, there must be only one.
 TEXT_NAMES = (
@@ -24,6 +27,8 @@ COUNT_NAMES = ("count", "counts", "cnt", "n", "freq", "frequency", "tf", "tfidf"
 WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
 _DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
 _SHOWN = 30  # A survey has some twenty columns before its first question.
+
+_ANY_TABLE = ("id_column", "sheet", "column_names", *METADATA_OPTIONS)
 
 
 class ChosenColumns(NamedTuple):
@@ -71,8 +76,8 @@ class Headings:
     def has(self, obvious: Sequence[str]) -> bool:
         return bool(self._positions(self.keys, obvious))
 
-    def metadata(self, reading: Request) -> dict[str, int]:
-        names = (n for n in reading.metadata if n != reading.asked_threads or self._called(n))
+    def metadata(self, request: Request) -> dict[str, int]:
+        names = (n for n in request.metadata if n != request.asked_threads or self._called(n))
         places = (self.named(name, "metadata_columns") for name in names)
         return {array_name(number): place for number, place in enumerate(places)}
 
@@ -100,19 +105,19 @@ def _parts(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) else []
 
 
-def is_long(columns: Headings, reading: Request) -> bool:
-    if reading.word_column is not None or reading.count_column is not None:
+def is_long(columns: Headings, request: Request) -> bool:
+    if request.word_column is not None or request.count_column is not None:
         return True
-    is_text = reading.text_column is not None or columns.has(TEXT_NAMES[:1])
+    is_text = request.text_column is not None or columns.has(TEXT_NAMES[:1])
     return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
 
 
-def is_bibliography(columns: Headings, reading: Request) -> bool:
+def is_bibliography(columns: Headings, request: Request) -> bool:
     """Whether it is a table of Web of Science, and no one column is meant for its text."""
-    if reading.text_column is not None:
-        is_one = key_of(str(reading.text_column)) in columns.keys
+    if request.text_column is not None:
+        is_one = key_of(str(request.text_column)) in columns.keys
         return has_wos_tags(columns) and not is_one
-    earlier = [key_of(name) for name in reading.earlier_texts]
+    earlier = [key_of(name) for name in request.earlier_texts]
     meant = [*earlier * (len(earlier) == 1), "text", "abstract", "tokens"]
     return has_wos_tags(columns) and not columns.has(meant)
 
@@ -122,41 +127,41 @@ def has_wos_tags(columns: Headings) -> bool:
     return "ti" in columns.keys and len(others.intersection(columns.keys)) > 1
 
 
-def choose(columns: Headings, reading: Request, *, is_typed: bool) -> ChosenColumns:
+def choose(columns: Headings, request: Request, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
-    if is_long(columns, reading):
-        fields = _long_fields(columns, reading) | columns.metadata(reading)
+    if is_long(columns, request):
+        fields = _long_fields(columns, request) | columns.metadata(request)
         return ChosenColumns(Layout(tuple(fields), is_typed), list(fields.values()))
     obvious: Sequence[str] = ID_NAMES
     if has_wos_tags(columns):  # There ID holds keywords.
-        obvious = ["ut"] * is_bibliography(columns, reading)
-    id_ = columns.find(reading.id_column, obvious, "id_column")
-    texts = _texts(columns, id_, reading, is_typed)
-    return text_table(columns, texts, id_, reading, is_typed=is_typed)
+        obvious = ["ut"] * is_bibliography(columns, request)
+    id_ = columns.find(request.id_column, obvious, "id_column")
+    texts = _texts(columns, id_, request, is_typed)
+    return text_table(columns, texts, id_, request, is_typed=is_typed)
 
 
 def text_table(
-    columns: Headings, texts: Sequence[int], id_: int | None, reading: Request, *, is_typed: bool
+    columns: Headings, texts: Sequence[int], id_: int | None, request: Request, *, is_typed: bool
 ) -> ChosenColumns:
     """With its text and its ids at these positions, and the kept columns after them."""
-    reading.keep_wanted(lambda name: columns.has([key_of(name)]))
+    request.keep_wanted(lambda name: columns.has([key_of(name)]))
     fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
-    fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(reading)
-    guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
+    fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(request)
+    guess = columns.names[id_] if id_ is not None and request.id_column is None else None
     layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
     others = (name for at, name in enumerate(columns.names) if at not in fields.values())
     layout = layout._replace(others=tuple(filter(None, others)))
     return ChosenColumns(layout, list(fields.values()))
 
 
-def _texts(columns: Headings, id_: int | None, reading: Request, is_typed: bool) -> list[int]:
-    if reading.text_column is not None:
-        return columns.several(reading.text_column, "text_column")
-    if earlier := [name for name in reading.earlier_texts if columns.has([key_of(name)])]:
+def _texts(columns: Headings, id_: int | None, request: Request, is_typed: bool) -> list[int]:
+    if request.text_column is not None:
+        return columns.several(request.text_column, "text_column")
+    if earlier := [name for name in request.earlier_texts if columns.has([key_of(name)])]:
         return columns.several(earlier, "text_column")
-    if is_bibliography(columns, reading):
+    if is_bibliography(columns, request):
         return [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
-    taken = {id_, *columns.metadata(reading).values()}
+    taken = {id_, *columns.metadata(request).values()}
     free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
@@ -176,11 +181,11 @@ def _texts(columns: Headings, id_: int | None, reading: Request, is_typed: bool)
     )
 
 
-def _long_fields(columns: Headings, reading: Request) -> dict[str, int]:
+def _long_fields(columns: Headings, request: Request) -> dict[str, int]:
     document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
     texts = [name for name in TEXT_NAMES if name not in _DOCUMENT_NAMES]
-    is_told = reading.word_column is not None or reading.count_column is not None
-    kept = set(columns.metadata(reading).values())
+    is_told = request.word_column is not None or request.count_column is not None
+    kept = set(columns.metadata(request).values())
     if not is_told and any(key in texts and n not in kept for n, key in enumerate(columns.keys)):
         raise InputError(
             f"{columns.where} may hold text, or a count of a word in each row; give the "
@@ -189,10 +194,30 @@ def _long_fields(columns: Headings, reading: Request) -> dict[str, int]:
     fields = {}
     for field, obvious in (("word", WORD_NAMES), ("count", COUNT_NAMES), ("id", document_names)):
         option = f"{field}_column"
-        if (position := columns.find(getattr(reading, option), obvious, option)) is None:
+        if (position := columns.find(getattr(request, option), obvious, option)) is None:
             raise InputError(
                 f"{columns.where} looks like a table of document, word and count; choose its "
                 f"{option} among {columns}, or the text_column if it holds text"
             )
         fields[field] = position
     return fields
+
+
+def from_table(table: Table, name: str, request: Request, stage: Stage) -> Source:
+    return from_parts(([batch] for batch in batches(table)), table.layout, name, request, stage)
+
+
+def from_parts(
+    parts: Iterable[Any], layout: Layout, name: str, request: Request, stage: Stage
+) -> Source:
+    """Each part is a list of batches, or a task that gives one."""
+    if layout.is_long:
+        own = "word_column", "count_column"
+        request.takes("a long table of counts", *own, *_ANY_TABLE, refuse=["ids"])
+        return from_long(parts, layout, name, request, stage)
+    if "text" in layout.fields:
+        request.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
+    else:
+        request.takes("a table with a column for each word", "rows", *_ANY_TABLE)
+    is_guess = request.text_column is None and key_of(",".join(layout.text_columns)) in TEXT_OR_ID
+    return from_documents(parts, layout, name, request, stage, may_be_ids=is_guess)

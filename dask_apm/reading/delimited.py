@@ -7,13 +7,21 @@ rows of any width above the header, and gives every cell as it was written.
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from dask_apm.errors import InputError
-from dask_apm.reading.grid import GridRow, filled, is_blank
-from dask_apm.reading.header import Header, find_header, given_header
+from dask_apm.reading.header import (
+    HEAD_ROWS,
+    GridRow,
+    Header,
+    filled,
+    find_header,
+    given_header,
+    is_blank,
+)
 from dask_apm.reading.request import Request
-from dask_apm.reading.separators import SEPARATORS, csv_reader, first_lines, plain_columns, rows_of
 from dask_apm.reading.sheets import Sheet
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
@@ -23,15 +31,20 @@ _SPACES = ""  # Each cell is a word, and the last is the rest of the line.
 _HEADER_WIDTH = 1 << 17  # So much of each line is enough to tell the header of a table of text.
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
-def open_delimited(file: File, reading: Request) -> Sheet:
-    head = first_lines(file, reading.encoding)
+_HEAD_CHARACTERS = 1 << 22  # The header of a table of counts lists a whole vocabulary.
+_QUOTED_CELL = re.compile(r'"[^"]*+"')
+
+
+def open_delimited(file: File, request: Request) -> Sheet:
+    head = first_lines(file, request.encoding)
     separator, header = (
-        _with_given_names(head, file, reading)
-        or _with_counts(head, file, reading)
-        or _separator([line[:_HEADER_WIDTH] for line in head], file, reading)
+        _with_given_names(head, file, request)
+        or _with_counts(head, file, request)
+        or _separator([line[:_HEADER_WIDTH] for line in head], file, request)
     )
-    first, encoding = max(1, header.number), reading.encoding
+    first, encoding = max(1, header.number), request.encoding
 
     def records() -> Iterator[GridRow]:
         if separator == _SPACES:
@@ -44,8 +57,8 @@ def open_delimited(file: File, reading: Request) -> Sheet:
     return Sheet(header, records, f"{file}, line")
 
 
-def _with_given_names(head: list[str], file: File, reading: Request) -> tuple[str, Header] | None:
-    if not (header := given_header([], file.path, reading)):
+def _with_given_names(head: list[str], file: File, request: Request) -> tuple[str, Header] | None:
+    if not (header := given_header([], file.path, request)):
         return None
     lines, last = [line for line in head if not line.isspace()], len(header.cells) - 1
     ends_in_text = header.is_usable and header.chosen().positions[0] == last
@@ -57,21 +70,21 @@ def _with_given_names(head: list[str], file: File, reading: Request) -> tuple[st
     if 2 * uses[mark] <= len(lines) and ends_in_text:
         mark = _SPACES
     mark = (plain_columns(head) or [mark])[0] if last else _NO_SEPARATOR
-    header = given_header(rows_of(head, mark or " "), file.path, reading)
+    header = given_header(rows_of(head, mark or " "), file.path, request)
     return (mark, header) if header else None
 
 
-def _with_counts(head: list[str], file: File, reading: Request) -> tuple[str, Header] | None:
+def _with_counts(head: list[str], file: File, request: Request) -> tuple[str, Header] | None:
     for mark in (*SEPARATORS, " "):
-        if header := wide_header(rows_of(head, mark), file.path, reading):
+        if header := wide_header(rows_of(head, mark), file.path, request):
             return mark, header
     return None
 
 
-def _separator(head: list[str], file: File, reading: Request) -> tuple[str, Header]:
+def _separator(head: list[str], file: File, request: Request) -> tuple[str, Header]:
     """The one under which most rows are as wide as their header."""
     marks = (*SEPARATORS, _NO_SEPARATOR)
-    headers = {mark: find_header(rows_of(head, mark), file.path, reading) for mark in marks}
+    headers = {mark: find_header(rows_of(head, mark), file.path, request) for mark in marks}
     narrow = headers.pop(_NO_SEPARATOR)
 
     def n_even(header: Header) -> int:
@@ -183,3 +196,42 @@ def _even(records: Iterable[GridRow], header: Header, file: File) -> Iterator[Gr
                     f"{len(cells)}; {cause}"
                 )
         yield number, cells
+
+
+def first_lines(file: File, encoding: str, errors: str = "strict") -> list[str]:
+    """Whole lines: `HEAD_ROWS` of them, or fewer if they are very long."""
+    lines, size = list[str](), 0
+    for line in itertools.islice(file.lines(encoding, errors), HEAD_ROWS):
+        if (size := size + len(line)) > _HEAD_CHARACTERS * (1 if len(lines) > 2 else 8):
+            return lines or [line[:_HEAD_CHARACTERS]]
+        lines.append(line)
+    return lines
+
+
+def csv_reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
+    escape = "\\" if separator == " " else None  # as R's write.table has it
+    return csv.reader(
+        lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=strict
+    )
+
+
+def rows_of(lines: Sequence[str], separator: str) -> Iterator[GridRow]:
+    reader, number = csv_reader(lines, separator), 1
+    for cells in reader:
+        yield number, cells
+        number = reader.line_num + 1
+
+
+def plain_columns(lines: Sequence[str]) -> tuple[str, list[Sequence[str]]] | None:
+    """A separator under which nearly all rows are as wide as each other, and those rows."""
+    bare = _QUOTED_CELL.sub("", "".join(lines))
+    for mark in "\t|;,":
+        rows = [cells for _, cells in rows_of(lines, mark) if not is_blank(cells)]
+        if mark == "\t" and len(rows) < sum(not line.isspace() for line in lines):
+            rows = [line.rstrip("\n").split(mark) for line in lines if not line.isspace()]
+        widths = Counter(map(len, rows)).most_common(1)
+        is_prose = mark in ",;" and 2 * bare.count(f"{mark} ") > bare.count(mark)
+        if widths and widths[0][0] > 1 and widths[0][1] >= 0.9 * len(rows) and not is_prose:
+            return mark, [cells for cells in rows if len(cells) == widths[0][0]]
+    return None

@@ -8,28 +8,27 @@ from collections.abc import Iterator
 from typing import Any
 
 from dask_apm.errors import Error, InputError
-from dask_apm.reading.grid import GridRow, filled
-from dask_apm.reading.header import HEAD_ROWS, Header, find_header, given_header
+from dask_apm.reading.header import HEAD_ROWS, GridRow, Header, filled, find_header, given_header
 from dask_apm.reading.request import Request
 from dask_apm.reading.sheets import Sheet
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import File
 
 
-def open_excel(file: File, reading: Request) -> Sheet:
+def open_excel(file: File, request: Request) -> Sheet:
     with _workbook(file) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
-        titles = [t for t in sheets if reading.sheet is None or t == reading.sheet]
+        titles = [t for t in sheets if request.sheet is None or t == request.sheet]
         if not titles:
-            raise InputError(f"{file} has no sheet {reading.sheet!r}; it has {list(sheets)}")
+            raise InputError(f"{file} has no sheet {request.sheet!r}; it has {list(sheets)}")
         heads = {t: list(itertools.islice(_records(sheets[t]), HEAD_ROWS)) for t in titles}
-    places = {title: (head, f"{file}, sheet {title!r}", reading) for title, head in heads.items()}
+    places = {title: (head, f"{file}, sheet {title!r}", request) for title, head in heads.items()}
     headers = {t: given_header(*place) or find_header(*place) for t, place in places.items()}
     counts = {t: header for t, place in places.items() if (header := wide_header(*place))}
     # Beside another table, one of numbers is likelier a summary than a table of counts.
     if not any(headers[title].below for title in titles if title not in counts):
         headers |= counts
-    title = _sheet(headers, file, reading)
+    title = _sheet(headers, file, request)
 
     def records() -> Iterator[GridRow]:
         with _workbook(file) as book:
@@ -38,7 +37,7 @@ def open_excel(file: File, reading: Request) -> Sheet:
     return Sheet(headers[title], records, f"{file}, sheet {title!r}, row")
 
 
-def _sheet(headers: dict[str, Header], file: File, reading: Request) -> str:
+def _sheet(headers: dict[str, Header], file: File, request: Request) -> str:
     tables = [title for title, header in headers.items() if header.below]
     likely = [title for title in tables if headers[title].is_usable or headers[title].is_sure]
     if not any(headers[title].is_sure for title in likely):  # A codebook has a "Description".
@@ -47,7 +46,7 @@ def _sheet(headers: dict[str, Header], file: File, reading: Request) -> str:
         raise InputError(f"{file} has tables on the sheets {likely}; choose with the sheet option")
     title = [*likely, *tables, *headers][0]
     if others := [other for other in tables if other != title]:
-        reading.notes.append(f"read the sheet {title!r} of {file}, and skipped {others}")
+        notes.append(f"read the sheet {title!r} of {file}, and skipped {others}")
     return title
 
 

@@ -20,13 +20,13 @@ from dask_apm.reading.columns import (
     WIDEST_LONG,
     Headings,
     choose,
+    from_parts,
     is_long,
 )
 from dask_apm.reading.counts import check_counts
 from dask_apm.reading.labels import read_labels
 from dask_apm.reading.request import TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Source, Table, batches
-from dask_apm.reading.tables import from_parts
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
 _NAME = "the DataFrame"
@@ -39,36 +39,36 @@ class _Fields(NamedTuple):
     words: list[int]  # the columns of counts
 
 
-def from_frame(frame: Any, reading: Request, stage: Stage) -> Source:
-    reading.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
+def from_frame(frame: Any, request: Request, stage: Stage) -> Source:
+    request.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
     if frame.ndim == 1:  # groupby(["document", "word"]).size() gives counts.
         is_count = frame.dtype.kind in "iuf" and getattr(frame.index, "nlevels", 1) > 1
         frame = frame.to_frame("count" if is_count else "text")
     if isinstance(frame, pd.DataFrame):
-        plan = _plan(frame, reading)
+        plan = _plan(frame, request)
         parts: Any = ([batch] for batch in _batches(frame, f"{_NAME}'s row", plan))
     else:
         from dask.dataframe.dispatch import make_meta
 
-        plan = _plan(make_meta(frame), reading)
+        plan = _plan(make_meta(frame), request)
         partitions = frame.to_delayed()
         parts = [
             task(partition_batches, partition, number, plan)
             for number, partition in enumerate(partitions)
         ]
-    return from_parts(parts, plan.layout, _NAME, reading, stage)
+    return from_parts(parts, plan.layout, _NAME, request, stage)
 
 
 def partition_batches(frame: pd.DataFrame, number: int, plan: _Fields) -> list[Batch]:
     return list(_batches(frame, f"{_NAME}'s partition {number}, row", plan))
 
 
-def _plan(frame: pd.DataFrame, reading: Request) -> _Fields:
+def _plan(frame: pd.DataFrame, request: Request) -> _Fields:
     n_columns, index = frame.shape[1], frame.index
     levels = ["" if name is None or name in frame.columns else name for name in index.names]
     columns = Headings([*frame.columns, *levels], _NAME)
-    if (plan := _wide_plan(frame, columns, reading)) is None:
-        plan = _Fields(*choose(columns, reading, is_typed=True), [])
+    if (plan := _wide_plan(frame, columns, request)) is None:
+        plan = _Fields(*choose(columns, request, is_typed=True), [])
     # An index of numbers with no name only counts the rows, and one of dates or groups may repeat.
     kinds = "OU" if index.name is None else "OUiu"
     names_rows = (
@@ -77,25 +77,25 @@ def _plan(frame: pd.DataFrame, reading: Request) -> _Fields:
         and index.is_unique
         and n_columns not in plan.positions
     )
-    if names_rows and "id" not in plan.layout.fields and reading.id_column is None:
+    if names_rows and "id" not in plan.layout.fields and request.id_column is None:
         guess = "index" if index.name is None else str(index.name)
         layout = plan.layout._replace(fields=(*plan.layout.fields, "id"), guessed_ids=guess)
         return _Fields(layout, [*plan.positions, n_columns], plan.words)
     return plan
 
 
-def _wide_plan(frame: pd.DataFrame, columns: Headings, reading: Request) -> _Fields | None:
+def _wide_plan(frame: pd.DataFrame, columns: Headings, request: Request) -> _Fields | None:
     """Where all is numbers, "text", "word" and "id" are words like any other."""
-    options = reading.text_column, reading.word_column, reading.count_column
+    options = request.text_column, request.word_column, request.count_column
     if any(option is not None for option in options):
         return None
-    fields, n_columns = columns.metadata(reading), frame.shape[1]
+    fields, n_columns = columns.metadata(request), frame.shape[1]
     is_number = [dtype.kind in "biuf" for dtype in frame.dtypes]
     labels = [
         name if n >= n_columns or not is_number[n] else "" for n, name in enumerate(columns.names)
     ]
-    among = Headings(labels, _NAME) if reading.id_column is None else columns
-    if (id_ := among.find(reading.id_column, ID_NAMES, "id_column")) is not None:
+    among = Headings(labels, _NAME) if request.id_column is None else columns
+    if (id_ := among.find(request.id_column, ID_NAMES, "id_column")) is not None:
         fields = {"id": id_, **fields}
     words = sorted(set(range(n_columns)) - set(fields.values()))
     if not words or not all(is_number[position] for position in words):
@@ -103,16 +103,16 @@ def _wide_plan(frame: pd.DataFrame, columns: Headings, reading: Request) -> _Fie
     is_text = [key in TEXT_NAMES and key not in TEXT_OR_ID for key in columns.keys]
     if (len(words) == 1 and is_text[words[0]]) or "text" in columns.keys[n_columns:]:
         return None
-    if len(words) <= WIDEST_LONG and is_long(columns, reading):
+    if len(words) <= WIDEST_LONG and is_long(columns, request):
         return None
-    for position in words if reading.id_column is None and id_ is None else ():
+    for position in words if request.id_column is None and id_ is None else ():
         if _may_be_ids(frame, columns, position):
             raise InputError(
                 f"{_NAME}'s column {columns.names[position]!r} may hold ids or the counts of a "
                 "word; name it as the id_column, or give id_column=False"
             )
     read_labels(frame.columns[words], f"{_NAME}'s columns")
-    guess = columns.names[id_] if id_ is not None and reading.id_column is None else None
+    guess = columns.names[id_] if id_ is not None and request.id_column is None else None
     return _Fields(Layout(tuple(fields), guessed_ids=guess), list(fields.values()), words)
 
 

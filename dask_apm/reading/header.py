@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.reading.columns import (
@@ -18,14 +18,76 @@ from dask_apm.reading.columns import (
     key_of,
     possible_names,
 )
-from dask_apm.reading.grid import GridRow, filled
-from dask_apm.reading.request import Request
+from dask_apm.reading.request import Request, counted_note
+
+#: The number of its first line, and its cells.
+GridRow: TypeAlias = tuple[int, Sequence[Any]]
+
+_NUMBER = re.compile(r"\s*+[-+]?\.?[0-9][0-9.,\s]*+([eE][-+]?[0-9]+)?\s*+")
 
 #: A header is looked for in so many rows.
 HEAD_ROWS = 50
 
 _NUMBER_OR_DATE = re.compile(r"[-+]?[0-9][-0-9.,:/ ]*")
 _LONGEST_HEADING = 40
+
+
+def data_rows(
+    records: Iterable[GridRow],
+    header: GridRow,
+    further: Sequence[Sequence[Any]],
+    origin: str,
+    notes: list[str],
+) -> Iterator[GridRow]:
+    """Those below the header and its `further` rows. What is passed over goes in `notes`."""
+    start, headings = header
+    is_narrow = len(filled(headings)) == 1
+    repeats = [headings, [f"\ufeff{headings[0]}", *headings[1:]]]  # as where files are joined
+    skipped: dict[str, tuple[int, int]] = {}
+
+    def skip(what: str, number: int, n_rows: int = 1) -> None:
+        count, first = skipped.get(what, (0, number))
+        skipped[what] = count + n_rows, first
+
+    n_blank = first_blank = 0
+    for number, cells in records:
+        if is_blank(cells) and (cells != [""] or number < start or not is_narrow):
+            n_blank, first_blank = n_blank + 1, first_blank if n_blank else number
+            continue
+        if number < start:
+            skip("above the header", number)
+        elif number > start:
+            if n_blank:
+                skip("with nothing in it", first_blank, n_blank)
+            if cells in repeats and not is_narrow:
+                skip("that repeats the header", number)
+            elif cells not in further:
+                yield number, cells
+        n_blank = 0
+    for what, (count, first) in skipped.items():
+        notes.append(counted_note(f"skipped a row {what}", f"{origin} {first}", count))
+
+
+def pick(cells: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    size = len(cells)
+    return [cells[at] if at < size else None for at in positions]
+
+
+def is_number(cell: Any) -> bool:
+    """However its decimals and thousands are marked."""
+    return bool(_NUMBER.fullmatch(cell)) if isinstance(cell, str) else type(cell) in (int, float)
+
+
+def is_blank(cells: Sequence[Any]) -> bool:
+    return not (cells and _is_filled(cells[0])) and not any(map(_is_filled, cells))
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and cell != "" and not (isinstance(cell, str) and cell.isspace())
+
+
+def filled(cells: Sequence[Any]) -> list[int]:
+    return [position for position, cell in enumerate(cells) if _is_filled(cell)]
 
 
 @dataclass(frozen=True)
@@ -51,7 +113,7 @@ class Header:
         return self.choice
 
 
-def find_header(head: Iterable[GridRow], where: str, reading: Request) -> Header:
+def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header:
     """The first row that spans the table, unless it is a title and another is plainly the header.
 
     Names alone cannot tell, since a cell of data may well say "text", "comment" or "ID".
@@ -60,14 +122,14 @@ def find_header(head: Iterable[GridRow], where: str, reading: Request) -> Header
     if not records:
         return Header(0, (), EmptyError(f"there are no documents in {where}"))
     rows = [
-        _as_header(record, records[n + 1 :], where, reading) for n, record in enumerate(records)
+        _as_header(record, records[n + 1 :], where, request) for n, record in enumerate(records)
     ]
     start = next(position for position, row in enumerate(rows) if _spans(row))
     first = rows[start]
 
     known = first.n_known + first.is_exact
     for row in rows[start + 1 :] if first.n_known < 2 else ():
-        if row.n_known + row.is_exact > known and _spans(row) and _could_head(row, reading):
+        if row.n_known + row.is_exact > known and _spans(row) and _could_head(row, request):
             if row.n_known > 1 or (row.is_exact and not first.is_usable):
                 return row
             if row.is_exact:
@@ -84,38 +146,38 @@ def find_header(head: Iterable[GridRow], where: str, reading: Request) -> Header
     return first
 
 
-def given_header(head: Iterable[GridRow], where: str, reading: Request) -> Header | None:
+def given_header(head: Iterable[GridRow], where: str, request: Request) -> Header | None:
     """The one that `column_names` stands for, above the first row."""
-    if reading.column_names is None:
+    if request.column_names is None:
         return None
     below = [record for record in head if filled(record[1])]
-    if "column_names" in reading.inherited and below:  # A later file may have a header of its own.
+    if "column_names" in request.inherited and below:  # A later file may have a header of its own.
         own = Headings([cell or "" for cell in below[0][1]], where)
-        if own.has([key_of(name) for name in reading.earlier_texts]):
+        if own.has([key_of(name) for name in request.earlier_texts]):
             return None
     return replace(
-        _as_header((0, list(reading.column_names)), below, where, reading), is_exact=True
+        _as_header((0, list(request.column_names)), below, where, request), is_exact=True
     )
 
 
-def _as_header(record: GridRow, below: Sequence[GridRow], where: str, reading: Request) -> Header:
+def _as_header(record: GridRow, below: Sequence[GridRow], where: str, request: Request) -> Header:
     number, cells = record
     columns = Headings(["" if cell is None else cell for cell in cells], where)
     try:
-        choice: ChosenColumns | InputError = choose(columns, reading, is_typed=False)
+        choice: ChosenColumns | InputError = choose(columns, request, is_typed=False)
     except InputError as error:
         choice = error
-    if is_long(columns, reading) and not isinstance(choice, InputError):
+    if is_long(columns, request) and not isinstance(choice, InputError):
         return Header(number, cells, choice, below, True, len(choice.positions))
-    if is_bibliography(columns, reading):
+    if is_bibliography(columns, request):
         return Header(number, cells, choice, below, True, 2)
-    wanted, id_ = reading.text_column, reading.id_column
+    wanted, id_ = request.text_column, request.id_column
     names = [] if wanted is None else possible_names(wanted)
     named: list[Sequence[str]] = [[key_of(name)] for name in names]
     groups = [
         *(named or [TEXT_NAMES]),
         [key_of(str(id_))] if id_ else ID_NAMES,
-        *([key_of(n)] for n in reading.metadata),
+        *([key_of(n)] for n in request.metadata),
     ]
     is_exact = any(map(columns.has, named or [TEXT_NAMES[:1]]))
     return Header(number, cells, choice, below, is_exact, sum(map(columns.has, groups)))
@@ -127,8 +189,8 @@ def _spans(row: Header) -> bool:
     return all(n in own or n < own[0] for n, count in uses.items() if 2 * count > len(row.below))
 
 
-def _could_head(row: Header, reading: Request) -> bool:
-    if reading.text_column is not None and row.is_exact:
+def _could_head(row: Header, request: Request) -> bool:
+    if request.text_column is not None and row.is_exact:
         return True
     is_brief = all(len(str(cell)) <= _LONGEST_HEADING for cell in row.cells)
     return is_brief and bool(row.below) and not (_has_number(row) or _recurs(row))

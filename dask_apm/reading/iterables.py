@@ -15,10 +15,10 @@ from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.engine import task
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.reading.bags import Bags, from_bags
+from dask_apm.reading.columns import from_parts, from_table
 from dask_apm.reading.records import Item, is_empty, item_rows, plan_items, take_head
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batch, Layout, Source, Table, batches
-from dask_apm.reading.tables import from_parts, from_table
 from dask_apm.reading.values import saved_list
 
 _NAME, _ORIGIN = "the source", "document"
@@ -28,14 +28,14 @@ SMALL_DOCUMENTS = 1024
 _MOST_PEEKED = 1 << 20  # characters or tokens
 
 
-def from_iterable(source: Iterable[Any], reading: Request, stage: Stage) -> Source:
+def from_iterable(source: Iterable[Any], request: Request, stage: Stage) -> Source:
     items: Iterator[Item] = enumerate(source)
     head = take_head(items)
     sample, items = [item for _, item in head], itertools.chain(head, items)
     if _holds_pairs(sample):
-        return _from_gensim(items, reading, stage)
-    layout, keys = plan_items(sample, _NAME, reading)
-    return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, reading, stage)
+        return _from_gensim(items, request, stage)
+    layout, keys = plan_items(sample, _NAME, request)
+    return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, request, stage)
 
 
 def plain_documents(source: Any) -> list[Any] | None:
@@ -50,7 +50,7 @@ def plain_documents(source: Any) -> list[Any] | None:
     return list(source) if are_lists and set(map(type, itertools.chain(*source))) == {str} else None
 
 
-def from_bag(bag: Any, reading: Request, stage: Stage) -> Source:
+def from_bag(bag: Any, request: Request, stage: Stage) -> Source:
     partitions, sample = bag.to_delayed(), []
     for partition in partitions:
         sample += stage.runner.compute([task(first_items, partition)])[0]
@@ -58,12 +58,12 @@ def from_bag(bag: Any, reading: Request, stage: Stage) -> Source:
             break
     if _holds_pairs(sample):  # Their rows can be numbered only one partition after another.
         lists = (stage.runner.compute([task(list, partition)])[0] for partition in partitions)
-        return _from_gensim(enumerate(itertools.chain.from_iterable(lists)), reading, stage)
-    layout, keys = plan_items(sample, "the bag", reading)
+        return _from_gensim(enumerate(itertools.chain.from_iterable(lists)), request, stage)
+    layout, keys = plan_items(sample, "the bag", request)
     parts = [
         task(bag_batches, part, number, layout, keys) for number, part in enumerate(partitions)
     ]
-    return from_parts(parts, layout, "the bag", reading, stage)
+    return from_parts(parts, layout, "the bag", request, stage)
 
 
 def first_items(partition: Iterable[Any]) -> list[Any]:
@@ -99,9 +99,9 @@ def _names_a_file(text: str) -> bool:
     return len(text) < 1000 and any(mark in text for mark in "./\\") and os.path.isfile(text)
 
 
-def _from_gensim(items: Iterable[Item], reading: Request, stage: Stage) -> Source:
-    reading.takes("a gensim corpus", "words")
-    return from_bags(_gensim_bags(items), None, _NAME, reading, stage)
+def _from_gensim(items: Iterable[Item], request: Request, stage: Stage) -> Source:
+    request.takes("a gensim corpus", "words")
+    return from_bags(_gensim_bags(items), None, _NAME, request, stage)
 
 
 def _gensim_bags(items: Iterable[Item]) -> Iterator[tuple[int, Bags]]:

@@ -29,30 +29,30 @@ _NAN = re.compile(r'(?<=[^\\\s:,\[{]":)\s*(NaN|-?Infinity)(?=\s*([,}]|\Z))')
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
-def read_json(file: File, reading: Request) -> Table:
-    if is_array := _is_array(file, reading):
+def read_json(file: File, request: Request) -> Table:
+    if is_array := _is_array(file, request):
         if _seems_cut_off(file):  # To find the place before any word is counted.
-            collections.deque(_array_items(file, reading.encoding), maxlen=0)
-        items, origin = _array_items(file, reading.encoding), f"{file}, item"
+            collections.deque(_array_items(file, request.encoding), maxlen=0)
+        items, origin = _array_items(file, request.encoding), f"{file}, item"
     else:
-        items, origin = _line_items(file, reading.encoding), f"{file}, line"
+        items, origin = _line_items(file, request.encoding), f"{file}, line"
     head = take_head(items)
     inner = _inner_records(head[0][1]) if len(head) == 1 and not is_array else None
     try:
-        layout, keys = plan_items([item for _, item in head], file.path, reading)
+        layout, keys = plan_items([item for _, item in head], file.path, request)
     except InputError as error:
         if inner:
             raise InputError(f"{error}. {_wrapped(file, inner[0])}") from None
         raise
     if inner and Headings(list(inner[1]), "").has(TEXT_NAMES):
-        reading.notes.append(_wrapped(file, inner[0]))
+        notes.append(_wrapped(file, inner[0]))
     return Table(layout, item_rows(itertools.chain(head, items), layout, keys, origin))
 
 
-def _is_array(file: File, reading: Request) -> bool:
-    with file.text(reading.encoding) as stream:
+def _is_array(file: File, request: Request) -> bool:
+    with file.text(request.encoding) as stream:
         start = stream.read(READ_CHARACTERS)
-    is_named_so = (reading.format or file.plain_name).endswith("json")
+    is_named_so = (request.format or file.plain_name).endswith("json")
     return bool(_ARRAY_START.match(start)) or (is_named_so and start.lstrip()[:1] == "[")
 
 

@@ -1,20 +1,29 @@
 """xarray's arrays, datasets and stores; and the labels that they and AnnData carry."""
 
-from collections.abc import Mapping
+import contextlib
+import importlib.util
+import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 import xarray as xr
 import zarr
 
-from dask_apm.errors import InputError
+from dask_apm.corpus_store.ingesting.entries import RUN_ENTRIES, Entries, from_runs, sort_entries
+from dask_apm.corpus_store.ingesting.stage import Stage
+from dask_apm.engine import row_ranges
+from dask_apm.errors import Error, InputError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.arrays import from_array
+from dask_apm.reading.arrays import dense_step, from_array
 from dask_apm.reading.columns import ID_NAMES, WORD_NAMES, Headings, key_of
-from dask_apm.reading.counts import MAX_DOCUMENTS
+from dask_apm.reading.counts import MAX_DOCUMENTS, check_matrix, clean_counts
 from dask_apm.reading.labels import distinct_labels
 from dask_apm.reading.request import METADATA_OPTIONS, Request
 from dask_apm.reading.rows import Batch, Layout, Source, cell_text
+from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
 
 LABELLED_OPTIONS = ("words", "layer", "id_column", *METADATA_OPTIONS)
@@ -22,8 +31,10 @@ LABELLED_OPTIONS = ("words", "layer", "id_column", *METADATA_OPTIONS)
 _WORD_AXES = (*WORD_NAMES, "vocab", "vocabulary", "gene", "var")
 _DOCUMENT_AXES = (*ID_NAMES, "document", "doc", "cell", "obs", "sample")
 
+_LONGEST_RUN = 256
 
-def from_xarray_store(location: Location, reading: Request) -> Source:
+
+def from_xarray_store(location: Location, request: Request) -> Source:
     store = location.store()
     for key, array in zarr.open_group(store, mode="r", use_consolidated=False).arrays():
         if max(array.shape, default=0) > MAX_DOCUMENTS:  # xarray would load its coordinate.
@@ -39,17 +50,17 @@ def from_xarray_store(location: Location, reading: Request) -> Source:
             f"{location} is a Zarr group, but not a corpus store, an xarray dataset or AnnData; "
             "give the path of the array inside it"
         )
-    return from_xarray(dataset, str(location), reading)
+    return from_xarray(dataset, str(location), request)
 
 
-def from_xarray(data: xr.Dataset | xr.DataArray, name: str, reading: Request) -> Source:
-    reading.takes(name, "rows", *LABELLED_OPTIONS)
-    counts = data if isinstance(data, xr.DataArray) else _variable(data, name, reading.layer)
+def from_xarray(data: xr.Dataset | xr.DataArray, name: str, request: Request) -> Source:
+    request.takes(name, "rows", *LABELLED_OPTIONS)
+    counts = data if isinstance(data, xr.DataArray) else _variable(data, name, request.layer)
     if counts.ndim != 2:
         raise InputError(f"counts must be 2-D (documents × words), and {name} has {counts.dims}")
     if counts.encoding.get("_FillValue") == 0:  # xarray has made NaN of its zeros.
         counts = counts.fillna(0)
-    if _words_are_rows(counts, name, reading):
+    if _words_are_rows(counts, name, request):
         counts = counts.T
     document, word = counts.dims
     variables = data.coords if isinstance(data, xr.DataArray) else data.variables
@@ -63,30 +74,30 @@ def from_xarray(data: xr.Dataset | xr.DataArray, name: str, reading: Request) ->
         )
         words = next((own for own in named if own.dtype.kind not in "iuf"), words)
     source = from_array(counts.data, name)
-    return with_labels(source, words, index, columns, reading)
+    return with_labels(source, words, index, columns, request)
 
 
 def with_labels(
-    source: Source, words: Any, index: Any, columns: Mapping[str, Any], reading: Request
+    source: Source, words: Any, index: Any, columns: Mapping[str, Any], request: Request
 ) -> Source:
     """`columns` are by document. Those that are used are held in memory."""
     name, names = source.name, Headings(list(columns), source.name)
     values = list(columns.values())
     # Beside names of its own, an "id" is likelier that of a patient or an author.
     obvious = ID_NAMES if index is None or index.dtype.kind in "iu" else ()
-    if (position := names.find(reading.id_column, obvious, "id_column")) is not None:
+    if (position := names.find(request.id_column, obvious, "id_column")) is not None:
         index = values[position]
-    cells = {field: list(np.asarray(values[at])) for field, at in names.metadata(reading).items()}
+    cells = {field: list(np.asarray(values[at])) for field, at in names.metadata(request).items()}
     rows = range(source.shape[0])
     batch = Batch([f"{name}, document"] * len(rows), rows, dict(cells))
-    texts, evidence = batch.metadata(Layout(tuple(cells)), reading.date_format)
+    texts, evidence = batch.metadata(Layout(tuple(cells)), request.date_format)
     labels = {field: np.array(own, object) for field, own in texts.items()}
-    if index is not None and reading.id_column is not False and reading.ids is None:
+    if index is not None and request.id_column is not False and request.ids is None:
         labels["id"] = _labels(index, "ids", name)
     return source._replace(
-        words=None if words is None or reading.words is not None else _labels(words, "words", name),
+        words=None if words is None or request.words is not None else _labels(words, "words", name),
         labels=labels,
-        metadata=reading.settle(evidence),
+        metadata=request.settle(evidence),
     )
 
 
@@ -106,14 +117,148 @@ def _variable(dataset: xr.Dataset, name: str, layer: str | None) -> xr.DataArray
     return dataset[layer]
 
 
-def _words_are_rows(counts: xr.DataArray, name: str, reading: Request) -> bool:
+def _words_are_rows(counts: xr.DataArray, name: str, request: Request) -> bool:
     first, second = (key_of(str(axis)).removesuffix("s") or "s" for axis in counts.dims)
     documents = tuple(axis.removesuffix("s") for axis in _DOCUMENT_AXES)
     by_documents = first in documents or second in _WORD_AXES
     by_words = first in _WORD_AXES or second in documents
-    if reading.rows is None and by_documents != by_words:
+    if request.rows is None and by_documents != by_words:
         return by_words
-    if reading.rows is None and first == "dim0":  # Unnamed, it is an array like any other.
-        words = reading.word_list
+    if request.rows is None and first == "dim0":  # Unnamed, it is an array like any other.
+        words = request.word_list
         return words is not None and counts.shape[0] == words.size != counts.shape[1]
-    return reading.words_are_rows((counts.shape[0], counts.shape[1]), f"{name} {counts.dims}")
+    return request.words_are_rows((counts.shape[0], counts.shape[1]), f"{name} {counts.dims}")
+
+
+def is_anndata_store(location: Location) -> bool:
+    return all((location / name).exists() for name in ("obs", "var")) and (
+        zarr.open_group(location.store(), mode="r").attrs.get("encoding-type") == "anndata"
+    )
+
+
+def from_anndata(data: Any, request: Request, stage: Stage, name: str = "the AnnData") -> Source:
+    layers = [*filter(None, data.layers), *["raw"] * (data.raw is not None)]
+    _check_layer(name, data.X is not None, layers, request)
+    owner = data.raw if request.layer == "raw" and "raw" not in data.layers else data
+    matrix = owner.X if request.layer is None or owner is not data else data.layers[request.layer]
+    source = _from_matrix(matrix, _called(name, layers, request), stage)
+    return with_labels(source, owner.var_names, data.obs_names, _obs_columns(data.obs), request)
+
+
+def from_anndata_store(location: Location, request: Request, stage: Stage) -> Source:
+    _require_anndata(str(location))
+    group = zarr.open_group(location.store(), mode="r")
+    return _from_group(group, str(location), request, stage)
+
+
+def from_h5ad(file: File, request: Request, stage: Stage) -> Source:
+    _require_anndata(file.path)
+    import anndata
+    import h5py
+
+    with file.binary() as stream:
+        with h5py.File(stream) as group:
+            if not isinstance(group.get("obs"), h5py.Dataset):
+                return _from_group(group, file.path, request, stage)
+        # Before anndata 0.7, the layout was another, which can only be read whole.
+        with _readable(file.path), warnings.catch_warnings(action="ignore"):
+            data = anndata.read_h5ad(stream)
+    return from_anndata(data, request, stage, file.path)
+
+
+def _obs_columns(obs: Any) -> dict[str, Any]:
+    return {name: obs[name] for name in obs.columns}
+
+
+def _require_anndata(name: str) -> None:
+    if importlib.util.find_spec("anndata") is None:
+        raise InputError(f"reading {name} needs the extra 'anndata': pip install anndata")
+
+
+def _from_group(group: Any, name: str, request: Request, stage: Stage) -> Source:
+    from anndata.io import read_elem, sparse_dataset
+
+    paths = {layer: f"layers/{layer}" for layer in group.get("layers", ())}
+    if "raw" in group and hasattr(group["raw"], "keys"):
+        paths.setdefault("raw", "raw/X")
+    _check_layer(name, "X" in group, list(paths), request)
+    path = paths.get(request.layer, "X")
+    with _readable(name):
+        matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
+        check_matrix(matrix.shape, matrix.dtype, f"{name}: ")  # before its labels are read
+        obs = read_elem(group["obs"])
+        var = read_elem(group["raw/var" if path == "raw/X" else "var"])
+        if tuple(matrix.shape) != (len(obs), len(var)):
+            raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {matrix.shape} counts")
+        source = _from_matrix(matrix, _called(name, list(paths), request), stage)
+    return with_labels(source, var.index, obs.index, _obs_columns(obs), request)
+
+
+def _check_layer(name: str, has_x: bool, layers: list[str], request: Request) -> None:
+    request.takes(name, *LABELLED_OPTIONS)
+    if not has_x if request.layer is None else request.layer not in layers:
+        raise InputError(f"{name} has no {request.layer or 'X'!r}; its layers are {layers}")
+
+
+def _called(name: str, layers: list[str], request: Request) -> str:
+    """X is often normalised, with the counts in a layer."""
+    if request.layer is None and layers:
+        return f"X of {name} (the layer option of ingest can choose from {layers})"
+    return name
+
+
+@contextlib.contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (AttributeError, KeyError, ValueError, TypeError, RuntimeError, OSError) as error:
+        raise InputError(f"cannot read {name} as AnnData: {error}") from error
+
+
+def _from_matrix(matrix: Any, name: str, stage: Stage) -> Source:
+    if sp.issparse(matrix) or isinstance(matrix, np.ndarray | da.Array):
+        return from_array(matrix, name)
+    check_matrix(matrix.shape, matrix.dtype, f"{name}: ")
+    runs = sort_entries(block_entries, _blocks(matrix, name), stage, name)
+    return from_runs(runs, matrix.shape, name)
+
+
+def _blocks(matrix: Any, name: str) -> Iterator[tuple[tuple[int, int], Any]]:
+    """Of a matrix on disk, each with its corner, in the direction in which it is stored."""
+    if not hasattr(matrix, "group"):
+        for rows in row_ranges(matrix.shape[0], dense_step(matrix.shape[1])):
+            yield (rows.start, 0), matrix[rows.start : rows.stop]
+        return
+    # anndata's own slices depend on scipy's private methods, and break between its releases.
+    indices, data = matrix.group["indices"], matrix.group["data"]
+    indptr, start, is_csr = matrix.group["indptr"][...].astype(np.int64), 0, matrix.format == "csr"
+    if indptr.size != matrix.shape[not is_csr] + 1 or indptr[-1] != data.shape[0]:
+        raise InputError(f"{name} is damaged: its indptr does not fit its shape and its data")
+    while start < indptr.size - 1:
+        stop = max(start + 1, int(np.searchsorted(indptr, indptr[start] + RUN_ENTRIES)) - 1)
+        own = slice(int(indptr[start]), int(indptr[stop]))
+        parts = data[own], indices[own], indptr[start : stop + 1] - own.start
+        block = sp.csr_array(parts, (stop - start, matrix.shape[is_csr]))
+        block.check_format()  # scipy's C code trusts the indices.
+        # Zarr reads a missing chunk as zeros: as no counts, or as one index over and over.
+        repeats = np.any(np.diff(block.tocoo().row[block.indices == 0]) == 0)
+        if _has_run(block.data == 0) or (repeats and _has_run(block.indices == 0)):
+            raise InputError(
+                f"{name} seems to lack a chunk, as zeros stand in a long run after entry "
+                f"{own.start:,}; if they belong there, load it with anndata and pass that"
+            )
+        yield ((start, 0), block) if is_csr else ((0, start), block.T)
+        start = stop
+
+
+def _has_run(flags: Any) -> bool:
+    ends = np.flatnonzero(~np.concatenate([[False], flags, [False]]))
+    return bool(np.diff(ends).max() > _LONGEST_RUN)
+
+
+def block_entries(part: tuple[tuple[int, int], Any], name: str) -> Entries:
+    corner, block = part
+    entries = clean_counts(block, corner, f"{name}: ").tocoo()
+    return Entries(entries.row + corner[0], entries.col + corner[1], entries.data, entries.nnz)

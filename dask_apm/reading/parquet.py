@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import ID_NAMES, Headings, choose, key_of
-from dask_apm.reading.nested import dotted_names
+from dask_apm.reading.records import dotted_names
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Row, Table
 from dask_apm.storage.files import File
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 64
 _INDEX = "__index_level_0__"
 
 
-def read_parquet(file: File, reading: Request) -> Table:
+def read_parquet(file: File, request: Request) -> Table:
     with _opened(file) as parquet:
         schema = parquet.schema_arrow
     stored = {name: name for name in schema.names if not name.startswith("__index_level_")}
@@ -30,10 +30,10 @@ def read_parquet(file: File, reading: Request) -> Table:
         stored["id"] = _INDEX
     # A field of a struct is read under its dotted name, and comes inside the struct.
     inner = {key_of(name): name for name in _leaves(schema) if name not in stored}
-    stored |= {name: inner[key_of(name)] for name in dotted_names(reading) if key_of(name) in inner}
+    stored |= {name: inner[key_of(name)] for name in dotted_names(request) if key_of(name) in inner}
     implied = {key: own for key, own in _implied(file, schema).items() if key not in stored}
     names = [*stored, *implied]
-    layout, positions = choose(Headings(names, file.path), reading, is_typed=True)
+    layout, positions = choose(Headings(names, file.path), request, is_typed=True)
     chosen = [stored.get(names[at]) or implied[names[at]] for at in positions]
     return Table(layout, _rows(file, chosen, _ROWS_AT_ONCE * (256 if layout.is_long else 1)))
 

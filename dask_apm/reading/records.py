@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from dask_apm.errors import EmptyError, InputError, InputTypeError
-from dask_apm.reading.columns import Headings, choose, key_of
-from dask_apm.reading.nested import dotted_names, field_of, nested_advice
+from dask_apm.reading.columns import Headings, choose, key_of, possible_names
 from dask_apm.reading.request import TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import BATCH_CHARACTERS, Layout, NoField, Row, is_missing
 
@@ -14,6 +13,8 @@ from dask_apm.reading.rows import BATCH_CHARACTERS, Layout, NoField, Row, is_mis
 Item: TypeAlias = tuple[int, Any]
 
 _HEAD_ITEMS = 1000
+
+_LISTED_DEPTH, _MOST_LISTED = 3, 12
 
 
 def take_head(items: Iterator[Item]) -> list[Item]:
@@ -34,13 +35,13 @@ def is_empty(item: Any) -> bool:
 
 
 def plan_items(
-    head: Sequence[Any], where: str, reading: Request
+    head: Sequence[Any], where: str, request: Request
 ) -> tuple[Layout, list[Any] | None]:
     """The layout and, for records, the key of each field."""
     if not head:
         raise EmptyError(f"there are no documents in {where}")
     if not isinstance(next(itertools.filterfalse(is_empty, head), None), Mapping):
-        reading.takes(f"{where}, whose documents have no columns", *TEXT_OPTIONS)
+        request.takes(f"{where}, whose documents have no columns", *TEXT_OPTIONS)
         return Layout(("text",)), None
     records = [item for item in head if isinstance(item, Mapping)]
     fullest = max(records, key=len)
@@ -50,14 +51,14 @@ def plan_items(
     keys += [key for folded, key in others.items() if folded not in known]
     keys += [
         name
-        for name in dotted_names(reading)
+        for name in dotted_names(request)
         if key_of(name) not in others
         and any(field_of(record, name, NoField) is not NoField for record in records)
     ]
-    reading.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
+    request.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
     start = f"the start of {where}" if len(head) >= _HEAD_ITEMS else where
     try:
-        layout, positions = choose(Headings(keys, start), reading, is_typed=True)
+        layout, positions = choose(Headings(keys, start), request, is_typed=True)
     except InputError as error:
         raise InputError(f"{error}{nested_advice(records)}") from None
     return layout, [keys[position] for position in positions]
@@ -80,3 +81,39 @@ def item_rows(
             )
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
+
+
+def dotted_names(request: Request) -> list[str]:
+    """Those that the options give. A nested field is never taken unasked."""
+    given = request.text_column, request.id_column, request.word_column, request.count_column
+    names = [name for own in given if own for name in possible_names(own)]
+    names += [*request.metadata, *request.wanted, *request.earlier_texts]
+    return [name for name in dict.fromkeys(names) if "." in name]
+
+
+def field_of(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
+    """By its key, by one that differs as headings may, or by its dotted name."""
+    if key in record:
+        return record[key]
+    name = str(key)
+    outer, dot, inner = name.partition(".")
+    if dot and isinstance(below := field_of(record, outer, None), Mapping):
+        return field_of(below, inner, default)
+    wanted = key_of(name)
+    return next((value for own, value in record.items() if key_of(str(own)) == wanted), default)
+
+
+def nested_advice(records: Iterable[Mapping[Any, Any]]) -> str:
+    """For the end of a message that lists the columns."""
+    names = (name for record in records for name in _names(record, _LISTED_DEPTH) if "." in name)
+    listed = list(dict.fromkeys(itertools.islice(names, 100 * _MOST_LISTED)))[:_MOST_LISTED]
+    return f". Nested fields have dotted names, such as {str(listed)[1:-1]}" * bool(listed)
+
+
+def _names(record: Mapping[Any, Any], depth: int) -> Iterator[str]:
+    """Of the fields that hold text."""
+    for key, value in record.items():
+        if isinstance(value, str) and value:
+            yield str(key)
+        elif isinstance(value, Mapping) and depth > 1:
+            yield from (f"{key}.{name}" for name in _names(value, depth - 1))

@@ -13,8 +13,7 @@ import xarray as xr
 
 from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.errors import Error, InputError, InputTypeError
-from dask_apm.reading import annotated
-from dask_apm.reading.annotated import from_anndata
+from dask_apm.reading import labelled
 from dask_apm.reading.arrays import (
     from_array,
     is_array,
@@ -23,13 +22,12 @@ from dask_apm.reading.arrays import (
     open_zarr_array,
 )
 from dask_apm.reading.bags import from_lda_c
+from dask_apm.reading.entry_files import from_matrix_market, from_ten_x, from_uci
 from dask_apm.reading.finding import find_files
 from dask_apm.reading.formats import find_format, is_named_as_a_file
 from dask_apm.reading.frames import from_frame
 from dask_apm.reading.iterables import from_bag, from_iterable
-from dask_apm.reading.labelled import LABELLED_OPTIONS, from_xarray, from_xarray_store
-from dask_apm.reading.matrix_market import from_matrix_market, from_ten_x
-from dask_apm.reading.numbers import from_uci
+from dask_apm.reading.labelled import LABELLED_OPTIONS, from_anndata, from_xarray, from_xarray_store
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Source
@@ -40,39 +38,39 @@ from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import kind_of
 
 
-def open_source(source: Any, reading: Request, receipts: Receipts | None, stage: Stage) -> Source:
+def open_source(source: Any, request: Request, receipts: Receipts | None, stage: Stage) -> Source:
     if isinstance(source, Iterator):  # It may be the paths that Path.glob gives.
         head = list(itertools.islice(source, 1))
         source = itertools.chain(head, source)
         source = list(source) if head and isinstance(head[0], os.PathLike) else source
     if isinstance(source, str | os.PathLike):
-        return from_paths([source], reading, receipts, stage)
+        return from_paths([source], request, receipts, stage)
     if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
-        return from_paths(source, reading, receipts, stage)
-    if reading.format is not None:
+        return from_paths(source, request, receipts, stage)
+    if request.format is not None:
         raise InputError(f"the format option applies to files, not to a {type(source).__name__}")
-    reading.without_paths(f"a {type(source).__name__}")
+    request.without_paths(f"a {type(source).__name__}")
 
     if isinstance(source, pd.DataFrame | pd.Series) or _is(
         source, "dask.dataframe", "DataFrame", "Series"
     ):
-        return from_frame(source, reading, stage)
+        return from_frame(source, request, stage)
     if _is(source, "dask.bag", "Bag"):
-        return from_bag(source, reading, stage)
+        return from_bag(source, request, stage)
     if _is(source, "anndata", "AnnData"):
-        return from_anndata(source, reading, stage)
+        return from_anndata(source, request, stage)
     if isinstance(source, xr.Dataset | xr.DataArray):
-        return from_xarray(source, f"the {type(source).__name__}", reading)
+        return from_xarray(source, f"the {type(source).__name__}", request)
     is_texts = isinstance(source, np.ndarray) and source.ndim == 1 and source.dtype.kind in "OUT"
     if is_array(source) and not is_texts:
-        reading.takes("an array of counts, which is documents × words", "words")
+        request.takes("an array of counts, which is documents × words", "words")
         return from_array(source)
     # Other libraries' tables give their columns, or their columns' names, when iterated.
     if hasattr(source, "to_pandas"):
-        return from_frame(source.to_pandas(), reading, stage)
+        return from_frame(source.to_pandas(), request, stage)
     is_unfit = isinstance(source, Mapping | Set | bytes) or hasattr(source, "columns")
     if isinstance(source, Iterable) and not is_unfit:
-        return from_iterable(source, reading, stage)
+        return from_iterable(source, request, stage)
     raise InputTypeError(
         "the source must be a path, a table, an array of counts, or an iterable of documents in "
         f"their order; got {type(source).__name__}"
@@ -86,19 +84,19 @@ def _is(source: Any, module: str, *classes: str) -> bool:
 
 
 def from_paths(
-    paths: Sequence[PathLike], reading: Request, receipts: Receipts | None, stage: Stage
+    paths: Sequence[PathLike], request: Request, receipts: Receipts | None, stage: Stage
 ) -> Source:
-    location = Location.of(paths[0], reading.storage_options)
+    location = Location.of(paths[0], request.storage_options)
     name = without_query(str(paths[0])) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
     if len(paths) == 1 and is_zarr(location):
-        reading.without_paths("a Zarr store")
-        source = _from_zarr(location, reading, stage)
+        request.without_paths("a Zarr store")
+        source = _from_zarr(location, request, stage)
     else:
-        kind, files = find_format(find_files(paths, reading.storage_options), reading)
+        kind, files = find_format(find_files(paths, request.storage_options), request)
         if kind not in (*_MATRICES, "10x"):
-            return from_table_files(kind, files, name, reading, receipts, stage)
-        reading.without_paths("a file of counts")
-        source = _from_matrix(kind, files, name, reading, stage)
+            return from_table_files(kind, files, name, request, receipts, stage)
+        request.without_paths("a file of counts")
+        source = _from_matrix(kind, files, name, request, stage)
     if receipts:
         receipts.matrix = str(location)
     return source
@@ -114,30 +112,30 @@ def is_zarr(location: Location) -> bool:
 
 
 def _from_matrix(
-    kind: str, files: Sequence[File], name: str, reading: Request, stage: Stage
+    kind: str, files: Sequence[File], name: str, request: Request, stage: Stage
 ) -> Source:
     if kind == "10x":
-        reading.takes("a 10x folder", "words")
-        return from_ten_x(files, reading, stage)
+        request.takes("a 10x folder", "words")
+        return from_ten_x(files, request, stage)
     read, options = _MATRICES[kind]
-    reading.takes(f"{name}, which has the format {kind!r}", *options)
+    request.takes(f"{name}, which has the format {kind!r}", *options)
     if len(files) > 1:
         raise InputError(f"counts are read from one file, and got {files[0]} and {files[1]}")
-    return read(files[0], reading, stage)
+    return read(files[0], request, stage)
 
 
-def _from_zarr(location: Location, reading: Request, stage: Stage) -> Source:
+def _from_zarr(location: Location, request: Request, stage: Stage) -> Source:
     if is_zarr_array(location):
-        reading.takes("a Zarr array", "words")
+        request.takes("a Zarr array", "words")
         return open_zarr_array(location)
     if kind := kind_of(location):
         raise InputError(f"{location} is a {kind} store already, not a source of counts")
-    if annotated.is_anndata_store(location):
-        return annotated.from_anndata_store(location, reading, stage)
-    return from_xarray_store(location, reading)
+    if labelled.is_anndata_store(location):
+        return labelled.from_anndata_store(location, request, stage)
+    return from_xarray_store(location, request)
 
 
-def _from_npz(file: File, _reading: Request, _stage: Stage) -> Source:
+def _from_npz(file: File, _request: Request, _stage: Stage) -> Source:
     try:
         with file.binary() as stream:
             matrix = sp.load_npz(stream)
@@ -156,5 +154,5 @@ _MATRICES: dict[str, tuple[Callable[[File, Request, Stage], Source], Sequence[st
     "uci": (from_uci, ("words",)),
     "lda-c": (from_lda_c, ("words",)),
     "npz": (_from_npz, ("words",)),
-    "h5ad": (annotated.from_h5ad, LABELLED_OPTIONS),
+    "h5ad": (labelled.from_h5ad, LABELLED_OPTIONS),
 }

@@ -9,23 +9,27 @@ from typing import TypeAlias, TypeVar
 from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.corpus_store.metadata import array_name
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.reading import plain
-from dask_apm.reading.bibliographies import TAGS, Bibliography, Record
-from dask_apm.reading.columns import has_wos_tags, is_bibliography, key_of
-from dask_apm.reading.delimited import open_delimited
+from dask_apm.reading.bibliographies import TAGS, Bibliography, Record, read_tagged, tagged_format
+from dask_apm.reading.columns import from_table, has_wos_tags, is_bibliography, key_of
+from dask_apm.reading.delimited import first_lines, open_delimited
 from dask_apm.reading.excel import open_excel
 from dask_apm.reading.json_files import read_json
 from dask_apm.reading.parquet import read_parquet
 from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.receipts import Receipts
-from dask_apm.reading.request import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Request
-from dask_apm.reading.rows import Layout, Source, Table
-from dask_apm.reading.separators import first_lines
+from dask_apm.reading.request import (
+    METADATA_OPTIONS,
+    TABLE_OPTIONS,
+    TEXT_OPTIONS,
+    Request,
+    counted_note,
+)
+from dask_apm.reading.rows import Layout, Row, Source, Table
 from dask_apm.reading.sheets import Sheet
-from dask_apm.reading.tables import from_table
-from dask_apm.reading.tagged import read_tagged, tagged_format
 from dask_apm.reading.wide import from_wide
-from dask_apm.storage.files import File
+from dask_apm.storage.files import READ_CHARACTERS, File, read_on
+
+_FILES = Layout(("text", "id"))
 
 _Reader: TypeAlias = Callable[[File, Request], Table]
 _Opened = TypeVar("_Opened", Table, Sheet)
@@ -40,9 +44,39 @@ _OPTIONS = {
     "excel": (*_COLUMNS, "column_names", "rows", "sheet"),
 }
 _SHEETS = {"csv": open_delimited, "excel": open_excel}
+
+
+def read_whole(file: File, request: Request) -> Table:
+    with file.text(request.encoding) as stream:
+        if len(text := stream.read(READ_CHARACTERS)) == READ_CHARACTERS:
+            place = f"{file}, which is one document unless the format is 'lines',"
+            text = read_on(text, stream.read, place)
+    return Table(_FILES, [(file.path, -1, (text, file.name))])
+
+
+def read_lines(file: File, request: Request) -> Table:
+    return Table(Layout(("text",)), _lines(file, request))
+
+
+def _lines(file: File, request: Request) -> Iterator[Row]:
+    """A blank line may stand for a missing text, so it keeps its row, except at the end."""
+    origin, last, n_blank, first_blank = f"{file}, line", 0, 0, 0
+    for number, line in enumerate(file.lines(request.encoding), 1):
+        if line.isspace():
+            continue
+        for blank in range(last + 1, number):
+            n_blank, first_blank = n_blank + 1, first_blank or blank
+            yield origin, blank, ("",)
+        yield origin, number, (line.removesuffix("\n"),)
+        last = number
+    if n_blank:
+        note = "kept a blank line as an empty document, so that rows follow lines"
+        notes.append(counted_note(note, f"{origin} {first_blank}", n_blank))
+
+
 _READERS: dict[str, _Reader] = {
-    "text": plain.read_whole,
-    "lines": plain.read_lines,
+    "text": read_whole,
+    "lines": read_lines,
     "json": read_json,
     "jsonl": read_json,
     "parquet": read_parquet,
@@ -53,83 +87,83 @@ def from_table_files(
     kind: str,
     files: Sequence[File],
     name: str,
-    reading: Request,
+    request: Request,
     receipts: Receipts | None,
     stage: Stage,
 ) -> Source:
-    reading.takes(f"{name}, which has the format {kind!r}", *_OPTIONS.get(kind, _COLUMNS))
-    if reading.ids is not None:  # A list of ids is for all the files, so none is skipped.
+    request.takes(f"{name}, which has the format {kind!r}", *_OPTIONS.get(kind, _COLUMNS))
+    if request.ids is not None:  # A list of ids is for all the files, so none is skipped.
         receipts = None
-    if receipts and not (files := receipts.new_files(files, kind, _selector(reading))):
+    if receipts and not (files := receipts.new_files(files, kind, _selector(request))):
         raise EmptyError(f"there are no new files in {name}")
-    first = _SHEETS[kind](files[0], reading) if kind in _SHEETS else None
+    first = _SHEETS[kind](files[0], request) if kind in _SHEETS else None
 
     def open_sheet(file: File, own: Request) -> Sheet:
         return first if first and file is files[0] else _SHEETS[kind](file, own)
 
-    if kind in TAGS or (first and is_bibliography(first.headings, reading)):
-        bibliography = _bibliography(files, kind, reading)
-        table = _joined(files, bibliography.read, kind, reading, receipts)
+    if kind in TAGS or (first and is_bibliography(first.headings, request)):
+        bibliography = _bibliography(files, kind, request)
+        table = _joined(files, bibliography.read, kind, request, receipts)
         if receipts:
             table = table._replace(rows=receipts.new_records(table.rows, bibliography.identities))
     else:
         read = _READERS.get(kind) or (lambda file, own: open_sheet(file, own).table(own.notes))
-        table = _joined(files, read, kind, reading, receipts)
+        table = _joined(files, read, kind, request, receipts)
     if table.layout.is_wide:
-        source = from_wide(_alike(files, open_sheet, reading), name, reading, stage)
+        source = from_wide(_alike(files, open_sheet, request), name, request, stage)
     else:
-        source = from_table(table, name, reading, stage)
+        source = from_table(table, name, request, stage)
     if receipts and source.facts.get("id_column") is False:
         receipts.forget_ids()
     return source._replace(facts={**source.facts, "source_format": kind})
 
 
-def _bibliography(files: Sequence[File], kind: str, reading: Request) -> Bibliography:
-    reading.takes("a bibliography", *_BIBLIOGRAPHY, "sheet")
+def _bibliography(files: Sequence[File], kind: str, request: Request) -> Bibliography:
+    request.takes("a bibliography", *_BIBLIOGRAPHY, "sheet")
     if kind in ("ris", "medline"):
-        return Bibliography(files, partial(read_tagged, kind), TAGS[kind], reading)
-    return Bibliography(files, partial(_wos_records, kind), TAGS["wos"], reading)
+        return Bibliography(files, partial(read_tagged, kind), TAGS[kind], request)
+    return Bibliography(files, partial(_wos_records, kind), TAGS["wos"], request)
 
 
-def _wos_records(kind: str, file: File, reading: Request) -> Iterator[Record]:
+def _wos_records(kind: str, file: File, request: Request) -> Iterator[Record]:
     """Web of Science's fields come tagged, or in a table with the tags for headings."""
     if kind == "wos":
-        lines = first_lines(file, reading.encoding)
+        lines = first_lines(file, request.encoding)
         if not lines or lines[0].startswith("FN ") or tagged_format("".join(lines)):
-            return read_tagged("wos", file, reading)
-    bare = Request(encoding=reading.encoding, sheet=reading.sheet)
+            return read_tagged("wos", file, request)
+    bare = Request(encoding=request.encoding, sheet=request.sheet)
     sheet = _SHEETS.get(kind, open_delimited)(file, bare)
     if sheet.header.cells and not has_wos_tags(sheet.headings):
         raise InputError(f"{file} lacks the tags of Web of Science; it has {sheet.headings}")
-    return sheet.fields(reading.notes) if sheet.header.cells else iter(())
+    return sheet.fields(notes) if sheet.header.cells else iter(())
 
 
 def _joined(
-    files: Sequence[File], read: _Reader, kind: str, reading: Request, receipts: Receipts | None
+    files: Sequence[File], read: _Reader, kind: str, request: Request, receipts: Receipts | None
 ) -> Table:
     """Only the first file is opened until the rows are asked for."""
     if receipts:
         read = partial(_read_new, read, kind, receipts)
-    if reading.path_pattern is not None:
-        (pattern := PathPattern(reading.path_pattern)).check(files)
+    if request.path_pattern is not None:
+        (pattern := PathPattern(request.path_pattern)).check(files)
         read = partial(_read_with_path, read, pattern)
-    first = next(rest := _alike(files, read, reading))
+    first = next(rest := _alike(files, read, request))
     later = itertools.chain.from_iterable(table.rows for table in rest)
     return Table(first.layout, itertools.chain(first.rows, later))
 
 
 def _alike(
-    files: Sequence[File], read: Callable[[File, Request], _Opened], reading: Request
+    files: Sequence[File], read: Callable[[File, Request], _Opened], request: Request
 ) -> Iterator[_Opened]:
     """Those that are not empty, of which there must be one. They need the same columns."""
     first: tuple[File, Layout] | None = None
     for file in files:
         try:
-            layout = (opened := read(file, reading)).layout
+            layout = (opened := read(file, request)).layout
         except EmptyError:
             if len(files) == 1:
                 raise
-            reading.notes.append(f"skipped {file}, which is empty")
+            notes.append(f"skipped {file}, which is empty")
             continue
         first = first or (file, layout)
         if layout != first[1] and _described(layout) != _described(first[1]):
@@ -154,26 +188,26 @@ def _read_new(
     kind: str,
     receipts: Receipts,
     file: File,
-    reading: Request,
+    request: Request,
 ) -> Table:
     def again() -> Table:
-        return read(file, replace(reading, notes=[]))
+        return read(file, replace(request, notes=[]))
 
-    table = read(file, reading)
+    table = read(file, request)
     return table._replace(rows=receipts.new_rows(file, kind, table, again))
 
 
-def _read_with_path(read: _Reader, pattern: PathPattern, file: File, reading: Request) -> Table:
+def _read_with_path(read: _Reader, pattern: PathPattern, file: File, request: Request) -> Table:
     """With the columns that the file's path gives, in every row."""
-    (layout, rows), values = read(file, reading), pattern.values(file)
+    (layout, rows), values = read(file, request), pattern.values(file)
     added = tuple(array_name(len(layout.metadata) + n) for n in range(len(values)))
     layout = layout._replace(fields=layout.fields + added, from_path=added)
     return Table(layout, ((origin, number, (*cells, *values)) for origin, number, cells in rows))
 
 
-def _selector(reading: Request) -> str:
+def _selector(request: Request) -> str:
     """What could make other documents of a file that has been read before."""
-    given = reading.text_column or ""
+    given = request.text_column or ""
     column = key_of(",".join(map(str, given)) if isinstance(given, list) else str(given))
-    stored = key_of(",".join(reading.earlier_texts))
-    return f"{reading.sheet or ''}\0{column if reading.earlier and column != stored else ''}"
+    stored = key_of(",".join(request.earlier_texts))
+    return f"{request.sheet or ''}\0{column if reading.earlier and column != stored else ''}"

@@ -21,10 +21,11 @@ from dask_apm.reading.columns import (
     WORD_NAMES,
     ChosenColumns,
     Headings,
+    from_parts,
+    from_table,
     is_long,
 )
-from dask_apm.reading.grid import GridRow, filled, is_blank, is_number, pick
-from dask_apm.reading.header import Header
+from dask_apm.reading.header import GridRow, Header, filled, is_blank, is_number, pick
 from dask_apm.reading.labels import distinct_labels
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import (
@@ -38,7 +39,6 @@ from dask_apm.reading.rows import (
     read_counts,
 )
 from dask_apm.reading.sheets import Sheet
-from dask_apm.reading.tables import from_parts, from_table
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
 #: The heading of the rows' names: none, or what R, readr or pandas made of that.
@@ -49,9 +49,9 @@ _LETTERS = re.compile(r"[^\W\d]+([-' ][^\W\d]+)*")
 _BATCH_CELLS = 1 << 24
 
 
-def wide_header(head: Iterable[GridRow], where: str, reading: Request) -> Header | None:
+def wide_header(head: Iterable[GridRow], where: str, request: Request) -> Header | None:
     """None unless all that is below it is numbers, but for the ids and the kept columns."""
-    told = reading.text_column, reading.word_column, reading.count_column, reading.column_names
+    told = request.text_column, request.word_column, request.count_column, request.column_names
     if any(option is not None for option in told):
         return None
     rows = [row for row in head if not is_blank(row[1])]
@@ -69,14 +69,14 @@ def wide_header(head: Iterable[GridRow], where: str, reading: Request) -> Header
         return [pick(own, [position])[0] for _, own in below]
 
     try:
-        kept, id_ = columns.metadata(reading), _id_column(columns, values, reading)
+        kept, id_ = columns.metadata(request), _id_column(columns, values, request)
     except InputError:  # It may be no header at all.
         return None
     fields = kept if id_ is None else {"id": id_, **kept}
     words = _word_positions(names, fields.values())
     if len(words) < 2 or not below or (id_ is None and all(map(is_number, cells))):
         return None
-    if len(words) <= WIDEST_LONG and is_long(columns, reading):
+    if len(words) <= WIDEST_LONG and is_long(columns, request):
         return None
     for position in words:
         # A gap is refused later, with its place. But a column of text may well begin with gaps.
@@ -86,18 +86,18 @@ def wide_header(head: Iterable[GridRow], where: str, reading: Request) -> Header
     has_numbers = any(is_number(cell) for _, own in below for cell in pick(own, words))
     if not has_numbers or 2 * len(below[0][1]) <= len(names):
         return None
-    guess = None if id_ is None or reading.id_column else names[id_] or "of the rows' names"
+    guess = None if id_ is None or request.id_column else names[id_] or "of the rows' names"
     layout = Layout(tuple(fields), is_typed=False, guessed_ids=guess)
     choice = ChosenColumns(layout, list(fields.values()))
     return Header(number, names, choice, below, is_exact=True)
 
 
 def _id_column(
-    columns: Headings, values: Callable[[int], list[Any]], reading: Request
+    columns: Headings, values: Callable[[int], list[Any]], request: Request
 ) -> int | None:
     """The words "id" and "document" are told from such columns by their place and their values."""
-    if reading.id_column is not None and reading.id_column is not False:
-        return columns.named(reading.id_column, "id_column")
+    if request.id_column is not None and request.id_column is not False:
+        return columns.named(request.id_column, "id_column")
     for position, key in enumerate(columns.keys):
         if key in (*ID_NAMES, *TEXT_OR_ID, "docs") or (key in WORD_NAMES and not position):
             texts = [cell_text(cell) for cell in values(position)]
@@ -117,25 +117,25 @@ def _word_positions(names: Sequence[str], taken: Iterable[int]) -> list[int]:
     return [position for position, name in enumerate(names) if name and position not in others]
 
 
-def from_wide(sheets: Iterator[Sheet], name: str, reading: Request, stage: Stage) -> Source:
+def from_wide(sheets: Iterator[Sheet], name: str, request: Request, stage: Stage) -> Source:
     first = next(sheets)
     layout, sheets = first.layout, itertools.chain([first], sheets)
-    reading.without_paths("a table with a column for each word")
-    if _words_are_rows(first.header, name, reading):
-        rows = (row for sheet in sheets for row in _entries(sheet, reading))
+    request.without_paths("a table with a column for each word")
+    if _words_are_rows(first.header, name, request):
+        rows = (row for sheet in sheets for row in _entries(sheet, request))
         table = Table(Layout(("word", "count", "id"), is_typed=False), rows)
-        return from_table(table, name, replace(reading, rows=None), stage)
+        return from_table(table, name, replace(request, rows=None), stage)
     if not _is_plainly_counts(first.header):
-        reading.notes.append(
+        notes.append(
             f"{name} has no column of text, so its columns of numbers are taken for counts of words"
         )
-    reading.notes += [
+    notes += [
         f"the column {heading!r} of {name} is taken for a word, though it seems to hold {what}; if "
         "so, name it among the metadata_columns"
         for heading, what in _unlike_counts(first.header)
     ]
-    parts = ([batch] for sheet in sheets for batch in _batches(sheet, reading))
-    return from_parts(parts, layout, name, reading, stage)
+    parts = ([batch] for sheet in sheets for batch in _batches(sheet, request))
+    return from_parts(parts, layout, name, request, stage)
 
 
 def _first_counts(header: Header) -> tuple[list[str], list[list[Any]]]:
@@ -165,15 +165,15 @@ def _unlike_counts(header: Header) -> Iterator[tuple[str, str]]:
         yield headings[at], "years or codes"
 
 
-def _words_are_rows(header: Header, name: str, reading: Request) -> bool:
+def _words_are_rows(header: Header, name: str, request: Request) -> bool:
     layout, positions = header.chosen()
     has_labels = "id" in layout.fields
     key = Headings(header.cells, name).keys[positions[0]] if has_labels else ""
-    if reading.rows == "words" and (layout.metadata or not has_labels):
+    if request.rows == "words" and (layout.metadata or not has_labels):
         raise InputError(f"with words for rows, {name} must have their names and only counts")
-    if reading.rows is not None or key in WORD_NAMES:
-        return reading.rows != "documents"
-    if _may_lie_either_way(header, reading):
+    if request.rows is not None or key in WORD_NAMES:
+        return request.rows != "documents"
+    if _may_lie_either_way(header, request):
         headings, _ = _first_counts(header)
         labels = [cell_text(cells[positions[0]]) for _, cells in header.below]
         are_documents = _are_row_numbers(labels) or _mostly(_DOCUMENT_LABEL.fullmatch, labels)
@@ -182,11 +182,11 @@ def _words_are_rows(header: Header, name: str, reading: Request) -> bool:
     return False
 
 
-def _may_lie_either_way(header: Header, reading: Request) -> bool:
+def _may_lie_either_way(header: Header, request: Request) -> bool:
     """Whether nothing says what the rows' names are."""
     layout, positions = header.chosen()
     has_corner = "id" in layout.fields and header.cells[positions[0]] in _CORNERS
-    return has_corner and reading.rows is None and reading.id_column is None
+    return has_corner and request.rows is None and request.id_column is None
 
 
 def _is_like_a_word(label: str) -> bool:
@@ -228,14 +228,14 @@ def _counted_rows(sheet: Sheet, notes: list[str]) -> tuple[list[str], Iterator[A
     return headings, rows()
 
 
-def _batches(sheet: Sheet, reading: Request) -> Iterator[Batch]:
-    headings, rows = _counted_rows(sheet, reading.notes)
+def _batches(sheet: Sheet, request: Request) -> Iterator[Batch]:
+    headings, rows = _counted_rows(sheet, notes)
     words, fields = arrow_texts(headings), sheet.layout.fields
     step = min(BATCH_DOCUMENTS, 1 + _BATCH_CELLS // len(headings))
     n_rows, like_words = 0, list[str]()
     while run := list(itertools.islice(rows, step)):
         numbers, others, columns, counts = zip(*run, strict=True)
-        if _may_lie_either_way(sheet.header, reading):
+        if _may_lie_either_way(sheet.header, request):
             n_rows += len(run)
             like_words += filter(_is_like_a_word, (cell_text(own[0]) for own in others))
         starts = np.cumsum([0, *map(len, columns)])
@@ -249,9 +249,9 @@ def _batches(sheet: Sheet, reading: Request) -> Iterator[Batch]:
         raise _which_way(sheet.origin.rpartition(",")[0], like_words[-1], headings[-1])
 
 
-def _entries(sheet: Sheet, reading: Request) -> Iterator[Row]:
+def _entries(sheet: Sheet, request: Request) -> Iterator[Row]:
     """As a long table has them. Zeros give every document and every word its place in the order."""
-    ids, rows = _counted_rows(sheet, reading.notes)
+    ids, rows = _counted_rows(sheet, notes)
     for n, (number, (word,), columns, counts) in enumerate(rows):
         entries = [(0, id_) for id_ in (ids[:1] if n else ids)]
         entries += zip(counts.tolist(), pick(ids, columns.tolist()), strict=True)

@@ -62,22 +62,22 @@ def append_corpus(
     source: Any,
     old: StoredCorpus,
     runner: Runner,
-    reading: Request,
+    request: Request,
     *,
     progress: bool,
 ) -> tuple[StoredCorpus, Appended]:
     """Publishes a version only for new or corrected documents, new clusters or a file to record."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
-        reading.inherit(old.version.manifest)
-        cluster = reading.cluster_name(old.metadata)
-        receipts = Receipts(old.ledger("sources"), corrects=reading.replace)
-        incoming = _read_apart(source, reading, receipts, new, Stage(new.data, runner, progress))
+        request.inherit(old.version.manifest)
+        cluster = request.cluster_name(old.metadata)
+        receipts = Receipts(old.ledger("sources"), corrects=request.replace)
+        incoming = _read_apart(source, request, receipts, new, Stage(new.data, runner, progress))
         manifest, n_added, n_skipped, n_removed, edits = None, 0, 0, 0, (0, 0)
         if incoming:
-            if reading.replace and not incoming.has_given_ids:
+            if request.replace and not incoming.has_given_ids:
                 raise InputError(_NO_IDS)
-            addition = plan_addition(old, incoming, runner, replace=reading.replace)
-            reading.n_duplicates += addition.n_duplicates
+            addition = plan_addition(old, incoming, runner, replace=request.replace)
+            request.n_duplicates += addition.n_duplicates
             n_added, n_skipped = addition.added.size, addition.repeats.same.size
             if n_removed := addition.repeats.removed.size:
                 which = (
@@ -85,21 +85,21 @@ def append_corpus(
                     if n_removed == 1
                     else f"{n_removed:,} documents that were"
                 )
-                reading.notes.append(_REMOVED.format(which))
+                notes.append(_REMOVED.format(which))
             edits = addition.repeats.corrected.size, addition.repeats.surplus.size
             if not addition.is_empty or (receipts.must_be_kept and incoming.has_given_ids):
-                reading.notes += _doubts(old, incoming, receipts) if n_added else []
+                notes += _doubts(old, incoming, receipts) if n_added else []
                 manifest, ledger = write_addition(old, incoming, addition, new, runner)
                 manifest = with_ledger(manifest, ledger, receipts, new)
-                manifest = _described(manifest, old, incoming, reading, new)
+                manifest = _described(manifest, old, incoming, request, new)
         (new.data / "incoming").remove()
         if cluster != old.cluster_column:
             manifest = (manifest or old.version.manifest) | {"cluster_column": cluster}
-        warn(skipped_notes(n_skipped, reading, receipts) + reading.notes)
-        n_skipped += n_removed + receipts.n_skipped_documents + reading.n_duplicates
+        warn(skipped_notes(n_skipped, request, receipts) + notes)
+        n_skipped += n_removed + receipts.n_skipped_documents + request.n_duplicates
         n_words = manifest["n_words"] - old.n_words if manifest else 0
         outcome = Appended(
-            n_added, n_words, n_skipped, len(receipts.skipped), *edits, reading.dropped
+            n_added, n_words, n_skipped, len(receipts.skipped), *edits, request.dropped
         )
         return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
 
@@ -115,29 +115,29 @@ def _doubts(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> li
 
 
 def _described(
-    manifest: Manifest, old: StoredCorpus, incoming: StoredCorpus, reading: Request, new: Draft
+    manifest: Manifest, old: StoredCorpus, incoming: StoredCorpus, request: Request, new: Draft
 ) -> Manifest:
     manifest = manifest | {
         "data": [*manifest["data"], new.path],
-        "metadata": joined_columns(old, incoming, reading.notes),
-        "date_format": reading.date_format,
+        "metadata": joined_columns(old, incoming, notes),
+        "date_format": request.date_format,
     }
     n_sources = incoming.version.manifest["n_sources"] or 0
-    for total, more in ("n_sources", n_sources), ("n_duplicates", reading.n_duplicates):
+    for total, more in ("n_sources", n_sources), ("n_duplicates", request.n_duplicates):
         if manifest[total] is not None:
             manifest[total] += more
     return merge_tails(manifest, old.text_arrays, new)
 
 
 def _read_apart(
-    source: Any, reading: Request, receipts: Receipts, new: Draft, stage: Stage
+    source: Any, request: Request, receipts: Receipts, new: Draft, stage: Stage
 ) -> StoredCorpus | None:
     """As a corpus of its own, inside the draft. None if the source has nothing new."""
     apart = new.inside("incoming")
     try:
-        written, manifest = read_into(apart, source, reading, receipts, stage)
+        written, manifest = read_into(apart, source, request, receipts, stage)
     except EmptyError as error:
-        reading.notes += [f"{error}; nothing was added"] * (not receipts.skipped)
+        notes += [f"{error}; nothing was added"] * (not receipts.skipped)
         return None
     if not receipts.is_new_matrix(manifest["n_documents"], written.digest):
         return None

@@ -48,7 +48,7 @@ def from_documents(
     parts: Iterable[Any],
     layout: Layout,
     name: str,
-    reading: Request,
+    request: Request,
     stage: Stage,
     *,
     may_be_ids: bool,
@@ -58,22 +58,22 @@ def from_documents(
     With `may_be_ids`, only the values can tell whether the column of the text is one.
     """
     has_text = "text" in layout.fields
-    is_first_text = has_text and reading.earlier is None
+    is_first_text = has_text and request.earlier is None
     recipe = Recipe(
         layout,
-        reading.text_rules(reading.notes),
-        "id" in layout.fields and reading.ids is None and reading.id_column is not False,
-        reading.date_format,
-        has_text and reading.preview,
-        reading.split or None,
-        finds_threads=is_first_text or (has_text and reading.earlier_threads is not None),
-        drops_duplicates=has_text and reading.duplicates == "drop",
-        warns_of_boilerplate=is_first_text and reading.boilerplate is None and not reading.clean,
-        warns_of_duplicates=is_first_text and reading.duplicates == "keep",
+        request.text_rules(notes),
+        "id" in layout.fields and request.ids is None and request.id_column is not False,
+        request.date_format,
+        has_text and request.preview,
+        request.split or None,
+        finds_threads=is_first_text or (has_text and request.earlier_threads is not None),
+        drops_duplicates=has_text and request.duplicates == "drop",
+        warns_of_boilerplate=is_first_text and request.boilerplate is None and not request.clean,
+        warns_of_duplicates=is_first_text and request.duplicates == "keep",
     )
-    if reading.earlier is None and recipe.rules.cleaning and recipe.rules.cleaning.needs_sample:
-        parts, recipe = _learn(parts, recipe, reading, stage)
-    found = _Collector(recipe, name, reading, stage)
+    if request.earlier is None and recipe.rules.cleaning and recipe.rules.cleaning.needs_sample:
+        parts, recipe = _learn(parts, recipe, request, stage)
+    found = _Collector(recipe, name, request, stage)
     stage.run(counting.count_batches, parts, recipe, consume=found.consume, unit="documents")
     if not found.n_rows:
         raise EmptyError(f"there are no documents in {name}")
@@ -82,24 +82,24 @@ def from_documents(
             f"the column {layout.text_columns[0]!r} of {name} looks like ids, not like text; name "
             "the text_column or, for a table of counts, the id_column"
         )
-    check_length(reading.id_list, reading.called("ids"), found.n_rows, "rows", name)
+    check_length(request.id_list, request.called("ids"), found.n_rows, "rows", name)
     if recipe.drops_duplicates:
         found.drop_duplicates()
     if found.ids and (fault := found.ids.duplicate()):
         found.give_up_ids(fault, "make the ids distinct")
     words = found.words.finish()
     # New documents may well be empty, but a corpus to fit is not.
-    if not words.size and reading.earlier is None:
+    if not words.size and request.earlier is None:
         raise InputError(
             f"there are no words in {name}: every document is empty, or holds only stop words "
             f"and single letters{', or what cleaning drops' * bool(recipe.rules.cleaning)}"
         )
-    columns = reading.settle(found.evidence)
+    columns = request.settle(found.evidence)
     if recipe.split:
         columns.append(source_column(counting.SOURCE_ARRAY))
     if has_threads := found.has_threads(columns):
-        columns.append(thread_column(THREAD_ARRAY, reading.earlier_threads or THREAD, columns))
-    facts = _text_facts(found, words, reading) if has_text else {}
+        columns.append(thread_column(THREAD_ARRAY, request.earlier_threads or THREAD, columns))
+    facts = _text_facts(found, words, request) if has_text else {}
     if recipe.has_ids and not found.ids:  # So that appends are numbered too.
         facts["id_column"] = False
     return Source(
@@ -115,7 +115,7 @@ def from_documents(
 
 
 def _learn(
-    parts: Iterable[Any], recipe: Recipe, reading: Request, stage: Stage
+    parts: Iterable[Any], recipe: Recipe, request: Request, stage: Stage
 ) -> tuple[Iterable[Any], Recipe]:
     """Returns the same documents, from scratch files, and the recipe with the learnt rules."""
     sample, held = Sample(_SAMPLE_CHARACTERS), list[HeldBatch]()
@@ -129,33 +129,33 @@ def _learn(
         return n_documents
 
     stage.run(hold_batches, parts, recipe, consume=consume, unit="documents read")
-    rules = recipe.rules.learnt(*sample.contents(), reading.asked)
+    rules = recipe.rules.learnt(*sample.contents(), request.asked)
     return ([own] for own in held), recipe._replace(rules=rules)
 
 
-def _text_facts(found: "_Collector", words: Array, reading: Request) -> dict[str, Any]:
+def _text_facts(found: "_Collector", words: Array, request: Request) -> dict[str, Any]:
     """For the manifest. Also notes what the user should know of the text."""
     recipe, is_text = found.recipe, "text" in found.kinds
-    is_built_in = is_text and reading.tokenizer is None
-    reading.notes += advice.only_numbers(words) if is_built_in else []
-    reading.notes += advice.unsplit(words, is_built_in=is_built_in)
+    is_built_in = is_text and request.tokenizer is None
+    notes += advice.only_numbers(words) if is_built_in else []
+    notes += advice.unsplit(words, is_built_in=is_built_in)
     if is_text:
-        reading.notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
-        reading.notes += found.examiner.duplicates(found.n_documents)
-    headings, stored = list(recipe.layout.text_columns), reading.earlier_texts
+        notes += found.examiner.boilerplate(found.n_documents, recipe.rules.stop_words)
+        notes += found.examiner.duplicates(found.n_documents)
+    headings, stored = list(recipe.layout.text_columns), request.earlier_texts
     if found.n_lacking:
         note = f"kept a record with no {' or '.join(map(repr, headings))} as an empty document"
-        reading.notes.append(counted_note(note, found.first_lacking, found.n_lacking))
-    if reading.text_column is None and 0 < len(headings) < len(stored):
-        reading.notes.append(f"the corpus's text came from {stored}, and this from {headings}")
-    earlier = (reading.earlier or {}).get("tokenizer")
-    is_stored = not earlier or reading.is_appending
+        notes.append(counted_note(note, found.first_lacking, found.n_lacking))
+    if request.text_column is None and 0 < len(headings) < len(stored):
+        notes.append(f"the corpus's text came from {stored}, and this from {headings}")
+    earlier = (request.earlier or {}).get("tokenizer")
+    is_stored = not earlier or request.is_appending
     settings = recipe.rules.settings(found.kinds, found.tally) if is_stored else {}
-    reading.dropped = dropped_shares({"tokenizer": settings})
-    if reading.asked.boilerplate in (None, "drop"):  # Else the user has chosen what is to go.
-        reading.notes += advice.much_dropped(reading.dropped, found.n_rows, reading.is_appending)
+    request.dropped = dropped_shares({"tokenizer": settings})
+    if request.asked.boilerplate in (None, "drop"):  # Else the user has chosen what is to go.
+        notes += advice.much_dropped(request.dropped, found.n_rows, request.is_appending)
     if other := other_function(earlier or {}, settings):
-        reading.notes.append(
+        notes.append(
             f"the corpus's text was split by the tokenizer {other}, so the same text may count as "
             "other words; pass the same function, or ingest everything anew"
         )
@@ -165,15 +165,15 @@ def _text_facts(found: "_Collector", words: Array, reading: Request) -> dict[str
         "preview": recipe.preview,
         "split": recipe.split,
         "n_sources": found.n_rows if recipe.split else None,
-        "n_duplicates": reading.n_duplicates if recipe.drops_duplicates else None,
+        "n_duplicates": request.n_duplicates if recipe.drops_duplicates else None,
     }
 
 
 class _Collector:
     """Takes the counted batches in their order."""
 
-    def __init__(self, recipe: Recipe, name: str, reading: Request, stage: Stage) -> None:
-        self.recipe, self._name, self._reading, self._folder = recipe, name, reading, stage.folder
+    def __init__(self, recipe: Recipe, name: str, request: Request, stage: Stage) -> None:
+        self.recipe, self._name, self._request, self._folder = recipe, name, request, stage.folder
         self.n_lacking, self.first_lacking = 0, ""
         self.n_rows, self.n_documents, self.has_phrases = 0, 0, False
         self.evidence = [ColumnProfile()] * len(recipe.layout.metadata)
@@ -204,36 +204,36 @@ class _Collector:
 
     def has_threads(self, columns: list[Column]) -> bool:
         """Later documents have the column if the earlier ones have it, whatever they are."""
-        reading = self._reading
-        if reading.earlier is not None:
+        request = self._request
+        if request.earlier is not None:
             return self.recipe.finds_threads
-        is_asked = reading.asked_threads not in (None, *(own["heading"] for own in columns))
+        is_asked = request.asked_threads not in (None, *(own["heading"] for own in columns))
         return bool(self._threads) and (is_asked or is_threaded(self._threads, self.n_rows))
 
     def give_up_ids(self, fault: str, remedy: str) -> None:
         """An append cannot do so, since the ids tell it which documents are stored already."""
         heading = self.recipe.layout.guessed_ids
-        if self._reading.is_correcting:
+        if self._request.is_correcting:
             raise InputError(
                 f"{fault}; {remedy}. Files that correct one another are appended one at a time, "
                 "the oldest first"
             )
-        if heading is None or self._reading.is_appending:
+        if heading is None or self._request.is_appending:
             raise InputError(f"{fault}; {remedy}, {OTHER_IDS}")
         self.ids = None
-        self._reading.notes.append(
+        self._notes.append(
             f"the documents are numbered, since the column {heading!r} cannot give their ids: "
             f"{fault}. Choose another id_column, or keep this one among the metadata_columns"
         )
 
     def drop_duplicates(self) -> None:
         """A correction is never one, so where there may be some, the append looks for them."""
-        waiting, is_left = self._waiting, self._reading.is_correcting
+        waiting, is_left = self._waiting, self._request.is_correcting
         for staged in waiting if is_left else without_duplicates(waiting, self._folder):
             self._accept(staged)
         self.fingerprints = np.concatenate([staged.fingerprints for staged in self.batches])
         n_read = sum(own.n_documents for own in self._waiting)
-        self._reading.n_duplicates = n_read - self.n_documents
+        self._request.n_duplicates = n_read - self.n_documents
 
     def _accept(self, staged: Staged) -> None:
         self.n_documents += staged.n_documents
@@ -245,8 +245,8 @@ class _Collector:
             self.give_up_ids(fault, "give it one")
 
     def pieces(self, n_words: int, has_threads: bool) -> list[Piece]:
-        pieces, start, row, listed = [], 0, 0, self._reading.id_list
-        n_earlier = (self._reading.earlier or {}).get("n_sources") or 0
+        pieces, start, row, listed = [], 0, 0, self._request.id_list
+        n_earlier = (self._request.earlier or {}).get("n_sources") or 0
         for staged, numbers in zip(self.batches, self.words.files, strict=True):
             ids = None if listed is None else listed[row : row + staged.n_rows]
             first_source = n_earlier + row if self.recipe.split else None

@@ -128,7 +128,7 @@ class _StagedRows(NamedTuple):
 
 
 def from_long(
-    parts: Iterable[Any], layout: Layout, name: str, reading: Request, stage: Stage
+    parts: Iterable[Any], layout: Layout, name: str, request: Request, stage: Stage
 ) -> Source:
     """Each part is a list of batches, or a task that gives one."""
     documents, words = Numbering(stage.folder, "documents", MAX_DOCUMENTS), Numbering(stage.folder)
@@ -143,11 +143,11 @@ def from_long(
             documents.add(table["id"].dictionary)
             words.add(table["word"].dictionary)
             evidence[:] = [a + b for a, b in zip(evidence, staged.evidence, strict=True)]
-            for column, (field, values) in zip(reading.metadata, kept.items(), strict=False):
+            for column, (field, values) in zip(request.metadata, kept.items(), strict=False):
                 _keep(values, table["id"], table[field], f"{name}: the column {column!r}")
         return sum(staged.n_rows for staged in results)
 
-    stage.run(check_batches, parts, layout, reading.date_format, consume=consume, unit="rows")
+    stage.run(check_batches, parts, layout, request.date_format, consume=consume, unit="rows")
     if not done:
         raise EmptyError(f"there are no documents in {name}")
     ids, names = documents.finish(), words.finish()
@@ -156,7 +156,7 @@ def from_long(
     )
     labels = {field: np.array(list(values.values()), object) for field, values in kept.items()}
     return from_runs(runs, (ids.size, names.size), name)._replace(
-        words=names, labels={"id": ids, **labels}, metadata=reading.settle(evidence)
+        words=names, labels={"id": ids, **labels}, metadata=request.settle(evidence)
     )
 
 

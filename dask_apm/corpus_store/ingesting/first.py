@@ -34,52 +34,52 @@ def write_corpus(
     source: Any,
     root: Location,
     runner: Runner,
-    reading: Request,
+    request: Request,
     *,
     progress: bool = False,
 ) -> tuple[StoredCorpus, Appended | None]:
     """With `append`, these are the first documents of a corpus that is to grow."""
-    overwrite, append = reading.overwrite, reading.append
+    overwrite, append = request.overwrite, request.append
     # Nothing is ever appended to a temporary corpus.
     receipts = None if root.is_temporary else Receipts(Ledger().sources if append else None)
-    reading.keep_cluster_column()
+    request.keep_cluster_column()
     with tidy_on_sigterm(), draft(root, "corpus", overwrite=overwrite) as new:
         stage = Stage(new.data, runner, progress)
-        written, manifest = read_into(new, source, reading, receipts, stage)
-        manifest["cluster_column"], outcome = reading.cluster_name(manifest["metadata"]), None
+        written, manifest = read_into(new, source, request, receipts, stage)
+        manifest["cluster_column"], outcome = request.cluster_name(manifest["metadata"]), None
         if receipts:
             receipts.is_new_matrix(manifest["n_documents"], written.digest)
-            skipped = receipts.n_skipped_documents + reading.n_duplicates, len(receipts.skipped)
+            skipped = receipts.n_skipped_documents + request.n_duplicates, len(receipts.skipped)
             outcome = Appended(
-                manifest["n_documents"], manifest["n_words"], *skipped, dropped=reading.dropped
+                manifest["n_documents"], manifest["n_words"], *skipped, dropped=request.dropped
             )
         is_text = (manifest["tokenizer"] or {}).get("method") not in (None, "tokens")
-        if is_text and reading.earlier is None and (declared := reading.stop_lists.languages):
-            reading.notes += other_language(written.ledger.word, written.ledger.totals, declared)
+        if is_text and request.earlier is None and (declared := request.stop_lists.languages):
+            notes += other_language(written.ledger.word, written.ledger.totals, declared)
         manifest = with_ledger(manifest, written.ledger, receipts, new)
-        warn(skipped_notes(0, reading, receipts or Receipts()) + reading.notes)
+        warn(skipped_notes(0, request, receipts or Receipts()) + notes)
         return StoredCorpus(new.commit(manifest)), outcome if append else None
 
 
-def skipped_notes(n_documents: int, reading: Request, receipts: Receipts) -> list[str]:
+def skipped_notes(n_documents: int, request: Request, receipts: Receipts) -> list[str]:
     notes, files = [], receipts.skipped
     if files:
         notes.append(counted_note("skipped a file that is stored already", files[0], len(files)))
     if n_documents := n_documents + receipts.n_skipped_documents:
         which = "1 document that is" if n_documents == 1 else f"{n_documents:,} documents that are"
         notes.append(f"skipped {which} stored already")
-    if n := reading.n_duplicates:
+    if n := request.n_duplicates:
         which = "1 document that repeats" if n == 1 else f"{n:,} documents that repeat"
         notes.append(f"skipped {which} an earlier one")
     return notes
 
 
 def read_into(
-    new: Draft, source: Any, reading: Request, receipts: Receipts | None, stage: Stage
+    new: Draft, source: Any, request: Request, receipts: Receipts | None, stage: Stage
 ) -> tuple[Written, Manifest]:
     """Returns the manifest of these documents alone, all but the last part of its ledger."""
-    opened = open_source(source, reading, receipts, stage)
-    written, facts = write_source(opened, reading, new, stage.runner)
+    opened = open_source(source, request, receipts, stage)
+    written, facts = write_source(opened, request, new, stage.runner)
     stage.folder.remove()
     return written, written.after(NOTHING | facts)
 

@@ -49,7 +49,7 @@ class _Surveyed(Exception):
 class _Surveyor(Stage):
     """It stands in for the first pass of an ingest, and so sees the rows as that would."""
 
-    reading: Request
+    request: Request
     look: _Look
 
     def run(
@@ -58,43 +58,43 @@ class _Surveyor(Stage):
         (recipe,) = shared
         assert isinstance(recipe, Recipe)
         batches = (batch for part in parts for batch in part)
-        raise _Surveyed(recipe.layout, self.look(batches, recipe, self.reading))
+        raise _Surveyed(recipe.layout, self.look(batches, recipe, self.request))
 
 
-def survey(files: Any, reading: Request) -> Survey:
+def survey(files: Any, request: Request) -> Survey:
     """A bibliography gets no verdicts, since an ingest keeps all its fields."""
-    first = _survey(files, replace(reading), _language)
-    return Survey(first.found, _verdicts(files, first.layout, reading))
+    first = _survey(files, replace(request), _language)
+    return Survey(first.found, _verdicts(files, first.layout, request))
 
 
-def _verdicts(files: Any, layout: Layout, reading: Request) -> dict[str, str | None]:
+def _verdicts(files: Any, layout: Layout, request: Request) -> dict[str, str | None]:
     if layout.metadata[: -len(layout.from_path) or None]:
         return {}
-    others = [name for name in layout.others if name not in reading.path_columns]
+    others = [name for name in layout.others if name not in request.path_columns]
     verdicts: dict[str, str | None] = {
         name: "a flag cannot name a heading with a comma" for name in others if "," in name
     }
     if not (names := [name for name in others if name not in verdicts]):
         return verdicts
     try:
-        return _survey(files, replace(reading, metadata_columns=names), _judge).found | verdicts
+        return _survey(files, replace(request, metadata_columns=names), _judge).found | verdicts
     except InputError as error:  # If it is not the columns' fault, the ingest will meet it too.
-        if reading.date_format:  # The user has asked for dates.
+        if request.date_format:  # The user has asked for dates.
             raise
         return dict.fromkeys(names, str(error)) | verdicts
 
 
-def _survey(files: Any, reading: Request, look: _Look) -> _Surveyed:
+def _survey(files: Any, request: Request, look: _Look) -> _Surveyed:
     runner = Runner()
-    surveyor = _Surveyor(temporary_place(runner, None, None), runner, False, reading, look)
+    surveyor = _Surveyor(temporary_place(runner, None, None), runner, False, request, look)
     try:
-        open_source(files, reading, None, surveyor)
+        open_source(files, request, None, surveyor)
     except _Surveyed as found:
         return found
     raise AssertionError("every source of text has a first pass")
 
 
-def _language(batches: Iterable[Batch], recipe: Recipe, reading: Request) -> str | None:
+def _language(batches: Iterable[Batch], recipe: Recipe, request: Request) -> str | None:
     each = (
         gather(batch, recipe).documents for batch in itertools.islice(batches, _LANGUAGE_BATCHES)
     )
@@ -106,7 +106,7 @@ def _language(batches: Iterable[Batch], recipe: Recipe, reading: Request) -> str
     words, totals, declared = (
         spellings.to_numpy(False),
         totals_of(counts).totals,
-        reading.stop_lists.languages,
+        request.stop_lists.languages,
     )
     is_stopped = pd.Index(words[totals[:, 0]]).isin(recipe.rules.stop_words)
     if not (found := likely_language(words, totals[~is_stopped], declared)):
@@ -117,21 +117,21 @@ def _language(batches: Iterable[Batch], recipe: Recipe, reading: Request) -> str
     return ",".join([found[0], *declared * int(is_mixed)])
 
 
-def _judge(batches: Iterable[Batch], recipe: Recipe, reading: Request) -> dict[str, str | None]:
-    names, n_rows = reading.metadata, 0
+def _judge(batches: Iterable[Batch], recipe: Recipe, request: Request) -> dict[str, str | None]:
+    names, n_rows = request.metadata, 0
     evidence, values = (
         dict.fromkeys(names, ColumnProfile()),
         {name: [np.empty(0, np.uint64)] for name in names},
     )
     for batch in batches:
-        texts, found = batch.metadata(recipe.layout, reading.date_format)
+        texts, found = batch.metadata(recipe.layout, request.date_format)
         n_rows += len(batch.numbers)
         for name, own, more in zip(names, texts.values(), found, strict=False):
             evidence[name] += more
             values[name].append(quick_hashes(arrow_texts(list(filter(None, own)))))
-    unasked = () if reading.date_format else names
-    columns = settle(evidence, reading.date_format, unasked, [], is_split=False)
-    most = min(FEW_VALUES, n_rows if reading.split else n_rows // _LEAST_GROUP)
+    unasked = () if request.date_format else names
+    columns = settle(evidence, request.date_format, unasked, [], is_split=False)
+    most = min(FEW_VALUES, n_rows if request.split else n_rows // _LEAST_GROUP)
     verdicts: dict[str, str | None] = {}
     for name, column in zip(names, columns, strict=True):
         is_year = name.lower() == "year" and column["type"] in ("integer", "real")
