@@ -19,7 +19,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | _Path
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ColumnOptions:
     """Which column of a table holds what."""
 
@@ -31,7 +31,7 @@ class ColumnOptions:
     count_column: str | int | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SourceOptions(ColumnOptions):
     """How a source is read. New documents for a model take these too."""
 
@@ -49,7 +49,7 @@ class SourceOptions(ColumnOptions):
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CleaningOptions:
     """What is dropped from the text. A corpus stores them, and all later documents follow."""
 
@@ -63,7 +63,7 @@ class CleaningOptions:
     duplicates: Literal["keep", "drop"] = "keep"
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class IngestOptions(CleaningOptions, SourceOptions):
     """With what only a corpus that is being stored has a use for."""
 

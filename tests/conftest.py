@@ -15,7 +15,7 @@ from helpers.models import planted_corpus, word_names
 import dask_apm
 from dask_apm.corpus_store.ingesting import entries, stage
 from dask_apm.options import VARIANTS
-from dask_apm.reading import labelled, bags, iterables, entry_files, rows
+from dask_apm.reading import bags, entry_files, labelled, rows
 
 DATA = Path(os.environ.get("DASK_APM_DATA", ROOT.parent / "shared/data"))
 
@@ -162,9 +162,9 @@ def small_batches(monkeypatch):
         monkeypatch.setattr(module, "BATCH_DOCUMENTS", 3)
     for module in (bags, entry_files):
         monkeypatch.setattr(module, "BATCH_CHARACTERS", 40)
-    for module in (labelled, iterables):
+    for module in (labelled, bags):
         monkeypatch.setattr(module, "RUN_ENTRIES", 20)
-    monkeypatch.setattr(rows, "_BATCH_ENTRIES", 7)
-    monkeypatch.setattr(stage, "_LEAST_WAITING", 100)
-    monkeypatch.setattr(entries, "_STRIDE", 2)
-    monkeypatch.setattr(entries, "_PIECE_MARKS", 9)
+    monkeypatch.setattr(rows, "BATCH_ENTRIES", 7)
+    monkeypatch.setattr(stage, "BATCH_NAMES", 100)
+    monkeypatch.setattr(entries, "MARK_ENTRIES", 2)
+    monkeypatch.setattr(entries, "PIECE_MARKS", 9)

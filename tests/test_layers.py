@@ -40,7 +40,7 @@ def imported_modules(module):
         name, parent = tuple(inside), tuple(inside[:-1])
         if package == "dask_apm":
             candidates = name, (*name, "__init__"), parent, (*parent, "__init__")
-            yield next(own for own in candidates if own in TREES)
+            yield next(candidate for candidate in candidates if candidate in TREES)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.request import counted_note
+from dask_apm.reading.rows import counted_note
 from dask_apm.storage.versions import draft
 from dask_apm.text.hashes import hash_texts
 

@@ -1,4 +1,4 @@
-"""Arrays of counts, documents × words: numpy, scipy, pydata-sparse, Dask and Zarr."""
+"""Arrays of counts, documents × words: numpy, scipy, pydata-sparse, Dask, Zarr and .npz."""
 
 import math
 from typing import Any
@@ -10,9 +10,16 @@ import sparse
 import zarr
 
 from dask_apm.engine import Runner, row_ranges, task
-from dask_apm.errors import InputError, StoreError
-from dask_apm.reading.counts import check_dtype, check_empty, check_matrix, clean_counts
-from dask_apm.reading.rows import Piece, Source
+from dask_apm.errors import Error, InputError, StoreError
+from dask_apm.reading.counts import (
+    Matrix,
+    Piece,
+    check_dtype,
+    check_empty,
+    check_matrix,
+    clean_counts,
+)
+from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import read_node
 
@@ -31,11 +38,7 @@ def is_zarr_array(location: Location) -> bool:
     return read_node(location).get("node_type") == "array" or (location / ".zarray").exists()
 
 
-def is_zarr_group(location: Location) -> bool:
-    return read_node(location).get("node_type") == "group" or (location / ".zgroup").exists()
-
-
-def from_array(array: Any, name: str = "counts") -> Source:
+def from_array(array: Any, name: str = "counts") -> Matrix:
     """Errors of a named array start with its name."""
     prefix = "" if name == "counts" else f"{name}: "
     chunk_bytes = 0
@@ -51,7 +54,7 @@ def from_array(array: Any, name: str = "counts") -> Source:
     return read(array, prefix)._replace(name=name, chunk_bytes=chunk_bytes)
 
 
-def open_zarr_array(location: Location) -> Source:
+def open_zarr_array(location: Location) -> Matrix:
     with location.trying_to("read"):
         array = zarr.open_array(location.store(), mode="r")
     return from_array(array, str(location))
@@ -62,10 +65,10 @@ def sample_zarr_array(location: Location) -> tuple[sp.csr_array, int]:
     source = open_zarr_array(location)
     pieces = source.pieces[:: -(-len(source.pieces) // _SAMPLED_PIECES)]
     counts = Runner().compute([piece.counts for piece in pieces])
-    return sp.vstack(counts, format="csr"), source.shape[0]
+    return sp.vstack(counts, format="csr"), source.pieces[-1].rows.stop
 
 
-def _from_memory(matrix: Any, prefix: str) -> Source:
+def _from_memory(matrix: Any, prefix: str) -> Matrix:
     check_matrix(matrix.shape, matrix.dtype, prefix)
     check_empty(matrix.shape[0], getattr(matrix, "nnz", matrix.shape[0]), prefix)
     step = _PIECE_DOCUMENTS
@@ -75,10 +78,10 @@ def _from_memory(matrix: Any, prefix: str) -> Source:
         matrix = clean_counts(matrix, prefix=prefix)  # Only CSR is cheap to slice by rows.
     ranges = row_ranges(matrix.shape[0], step)
     pieces = [Piece(rows, task(slice_counts, matrix, rows, prefix)) for rows in ranges]
-    return Source(matrix.shape, pieces, in_memory=True)
+    return Matrix("counts", matrix.shape, pieces, in_memory=True)
 
 
-def _from_dask(array: da.Array, prefix: str) -> Source:
+def _from_dask(array: da.Array, prefix: str) -> Matrix:
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     check_matrix(array.shape, array.dtype, prefix)
@@ -96,7 +99,7 @@ def _from_dask(array: da.Array, prefix: str) -> Source:
             flat = (block for line in grid for block in line)
             pieces.append(Piece(range(first, stop), task(join_counts, len(corners), *flat)))
             grid, first = [], stop
-    return Source(array.shape, pieces)
+    return Matrix("counts", array.shape, pieces)
 
 
 def dense_step(n_words: int) -> int:
@@ -134,3 +137,17 @@ def join_counts(width: int, *blocks: sp.csr_array) -> sp.csr_array:
     """Join a grid of blocks, given row after row."""
     grid = [blocks[first : first + width] for first in range(0, len(blocks), width)]
     return sp.block_array(grid, format="csr")
+
+
+def from_npz(file: File) -> Matrix:
+    try:
+        with file.binary() as stream:
+            matrix = sp.load_npz(stream)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()  # scipy's C code trusts the indices.
+    except Error:
+        raise
+    except (ValueError, TypeError, KeyError, OverflowError, MemoryError) as error:
+        form = "a matrix from scipy.sparse.save_npz"
+        raise InputError(f"cannot read {file} as {form}: {error}") from error
+    return from_array(matrix, file.path)

@@ -1,29 +1,15 @@
-"""Bibliographic exports as tables. A record's title and abstract are its text.
+"""Bibliographic exports as tables: Web of Science, RIS and MEDLINE.
 
-Web of Science's exports are read whether they are tagged or tab-separated, and so is a CSV file or
-a sheet with its tags for headings, as bibliometrix saves one. RIS is what Scopus, Ovid, Zotero and
-EndNote export, and MEDLINE is the format that PubMed calls "PubMed".
+A record's title and abstract are its text, and every other field that holds something is a column.
 
-Every other field that holds something is kept as a column under its tag, and `year` is added.
-Several values, such as authors, have semicolons between them. `metadata_columns="year"` or
-`["year", "SO"]` keeps only those, which makes the corpus and its models smaller. In the options,
-`title` and `abstract` stand for each format's own tags, so `--text-column title,abstract,DE` adds
-the authors' keywords to the text. A CSV file or a sheet is read as any other table if `text_column`
-names one of its columns alone, or if it has a column `text`, `abstract` or `tokens`.
-
-The exports of several searches overlap, so a record with the title and the DOI or id of an earlier
-one is skipped. An append knows stored records by their ids or, in RIS without ids, by their title
-with their DOI or abstract. Fields that were kept unasked are not compared in an append, since a
-later export has other counts of citations. They also stay text without a warning where their values
-are of mixed kinds, such as MEDLINE's `2019 Mar` and `2020 Spring`.
-
-rispy and Biopython read the fields. They are given one record at a time, since they tell no line,
-rispy holds a whole file, and it passes over a record that lacks its first or its last tag.
+rispy and Biopython read the tagged fields. They are given one record at a time, since they tell no
+line, rispy holds a whole file, and it passes over a record that lacks its first or its last tag.
 """
 
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import rispy
@@ -31,8 +17,8 @@ from Bio import Medline
 
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import Headings, text_table
-from dask_apm.reading.request import Request, counted_note
-from dask_apm.reading.rows import Row, Table, place_of
+from dask_apm.reading.request import Request
+from dask_apm.reading.rows import Row, Table, counted_note, place_of
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 from dask_apm.text.hashes import hash_texts
 
@@ -68,15 +54,16 @@ _TEXTS = ("title", "abstract")
 class Bibliography:
     """Creating it reads all the files, since a field may first come in the last record.
 
-    Unless `request` names the columns to keep, it is given all that hold something.
+    Unless the request names the columns to keep, it keeps all that hold something.
     """
 
     def __init__(
         self,
         files: Sequence[File],
-        records: Callable[[File, Request], Iterable[Record]],
+        records: Callable[[File, list[str]], Iterable[Record]],
         tags: Tags,
         request: Request,
+        notes: list[str],
     ) -> None:
         self._records, self._tags = records, tags
         self._skips = request.id_column is not False and request.ids is None
@@ -85,7 +72,7 @@ class Bibliography:
         self.identities: dict[tuple[str, int], int] = {}
         fields: dict[str, bool] = dict.fromkeys([*_TEXTS, "year"], False)
         for file in files:
-            for _, _, record in self._completed(file, request):
+            for _, _, record in self._completed(file, notes):
                 fields |= {tag: fields.get(tag) or bool(value) for tag, value in record.items()}
         unfilled = {tag for tag, is_filled in fields.items() if not is_filled}
         # An append finds nothing under a tag that only the earlier records have.
@@ -99,22 +86,24 @@ class Bibliography:
             used.add(tags.id)
         stored = [name for name in request.earlier_texts if name in fields]
         texts = columns.several(request.text_column or stored or _TEXTS, "text_column")
-        request.keep_unasked([tag for tag in fields if tag not in used])
+        unasked = _unasked([tag for tag in fields if tag not in used], request)
+        request = replace(request, metadata_columns=[*request.metadata, *unasked])
         if "abstract" in unfilled and "title" not in unfilled and request.text_column is None:
             notes.append(
                 f"no record of {files[0]} has an abstract, so the text is only the titles; export "
                 "the full records to have more"
             )
 
-        self._layout, positions = text_table(columns, texts, id_, request, is_typed=False)
+        layout, positions = text_table(columns, texts, id_, request, is_typed=False)
+        self._layout = layout._replace(unasked=unasked)
         self._keys = [columns.names[position] for position in positions]
 
-    def read(self, file: File, request: Request) -> Table:
-        return Table(self._layout, self._rows(file, request))
+    def read(self, file: File, _request: Request, notes: list[str]) -> Table:
+        return Table(self._layout, self._rows(file, notes))
 
-    def _rows(self, file: File, request: Request) -> Iterator[Row]:
+    def _rows(self, file: File, notes: list[str]) -> Iterator[Row]:
         repeats, blanks = [], []
-        for origin, number, record in self._completed(file, request):
+        for origin, number, record in self._completed(file, notes):
             # The exports of searches overlap. RIS's ids may only count the records of one file.
             key = _first(record, self._tags.identity), record["title"]
             place = hash((origin, number))
@@ -139,17 +128,26 @@ class Bibliography:
             note = "skipped a record with the title and the DOI or id of an earlier one"
             notes.append(counted_note(note, repeats[0], len(repeats)))
 
-    def _completed(self, file: File, request: Request) -> Iterator[Record]:
+    def _completed(self, file: File, notes: list[str]) -> Iterator[Record]:
         """With the fields that have one name in all formats."""
         title, abstract, year, *_ = self._tags
-        for origin, number, record in self._records(file, request):
+        for origin, number, record in self._records(file, notes):
             found = _YEAR.search(" ".join(record.get(tag, "") for tag in year))
-            own = {"title": _first(record, title), "abstract": _first(record, abstract)}
+            texts = {"title": _first(record, title), "abstract": _first(record, abstract)}
             yield (
                 origin,
                 number,
-                {**record, **own, "year": str(int(found[1] + found[2])) if found else ""},
+                {**record, **texts, "year": str(int(found[1] + found[2])) if found else ""},
             )
+
+
+def _unasked(fields: Sequence[str], request: Request) -> tuple[str, ...]:
+    """All of them, unless the user has chosen. An append keeps those that the corpus has."""
+    if request.earlier is not None:
+        fields = [name for name in fields if name in request.earlier_unasked]
+    elif request.is_given("metadata_columns"):
+        return ()
+    return tuple(name for name in fields if name not in request.metadata + request.path_columns)
 
 
 def _first(record: Mapping[str, str], tags: Sequence[str]) -> str:
@@ -180,26 +178,28 @@ class _RisParser(rispy.RisParser):
 
 def _by_rispy(parser: Any, lines: list[str]) -> dict[str, list[str]]:
     """Each field as the list of its lines. By default rispy would keep only a tag's first use."""
-    own = (tag for line in lines for tag in (line[:2], *line.split(None, 1)[:1]))
-    tags: dict[str | None, str] = {None: parser.START_TAG} | {tag: tag for tag in own}
+    used = (tag for line in lines for tag in (line[:2], *line.split(None, 1)[:1]))
+    tags: dict[str | None, str] = {None: parser.START_TAG} | {tag: tag for tag in used}
     reader = parser(mapping=tags, list_tags=tags, delimiter_tags_mapping={})
     return reader.parse_lines(iter(lines))[0]
 
 
 def _wos_fields(lines: list[str]) -> Mapping[str, str]:
     fields = _by_rispy(rispy.WokParser, lines)
-    return {tag: _joined_field(own, tag in _AN_ITEM_A_LINE) for tag, own in fields.items()}
+    return {tag: _joined_field(parts, tag in _AN_ITEM_A_LINE) for tag, parts in fields.items()}
 
 
 def _ris_fields(lines: list[str]) -> Mapping[str, str]:
     fields = _by_rispy(_RisParser, lines)
-    return {tag: _joined_field(own, tag not in _PROSE) for tag, own in fields.items()}
+    return {tag: _joined_field(parts, tag not in _PROSE) for tag, parts in fields.items()}
 
 
 def _medline_fields(lines: list[str]) -> Mapping[str, str]:
     # Biopython would make a tag of any line's first four characters.
     lines = [line if _MEDLINE_TAG.match(line) else f"      {line.lstrip()}" for line in lines]
-    return {tag: _joined_field(own, tag not in _PROSE) for tag, own in Medline.read(lines).items()}
+    return {
+        tag: _joined_field(parts, tag not in _PROSE) for tag, parts in Medline.read(lines).items()
+    }
 
 
 def _joined_field(parts: str | list[str], are_items: bool) -> str:
@@ -240,9 +240,7 @@ _DIALECTS = {
 
 def tagged_format(start: str) -> str | None:
     """Of a file that starts so. A few lines may stand above the first record."""
-    lines = [
-        line for line in start.lstrip("\ufeff").translate(_TYPESET).splitlines() if line.strip()
-    ]
+    lines = [line for line in start.translate(_TYPESET).splitlines() if line.strip()]
     for kind, dialect in _DIALECTS.items():
         for first, second in itertools.pairwise(lines[:_FIRST_LINES]):
             # "PT J" is a journal's article, and "PT Barnum" is prose.
@@ -252,9 +250,9 @@ def tagged_format(start: str) -> str | None:
     return None
 
 
-def read_tagged(kind: str, file: File, request: Request) -> Iterator[Record]:
+def read_tagged(kind: str, encoding: str, file: File, notes: list[str]) -> Iterator[Record]:
     dialect, origin, is_empty = _DIALECTS[kind], f"{file}, line", True
-    for number, lines in _cut(file, request.encoding, dialect):
+    for number, lines in _cut(file, encoding, dialect):
         is_empty = False
         yield origin, number, dialect.fields(lines)
     if is_empty:
@@ -265,7 +263,7 @@ def _cut(file: File, encoding: str, dialect: _Dialect) -> Iterator[tuple[int, li
     """The number of each record's first line, and its lines that are not blank."""
     first, size, record = 0, 0, list[str]()
     for number, line in enumerate(file.lines(encoding), 1):
-        if not (line := line.lstrip("\ufeff").rstrip()):  # Joined files keep their marks.
+        if not (line := line.rstrip()):
             continue
         if not line.isascii() and (tag := dialect.tag.match(line.translate(_TYPESET))):
             line = tag[0] + line[tag.end() :]
@@ -298,4 +296,4 @@ def _lacks_a_start(line: str, record: list[str], dialect: _Dialect) -> bool:
     if dialect.end:
         return not record and bool(dialect.end.match(line))
     is_title = line.startswith("TI  -")
-    return is_title and (not record or any(own.startswith("TI  -") for own in record))
+    return is_title and (not record or any(earlier.startswith("TI  -") for earlier in record))

@@ -4,13 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dask_apm.corpus_store.ingesting.documents import from_documents
-from dask_apm.corpus_store.ingesting.entries import from_long
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.corpus_store.metadata import array_name
 from dask_apm.errors import InputError
 from dask_apm.reading.request import METADATA_OPTIONS, TEXT_OPTIONS, Request
-from dask_apm.reading.rows import Layout, Source, Table, batches
+from dask_apm.reading.rows import Batches, Layout, Table, batches
 
 # The first of each wins where it is present. Of the others, there must be only one.
 TEXT_NAMES = (
@@ -76,10 +73,10 @@ class Headings:
     def has(self, obvious: Sequence[str]) -> bool:
         return bool(self._positions(self.keys, obvious))
 
-    def metadata(self, request: Request) -> dict[str, int]:
+    def kept(self, request: Request) -> dict[str, int]:
+        """The position of each of the `metadata_columns`."""
         names = (n for n in request.metadata if n != request.asked_threads or self._called(n))
-        places = (self.named(name, "metadata_columns") for name in names)
-        return {array_name(number): place for number, place in enumerate(places)}
+        return {name: self.named(name, "metadata_columns") for name in names}
 
     def _called(self, name: Any) -> list[int]:
         found = self._positions(self.names, [str(name).strip()])
@@ -91,12 +88,20 @@ class Headings:
 
 
 def key_of(name: str) -> str:
-    return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
+    return re.sub(r"[\s_.-]", "", name).casefold()
 
 
 def possible_names(given: Any) -> list[str]:
     """All the headings that `Headings.several` could take it for."""
     return [str(given), *(name for part in _parts(given) for name in possible_names(part))]
+
+
+def dotted_names(request: Request) -> list[str]:
+    """The nested fields, such as data.selftext, that the options name. None is taken unasked."""
+    given = request.text_column, request.id_column, request.word_column, request.count_column
+    names = [name for option in given if option for name in possible_names(option)]
+    names += [*request.metadata, *request.wanted, *request.earlier_texts]
+    return [name for name in dict.fromkeys(names) if "." in name]
 
 
 def _parts(given: Any) -> list[Any]:
@@ -130,8 +135,7 @@ def has_wos_tags(columns: Headings) -> bool:
 def choose(columns: Headings, request: Request, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
     if is_long(columns, request):
-        fields = _long_fields(columns, request) | columns.metadata(request)
-        return ChosenColumns(Layout(tuple(fields), is_typed), list(fields.values()))
+        return with_kept(_long_fields(columns, request), columns.kept(request), is_typed=is_typed)
     obvious: Sequence[str] = ID_NAMES
     if has_wos_tags(columns):  # There ID holds keywords.
         obvious = ["ut"] * is_bibliography(columns, request)
@@ -144,14 +148,28 @@ def text_table(
     columns: Headings, texts: Sequence[int], id_: int | None, request: Request, *, is_typed: bool
 ) -> ChosenColumns:
     """With its text and its ids at these positions, and the kept columns after them."""
-    request.keep_wanted(lambda name: columns.has([key_of(name)]))
     fields = {f"text_{n}" if n else "text": position for n, position in enumerate(texts)}
-    fields |= ({} if id_ is None else {"id": id_}) | columns.metadata(request)
-    guess = columns.names[id_] if id_ is not None and request.id_column is None else None
-    layout = Layout(tuple(fields), is_typed, tuple(columns.names[at] for at in texts), guess)
-    others = (name for at, name in enumerate(columns.names) if at not in fields.values())
-    layout = layout._replace(others=tuple(filter(None, others)))
-    return ChosenColumns(layout, list(fields.values()))
+    fields |= {} if id_ is None else {"id": id_}
+    kept = columns.kept(request) | {
+        name: columns.named(name, "metadata_columns")
+        for name in request.wanted
+        if name not in request.path_columns and columns.has([key_of(name)])
+    }
+    taken = {*fields.values(), *kept.values()}
+    return with_kept(
+        fields,
+        kept,
+        is_typed=is_typed,
+        text_columns=tuple(columns.names[at] for at in texts),
+        guessed_ids=columns.names[id_] if id_ is not None and request.id_column is None else None,
+        others=tuple(name for at, name in enumerate(columns.names) if name and at not in taken),
+    )
+
+
+def with_kept(fields: dict[str, int], kept: dict[str, int], **layout: Any) -> ChosenColumns:
+    """From the positions of the `fields` and of the `kept` headings, and the rest of a layout."""
+    fields = fields | {array_name(n): position for n, position in enumerate(kept.values())}
+    return ChosenColumns(Layout(tuple(fields), kept=tuple(kept), **layout), list(fields.values()))
 
 
 def _texts(columns: Headings, id_: int | None, request: Request, is_typed: bool) -> list[int]:
@@ -161,7 +179,7 @@ def _texts(columns: Headings, id_: int | None, request: Request, is_typed: bool)
         return columns.several(earlier, "text_column")
     if is_bibliography(columns, request):
         return [columns.keys.index(tag) for tag in ("ti", "ab") if tag in columns.keys]
-    taken = {id_, *columns.metadata(request).values()}
+    taken = {id_, *columns.kept(request).values()}
     free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
@@ -185,7 +203,7 @@ def _long_fields(columns: Headings, request: Request) -> dict[str, int]:
     document_names = _DOCUMENT_NAMES if columns.has(_DOCUMENT_NAMES) else ID_NAMES
     texts = [name for name in TEXT_NAMES if name not in _DOCUMENT_NAMES]
     is_told = request.word_column is not None or request.count_column is not None
-    kept = set(columns.metadata(request).values())
+    kept = set(columns.kept(request).values())
     if not is_told and any(key in texts and n not in kept for n, key in enumerate(columns.keys)):
         raise InputError(
             f"{columns.where} may hold text, or a count of a word in each row; give the "
@@ -203,21 +221,17 @@ def _long_fields(columns: Headings, request: Request) -> dict[str, int]:
     return fields
 
 
-def from_table(table: Table, name: str, request: Request, stage: Stage) -> Source:
-    return from_parts(([batch] for batch in batches(table)), table.layout, name, request, stage)
-
-
-def from_parts(
-    parts: Iterable[Any], layout: Layout, name: str, request: Request, stage: Stage
-) -> Source:
-    """Each part is a list of batches, or a task that gives one."""
+def as_rows(name: str, layout: Layout, parts: Iterable[Any], request: Request) -> Batches:
+    """Refuses the options that have no use for a table with this layout."""
     if layout.is_long:
-        own = "word_column", "count_column"
-        request.takes("a long table of counts", *own, *_ANY_TABLE, refuse=["ids"])
-        return from_long(parts, layout, name, request, stage)
-    if "text" in layout.fields:
-        request.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
-    else:
+        named = "word_column", "count_column"
+        request.takes("a long table of counts", *named, *_ANY_TABLE, refuse=["ids"])
+    elif layout.is_wide:
         request.takes("a table with a column for each word", "rows", *_ANY_TABLE)
-    is_guess = request.text_column is None and key_of(",".join(layout.text_columns)) in TEXT_OR_ID
-    return from_documents(parts, layout, name, request, stage, may_be_ids=is_guess)
+    else:
+        request.takes("text", "text_column", *TEXT_OPTIONS, *_ANY_TABLE)
+    return Batches(name, layout, parts)
+
+
+def from_table(table: Table, name: str, request: Request) -> Batches:
+    return as_rows(name, table.layout, ([batch] for batch in batches(table)), request)

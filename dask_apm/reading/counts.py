@@ -1,11 +1,12 @@
-"""Checking counts, and bringing any in-memory matrix to one canonical CSR form."""
+"""What every reader makes of a matrix of counts, and the checks on counts."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from dask_apm.engine import Delayed
 from dask_apm.errors import EmptyError, InputError, InputTypeError
 from dask_apm.kernels.records import Array
 
@@ -13,6 +14,41 @@ MAX_COUNT = 2**32 - 1
 MAX_DOCUMENTS = 10**9
 MAX_WORDS = 10**7
 _MOST_EMPTY = 10**7
+#: About so many entries of a file are sorted at once.
+RUN_ENTRIES = 1 << 20
+
+
+class Piece(NamedTuple):
+    """Consecutive documents."""
+
+    rows: range
+    counts: Delayed  # checked CSR
+    labels: Delayed | None = None  # arrays of text by their names in a segment
+
+
+class Entries(NamedTuple):
+    """Counts in any order. They have been checked, and are numbered from 0."""
+
+    documents: Array
+    words: Array
+    counts: Array
+    n_read: int  # as a file's header counts them
+    n_documents: int = 0  # up to the last of these, in a source that states no shape
+
+
+class Matrix(NamedTuple):
+    """A source that is documents × words: in `pieces` where rows come in order, or `entries`."""
+
+    name: str  # for messages
+    shape: tuple[int, int] | None  # None where only the entries show it
+    pieces: Sequence[Piece] = ()
+    entries: Iterable[Callable[[], Entries]] | None = None  # Each parses a part, in a task.
+    n_entries: int | None = None  # as a header promises them
+    in_memory: bool = False  # Sending it to a cluster would cost more than storing it from here.
+    chunk_bytes: int = 0  # of a dense chunk, which cannot be read in parts
+    words: Array | None = None
+    ids: Array | None = None
+    columns: Mapping[str, Sequence[Any]] = {}  # the cells of those to keep, by their headings
 
 
 def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "") -> None:
@@ -28,6 +64,12 @@ def check_matrix(shape: tuple[int, ...], dtype: np.dtype[Any], prefix: str = "")
             raise error(f"{prefix}there are no {name}: the counts have shape {shape}")
         if size > limit:
             raise InputError(f"{prefix}the counts have {size:,} {name}; the limit is {limit:,}")
+
+
+def check_header(shape: tuple[int, int], n_entries: int, name: str) -> None:
+    """What a file says of itself."""
+    check_matrix(shape, np.dtype(int), f"{name}: ")
+    check_empty(shape[0], n_entries, f"{name}: ")
 
 
 def check_empty(n_documents: int, n_entries: int, prefix: str) -> None:

@@ -2,12 +2,14 @@
 
 The standard library parses them. Unlike pandas and Arrow, it tells the line of each row, takes
 rows of any width above the header, and gives every cell as it was written.
+
+The separator is the one under which a header fits the rows below it. Sniffers know no headings,
+and so cut a single column of prose at its commas.
 """
 
-import csv
+import importlib.util
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -34,16 +36,24 @@ _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 _HEAD_CHARACTERS = 1 << 22  # The header of a table of counts lists a whole vocabulary.
-_QUOTED_CELL = re.compile(r'"[^"]*+"')
 
 
-def open_delimited(file: File, request: Request) -> Sheet:
+def _private_csv() -> Any:
+    """A second instance of the module, so that its limit on a cell is raised for us alone."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec
+    assert spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(2 * MAX_CHARACTERS)
+    return module
+
+
+_CSV = _private_csv()
+
+
+def open_delimited(file: File, request: Request, _notes: list[str]) -> Sheet:
     head = first_lines(file, request.encoding)
-    separator, header = (
-        _with_given_names(head, file, request)
-        or _with_counts(head, file, request)
-        or _separator([line[:_HEADER_WIDTH] for line in head], file, request)
-    )
+    separator, header = max(_headers(head, file.path, request), key=lambda pair: _fit(*pair))
     first, encoding = max(1, header.number), request.encoding
 
     def records() -> Iterator[GridRow]:
@@ -57,52 +67,48 @@ def open_delimited(file: File, request: Request) -> Sheet:
     return Sheet(header, records, f"{file}, line")
 
 
-def _with_given_names(head: list[str], file: File, request: Request) -> tuple[str, Header] | None:
-    if not (header := given_header([], file.path, request)):
-        return None
-    lines, last = [line for line in head if not line.isspace()], len(header.cells) - 1
-    ends_in_text = header.is_usable and header.chosen().positions[0] == last
-    # Rows may be uneven under their separator, and `_even` then names the fault. Before the text,
-    # a mark that comes after a space is likelier punctuation.
-    starts = [line.lstrip().partition(" ")[0] for line in lines] if ends_in_text else lines
-    uses = {m: sum(m in own for own in (lines if m == "\t" else starts)) for m in "\t|;,"}
-    mark = max(uses, key=uses.__getitem__)
-    if 2 * uses[mark] <= len(lines) and ends_in_text:
-        mark = _SPACES
-    mark = (plain_columns(head) or [mark])[0] if last else _NO_SEPARATOR
-    header = given_header(rows_of(head, mark or " "), file.path, request)
-    return (mark, header) if header else None
-
-
-def _with_counts(head: list[str], file: File, request: Request) -> tuple[str, Header] | None:
+def _headers(head: list[str], where: str, request: Request) -> Iterator[tuple[str, Header]]:
+    """Each possible separator, with the header that the first lines have under it."""
+    if given := given_header([], where, request):
+        marks = _marks_for_names(head, given)
+        named = {mark: given_header(rows_of(head, mark or " "), where, request) for mark in marks}
+        if all(named.values()):  # Else this file has a header of its own.
+            yield from ((mark, header) for mark, header in named.items() if header)
+            return
     for mark in (*SEPARATORS, " "):
-        if header := wide_header(rows_of(head, mark), file.path, request):
-            return mark, header
-    return None
+        if header := wide_header(rows_of(head, mark), where, request):
+            yield mark, header
+            return
+    starts = [line[:_HEADER_WIDTH] for line in head]
+    for mark in (*SEPARATORS, _NO_SEPARATOR):
+        header = find_header(rows_of(starts, mark), where, request)
+        if len(header.cells) > 1 or mark == _NO_SEPARATOR:
+            yield mark, header
 
 
-def _separator(head: list[str], file: File, request: Request) -> tuple[str, Header]:
-    """The one under which most rows are as wide as their header."""
-    marks = (*SEPARATORS, _NO_SEPARATOR)
-    headers = {mark: find_header(rows_of(head, mark), file.path, request) for mark in marks}
-    narrow = headers.pop(_NO_SEPARATOR)
+def _marks_for_names(head: list[str], given: Header) -> list[str]:
+    """The separators that most lines have, in a file whose `column_names` are given."""
+    if len(given.cells) == 1:
+        return [_NO_SEPARATOR]
+    lines = [line for line in head if not line.isspace()]
+    if not (given.is_usable and given.chosen().positions[0] == len(given.cells) - 1):
+        return [m for m in "\t|;," if 2 * sum(m in line for line in lines) > len(lines)] or [","]
+    # The text comes last, so spaces may part the cells, and a mark may be its punctuation.
+    uses = {m: re.compile("\t" if m == "\t" else rf"^\s*\S*[{m}]|[{m}]\S") for m in "\t|;,"}
+    common = [
+        m for m, use in uses.items() if 2 * sum(map(bool, map(use.search, lines))) > len(lines)
+    ]
+    return common or [_SPACES]
 
-    def n_even(header: Header) -> int:
-        sizes = len(header.cells), filled(header.cells)[-1] + 1
-        return sum(len(c) in sizes or filled(c)[-1] + 1 in sizes for _, c in header.below)
 
-    wide = {mark: header for mark, header in headers.items() if len(header.cells) > 1}
-    if not wide:
-        return _NO_SEPARATOR, narrow
-    mark = max(
-        wide,
-        key=lambda m: (wide[m].n_known > 1, n_even(wide[m]), wide[m].is_usable, -wide[m].number),
-    )
-    best = wide[mark]
-    is_table = n_even(best) >= 0.9 * len(best.below) > 0 and (best.is_usable or not narrow.is_exact)
-    if best.n_known > 1 or is_table or not (narrow.is_usable or narrow.is_exact):
-        return mark, best
-    return _NO_SEPARATOR, narrow
+def _fit(separator: str, header: Header) -> tuple[int, ...]:
+    """How well they fit the first rows. Known headings count most, and then rows of even width."""
+    if separator == _NO_SEPARATOR:  # Any row fits one column, so only its heading speaks for it.
+        return False, header.is_usable or header.is_exact, header.is_exact, False
+    widths = len(header.cells), filled(header.cells)[-1] + 1
+    n_even = sum(len(row) in widths or filled(row)[-1] + 1 in widths for _, row in header.below)
+    is_even = n_even >= 0.9 * len(header.below) > 0
+    return header.n_known > 1, is_even, header.is_usable, True, n_even, -header.number
 
 
 def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[GridRow]:
@@ -120,11 +126,11 @@ def _quoted(file: File, encoding: str, number: int, separator: str) -> Iterator[
             yield held[-1]
 
     lines = measured(itertools.islice(file.lines(encoding), number - 1, None))
-    reader = csv_reader(lines, separator, strict=True)
+    reader = _reader(lines, separator, strict=True)
     while True:
         try:
             cells = next(reader, None)
-        except csv.Error:
+        except _CSV.Error:
             cells = _with_stray_quotes(held, lines, separator, f"{file}, line {number}")
         if cells is None:
             return
@@ -141,10 +147,10 @@ def _with_stray_quotes(
     Such a cell must end on its line. Otherwise its quote has swallowed other rows.
     """
     lines = (line.removesuffix("\n") + "\n" for line in itertools.chain(held.copy(), rest))
-    cells: list[str] = next(csv_reader(lines, separator))
+    cells: list[str] = next(_reader(lines, separator))
     written = "".join(held)
     spanning = (cell.replace('"', '""') for cell in cells if "\n" in cell)
-    if not all(f'"{own}"' in written or f'"{own.rstrip()}"' in written for own in spanning):
+    if not all(f'"{cell}"' in written or f'"{cell.rstrip()}"' in written for cell in spanning):
         raise InputError(
             f"{place}: a quoted cell does not end at a closing quote; "
             'the file is truncated, or a quote inside the cell is not written as ""'
@@ -208,30 +214,15 @@ def first_lines(file: File, encoding: str, errors: str = "strict") -> list[str]:
     return lines
 
 
-def csv_reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
-    escape = "\\" if separator == " " else None  # as R's write.table has it
-    return csv.reader(
-        lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=strict
-    )
-
-
 def rows_of(lines: Sequence[str], separator: str) -> Iterator[GridRow]:
-    reader, number = csv_reader(lines, separator), 1
+    reader, number = _reader(lines, separator), 1
     for cells in reader:
         yield number, cells
         number = reader.line_num + 1
 
 
-def plain_columns(lines: Sequence[str]) -> tuple[str, list[Sequence[str]]] | None:
-    """A separator under which nearly all rows are as wide as each other, and those rows."""
-    bare = _QUOTED_CELL.sub("", "".join(lines))
-    for mark in "\t|;,":
-        rows = [cells for _, cells in rows_of(lines, mark) if not is_blank(cells)]
-        if mark == "\t" and len(rows) < sum(not line.isspace() for line in lines):
-            rows = [line.rstrip("\n").split(mark) for line in lines if not line.isspace()]
-        widths = Counter(map(len, rows)).most_common(1)
-        is_prose = mark in ",;" and 2 * bare.count(f"{mark} ") > bare.count(mark)
-        if widths and widths[0][0] > 1 and widths[0][1] >= 0.9 * len(rows) and not is_prose:
-            return mark, [cells for cells in rows if len(cells) == widths[0][0]]
-    return None
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    escape = "\\" if separator == " " else None  # as R's write.table has it
+    return _CSV.reader(
+        lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=strict
+    )

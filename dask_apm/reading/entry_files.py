@@ -1,4 +1,4 @@
-"""Files with an entry on each line, as UCI's bag of words and Matrix Market have.
+"""Files with an entry on each line, as UCI's bag of words, Matrix Market and 10x have.
 
 scipy's reader of entries holds the whole file, and stops at the first character that it does
 not expect: it takes 2.5, "2,5" and 2e3 in an integer file all for 2. numpy's refuses or is right.
@@ -9,19 +9,25 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.io
 
-from dask_apm.corpus_store.ingesting.entries import Entries, check_header, from_runs, sort_entries
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.counts import MAX_DOCUMENTS, check_counts, first_outside
+from dask_apm.reading.counts import (
+    MAX_DOCUMENTS,
+    Entries,
+    Matrix,
+    check_counts,
+    check_header,
+    first_outside,
+)
 from dask_apm.reading.labels import check_length, distinct_labels
 from dask_apm.reading.request import Request
-from dask_apm.reading.rows import BATCH_CHARACTERS, Source
+from dask_apm.reading.rows import BATCH_CHARACTERS
 from dask_apm.storage.files import File
 
 _ENTRY_LINE = re.compile(r"^[^\S\n]*+[^%\s]", re.MULTILINE)
@@ -34,7 +40,7 @@ _TEN_X: Sequence[tuple[str, ...]] = (
 )
 
 
-class Form(NamedTuple):
+class _Form(NamedTuple):
     """What a header says of the entries, which number their rows and columns from 1."""
 
     path: str
@@ -53,7 +59,7 @@ class _NumberLines(NamedTuple):
     text: str
 
 
-def from_uci(file: File, request: Request, stage: Stage) -> Source:
+def from_uci(file: File, request: Request, notes: list[str]) -> Matrix:
     lines = enumerate(file.lines(request.encoding, "replace"), 1)
     head = list(itertools.islice(((n, line) for n, line in lines if not line.isspace()), 3))
     if len(head) < 3 or not all(re.fullmatch(r"\s*[0-9]{1,30}\s*", line) for _, line in head):
@@ -62,24 +68,88 @@ def from_uci(file: File, request: Request, stage: Stage) -> Source:
             "numbers of documents, words and entries"
         )
     n_documents, n_words, n_entries = (int(line) for _, line in head)
-    form = Form(file.path, head[2][0], (n_documents, n_words), n_entries, axes=("document", "word"))
-    return from_numbers(file, form, request, stage)
+    form = _Form(
+        file.path, head[2][0], (n_documents, n_words), n_entries, axes=("document", "word")
+    )
+    return _from_entries(file, form, request, notes)
 
 
-def from_numbers(file: File, form: Form, request: Request, stage: Stage) -> Source:
+def from_matrix_market(file: File, request: Request, notes: list[str]) -> Matrix:
+    form = _header(file, request.encoding)
+    if max(form.shape) > MAX_DOCUMENTS or not min(form.shape):  # Whichever way it lies.
+        check_header((max(form.shape), min(form.shape)), form.n_entries, file.path)
+    words_are_rows = not form.is_symmetric and request.words_are_rows(form.shape, file.path)
+    return _from_entries(file, form._replace(words_are_rows=words_are_rows), request, notes)
+
+
+def is_ten_x(files: Sequence[File]) -> bool:
+    matrices, features, barcodes = _ten_x_files(files)
+    return bool(matrices and (features or barcodes))
+
+
+def from_ten_x(files: Sequence[File], request: Request, notes: list[str]) -> Matrix:
+    """Cells are the documents, and the symbols of genes the words."""
+    parts = _ten_x_files(files)
+    for found, wanted in zip(parts, _TEN_X, strict=True):
+        if len(found) != 1:
+            has = " and ".join(map(str, found[:2])) or "none"
+            raise InputError(f"a 10x folder has one {' or '.join(wanted)}, and this has {has}")
+    (matrix,), (features,), (barcodes,) = parts
+    genes, cells = (_rows(file, request.encoding) for file in (features, barcodes))
+    symbols = {line: row[:2][-1] for line, row in genes.items()}
+    uses = Counter(symbols.values())  # A few symbols belong to several genes.
+    names = {line: s if uses[s] == 1 else f"{s} ({genes[line][0]})" for line, s in symbols.items()}
+    words = distinct_labels(names, "words", f"{features}, lines")
+    ids = distinct_labels({n: row[0] for n, row in cells.items()}, "ids", f"{barcodes}, lines")
+
+    form = _header(matrix, request.encoding)._replace(words_are_rows=True)
+    check_length(words, f"features in {features}", form.shape[0], "rows", matrix.path)
+    check_length(ids, f"barcodes in {barcodes}", form.shape[1], "columns", matrix.path)
+    return _from_entries(matrix, form, request, notes)._replace(words=words, ids=ids)
+
+
+def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
+    any_name = sum(_TEN_X, ())
+    likely = [file for file in files if file.plain_name.endswith(any_name)]
+    return [[file for file in likely if file.plain_name.endswith(names)] for names in _TEN_X]
+
+
+def _rows(file: File, encoding: str) -> dict[int, list[str]]:
+    lines = enumerate(file.lines(encoding), 1)
+    return {number: line.strip().split("\t") for number, line in lines if not line.isspace()}
+
+
+def _header(file: File, encoding: str) -> _Form:
+    banner, sizes, number = "", "", 0
+    for number, line in enumerate(file.lines(encoding, "replace"), 1):
+        if number == 1:
+            banner = line
+        elif line.lstrip()[:1] not in ("", "%"):
+            sizes = line
+            break
+    try:
+        header = io.BytesIO(f"{banner[:200].strip()}\n{sizes[:200].strip()}\n".encode())
+        n_rows, n_columns, n_entries, layout, field, symmetry = scipy.io.mminfo(header)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"cannot read {file} as Matrix Market: {error}") from error
+    is_symmetric = symmetry == "symmetric" and n_rows == n_columns
+    if field == "complex" or not (symmetry == "general" or is_symmetric):
+        raise InputError(f"{file}: a {field} {symmetry} matrix of this shape cannot hold counts")
+    width = 1 if layout == "array" else 2 if field == "pattern" else 3
+    if width == 1:
+        n_entries = n_rows * (n_rows + 1) // 2 if is_symmetric else n_rows * n_columns
+    return _Form(file.path, number, (n_rows, n_columns), n_entries, width, is_symmetric)
+
+
+def _from_entries(file: File, form: _Form, request: Request, notes: list[str]) -> Matrix:
     shape = form.shape[::-1] if form.words_are_rows else form.shape
     check_header(shape, form.n_entries, file.path)
-    request.check_shape(shape, file.path)
-    runs = sort_entries(parse_block, _entry_lines(file, form, request), stage, form)
-    if (n_read := sum(run.n_read for run in runs)) != form.n_entries:
-        raise InputError(
-            f"cannot read {file}: its header promises {form.n_entries:,} entries, and it has "
-            f"{n_read:,}{'. Is it truncated?' * (n_read < form.n_entries)}"
-        )
-    return from_runs(runs, shape, file.path)
+    blocks = _entry_lines(file, form, request.encoding, notes)
+    entries = (partial(_parse_block, block, form) for block in blocks)
+    return Matrix(file.path, shape, entries=entries, n_entries=form.n_entries)
 
 
-def note_last_line(text: str, file: File, request: Request) -> None:
+def note_last_line(text: str, file: File, notes: list[str]) -> None:
     # A cut after a point is harmless.
     if text[-1] != "\n" and re.search(r"[\s:][0-9]+\Z", text[-40:]):
         notes.append(
@@ -87,8 +157,10 @@ def note_last_line(text: str, file: File, request: Request) -> None:
         )
 
 
-def _entry_lines(file: File, form: Form, request: Request) -> Iterator[_NumberLines]:
-    with file.text(request.encoding, "replace") as stream:
+def _entry_lines(
+    file: File, form: _Form, encoding: str, notes: list[str]
+) -> Iterator[_NumberLines]:
+    with file.text(encoding, "replace") as stream:
         for _ in range(form.n_header_lines):
             stream.readline()
         line, entry = form.n_header_lines + 1, 0
@@ -99,13 +171,13 @@ def _entry_lines(file: File, form: Form, request: Request) -> Iterator[_NumberLi
                 raise InputError(
                     f"cannot read {file}: line {line + n_lines} is too long for an entry"
                 )
-            note_last_line(text, file, request)
+            note_last_line(text, file, notes)
             yield _NumberLines(line, entry, text)
             line += n_lines
             entry += len(_ENTRY_LINE.findall(text)) if form.width == 1 else 0
 
 
-def parse_block(block: _NumberLines, form: Form) -> Entries:
+def _parse_block(block: _NumberLines, form: _Form) -> Entries:
     table = _table(block, form)
 
     def line_of(entry: int) -> str:
@@ -144,7 +216,7 @@ def parse_block(block: _NumberLines, form: Form) -> Entries:
     return Entries(documents[kept], words[kept], counts[kept], len(table))
 
 
-def _cell_places(cells: Array, form: Form) -> tuple[Array, Array]:
+def _cell_places(cells: Array, form: _Form) -> tuple[Array, Array]:
     n_rows = form.shape[0]
     if not form.is_symmetric:
         return cells % n_rows + 1, cells // n_rows + 1
@@ -153,7 +225,7 @@ def _cell_places(cells: Array, form: Form) -> tuple[Array, Array]:
     return cells - starts[columns - 1] + columns, columns
 
 
-def _table(block: _NumberLines, form: Form) -> Array:
+def _table(block: _NumberLines, form: _Form) -> Array:
     if (table := _numbers(block.text, form.width)) is not None:
         return table
     # numpy's errors count entries, not lines, so the first bad line is found by halving.
@@ -178,70 +250,3 @@ def _numbers(text: str, width: int) -> Array | None:
     except ValueError:
         return None
     return table if table.shape[1] == width else None
-
-
-def from_matrix_market(file: File, request: Request, stage: Stage) -> Source:
-    form = _header(file, request.encoding)
-    if max(form.shape) > MAX_DOCUMENTS or not min(form.shape):  # Whichever way it lies.
-        check_header((max(form.shape), min(form.shape)), form.n_entries, file.path)
-    words_are_rows = not form.is_symmetric and request.words_are_rows(form.shape, file.path)
-    return from_numbers(file, form._replace(words_are_rows=words_are_rows), request, stage)
-
-
-def is_ten_x(files: Sequence[File]) -> bool:
-    matrices, features, barcodes = _ten_x_files(files)
-    return bool(matrices and (features or barcodes))
-
-
-def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
-    any_name = sum(_TEN_X, ())
-    likely = [file for file in files if file.plain_name.endswith(any_name)]
-    return [[file for file in likely if file.plain_name.endswith(names)] for names in _TEN_X]
-
-
-def from_ten_x(files: Sequence[File], request: Request, stage: Stage) -> Source:
-    """Cells are the documents, and the symbols of genes the words."""
-    parts = _ten_x_files(files)
-    for found, wanted in zip(parts, _TEN_X, strict=True):
-        if len(found) != 1:
-            has = " and ".join(map(str, found[:2])) or "none"
-            raise InputError(f"a 10x folder has one {' or '.join(wanted)}, and this has {has}")
-    (matrix,), (features,), (barcodes,) = parts
-    genes, cells = (_rows(file, request.encoding) for file in (features, barcodes))
-    symbols = {line: row[:2][-1] for line, row in genes.items()}
-    uses = Counter(symbols.values())  # A few symbols belong to several genes.
-    names = {line: s if uses[s] == 1 else f"{s} ({genes[line][0]})" for line, s in symbols.items()}
-    words = distinct_labels(names, "words", f"{features}, lines")
-    ids = distinct_labels({n: row[0] for n, row in cells.items()}, "ids", f"{barcodes}, lines")
-
-    form = _header(matrix, request.encoding)._replace(words_are_rows=True)
-    check_length(words, f"features in {features}", form.shape[0], "rows", matrix.path)
-    check_length(ids, f"barcodes in {barcodes}", form.shape[1], "columns", matrix.path)
-    return from_numbers(matrix, form, request, stage)._replace(words=words, labels={"id": ids})
-
-
-def _rows(file: File, encoding: str) -> dict[int, list[str]]:
-    lines = enumerate(file.lines(encoding), 1)
-    return {number: line.strip().split("\t") for number, line in lines if not line.isspace()}
-
-
-def _header(file: File, encoding: str) -> Form:
-    banner, sizes, number = "", "", 0
-    for number, line in enumerate(file.lines(encoding, "replace"), 1):
-        if number == 1:
-            banner = line
-        elif line.lstrip()[:1] not in ("", "%"):
-            sizes = line
-            break
-    try:
-        header = io.BytesIO(f"{banner[:200].strip()}\n{sizes[:200].strip()}\n".encode())
-        n_rows, n_columns, n_entries, layout, field, symmetry = scipy.io.mminfo(header)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"cannot read {file} as Matrix Market: {error}") from error
-    is_symmetric = symmetry == "symmetric" and n_rows == n_columns
-    if field == "complex" or not (symmetry == "general" or is_symmetric):
-        raise InputError(f"{file}: a {field} {symmetry} matrix of this shape cannot hold counts")
-    width = 1 if layout == "array" else 2 if field == "pattern" else 3
-    if width == 1:
-        n_entries = n_rows * (n_rows + 1) // 2 if is_symmetric else n_rows * n_columns
-    return Form(file.path, number, (n_rows, n_columns), n_entries, width, is_symmetric)

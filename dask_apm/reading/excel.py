@@ -15,7 +15,7 @@ from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import File
 
 
-def open_excel(file: File, request: Request) -> Sheet:
+def open_excel(file: File, request: Request, notes: list[str]) -> Sheet:
     with _workbook(file) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         titles = [t for t in sheets if request.sheet is None or t == request.sheet]
@@ -28,7 +28,7 @@ def open_excel(file: File, request: Request) -> Sheet:
     # Beside another table, one of numbers is likelier a summary than a table of counts.
     if not any(headers[title].below for title in titles if title not in counts):
         headers |= counts
-    title = _sheet(headers, file, request)
+    title = _sheet(headers, file, notes)
 
     def records() -> Iterator[GridRow]:
         with _workbook(file) as book:
@@ -37,7 +37,7 @@ def open_excel(file: File, request: Request) -> Sheet:
     return Sheet(headers[title], records, f"{file}, sheet {title!r}, row")
 
 
-def _sheet(headers: dict[str, Header], file: File, request: Request) -> str:
+def _sheet(headers: dict[str, Header], file: File, notes: list[str]) -> str:
     tables = [title for title, header in headers.items() if header.below]
     likely = [title for title in tables if headers[title].is_usable or headers[title].is_sure]
     if not any(headers[title].is_sure for title in likely):  # A codebook has a "Description".
@@ -52,37 +52,17 @@ def _sheet(headers: dict[str, Header], file: File, request: Request) -> str:
 
 @contextlib.contextmanager
 def _workbook(file: File) -> Iterator[Any]:
-    from openpyxl.reader.excel import ExcelReader  # It takes a while to load.
-
-    class Reader(ExcelReader):
-        def read_strings(self) -> None:
-            self.shared_strings = _shared_strings(self)
+    import openpyxl  # It takes a while to load.
 
     with file.binary() as stream:
         try:
             with warnings.catch_warnings(action="ignore"):  # About styles and the like.
-                (reader := Reader(stream, read_only=True, data_only=True)).read()
-            yield reader.wb
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            yield book
         except Error:
             raise
         except Exception as error:  # Those of zip, XML and openpyxl's own checks.
             raise InputError(f"cannot read {file} as an Excel workbook: {error}") from error
-
-
-def _shared_strings(reader: Any) -> list[str]:
-    """As written. openpyxl undoes `_x005F_` alone, which makes a typed `_x0041_` an escape."""
-    from openpyxl.cell.text import Text
-    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
-    from openpyxl.xml.functions import iterparse
-
-    strings = []
-    if (part := reader.package.find(SHARED_STRINGS)) is not None:
-        with reader.archive.open(part.PartName[1:]) as stream:
-            for _, node in iterparse(stream):
-                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
-                    strings.append(Text.from_tree(node).content)
-                    node.clear()
-    return strings
 
 
 def _records(sheet: Any) -> Iterator[GridRow]:

@@ -28,14 +28,14 @@ _NO_PARQUET_DATA = re.compile(r"(^|/)_[^/=]*(/|$)")  # A partition may be _year=
 def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> list[File]:
     """The files that paths, folders, zip archives and glob patterns stand for, in that order."""
     found = [_expand(path, options) for path in paths]
-    if empty := [path for path, own in zip(paths, found, strict=True) if not own[2]]:
+    if empty := [path for path, listing in zip(paths, found, strict=True) if not listing[2]]:
         error = NoFilesError if len(empty) == len(paths) else NotFoundError
         raise error(f"found no files at {empty[0]!s:.300}{_text_advice(empty[0])}")
     # Paths that are given together name their files from the folder that holds them all.
     folders = defaultdict(list)
     for filesystem, folder, _, _ in found:
         folders[filesystem.protocol].append(folder)
-    roots = {protocol: posixpath.commonpath(own) for protocol, own in folders.items()}
+    roots = {protocol: posixpath.commonpath(places) for protocol, places in folders.items()}
     files = []
     for filesystem, _, names, is_named in found:
         is_local, root = "file" in filesystem.protocol, roots[filesystem.protocol]
@@ -111,7 +111,9 @@ def _walk(folder: str) -> list[str]:
         trail = above.pop(parent)
         for name in inner.copy():
             real = os.path.realpath(path := os.path.join(parent, name))
-            if any(f"{own}{os.sep}".startswith(real.rstrip(os.sep) + os.sep) for own in trail):
+            if any(
+                f"{earlier}{os.sep}".startswith(real.rstrip(os.sep) + os.sep) for earlier in trail
+            ):
                 inner.remove(name)  # A link back up would never end.
             else:
                 above[path] = [*trail, real]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.engine import row_ranges, task
 from dask_apm.errors import InputError
 from dask_apm.reading.arrays import dense_step
@@ -19,14 +18,15 @@ from dask_apm.reading.columns import (
     TEXT_OR_ID,
     WIDEST_LONG,
     Headings,
+    as_rows,
     choose,
-    from_parts,
     is_long,
+    with_kept,
 )
 from dask_apm.reading.counts import check_counts
 from dask_apm.reading.labels import read_labels
 from dask_apm.reading.request import TABLE_OPTIONS, TEXT_OPTIONS, Request
-from dask_apm.reading.rows import BATCH_DOCUMENTS, Batch, Layout, Row, Source, Table, batches
+from dask_apm.reading.rows import BATCH_DOCUMENTS, Batch, Batches, Layout, Row, Table, batches
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
 _NAME = "the DataFrame"
@@ -39,7 +39,7 @@ class _Fields(NamedTuple):
     words: list[int]  # the columns of counts
 
 
-def from_frame(frame: Any, request: Request, stage: Stage) -> Source:
+def from_frame(frame: Any, request: Request) -> Batches:
     request.takes("a DataFrame", *TEXT_OPTIONS, *TABLE_OPTIONS)
     if frame.ndim == 1:  # groupby(["document", "word"]).size() gives counts.
         is_count = frame.dtype.kind in "iuf" and getattr(frame.index, "nlevels", 1) > 1
@@ -56,7 +56,7 @@ def from_frame(frame: Any, request: Request, stage: Stage) -> Source:
             task(partition_batches, partition, number, plan)
             for number, partition in enumerate(partitions)
         ]
-    return from_parts(parts, plan.layout, _NAME, request, stage)
+    return as_rows(_NAME, plan.layout, parts, request)
 
 
 def partition_batches(frame: pd.DataFrame, number: int, plan: _Fields) -> list[Batch]:
@@ -89,15 +89,14 @@ def _wide_plan(frame: pd.DataFrame, columns: Headings, request: Request) -> _Fie
     options = request.text_column, request.word_column, request.count_column
     if any(option is not None for option in options):
         return None
-    fields, n_columns = columns.metadata(request), frame.shape[1]
+    kept, n_columns = columns.kept(request), frame.shape[1]
     is_number = [dtype.kind in "biuf" for dtype in frame.dtypes]
     labels = [
         name if n >= n_columns or not is_number[n] else "" for n, name in enumerate(columns.names)
     ]
     among = Headings(labels, _NAME) if request.id_column is None else columns
-    if (id_ := among.find(request.id_column, ID_NAMES, "id_column")) is not None:
-        fields = {"id": id_, **fields}
-    words = sorted(set(range(n_columns)) - set(fields.values()))
+    id_ = among.find(request.id_column, ID_NAMES, "id_column")
+    words = sorted(set(range(n_columns)) - {id_, *kept.values()})
     if not words or not all(is_number[position] for position in words):
         return None
     is_text = [key in TEXT_NAMES and key not in TEXT_OR_ID for key in columns.keys]
@@ -113,7 +112,7 @@ def _wide_plan(frame: pd.DataFrame, columns: Headings, request: Request) -> _Fie
             )
     read_labels(frame.columns[words], f"{_NAME}'s columns")
     guess = columns.names[id_] if id_ is not None and request.id_column is None else None
-    return _Fields(Layout(tuple(fields), guessed_ids=guess), list(fields.values()), words)
+    return _Fields(*with_kept({} if id_ is None else {"id": id_}, kept, guessed_ids=guess), words)
 
 
 def _may_be_ids(frame: pd.DataFrame, columns: Headings, position: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ from dask_apm.reading.columns import (
     key_of,
     possible_names,
 )
-from dask_apm.reading.request import Request, counted_note
+from dask_apm.reading.request import Request
 
 #: The number of its first line, and its cells.
 GridRow: TypeAlias = tuple[int, Sequence[Any]]
@@ -30,64 +30,6 @@ HEAD_ROWS = 50
 
 _NUMBER_OR_DATE = re.compile(r"[-+]?[0-9][-0-9.,:/ ]*")
 _LONGEST_HEADING = 40
-
-
-def data_rows(
-    records: Iterable[GridRow],
-    header: GridRow,
-    further: Sequence[Sequence[Any]],
-    origin: str,
-    notes: list[str],
-) -> Iterator[GridRow]:
-    """Those below the header and its `further` rows. What is passed over goes in `notes`."""
-    start, headings = header
-    is_narrow = len(filled(headings)) == 1
-    repeats = [headings, [f"\ufeff{headings[0]}", *headings[1:]]]  # as where files are joined
-    skipped: dict[str, tuple[int, int]] = {}
-
-    def skip(what: str, number: int, n_rows: int = 1) -> None:
-        count, first = skipped.get(what, (0, number))
-        skipped[what] = count + n_rows, first
-
-    n_blank = first_blank = 0
-    for number, cells in records:
-        if is_blank(cells) and (cells != [""] or number < start or not is_narrow):
-            n_blank, first_blank = n_blank + 1, first_blank if n_blank else number
-            continue
-        if number < start:
-            skip("above the header", number)
-        elif number > start:
-            if n_blank:
-                skip("with nothing in it", first_blank, n_blank)
-            if cells in repeats and not is_narrow:
-                skip("that repeats the header", number)
-            elif cells not in further:
-                yield number, cells
-        n_blank = 0
-    for what, (count, first) in skipped.items():
-        notes.append(counted_note(f"skipped a row {what}", f"{origin} {first}", count))
-
-
-def pick(cells: Sequence[Any], positions: Iterable[int]) -> list[Any]:
-    size = len(cells)
-    return [cells[at] if at < size else None for at in positions]
-
-
-def is_number(cell: Any) -> bool:
-    """However its decimals and thousands are marked."""
-    return bool(_NUMBER.fullmatch(cell)) if isinstance(cell, str) else type(cell) in (int, float)
-
-
-def is_blank(cells: Sequence[Any]) -> bool:
-    return not (cells and _is_filled(cells[0])) and not any(map(_is_filled, cells))
-
-
-def _is_filled(cell: Any) -> bool:
-    return cell is not None and cell != "" and not (isinstance(cell, str) and cell.isspace())
-
-
-def filled(cells: Sequence[Any]) -> list[int]:
-    return [position for position, cell in enumerate(cells) if _is_filled(cell)]
 
 
 @dataclass(frozen=True)
@@ -133,7 +75,7 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
             if row.n_known > 1 or (row.is_exact and not first.is_usable):
                 return row
             if row.is_exact:
-                return _in_doubt(first, f"may be row {first.number} or row {row.number}", where)
+                return _refused(first, f"may be row {first.number} or row {row.number}", where)
             if not first.is_usable and _follows_a_gap(row, rows):
                 return row
     # A header falls short of the table where a column has no heading.
@@ -141,8 +83,8 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
     if above and not first.is_sure:
         return above[-1]
     if first.is_usable and not first.is_sure and (_has_number(first) or _recurs(first)):
-        doubt = f"may be missing, as row {first.number} looks like data"
-        return _in_doubt(first, doubt, where, ", or give column_names if there is no header")
+        cause = f"may be missing, as row {first.number} looks like data"
+        return _refused(first, cause, where, ", or give column_names if there is no header")
     return first
 
 
@@ -152,8 +94,8 @@ def given_header(head: Iterable[GridRow], where: str, request: Request) -> Heade
         return None
     below = [record for record in head if filled(record[1])]
     if "column_names" in request.inherited and below:  # A later file may have a header of its own.
-        own = Headings([cell or "" for cell in below[0][1]], where)
-        if own.has([key_of(name) for name in request.earlier_texts]):
+        first_row = Headings([cell or "" for cell in below[0][1]], where)
+        if first_row.has([key_of(name) for name in request.earlier_texts]):
             return None
     return replace(
         _as_header((0, list(request.column_names)), below, where, request), is_exact=True
@@ -185,8 +127,10 @@ def _as_header(record: GridRow, below: Sequence[GridRow], where: str, request: R
 
 def _spans(row: Header) -> bool:
     """Whether it heads each column that most rows fill, but for an index at the left."""
-    own, uses = filled(row.cells), Counter(n for _, cells in row.below for n in filled(cells))
-    return all(n in own or n < own[0] for n, count in uses.items() if 2 * count > len(row.below))
+    headed, uses = filled(row.cells), Counter(n for _, cells in row.below for n in filled(cells))
+    return all(
+        n in headed or n < headed[0] for n, count in uses.items() if 2 * count > len(row.below)
+    )
 
 
 def _could_head(row: Header, request: Request) -> bool:
@@ -218,6 +162,28 @@ def _follows_a_gap(row: Header, rows: Sequence[Header]) -> bool:
     return row.number - 1 not in numbers and row.number + 1 in numbers
 
 
-def _in_doubt(row: Header, doubt: str, where: str, more: str = "") -> Header:
-    message = f"the header of {where} {doubt}; name the column of the text with text_column{more}"
+def _refused(row: Header, cause: str, where: str, more: str = "") -> Header:
+    message = f"the header of {where} {cause}; name the column of the text with text_column{more}"
     return replace(row, choice=InputError(message), is_exact=True)
+
+
+def pick(cells: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    size = len(cells)
+    return [cells[at] if at < size else None for at in positions]
+
+
+def is_number(cell: Any) -> bool:
+    """However its decimals and thousands are marked."""
+    return bool(_NUMBER.fullmatch(cell)) if isinstance(cell, str) else type(cell) in (int, float)
+
+
+def is_blank(cells: Sequence[Any]) -> bool:
+    return not (cells and _is_filled(cells[0])) and not any(map(_is_filled, cells))
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and cell != "" and not (isinstance(cell, str) and cell.isspace())
+
+
+def filled(cells: Sequence[Any]) -> list[int]:
+    return [position for position, cell in enumerate(cells) if _is_filled(cell)]

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus_store.ingesting.entries import RUN_ENTRIES
-from dask_apm.corpus_store.ingesting.stage import Stage
-from dask_apm.engine import task
+from dask_apm.engine import Runner, task
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.reading.bags import Bags, from_bags
-from dask_apm.reading.columns import from_parts, from_table
+from dask_apm.reading.bags import from_gensim
+from dask_apm.reading.columns import as_rows, from_table
+from dask_apm.reading.counts import Matrix
 from dask_apm.reading.records import Item, is_empty, item_rows, plan_items, take_head
 from dask_apm.reading.request import Request
-from dask_apm.reading.rows import Batch, Layout, Source, Table, batches
+from dask_apm.reading.rows import Batch, Batches, Layout, Table, batches
 from dask_apm.reading.values import saved_list
 
 _NAME, _ORIGIN = "the source", "document"
@@ -28,14 +27,14 @@ SMALL_DOCUMENTS = 1024
 _MOST_PEEKED = 1 << 20  # characters or tokens
 
 
-def from_iterable(source: Iterable[Any], request: Request, stage: Stage) -> Source:
+def from_iterable(source: Iterable[Any], request: Request) -> Batches | Matrix:
     items: Iterator[Item] = enumerate(source)
     head = take_head(items)
     sample, items = [item for _, item in head], itertools.chain(head, items)
     if _holds_pairs(sample):
-        return _from_gensim(items, request, stage)
+        return from_gensim(items, _NAME, request)
     layout, keys = plan_items(sample, _NAME, request)
-    return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, request, stage)
+    return from_table(Table(layout, item_rows(items, layout, keys, _ORIGIN)), _NAME, request)
 
 
 def plain_documents(source: Any) -> list[Any] | None:
@@ -50,20 +49,20 @@ def plain_documents(source: Any) -> list[Any] | None:
     return list(source) if are_lists and set(map(type, itertools.chain(*source))) == {str} else None
 
 
-def from_bag(bag: Any, request: Request, stage: Stage) -> Source:
+def from_bag(bag: Any, request: Request, runner: Runner) -> Batches | Matrix:
     partitions, sample = bag.to_delayed(), []
     for partition in partitions:
-        sample += stage.runner.compute([task(first_items, partition)])[0]
+        sample += runner.compute([task(first_items, partition)])[0]
         if not all(map(is_empty, sample)):
             break
     if _holds_pairs(sample):  # Their rows can be numbered only one partition after another.
-        lists = (stage.runner.compute([task(list, partition)])[0] for partition in partitions)
-        return _from_gensim(enumerate(itertools.chain.from_iterable(lists)), request, stage)
+        lists = (runner.compute([task(list, partition)])[0] for partition in partitions)
+        return from_gensim(enumerate(itertools.chain.from_iterable(lists)), _NAME, request)
     layout, keys = plan_items(sample, "the bag", request)
     parts = [
         task(bag_batches, part, number, layout, keys) for number, part in enumerate(partitions)
     ]
-    return from_parts(parts, layout, "the bag", request, stage)
+    return as_rows("the bag", layout, parts, request)
 
 
 def first_items(partition: Iterable[Any]) -> list[Any]:
@@ -97,35 +96,6 @@ def _holds_pairs(sample: Sequence[Any]) -> bool:
 
 def _names_a_file(text: str) -> bool:
     return len(text) < 1000 and any(mark in text for mark in "./\\") and os.path.isfile(text)
-
-
-def _from_gensim(items: Iterable[Item], request: Request, stage: Stage) -> Source:
-    request.takes("a gensim corpus", "words")
-    return from_bags(_gensim_bags(items), None, _NAME, request, stage)
-
-
-def _gensim_bags(items: Iterable[Item]) -> Iterator[tuple[int, Bags]]:
-    tables, size = [], 0
-    for number, pairs in items:
-        try:
-            table = np.array(list(pairs) or np.empty((0, 2)))
-            if table.ndim != 2 or table.shape[1] != 2 or table.dtype.kind not in "iuf":
-                raise ValueError
-        except (TypeError, ValueError):
-            raise InputTypeError(
-                f"{_ORIGIN} {number} is not a list of (word id, count): {pairs!r:.80}"
-            ) from None
-        tables.append(table)
-        if (size := size + len(table) + 16) >= RUN_ENTRIES:
-            yield _joined(tables, number + 1)
-            tables, size = [], 0
-    if tables:
-        yield _joined(tables, number + 1)
-
-
-def _joined(tables: list[Any], stop: int) -> tuple[int, Bags]:
-    sizes, start = np.array([len(table) for table in tables]), stop - len(tables)
-    return len(tables), Bags(start, sizes, np.concatenate(tables), _ORIGIN, range(start, stop))
 
 
 def small_or_not(source: Any) -> tuple[Any, bool]:

@@ -7,10 +7,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import ijson
 
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import TEXT_NAMES, Headings
@@ -24,12 +22,16 @@ MAX_DEPTH = 100  # of the arrays and objects in a JSON array, itself included
 _DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id 1.10 is not 1.1.
 # A line of JSON Lines may be a list of tokens, but does not start like this.
 _ARRAY_START = re.compile(r"\s*\[[ \t]*[{\n]")
-# Python writes a gap as NaN, which JSON lacks. A quote that ends a key cannot be inside a string.
-_NAN = re.compile(r'(?<=[^\\\s:,\[{]":)\s*(NaN|-?Infinity)(?=\s*([,}]|\Z))')
-_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+# What stands before the first item of an array, before the others, and after the last.
+_OPENING, _COMMA = re.compile(r"\s*+\[\s*+"), re.compile(r"\s*+,\s*+")
+_CLOSING = re.compile(r"(\s*+\[)?\s*+\](\s*+\[\s*+\])*+\s*+")
+# Arrays of records may follow each other, as where the pages of a web service were joined.
+_AFTER_A_RECORD = re.compile(rf"{_COMMA.pattern}|{_CLOSING.pattern}{_OPENING.pattern}")
+# Only a mark that follows shows that a value, or a fault, is not merely cut off.
+_MARK = re.compile(r"[,}]|\](?![\s\[\]]*+\Z)")
 
 
-def read_json(file: File, request: Request) -> Table:
+def read_json(file: File, request: Request, notes: list[str]) -> Table:
     if is_array := _is_array(file, request):
         if _seems_cut_off(file):  # To find the place before any word is counted.
             collections.deque(_array_items(file, request.encoding), maxlen=0)
@@ -66,64 +68,66 @@ def _seems_cut_off(file: File) -> bool:
 
 
 def _array_items(file: File, encoding: str) -> Iterator[Item]:
-    """ijson is fed line by line, since it cannot say where a fault is."""
-    events = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(events, multiple_values=True)
-    line, number, depth, size, item = 1, 1, 0, 0, ijson.ObjectBuilder()
-    is_closed, has_records, rest = False, False, ""
+    """They are decoded one at a time, from a buffer that grows until it holds a whole one."""
+    text, start, n_lines, number, before, is_all_read = "", 0, 0, 1, _OPENING, False
 
-    def place() -> str:
+    def place(position: int) -> str:
+        line = n_lines + text.count("\n", 0, min(position, len(text.rstrip()))) + 1
         return f"{file}, line {line}, item {number}"
 
     with file.text(encoding) as stream:
-        # A long line's parts grow, since ijson goes over an unfinished string again with each.
-        while text := rest + stream.readline(READ_CHARACTERS + size // 32):
-            piece, rest = _mended(text)
-            if (size := size + len(piece)) > MAX_CHARACTERS + READ_CHARACTERS:
-                raise too_long(place())
-            fault = _fault_in(piece, parser)
-            for event, value in events:
-                # Arrays of records may follow each other, as where pages were joined.
-                if is_closed and not (depth or (has_records and event == "start_array")):
-                    raise InputError(
-                        f"{place()}: more follows the JSON array; if each line is a document, give "
-                        "the format 'jsonl'"
-                    )
-                outer, depth = depth, depth + _STEPS.get(event, 0)
-                if depth > MAX_DEPTH:
-                    raise InputError(f"{place()} is nested deeper than the limit of {MAX_DEPTH}")
-                if not (outer and depth):
-                    is_closed = is_closed or not depth
-                    continue
-                item.event(event, value)
-                if depth == 1:
-                    has_records = event == "end_map"
-                    yield number, item.value
-                    number, size, item = number + 1, 0, ijson.ObjectBuilder()
-            events.clear()
-            if fault:
-                raise InputError(f"{place()} is not JSON ({fault})")
-            line += piece.endswith("\n")
-    if depth:
-        line -= piece.endswith("\n")
-        raise InputError(f"{place()}: the file ends before the JSON array does; is it truncated?")
+        while not (is_all_read and _CLOSING.fullmatch(text, start)):
+            if found := _next_item(text, start, before, is_all_read, place):
+                item, start = found
+                yield number, item
+                number, before = number + 1, _AFTER_A_RECORD if isinstance(item, dict) else _COMMA
+            elif is_all_read:
+                cause = "the file ends before the JSON array does; is it truncated?"
+                raise InputError(f"{place(len(text))}: {cause}")
+            elif (size := len(text) - start) > MAX_CHARACTERS:
+                raise too_long(place(start))
+            else:
+                more = stream.read(READ_CHARACTERS + min(size, MAX_CHARACTERS - size))
+                n_lines, is_all_read = n_lines + text.count("\n", 0, start), not more
+                text, start = text[start:] + more, 0
 
 
-def _mended(text: str) -> tuple[str, str]:
-    """With null for NaN. Of part of a line, what follows the last comma is left for the next."""
-    end = len(text) if text[-1] == "\n" else text.rfind(",") + 1 or len(text)
-    has_gaps = "NaN" in text or "Infinity" in text
-    return _NAN.sub("null", text[:end]) if has_gaps else text[:end], text[end:]
-
-
-def _fault_in(piece: str, parser: Any) -> str:
+def _next_item(
+    text: str, start: int, before: re.Pattern[str], is_all_read: bool, place: Callable[[int], str]
+) -> tuple[Any, int] | None:
+    """The item that follows the pattern `before`, and its end. None if the text stops short."""
+    if not (gap := before.match(text, start)):
+        if (closing := _CLOSING.match(text, start)) and text[closing.end() :].strip("[ \n"):
+            raise InputError(
+                f"{place(closing.end())}: more follows the JSON array; if each line is a document, "
+                "give the format 'jsonl'"
+            )
+        if closing or not (rest := text[start:].lstrip()):
+            return None
+        raise InputError(f"{place(len(text) - len(rest))} is not JSON (a comma is missing)")
     try:
-        parser.send(piece.encode())
-    except UnicodeDecodeError:
-        return "a string holds an escape for half of a character, such as \\udc00"
-    except (ijson.JSONError, ValueError, decimal.DecimalException) as error:
-        return " ".join(str(error).partition("(right here)")[0].split())[:200]
-    return ""
+        item, end = _DECODER.raw_decode(text, gap.end())
+        n_brackets = text.count("[", gap.end(), end) + text.count("{", gap.end(), end)
+        if n_brackets >= MAX_DEPTH and _depth(item) >= MAX_DEPTH:
+            raise RecursionError
+    except RecursionError:
+        too_deep = f"is nested deeper than the limit of {MAX_DEPTH}"
+        raise InputError(f"{place(gap.end())} {too_deep}") from None
+    except (ValueError, decimal.DecimalException) as error:
+        position, cause = getattr(error, "pos", gap.end()), _cause(error)
+        if cause.startswith("Unterminated") or not _MARK.search(text, position):
+            return None
+        raise InputError(f"{place(position)} is not JSON ({cause})") from error
+    return (item, end) if is_all_read or _MARK.search(text, end) else None
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inner), default=0) if isinstance(value, dict | list) else 0
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "msg", "a value is too large").removesuffix(" at")
 
 
 def _line_items(file: File, encoding: str) -> Iterator[Item]:
@@ -131,15 +135,14 @@ def _line_items(file: File, encoding: str) -> Iterator[Item]:
         if line.isspace():
             continue
         try:
-            item = _DECODER.decode(line.removeprefix("\ufeff"))  # Joined files keep their marks.
+            item = _DECODER.decode(line)
         except (ValueError, RecursionError, decimal.DecimalException) as error:
-            if number == 1 and line.strip("\ufeff \t\n") == "{":
+            if number == 1 and line.strip() == "{":
                 advice = "or put each object on one line with jq -c"
                 raise InputError(f"{_wrapped(file, 'KEY')}, {advice}") from error
-            cause = getattr(error, "msg", "a value is too large").removesuffix(" at")
             raise InputError(
-                f"{file}, line {number} is not JSON ({cause}): {line[:60].strip()!r}; JSON Lines "
-                "has one whole value on each line. Is the file truncated?"
+                f"{file}, line {number} is not JSON ({_cause(error)}): {line[:60].strip()!r}; JSON "
+                "Lines has one whole value on each line. Is the file truncated?"
             ) from error
         yield number, item
 

@@ -1,9 +1,10 @@
-"""xarray's arrays, datasets and stores; and the labels that they and AnnData carry."""
+"""Counts that carry their own labels: xarray's and AnnData's, in memory and on disk."""
 
 import contextlib
 import importlib.util
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -12,17 +13,22 @@ import scipy.sparse as sp
 import xarray as xr
 import zarr
 
-from dask_apm.corpus_store.ingesting.entries import RUN_ENTRIES, Entries, from_runs, sort_entries
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.engine import row_ranges
 from dask_apm.errors import Error, InputError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.arrays import dense_step, from_array
 from dask_apm.reading.columns import ID_NAMES, WORD_NAMES, Headings, key_of
-from dask_apm.reading.counts import MAX_DOCUMENTS, check_matrix, clean_counts
+from dask_apm.reading.counts import (
+    MAX_DOCUMENTS,
+    RUN_ENTRIES,
+    Entries,
+    Matrix,
+    check_matrix,
+    clean_counts,
+)
 from dask_apm.reading.labels import distinct_labels
 from dask_apm.reading.request import METADATA_OPTIONS, Request
-from dask_apm.reading.rows import Batch, Layout, Source, cell_text
+from dask_apm.reading.rows import cell_text
 from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
 
@@ -34,8 +40,15 @@ _DOCUMENT_AXES = (*ID_NAMES, "document", "doc", "cell", "obs", "sample")
 _LONGEST_RUN = 256
 
 
-def from_xarray_store(location: Location, request: Request) -> Source:
+def from_zarr_group(location: Location, request: Request) -> Matrix:
+    """One that AnnData or xarray wrote."""
     store = location.store()
+    if all((location / name).exists() for name in ("obs", "var")):
+        group = zarr.open_group(store, mode="r")
+        if group.attrs.get("encoding-type") == "anndata":
+            _require_anndata(str(location))
+            opened = partial(contextlib.nullcontext, group)
+            return _from_stored_anndata(opened, str(location), request)
     for key, array in zarr.open_group(store, mode="r", use_consolidated=False).arrays():
         if max(array.shape, default=0) > MAX_DOCUMENTS:  # xarray would load its coordinate.
             raise InputError(
@@ -53,7 +66,7 @@ def from_xarray_store(location: Location, request: Request) -> Source:
     return from_xarray(dataset, str(location), request)
 
 
-def from_xarray(data: xr.Dataset | xr.DataArray, name: str, request: Request) -> Source:
+def from_xarray(data: xr.Dataset | xr.DataArray, name: str, request: Request) -> Matrix:
     request.takes(name, "rows", *LABELLED_OPTIONS)
     counts = data if isinstance(data, xr.DataArray) else _variable(data, name, request.layer)
     if counts.ndim != 2:
@@ -64,40 +77,34 @@ def from_xarray(data: xr.Dataset | xr.DataArray, name: str, request: Request) ->
         counts = counts.T
     document, word = counts.dims
     variables = data.coords if isinstance(data, xr.DataArray) else data.variables
-    columns = {str(key): own for key, own in variables.items() if own.dims == (document,)}
+    columns = {
+        str(key): variable for key, variable in variables.items() if variable.dims == (document,)
+    }
     words, index = (counts.indexes.get(axis) for axis in (word, document))
     if words is None or words.dtype.kind in "iu":
         named = (
-            own
-            for key, own in variables.items()
-            if own.dims == (word,) and key_of(str(key)) in _WORD_AXES
+            variable
+            for key, variable in variables.items()
+            if variable.dims == (word,) and key_of(str(key)) in _WORD_AXES
         )
-        words = next((own for own in named if own.dtype.kind not in "iuf"), words)
-    source = from_array(counts.data, name)
-    return with_labels(source, words, index, columns, request)
+        words = next((variable for variable in named if variable.dtype.kind not in "iuf"), words)
+    return _with_labels(from_array(counts.data, name), words, index, columns, request)
 
 
-def with_labels(
-    source: Source, words: Any, index: Any, columns: Mapping[str, Any], request: Request
-) -> Source:
-    """`columns` are by document. Those that are used are held in memory."""
-    name, names = source.name, Headings(list(columns), source.name)
-    values = list(columns.values())
+def _with_labels(matrix: Matrix, words: Any, index: Any, columns: Any, request: Request) -> Matrix:
+    """`columns` are by document, under their names. Those that are used are held in memory."""
+    name, keys = matrix.name, list(columns)
+    headings = Headings(keys, name)
     # Beside names of its own, an "id" is likelier that of a patient or an author.
     obvious = ID_NAMES if index is None or index.dtype.kind in "iu" else ()
-    if (position := names.find(request.id_column, obvious, "id_column")) is not None:
-        index = values[position]
-    cells = {field: list(np.asarray(values[at])) for field, at in names.metadata(request).items()}
-    rows = range(source.shape[0])
-    batch = Batch([f"{name}, document"] * len(rows), rows, dict(cells))
-    texts, evidence = batch.metadata(Layout(tuple(cells)), request.date_format)
-    labels = {field: np.array(own, object) for field, own in texts.items()}
-    if index is not None and request.id_column is not False and request.ids is None:
-        labels["id"] = _labels(index, "ids", name)
-    return source._replace(
+    if (position := headings.find(request.id_column, obvious, "id_column")) is not None:
+        index = columns[keys[position]]
+    kept = headings.kept(request).items()
+    has_ids = index is not None and request.id_column is not False and request.ids is None
+    return matrix._replace(
+        columns={heading: list(np.asarray(columns[keys[at]])) for heading, at in kept},
+        ids=_labels(index, "ids", name) if has_ids else None,
         words=None if words is None or request.words is not None else _labels(words, "words", name),
-        labels=labels,
-        metadata=request.settle(evidence),
     )
 
 
@@ -130,44 +137,39 @@ def _words_are_rows(counts: xr.DataArray, name: str, request: Request) -> bool:
     return request.words_are_rows((counts.shape[0], counts.shape[1]), f"{name} {counts.dims}")
 
 
-def is_anndata_store(location: Location) -> bool:
-    return all((location / name).exists() for name in ("obs", "var")) and (
-        zarr.open_group(location.store(), mode="r").attrs.get("encoding-type") == "anndata"
-    )
-
-
-def from_anndata(data: Any, request: Request, stage: Stage, name: str = "the AnnData") -> Source:
+def from_anndata(data: Any, request: Request, name: str = "the AnnData") -> Matrix:
+    """Its observations are the documents."""
     layers = [*filter(None, data.layers), *["raw"] * (data.raw is not None)]
     _check_layer(name, data.X is not None, layers, request)
     owner = data.raw if request.layer == "raw" and "raw" not in data.layers else data
-    matrix = owner.X if request.layer is None or owner is not data else data.layers[request.layer]
-    source = _from_matrix(matrix, _called(name, layers, request), stage)
-    return with_labels(source, owner.var_names, data.obs_names, _obs_columns(data.obs), request)
+    counts = owner.X if request.layer is None or owner is not data else data.layers[request.layer]
+    name = _called(name, layers, request)
+    if sp.issparse(counts) or isinstance(counts, np.ndarray | da.Array):
+        matrix = from_array(counts, name)
+    else:  # It is backed by a file.
+        check_matrix(counts.shape, counts.dtype, f"{name}: ")
+        matrix = Matrix(name, counts.shape, entries=_entries(counts, name))
+    return _with_labels(matrix, owner.var_names, data.obs_names, data.obs, request)
 
 
-def from_anndata_store(location: Location, request: Request, stage: Stage) -> Source:
-    _require_anndata(str(location))
-    group = zarr.open_group(location.store(), mode="r")
-    return _from_group(group, str(location), request, stage)
-
-
-def from_h5ad(file: File, request: Request, stage: Stage) -> Source:
+def from_h5ad(file: File, request: Request) -> Matrix:
     _require_anndata(file.path)
     import anndata
     import h5py
 
-    with file.binary() as stream:
-        with h5py.File(stream) as group:
-            if not isinstance(group.get("obs"), h5py.Dataset):
-                return _from_group(group, file.path, request, stage)
-        # Before anndata 0.7, the layout was another, which can only be read whole.
-        with _readable(file.path), warnings.catch_warnings(action="ignore"):
-            data = anndata.read_h5ad(stream)
-    return from_anndata(data, request, stage, file.path)
+    @contextlib.contextmanager
+    def opened() -> Iterator[Any]:
+        with file.binary() as stream, h5py.File(stream) as group:
+            yield group
 
-
-def _obs_columns(obs: Any) -> dict[str, Any]:
-    return {name: obs[name] for name in obs.columns}
+    with opened() as group:
+        is_old = isinstance(group.get("obs"), h5py.Dataset)
+    if not is_old:
+        return _from_stored_anndata(opened, file.path, request)
+    # Before anndata 0.7, the layout was another, which can only be read whole.
+    with file.binary() as stream, _readable(file.path), warnings.catch_warnings(action="ignore"):
+        data = anndata.read_h5ad(stream)
+    return from_anndata(data, request, file.path)
 
 
 def _require_anndata(name: str) -> None:
@@ -175,23 +177,32 @@ def _require_anndata(name: str) -> None:
         raise InputError(f"reading {name} needs the extra 'anndata': pip install anndata")
 
 
-def _from_group(group: Any, name: str, request: Request, stage: Stage) -> Source:
+def _from_stored_anndata(opened: Callable[[], Any], name: str, request: Request) -> Matrix:
+    """`opened` gives its group in a context: now for the labels, and later for the counts."""
     from anndata.io import read_elem, sparse_dataset
 
-    paths = {layer: f"layers/{layer}" for layer in group.get("layers", ())}
-    if "raw" in group and hasattr(group["raw"], "keys"):
-        paths.setdefault("raw", "raw/X")
-    _check_layer(name, "X" in group, list(paths), request)
-    path = paths.get(request.layer, "X")
-    with _readable(name):
-        matrix = sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
-        check_matrix(matrix.shape, matrix.dtype, f"{name}: ")  # before its labels are read
-        obs = read_elem(group["obs"])
-        var = read_elem(group["raw/var" if path == "raw/X" else "var"])
-        if tuple(matrix.shape) != (len(obs), len(var)):
-            raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {matrix.shape} counts")
-        source = _from_matrix(matrix, _called(name, list(paths), request), stage)
-    return with_labels(source, var.index, obs.index, _obs_columns(obs), request)
+    def counts_in(group: Any) -> Any:
+        return sparse_dataset(group[path]) if hasattr(group[path], "keys") else group[path]
+
+    def entries() -> Iterator[Callable[[], Entries]]:
+        with opened() as group, _readable(name):
+            yield from _entries(counts_in(group), called)
+
+    with opened() as group:
+        paths = {layer: f"layers/{layer}" for layer in group.get("layers", ())}
+        if "raw" in group and hasattr(group["raw"], "keys"):
+            paths.setdefault("raw", "raw/X")
+        _check_layer(name, "X" in group, list(paths), request)
+        path, called = paths.get(request.layer, "X"), _called(name, list(paths), request)
+        with _readable(name):
+            shape = (counts := counts_in(group)).shape
+            check_matrix(shape, counts.dtype, f"{name}: ")  # before its labels are read
+            obs = read_elem(group["obs"])
+            var = read_elem(group["raw/var" if path == "raw/X" else "var"])
+            if tuple(shape) != (len(obs), len(var)):
+                raise ValueError(f"it has {len(obs):,} × {len(var):,} labels for {shape} counts")
+    matrix = Matrix(called, shape, entries=entries())
+    return _with_labels(matrix, var.index, obs.index, obs, request)
 
 
 def _check_layer(name: str, has_x: bool, layers: list[str], request: Request) -> None:
@@ -217,19 +228,11 @@ def _readable(name: str) -> Iterator[None]:
         raise InputError(f"cannot read {name} as AnnData: {error}") from error
 
 
-def _from_matrix(matrix: Any, name: str, stage: Stage) -> Source:
-    if sp.issparse(matrix) or isinstance(matrix, np.ndarray | da.Array):
-        return from_array(matrix, name)
-    check_matrix(matrix.shape, matrix.dtype, f"{name}: ")
-    runs = sort_entries(block_entries, _blocks(matrix, name), stage, name)
-    return from_runs(runs, matrix.shape, name)
-
-
-def _blocks(matrix: Any, name: str) -> Iterator[tuple[tuple[int, int], Any]]:
-    """Of a matrix on disk, each with its corner, in the direction in which it is stored."""
+def _entries(matrix: Any, name: str) -> Iterator[Callable[[], Entries]]:
+    """Of a matrix on disk, block by block, in the direction in which it is stored."""
     if not hasattr(matrix, "group"):
         for rows in row_ranges(matrix.shape[0], dense_step(matrix.shape[1])):
-            yield (rows.start, 0), matrix[rows.start : rows.stop]
+            yield partial(_block_entries, matrix[rows.start : rows.stop], (rows.start, 0), name)
         return
     # anndata's own slices depend on scipy's private methods, and break between its releases.
     indices, data = matrix.group["indices"], matrix.group["data"]
@@ -238,8 +241,8 @@ def _blocks(matrix: Any, name: str) -> Iterator[tuple[tuple[int, int], Any]]:
         raise InputError(f"{name} is damaged: its indptr does not fit its shape and its data")
     while start < indptr.size - 1:
         stop = max(start + 1, int(np.searchsorted(indptr, indptr[start] + RUN_ENTRIES)) - 1)
-        own = slice(int(indptr[start]), int(indptr[stop]))
-        parts = data[own], indices[own], indptr[start : stop + 1] - own.start
+        span = slice(int(indptr[start]), int(indptr[stop]))
+        parts = data[span], indices[span], indptr[start : stop + 1] - span.start
         block = sp.csr_array(parts, (stop - start, matrix.shape[is_csr]))
         block.check_format()  # scipy's C code trusts the indices.
         # Zarr reads a missing chunk as zeros: as no counts, or as one index over and over.
@@ -247,9 +250,10 @@ def _blocks(matrix: Any, name: str) -> Iterator[tuple[tuple[int, int], Any]]:
         if _has_run(block.data == 0) or (repeats and _has_run(block.indices == 0)):
             raise InputError(
                 f"{name} seems to lack a chunk, as zeros stand in a long run after entry "
-                f"{own.start:,}; if they belong there, load it with anndata and pass that"
+                f"{span.start:,}; if they belong there, load it with anndata and pass that"
             )
-        yield ((start, 0), block) if is_csr else ((0, start), block.T)
+        placed = (block, (start, 0)) if is_csr else (block.T, (0, start))
+        yield partial(_block_entries, *placed, name)
         start = stop
 
 
@@ -258,7 +262,6 @@ def _has_run(flags: Any) -> bool:
     return bool(np.diff(ends).max() > _LONGEST_RUN)
 
 
-def block_entries(part: tuple[tuple[int, int], Any], name: str) -> Entries:
-    corner, block = part
+def _block_entries(block: Any, corner: tuple[int, int], name: str) -> Entries:
     entries = clean_counts(block, corner, f"{name}: ").tocoo()
     return Entries(entries.row + corner[0], entries.col + corner[1], entries.data, entries.nnz)

@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from dask_apm.errors import InputError
-from dask_apm.reading.columns import ID_NAMES, Headings, choose, key_of
-from dask_apm.reading.records import dotted_names
+from dask_apm.reading.columns import ID_NAMES, Headings, choose, dotted_names, key_of
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Row, Table
 from dask_apm.storage.files import File
@@ -21,7 +20,7 @@ _ROWS_AT_ONCE = 64
 _INDEX = "__index_level_0__"
 
 
-def read_parquet(file: File, request: Request) -> Table:
+def read_parquet(file: File, request: Request, _notes: list[str]) -> Table:
     with _opened(file) as parquet:
         schema = parquet.schema_arrow
     stored = {name: name for name in schema.names if not name.startswith("__index_level_")}
@@ -31,7 +30,7 @@ def read_parquet(file: File, request: Request) -> Table:
     # A field of a struct is read under its dotted name, and comes inside the struct.
     inner = {key_of(name): name for name in _leaves(schema) if name not in stored}
     stored |= {name: inner[key_of(name)] for name in dotted_names(request) if key_of(name) in inner}
-    implied = {key: own for key, own in _implied(file, schema).items() if key not in stored}
+    implied = {key: values for key, values in _implied(file, schema).items() if key not in stored}
     names = [*stored, *implied]
     layout, positions = choose(Headings(names, file.path), request, is_typed=True)
     chosen = [stored.get(names[at]) or implied[names[at]] for at in positions]
@@ -62,10 +61,10 @@ def _rows(file: File, columns: list[str | Iterator[Any]], step: int) -> Iterator
     with _opened(file) as parquet:
         for batch in parquet.iter_batches(step, columns=names, use_threads=False):
             cells = {
-                own: _column(batch, own).to_pylist()
-                if own in names
-                else list(itertools.islice(own, len(batch)))
-                for own in set(columns)
+                column: _column(batch, column).to_pylist()
+                if column in names
+                else list(itertools.islice(column, len(batch)))
+                for column in set(columns)
             }
             for row in zip(*(cells[column] for column in columns), strict=True):
                 yield origin, (number := number + 1), row

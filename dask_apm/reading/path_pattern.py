@@ -60,3 +60,7 @@ def _expression(part: str) -> str:
     if part.startswith("{"):
         return r"([^/]+?)(?!(?<=\d)\d|(?<=[^\W\d_])[^\W\d_])"
     return "[^/]*" if part.startswith("*") else re.escape(part)
+
+
+def path_columns(pattern: str | None) -> list[str]:
+    return [] if pattern is None else PathPattern(pattern).columns

@@ -24,7 +24,7 @@ _READ_BYTES = 1 << 18
 
 
 class Receipts:
-    """Each is its kind, a size, a hash by which it is looked up, and a hash of all."""
+    """A receipt is four numbers: its kind, a size, a hash to find it by, and a hash of it all."""
 
     def __init__(self, held: Array | None = None, *, corrects: bool = False) -> None:
         """`held` are the corpus's. Without them, receipts are issued and nothing is skipped.
@@ -60,9 +60,10 @@ class Receipts:
 
     @property
     def must_be_kept(self) -> bool:
-        """Even if no document changes: read again, a file could undo a removal or a correction.
+        """Whether to store the receipts even though no document has changed.
 
-        A lone file that is only appended is given on purpose each time.
+        Without them the next run would read the same files again, and could so undo a removal or
+        a correction. That is no risk where the user appends a single file by its name.
         """
         return self._has_news and (self._corrects or not self._rereads)
 

@@ -1,18 +1,22 @@
-"""Documents that come one by one: texts, lists of tokens, or records with named fields."""
+"""Documents that come one by one: texts, lists of tokens, or records with named fields.
+
+The fields of nested records have dotted names, such as data.selftext.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from dask_apm.errors import EmptyError, InputError, InputTypeError
-from dask_apm.reading.columns import Headings, choose, key_of, possible_names
+from dask_apm.reading.columns import Headings, choose, dotted_names, key_of
 from dask_apm.reading.request import TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import BATCH_CHARACTERS, Layout, NoField, Row, is_missing
 
 #: Its number, and itself.
 Item: TypeAlias = tuple[int, Any]
 
-_HEAD_ITEMS = 1000
+#: So many items show which fields a source has.
+HEAD_ITEMS = 1000
 
 _LISTED_DEPTH, _MOST_LISTED = 3, 12
 
@@ -25,7 +29,7 @@ def take_head(items: Iterator[Item]) -> list[Item]:
         cells = item.values() if isinstance(item, Mapping) else [item]
         size += sum(len(cell) for cell in cells if isinstance(cell, str | list))
         is_known = is_known or not is_empty(head[-1][1])
-        if is_known and (len(head) >= _HEAD_ITEMS or size >= BATCH_CHARACTERS):
+        if is_known and (len(head) >= HEAD_ITEMS or size >= BATCH_CHARACTERS):
             break
     return head
 
@@ -53,14 +57,14 @@ def plan_items(
         name
         for name in dotted_names(request)
         if key_of(name) not in others
-        and any(field_of(record, name, NoField) is not NoField for record in records)
+        and any(_field(record, name, NoField) is not NoField for record in records)
     ]
     request.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
-    start = f"the start of {where}" if len(head) >= _HEAD_ITEMS else where
+    start = f"the start of {where}" if len(head) >= HEAD_ITEMS else where
     try:
         layout, positions = choose(Headings(keys, start), request, is_typed=True)
     except InputError as error:
-        raise InputError(f"{error}{nested_advice(records)}") from None
+        raise InputError(f"{error}{_nested_advice(records)}") from None
     return layout, [keys[position] for position in positions]
 
 
@@ -77,33 +81,25 @@ def item_rows(
             yield (
                 origin,
                 number,
-                [item[k] if k in item else field_of(item, k, own) for k, own in fields],
+                [item[k] if k in item else _field(item, k, default) for k, default in fields],
             )
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
 
 
-def dotted_names(request: Request) -> list[str]:
-    """Those that the options give. A nested field is never taken unasked."""
-    given = request.text_column, request.id_column, request.word_column, request.count_column
-    names = [name for own in given if own for name in possible_names(own)]
-    names += [*request.metadata, *request.wanted, *request.earlier_texts]
-    return [name for name in dict.fromkeys(names) if "." in name]
-
-
-def field_of(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
+def _field(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
     """By its key, by one that differs as headings may, or by its dotted name."""
     if key in record:
         return record[key]
     name = str(key)
     outer, dot, inner = name.partition(".")
-    if dot and isinstance(below := field_of(record, outer, None), Mapping):
-        return field_of(below, inner, default)
+    if dot and isinstance(below := _field(record, outer, None), Mapping):
+        return _field(below, inner, default)
     wanted = key_of(name)
-    return next((value for own, value in record.items() if key_of(str(own)) == wanted), default)
+    return next((value for other, value in record.items() if key_of(str(other)) == wanted), default)
 
 
-def nested_advice(records: Iterable[Mapping[Any, Any]]) -> str:
+def _nested_advice(records: Iterable[Mapping[Any, Any]]) -> str:
     """For the end of a message that lists the columns."""
     names = (name for record in records for name in _names(record, _LISTED_DEPTH) if "." in name)
     listed = list(dict.fromkeys(itertools.islice(names, 100 * _MOST_LISTED)))[:_MOST_LISTED]

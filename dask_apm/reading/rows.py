@@ -1,9 +1,8 @@
-"""Rows of any table, in batches that remember where each came from."""
+"""What every reader makes of a table: rows, in batches that remember where each came from."""
 
 import datetime
 import itertools
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
@@ -11,8 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dask_apm.corpus_store.metadata import CameAs, Column, ColumnProfile, profile_column
-from dask_apm.engine import Delayed
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.counts import check_counts
@@ -21,7 +18,7 @@ from dask_apm.text.tokenizer import Counted, valid
 
 BATCH_DOCUMENTS = 4096
 BATCH_CHARACTERS = 1 << 22
-_BATCH_ENTRIES = 1 << 16
+BATCH_ENTRIES = 1 << 16  # rows of a long table
 
 #: Where it is, as in ("a.csv, line", 7) or ("a.txt", -1), and a cell for each field.
 Row: TypeAlias = tuple[str, int, Sequence[Any]]
@@ -38,6 +35,8 @@ class Layout(NamedTuple):
     is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
     text_columns: tuple[str, ...] = ()  # their headings
     guessed_ids: str | None = None  # the heading of the ids, if only its name speaks for it
+    kept: tuple[str, ...] = ()  # the headings of the metadata
+    unasked: tuple[str, ...] = ()  # those of them that are kept only as a bibliography's fields
     from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
     others: tuple[str, ...] = ()  # the headings of the columns that are not read
 
@@ -59,7 +58,19 @@ class Layout(NamedTuple):
         return [name for name in self.fields if name.startswith("metadata")]
 
 
+class Batches(NamedTuple):
+    """A source that is a table: of texts, of single counts, or with a column for each word."""
+
+    name: str  # for messages
+    layout: Layout
+    #: Each is a list of batches, or a task that gives one. They can be gone through once.
+    parts: Iterable[Any]
+    format: str | None = None  # of its files
+
+
 class Table(NamedTuple):
+    """The rows one by one, before they are put in batches."""
+
     layout: Layout
     rows: Iterable[Row]
 
@@ -81,18 +92,14 @@ class Batch:
             raise InputError(f"{self.place(names.index(''))} has no {field}; {advice}")
         return names
 
-    def metadata(
-        self, layout: Layout, date_format: str | None
-    ) -> tuple[dict[str, list[str]], list[ColumnProfile]]:
-        texts, evidence = {}, []
-        for field in layout.metadata:
-            cells = self.cells[field]
-            own = texts[field] = [unicodedata.normalize("NFC", cell_text(cell)) for cell in cells]
-            came_as: CameAs = "cells"
-            if layout.is_typed and field not in layout.from_path:
-                came_as = "strings" if any(isinstance(c, str) and c for c in cells) else "values"
-            evidence.append(profile_column(own, self.place, date_format, came_as))
-        return texts, evidence
+
+def array_name(position: int) -> str:
+    """Of the field, and of the stored array, that holds one of the kept columns."""
+    return f"metadata_{position}"
+
+
+def counted_note(what: str, first: object, count: int) -> str:
+    return f"{what} ({first})" + f", and {count - 1:,} more" * (count > 1)
 
 
 def place_of(origin: str, number: int) -> str:
@@ -101,19 +108,19 @@ def place_of(origin: str, number: int) -> str:
 
 def batches(table: Table) -> Iterator[Batch]:
     fields = table.layout.fields
-    most_rows = _BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
+    most_rows = BATCH_ENTRIES if table.layout.is_long else BATCH_DOCUMENTS
 
     rows, n_texts = iter(table.rows), len(table.layout.texts)
     while True:
         # Flat lists: a container held for each row would set off Python's full collections.
         origins, numbers, cells, total = [], [], list[Any](), 0
-        for origin, number, own in itertools.islice(rows, most_rows):
-            size = sum(map(_size, own[:n_texts])) if n_texts > 1 else _size(own[0])
+        for origin, number, row in itertools.islice(rows, most_rows):
+            size = sum(map(_size, row[:n_texts])) if n_texts > 1 else _size(row[0])
             if size > MAX_CHARACTERS:
                 raise too_long(place_of(origin, number))
             origins.append(origin)
             numbers.append(number)
-            cells += own
+            cells += row
             if (total := total + size) >= BATCH_CHARACTERS:
                 break
         if not origins:
@@ -170,25 +177,3 @@ def _size(cell: Any) -> int:
     if isinstance(cell, list | tuple | np.ndarray):
         return sum(len(token) for token in cell if isinstance(token, str))
     return 0
-
-
-class Piece(NamedTuple):
-    """Consecutive documents."""
-
-    rows: range
-    counts: Delayed  # checked CSR
-    labels: Delayed | None = None  # arrays of text by their names in a segment
-
-
-class Source(NamedTuple):
-    shape: tuple[int, int]
-    pieces: list[Piece]
-    name: str = "counts"
-    in_memory: bool = False  # Sending it to a cluster would cost more than storing it from here.
-    chunk_bytes: int = 0  # of a dense chunk, which cannot be read in parts
-    words: Array | None = None
-    labels: Mapping[str, Array] = {}  # as in a piece, for all documents
-    metadata: Sequence[Column] = ()
-    facts: Mapping[str, Any] = {}  # for the manifest
-    has_listed_ids: bool = False  # Whether its pieces have taken any ids option into account.
-    fingerprints: Array = np.empty(0, np.uint64)  # of its documents, where duplicates are dropped

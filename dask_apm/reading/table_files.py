@@ -1,4 +1,4 @@
-"""Files that have rows, joined into one table."""
+"""Files that have rows, each read by the reader for its format, and joined into one table."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias, TypeVar
 
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.corpus_store.metadata import array_name
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.reading.bibliographies import TAGS, Bibliography, Record, read_tagged, tagged_format
@@ -17,21 +16,14 @@ from dask_apm.reading.json_files import read_json
 from dask_apm.reading.parquet import read_parquet
 from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.receipts import Receipts
-from dask_apm.reading.request import (
-    METADATA_OPTIONS,
-    TABLE_OPTIONS,
-    TEXT_OPTIONS,
-    Request,
-    counted_note,
-)
-from dask_apm.reading.rows import Layout, Row, Source, Table
+from dask_apm.reading.request import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Request
+from dask_apm.reading.rows import Batches, Layout, Row, Table, counted_note
 from dask_apm.reading.sheets import Sheet
 from dask_apm.reading.wide import from_wide
 from dask_apm.storage.files import READ_CHARACTERS, File, read_on
 
 _FILES = Layout(("text", "id"))
 
-_Reader: TypeAlias = Callable[[File, Request], Table]
 _Opened = TypeVar("_Opened", Table, Sheet)
 
 _COLUMNS = (*TEXT_OPTIONS, *TABLE_OPTIONS)
@@ -44,43 +36,7 @@ _OPTIONS = {
     "excel": (*_COLUMNS, "column_names", "rows", "sheet"),
 }
 _SHEETS = {"csv": open_delimited, "excel": open_excel}
-
-
-def read_whole(file: File, request: Request) -> Table:
-    with file.text(request.encoding) as stream:
-        if len(text := stream.read(READ_CHARACTERS)) == READ_CHARACTERS:
-            place = f"{file}, which is one document unless the format is 'lines',"
-            text = read_on(text, stream.read, place)
-    return Table(_FILES, [(file.path, -1, (text, file.name))])
-
-
-def read_lines(file: File, request: Request) -> Table:
-    return Table(Layout(("text",)), _lines(file, request))
-
-
-def _lines(file: File, request: Request) -> Iterator[Row]:
-    """A blank line may stand for a missing text, so it keeps its row, except at the end."""
-    origin, last, n_blank, first_blank = f"{file}, line", 0, 0, 0
-    for number, line in enumerate(file.lines(request.encoding), 1):
-        if line.isspace():
-            continue
-        for blank in range(last + 1, number):
-            n_blank, first_blank = n_blank + 1, first_blank or blank
-            yield origin, blank, ("",)
-        yield origin, number, (line.removesuffix("\n"),)
-        last = number
-    if n_blank:
-        note = "kept a blank line as an empty document, so that rows follow lines"
-        notes.append(counted_note(note, f"{origin} {first_blank}", n_blank))
-
-
-_READERS: dict[str, _Reader] = {
-    "text": read_whole,
-    "lines": read_lines,
-    "json": read_json,
-    "jsonl": read_json,
-    "parquet": read_parquet,
-}
+_Reader: TypeAlias = Callable[[File, Request, list[str]], Table]
 
 
 def from_table_files(
@@ -88,84 +44,88 @@ def from_table_files(
     files: Sequence[File],
     name: str,
     request: Request,
+    notes: list[str],
     receipts: Receipts | None,
-    stage: Stage,
-) -> Source:
+) -> Batches:
     request.takes(f"{name}, which has the format {kind!r}", *_OPTIONS.get(kind, _COLUMNS))
     if request.ids is not None:  # A list of ids is for all the files, so none is skipped.
         receipts = None
     if receipts and not (files := receipts.new_files(files, kind, _selector(request))):
         raise EmptyError(f"there are no new files in {name}")
-    first = _SHEETS[kind](files[0], request) if kind in _SHEETS else None
+    first = _SHEETS[kind](files[0], request, notes) if kind in _SHEETS else None
 
-    def open_sheet(file: File, own: Request) -> Sheet:
-        return first if first and file is files[0] else _SHEETS[kind](file, own)
+    def open_sheet(file: File, request: Request, notes: list[str]) -> Sheet:
+        return first if first and file is files[0] else _SHEETS[kind](file, request, notes)
 
+    def read_sheet(file: File, request: Request, notes: list[str]) -> Table:
+        return open_sheet(file, request, notes).table(notes)
+
+    bibliography = None
     if kind in TAGS or (first and is_bibliography(first.headings, request)):
-        bibliography = _bibliography(files, kind, request)
-        table = _joined(files, bibliography.read, kind, request, receipts)
-        if receipts:
-            table = table._replace(rows=receipts.new_records(table.rows, bibliography.identities))
-    else:
-        read = _READERS.get(kind) or (lambda file, own: open_sheet(file, own).table(own.notes))
-        table = _joined(files, read, kind, request, receipts)
-    if table.layout.is_wide:
-        source = from_wide(_alike(files, open_sheet, request), name, request, stage)
-    else:
-        source = from_table(table, name, request, stage)
-    if receipts and source.facts.get("id_column") is False:
-        receipts.forget_ids()
-    return source._replace(facts={**source.facts, "source_format": kind})
-
-
-def _bibliography(files: Sequence[File], kind: str, request: Request) -> Bibliography:
-    request.takes("a bibliography", *_BIBLIOGRAPHY, "sheet")
-    if kind in ("ris", "medline"):
-        return Bibliography(files, partial(read_tagged, kind), TAGS[kind], request)
-    return Bibliography(files, partial(_wos_records, kind), TAGS["wos"], request)
-
-
-def _wos_records(kind: str, file: File, request: Request) -> Iterator[Record]:
-    """Web of Science's fields come tagged, or in a table with the tags for headings."""
-    if kind == "wos":
-        lines = first_lines(file, request.encoding)
-        if not lines or lines[0].startswith("FN ") or tagged_format("".join(lines)):
-            return read_tagged("wos", file, request)
-    bare = Request(encoding=request.encoding, sheet=request.sheet)
-    sheet = _SHEETS.get(kind, open_delimited)(file, bare)
-    if sheet.header.cells and not has_wos_tags(sheet.headings):
-        raise InputError(f"{file} lacks the tags of Web of Science; it has {sheet.headings}")
-    return sheet.fields(notes) if sheet.header.cells else iter(())
-
-
-def _joined(
-    files: Sequence[File], read: _Reader, kind: str, request: Request, receipts: Receipts | None
-) -> Table:
-    """Only the first file is opened until the rows are asked for."""
+        bibliography = _bibliography(files, kind, request, notes)
+    read: _Reader = bibliography.read if bibliography else _READERS.get(kind, read_sheet)
     if receipts:
         read = partial(_read_new, read, kind, receipts)
     if request.path_pattern is not None:
         (pattern := PathPattern(request.path_pattern)).check(files)
         read = partial(_read_with_path, read, pattern)
-    first = next(rest := _alike(files, read, request))
-    later = itertools.chain.from_iterable(table.rows for table in rest)
-    return Table(first.layout, itertools.chain(first.rows, later))
+
+    # Only the first file is opened until the rows are asked for.
+    layout, rows = next(tables := _alike(files, read, request, notes))
+    if layout.is_wide:
+        sheets = _alike(files, open_sheet, request, notes)
+        return from_wide(sheets, name, request, notes)._replace(format=kind)
+    rows = itertools.chain(rows, itertools.chain.from_iterable(table.rows for table in tables))
+    if bibliography and receipts:
+        rows = receipts.new_records(rows, bibliography.identities)
+    return from_table(Table(layout, rows), name, request)._replace(format=kind)
+
+
+def _bibliography(
+    files: Sequence[File], kind: str, request: Request, notes: list[str]
+) -> Bibliography:
+    request.takes("a bibliography", *_BIBLIOGRAPHY, "sheet")
+    is_tagged = kind in ("ris", "medline")
+    records = (
+        partial(read_tagged, kind, request.encoding)
+        if is_tagged
+        else partial(_wos_records, kind, request)
+    )
+    return Bibliography(files, records, TAGS[kind if is_tagged else "wos"], request, notes)
+
+
+def _wos_records(kind: str, request: Request, file: File, notes: list[str]) -> Iterator[Record]:
+    """Web of Science's fields come tagged, or in a table with the tags for headings."""
+    if kind == "wos":
+        lines = first_lines(file, request.encoding)
+        if not lines or lines[0].startswith("FN ") or tagged_format("".join(lines)):
+            return read_tagged("wos", request.encoding, file, notes)
+    bare = Request(encoding=request.encoding, sheet=request.sheet)
+    sheet = _SHEETS.get(kind, open_delimited)(file, bare, notes)
+    if sheet.header.cells and not has_wos_tags(sheet.headings):
+        raise InputError(f"{file} lacks the tags of Web of Science; it has {sheet.headings}")
+    return sheet.fields(notes) if sheet.header.cells else iter(())
 
 
 def _alike(
-    files: Sequence[File], read: Callable[[File, Request], _Opened], request: Request
+    files: Sequence[File],
+    read: Callable[[File, Request, list[str]], _Opened],
+    request: Request,
+    notes: list[str],
 ) -> Iterator[_Opened]:
     """Those that are not empty, of which there must be one. They need the same columns."""
     first: tuple[File, Layout] | None = None
     for file in files:
         try:
-            layout = (opened := read(file, request)).layout
+            layout = (opened := read(file, request, notes)).layout
         except EmptyError:
             if len(files) == 1:
                 raise
             notes.append(f"skipped {file}, which is empty")
             continue
-        first = first or (file, layout)
+        if not first:  # It decides about the columns that are kept only where they are found.
+            first, kept = (file, layout), [n for n in layout.kept if n not in request.path_columns]
+            request = replace(request, metadata_columns=kept or None, wanted=(), asked_threads=None)
         if layout != first[1] and _described(layout) != _described(first[1]):
             raise InputError(
                 f"{first[0]} has {_described(first[1])}, and {file} has {_described(layout)}; "
@@ -189,19 +149,23 @@ def _read_new(
     receipts: Receipts,
     file: File,
     request: Request,
+    notes: list[str],
 ) -> Table:
     def again() -> Table:
-        return read(file, replace(request, notes=[]))
+        return read(file, request, [])
 
-    table = read(file, request)
+    table = read(file, request, notes)
     return table._replace(rows=receipts.new_rows(file, kind, table, again))
 
 
-def _read_with_path(read: _Reader, pattern: PathPattern, file: File, request: Request) -> Table:
+def _read_with_path(
+    read: _Reader, pattern: PathPattern, file: File, request: Request, notes: list[str]
+) -> Table:
     """With the columns that the file's path gives, in every row."""
-    (layout, rows), values = read(file, request), pattern.values(file)
+    (layout, rows), values = read(file, request, notes), pattern.values(file)
     added = tuple(array_name(len(layout.metadata) + n) for n in range(len(values)))
-    layout = layout._replace(fields=layout.fields + added, from_path=added)
+    kept = (*layout.kept, *pattern.columns)
+    layout = layout._replace(fields=layout.fields + added, kept=kept, from_path=added)
     return Table(layout, ((origin, number, (*cells, *values)) for origin, number, cells in rows))
 
 
@@ -210,4 +174,41 @@ def _selector(request: Request) -> str:
     given = request.text_column or ""
     column = key_of(",".join(map(str, given)) if isinstance(given, list) else str(given))
     stored = key_of(",".join(request.earlier_texts))
-    return f"{request.sheet or ''}\0{column if reading.earlier and column != stored else ''}"
+    return f"{request.sheet or ''}\0{column if request.earlier and column != stored else ''}"
+
+
+def _read_whole(file: File, request: Request, _notes: list[str]) -> Table:
+    with file.text(request.encoding) as stream:
+        if len(text := stream.read(READ_CHARACTERS)) == READ_CHARACTERS:
+            place = f"{file}, which is one document unless the format is 'lines',"
+            text = read_on(text, stream.read, place)
+    return Table(_FILES, [(file.path, -1, (text, file.name))])
+
+
+def _read_lines(file: File, request: Request, notes: list[str]) -> Table:
+    return Table(Layout(("text",)), _lines(file, request.encoding, notes))
+
+
+def _lines(file: File, encoding: str, notes: list[str]) -> Iterator[Row]:
+    """A blank line may stand for a missing text, so it keeps its row, except at the end."""
+    origin, last, n_blank, first_blank = f"{file}, line", 0, 0, 0
+    for number, line in enumerate(file.lines(encoding), 1):
+        if line.isspace():
+            continue
+        for blank in range(last + 1, number):
+            n_blank, first_blank = n_blank + 1, first_blank or blank
+            yield origin, blank, ("",)
+        yield origin, number, (line.removesuffix("\n"),)
+        last = number
+    if n_blank:
+        note = "kept a blank line as an empty document, so that rows follow lines"
+        notes.append(counted_note(note, f"{origin} {first_blank}", n_blank))
+
+
+_READERS: dict[str, _Reader] = {
+    "text": _read_whole,
+    "lines": _read_lines,
+    "json": read_json,
+    "jsonl": read_json,
+    "parquet": read_parquet,
+}

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import (
     ID_NAMES,
@@ -19,11 +18,11 @@ from dask_apm.reading.columns import (
     TEXT_OR_ID,
     WIDEST_LONG,
     WORD_NAMES,
-    ChosenColumns,
     Headings,
-    from_parts,
+    as_rows,
     from_table,
     is_long,
+    with_kept,
 )
 from dask_apm.reading.header import GridRow, Header, filled, is_blank, is_number, pick
 from dask_apm.reading.labels import distinct_labels
@@ -31,9 +30,9 @@ from dask_apm.reading.request import Request
 from dask_apm.reading.rows import (
     BATCH_DOCUMENTS,
     Batch,
+    Batches,
     Layout,
     Row,
-    Source,
     Table,
     cell_text,
     read_counts,
@@ -66,14 +65,14 @@ def wide_header(head: Iterable[GridRow], where: str, request: Request) -> Header
     columns = Headings(names, where)
 
     def values(position: int) -> list[Any]:
-        return [pick(own, [position])[0] for _, own in below]
+        return [pick(row, [position])[0] for _, row in below]
 
     try:
-        kept, id_ = columns.metadata(request), _id_column(columns, values, request)
+        kept, id_ = columns.kept(request), _id_column(columns, values, request)
     except InputError:  # It may be no header at all.
         return None
-    fields = kept if id_ is None else {"id": id_, **kept}
-    words = _word_positions(names, fields.values())
+    fields = {} if id_ is None else {"id": id_}
+    words = _word_positions(names, [*fields.values(), *kept.values()])
     if len(words) < 2 or not below or (id_ is None and all(map(is_number, cells))):
         return None
     if len(words) <= WIDEST_LONG and is_long(columns, request):
@@ -83,12 +82,11 @@ def wide_header(head: Iterable[GridRow], where: str, request: Request) -> Header
         gaps = () if columns.keys[position] in TEXT_NAMES else ("", "NA", None)
         if not all(is_number(cell) or cell in gaps for cell in values(position)):
             return None
-    has_numbers = any(is_number(cell) for _, own in below for cell in pick(own, words))
+    has_numbers = any(is_number(cell) for _, row in below for cell in pick(row, words))
     if not has_numbers or 2 * len(below[0][1]) <= len(names):
         return None
     guess = None if id_ is None or request.id_column else names[id_] or "of the rows' names"
-    layout = Layout(tuple(fields), is_typed=False, guessed_ids=guess)
-    choice = ChosenColumns(layout, list(fields.values()))
+    choice = with_kept(fields, kept, is_typed=False, guessed_ids=guess)
     return Header(number, names, choice, below, is_exact=True)
 
 
@@ -117,14 +115,14 @@ def _word_positions(names: Sequence[str], taken: Iterable[int]) -> list[int]:
     return [position for position, name in enumerate(names) if name and position not in others]
 
 
-def from_wide(sheets: Iterator[Sheet], name: str, request: Request, stage: Stage) -> Source:
+def from_wide(sheets: Iterator[Sheet], name: str, request: Request, notes: list[str]) -> Batches:
     first = next(sheets)
     layout, sheets = first.layout, itertools.chain([first], sheets)
-    request.without_paths("a table with a column for each word")
+    request.refuses("a table with a column for each word", "path_pattern")
     if _words_are_rows(first.header, name, request):
-        rows = (row for sheet in sheets for row in _entries(sheet, request))
+        rows = (row for sheet in sheets for row in _entries(sheet, notes))
         table = Table(Layout(("word", "count", "id"), is_typed=False), rows)
-        return from_table(table, name, replace(request, rows=None), stage)
+        return from_table(table, name, replace(request, rows=None))
     if not _is_plainly_counts(first.header):
         notes.append(
             f"{name} has no column of text, so its columns of numbers are taken for counts of words"
@@ -134,8 +132,8 @@ def from_wide(sheets: Iterator[Sheet], name: str, request: Request, stage: Stage
         "so, name it among the metadata_columns"
         for heading, what in _unlike_counts(first.header)
     ]
-    parts = ([batch] for sheet in sheets for batch in _batches(sheet, request))
-    return from_parts(parts, layout, name, request, stage)
+    parts = ([batch] for sheet in sheets for batch in _batches(sheet, request, notes))
+    return as_rows(name, layout, parts, request)
 
 
 def _first_counts(header: Header) -> tuple[list[str], list[list[Any]]]:
@@ -220,15 +218,15 @@ def _counted_rows(sheet: Sheet, notes: list[str]) -> tuple[list[str], Iterator[A
 
     def rows() -> Iterator[Any]:
         for number, cells in sheet.rows(notes):
-            own = pick(cells, positions)
-            used = [n for n, cell in enumerate(own) if cell != "0" and cell != 0]
-            counts = read_counts(pick(own, used), partial(place, number, used))
+            row = pick(cells, positions)
+            used = [n for n, cell in enumerate(row) if cell != "0" and cell != 0]
+            counts = read_counts(pick(row, used), partial(place, number, used))
             yield number, pick(cells, others), np.array(used, int), counts
 
     return headings, rows()
 
 
-def _batches(sheet: Sheet, request: Request) -> Iterator[Batch]:
+def _batches(sheet: Sheet, request: Request, notes: list[str]) -> Iterator[Batch]:
     headings, rows = _counted_rows(sheet, notes)
     words, fields = arrow_texts(headings), sheet.layout.fields
     step = min(BATCH_DOCUMENTS, 1 + _BATCH_CELLS // len(headings))
@@ -237,19 +235,19 @@ def _batches(sheet: Sheet, request: Request) -> Iterator[Batch]:
         numbers, others, columns, counts = zip(*run, strict=True)
         if _may_lie_either_way(sheet.header, request):
             n_rows += len(run)
-            like_words += filter(_is_like_a_word, (cell_text(own[0]) for own in others))
+            like_words += filter(_is_like_a_word, (cell_text(row[0]) for row in others))
         starts = np.cumsum([0, *map(len, columns)])
         parts = np.concatenate(counts).astype(np.int64), np.concatenate(columns), starts
         matrix = sp.csr_array(parts, (len(run), len(headings)))
         matrix.eliminate_zeros()
-        cells = {field: [own[n] for own in others] for n, field in enumerate(fields)}
+        cells = {field: [row[n] for row in others] for n, field in enumerate(fields)}
         yield Batch([sheet.origin] * len(run), numbers, dict(cells), Counted(matrix, words))
     # tm sorts its terms, so the first rows of a transposed table are numbers and marks.
     if 2 * len(like_words) > n_rows:
         raise _which_way(sheet.origin.rpartition(",")[0], like_words[-1], headings[-1])
 
 
-def _entries(sheet: Sheet, request: Request) -> Iterator[Row]:
+def _entries(sheet: Sheet, notes: list[str]) -> Iterator[Row]:
     """As a long table has them. Zeros give every document and every word its place in the order."""
     ids, rows = _counted_rows(sheet, notes)
     for n, (number, (word,), columns, counts) in enumerate(rows):

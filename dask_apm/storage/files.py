@@ -102,13 +102,14 @@ class File:
             ) from error
 
     def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
+        """Without the byte-order marks that stay at their starts where files were joined."""
         with self.text(encoding, errors) as stream:
             for number in itertools.count(1):
                 if not (line := stream.readline(READ_CHARACTERS)):
                     return
                 if line[-1] != "\n":
                     line = read_on(line, stream.readline, f"{self}, line {number}", "\n")
-                yield line
+                yield line.removeprefix("\ufeff") or "\n"
 
 
 def read_on(start: str, read: Callable[[int], str], place: str, end: str | None = None) -> str:

@@ -267,6 +267,6 @@ def test_a_year_of_appends(append, corpus, counts, store):
         grown = append(counts[rows][:, order], words=names[order], ids=ids[rows])
     assert contents(grown) == contents(corpus)
     assert_same_model(fit(store), fit(corpus), 0)
-    ours, theirs = (own._stored.version.manifest for own in (grown, corpus))
+    ours, theirs = (stored._stored.version.manifest for stored in (grown, corpus))
     assert ours["digest"] == theirs["digest"]
     assert max(len(ours["segments"]), len(ours["ledger"])) < 20

@@ -185,10 +185,10 @@ def test_fields_can_be_chosen(ingest):
 
 def test_many_files_that_overlap(ingest, tmp_path):
     for n in range(12):
-        own = TAGGED.replace("WOS:3", f"WOS:{3 + n}").replace(
+        export = TAGGED.replace("WOS:3", f"WOS:{3 + n}").replace(
             "PT C", "PT C\nFU A fund" if n else "PT C"
         )
-        ingest.file(f"in/savedrecs ({n}).txt", own)
+        ingest.file(f"in/savedrecs ({n}).txt", export)
     corpus = ingest.noting(tmp_path / "in")
     assert ids(corpus) == [f"WOS:{n}" for n in range(1, 15)]
     assert list(corpus.counts.FU.values) == [""] * 3 + ["A fund"] * 11
@@ -225,7 +225,8 @@ def test_a_later_export_is_appended(ingest, tmp_path):
 def test_records_without_ids_are_known_in_a_later_export(ingest, tmp_path):
     def export(name, *titles):
         records = (
-            f"TY  - JOUR\nTI  - {own}\nAB  - {own} swim.\nN1  - {name}\nER  - \n" for own in titles
+            f"TY  - JOUR\nTI  - {title}\nAB  - {title} swim.\nN1  - {name}\nER  - \n"
+            for title in titles
         )
         return ingest.file(name, "".join(records))
 

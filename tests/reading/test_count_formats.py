@@ -328,7 +328,7 @@ def random_file(rng, kind, matrix):
 
     if kind == "lda-c":
         pairs = [[f"{w}:{c}" for d, w, c in entries if d == row] for row in range(len(matrix))]
-        return [join(len(own), *own) for own in pairs]
+        return [join(len(document), *document) for document in pairs]
     head = [join(size) for size in (*matrix.shape, len(entries))]
     if kind == "mtx":
         banner = "%%MatrixMarket matrix coordinate real general"

@@ -1,16 +1,11 @@
-"""Adding documents to a corpus, so that nothing is stored twice.
+"""From a source to a new version of a corpus. `first` makes a corpus, and `append` adds to one.
 
-docs/inputs.md says which documents are skipped.
+1. `dask_apm.reading` opens the source, as batches of rows or as a matrix of counts.
+2. In the first pass, tasks count each batch of texts (`documents`), or sort counts that come in no
+   order (`entries`), into scratch files. The driver numbers the words in the order of the batches.
+   An array needs no first pass.
+3. One graph writes the segments from those files, and the manifest is committed.
 
-- An append inherits the stop words, the cleaning with what it has learnt, `duplicates`, `split`,
-  `path_pattern`, `preview`, `id_column`, `column_names`, `metadata_columns` and `date_format`, and
-  whether a `.txt` file is one document or one on each line. Give `encoding`, a `tokenizer` and
-  other options again. The files of one call need one format.
-- A `tokenizer` with another name, or whose code uses other names or constants, gives a warning. A
-  change deeper inside it, or in an object that it calls, is not seen.
-- It cannot change the stop words, the cleaning or `split`, or add a kept column. The same values
-  may be given again, so one command serves for the first run and for all later ones. To append a
-  table that lacks one, name the others in `metadata_columns`; the missing one is left blank.
-- A kept column may change its type as it grows, from integer to real or to text. Dates stay dates.
-- Counts are matched by their `words`. Unnamed columns take only as many unnamed ones.
+An append stores its source as a corpus of its own inside the draft, drops what is stored already,
+and writes the rest again under the corpus's word ids.
 """

@@ -1,4 +1,4 @@
-"""Adding one corpus's documents to another, or correcting it. New words get the next ids."""
+"""Adding one corpus's documents to another: which are new, stored already, or corrections."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -38,7 +38,89 @@ class Repeats(NamedTuple):
     surplus: Array = _NONE  # passages that a corrected text no longer has
 
 
-def find_repeats(
+class Addition(NamedTuple):
+    """What becomes of the incoming documents."""
+
+    added: Array  # their rows
+    repeats: Repeats
+    n_duplicates: int  # that repeat the wording of another
+    numbers: Array  # the id that each incoming word gets
+    words: Array  # those that are new
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.added.size or self.repeats.corrected.size or self.repeats.surplus.size)
+
+
+class _Move(NamedTuple):
+    segment: Location
+    kept: Array  # of its rows
+    first: int  # the number that the first of them gets
+
+
+def plan_addition(
+    old: StoredCorpus, incoming: StoredCorpus, runner: Runner, *, replace: bool
+) -> Addition:
+    numbers, words = _number_words(old, incoming)
+    repeats = _find_repeats(old, incoming, numbers, runner, replace=replace)
+    is_new = np.ones(incoming.n_documents, bool)
+    is_new[repeats.same] = is_new[repeats.removed] = is_new[repeats.corrected] = False
+    is_duplicate = _is_duplicate(old, incoming, repeats, is_new)
+    added = np.flatnonzero(is_new & ~is_duplicate)
+    if is_duplicate.any() or repeats.removed.size:  # The words that only they have stay out.
+        span, used = incoming.span_of(np.union1d(added, repeats.corrected)), np.empty(0, int)
+        if span:
+            used = measure(span, incoming.n_words, [], runner).ledger.totals[:, 0]
+        numbers, words = _number_words(old, incoming, used)
+    n_documents, n_words = old.n_documents + added.size, old.n_words + words.size
+    for what, size, limit in (
+        ("documents", n_documents, MAX_DOCUMENTS),
+        ("words", n_words, MAX_WORDS),
+    ):
+        if size > limit:
+            raise InputError(f"the corpus would have {size:,} {what}; the limit is {limit:,}")
+    return Addition(added, repeats, int(is_duplicate.sum()), numbers, words)
+
+
+def _number_words(
+    old: StoredCorpus, incoming: StoredCorpus, used: Array | None = None
+) -> tuple[Array, Array]:
+    """The id of each incoming word, or of each that is `used`; and those that are new."""
+    were_unnamed, unnamed = (
+        corpus.version.manifest["generated_words"] for corpus in (old, incoming)
+    )
+    if unnamed and not were_unnamed:
+        raise InputError(
+            f"the words of {old.version.root} have names, and the new counts have none; name "
+            "their columns with the words option"
+        )
+    if were_unnamed and not (unnamed and incoming.n_words == old.n_words):
+        raise InputError(
+            f"{old.version.root} has {old.n_words:,} unnamed columns, so only as many unnamed ones "
+            "can be appended; for a vocabulary that grows, ingest it with the words option"
+        )
+    words = incoming.ledger("word")
+    numbers = pd.Index(old.ledger("word"), object).get_indexer(pd.Index(words, object))
+    is_new = (numbers < 0) & (used is None or np.isin(np.arange(words.size), used))
+    numbers[is_new] = old.n_words + np.arange(is_new.sum())
+    return numbers, words[is_new]
+
+
+def _is_duplicate(
+    old: StoredCorpus, incoming: StoredCorpus, repeats: Repeats, is_new: Array
+) -> Array:
+    """Whether each is new, and has the wording of one that stays or that came before it."""
+    if not len(prints := incoming.ledger("fingerprints")[:, 0]):
+        return np.zeros(incoming.n_documents, bool)
+    stored, leaving = old.fingerprints, np.append(repeats.places, repeats.surplus)
+    stays = ~np.isin(stored[:, 1].astype(np.int64), numbers_of(leaving, old.gaps))
+    wordings = np.concatenate([stored[stays, 0], prints[repeats.corrected], prints[is_new]])
+    is_duplicate = is_new & (prints != 0)
+    is_duplicate[is_new] &= pd.Index(wordings).duplicated()[wordings.size - is_new.sum() :]
+    return is_duplicate
+
+
+def _find_repeats(
     old: StoredCorpus, new: StoredCorpus, numbers: Array, runner: Runner, *, replace: bool
 ) -> Repeats:
     """By their ids. `numbers` are the ids that the words of `new` get."""
@@ -69,7 +151,7 @@ def find_repeats(
     compared = [_COUNTS, *ours]
     if not replace and had_stricter_rules(old.version.manifest):
         # The same text may now give more words, and its passages may be cut elsewhere.
-        compared = [own for own in ours if own != _TEXT or not old.source_array]
+        compared = [what for what in ours if what != _TEXT or not old.source_array]
     for what in compared:
         now, before = pairs[what], pairs[f"{what} before"]
         # Documents that came as counts have no preview.
@@ -160,64 +242,6 @@ def hash_documents(
     return pd.DataFrame({"id": ids, "row": first + rows, _COUNTS: hash_rows(counts), **texts})
 
 
-class Addition(NamedTuple):
-    """What becomes of the incoming documents."""
-
-    added: Array  # their rows
-    repeats: Repeats
-    n_duplicates: int  # that repeat the wording of another
-    numbers: Array  # the id that each incoming word gets
-    words: Array  # those that are new
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.added.size or self.repeats.corrected.size or self.repeats.surplus.size)
-
-
-class _Move(NamedTuple):
-    segment: Location
-    kept: Array  # of its rows
-    first: int  # the number that the first of them gets
-
-
-def plan_addition(
-    old: StoredCorpus, incoming: StoredCorpus, runner: Runner, *, replace: bool
-) -> Addition:
-    numbers, words = _number_words(old, incoming)
-    repeats = find_repeats(old, incoming, numbers, runner, replace=replace)
-    is_new = np.ones(incoming.n_documents, bool)
-    is_new[repeats.same] = is_new[repeats.removed] = is_new[repeats.corrected] = False
-    is_duplicate = _is_duplicate(old, incoming, repeats, is_new)
-    added = np.flatnonzero(is_new & ~is_duplicate)
-    if is_duplicate.any() or repeats.removed.size:  # The words that only they have stay out.
-        span, used = incoming.span_of(np.union1d(added, repeats.corrected)), np.empty(0, int)
-        if span:
-            used = measure(span, incoming.n_words, [], runner).ledger.totals[:, 0]
-        numbers, words = _number_words(old, incoming, used)
-    n_documents, n_words = old.n_documents + added.size, old.n_words + words.size
-    for what, size, limit in (
-        ("documents", n_documents, MAX_DOCUMENTS),
-        ("words", n_words, MAX_WORDS),
-    ):
-        if size > limit:
-            raise InputError(f"the corpus would have {size:,} {what}; the limit is {limit:,}")
-    return Addition(added, repeats, int(is_duplicate.sum()), numbers, words)
-
-
-def _is_duplicate(
-    old: StoredCorpus, incoming: StoredCorpus, repeats: Repeats, is_new: Array
-) -> Array:
-    """Whether each is new, and has the wording of one that stays or that came before it."""
-    if not len(prints := incoming.ledger("fingerprints")[:, 0]):
-        return np.zeros(incoming.n_documents, bool)
-    stored, leaving = old.fingerprints, np.append(repeats.places, repeats.surplus)
-    stays = ~np.isin(stored[:, 1].astype(np.int64), numbers_of(leaving, old.gaps))
-    wordings = np.concatenate([stored[stays, 0], prints[repeats.corrected], prints[is_new]])
-    is_duplicate = is_new & (prints != 0)
-    is_duplicate[is_new] &= pd.Index(wordings).duplicated()[wordings.size - is_new.sum() :]
-    return is_duplicate
-
-
 def write_addition(
     old: StoredCorpus, incoming: StoredCorpus, addition: Addition, new: Draft, runner: Runner
 ) -> tuple[Manifest, Ledger]:
@@ -230,7 +254,7 @@ def write_addition(
         arrays["preview"] = "preview" if incoming.version.manifest["preview"] else None
     if corrected.size or surplus.size:
         # A column that the source lacks keeps its values, and a text that it corrects does not.
-        changed = {name: own for name, own in arrays.items() if own or name == "preview"}
+        changed = {name: source for name, source in arrays.items() if source or name == "preview"}
         corrections = Corrections(incoming, corrected, places, numbers, changed)
         manifest, ledger = rewrite(old, surplus, corrections, new, runner)
 
@@ -251,6 +275,19 @@ def write_addition(
     return written.after(manifest), ledger + written.ledger._replace(fingerprints=prints)
 
 
+def move_documents(
+    move: _Move, numbers: Array, arrays: Mapping[str, str | None], new: Draft
+) -> Written:
+    """`arrays` gives, for each array of text to write, the one to read, or None for blanks."""
+    segment, kept, first = move
+    labels = {
+        name: read_array(segment / source)[kept] if source else np.full(kept.size, "", object)
+        for name, source in arrays.items()
+    }
+    counts = renumbered(read_segment(segment, numbers.size)[kept], numbers)
+    return write_segments(counts, range(first, first + kept.size), labels, {}, new)
+
+
 def joined_columns(old: StoredCorpus, incoming: StoredCorpus, notes: list[str]) -> list[Column]:
     given, columns = {column["name"]: column for column in incoming.metadata}, []
     for column in old.metadata:
@@ -264,38 +301,3 @@ def joined_columns(old: StoredCorpus, incoming: StoredCorpus, notes: list[str]) 
         )
         columns.append(found | {"array": column["array"]})
     return columns
-
-
-def move_documents(
-    move: _Move, numbers: Array, arrays: Mapping[str, str | None], new: Draft
-) -> Written:
-    """`arrays` gives, for each array of text to write, the one to read, or None for blanks."""
-    segment, kept, first = move
-    labels = {
-        name: read_array(segment / own)[kept] if own else np.full(kept.size, "", object)
-        for name, own in arrays.items()
-    }
-    counts = renumbered(read_segment(segment, numbers.size)[kept], numbers)
-    return write_segments(counts, range(first, first + kept.size), labels, {}, new)
-
-
-def _number_words(
-    old: StoredCorpus, incoming: StoredCorpus, used: Array | None = None
-) -> tuple[Array, Array]:
-    """The id of each incoming word, or of each that is `used`; and those that are new."""
-    were_unnamed, unnamed = (own.version.manifest["generated_words"] for own in (old, incoming))
-    if unnamed and not were_unnamed:
-        raise InputError(
-            f"the words of {old.version.root} have names, and the new counts have none; name "
-            "their columns with the words option"
-        )
-    if were_unnamed and not (unnamed and incoming.n_words == old.n_words):
-        raise InputError(
-            f"{old.version.root} has {old.n_words:,} unnamed columns, so only as many unnamed ones "
-            "can be appended; for a vocabulary that grows, ingest it with the words option"
-        )
-    words = incoming.ledger("word")
-    numbers = pd.Index(old.ledger("word"), object).get_indexer(pd.Index(words, object))
-    is_new = (numbers < 0) & (used is None or np.isin(np.arange(words.size), used))
-    numbers[is_new] = old.n_words + np.arange(is_new.sum())
-    return numbers, words[is_new]

@@ -1,23 +1,22 @@
 """Warnings about a new corpus: what would spoil its topics, and how much cleaning took out."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from dask_apm.corpus_store.ingesting.sample import Sample, candidates
-from dask_apm.corpus_store.ingesting.stage import get_table, put_table
+from dask_apm.corpus_store.ingesting.sample import Sample
 from dask_apm.kernels.records import Array
-from dask_apm.storage.location import Location
 from dask_apm.text.cleaning.cleaner import Cleaner, find_handles, prepared
 from dask_apm.text.cleaning.learning import learn_lines
 from dask_apm.text.cleaning.settings import Cleaning, dropped_note
 from dask_apm.text.cleaning.streams import Stream, chunks_of
 from dask_apm.text.stop_lists import all_languages, stop_list
-from dask_apm.text.tokenizer import Counted, arrow_texts, fold, only_texts, quick_hashes
+from dask_apm.text.tokenizer import Counted, arrow_texts, fold, quick_hashes
 
-_SAMPLE_CHARACTERS = 200_000
+#: Boilerplate is looked for in a sample of this size.
+CHECKED_CHARACTERS = 200_000
 # It clearly matters where it is in this many documents, this share of them, and of their words.
 _LEAST_DOCUMENTS, _SHARE_OF_DOCUMENTS, _SHARE_OF_WORDS = 20, 0.1, 0.02
 _MUCH = 1 / 3  # of the text
@@ -35,80 +34,53 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _SENTENCE = r"(\S+\s+){3}\S"
 
 
-class Clues(NamedTuple):
-    """To the boilerplate of one batch."""
-
-    n_characters: int
-    candidates: Location  # for the sample
-
-
-def clues_in(documents: Sequence[Any], folder: Location) -> Clues:
-    texts = only_texts(documents)
-    return Clues(sum(map(len, texts)), put_table(folder, candidates(texts, _SAMPLE_CHARACTERS)))
-
-
 def copy_hashes(counted: Counted) -> Array:
     """Of the counts of those documents that are long enough to be copies."""
     hashes = counted.counts.astype(np.uint64) @ quick_hashes(counted.words)
     return hashes[np.diff(counted.counts.indptr) >= _SHORTEST_COPY]
 
 
-class Examiner:
-    """It warns only of what it was given evidence for."""
+def has_copies(hashes: Array, n_documents: int) -> list[str]:
+    """From the `copy_hashes` of all the documents."""
+    hashes.sort()
+    n_copies = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+    if not _matters(n_copies, n_documents):
+        return []
+    return [
+        f"{n_copies:,} of the {n_documents:,} documents are copies of an earlier one, and will "
+        'tie its words together; duplicates="drop" (--duplicates drop) skips them'
+    ]
 
-    def __init__(self) -> None:
-        self._sample, self._hashes = Sample(_SAMPLE_CHARACTERS), [np.empty(0, np.uint64)]
-        self._n_characters = 0
 
-    def add(self, hashes: Array | None, clues: Clues | None) -> None:
-        if hashes is not None:
-            self._hashes.append(hashes)
-        if clues:
-            self._n_characters += clues.n_characters
-            self._sample.add(get_table(clues.candidates))
-
-    def duplicates(self, n_documents: int) -> list[str]:
-        hashes = np.concatenate(self._hashes)
-        hashes.sort()
-        n_copies = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-        if not _matters(n_copies, n_documents):
-            return []
-        return [
-            f"{n_copies:,} of the {n_documents:,} documents are copies of an earlier one, and will "
-            'tie its words together; duplicates="drop" (--duplicates drop) skips them'
-        ]
-
-    def boilerplate(self, n_documents: int, stop_words: frozenset[str]) -> list[str]:
-        """By what cleaning takes out of the sample."""
-        texts, copies = self._sample.contents()
-        if copies.sum() < _LEAST_DOCUMENTS:
-            return []
-        asked = Cleaner(Cleaning(clean=True, boilerplate="drop"), stop_words)
-        unmarked = prepared(texts)
-        cleaner, left, tally = learn_lines(asked, unmarked.to_pylist(), copies)
-        is_handle = find_handles(left, tally)
-        before = _n_words(chunks_of(unmarked))
-        lost = before - _n_words(left.kept(~is_handle))
-        n_touched = copies[lost > 0].sum()
-        # The sample has only the ends of a long text, where all its boilerplate is.
-        seen = np.average(list(map(len, texts)), weights=copies) * n_documents / self._n_characters
-        share = min(1, seen) * (lost @ copies) / max(1, before @ copies)
-        if not _matters(n_touched, copies.sum()) or share < _SHARE_OF_WORDS:
-            return []
-        entries = cleaner.settings.entries
-        leading = [
-            entries[at]
-            for at in np.argsort(-tally.n_documents, kind="stable")[:3]
-            if tally.n_documents[at]
-        ]
-        kinds = [
-            _FOUND_AS.get(rule) or f"the recurring text {text[:60]!r}" for rule, text in leading
-        ]
-        return [
-            f"{n_touched / copies.sum():.0%} of a sample of the documents hold boilerplate, which "
-            f"would fill the graphs: {', '.join(kinds)}. Ingest with clean=True (--clean) to drop "
-            'it, or with boilerplate="keep" to keep it without this warning'
-        ]
+def has_boilerplate(sample: Sample, mean_length: float, stop_words: frozenset[str]) -> list[str]:
+    """By what cleaning takes out of the sample. `mean_length` is that of all the texts."""
+    texts, copies = sample.contents()
+    if copies.sum() < _LEAST_DOCUMENTS:
+        return []
+    asked = Cleaner(Cleaning(clean=True, boilerplate="drop"), stop_words)
+    unmarked = prepared(texts)
+    cleaner, left, tally = learn_lines(asked, unmarked.to_pylist(), copies)
+    is_handle = find_handles(left, tally)
+    before = _n_words(chunks_of(unmarked))
+    lost = before - _n_words(left.kept(~is_handle))
+    n_touched = copies[lost > 0].sum()
+    # The sample has only the ends of a long text, where all its boilerplate is.
+    seen = np.average(list(map(len, texts)), weights=copies) / mean_length
+    share = min(1, seen) * (lost @ copies) / max(1, before @ copies)
+    if not _matters(n_touched, copies.sum()) or share < _SHARE_OF_WORDS:
+        return []
+    entries = cleaner.settings.entries
+    leading = [
+        entries[at]
+        for at in np.argsort(-tally.n_documents, kind="stable")[:3]
+        if tally.n_documents[at]
+    ]
+    kinds = [_FOUND_AS.get(rule) or f"the recurring text {text[:60]!r}" for rule, text in leading]
+    return [
+        f"{n_touched / copies.sum():.0%} of a sample of the documents hold boilerplate, which "
+        f"would fill the graphs: {', '.join(kinds)}. Ingest with clean=True (--clean) to drop "
+        'it, or with boilerplate="keep" to keep it without this warning'
+    ]
 
 
 def _matters(n_affected: int, n_documents: int) -> bool:

@@ -1,15 +1,18 @@
-"""The next version of a corpus: read the source apart, add what is new, and publish.
-
-What was joined stays where it is, for those who are reading an earlier version.
-"""
+"""The next version of a corpus: read the source apart, add what is new, and publish."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dask_apm.corpus_store.corpus import StoredCorpus
-from dask_apm.corpus_store.ingesting.addition import joined_columns, plan_addition, write_addition
+from dask_apm.corpus_store.ingesting.addition import (
+    Repeats,
+    joined_columns,
+    plan_addition,
+    write_addition,
+)
 from dask_apm.corpus_store.ingesting.first import (
     Appended,
     read_into,
@@ -17,8 +20,10 @@ from dask_apm.corpus_store.ingesting.first import (
     warn,
     with_ledger,
 )
+from dask_apm.corpus_store.ingesting.kept_columns import by_heading, cluster_name
 from dask_apm.corpus_store.ingesting.stage import Stage
 from dask_apm.corpus_store.ledger import LEDGER_ROWS, Ledger, read_ledger, write_part
+from dask_apm.corpus_store.metadata import thread_name
 from dask_apm.corpus_store.segments import (
     SEGMENT_DOCUMENTS,
     SEGMENT_ENTRIES,
@@ -30,10 +35,13 @@ from dask_apm.corpus_store.writing import add_segment
 from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import EmptyError, InputError
+from dask_apm.reading.path_pattern import path_columns
 from dask_apm.reading.receipts import Receipts
-from dask_apm.reading.request import Request, counted_note
+from dask_apm.reading.request import Request
+from dask_apm.reading.rows import counted_note
 from dask_apm.storage.versions import Draft, Manifest, Version, draft
 
+_INHERITED = "id_column", "date_format", "split", "path_pattern", "column_names"
 _MIXED_IDS = (
     "some documents of the corpus came with ids and some did not; those get their numbers, "
     "which may be the ids of others, and are not known if they come again"
@@ -59,52 +67,88 @@ _GROWTH = 4
 
 
 def append_corpus(
-    source: Any,
-    old: StoredCorpus,
-    runner: Runner,
-    request: Request,
-    *,
-    progress: bool,
+    source: Any, old: StoredCorpus, runner: Runner, request: Request, *, progress: bool
 ) -> tuple[StoredCorpus, Appended]:
     """Publishes a version only for new or corrected documents, new clusters or a file to record."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
-        request.inherit(old.version.manifest)
-        cluster = request.cluster_name(old.metadata)
+        request, notes = _following(old.version.manifest, request), list[str]()
+        cluster = cluster_name(old.metadata, request)
         receipts = Receipts(old.ledger("sources"), corrects=request.replace)
-        incoming = _read_apart(source, request, receipts, new, Stage(new.data, runner, progress))
-        manifest, n_added, n_skipped, n_removed, edits = None, 0, 0, 0, (0, 0)
+        stage = Stage(new.data, runner, progress)
+        incoming, n_duplicates, dropped = _read_apart(source, request, notes, receipts, new, stage)
+        manifest, n_added, repeats = None, 0, Repeats()
         if incoming:
             if request.replace and not incoming.has_given_ids:
                 raise InputError(_NO_IDS)
             addition = plan_addition(old, incoming, runner, replace=request.replace)
-            request.n_duplicates += addition.n_duplicates
-            n_added, n_skipped = addition.added.size, addition.repeats.same.size
-            if n_removed := addition.repeats.removed.size:
-                which = (
-                    "1 document that was"
-                    if n_removed == 1
-                    else f"{n_removed:,} documents that were"
-                )
+            n_added, repeats = addition.added.size, addition.repeats
+            n_duplicates += addition.n_duplicates
+            if n := repeats.removed.size:
+                which = "1 document that was" if n == 1 else f"{n:,} documents that were"
                 notes.append(_REMOVED.format(which))
-            edits = addition.repeats.corrected.size, addition.repeats.surplus.size
             if not addition.is_empty or (receipts.must_be_kept and incoming.has_given_ids):
-                notes += _doubts(old, incoming, receipts) if n_added else []
+                notes += _risks_of_repeats(old, incoming, receipts) if n_added else []
                 manifest, ledger = write_addition(old, incoming, addition, new, runner)
-                manifest = with_ledger(manifest, ledger, receipts, new)
-                manifest = _described(manifest, old, incoming, request, new)
+                manifest = with_ledger(manifest, ledger, receipts, new) | {
+                    "data": [*manifest["data"], new.path],
+                    "metadata": joined_columns(old, incoming, notes),
+                    "date_format": request.date_format,
+                }
+                n_sources = incoming.version.manifest["n_sources"] or 0
+                for total, more in ("n_sources", n_sources), ("n_duplicates", n_duplicates):
+                    if manifest[total] is not None:
+                        manifest[total] += more
+                manifest = _join_tails(manifest, old.text_arrays, new)
         (new.data / "incoming").remove()
         if cluster != old.cluster_column:
             manifest = (manifest or old.version.manifest) | {"cluster_column": cluster}
-        warn(skipped_notes(n_skipped, request, receipts) + notes)
-        n_skipped += n_removed + receipts.n_skipped_documents + request.n_duplicates
-        n_words = manifest["n_words"] - old.n_words if manifest else 0
+        warn(skipped_notes(repeats.same.size, n_duplicates, receipts) + notes)
+        n_skipped = repeats.same.size + repeats.removed.size + receipts.n_skipped_documents
         outcome = Appended(
-            n_added, n_words, n_skipped, len(receipts.skipped), *edits, request.dropped
+            n_added_documents=n_added,
+            n_added_words=manifest["n_words"] - old.n_words if manifest else 0,
+            n_skipped_documents=n_skipped + n_duplicates,
+            n_skipped_files=len(receipts.skipped),
+            n_corrected_documents=repeats.corrected.size,
+            n_removed_documents=repeats.surplus.size,
+            dropped=dropped,
         )
         return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
 
 
-def _doubts(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> list[str]:
+def _following(manifest: Manifest, request: Request) -> Request:
+    """To read as the corpus with this manifest was read, where the user says nothing else."""
+    for name, given in (("split", request.split), ("preview", request.preview == "all" and "all")):
+        if given and given != manifest[name]:
+            raise InputError(
+                f"the corpus was stored with {name}={manifest[name]!r}, which an append cannot "
+                f"change; leave out the {name} option"
+            )
+    columns = by_heading(manifest)
+    unasked = tuple(heading for heading, column in columns.items() if column.get("is_unasked"))
+    in_paths = {*request.path_columns, *path_columns(manifest["path_pattern"])}
+    stored = {name: manifest[name] for name in _INHERITED}
+    stored["metadata_columns"] = [name for name in columns if name not in {*unasked, *in_paths}]
+    if request.ids is not None:
+        del stored["id_column"]
+    if in_paths & set(request.metadata):  # They now come in the table itself.
+        del stored["path_pattern"]
+    request = replace(
+        request.inheriting(**stored),
+        earlier=manifest,
+        earlier_threads=thread_name(manifest["metadata"]),
+        earlier_unasked=unasked,
+        preview=request.preview and manifest["preview"],
+    ).with_earlier_duplicates()
+    if new := [name for name in request.metadata + request.path_columns if name not in columns]:
+        raise InputError(
+            f"an append cannot add the column {new[0]!r}; the corpus keeps "
+            f"{list(columns) or 'none'}"
+        )
+    return request
+
+
+def _risks_of_repeats(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> list[str]:
     """Why the documents that are added may be stored twice."""
     notes = [_MIXED_IDS] * (old.has_given_ids != incoming.has_given_ids)
     if len(incoming.ledger("fingerprints")) and len(old.fingerprints) < old.n_documents:
@@ -114,46 +158,44 @@ def _doubts(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> li
     return notes
 
 
-def _described(
-    manifest: Manifest, old: StoredCorpus, incoming: StoredCorpus, request: Request, new: Draft
-) -> Manifest:
-    manifest = manifest | {
-        "data": [*manifest["data"], new.path],
-        "metadata": joined_columns(old, incoming, notes),
-        "date_format": request.date_format,
-    }
-    n_sources = incoming.version.manifest["n_sources"] or 0
-    for total, more in ("n_sources", n_sources), ("n_duplicates", request.n_duplicates):
-        if manifest[total] is not None:
-            manifest[total] += more
-    return merge_tails(manifest, old.text_arrays, new)
-
-
 def _read_apart(
-    source: Any, request: Request, receipts: Receipts, new: Draft, stage: Stage
-) -> StoredCorpus | None:
-    """As a corpus of its own, inside the draft. None if the source has nothing new."""
+    source: Any, request: Request, notes: list[str], receipts: Receipts, new: Draft, stage: Stage
+) -> tuple[StoredCorpus | None, int, dict[str, float]]:
+    """As a corpus of its own inside the draft, or None if the source has nothing new.
+
+    Also returns how many duplicates it had, and what cleaning dropped.
+    """
     apart = new.inside("incoming")
     try:
-        written, manifest = read_into(apart, source, request, receipts, stage)
+        manifest, written, n_duplicates, dropped = read_into(
+            apart, source, request, notes, receipts, stage
+        )
     except EmptyError as error:
         notes += [f"{error}; nothing was added"] * (not receipts.skipped)
-        return None
+        return None, 0, {}
     if not receipts.is_new_matrix(manifest["n_documents"], written.digest):
-        return None
+        return None, 0, {}
     ledger = written.ledger._replace(totals=Ledger().totals, lengths=Ledger().lengths)
-    return StoredCorpus(Version(new.root, new.number, with_ledger(manifest, ledger, None, apart)))
+    version = Version(new.root, new.number, with_ledger(manifest, ledger, None, apart))
+    return StoredCorpus(version), n_duplicates, dropped
 
 
-def merge_tails(manifest: Manifest, names: Sequence[str], new: Draft) -> Manifest:
-    """`names` are those of the arrays of text."""
+def _join_tails(manifest: Manifest, names: Sequence[str], new: Draft) -> Manifest:
+    """Join the small segments and ledger parts that appends leave, so that reading stays quick.
+
+    What was joined stays where it is, for those who are reading an earlier version. `names` are
+    those of the arrays of text.
+    """
     segments, parts = manifest["segments"], manifest["ledger"]
     loads = [
-        max(own["n_documents"] / SEGMENT_DOCUMENTS, own["n_entries"] / SEGMENT_ENTRIES)
-        for own in segments
+        max(segment["n_documents"] / SEGMENT_DOCUMENTS, segment["n_entries"] / SEGMENT_ENTRIES)
+        for segment in segments
     ]
     if n := _worth_joining(loads):
-        span = [Slice(new.root / own["path"], range(own["n_documents"])) for own in segments[-n:]]
+        span = [
+            Slice(new.root / segment["path"], range(segment["n_documents"]))
+            for segment in segments[-n:]
+        ]
         labels = {name: read_texts(span, name) for name in names}
         joined = add_segment(new, "joined", read_span(span, manifest["n_words"]), labels)
         segments = [*segments[:-n], joined]

@@ -1,10 +1,11 @@
-"""The tasks that count a batch of documents into scratch files, and that read them back.
+"""The tasks of the first pass for texts: each parses a batch and counts it into scratch files.
 
-Holding every batch in a scratch file lets a sample span even a source that can be read only once.
+Where cleaning has something to learn, parsed batches are first held in scratch files. So a sample
+can span even a source that can be read only once.
 """
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_apm.corpus_store.ingesting.advice import Clues, clues_in, copy_hashes
-from dask_apm.corpus_store.ingesting.sample import documents_in, table_of
+from dask_apm.corpus_store.ingesting.advice import CHECKED_CHARACTERS, copy_hashes
+from dask_apm.corpus_store.ingesting.kept_columns import read_kept_cells
+from dask_apm.corpus_store.ingesting.sample import candidates, documents_in, table_of
 from dask_apm.corpus_store.ingesting.stage import get_table, put_table, read_numbers
 from dask_apm.corpus_store.metadata import ColumnProfile
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
+from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batch, Layout, NoField, cell_text, is_missing, is_plain, place_of
 from dask_apm.reading.values import saved_list
 from dask_apm.storage.location import Location
@@ -26,14 +29,14 @@ from dask_apm.text.cleaning.settings import Tally
 from dask_apm.text.hashes import fingerprints
 from dask_apm.text.passages import passages
 from dask_apm.text.rules import TextRules, token_texts
-from dask_apm.text.tokenizer import Counted, arrow_texts
+from dask_apm.text.tokenizer import Counted, arrow_texts, only_texts
 
 PREVIEW_CHARACTERS = 200
 #: The array of the column that says which row of the source a passage is from.
 SOURCE_ARRAY = "source"
 
 
-class Recipe(NamedTuple):
+class CountingPlan(NamedTuple):
     layout: Layout
     rules: TextRules
     has_ids: bool
@@ -45,14 +48,47 @@ class Recipe(NamedTuple):
     warns_of_boilerplate: bool
     warns_of_duplicates: bool
 
+    @classmethod
+    def of(cls, layout: Layout, request: Request, notes: list[str]) -> "CountingPlan":
+        has_text = not layout.is_wide
+        is_first_text = has_text and request.earlier is None
+        is_unclean = request.boilerplate is None and not request.clean
+        return cls(
+            layout,
+            request.text_rules(notes),
+            "id" in layout.fields and request.ids is None and request.id_column is not False,
+            request.date_format,
+            has_text and request.preview,
+            request.split or None,
+            finds_threads=is_first_text or (has_text and request.earlier_threads is not None),
+            drops_duplicates=has_text and request.duplicates == "drop",
+            warns_of_boilerplate=is_first_text and is_unclean,
+            warns_of_duplicates=is_first_text and request.duplicates == "keep",
+        )
 
-class Gathered(NamedTuple):
+
+class Findings(NamedTuple):
+    """What parsing has shown of some consecutive rows."""
+
+    profiles: list[ColumnProfile]  # of the kept columns
+    #: "text", "tokens" or "saved" (for lists that were text), and the first place that has it.
+    kinds: Mapping[str, str] = {}
+    n_textless: int = 0  # records with no key for the text
+    first_textless: str = ""
+
+    def then(self, later: "Findings") -> "Findings":
+        return Findings(
+            [a + b for a, b in zip(self.profiles, later.profiles, strict=True)],
+            _one_kind({**later.kinds, **self.kinds}),
+            self.n_textless + later.n_textless,
+            self.first_textless or later.first_textless,
+        )
+
+
+class ParsedBatch(NamedTuple):
     documents: list[Any] | Counted  # strings or lists of them, with "" for a missing one
     labels: dict[str, Any]  # Arrow arrays and the like, with each row's origin and number
-    evidence: list[ColumnProfile]
-    #: "text", "tokens" or "saved" (for lists that were text), and the first place that has it.
-    kinds: dict[str, str]
-    lacking: list[str]  # the places of records with no key for the text
+    findings: Findings
 
     def place(self, row: int) -> str:
         return place_of(self.labels["origin"][row].as_py(), int(self.labels["number"][row]))
@@ -61,51 +97,76 @@ class Gathered(NamedTuple):
 class HeldBatch(NamedTuple):
     documents: Location
     labels: Location
-    evidence: list[ColumnProfile]
-    kinds: dict[str, str]
-    lacking: list[str]
+    findings: Findings
 
-    def read(self) -> Gathered:
+    def read(self) -> ParsedBatch:
         labels = get_table(self.labels)
         labels["number"] = np.asarray(labels["number"])
-        documents = documents_in(get_table(self.documents))
-        return Gathered(documents, labels, self.evidence, self.kinds, self.lacking)
+        return ParsedBatch(documents_in(get_table(self.documents)), labels, self.findings)
 
 
-def hold_batches(batches: Sequence[Batch], folder: Location, recipe: Recipe) -> list[HeldBatch]:
+class CountedBatch(NamedTuple):
+    counts: Location  # by the batch's own numbers for its words
+    words: Location
+    #: With each document's `origin` and `number`, its `row` in the batch and its `passage` of it.
+    labels: Location
+    n_documents: int
+    n_rows: int  # of the source, which may have been split or dropped
+    findings: Findings
+    tally: Tally
+    has_phrases: bool = False  # A column of single words may hold ids.
+    fingerprints: Array | None = None
+    threads: Threads | None = None
+    # The rest is for warnings.
+    copy_hashes: Array | None = None
+    sample: Location | None = None
+    n_characters: int = 0
+
+
+def hold_batches(batches: Sequence[Batch], folder: Location, plan: CountingPlan) -> list[HeldBatch]:
     held = []
     for batch in batches:
-        documents, labels, evidence, kinds, lacking = gather(batch, recipe)
+        documents, labels, findings = parse_batch(batch, plan)
         assert isinstance(documents, list)
         files = put_table(folder, table_of(documents)), put_table(folder, labels)
-        held.append(HeldBatch(*files, evidence, kinds, lacking))
+        held.append(HeldBatch(*files, findings))
     return held
 
 
-def gather(batch: Batch, recipe: Recipe) -> Gathered:
-    texts, evidence = batch.metadata(recipe.layout, recipe.date_format)
-    if recipe.has_ids:
+def count_batches(
+    batches: Sequence[Batch | HeldBatch], folder: Location, plan: CountingPlan
+) -> list[CountedBatch]:
+    parsed = (b.read() if isinstance(b, HeldBatch) else parse_batch(b, plan) for b in batches)
+    return [_count_batch(batch, folder, plan) for batch in parsed]
+
+
+def parse_batch(batch: Batch, plan: CountingPlan) -> ParsedBatch:
+    texts, profiles = read_kept_cells(batch, plan.layout, plan.date_format)
+    if plan.has_ids:
         texts["id"] = [cell_text(cell) for cell in batch.cells["id"]]
-    labels = {name: arrow_texts(own) for name, own in {**texts, "origin": batch.origins}.items()}
+    labels = {
+        name: arrow_texts(values) for name, values in {**texts, "origin": batch.origins}.items()
+    }
     labels["number"] = np.array(batch.numbers)
     if batch.counted is not None:
-        return Gathered(batch.counted, labels, evidence, {}, [])
-    rows = list(zip(*(batch.cells[field] for field in recipe.layout.texts), strict=True))
-    lacking = [
-        batch.place(row)
+        return ParsedBatch(batch.counted, labels, Findings(profiles))
+    rows = list(zip(*(batch.cells[field] for field in plan.layout.texts), strict=True))
+    textless = [
+        row
         for row, cells in enumerate(rows)
         if cells[0] is NoField and all(cell is NoField for cell in cells)
     ]
     documents: list[Any] = []
     firsts: dict[str, int] = {}
-    read = partial(_document, batch, recipe.rules.reads_saved_lists)
+    read = partial(_document, batch, plan.rules.reads_saved_lists)
     for row, cells in enumerate(rows):
         document, kind = read(row, cells[0]) if len(cells) == 1 else _joined(read, row, cells)
         if document:
             firsts.setdefault(kind, row)
         documents.append(document or "")
-    kinds = one_kind({kind: batch.place(row) for kind, row in firsts.items()})
-    return Gathered(documents, labels, evidence, kinds, lacking)
+    kinds = _one_kind({kind: batch.place(row) for kind, row in firsts.items()})
+    first_textless = batch.place(textless[0]) if textless else ""
+    return ParsedBatch(documents, labels, Findings(profiles, kinds, len(textless), first_textless))
 
 
 def _document(batch: Batch, reads_saved_lists: bool, row: int, cell: Any) -> tuple[Any, str]:
@@ -132,10 +193,12 @@ def _joined(
     parts = [(part, kind) for cell in cells for part, kind in [read(row, cell)] if part]
     if parts and all(isinstance(part, list) for part, _ in parts):
         return [token for part, _ in parts for token in part], parts[0][1]
-    return "\n\n".join(own if isinstance(own, str) else "; ".join(own) for own, _ in parts), "text"
+    return "\n\n".join(
+        part if isinstance(part, str) else "; ".join(part) for part, _ in parts
+    ), "text"
 
 
-def one_kind(kinds: dict[str, str]) -> dict[str, str]:
+def _one_kind(kinds: dict[str, str]) -> dict[str, str]:
     if "text" in kinds and "tokens" in kinds:
         raise InputTypeError(
             f"{kinds['text']} is text and {kinds['tokens']} is a list of tokens; give all "
@@ -144,80 +207,47 @@ def one_kind(kinds: dict[str, str]) -> dict[str, str]:
     return kinds
 
 
-class Staged(NamedTuple):
-    counts: Location  # by the batch's own numbers for its words
-    words: Location
-    #: With each document's `origin` and `number`, its `row` in the batch and its `passage` of it.
-    labels: Location
-    n_documents: int
-    n_rows: int  # of the source, which may have been split or dropped
-    kinds: dict[str, str]
-    lacking: list[str]
-    evidence: list[ColumnProfile]
-    has_phrases: bool
-    tally: Tally
-    fingerprints: Array | None
-    copy_hashes: Array | None
-    clues: Clues | None
-    threads: Threads | None
-
-
-def count_batches(
-    batches: Sequence[Batch | HeldBatch], folder: Location, recipe: Recipe
-) -> list[Staged]:
-    each = (own.read() if isinstance(own, HeldBatch) else gather(own, recipe) for own in batches)
-    return [_count_batch(gathered, folder, recipe) for gathered in each]
-
-
-def _count_batch(gathered: Gathered, folder: Location, recipe: Recipe) -> Staged:
-    documents, labels, evidence, kinds, lacking = gathered
-    n_rows, tally = len(labels["number"]), recipe.rules.new_tally()
+def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> CountedBatch:
+    documents, labels, findings = batch
+    n_rows, tally = len(labels["number"]), plan.rules.new_tally()
     rows, numbers = np.arange(n_rows), np.ones(n_rows, np.int64)
-    has_phrases, prints, copies, clues, threads = False, None, None, None, None
+    more: dict[str, Any] = {}
     if isinstance(documents, list):
-        has_phrases = bool(kinds.keys() - {"text"}) or any(" " in own for own in documents)
-        if recipe.finds_threads and (threads := threads_in(documents)):
-            labels = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}
-        if recipe.split:
-            documents, rows, numbers = _split(gathered, recipe, tally)
-            labels = {name: own.take(rows) for name, own in labels.items()}
-        rules = recipe.rules.after_splitting if recipe.split else recipe.rules
-        counted = rules.count(documents, lambda at: gathered.place(rows[at]), tally)
-        copies = copy_hashes(counted) if recipe.warns_of_duplicates else None
-        clues = clues_in(documents, folder) if recipe.warns_of_boilerplate else None
-        prints = fingerprints(documents) if recipe.drops_duplicates else None
-        if recipe.preview:
-            shown = _whole if recipe.preview == "all" else _preview
+        are_lists = bool(findings.kinds.keys() - {"text"})
+        more["has_phrases"] = are_lists or any(" " in text for text in documents)
+        if plan.finds_threads and (threads := threads_in(documents)):
+            labels, more["threads"] = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}, threads
+        if plan.split:
+            documents, rows, numbers = _split(batch, plan, tally)
+            labels = {name: column.take(rows) for name, column in labels.items()}
+        rules = plan.rules.after_splitting if plan.split else plan.rules
+        counted = rules.count(documents, lambda at: batch.place(rows[at]), tally)
+        if plan.warns_of_duplicates:
+            more["copy_hashes"] = copy_hashes(counted)
+        if plan.warns_of_boilerplate:
+            more["n_characters"] = sum(map(len, texts := only_texts(documents)))
+            more["sample"] = put_table(folder, candidates(texts, CHECKED_CHARACTERS))
+        if plan.drops_duplicates:
+            more["fingerprints"] = fingerprints(documents)
+        if plan.preview:
+            shown = _whole if plan.preview == "all" else _preview
             labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}
     else:
         counted = documents
     files = _put(folder, counted, labels | {"row": rows, "passage": numbers})
-    return Staged(
-        *files,
-        rows.size,
-        n_rows,
-        kinds,
-        lacking,
-        evidence,
-        has_phrases,
-        tally,
-        prints,
-        copies,
-        clues,
-        threads,
-    )
+    return CountedBatch(*files, rows.size, n_rows, findings, tally, **more)
 
 
-def _split(gathered: Gathered, recipe: Recipe, tally: Tally) -> tuple[list[Any], Array, Array]:
+def _split(batch: ParsedBatch, plan: CountingPlan, tally: Tally) -> tuple[list[Any], Array, Array]:
     """The passages, the row of each, and its number in that row, from 1."""
-    assert isinstance(gathered.documents, list)
-    assert recipe.split
-    documents = recipe.rules.before_splitting(gathered.documents, tally)
-    each = [passages(own, recipe.split, gathered.place(row)) for row, own in enumerate(documents)]
-    sizes = np.array([len(own) for own in each])
+    assert isinstance(batch.documents, list)
+    assert plan.split
+    documents = plan.rules.before_splitting(batch.documents, tally)
+    by_row = [passages(text, plan.split, batch.place(row)) for row, text in enumerate(documents)]
+    sizes = np.array([len(cut) for cut in by_row])
     rows = np.repeat(np.arange(sizes.size), sizes)
     numbers = np.arange(rows.size) - (np.cumsum(sizes) - sizes)[rows] + 1
-    return [passage for own in each for passage in own], rows, numbers
+    return [passage for cut in by_row for passage in cut], rows, numbers
 
 
 def _put(
@@ -230,20 +260,6 @@ def _put(
     }
     words = {"word": counted.words}
     return put_table(folder, by_document), put_table(folder, words), put_table(folder, labels)
-
-
-def only(staged: Staged, is_kept: Array, folder: Location) -> Staged:
-    """Without the other documents, and without the words that only they have."""
-    if is_kept.all():
-        return staged
-    kept, words = np.flatnonzero(is_kept), get_table(staged.words)["word"]
-    columns, values = (own.take(kept) for own in get_table(staged.counts).values())
-    used, columns = np.unique(columns.flatten(), return_inverse=True)
-    layout = np.asarray(values.flatten()), columns, np.asarray(values.offsets)
-    counted = Counted(sp.csr_array(layout, (kept.size, used.size)), words.take(used))
-    labels = {name: own.take(kept) for name, own in get_table(staged.labels).items()}
-    counts, words, texts = _put(folder, counted, labels)
-    return staged._replace(counts=counts, words=words, labels=texts, n_documents=kept.size)
 
 
 def _whole(document: str | list[str]) -> str:
@@ -262,6 +278,20 @@ def _preview(document: str | list[str]) -> str:
     return unicodedata.normalize("NFC", document[: 4 * PREVIEW_CHARACTERS])[:PREVIEW_CHARACTERS]
 
 
+def keep_only(batch: CountedBatch, is_kept: Array, folder: Location) -> CountedBatch:
+    """Without the other documents, and without the words that only they have."""
+    if is_kept.all():
+        return batch
+    kept, words = np.flatnonzero(is_kept), get_table(batch.words)["word"]
+    columns, values = (column.take(kept) for column in get_table(batch.counts).values())
+    used, columns = np.unique(columns.flatten(), return_inverse=True)
+    layout = np.asarray(values.flatten()), columns, np.asarray(values.offsets)
+    counted = Counted(sp.csr_array(layout, (kept.size, used.size)), words.take(used))
+    labels = {name: column.take(kept) for name, column in get_table(batch.labels).items()}
+    counts, words, texts = _put(folder, counted, labels)
+    return batch._replace(counts=counts, words=words, labels=texts, n_documents=kept.size)
+
+
 def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
     words, counts = get_table(file).values()
     columns = read_numbers(numbers, words.flatten())
@@ -276,7 +306,9 @@ def labels_of(
 
     For passages, `first_source` is the number of its first row. A row with no id is known by that.
     """
-    labels = {name: own.to_numpy(zero_copy_only=False) for name, own in get_table(file).items()}
+    labels = {
+        name: column.to_numpy(zero_copy_only=False) for name, column in get_table(file).items()
+    }
     _, _, rows, numbers = (labels.pop(name) for name in ("origin", "number", "row", "passage"))
     if not has_ids:
         labels.pop("id", None)
@@ -291,14 +323,3 @@ def labels_of(
         if "id" in labels:
             labels["id"] = np.array(list(map("{}#{}".format, sources, numbers)), object)
     return labels
-
-
-def without_duplicates(batches: Sequence[Staged], folder: Location) -> Iterator[Staged]:
-    """Empty documents all stay."""
-    prints = np.concatenate([staged.fingerprints for staged in batches])
-    is_kept = prints == 0
-    is_kept[np.unique(prints, return_index=True)[1]] = True
-    start = 0
-    for staged in batches:
-        own = slice(start, start := start + staged.n_documents)
-        yield only(staged, is_kept[own], folder)._replace(fingerprints=prints[own][is_kept[own]])

@@ -34,8 +34,8 @@ class Sample:
         documents = documents_in({name: column.take(rows) for name, column in table.items()})
         for key, document in zip(hashes[rows].tolist(), documents, strict=True):
             if key not in self._documents:
-                self._documents[key] = own = excerpt(document, self._budget)
-                self._size += _size(own)
+                self._documents[key] = part = excerpt(document, self._budget)
+                self._size += _size(part)
         for key in sorted(self._documents, reverse=True) if self._size > self._budget else ():
             self._size -= _size(self._documents.pop(key))
             self._ceiling = key
@@ -53,10 +53,14 @@ class Sample:
 
 def table_of(documents: Sequence[Any]) -> dict[str, Any]:
     """The hash is a checksum above the length, and so 0 for an empty document."""
-    texts = (own if isinstance(own, str) else json.dumps(own) for own in documents)
+    texts = (
+        document if isinstance(document, str) else json.dumps(document) for document in documents
+    )
     contents = [text.encode(errors="surrogatepass") for text in texts]
     return {
-        "hash": np.array([(zlib.crc32(own) << 32) + len(own) for own in contents], np.uint64),
+        "hash": np.array(
+            [(zlib.crc32(content) << 32) + len(content) for content in contents], np.uint64
+        ),
         "content": pa.array(contents, pa.large_binary()),
         "is_text": np.array([isinstance(document, str) for document in documents], bool),
     }

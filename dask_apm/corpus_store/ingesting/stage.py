@@ -1,22 +1,36 @@
-"""Running the first pass, and its scratch files."""
+"""The first pass of an ingest: running its tasks, its scratch files, and what it leads to."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 from tqdm import tqdm
 
+from dask_apm.corpus_store.metadata import Column
 from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.counts import MAX_WORDS
+from dask_apm.reading.counts import MAX_WORDS, Matrix
 from dask_apm.storage.location import Location, unique_name
 
-_LEAST_WAITING = 1 << 17
+#: So many names are numbered at once, at the least.
+BATCH_NAMES = 1 << 17
+
+
+class Prepared(NamedTuple):
+    """A source whose documents and words are numbered, so that its segments can be written."""
+
+    matrix: Matrix  # in pieces, with the words' names if they have any
+    labels: Mapping[str, Array] = {}  # as in a piece, but for all the documents
+    metadata: Sequence[Column] = ()
+    facts: Mapping[str, Any] = {}  # for the manifest
+    fingerprints: Array = np.empty(0, np.uint64)  # of its documents, where duplicates are dropped
+    n_duplicates: int = 0  # that were dropped
+    dropped: Mapping[str, float] = {}  # the share of the text that each rule of cleaning took
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ class Numbering:
     def add(self, names: Any) -> None:
         self._waiting.append(names.cast(pa.large_string()))
         self._n_waiting += len(names) + 64
-        if self._n_waiting >= max(len(self._known), _LEAST_WAITING):
+        if self._n_waiting >= max(len(self._known), BATCH_NAMES):
             self._number()
 
     def finish(self) -> Array:
