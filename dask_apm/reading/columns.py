@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dask_apm.corpus_store.metadata import array_name
 from dask_apm.errors import InputError
 from dask_apm.reading.request import METADATA_OPTIONS, TEXT_OPTIONS, Request
-from dask_apm.reading.rows import Batches, Layout, Table, batches
+from dask_apm.reading.rows import Batches, Layout, Table, array_name, batches
 
 # The first of each wins where it is present. Of the others, there must be only one.
 TEXT_NAMES = (

@@ -28,14 +28,12 @@ from dask_apm.reading.sheets import Sheet
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _NO_SEPARATOR = "\x1f"  # Where there is one column, a comma is part of the text.
 _SPACES = ""  # Each cell is a word, and the last is the rest of the line.
+_HEAD_CHARACTERS = 1 << 22  # The header of a table of counts lists a whole vocabulary.
 _HEADER_WIDTH = 1 << 17  # So much of each line is enough to tell the header of a table of text.
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
-
-SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-
-_HEAD_CHARACTERS = 1 << 22  # The header of a table of counts lists a whole vocabulary.
 
 
 def _private_csv() -> Any:
@@ -87,18 +85,22 @@ def _headers(head: list[str], where: str, request: Request) -> Iterator[tuple[st
 
 
 def _marks_for_names(head: list[str], given: Header) -> list[str]:
-    """The separators that most lines have, in a file whose `column_names` are given."""
-    if len(given.cells) == 1:
+    """The separators that part most rows, in a file whose `column_names` are given."""
+    if not (last := len(given.cells) - 1):
         return [_NO_SEPARATOR]
-    lines = [line for line in head if not line.isspace()]
-    if not (given.is_usable and given.chosen().positions[0] == len(given.cells) - 1):
-        return [m for m in "\t|;," if 2 * sum(m in line for line in lines) > len(lines)] or [","]
-    # The text comes last, so spaces may part the cells, and a mark may be its punctuation.
-    uses = {m: re.compile("\t" if m == "\t" else rf"^\s*\S*[{m}]|[{m}]\S") for m in "\t|;,"}
-    common = [
-        m for m, use in uses.items() if 2 * sum(map(bool, map(use.search, lines))) > len(lines)
-    ]
-    return common or [_SPACES]
+    # Where the text comes last, spaces may part the cells, and a mark may be its punctuation.
+    ends_in_text = given.is_usable and given.chosen().positions[0] == last
+
+    def is_punctuation(mark: str, line: str) -> bool:
+        before, _, after = line.lstrip(" ").partition(mark)
+        return ends_in_text and mark in ",;" and " " in before and after.startswith(" ")
+
+    def parts_most_rows(mark: str) -> bool:
+        rows = [(head[n - 1], cells) for n, cells in rows_of(head, mark) if not is_blank(cells)]
+        n_parted = sum(len(cells) > 1 and not is_punctuation(mark, line) for line, cells in rows)
+        return 2 * n_parted > len(rows)
+
+    return list(filter(parts_most_rows, "\t|;,")) or [_SPACES if ends_in_text else ","]
 
 
 def _fit(separator: str, header: Header) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ _DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id
 _ARRAY_START = re.compile(r"\s*\[[ \t]*[{\n]")
 # What stands before the first item of an array, before the others, and after the last.
 _OPENING, _COMMA = re.compile(r"\s*+\[\s*+"), re.compile(r"\s*+,\s*+")
-_CLOSING = re.compile(r"(\s*+\[)?\s*+\](\s*+\[\s*+\])*+\s*+")
+_CLOSING = re.compile(r"(\A\s*+\[)?\s*+\](\s*+\[\s*+\])*+\s*+")
 # Arrays of records may follow each other, as where the pages of a web service were joined.
 _AFTER_A_RECORD = re.compile(rf"{_COMMA.pattern}|{_CLOSING.pattern}{_OPENING.pattern}")
 # Only a mark that follows shows that a value, or a fault, is not merely cut off.
@@ -115,7 +115,8 @@ def _next_item(
         raise InputError(f"{place(gap.end())} {too_deep}") from None
     except (ValueError, decimal.DecimalException) as error:
         position, cause = getattr(error, "pos", gap.end()), _cause(error)
-        if cause.startswith("Unterminated") or not _MARK.search(text, position):
+        is_whole = _MARK.search(text, position) or (is_all_read and text.startswith("]", position))
+        if cause.startswith("Unterminated") or not is_whole:
             return None
         raise InputError(f"{place(position)} is not JSON ({cause})") from error
     return (item, end) if is_all_read or _MARK.search(text, end) else None

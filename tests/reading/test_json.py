@@ -58,6 +58,8 @@ def test_arrays_of_other_things(ingest):
         ('[\n{"text": "aa"},\n{"text": "b', "line 3, item 2: the file ends .* truncated"),
         ('[{"text": "aa"},\n', "line 1, item 2: the file ends"),
         ('[\n{"text": "aa"}\n{"text": "bb"}]', "line 3, item 2 is not JSON"),
+        ('[{"text": "aa"},\n]', "line 2, item 2 is not JSON"),
+        ('[{"text": "aa"}, {"text": oops}, {"text": "b', "item 2 is not JSON"),
         ('[{"text": "aa"}, 7]', "item 2 is not a record"),
         ('[{"text": "aa"}] {"text": "bb"}', "more follows"),
         (
@@ -72,6 +74,12 @@ def test_arrays_of_other_things(ingest):
 )
 def test_what_cannot_be_read(content, message, ingest):
     ingest.refuses(ingest.file("a.json", content), message)
+
+
+def test_an_array_may_hold_what_json_lines_may(ingest):
+    record = '{"text": "a raw\ttab", "score": NaN}'
+    array, lines = ingest.file("a.json", f"[{record}]"), ingest.file("a.jsonl", record)
+    assert bags(ingest(array)) == bags(ingest(lines)) == [{"raw": 1, "tab": 1}]
 
 
 def test_the_stated_depth_is_read(ingest):

@@ -310,3 +310,17 @@ def test_escapes_in_a_workbook(is_shared, ingest, tmp_path):
             for name, content in parts.items():
                 new.writestr(name, content)
     assert previews(ingest(source)) == ["a\nb café 😀"]
+
+
+def test_a_long_cell_leaves_the_limit_of_other_readers_alone(ingest):
+    corpus = ingest(ingest.file("a.csv", f'id,text\n1,"{"otter " * 50_000}"\n'))
+    assert bags(corpus) == [{"otter": 50_000}]
+    with pytest.raises(csv.Error, match="field limit"):
+        next(csv.reader(["otter " * 50_000]))
+
+
+@pytest.mark.parametrize("mark", ",;|\t")
+def test_named_columns_whose_cells_have_several_lines(mark, ingest):
+    texts = ["Otters swim.\nHerons wade,\nand stand.", "Weirs\nhold\nwater."]
+    path = ingest.file("a.csv", "".join(f'Ann Lee{mark}"{text}"\n' for text in texts))
+    assert previews(ingest(path, column_names=["name", "text"])) == texts
