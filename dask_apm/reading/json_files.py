@@ -20,6 +20,10 @@ from dask_apm.storage.files import MAX_CHARACTERS, READ_CHARACTERS, File, too_lo
 MAX_DEPTH = 100  # of the arrays and objects in a JSON array, itself included
 
 _DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id 1.10 is not 1.1.
+# Python writes a gap as NaN or Infinity, which JSON itself lacks.
+_ARRAY_DECODER = json.JSONDecoder(
+    parse_float=decimal.Decimal, strict=False, parse_constant=lambda _: None
+)
 # A line of JSON Lines may be a list of tokens, but does not start like this.
 _ARRAY_START = re.compile(r"\s*\[[ \t]*[{\n]")
 # What stands before the first item of an array, before the others, and after the last.
@@ -106,7 +110,7 @@ def _next_item(
             return None
         raise InputError(f"{place(len(text) - len(rest))} is not JSON (a comma is missing)")
     try:
-        item, end = _DECODER.raw_decode(text, gap.end())
+        item, end = _ARRAY_DECODER.raw_decode(text, gap.end())
         n_brackets = text.count("[", gap.end(), end) + text.count("{", gap.end(), end)
         if n_brackets >= MAX_DEPTH and _depth(item) >= MAX_DEPTH:
             raise RecursionError
