@@ -8,6 +8,11 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Compiling every module takes longer than installing it, so only those that are imported are.
 unexport PYTHONDONTWRITEBYTECODE
 
+# The tests write many small files, which is quicker in memory. Containers may have little there.
+ifeq ($(shell test "$$(df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 {print $$4}')" -ge 4000000 2>/dev/null && echo roomy),roomy)
+PYTEST := TMPDIR=/dev/shm $(PYTEST)
+endif
+
 .PHONY: demo test test-all test-bounds lint bench bench-quick shortcuts quality topics evidence fixed-length clean
 
 demo: $(VENV)/.core

@@ -14,17 +14,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dask_apm.errors import InputError
-from dask_apm.reading.header import (
+from dask_apm.reading.request import Request
+from dask_apm.reading.sheets import (
     HEAD_ROWS,
     GridRow,
     Header,
+    Sheet,
     filled,
     find_header,
     given_header,
     is_blank,
 )
-from dask_apm.reading.request import Request
-from dask_apm.reading.sheets import Sheet
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 

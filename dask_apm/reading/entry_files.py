@@ -25,6 +25,7 @@ from dask_apm.reading.counts import (
     check_header,
     first_outside,
 )
+from dask_apm.reading.formats import TEN_X, ten_x_files
 from dask_apm.reading.labels import check_length, distinct_labels
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import BATCH_CHARACTERS
@@ -32,12 +33,6 @@ from dask_apm.storage.files import File
 
 _ENTRY_LINE = re.compile(r"^[^\S\n]*+[^%\s]", re.MULTILINE)
 _LONGEST_LINE = 1 << 16
-
-_TEN_X: Sequence[tuple[str, ...]] = (
-    ("matrix.mtx",),
-    ("features.tsv", "genes.tsv"),
-    ("barcodes.tsv",),
-)
 
 
 class _Form(NamedTuple):
@@ -82,15 +77,10 @@ def from_matrix_market(file: File, request: Request, notes: list[str]) -> Matrix
     return _from_entries(file, form._replace(words_are_rows=words_are_rows), request, notes)
 
 
-def is_ten_x(files: Sequence[File]) -> bool:
-    matrices, features, barcodes = _ten_x_files(files)
-    return bool(matrices and (features or barcodes))
-
-
 def from_ten_x(files: Sequence[File], request: Request, notes: list[str]) -> Matrix:
     """Cells are the documents, and the symbols of genes the words."""
-    parts = _ten_x_files(files)
-    for found, wanted in zip(parts, _TEN_X, strict=True):
+    parts = ten_x_files(files)
+    for found, wanted in zip(parts, TEN_X, strict=True):
         if len(found) != 1:
             has = " and ".join(map(str, found[:2])) or "none"
             raise InputError(f"a 10x folder has one {' or '.join(wanted)}, and this has {has}")
@@ -106,12 +96,6 @@ def from_ten_x(files: Sequence[File], request: Request, notes: list[str]) -> Mat
     check_length(words, f"features in {features}", form.shape[0], "rows", matrix.path)
     check_length(ids, f"barcodes in {barcodes}", form.shape[1], "columns", matrix.path)
     return _from_entries(matrix, form, request, notes)._replace(words=words, ids=ids)
-
-
-def _ten_x_files(files: Sequence[File]) -> list[list[File]]:
-    any_name = sum(_TEN_X, ())
-    likely = [file for file in files if file.plain_name.endswith(any_name)]
-    return [[file for file in likely if file.plain_name.endswith(names)] for names in _TEN_X]
 
 
 def _rows(file: File, encoding: str) -> dict[int, list[str]]:

@@ -8,9 +8,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from dask_apm.errors import Error, InputError
-from dask_apm.reading.header import HEAD_ROWS, GridRow, Header, filled, find_header, given_header
 from dask_apm.reading.request import Request
-from dask_apm.reading.sheets import Sheet
+from dask_apm.reading.sheets import (
+    HEAD_ROWS,
+    GridRow,
+    Header,
+    Sheet,
+    filled,
+    find_header,
+    given_header,
+)
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import File
 

@@ -14,10 +14,9 @@ from dask_apm.options import FORMATS
 from dask_apm.reading.bibliographies import TAGS, tagged_format
 from dask_apm.reading.columns import ID_NAMES, TEXT_NAMES, Headings, has_wos_tags
 from dask_apm.reading.delimited import SEPARATORS, first_lines, rows_of
-from dask_apm.reading.entry_files import is_ten_x
-from dask_apm.reading.header import is_blank, is_number
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
+from dask_apm.reading.sheets import is_blank, is_number
 from dask_apm.reading.wide import wide_header
 from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
@@ -79,6 +78,12 @@ _LDA_C_START = re.compile(
 _TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 _QUOTED_CELL = re.compile(r'"[^"]*+"')
+#: The ends of the names of the three files in a 10x folder.
+TEN_X: Sequence[tuple[str, ...]] = (
+    ("matrix.mtx",),
+    ("features.tsv", "genes.tsv"),
+    ("barcodes.tsv",),
+)
 
 
 def zarr_format(location: Location) -> str | None:
@@ -98,13 +103,20 @@ def zarr_format(location: Location) -> str | None:
     return None
 
 
+def ten_x_files(files: Sequence[File]) -> list[list[File]]:
+    any_name = sum(TEN_X, ())
+    likely = [file for file in files if file.plain_name.endswith(any_name)]
+    return [[file for file in likely if file.plain_name.endswith(names)] for names in TEN_X]
+
+
 def find_format(
     files: Sequence[File], request: Request, notes: list[str]
 ) -> tuple[str, Sequence[File]]:
     """The one format of the files, and those among them to read."""
     if request.format is not None:
         return request.format, files
-    if is_ten_x(files):
+    matrices, features, barcodes = ten_x_files(files)
+    if matrices and (features or barcodes):
         return "10x", files
     kinds: dict[str | None, list[File]] = {}
     # A large bibliography is exported as many files.

@@ -24,7 +24,6 @@ from dask_apm.reading.columns import (
     is_long,
     with_kept,
 )
-from dask_apm.reading.header import GridRow, Header, filled, is_blank, is_number, pick
 from dask_apm.reading.labels import distinct_labels
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import (
@@ -37,7 +36,7 @@ from dask_apm.reading.rows import (
     cell_text,
     read_counts,
 )
-from dask_apm.reading.sheets import Sheet
+from dask_apm.reading.sheets import GridRow, Header, Sheet, filled, is_blank, is_number, pick
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
 #: The heading of the rows' names: none, or what R, readr or pandas made of that.

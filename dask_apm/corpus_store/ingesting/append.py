@@ -35,7 +35,7 @@ from dask_apm.corpus_store.writing import add_segment
 from dask_apm.engine import Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.reading.path_pattern import path_columns
+from dask_apm.reading.finding import path_columns
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
