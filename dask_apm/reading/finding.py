@@ -1,4 +1,4 @@
-"""The files that a source's paths stand for, and the columns that a pattern finds in their names."""
+"""The files that a source's paths stand for, and the columns that their names give."""
 
 import functools
 import glob
