@@ -1,8 +1,4 @@
-"""Coherence: whether a topic's leading words meet in the documents of a reference corpus.
-
-Words that never meet have an npmi of −1 and a umass of −log D_s. With a word that the corpus lacks,
-they are −1 and −log n.
-"""
+"""Coherence: whether a topic's leading words meet in the documents of a reference corpus."""
 
 from typing import NamedTuple
 
@@ -14,30 +10,24 @@ from dask_apm.corpus_store.segments import Span, read_span
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.topics.selection import (
-    topic_coordinates,
-    topic_labels,
-    variable,
-    whole,
-    word_positions,
-)
+from dask_apm.topics import selection
 from dask_apm.topics.tables import leading_words
 
 MAX_TOP = 200
 
 
-class Meetings(NamedTuple):
+class _Meetings(NamedTuple):
     documents: Array  # topic × rank × rank: those that hold both words
 
 
 def coherence(
-    dataset: xr.Dataset, corpus: StoredCorpus, top: int, runner: Runner, by: str = "relevance"
+    dataset: xr.Dataset, corpus: StoredCorpus, top: int, runner: Runner, by: str
 ) -> xr.Dataset:
     if top > MAX_TOP:
         raise InputError(f"top is {top}; the limit for coherence is {MAX_TOP}")
-    labels, shares = topic_labels(dataset), variable(dataset, "share", "word")
-    positions = word_positions(dataset, corpus)
-    share = np.atleast_2d(runner.compute([whole(shares)])[0])
+    labels, shares = selection.topic_labels(dataset), selection.variable(dataset, "share", "word")
+    positions = selection.word_positions(dataset, corpus)
+    share = np.atleast_2d(runner.compute([selection.whole(shares)])[0])
     # A word that the corpus lacks gets a column past its last, which is empty.
     in_corpus = np.full(share.shape[1], corpus.n_words)
     in_corpus[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
@@ -45,23 +35,24 @@ def coherence(
     columns = [in_corpus[words[topics == topic]] for topic in range(labels.size)]
 
     met = runner.sum(tasks_over(count_meetings, corpus.tiles(), corpus.n_words, columns)).documents
-    tables = [table[: own.size, : own.size] for table, own in zip(met, columns, strict=True)]
+    tables = [table[:n, :n] for table, n in zip(met, map(len, columns), strict=True)]
     npmi, umass = np.transpose([pair_means(table, corpus.n_documents) for table in tables])
     missing = [np.sum(table.diagonal() == 0) for table in tables]
     return xr.Dataset(
         {"npmi": ("topic", npmi), "umass": ("topic", umass), "n_missing_words": ("topic", missing)},
-        coords=topic_coordinates(dataset),
+        coords=selection.topic_coordinates(dataset),
         attrs={"top": top, "by": by},
     )
 
 
-def count_meetings(span: Span, n_words: int, columns: list[Array]) -> Meetings:
+def count_meetings(span: Span, n_words: int, columns: list[Array]) -> _Meetings:
     present = (read_span(span, n_words + 1) > 0).astype(np.int64).tocsc()
-    size = max(own.size for own in columns)
+    size = max(words.size for words in columns)
     met = np.zeros((len(columns), size, size), np.int64)
-    for table, own in zip(met, columns, strict=True):
-        table[: own.size, : own.size] = (present[:, own].T @ present[:, own]).toarray()
-    return Meetings(met)
+    for table, words in zip(met, columns, strict=True):
+        leading = present[:, words]
+        table[: words.size, : words.size] = (leading.T @ leading).toarray()
+    return _Meetings(met)
 
 
 def pair_means(met: Array, n_documents: int) -> tuple[float, float]:

@@ -1,20 +1,7 @@
 """Evocation: how strongly people link the pairs of words that a model ranks first.
 
-Pairs tied at the cut, such as the zeros of a sparse graph, count at their mean score.
-
-In place of a model, `evocation` takes any weights for pairs: a square DataFrame, a DataArray
-([topic,] word, neighbor), or a numpy, scipy, pydata-sparse or Dask array of that shape with
-`words`. It is ranked by its own values, whatever `by` says. The two directions are averaged, and
-NaN at a rated pair is refused.
-
-- The Princeton files: `NAME.word-pos-sense` and `NAME.raw`, given by either or by their folder.
-- A local UTF-8 table: Separated by tabs, semicolons, commas or spaces. Either its header names
-  `word`, `neighbor` and `score`, or it has just those three columns in that order. A decimal comma
-  is read unless it could mark thousands.
-- A DataFrame: With columns as for a table.
-
-A row is one rating. A score that is empty, `?`, `NA`, `n/a`, `NaN`, `None` or `null` is no rating,
-and a word is not paired with itself. Words are matched exactly, case included.
+Its two inputs are brought to one shape each: the weights by `pair_matrix`, and people's scores by
+`read_ratings`. docs/evaluation.md lists the forms that they may have.
 """
 
 import csv
@@ -41,22 +28,22 @@ from dask_apm.reading.labels import read_labels
 from dask_apm.storage.files import local_path, read_lines, read_text
 from dask_apm.topics.selection import Block, pair_blocks, topic_coordinates, topic_labels, variable
 
-Rating: TypeAlias = tuple[str, str, float]
+_Rating: TypeAlias = tuple[str, str, float]
 
-_COLUMNS = ["word", "neighbor", "score"]
-_PAIRS, _RAW = ".word-pos-sense", ".raw"
+_PAIR = ("word", "neighbor")
+_COLUMNS = [*_PAIR, "score"]
+_SEPARATORS = "\t;, "  # A later one may also stand in a cell, as a decimal comma or in a phrase.
+_PAIRS, _RAW = ".word-pos-sense", ".raw"  # The suffixes of the two Princeton files.
 _SENSES = re.compile(r"(.+)\.[a-z]\.\d+\s*,\s*(.+)\.[a-z]\.\d+")
 _UNRATED = {"", "?", "na", "n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
-_PAIR = ("word", "neighbor")
-
 
 def evocation(matrix: xr.DataArray, rated: pd.DataFrame, m: int, runner: Runner) -> xr.Dataset:
     """`matrix` is [topic ×] word × neighbor, and `rated` has a row for each unordered pair."""
     topics = topic_labels(matrix)
-    words, neighbors = (pd.Index(matrix[name].values.astype(str)) for name in ("word", "neighbor"))
+    words, neighbors = (pd.Index(matrix[name].values.astype(str)) for name in _PAIR)
     if not (words.is_unique and neighbors.is_unique):
         raise InputError("the matrix names a word twice")
     # Direction × pair.
@@ -83,13 +70,13 @@ def evocation(matrix: xr.DataArray, rated: pd.DataFrame, m: int, runner: Runner)
             f"the weight of {pair.word!r} and {pair.neighbor!r} is NaN, which cannot be ranked"
         )
 
-    by_topic = [top_sum(row, scores, m) for row in weights]
+    by_topic = [_top_sum(row, scores, m) for row in weights]
     order = np.argsort(-mean, kind="stable")
     return xr.Dataset(
         {
             "evoc1": np.mean(by_topic),
-            "evoc2": top_sum(mean, scores, m),
-            "by_chance": top_sum(np.zeros_like(mean), scores, m),
+            "evoc2": _top_sum(mean, scores, m),
+            "by_chance": _top_sum(np.zeros_like(mean), scores, m),
             "by_topic": ("topic", by_topic),
             "n_pairs": len(pairs),
             "n_rated_pairs": len(rated),
@@ -124,148 +111,12 @@ def pick_pairs(block: Block, rows: Array, columns: Array) -> list[tuple[int, Arr
     return picked
 
 
-def top_sum(weights: Array, scores: Array, m: int) -> float:
+def _top_sum(weights: Array, scores: Array, m: int) -> float:
     """The scores of the `m` heaviest pairs. Pairs tied at the cut count at their mean score."""
     m = min(m, weights.size)
     cut = np.sort(weights)[-m]
     above = weights > cut
     return float(scores[above].sum() + (m - above.sum()) * scores[weights == cut].mean())
-
-
-def read_ratings(source: Any) -> pd.DataFrame:
-    """A row for each unordered pair of two words, with the mean of all its ratings."""
-    if isinstance(source, pd.DataFrame):
-        ratings = _frame(source)
-    elif isinstance(source, str | os.PathLike):
-        path = local_path(source, "scores")
-        ratings = _princeton(path) if path.is_dir() or path.suffix in (_PAIRS, _RAW) else _csv(path)
-    else:
-        raise InputTypeError(
-            "scores must be a path, or a DataFrame with the columns word, neighbor and score; "
-            f"got {type(source).__name__}"
-        )
-    rows = [
-        (*sorted([word, neighbor]), score)
-        for word, neighbor, score in ratings
-        if word != neighbor and not math.isnan(score)
-    ]
-    if not rows:
-        raise InputError("the scores hold no rated pair of two words")
-    return pd.DataFrame(rows, columns=_COLUMNS).groupby(_COLUMNS[:2], as_index=False).mean()
-
-
-def _princeton(path: Path) -> Iterator[Rating]:
-    if path.is_dir():
-        found = sorted(path.glob(f"*{_PAIRS}"))
-        if len(found) != 1:
-            raise InputError(f"{path} holds {len(found)} {_PAIRS} files; name the file to read")
-        path = found[0]
-    names, numbers = path.with_suffix(_PAIRS), path.with_suffix(_RAW)
-    pairs, ratings = read_lines(names, "rated pairs"), read_lines(numbers, "ratings")
-    if len(pairs) != len(ratings):
-        raise InputError(
-            f"{names} has {len(pairs):,} lines and {numbers} has {len(ratings):,}; "
-            "they must match line by line"
-        )
-    for (line, pair), (other_line, cells) in zip(pairs.items(), ratings.items(), strict=True):
-        if not (senses := _SENSES.fullmatch(pair)):
-            raise InputError(f"{names}, line {line}: expected 'old.a.01,new.a.01', got {pair!r}")
-        for cell in cells.split():
-            yield senses[1], senses[2], _score(cell, f"{numbers}, line {other_line}")
-
-
-def _frame(frame: pd.DataFrame) -> Iterator[Rating]:
-    places = _named_columns(list(map(str, frame.columns)))
-    if places is None and frame.shape[1] != len(_COLUMNS):
-        raise InputError(f"scores needs the columns {_COLUMNS}, and has {list(frame.columns)}")
-    for row, word, neighbor, score in frame.iloc[:, places or slice(None)].itertuples():
-        if pd.isna(score):
-            continue
-        if not all(isinstance(label, str | int | np.integer) for label in (word, neighbor)):
-            raise InputError(
-                f"scores, row {row}: expected two words, got {word!r} and {neighbor!r}; "
-                "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
-            )
-        yield str(word), str(neighbor), _score(str(score), f"scores, row {row}")
-
-
-def _csv(path: Path) -> Iterator[Rating]:
-    rows = _rows(path)
-    if rows and max(map(len, rows.values())) < len(_COLUMNS):
-        raise InputError(f"{path} has no line with three columns: word, neighbor and score")
-    # Only titles may stand above a header, and a line with a number in a cell is none.
-    first = next((line for line, cells in rows.items() if _has_score(cells)), math.inf)
-    above = [line for line, cells in rows.items() if line < first and _is_header(cells)]
-    header = next((line for line in above if _named_columns(rows[line])), min(above, default=0))
-    places = _named_columns(rows.get(header, []))
-    width = len(rows[header]) if places else len(_COLUMNS)
-
-    records = {}
-    for line, cells in rows.items():
-        if line <= header or cells == rows.get(header):  # Joined files repeat their header.
-            continue
-        word, neighbor, score = ([*cells, *[""] * width][place] for place in places or range(3))
-        if len(cells) > width or not (word and neighbor):
-            raise InputError(f"{path}, line {line}: expected word, neighbor and score, got {cells}")
-        if "\n" in word + neighbor:
-            raise InputError(f"{path}, line {line}: a quoted word runs over several lines")
-        records[line] = word, neighbor, score
-    commas = {line: score for line, (_, _, score) in records.items() if "," in score}
-    if commas and all(map(_THOUSANDS.fullmatch, commas.values())):
-        line, score = next(iter(commas.items()))
-        raise InputError(
-            f"{path}, line {line}: the comma in {score!r} may mark decimals or thousands; "
-            "write decimals with a point, and thousands with no mark"
-        )
-    for line, (word, neighbor, score) in records.items():
-        yield word, neighbor, _score(score.replace(",", "."), f"{path}, line {line}")
-
-
-def _rows(path: Path) -> dict[int, list[str]]:
-    """The cells of each line that has any, under the separator that gives most rows of three."""
-    text, readings = read_text(path, "scores"), []
-    for separator in "\t;, ":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
-        for _, cells in rows:
-            while cells and not cells[-1]:
-                cells.pop()
-        readings.append({line: cells for line, cells in rows if cells})
-    *marked, spaced = (sum(len(cells) >= 3 for cells in rows.values()) for rows in readings)
-    # Titles and phrases have spaces too, so a space separates only where nothing else does.
-    return readings[-1] if spaced and not any(marked) else readings[int(np.argmax(marked))]
-
-
-def _named_columns(cells: list[str]) -> list[int] | None:
-    names = [cell.strip().casefold().replace("neighbour", "neighbor") for cell in cells]
-    return [names.index(name) for name in _COLUMNS] if set(_COLUMNS) <= set(names) else None
-
-
-def _has_score(cells: list[str]) -> bool:
-    return len(cells) >= len(_COLUMNS) and any(map(_NUMBER.fullmatch, cells))
-
-
-def _is_header(cells: list[str]) -> bool:
-    """A mistyped score, such as O.5, is no heading."""
-    last = cells[-1].casefold()
-    is_name = last not in _UNRATED and not re.search(r"\d", last)
-    return bool(_named_columns(cells)) or (len(cells) >= len(_COLUMNS) and is_name)
-
-
-def _score(cell: str, place: str) -> float:
-    """NaN for a pair that nobody rated."""
-    if cell.casefold() in _UNRATED:
-        return math.nan
-    try:
-        score = float(cell)
-    except ValueError:
-        score = math.inf
-    if not math.isfinite(score):
-        raise InputError(f"{place}: the score must be a finite number, got {cell!r}")
-    return score
 
 
 def pair_matrix(source: Any, by: str, words: Labels | None) -> xr.DataArray:
@@ -316,3 +167,143 @@ def _plain(source: Any, words: Labels | None) -> xr.DataArray:
             f"one such for each topic; got the shape {source.shape}"
         )
     return xr.DataArray(source, dict.fromkeys(_PAIR, labels), ("topic", *_PAIR)[-source.ndim :])
+
+
+def read_ratings(source: Any) -> pd.DataFrame:
+    """A row for each unordered pair of two words, with the mean of all its ratings."""
+    if isinstance(source, pd.DataFrame):
+        ratings = _frame(source)
+    elif isinstance(source, str | os.PathLike):
+        path = local_path(source, "scores")
+        ratings = _princeton(path) if path.is_dir() or path.suffix in (_PAIRS, _RAW) else _csv(path)
+    else:
+        raise InputTypeError(
+            "scores must be a path, or a DataFrame with the columns word, neighbor and score; "
+            f"got {type(source).__name__}"
+        )
+    rows = [
+        (*sorted([word, neighbor]), score)
+        for word, neighbor, score in ratings
+        if word != neighbor and not math.isnan(score)
+    ]
+    if not rows:
+        raise InputError("the scores hold no rated pair of two words")
+    return pd.DataFrame(rows, columns=_COLUMNS).groupby(_COLUMNS[:2], as_index=False).mean()
+
+
+def _princeton(path: Path) -> Iterator[_Rating]:
+    if path.is_dir():
+        found = sorted(path.glob(f"*{_PAIRS}"))
+        if len(found) != 1:
+            raise InputError(f"{path} holds {len(found)} {_PAIRS} files; name the file to read")
+        path = found[0]
+    names, numbers = path.with_suffix(_PAIRS), path.with_suffix(_RAW)
+    pairs, ratings = read_lines(names, "rated pairs"), read_lines(numbers, "ratings")
+    if len(pairs) != len(ratings):
+        raise InputError(
+            f"{names} has {len(pairs):,} lines and {numbers} has {len(ratings):,}; "
+            "they must match line by line"
+        )
+    for (line, pair), (other_line, cells) in zip(pairs.items(), ratings.items(), strict=True):
+        if not (senses := _SENSES.fullmatch(pair)):
+            raise InputError(f"{names}, line {line}: expected 'old.a.01,new.a.01', got {pair!r}")
+        for cell in cells.split():
+            yield senses[1], senses[2], _score(cell, f"{numbers}, line {other_line}")
+
+
+def _frame(frame: pd.DataFrame) -> Iterator[_Rating]:
+    places = _named_columns(list(map(str, frame.columns)))
+    if places is None and frame.shape[1] != len(_COLUMNS):
+        raise InputError(f"scores needs the columns {_COLUMNS}, and has {list(frame.columns)}")
+    for row, word, neighbor, score in frame.iloc[:, places or slice(None)].itertuples():
+        if pd.isna(score):
+            continue
+        if not all(isinstance(label, str | int | np.integer) for label in (word, neighbor)):
+            raise InputError(
+                f"scores, row {row}: expected two words, got {word!r} and {neighbor!r}; "
+                "pandas reads 'null' and 'NA' as missing unless keep_default_na=False"
+            )
+        yield str(word), str(neighbor), _score(str(score), f"scores, row {row}")
+
+
+def _csv(path: Path) -> Iterator[_Rating]:
+    rows = _rows(path)
+    if rows and max(map(len, rows.values())) < len(_COLUMNS):
+        raise InputError(f"{path} has no line with three columns: word, neighbor and score")
+    # The header may follow a title, and must precede the first line that holds a score.
+    first = next((line for line, cells in rows.items() if _has_score(cells)), math.inf)
+    above = [line for line, cells in rows.items() if line < first and _is_header(cells)]
+    header = next((line for line in above if _named_columns(rows[line])), min(above, default=0))
+    places = _named_columns(rows.get(header, []))
+    width = len(rows[header]) if places else len(_COLUMNS)
+
+    records = {}
+    for line, cells in rows.items():
+        if line <= header or cells == rows.get(header):  # Joined files repeat their header.
+            continue
+        word, neighbor, score = ([*cells, *[""] * width][place] for place in places or range(3))
+        if len(cells) > width or not (word and neighbor):
+            raise InputError(f"{path}, line {line}: expected word, neighbor and score, got {cells}")
+        if "\n" in word + neighbor:
+            raise InputError(f"{path}, line {line}: a quoted word runs over several lines")
+        records[line] = word, neighbor, score
+    commas = {line: score for line, (_, _, score) in records.items() if "," in score}
+    if commas and all(map(_THOUSANDS.fullmatch, commas.values())):
+        line, score = next(iter(commas.items()))
+        raise InputError(
+            f"{path}, line {line}: the comma in {score!r} may mark decimals or thousands; "
+            "write decimals with a point, and thousands with no mark"
+        )
+    for line, (word, neighbor, score) in records.items():
+        yield word, neighbor, _score(score.replace(",", "."), f"{path}, line {line}")
+
+
+def _rows(path: Path) -> dict[int, list[str]]:
+    """The cells of each line that has any, without the empty ones at its end."""
+    if not (text := read_text(path, "scores").rstrip()):
+        return {}
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        # The last line shows the separator, whereas the first may be a title.
+        separator = sniffer.sniff(text.rpartition("\n")[2], _SEPARATORS).delimiter
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(
+            f"cannot read {path} as a table ({error}); each line down to the last needs a word, a "
+            "neighbor and a score, with tabs, semicolons, commas or spaces between them"
+        ) from error
+    for _, cells in rows:
+        while cells and not cells[-1]:
+            cells.pop()
+    return {line: cells for line, cells in rows if cells}
+
+
+def _named_columns(cells: list[str]) -> list[int] | None:
+    names = [cell.strip().casefold().replace("neighbour", "neighbor") for cell in cells]
+    return [names.index(name) for name in _COLUMNS] if set(_COLUMNS) <= set(names) else None
+
+
+def _has_score(cells: list[str]) -> bool:
+    return len(cells) >= len(_COLUMNS) and any(map(_NUMBER.fullmatch, cells))
+
+
+def _is_header(cells: list[str]) -> bool:
+    """A mistyped score, such as O.5, is no heading."""
+    last = cells[-1].casefold()
+    is_name = last not in _UNRATED and not re.search(r"\d", last)
+    return bool(_named_columns(cells)) or (len(cells) >= len(_COLUMNS) and is_name)
+
+
+def _score(cell: str, place: str) -> float:
+    """NaN for a pair that nobody rated."""
+    if cell.casefold() in _UNRATED:
+        return math.nan
+    try:
+        score = float(cell)
+    except ValueError:
+        score = math.inf
+    if not math.isfinite(score):
+        raise InputError(f"{place}: the score must be a finite number, got {cell!r}")
+    return score

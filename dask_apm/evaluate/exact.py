@@ -8,15 +8,15 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine import Runner, task
+from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS
 from dask_apm.topics import selection
 
-MAX_WORDS = 20
-MAX_CELLS = 2 * 10**7  # outcomes, times words and topics
+_MAX_WORDS = 20
+_MAX_CELLS = 2 * 10**7  # outcomes, times words and topics
 
 
 def exact_probabilities(
@@ -34,7 +34,7 @@ def exact_probabilities(
         _check_size(math.comb(length + places.size - 1, length), places.size + topics.size)
         counts = _of_length(length, places.size)
         components = selection.component_tasks(dataset)
-        terms = runner.compute([task(cut_component, one, places, length) for one in components])
+        terms = runner.compute(tasks_over(cut_component, components, places, length))
     else:
         if not selection.formula_of(dataset).has_joint:
             raise InputError(
@@ -82,19 +82,19 @@ def _places(dataset: xr.Dataset, words: Array | None) -> Array:
     places: Array = np.arange(known.size) if words is None else known.get_indexer(pd.Index(words))
     if words is not None and (places < 0).any():
         raise InputError(f"the model does not have the word {words[places < 0][0]!r}")
-    if not 0 < places.size <= MAX_WORDS:
+    if not 0 < places.size <= _MAX_WORDS:
         raise InputError(
-            f"exact probabilities are for 1 to {MAX_WORDS} words, not {places.size:,}; "
+            f"exact probabilities are for 1 to {_MAX_WORDS} words, not {places.size:,}; "
             "name a few with the words option"
         )
     return places
 
 
 def _check_size(n_outcomes: int, width: int) -> None:
-    if n_outcomes * width > MAX_CELLS:
+    if n_outcomes * width > _MAX_CELLS:
         raise InputError(
             f"there would be about 1e{math.log10(n_outcomes):.0f} outcomes, and the limit for this "
-            f"many words and topics is {MAX_CELLS // width:,}; take fewer words or smaller counts"
+            f"many words and topics is {_MAX_CELLS // width:,}; take fewer words or smaller counts"
         )
 
 

@@ -1,24 +1,8 @@
 """The log partition of fixed-length topics: estimates, bounds, and whether they agree.
 
-a_L is what the edges add to the multinomial's log partition.
-
-- `estimate`: Annealed importance sampling (AIS) from the multinomial, with Metropolis moves. The
-  temperature moves with every token. Exact without edges.
-- `std_error`, `effective_sample_size`, `spread`: From the chains' weights; `spread` is the standard
-  deviation of their logs.
-- `upper_bound`: a_L ≤ ω L² λ_max(Φ).
-- `lower_bound`: The better of the exact mass of all two-word documents over the strongest pairs (up
-  to L = 1,024), and ω L (L−1) μᵀΦμ − L·KL(μ ‖ e^θ) for word distributions μ, climbed from the
-  multinomial and from up to 1,500 words' neighborhoods.
-- `refuted`: `lower_bound` is above `estimate` by three standard errors and by 0.01, or `spread` is
-  1 or more. Passing does not prove the estimate right.
-- `approximation`, `constant`: a_L ≈ C ω L², with C the largest (a_L + 2·spread) / (ω L²) over the
-  50 lengths from L̄/2 to 3 L̄.
-
-Chains at one length are independent. Chains at different lengths share their random numbers, so
-their errors are correlated, and no result depends on the other lengths or topics asked for. Beyond
-3 L̄, taken as 2,048 to 6,144, `n_sweeps` is halved each time the length doubles. The spread grows
-with L̄, and above a thousand tokens or so a sound model may need more sweeps.
+a_L is what the edges add to the multinomial's log partition at the length L. Annealed importance
+sampling (AIS) estimates it, and can miss a mode that holds most of the mass. So every estimate is
+checked against an exact lower bound. docs/evaluation.md gives the formulas.
 """
 
 import itertools
@@ -48,13 +32,7 @@ from dask_apm.formulas.pieces.component import (
 from dask_apm.kernels.modes import climb, two_word_sums
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
-from dask_apm.topics.selection import (
-    component_tasks,
-    kind_of,
-    topic_coordinates,
-    topic_labels,
-    variable,
-)
+from dask_apm.topics import selection
 
 _PAIRS = 10
 # The sums over two words cost L² in all. Beyond this they are hardly above their own mode's bound.
@@ -96,7 +74,7 @@ class LowerBound:
         bounds[short] = np.maximum(bounds[short], logsumexp(self.sums[lengths[short]], axis=1))
         return bounds
 
-    def culprits(self, length: int) -> Array:
+    def dominant_words(self, length: int) -> Array:
         """The words behind the bound at a length."""
         by_mode = self._by_mode(length, self.energies, self.divergences)
         if length < len(self.sums) and logsumexp(self.sums[length]) > by_mode.max():
@@ -107,11 +85,153 @@ class LowerBound:
         return length * ((length - 1) * weighting(length, self.reach) * energy - divergence)
 
 
+class Verdict(NamedTuple):
+    """On one topic's a_L, at the lengths of its estimates."""
+
+    constant: float
+    estimates: Estimates
+    bound: LowerBound
+
+    @property
+    def excess(self) -> Array:
+        """Positive where the bound is clearly above the estimate."""
+        margin = np.maximum(_STANDARD_ERRORS * self.estimates.std_error, LEAST_EXCESS)
+        return self.bound(self.estimates.lengths) - self.estimates.log_mean - margin
+
+    @property
+    def refuted(self) -> Array:
+        return (self.excess > 0) | (self.estimates.spread >= _WIDEST_SPREAD)
+
+
+def require_normaliser(dataset: xr.Dataset, wanted: str) -> None:
+    if (kind := selection.kind_of(dataset)) not in FIXED_LENGTH_MODELS:
+        raise InputError(
+            f"the model is of the kind {kind!r}, which has no normaliser and so no {wanted}; use "
+            "word_prediction or pseudo_likelihood, or fit model='lpmrf'"
+        )
+
+
+def log_partition(
+    dataset: xr.Dataset, lengths: Array | None, annealing: Annealing, runner: Runner
+) -> xr.Dataset:
+    require_normaliser(dataset, "log partition")
+    components = selection.component_tasks(dataset)
+    if lengths is None:
+        lengths = protocol_lengths(float(dataset["mean_length"].mean()))
+    verdicts = verdict_tasks(dataset, components, lengths, annealing)
+    tables = [task(tabulate, *pair) for pair in zip(components, verdicts, strict=True)]
+    rows, found = zip(*runner.compute(tables), strict=True)
+    result = xr.Dataset(
+        {name: (("topic", "length"), [row[name] for row in rows]) for name in rows[0]},
+        coords={**selection.topic_coordinates(dataset), "length": pd.Index(lengths)},
+        attrs=vars(annealing).copy(),
+    )
+    result["constant"] = "topic", [verdict.constant for verdict in found]
+    warn_caller(objection(dataset, list(found)))
+    return result
+
+
+def tabulate(component: Component, verdict: Verdict) -> tuple[dict[str, Array], Verdict]:
+    estimates, lengths = verdict.estimates, verdict.estimates.lengths
+    base = component.multinomial_partition(lengths)
+    approximation = component._replace(constant=verdict.constant).approximation(lengths)
+    return {
+        "estimate": base + estimates.log_mean,
+        "std_error": estimates.std_error,
+        "effective_sample_size": estimates.n_effective,
+        "spread": estimates.spread,
+        "lower_bound": base + verdict.bound(lengths),
+        "upper_bound": base + upper_bound(component, lengths),
+        "approximation": base + approximation,
+        "multinomial": base,
+        "refuted": verdict.refuted,
+    }, verdict
+
+
+def verdict_tasks(
+    dataset: xr.Dataset, components: list[Delayed], lengths: Array | None, annealing: Annealing
+) -> list[Delayed]:
+    """At `lengths`, or each topic's published ones. The constant always comes from the latter."""
+    tasks, mean_lengths = [], np.atleast_1d(selection.variable(dataset, "mean_length").values)
+    if not (np.isfinite(mean_lengths) & (mean_lengths >= 0)).all():
+        raise InputError("the dataset's 'mean_length' must be finite and not negative")
+    for component, mean_length in zip(components, mean_lengths, strict=True):
+        published = protocol_lengths(mean_length)
+        wanted = published if lengths is None else lengths
+        estimates = estimate_task(component, mean_length, np.union1d(published, wanted), annealing)
+        bound = task(lower_bound, component)
+        tasks.append(task(judge, component, estimates, bound, published, wanted))
+    return tasks
+
+
+def judge(
+    component: Component, estimates: Estimates, bound: LowerBound, published: Array, wanted: Array
+) -> Verdict:
+    return Verdict(constant(component, estimates.at(published)), estimates.at(wanted), bound)
+
+
+def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
+    """The text of the warning, if any topic's estimate is refuted."""
+    words, topics = dataset["word"].values, selection.topic_labels(dataset)
+    pairs = zip(topics, verdicts, strict=True)
+    refuted = [(topic, verdict) for topic, verdict in pairs if verdict.refuted.any()]
+    if not refuted:
+        return None
+    named = refuted[:_NAMED_TOPICS]
+    sentences = [f"In topic {topic}, {_refutation(verdict, words)}." for topic, verdict in named]
+    if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
+        sentences.append(f"Also refuted: topic {', '.join(rest)}.")
+    return f"the estimate of the log partition is refuted. {' '.join(sentences)} {_ADVICE}"
+
+
+def shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> str:
+    """The text of the warning, if the approximation fails only at the documents' `lengths`."""
+    lengths = np.union1d(lengths, [1])  # Parts can be shorter than any document.
+    gaps = np.empty((len(verdicts), lengths.size))
+    for gap, (factor, _, bound) in zip(gaps, verdicts, strict=True):
+        gap[:] = bound(lengths) - factor * lengths**2 * weighting(lengths, bound.reach)
+    topic, at = divmod(int(gaps.argmax()), lengths.size)
+    label = selection.topic_labels(dataset)[topic]
+    names = _listed(dataset["word"].values[verdicts[topic].bound.dominant_words(int(lengths[at]))])
+    return (
+        "at the lengths of these documents, the approximation of the log partition lies below its "
+        f"exact lower bound: by {gaps.max():,.2f} in topic {label} at "
+        f"length {lengths[at]}{f', where the edges favour {names}' * bool(names)}. {_ADVICE}"
+    )
+
+
+def warn_caller(warning: str | None) -> None:
+    """The warning points at the line that called the public function."""
+    if warning:
+        warnings.warn(warning, RefutedWarning, stacklevel=4)
+
+
+def _listed(words: Array) -> str:
+    *others, last = [repr(str(word)) for word in words] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _refutation(verdict: Verdict, words: Array) -> str:
+    estimates, missed = verdict.estimates, verdict.excess.max() > 0
+    worst = np.argmax(verdict.excess if missed else estimates.spread)
+    length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
+    names = _listed(words[verdict.bound.dominant_words(length)])
+    spread = f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
+    advice = f"{spread}, which a larger n_sweeps may narrow"
+    if not missed:
+        return f"the edges favour {names}, and {advice}" if names else advice
+    return (
+        f"AIS has missed the dominant mode: documents full of {names or 'ordinary words'} give "
+        f"a_{length} >= {verdict.bound(estimates.lengths[at])[0]:,.2f}, and it found "
+        f"{estimates.log_mean[worst]:,.2f}"
+    ) + (f"; {advice}" if estimates.spread[worst] >= _WIDEST_SPREAD else "")
+
+
 def lower_bound(component: Component) -> LowerBound:
     nodes, edges, coupling = component.log_chances, component.edges, largest_coupling(component)
     # The best pairs of long documents, and of short ones.
     couplings = min(coupling, _LONGEST_SUM), min(coupling / 4, _SHORT)
-    places = np.unique([strongest_pairs(nodes, edges, one, _PAIRS) for one in couplings])
+    places = np.unique([strongest_pairs(nodes, edges, level, _PAIRS) for level in couplings])
     pairs = np.column_stack([row_numbers(edges)[places], edges.indices[places]])
     lengths = np.arange(_LONGEST_SUM + 1 if places.size else 0)
     tables = component.weighting(lengths), gammaln(lengths + 1)
@@ -165,146 +285,3 @@ def _largest_eigenvalue(edges: sp.csr_array) -> float:
     except ArpackNoConvergence:  # The largest lie close together, as in a long chain of words.
         values, vectors = eigsh(edges, 1, which="LA", v0=start, tol=_ROUGHLY)
     return float(values[0] + np.sqrt(np.sum((edges @ vectors - values * vectors) ** 2)))
-
-
-class Verdict(NamedTuple):
-    """On one topic's a_L, at the lengths of its estimates."""
-
-    constant: float
-    estimates: Estimates
-    bound: LowerBound
-
-    @property
-    def excess(self) -> Array:
-        """Positive where the bound is clearly above the estimate."""
-        margin = np.maximum(_STANDARD_ERRORS * self.estimates.std_error, LEAST_EXCESS)
-        return self.bound(self.estimates.lengths) - self.estimates.log_mean - margin
-
-    @property
-    def refuted(self) -> Array:
-        return (self.excess > 0) | (self.estimates.spread >= _WIDEST_SPREAD)
-
-
-def require_normaliser(dataset: xr.Dataset, wanted: str) -> None:
-    if (kind := kind_of(dataset)) not in FIXED_LENGTH_MODELS:
-        raise InputError(
-            f"the model is of the kind {kind!r}, which has no normaliser and so no {wanted}; use "
-            "word_prediction or pseudo_likelihood, or fit model='lpmrf'"
-        )
-
-
-def verdict_tasks(
-    dataset: xr.Dataset, components: list[Delayed], lengths: Array | None, annealing: Annealing
-) -> list[Delayed]:
-    """At `lengths`, or each topic's published ones. The constant always comes from the latter."""
-    tasks, mean_lengths = [], np.atleast_1d(variable(dataset, "mean_length").values)
-    if not (np.isfinite(mean_lengths) & (mean_lengths >= 0)).all():
-        raise InputError("the dataset's 'mean_length' must be finite and not negative")
-    for component, mean_length in zip(components, mean_lengths, strict=True):
-        published = protocol_lengths(mean_length)
-        wanted = published if lengths is None else lengths
-        estimates = estimate_task(component, mean_length, np.union1d(published, wanted), annealing)
-        bound = task(lower_bound, component)
-        tasks.append(task(judge, component, estimates, bound, published, wanted))
-    return tasks
-
-
-def judge(
-    component: Component, estimates: Estimates, bound: LowerBound, published: Array, wanted: Array
-) -> Verdict:
-    return Verdict(constant(component, estimates.at(published)), estimates.at(wanted), bound)
-
-
-def log_partition(
-    dataset: xr.Dataset, lengths: Array | None, annealing: Annealing, runner: Runner
-) -> xr.Dataset:
-    require_normaliser(dataset, "log partition")
-    components = component_tasks(dataset)
-    if lengths is None:
-        lengths = protocol_lengths(float(dataset["mean_length"].mean()))
-    verdicts = verdict_tasks(dataset, components, lengths, annealing)
-    tables = [task(tabulate, *pair) for pair in zip(components, verdicts, strict=True)]
-    rows, found = zip(*runner.compute(tables), strict=True)
-    result = xr.Dataset(
-        {name: (("topic", "length"), [row[name] for row in rows]) for name in rows[0]},
-        coords={**topic_coordinates(dataset), "length": pd.Index(lengths)},
-        attrs=vars(annealing).copy(),
-    )
-    result["constant"] = "topic", [verdict.constant for verdict in found]
-    warn_caller(objection(dataset, list(found)))
-    return result
-
-
-def tabulate(component: Component, verdict: Verdict) -> tuple[dict[str, Array], Verdict]:
-    estimates, lengths = verdict.estimates, verdict.estimates.lengths
-    base = component.multinomial_partition(lengths)
-    return {
-        "estimate": base + estimates.log_mean,
-        "std_error": estimates.std_error,
-        "effective_sample_size": estimates.n_effective,
-        "spread": estimates.spread,
-        "lower_bound": base + verdict.bound(lengths),
-        "upper_bound": base + upper_bound(component, lengths),
-        "approximation": base
-        + component._replace(constant=verdict.constant).approximation(lengths),
-        "multinomial": base,
-        "refuted": verdict.refuted,
-    }, verdict
-
-
-def objection(dataset: xr.Dataset, verdicts: list[Verdict]) -> str | None:
-    words, pairs = dataset["word"].values, zip(topic_labels(dataset), verdicts, strict=True)
-    refuted = [(topic, verdict) for topic, verdict in pairs if verdict.refuted.any()]
-    if not refuted:
-        return None
-    sentences = [
-        f"In topic {topic}, {_evidence(own, words)}." for topic, own in refuted[:_NAMED_TOPICS]
-    ]
-    if rest := [str(topic) for topic, _ in refuted[_NAMED_TOPICS:]]:
-        sentences.append(f"Also refuted: topic {', '.join(rest)}.")
-    return f"the estimate of the log partition is refuted. {' '.join(sentences)} {_ADVICE}"
-
-
-def shortfall(dataset: xr.Dataset, verdicts: list[Verdict], lengths: Array) -> str:
-    """For estimates that pass at the published lengths, and documents that have others."""
-    lengths = np.union1d(lengths, [1])  # Parts can be shorter than any document.
-    gaps = np.array(
-        [
-            own.bound(lengths) - own.constant * lengths**2 * weighting(lengths, own.bound.reach)
-            for own in verdicts
-        ]
-    )
-    topic, at = divmod(int(gaps.argmax()), lengths.size)
-    names = _listed(dataset["word"].values[verdicts[topic].bound.culprits(int(lengths[at]))])
-    return (
-        "at the lengths of these documents, the approximation of the log partition lies below its "
-        f"exact lower bound: by {gaps.max():,.2f} in topic {topic_labels(dataset)[topic]} at "
-        f"length {lengths[at]}{f', where the edges favour {names}' * bool(names)}. {_ADVICE}"
-    )
-
-
-def warn_caller(warning: str | None) -> None:
-    """The warning points at the line that called the public function."""
-    if warning:
-        warnings.warn(warning, RefutedWarning, stacklevel=4)
-
-
-def _listed(words: Array) -> str:
-    *others, last = [repr(str(word)) for word in words] or [""]
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _evidence(verdict: Verdict, words: Array) -> str:
-    estimates, missed = verdict.estimates, verdict.excess.max() > 0
-    worst = np.argmax(verdict.excess if missed else estimates.spread)
-    length, at = int(estimates.lengths[worst]), slice(worst, worst + 1)
-    names = _listed(words[verdict.bound.culprits(length)])
-    spread = f"the log weights have a spread of {estimates.spread[worst]:.3g} at length {length}"
-    advice = f"{spread}, which a larger n_sweeps may narrow"
-    if not missed:
-        return f"the edges favour {names}, and {advice}" if names else advice
-    return (
-        f"AIS has missed the dominant mode: documents full of {names or 'ordinary words'} give "
-        f"a_{length} >= {verdict.bound(estimates.lengths[at])[0]:,.2f}, and it found "
-        f"{estimates.log_mean[worst]:,.2f}"
-    ) + (f"; {advice}" if estimates.spread[worst] >= _WIDEST_SPREAD else "")

@@ -1,12 +1,6 @@
-"""Perplexity by the published protocol, and the least that it can truly be.
+"""Perplexity by the published protocol, and a lower bound on its true value.
 
-`at_least` is the figure with `lower_bound` as the normaliser, after documents have chosen again. It
-is a strict bound for one topic and for mixtures; for a topic model it rests on the search for
-splits. `refuted` is true if any topic is refuted at its 50 lengths, or if the bounds lower the
-log-likelihood by more than 0.01 a document. That can happen at lengths far from L̄: with a negative
-C, for example, the approximation is too kind to very short documents.
-
-Scoring needs 8 bytes for each topic and each token of a tile's longest document.
+Documents are scored twice: with the approximate normalisers, and with their lower bounds.
 """
 
 from dataclasses import replace
@@ -20,7 +14,6 @@ from dask_apm.corpus_store.segments import Span
 from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.evaluate import partition, prediction
-from dask_apm.evaluate.partition import LEAST_EXCESS, Verdict, verdict_tasks, warn_caller
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
 from dask_apm.options import Annealing
@@ -35,7 +28,7 @@ def perplexity(
     positions, components = word_positions(dataset, corpus), component_tasks(dataset)
     if not corpus.vocabulary.tokens[positions >= 0].any():
         raise InputError("no document has any of the model's words")
-    verdicts = runner.compute(verdict_tasks(dataset, components, None, annealing))
+    verdicts = runner.compute(partition.verdict_tasks(dataset, components, None, annealing))
     splitters = task(both_splitters, kind_of(dataset), positions, verdicts, *components)
     parts = runner.compute(tasks_over(score_span, corpus.tiles(), splitters))
     values, highest, lengths = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -44,11 +37,11 @@ def perplexity(
         prediction.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
     )
     warning = partition.objection(dataset, verdicts)
-    if not warning and np.mean((values - highest)[lengths > 0]) > LEAST_EXCESS:
+    if not warning and np.mean((values - highest)[lengths > 0]) > partition.LEAST_EXCESS:
         warning = partition.shortfall(dataset, verdicts, np.unique(lengths))
     if warning and at_least > figure:
         warning = f"the perplexity of {figure:,.4g} is at least {at_least:,.4g} in truth; {warning}"
-    warn_caller(warning)
+    partition.warn_caller(warning)
     return xr.Dataset(
         {
             "perplexity": figure,
@@ -64,13 +57,12 @@ def perplexity(
 
 
 def both_splitters(
-    kind: str, positions: Array, verdicts: list[Verdict], *components: Component
+    kind: str, positions: Array, verdicts: list[partition.Verdict], *components: Component
 ) -> tuple[Splitter, Splitter]:
     """With the approximate normalisers, and with their lower bounds."""
     pairs = zip(components, verdicts, strict=True)
-    splitter = splitter_of(
-        kind, positions, *(own._replace(constant=v.constant) for own, v in pairs)
-    )
+    estimated = (component._replace(constant=verdict.constant) for component, verdict in pairs)
+    splitter = splitter_of(kind, positions, *estimated)
     return splitter, replace(splitter, normalisers=[verdict.bound for verdict in verdicts])
 
 

@@ -1,14 +1,4 @@
-"""How well a model predicts a word from the rest of its document: masked, or as a count.
-
-Tied words count as in random order.
-
-- Each distinct word has the same chance of being masked, and each document counts equally. One with
-  fewer than two of the model's words is skipped.
-- A small corpus gives several words from each document, for about 20,000 predictions. An `n_masks`
-  as large as the vocabulary masks them all, which leaves nothing to the seed.
-
-Rates and perplexities are capped at e³⁰⁰, which a long document can reach under `"paper"`.
-"""
+"""How well a model predicts a word from the rest of its document: masked, or as a count."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -40,11 +30,11 @@ class Scores(NamedTuple):
 
     recall: Array
     reciprocal_rank: Array
-    surprise: Array  # −log of the masked word's chance
+    surprise: Array  # the surprisal, −log of the masked word's chance
     n_masks: Array
 
 
-class Totals(NamedTuple):
+class _Totals(NamedTuple):
     recall: float
     reciprocal_rank: float
     surprise: float
@@ -64,7 +54,7 @@ def word_prediction(
     positions = word_positions(dataset, corpus)
     items = corpus.numbered(max(1, _TASK_PREDICTIONS // n_masks))
     scorer = scorer_task(dataset, positions)
-    totals: Totals = runner.sum(tasks_over(predict_words, items, scorer, top, n_masks, seed))
+    totals: _Totals = runner.sum(tasks_over(predict_words, items, scorer, top, n_masks, seed))
     if not (n := totals.n_documents):
         raise InputError("no document has two of the model's words, one to mask and one to go by")
     return xr.Dataset(
@@ -79,20 +69,20 @@ def word_prediction(
     )
 
 
-def perplexity(surprise: float) -> float:
-    """At most e³⁰⁰, as a rate is: finite, and so a number in JSON too."""
-    return float(np.exp(min(surprise, EXP_LIMIT)))
+def perplexity(mean_surprisal: float) -> float:
+    """Capped at e³⁰⁰, as a rate is, because JSON has no infinity."""
+    return float(np.exp(min(mean_surprisal, EXP_LIMIT)))
 
 
 def default_masks(n_documents: int) -> int:
     return -(-_PREDICTIONS // n_documents)
 
 
-def predict_words(item: Numbered, scorer: AnyScorer, top: int, n_masks: int, seed: int) -> Totals:
+def predict_words(item: Numbered, scorer: AnyScorer, top: int, n_masks: int, seed: int) -> _Totals:
     span, rows = item
     draws = uniform_by_row(rows, 1, seed)[:, 0]
     scores = score_masks(scorer.counts(span), scorer.log_rates, draws, n_masks, top)
-    return Totals._make([*map(np.sum, scores), scores.recall.size])
+    return _Totals._make([*map(np.sum, scores), scores.recall.size])
 
 
 def score_masks(
@@ -140,14 +130,14 @@ def score_masks(
 def _rank(log_rates: Array, rest: sp.csr_array, masked: Array, top: float) -> tuple[Array, ...]:
     """Words that tie are taken in random order, and the expected scores are returned."""
     log_rates[rest.nonzero()] = -np.inf
-    own = log_rates[np.arange(masked.size), masked]
-    above = np.count_nonzero(log_rates > own[:, None], axis=1)
-    tied = np.count_nonzero(log_rates == own[:, None], axis=1)
+    masked_rate = log_rates[np.arange(masked.size), masked]
+    above = np.count_nonzero(log_rates > masked_rate[:, None], axis=1)
+    tied = np.count_nonzero(log_rates == masked_rate[:, None], axis=1)
     highest = log_rates.max(axis=1)
     return (
         np.clip((min(top, rest.shape[1]) - above) / tied, 0, 1),
         (digamma(above + tied + 1) - digamma(above + 1)) / tied,
-        np.log(np.exp(log_rates - highest[:, None]).sum(axis=1)) + highest - own,
+        np.log(np.exp(log_rates - highest[:, None]).sum(axis=1)) + highest - masked_rate,
     )
 
 

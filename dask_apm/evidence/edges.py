@@ -1,14 +1,14 @@
-"""The evidence for each edge of a topic: its support, and a z-score. See docs/evidence.md.
+"""The evidence for each edge of a topic: its support, its z-score and its strength.
 
 The fit says which pairs are linked directly. The test asks only whether a pair meets more often,
 or less, than the topics predict. It takes all documents at once, since most edges are shared.
-
 docs/evidence.md gives the formulas, and the reason for each part.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,8 +21,9 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, once, row_ranges, task, tasks_over
 from dask_apm.engine.rows import tile_groups
-from dask_apm.evidence.residuals import Baseline, Margins, Residuals, baseline_task, sums_task
-from dask_apm.evidence.weighed import Read, Weighed, joined, weighed_copy
+from dask_apm.evidence import residuals
+from dask_apm.evidence.residuals import Baseline, Margins, Read, Residuals
+from dask_apm.evidence.weighed import Weighed, joined, weighed_copy
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
@@ -39,7 +40,7 @@ _MISFIT_SHAPE = 400.0
 _HALF_RANKS = 15, 80
 # The second test, in the topic's own documents, must pass at this part of the first one's p-value.
 _SECOND_TEST = 0.01
-_OWN_PART = 1 / 3  # of a pair's meetings, which make it a topic's own
+_LEAST_PART = 1 / 3  # of a pair's meetings, with which it belongs to a topic
 _SHORTFALL = 2  # standard deviations
 # An edge with evidence gains up to so many times its effect. A word of this rank halves the gain.
 _BOOST, _HALF_BOOST_RANK = 30.0, 25
@@ -52,7 +53,7 @@ _TINY = 1e-300
 # In a corpus with fewer clusters, the large ones are cut into stretches that count as clusters, so
 # that one or a few long texts still have graphs.
 _LEAST_CLUSTERS = 20
-# Each has sums for all pairs, which are added up in turn.
+# Each run of pieces returns sums for all pairs, so their number is bounded.
 _MOST_RUNS = 256
 
 #: Gives each edge of a model's topic once, with its sign.
@@ -63,24 +64,25 @@ class TopicSums(NamedTuple):
     number: int
     ranks: Array  # by word, from 0 for the most relevant
     baseline: Baseline
-    residuals: Residuals
-    pairs: sp.coo_array  # each edge once, with its sign
-    sums: PairSums  # of the edges, over the documents in which the topic has the most weight
-    support: Array
+    overall: Residuals  # of all topics' edges and of each word with itself, in all documents
+    edges: Residuals  # of its signed edges, in the documents whose main topic it is
 
     @property
-    def own_part(self) -> float:
-        """Where documents blend many topics, none has a third even of its own words' meetings."""
+    def least_part(self) -> float:
+        """Of a pair's meetings, which the topic must have for the pair to belong to it.
+
+        Where documents blend many topics, none has a third even of its leading words' meetings.
+        """
         margins, number = self.baseline.margins, self.number
-        return float(min(_OWN_PART, margins.squares[number] / (margins.sizes[number] or 1)) or 1)
+        return float(min(_LEAST_PART, margins.squares[number] / (margins.sizes[number] or 1)) or 1)
 
     def expected_part(self, words: Array, neighbors: Array) -> Array:
         """The topic's part of the meetings that the topics predict."""
-        rates, own, total = self.baseline.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
+        rates, part, total = self.baseline.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
         for number, room in enumerate(self.baseline.margins.gram.sum(axis=1)):
             total += (meetings := room * rates[number][words] * rates[number][neighbors])
-            own = meetings if number == self.number else own
-        return own / total
+            part = meetings if number == self.number else part
+        return part / total
 
     @property
     def size(self) -> float:
@@ -88,120 +90,11 @@ class TopicSums(NamedTuple):
         margins = self.baseline.margins
         return float(np.sqrt(margins.n_pairs / (margins.n_documents or 1)))
 
-    def handicap(self, words: Array, neighbors: Array, part: float = 1) -> Array:
+    def divisor(self, words: Array, neighbors: Array, part: float = 1) -> Array:
         """What a z-score is divided by, since there are many more pairs of lesser words."""
         better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
         crowd = 1 + (better / _HALF_RANKS[0]) ** 2 + (lesser / _HALF_RANKS[1]) ** 3
         return -ndtri(part * ndtr(-MIN_Z) / crowd) / MIN_Z
-
-
-class PairScores(NamedTuple):
-    z_score: Array  # whether or not the pair is the topic's own
-    is_own: Array
-    effect: Array  # mainly the topic's part of the residuals' correlation, in the edge's direction
-
-
-def score_pairs(topic: TopicSums) -> PairScores:
-    pairs, found = topic.pairs, topic.residuals
-    (s, t), is_positive = pairs.coords, pairs.data > 0
-    places = [
-        np.searchsorted(found.keys, np.ravel_multi_index(ends, pairs.shape))
-        for ends in ((s, t), (s, s), (t, t))
-    ]
-    sums, of_s, of_t = (PairSums(*(own[at] for own in found.sums)) for at in places)
-    total, more = _more_meetings(sums, handicap := topic.handicap(s, t))
-    fewer = _fewer_meetings(sums, of_s, of_t, topic.baseline.margins) / handicap
-    z_score = np.where(sums.total > 0, more, fewer)
-
-    part = topic.support / np.maximum(found.holders[places[0]], 1)
-    part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
-    is_own = (part >= topic.own_part * (1 - 1e-9)) & ~(is_positive & _falls_short(topic.sums, sums))
-    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
-    own_total, own_z = _more_meetings(topic.sums, topic.handicap(s, t, _SECOND_TEST))
-    is_within = is_positive & (own_z >= MIN_Z)
-    z_score = np.where(is_within, np.maximum(z_score, own_z), z_score)
-
-    total = np.where(is_positive, (part * total + own_total) / 2, -part * total)
-    correlation = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
-    # For rare words, a weight times the root of their chances is about a correlation too.
-    chances = -np.expm1(-topic.size * topic.baseline.rates[:, topic.number].astype(float))
-    fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
-    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
-    effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
-    return PairScores(z_score, is_own | is_within, effect)
-
-
-def _more_meetings(sums: PairSums, handicap: Array) -> tuple[Array, Array]:
-    """The total with the clusters capped, and its z-score, which is never below 0."""
-    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
-    z_score = _deviate(sums.variance + capped, sums.variance) / handicap
-    return capped, z_score.clip(0, sums.n_clusters)
-
-
-def _fewer_meetings(sums: PairSums, of_s: PairSums, of_t: PairSums, margins: Margins) -> Array:
-    """The z-score of words that avoid each other, which is never above 0.
-
-    The weights were fitted to these very words, which makes a topic's words seem to take each
-    other's place. So the two must also meet less than any two words would.
-    """
-    crowding = margins.n_pairs / (margins.holders.sum() ** 2 or 1)
-    unrelated = of_s.meetings * of_t.meetings * min(crowding, 1 / (margins.n_documents or 1))
-    # A word that stays within a few clusters has had only so many chances to meet the other.
-    spread = np.minimum(*(own.n_clusters / np.maximum(own.meetings, 1) for own in (of_s, of_t)))
-    # Below the mean, a normal tail is longer than a count's.
-    variance = sums.variance * (1 + sums.variance / _MISFIT_SHAPE) + _TINY
-    by_topics = sums.total * np.sqrt(spread / variance)
-    return np.maximum(by_topics, _deviate(spread * sums.meetings, spread * unrelated)).clip(None, 0)
-
-
-def _falls_short(own: PairSums, sums: PairSums) -> Array:
-    """Whether a topic's documents have clearly less than their part of the total."""
-    part = (own.variance / (sums.variance + _TINY)).clip(0, 1)
-    variance = part * (1 - part) * (sums.variance + sums.total.clip(0))
-    return own.total - part * sums.total < -_SHORTFALL * np.sqrt(variance + 1)
-
-
-def strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
-    """Even an edge without any effect keeps its sign."""
-    ranks = topic.ranks[np.array(topic.pairs.coords)]
-    aboutness = 1 / np.prod(1 + ranks / _HALF_BOOST_RANK, axis=0)
-    value = effect * (1 + _BOOST * has_evidence * aboutness) / (1 + _BOOST)
-    return np.copysign(np.maximum(value, _LEAST_STRENGTH), topic.pairs.data)
-
-
-def chance_edges(topic: TopicSums) -> list[float]:
-    """How many of all pairs of words would reach each of the `CHANCE_LEVELS`, were none linked.
-
-    Words at a few ranks stand for all, and their meetings are Poisson.
-    """
-    rates, gram = topic.baseline.rates, topic.baseline.margins.gram
-    starts = np.unique(np.geomspace(1, len(rates) + 1, _SAMPLED_RANKS).round().astype(int)) - 1
-    words, sizes = np.argsort(topic.ranks)[(starts[:-1] + starts[1:]) // 2], np.diff(starts)
-    one, other = np.triu_indices(words.size)
-    n_pairs = sizes[one] * np.where(one == other, (sizes[one] - 1) / 2, sizes[other])
-    s, t = words[one], words[other]
-    # By Markov's inequality, the topic has its own part of the meetings at most so often.
-    n_pairs *= np.minimum(topic.expected_part(s, t) / topic.own_part, 1)
-    absences = np.exp(-topic.size * rates[words].astype(float))
-    variances = absences * (1 - absences) / (topic.size or 1)
-    by_topic = np.einsum("sa,ab->sb", variances, gram)
-    mean = np.einsum("sb,tb->st", by_topic, variances)[one, other, None]
-    counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * np.arange(_SAMPLED_COUNTS))
-    z_scores = np.minimum(_deviate(counts, mean) / topic.handicap(s, t)[:, None], counts)
-    tails = pdtrc(np.maximum(counts - 1, 0), mean)
-    expected = ((n_pairs * (tails * (z_scores >= z)).max(axis=1)).sum() for z in CHANCE_LEVELS)
-    return [float(f"{own:.3g}") for own in expected]
-
-
-def _deviate(count: Array, mean: Array) -> Array:
-    """The normal quantile of a count's place in a negative binomial distribution."""
-    count, mean = np.maximum(count, 0) + 0.5, np.maximum(mean, _TINY)
-    shapes = np.broadcast_arrays(count, _MISFIT_SHAPE)
-    is_high, odds = count > mean, mean / _MISFIT_SHAPE
-    # Each side is taken from its own tail, where it has all its digits.
-    first, second = np.where(is_high, shapes, shapes[::-1])
-    tail = betainc(first, second, np.where(is_high, odds, 1) / (1 + odds))
-    return np.where(is_high, -1, 1) * ndtri(np.clip(tail, _TINY, 1 - 1e-16))
 
 
 class Scored(NamedTuple):
@@ -217,6 +110,12 @@ class _Pieces(NamedTuple):
     size: int
 
 
+class _PairScores(NamedTuple):
+    z_score: Array  # whether or not the pair belongs to the topic
+    belongs: Array
+    effect: Array  # mainly the topic's part of the residuals' correlation, in the edge's direction
+
+
 def score_edges(
     model: StoredModel,
     topics: Sequence[int],
@@ -225,7 +124,7 @@ def score_edges(
     runner: Runner,
     work_dir: Location | None,
 ) -> list[Scored]:
-    """On any documents."""
+    """The evidence for the stored edges of these `topics`, on any documents."""
     clustering = find_clustering(cluster, corpus.cluster_column, corpus.metadata)
     with _copied(model, corpus, clustering, runner, work_dir) as documents:
         return runner.compute(_tasks(score_topic, model, topics, StoredModel.pairs, documents))
@@ -234,20 +133,18 @@ def score_edges(
 def store_evidence(
     model: StoredModel, copy: WorkingCopy, corpus: StoredCorpus, runner: Runner, work_dir: Location
 ) -> list[dict[str, Any]]:
-    """At the end of a fit, with the strengths. Returns the facts about its topics."""
+    """Write the evidence and the strengths at the end of a fit. Returns its topics' facts."""
     topics, nothing = model.manifest["topics"], sp.coo_array((copy.n_words, copy.n_words))
     if not any(facts["n_edges"] for facts in topics):
-        scored = Scored(EdgeEvidence(*np.empty((2, 0))), [0.0] * len(store.CHANCE_LEVELS))
+        scored = Scored(EdgeEvidence(*np.empty((2, 0))), [0.0] * len(CHANCE_LEVELS))
         found = runner.compute(tasks_over(save_topic, model.topics, model, nothing, scored))
     else:
-        with contextlib.ExitStack() as stack:
-            tiles = row_ranges(len(copy.tiles), 1)
-            documents = _Pieces(partial(read_fitted, model, copy), tiles, corpus.n_documents)
-            # A cluster may lie in many of the fit's tiles.
-            if clustering := find_clustering(None, corpus.cluster_column, corpus.metadata):
-                documents = stack.enter_context(
-                    _copied(model, corpus, clustering, runner, work_dir)
-                )
+        tiles = row_ranges(len(copy.tiles), 1)
+        fitted = _Pieces(partial(read_fitted, model, copy), tiles, corpus.n_documents)
+        # A cluster may lie in many of the fit's tiles, so with clusters the corpus is copied.
+        clustering = find_clustering(None, corpus.cluster_column, corpus.metadata)
+        copied = clustering and _copied(model, corpus, clustering, runner, work_dir)
+        with copied or contextlib.nullcontext(fitted) as documents:
             found = runner.compute(_tasks(rank_topic, model, model.topics, fitted_pairs, documents))
     return [facts | more for facts, more in zip(topics, found, strict=True)]
 
@@ -269,9 +166,7 @@ def _copied(
     runner: Runner,
     work_dir: Location | None,
 ) -> Iterator[_Pieces]:
-    clusters = None
-    if clustering:
-        clusters = read_clusters(corpus, clustering, runner)
+    clusters = read_clusters(corpus, clustering, runner) if clustering else None
     if clusters is not None and np.unique(clusters).size < _LEAST_CLUSTERS:
         places = pd.Series(clusters).groupby(clusters).cumcount().to_numpy()
         stretches = places // -(-clusters.size // _LEAST_CLUSTERS)
@@ -291,15 +186,14 @@ def _tasks(
     (read, runs, size), held, tasks = documents, once(model), []
     share, reader = task(StoredModel.by_word, held, "share"), once(read)
     few = joined(runs, row_ranges(len(runs), -(-len(runs) // _MOST_RUNS)))
-    baseline, ranks = baseline_task(share, reader, few, size), task(word_ranks, share)
+    baseline, ranks = residuals.baseline_task(share, reader, few, size), task(word_ranks, share)
     union = task(all_pairs, held, topics, pairs)
-    sums = sums_task(baseline, task(pair_words, union), reader, few, None)
-    residuals = task(as_residuals, union, *sums)
+    overall = residuals.residuals_task(baseline, union, reader, few, None)
     longer = joined(runs, tile_groups(len(runs), len(topics)))
     for number in topics:
-        own = task(pairs, held, number)
-        sums = sums_task(baseline, task(pair_words, own), reader, longer, number)
-        topic = task(as_topic, number, ranks, baseline, residuals, own, *sums)
+        linked = task(pairs, held, number)
+        edges = residuals.residuals_task(baseline, linked, reader, longer, number)
+        topic = task(TopicSums, number, task(getitem, ranks, number), baseline, overall, edges)
         tasks.append(task(finish, held, topic))
     return tasks
 
@@ -309,37 +203,27 @@ def all_pairs(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> sp.co
     n_words = model.manifest["n_words"]
     union = sp.eye_array(n_words, dtype=bool, format="csr")
     for topic in topics:
-        own = pairs(model, topic)
-        union += sp.csr_array((np.ones(own.nnz, bool), own.coords), own.shape)
+        edges = pairs(model, topic)
+        union += sp.csr_array((np.ones(edges.nnz, bool), edges.coords), edges.shape)
     return union.sorted_indices().tocoo()
 
 
-def pair_words(pairs: sp.coo_array) -> Array:
-    return np.column_stack(pairs.coords).astype(np.uint32)
-
-
-def as_residuals(pairs: sp.coo_array, sums: PairSums, holders: Array) -> Residuals:
-    return Residuals(np.ravel_multi_index(pairs.coords, pairs.shape), sums, holders)
-
-
-def as_topic(number: int, ranks: Array, *found: Any) -> TopicSums:
-    return TopicSums(number, ranks[number], *found)
-
-
 def score_topic(model: StoredModel, topic: TopicSums) -> Scored:
-    """The edges of the stored graph are the topic's own, wherever their words meet here."""
-    z_score, is_own, _ = score_pairs(topic)
+    """The edges of the stored graph belong to the topic, wherever their words meet here."""
+    z_score, belongs, _ = _score_pairs(topic)
     if model.has_evidence:
-        is_own |= is_supported(topic.pairs.data, model.evidence(topic.number).z_score)
-    return Scored(EdgeEvidence(topic.support, np.where(is_own, z_score, 0)), chance_edges(topic))
+        belongs |= is_supported(topic.edges.pairs.data, model.evidence(topic.number).z_score)
+    return Scored(
+        EdgeEvidence(topic.edges.support, np.where(belongs, z_score, 0)), _chance_edges(topic)
+    )
 
 
 def rank_topic(model: StoredModel, topic: TopicSums) -> dict[str, Any]:
-    (z_score, is_own, effect), pairs = score_pairs(topic), topic.pairs
-    evidence = EdgeEvidence(topic.support, np.where(is_own, z_score, 0))
-    values = strength(topic, effect, is_supported(pairs.data, evidence.z_score))
+    (z_score, belongs, effect), pairs = _score_pairs(topic), topic.edges.pairs
+    evidence = EdgeEvidence(topic.edges.support, np.where(belongs, z_score, 0))
+    values = _strength(topic, effect, is_supported(pairs.data, evidence.z_score))
     ranked = sp.coo_array((values, pairs.coords), pairs.shape)
-    return save_topic(topic.number, model, ranked, Scored(evidence, chance_edges(topic)))
+    return save_topic(topic.number, model, ranked, Scored(evidence, _chance_edges(topic)))
 
 
 def save_topic(
@@ -349,3 +233,105 @@ def save_topic(
     store.write_strength(model.data, topic, strengths.tocsr(), scored.evidence)
     n_supported = int(is_supported(strengths.data, scored.evidence.z_score).sum())
     return {store.N_SUPPORTED: n_supported, store.CHANCE_EDGES: scored.chance_edges}
+
+
+def _score_pairs(topic: TopicSums) -> _PairScores:
+    (pairs, within, support), overall = topic.edges, topic.overall
+    (s, t), is_positive = pairs.coords, pairs.data > 0
+    keys = np.ravel_multi_index(overall.pairs.coords, pairs.shape)
+    wanted = (np.ravel_multi_index(ends, pairs.shape) for ends in ((s, t), (s, s), (t, t)))
+    places = [np.searchsorted(keys, key) for key in wanted]
+    sums, of_s, of_t = (PairSums(*(field[at] for field in overall.sums)) for at in places)
+    total, more = _more_meetings(sums, divisor := topic.divisor(s, t))
+    fewer = _fewer_meetings(sums, of_s, of_t, topic.baseline.margins) / divisor
+    z_score = np.where(sums.total > 0, more, fewer)
+
+    part = support / np.maximum(overall.support[places[0]], 1)
+    part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
+    belongs = (part >= topic.least_part * (1 - 1e-9)) & ~(is_positive & _falls_short(within, sums))
+    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
+    within_total, within_z = _more_meetings(within, topic.divisor(s, t, _SECOND_TEST))
+    is_within = is_positive & (within_z >= MIN_Z)
+    z_score = np.where(is_within, np.maximum(z_score, within_z), z_score)
+
+    total = np.where(is_positive, (part * total + within_total) / 2, -part * total)
+    correlation = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
+    # For rare words, a weight times the root of their chances is about a correlation too.
+    chances = -np.expm1(-topic.size * topic.baseline.rates[:, topic.number].astype(float))
+    fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
+    n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
+    effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
+    return _PairScores(z_score, belongs | is_within, effect)
+
+
+def _more_meetings(sums: PairSums, divisor: Array) -> tuple[Array, Array]:
+    """The total with the clusters capped, and its z-score, which is never below 0."""
+    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
+    z_score = _deviate(sums.variance + capped, sums.variance) / divisor
+    return capped, z_score.clip(0, sums.n_clusters)
+
+
+def _fewer_meetings(sums: PairSums, of_s: PairSums, of_t: PairSums, margins: Margins) -> Array:
+    """The z-score of words that avoid each other, which is never above 0.
+
+    The weights were fitted to these very words, which makes a topic's words seem to take each
+    other's place. So the two must also meet less than any two words would.
+    """
+    crowding = margins.n_pairs / (margins.holders.sum() ** 2 or 1)
+    unrelated = of_s.meetings * of_t.meetings * min(crowding, 1 / (margins.n_documents or 1))
+    # A word that stays within a few clusters has had only so many chances to meet the other.
+    spread = np.minimum(*(word.n_clusters / np.maximum(word.meetings, 1) for word in (of_s, of_t)))
+    # Below the mean, a normal tail is longer than a count's.
+    variance = sums.variance * (1 + sums.variance / _MISFIT_SHAPE) + _TINY
+    by_topics = sums.total * np.sqrt(spread / variance)
+    return np.maximum(by_topics, _deviate(spread * sums.meetings, spread * unrelated)).clip(None, 0)
+
+
+def _falls_short(within: PairSums, sums: PairSums) -> Array:
+    """Whether a topic's documents have clearly less than their part of the total."""
+    part = (within.variance / (sums.variance + _TINY)).clip(0, 1)
+    variance = part * (1 - part) * (sums.variance + sums.total.clip(0))
+    return within.total - part * sums.total < -_SHORTFALL * np.sqrt(variance + 1)
+
+
+def _strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
+    """Even an edge without any effect keeps its sign."""
+    ranks = topic.ranks[np.array(topic.edges.pairs.coords)]
+    aboutness = 1 / np.prod(1 + ranks / _HALF_BOOST_RANK, axis=0)
+    value = effect * (1 + _BOOST * has_evidence * aboutness) / (1 + _BOOST)
+    return np.copysign(np.maximum(value, _LEAST_STRENGTH), topic.edges.pairs.data)
+
+
+def _chance_edges(topic: TopicSums) -> list[float]:
+    """How many of all pairs of words would reach each of the `CHANCE_LEVELS`, were none linked.
+
+    Words at a few ranks stand for all, and their meetings are Poisson.
+    """
+    rates, gram = topic.baseline.rates, topic.baseline.margins.gram
+    starts = np.unique(np.geomspace(1, len(rates) + 1, _SAMPLED_RANKS).round().astype(int)) - 1
+    words, sizes = np.argsort(topic.ranks)[(starts[:-1] + starts[1:]) // 2], np.diff(starts)
+    one, other = np.triu_indices(words.size)
+    n_pairs = sizes[one] * np.where(one == other, (sizes[one] - 1) / 2, sizes[other])
+    s, t = words[one], words[other]
+    # By Markov's inequality, the topic has that part of the meetings at most so often.
+    n_pairs *= np.minimum(topic.expected_part(s, t) / topic.least_part, 1)
+    absences = np.exp(-topic.size * rates[words].astype(float))
+    variances = absences * (1 - absences) / (topic.size or 1)
+    by_topic = np.einsum("sa,ab->sb", variances, gram)
+    mean = np.einsum("sb,tb->st", by_topic, variances)[one, other, None]
+    counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * np.arange(_SAMPLED_COUNTS))
+    z_scores = np.minimum(_deviate(counts, mean) / topic.divisor(s, t)[:, None], counts)
+    tails = pdtrc(np.maximum(counts - 1, 0), mean)
+    expected = ((n_pairs * (tails * (z_scores >= z)).max(axis=1)).sum() for z in CHANCE_LEVELS)
+    return [float(f"{n_edges:.3g}") for n_edges in expected]
+
+
+def _deviate(count: Array, mean: Array) -> Array:
+    """The normal quantile of a count's place in a negative binomial distribution."""
+    count, mean = np.maximum(count, 0) + 0.5, np.maximum(mean, _TINY)
+    shapes = np.broadcast_arrays(count, _MISFIT_SHAPE)
+    is_high, odds = count > mean, mean / _MISFIT_SHAPE
+    # Each side is taken from its own tail, where it has all its digits.
+    first, second = np.where(is_high, shapes, shapes[::-1])
+    tail = betainc(first, second, np.where(is_high, odds, 1) / (1 + odds))
+    return np.where(is_high, -1, 1) * ndtri(np.clip(tail, _TINY, 1 - 1e-16))

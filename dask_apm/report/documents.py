@@ -101,7 +101,7 @@ def _ranked(
         kinds[len(query.held), len(query.absent), query.by_density].append(number)
     topics, sizes = np.array([query[:2] for query in queries]).T
     for numbers in map(np.array, kinds.values()):
-        found = _fitness([queries[own] for own in numbers], weights, lengths, counts).tocoo()
+        found = _fitness([queries[number] for number in numbers], weights, lengths, counts).tocoo()
         parts.append((found.row, numbers[found.col], found.data))
     rows, owners, scores = map(np.concatenate, zip(*parts, strict=True))
     scores = scores * weights[rows, topics[owners]]

@@ -1,6 +1,6 @@
-"""What a picture of a topic holds: its leading words, the edges that connect them, and sub-themes.
+"""What a picture holds: of one topic, or of the whole corpus as a map. `layout` places it.
 
-A picture has the first edges of the topic's graph. Those alone would be a scatter of pairs, so it
+A topic's picture has the first edges of its graph. Those alone would be a scatter of pairs, so it
 also has the paths that join them to each other and to the leading words.
 """
 
@@ -38,9 +38,9 @@ _COLORS = (
 _GOLDEN_TURN = 0.382  # of the circle of hues, from each further color to the next
 _TINT = 0.3  # of its topic's color, in the background of a word
 _MAP_WORDS, _FEWEST, _MOST = 130, 4, 40  # in all, and for each topic
-_WORD_EDGES = 5  # An edge is among the first so many of one of its words, lest they hide the map.
-# For so many of its words, a topic brings one edge to a word that is typical of another, which
-# is one of its first so many.
+_WORD_EDGES = 5  # Only each word's strongest edges are drawn, since more would hide the map.
+# A topic brings one edge to another topic for every `_BRIDGES` of its words. The edge must lead to
+# one of that topic's `_TYPICAL` most relevant words.
 _BRIDGES, _TYPICAL = 5, 50
 
 
@@ -93,25 +93,9 @@ def draw(
     drawing = Drawing(words, leading.size, edges, pairs, n_opening, themes, [])
     n_shown = drawing.n_opening_words
     order = np.argsort(pd.Index(ranked).get_indexer(pd.Index(words[:n_shown])) % (ranked.size + 1))
-    named = (
-        words[order][themes[order] == theme][:_THEME_NAME] for theme in range(themes.max() + 1)
-    )
-    return drawing._replace(theme_words=[own.tolist() for own in named])
-
-
-def ranked_words(share: Array) -> list[Array]:
-    """By topic, those that it uses. A topic that no document has gets all of them."""
-    orders = tables.word_order(share)
-    return [own[: np.count_nonzero(used) or None] for own, used in zip(orders, share, strict=True)]
-
-
-def earlier_edges(ends: Array) -> Array:
-    """For both ends of each edge, how many earlier edges have that word."""
-    return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)
-
-
-def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
-    return np.interp(np.sqrt(shares), [0, np.sqrt(shares.max()) or 1], limits)
+    ordered, labels = words[order], themes[order]
+    named = [ordered[labels == theme][:_THEME_NAME].tolist() for theme in range(themes.max() + 1)]
+    return drawing._replace(theme_words=named)
 
 
 def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Array:
@@ -134,9 +118,8 @@ def _opening(ends: Array, lengths: Array, is_faint: Array, leading: Array) -> Ar
     pieces, delays = nx.utils.UnionFind(), _FIRST_EDGES + np.arange(len(ends))
     words, places = np.unique(ends, return_inverse=True)
     places = places.reshape(-1, 2)
-    is_lone = (np.bincount(places[~is_faint].ravel(), minlength=words.size)[places] == 1).all(
-        axis=1
-    )
+    degrees = np.bincount(places[~is_faint].ravel(), minlength=words.size)
+    is_lone = (degrees[places] == 1).all(axis=1)
     for pair in ends[is_taken].tolist():
         pieces.union(*pair)
     while (n_taken := is_taken.sum()) < _OPENING_EDGES:
@@ -168,18 +151,18 @@ def _themes(n_words: int, pairs: Array, strength: Array, is_faint: Array, n_open
     Faint edges alone make no sub-theme.
     """
     network, themes = nx.Graph(), np.full(n_words, -1)
-    for pair, own in zip(pairs[:n_opening].tolist(), strength.tolist(), strict=False):
-        if own > 0:
-            network.add_edge(*pair, weight=own**0.5)
+    for pair, value in zip(pairs[:n_opening].tolist(), strength.tolist(), strict=False):
+        if value > 0:
+            network.add_edge(*pair, weight=value**0.5)
     communities = nx.community.louvain_communities(network, seed=0) if network else []
     established = pairs[:n_opening][(~is_faint & (strength > 0))[:n_opening]].tolist()
-    communities = [own for own in communities if any(map(own.issuperset, established))]
-    communities.sort(key=lambda own: (-len(own), min(own)))
+    communities = [words for words in communities if any(map(words.issuperset, established))]
+    communities.sort(key=lambda words: (-len(words), min(words)))
     for theme, words in enumerate(communities[: len(THEME_COLORS)]):
         themes[list(words)] = theme if len(words) >= _LEAST_THEME else -1
     newest = pairs[:n_opening].max(initial=_LEADING_WORDS - 1)
-    for (old, new), own in zip(np.sort(pairs[n_opening:]), strength[n_opening:], strict=True):
-        if new > newest and own > 0:
+    for (old, new), value in zip(np.sort(pairs[n_opening:]), strength[n_opening:], strict=True):
+        if new > newest and value > 0:
             themes[new] = themes[old]
         newest = max(newest, new)
     return themes
@@ -209,8 +192,8 @@ def corpus_map(
     is_shown = np.zeros(owners.size, bool)
     for topic in model.topics:
         graph = drawable_rows(model, topic, min_z).query("strength > 0")
-        own = ranked[topic][owners[ranked[topic]] == topic]
-        is_shown[_topic_words(graph, own, owners == topic, ranks < _TYPICAL, size)] = True
+        members = ranked[topic][owners[ranked[topic]] == topic]
+        is_shown[_topic_words(graph, members, owners == topic, ranks < _TYPICAL, size)] = True
     words = np.flatnonzero(is_shown)
     words = words[np.lexsort((ranks[words], owners[words]))]
 
@@ -227,21 +210,59 @@ def corpus_map(
     edges = edges[turns < _WORD_EDGES] if n_edges is None else edges[:n_edges]
     places = np.zeros(owners.size, int)
     places[words] = np.arange(words.size)
-    prevalence = np.array([own["prevalence"] for own in model.manifest["topics"]])
     return CorpusMap(
         words,
         owners[words],
-        prevalence @ share[:, words],
+        tables.prevalences(model) @ share[:, words],
         edges.reset_index(drop=True),
         places[edges[["word", "neighbor"]].to_numpy(int)],
         likeness(share, share),
     )
 
 
+def _topic_words(
+    graph: pd.DataFrame, members: Array, is_member: Array, is_typical: Array, size: int
+) -> Array:
+    """Its first words, then those that its first edges join to them, and a few of other topics."""
+    ends, words = graph[["word", "neighbor"]].to_numpy(int), members[: max(size // 3, _FEWEST - 1)]
+    inside, is_faint = is_member[ends].all(axis=1), graph.is_faint.to_numpy(bool)
+    while words.size < min(size, members.size):
+        n_shown = np.isin(ends, words).sum(axis=1)
+        fits = (n_shown == 1) | ((n_shown == 0) & ~is_faint & (words.size + 2 <= size))
+        rows = np.flatnonzero(inside & fits)
+        added = ends[rows[0]] if rows.size else members[~np.isin(members, words)][:1]
+        words = np.union1d(words, added)
+    is_bridge = np.isin(ends, words) & (is_typical & ~is_member)[ends[:, ::-1]]
+    return np.union1d(words, ends[is_bridge.any(axis=1) & ~is_faint][: size // _BRIDGES])
+
+
+def _without_needless(edges: pd.DataFrame) -> pd.DataFrame:
+    """A faint edge stays only if it joins words of one topic that would otherwise be apart."""
+    pieces, is_kept = nx.utils.UnionFind(), []
+    for word, neighbor, is_faint in zip(edges.word, edges.neighbor, edges.is_faint, strict=True):
+        is_kept.append(not is_faint or pieces[word] != pieces[neighbor])
+        pieces.union(word, neighbor)
+    return edges[np.array(is_kept, bool)]
+
+
+def ranked_words(share: Array) -> list[Array]:
+    """By topic, those that it uses. A topic that no document has gets all of them."""
+    orders, n_used = tables.word_order(share), np.count_nonzero(share, axis=1)
+    return [order[: n or None] for order, n in zip(orders, n_used, strict=True)]
+
+
+def earlier_edges(ends: Array) -> Array:
+    """For both ends of each edge, how many earlier edges have that word."""
+    return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)
+
+
+def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
+    return np.interp(np.sqrt(shares), [0, np.sqrt(shares.max()) or 1], limits)
+
+
 def topic_colors(model: StoredModel) -> list[str]:
     """The same in every picture of a model."""
-    sizes = [-own["prevalence"] for own in model.manifest["topics"]]
-    colors = list(_COLORS)
+    sizes, colors = -tables.prevalences(model), list(_COLORS)
     for step in range(len(sizes) - len(colors)):
         shade = colorsys.hls_to_rgb(step * _GOLDEN_TURN % 1, (0.3, 0.5, 0.4)[step % 3], 0.8)
         colors.append(_hexadecimal(255 * np.array(shade)))
@@ -254,27 +275,3 @@ def tint(color: str) -> str:
 
 def _hexadecimal(channels: Array) -> str:
     return f"#{channels.round().astype(np.uint8).tobytes().hex()}"
-
-
-def _topic_words(
-    graph: pd.DataFrame, own: Array, is_own: Array, is_typical: Array, size: int
-) -> Array:
-    """Its first words, then those that its first edges join to them, and a few of other topics."""
-    ends, words = graph[["word", "neighbor"]].to_numpy(int), own[: max(size // 3, _FEWEST - 1)]
-    inside, is_faint = is_own[ends].all(axis=1), graph.is_faint.to_numpy(bool)
-    while words.size < min(size, own.size):
-        n_shown = np.isin(ends, words).sum(axis=1)
-        fits = (n_shown == 1) | ((n_shown == 0) & ~is_faint & (words.size + 2 <= size))
-        rows = np.flatnonzero(inside & fits)
-        words = np.union1d(words, ends[rows[0]] if rows.size else own[~np.isin(own, words)][:1])
-    is_bridge = np.isin(ends, words) & (is_typical & ~is_own)[ends[:, ::-1]]
-    return np.union1d(words, ends[is_bridge.any(axis=1) & ~is_faint][: size // _BRIDGES])
-
-
-def _without_needless(edges: pd.DataFrame) -> pd.DataFrame:
-    """A faint edge stays only if it joins words of one topic that would otherwise be apart."""
-    pieces, is_kept = nx.utils.UnionFind(), []
-    for word, neighbor, is_faint in zip(edges.word, edges.neighbor, edges.is_faint, strict=True):
-        is_kept.append(not is_faint or pieces[word] != pieces[neighbor])
-        pieces.union(word, neighbor)
-    return edges[np.array(is_kept, bool)]

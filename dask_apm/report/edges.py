@@ -53,20 +53,29 @@ def by_chance(levels: Sequence[float] | None, min_z: float, n_edges: int) -> flo
 
 
 def n_by_chance(model: StoredModel, topics: Sequence[int], min_z: float) -> float | None:
-    """Of these topics' stored graphs. Only the test of format 3 tells."""
+    """Of these topics' stored graphs. Earlier formats do not store it."""
     if not model.has_current_evidence:
         return None
     facts = model.manifest["topics"]
-    each = (by_chance(facts[j][CHANCE_EDGES], min_z, n_shown(model, j, min_z)) for j in topics)
-    return round(sum(filter(None, each)), 2)
+    numbers = (by_chance(facts[j][CHANCE_EDGES], min_z, n_shown(model, j, min_z)) for j in topics)
+    return round(sum(filter(None, numbers)), 2)
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def counted_edges(n_edges: int, n_chance: float | None) -> str:
-    counted = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
     if n_chance is None or not n_edges:
-        return counted
+        return counted(n_edges, "edge")
     about = f"up to {round(n_chance):,}" if n_chance >= 1 else "fewer than 1"
-    return f"{counted} ({about} expected by chance)"
+    return f"{counted(n_edges, 'edge')} ({about} expected by chance)"
+
+
+def edge_count(model: StoredModel, topics: Sequence[int], min_z: float) -> str:
+    """The `counted_edges` of these topics' graphs together."""
+    n_chance = n_by_chance(model, topics, min_z) if min_z > 0 else None
+    return counted_edges(sum(n_shown(model, topic, min_z) for topic in topics), n_chance)
 
 
 def untested_note(model: StoredModel) -> str | None:
@@ -93,6 +102,6 @@ def empty_note(model: StoredModel, topic: int, min_z: float) -> str | None:
         return f"No edge has a z-score of {min_z:g} or more."
     size = round(facts["prevalence"] * sum(model.manifest["tile_sizes"]))
     return (
-        f"No edge has enough evidence in the topic's {size:,} document{'s' * (size != 1)}. "
+        f"No edge has enough evidence in the topic's {counted(size, 'document')}. "
         "More documents, or fewer topics, may show some."
     )

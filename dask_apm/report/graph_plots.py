@@ -15,17 +15,8 @@ from matplotlib.patches import Patch
 
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
+from dask_apm.report import drawing
 from dask_apm.report import edges as notes
-from dask_apm.report.drawing import (
-    THEME_COLORS,
-    corpus_map,
-    draw,
-    drawable_rows,
-    font_sizes,
-    ranked_words,
-    tint,
-    topic_colors,
-)
 from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import topic_names
@@ -53,8 +44,7 @@ class _Picture(NamedTuple):
     fills: Sequence[str]
     edges: pd.DataFrame
     pairs: Array
-    #: From the sizes of the labels to their centres.
-    place: Callable[[Array], Array]
+    place: Callable[[Array, float, float], Array]  # as `place_words`, for this picture
     title: str
     caption: str
     keys: Sequence[tuple[str, str]]  # what each fill stands for
@@ -63,31 +53,31 @@ class _Picture(NamedTuple):
 def plot_topic(
     model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
 ) -> Figure:
-    share, graph = model.by_word("share"), drawable_rows(model, topic, min_z)
-    drawing = draw(graph, ranked_words(share)[topic], sign, n_edges, at_once=True)
-    edges, words = graph.iloc[drawing.edges], drawing.words
-    themes = (", ".join(model.words[own]) for own in drawing.theme_words)
+    share, graph = model.by_word("share"), drawing.drawable_rows(model, topic, min_z)
+    drawn = drawing.draw(graph, drawing.ranked_words(share)[topic], sign, n_edges, at_once=True)
+    edges, words = graph.iloc[drawn.edges], drawn.words
+    themes = (", ".join(model.words[theme]) for theme in drawn.theme_words)
     size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
     caption = notes.empty_note(model, topic, graph_min_z(model, min_z))
     caption = caption or f"{_count(model, [topic], edges, min_z)}. Leading words are bold."
     picture = _Picture(
         model.words[words],
         share[topic, words],
-        np.arange(words.size) < drawing.n_leading,
-        ["white" if theme < 0 else THEME_COLORS[theme] for theme in drawing.themes],
+        np.arange(words.size) < drawn.n_leading,
+        ["white" if theme < 0 else drawing.THEME_COLORS[theme] for theme in drawn.themes],
         edges,
-        drawing.pairs,
-        partial(_placed, partial(place_words, drawing), _GAP, _USUAL_WIDTH),
+        drawn.pairs,
+        partial(place_words, drawn),
         f"Topic {topic}: {topic_names(model)[topic]}",
         f"{size}. {caption}",
-        list(zip(THEME_COLORS, themes, strict=False)),
+        list(zip(drawing.THEME_COLORS, themes, strict=False)),
     )
-    return _figure(picture)
+    return _figure(picture, _GAP, _USUAL_WIDTH)
 
 
 def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | None) -> Figure:
-    found, names = corpus_map(model, n_edges, sign, min_z), topic_names(model)
-    fills = list(map(tint, topic_colors(model)))
+    found, names = drawing.corpus_map(model, n_edges, sign, min_z), topic_names(model)
+    fills = list(map(drawing.tint, drawing.topic_colors(model)))
     picture = _Picture(
         model.words[found.words],
         found.shares,
@@ -95,36 +85,31 @@ def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | 
         [fills[topic] for topic in found.topics],
         found.edges,
         found.pairs,
-        partial(_placed, partial(place_map, found, map_points(found)), _MAP_GAP, _MAP_WIDTH),
+        partial(place_map, found, map_points(found)),
         f"Map of {len(names)} topics",
         "Each topic's own words in its color, with the leading one in bold. "
         f"{_count(model, model.topics, found.edges, min_z)}.",
         [(fills[topic], f"{topic}: {names[topic]}") for topic in model.topics],
     )
-    return _figure(picture)
-
-
-def _placed(place: Callable[..., Array], gap: float, width: float, sizes: Array) -> Array:
-    return place(sizes, gap, max(width, 1.8 * np.sqrt(np.prod(sizes + gap, axis=1).sum())))
+    return _figure(picture, _MAP_GAP, _MAP_WIDTH)
 
 
 def _count(
     model: StoredModel, topics: Sequence[int], drawn: pd.DataFrame, given_z: float | None
 ) -> str:
     min_z = graph_min_z(model, given_z)
-    n_edges = sum(notes.n_shown(model, topic, min_z) for topic in topics)
-    n_chance = notes.n_by_chance(model, topics, min_z) if min_z > 0 else None
     if min_z > 0:
         kind = f" with a z-score of {min_z:g} or more" * (min_z != MIN_Z)
     else:
         kind = ", all untested" if notes.untested_note(model) else ", with or without evidence"
-    return f"{notes.counted_edges(n_edges, n_chance)}{kind}, with {np.sum(~drawn.is_faint)} drawn"
+    return f"{notes.edge_count(model, topics, min_z)}{kind}, with {np.sum(~drawn.is_faint)} drawn"
 
 
-def _figure(picture: _Picture) -> Figure:
+def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
     """The figure takes the size that its words need, so that none is scaled down."""
     figure = plt.figure()
-    axes, labels, fonts = figure.add_axes((0, 0, 1, 1)), [], font_sizes(picture.shares, _FONTS)
+    axes, labels = figure.add_axes((0, 0, 1, 1)), []
+    fonts = drawing.font_sizes(picture.shares, _FONTS)
     axes.set_axis_off()
 
     def measure(artist: Any) -> Array:
@@ -137,14 +122,14 @@ def _figure(picture: _Picture) -> Figure:
         look = {"size": size, "weight": "bold" if is_bold else "normal", "bbox": box, **AS_TEXT}
         labels.append(axes.text(0, 0, short_label(word), ha="center", va="center", **look))
     sizes = np.array(list(map(measure, labels)))
-    centres = picture.place(sizes)
+    area = np.prod(sizes + gap, axis=1).sum()
+    centres = picture.place(sizes, gap, max(usual_width, 1.8 * np.sqrt(area)))
     for label, centre in zip(labels, centres, strict=True):
         label.set_position(centre)
     edges = picture.edges
     kinds = np.select([edges.is_faint, edges.strength > 0], [_FAINT, _ATTRACT], notes.NEGATIVE)
-    widths = np.where(
-        edges.is_faint, 1, 0.6 + 2.4 * np.sqrt(edges.strength.abs() / edges.strength.abs().max())
-    )
+    strength = edges.strength.abs()
+    widths = np.where(edges.is_faint, 1, 0.6 + 2.4 * np.sqrt(strength / strength.max()))
     for ends, kind, width in zip(picture.pairs, kinds, widths, strict=True):
         axes.plot(*centres[ends].T, linewidth=width, zorder=1, **_LINES[kind])
 

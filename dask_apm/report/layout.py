@@ -52,9 +52,9 @@ def place_map(found: CorpusMap, points: Array, sizes: Array, gap: float, width: 
     if width < _LEAST_MAP_WIDTH:
         targets, top = np.zeros(sizes.shape), 0.0
         for topic in pd.Series(points[:, 0]).groupby(found.topics).mean().sort_values().index:
-            own = found.topics == topic
-            targets[own] = _spread(points[own], width, rooms[own].sum()) + np.array([0, top])
-            top += rooms[own].sum() + _SPACING[1]
+            words = found.topics == topic
+            targets[words] = _spread(points[words], width, rooms[words].sum()) + np.array([0, top])
+            top += rooms[words].sum() + _SPACING[1]
     else:
         targets = _spread(points, width, max(rooms.sum(), _ASPECT * width / 2))
     centres = _settle(targets, found.pairs, sizes, width)
@@ -72,25 +72,18 @@ def map_points(found: CorpusMap) -> Array:
     for word, neighbor in found.pairs.tolist():
         is_bridge = found.topics[word] != found.topics[neighbor]
         network.add_edge(word, neighbor, weight=_BRIDGE if is_bridge else 0.8)
-    one, other = (topics[own] for own in np.triu_indices(topics.size, 1))
-    unlikeness = pd.Series(-found.likeness[one, other]).rank(pct=True)
+    first, second = (topics[side] for side in np.triu_indices(topics.size, 1))
+    unlikeness = pd.Series(-found.likeness[first, second]).rank(pct=True)
     lengths = (_NEAREST + (_FARTHEST - _NEAREST) * unlikeness) * (topics.size / 8) ** 0.5
-    network.add_weighted_edges_from(zip(n_words + one, n_words + other, lengths, strict=True))
+    network.add_weighted_edges_from(zip(n_words + first, n_words + second, lengths, strict=True))
     distances = shortest_path(nx.to_scipy_sparse_array(network), directed=False)
     # Classical scaling gives a start from which no topic has to cross another.
     squares = distances**2 - (distances**2).mean(axis=0)
     start = np.linalg.eigh(squares - squares.mean(axis=1, keepdims=True))[1][:, :2]
-    start = distances.max() * (
-        start / np.ptp(start) + np.random.default_rng(0).random(start.shape) / 20
-    )
-    nodes = list(network)
-    placed = nx.kamada_kawai_layout(
-        network,
-        dist={
-            a: dict(zip(nodes, row, strict=True)) for a, row in zip(nodes, distances, strict=True)
-        },
-        pos=dict(zip(nodes, start, strict=True)),
-    )
+    jitter = np.random.default_rng(0).random(start.shape) / 20
+    start, nodes = distances.max() * (start / np.ptp(start) + jitter), list(network)
+    by_node = pd.DataFrame(distances, nodes, nodes).to_dict("index")
+    placed = nx.kamada_kawai_layout(network, by_node, dict(zip(nodes, start, strict=True)))
     points = np.array([placed[word] for word in range(n_words)])
     return points @ np.linalg.svd(points - points.mean(axis=0))[2].T
 
@@ -117,8 +110,8 @@ def _targets(pairs: Array, themes: Array, sizes: Array, width: float) -> Array:
     for word, neighbor in pairs.tolist():
         length = 1 if themes[word] == themes[neighbor] else _BETWEEN_THEMES
         network.add_edge(word, neighbor, weight=length)
-    pieces = sorted(map(sorted, nx.connected_components(network)), key=lambda own: -len(own))
-    pieces.sort(key=lambda own: len(own) > 1)
+    pieces = sorted(map(sorted, nx.connected_components(network)), key=lambda piece: -len(piece))
+    pieces.sort(key=lambda piece: len(piece) > 1)
     targets, lefts, row = np.zeros(sizes.shape), np.zeros(len(sizes)), list[int]()
     left = top = bottom = 0.0
     for piece in pieces:
@@ -139,7 +132,7 @@ def _piece(network: nx.Graph, words: list[int], sizes: Array, width: float) -> A
     if len(words) == 1:
         return np.zeros((1, 2))
     found = nx.kamada_kawai_layout(network)
-    length = np.median([np.hypot(*(found[one] - found[other])) for one, other in network.edges])
+    length = np.median([np.hypot(*(found[word] - found[other])) for word, other in network.edges])
     points = np.array([found[word] for word in words]) / length
     points = points @ np.linalg.eigh(np.cov(points.T))[1]  # The long axis is upright.
     unit = sizes.mean(axis=0) + _SPACING
@@ -163,8 +156,8 @@ def _free_place(
     down = np.append(target[1] + _GRID * np.arange(-int(_REACH / _GRID), _REACH / _GRID), below_all)
     room = sizes[others] / 2 + half + 1
     meets_x, meets_y = (
-        np.abs(own[:, None] - centres[others, axis]) < room[:, axis]
-        for axis, own in enumerate((across, down))
+        np.abs(positions[:, None] - centres[others, axis]) < room[:, axis]
+        for axis, positions in enumerate((across, down))
     )
     columns, rows = np.nonzero(~(meets_x @ meets_y.T))
     places = np.column_stack([across[columns], down[rows]])

@@ -22,9 +22,7 @@ from dask_apm.evidence.effects.estimates import ExpectedPrevalence
 from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import NAME_COORDINATE
 
-_MOST_PANELS = 24
-
-_PANELS = {
+_CHOICE_TITLES = {
     "agreement": "Agreement between fits (higher is better)",
     "npmi": "Coherence, NPMI (higher is better)",
     "diversity": "Diversity of words (higher is better)",
@@ -36,8 +34,8 @@ _MOST_WRITTEN = 16  # groups whose cells have room for numbers
 _HALF_SURE = 0.25  # the variance at which a cell is half as vivid
 _WIDEST = 14  # inches, for all the cells
 
-_BLUE = "#0072b2"
-_ACROSS, _MOST_TOPICS = 4, 100
+_MOST_PANELS = 24  # of log partitions
+_ACROSS, _MOST_TOPICS = 4, 100  # panels of effects
 # In inches.
 _PANEL, _CURVE, _LEVEL, _FRAME, _HEADING = 3.1, 1.5, 0.2, 0.65, 0.5
 
@@ -92,24 +90,22 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
         )
     n_columns = min(n_topics, 3)
     n_rows, result = -(-n_topics // n_columns), result.sortby("length")
-    size = max(6, 3.6 * n_columns), 0.9 + 2.6 * n_rows
-    figure = plt.figure(figsize=size, layout="constrained")
+    inches = max(6, 3.6 * n_columns), 0.9 + 2.6 * n_rows
+    figure = plt.figure(figsize=inches, layout="constrained")
     for number in range(n_topics):
-        axes, own = figure.add_subplot(n_rows, n_columns, number + 1), result.isel(topic=number)
-        estimate, refuted = own.estimate - own.multinomial, own.refuted.values
-        axes.plot(own.length, estimate, ".-", color=BLUE, label="AIS")
-        band = (estimate + side * 2 * own.std_error for side in (-1, 1))
-        axes.fill_between(own.length, *band, color=BLUE, alpha=0.2, linewidth=0)
+        axes, topic = figure.add_subplot(n_rows, n_columns, number + 1), result.isel(topic=number)
+        estimate, refuted = topic.estimate - topic.multinomial, topic.refuted.values
+        axes.plot(topic.length, estimate, ".-", color=BLUE, label="AIS")
+        band = (estimate + side * 2 * topic.std_error for side in (-1, 1))
+        axes.fill_between(topic.length, *band, color=BLUE, alpha=0.2, linewidth=0)
         for name, style in (("approximation", ":"), ("lower_bound", "--")):
-            values, label = own[name] - own.multinomial, name.replace("_", " ")
-            axes.plot(own.length, values, style, color=GREY, label=label)
-        axes.plot(own.length[refuted], estimate[refuted], "x", color=ORANGE, label="refuted")
-        name = (
-            f": {short_label(own[NAME_COORDINATE].item())}" if NAME_COORDINATE in own.coords else ""
-        )
-        axes.set_title(
-            f"Topic {own.topic.item()}{name}", size="medium" if name else "large", **AS_TEXT
-        )
+            values, label = topic[name] - topic.multinomial, name.replace("_", " ")
+            axes.plot(topic.length, values, style, color=GREY, label=label)
+        axes.plot(topic.length[refuted], estimate[refuted], "x", color=ORANGE, label="refuted")
+        title, size = f"Topic {topic.topic.item()}", "large"
+        if NAME_COORDINATE in topic.coords:
+            title, size = f"{title}: {short_label(topic[NAME_COORDINATE].item())}", "medium"
+        axes.set_title(title, size=size, **AS_TEXT)
         axes.set_xlabel("length")
     figure.supylabel("log partition, less the multinomial's", size="medium")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
@@ -119,8 +115,8 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
 def draw_choice(table: pd.DataFrame, path: Path) -> None:
     figure, best = Figure((8, 5.5), layout="constrained"), table[table.recommended]
     panels = figure.subplots(2, 2, sharex=True)
-    for axes, (column, title) in zip(panels.flat, _PANELS.items(), strict=True):
-        axes.plot(table.n_topics, table[column], marker="o", color="#0072b2")
+    for axes, (column, title) in zip(panels.flat, _CHOICE_TITLES.items(), strict=True):
+        axes.plot(table.n_topics, table[column], marker="o", color=BLUE)
         axes.plot(best.n_topics, best[column], "ko", ms=13, mfc="none")
         axes.set_title(title, size="medium")
         axes.margins(0.08)
@@ -136,20 +132,20 @@ def draw_choice(table: pd.DataFrame, path: Path) -> None:
 
 
 def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int) -> Figure:
-    own = edges[(edges.word == word) | (edges.neighbor == word)]
-    if own.empty:
+    touching = edges[(edges.word == word) | (edges.neighbor == word)]
+    if touching.empty:
         raise InputError(
             f"no edge of {word!r:.80} has enough counts to be compared between these groups"
         )
-    own = own.assign(
-        other=own.neighbor.where(own.word == word, own.word),
-        clear=own.inside / np.sqrt(own.variance),
+    touching = touching.assign(
+        other=touching.neighbor.where(touching.word == word, touching.word),
+        clear=touching.inside / np.sqrt(touching.variance),
     )
-    ranks = own.groupby("other").agg(q_value=("q_value", "min"), clear=("clear", "mean"))
+    ranks = touching.groupby("other").agg(q_value=("q_value", "min"), clear=("clear", "mean"))
     chosen = ranks.index[np.lexsort((-ranks.clear, ranks.q_value.clip(upper=MAX_Q)))][:n]
     groups = [group["group"] for group in facts["groups"]]
     links, q_values, variances = (
-        own.pivot(index="other", columns="group", values=name)
+        touching.pivot(index="other", columns="group", values=name)
         .reindex(index=chosen, columns=groups)
         .to_numpy(float)
         for name in ("inside", "q_value", "variance")
@@ -165,10 +161,8 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
         differs = q_values[row, column] < MAX_Q
         number = f"{np.exp(link):.1f}" if np.isfinite(link) and len(groups) <= _MOST_WRITTEN else ""
         if label := number + "*" * int(differs):
-            color, weight = (
-                "w" if abs(link) * opacity[row, column] > 0.6 * limit else "k",
-                "bold" if differs else "normal",
-            )
+            color = "w" if abs(link) * opacity[row, column] > 0.6 * limit else "k"
+            weight = "bold" if differs else "normal"
             axes.text(column, row, label, ha="center", va="center", color=color, weight=weight)
 
     step = -(-len(groups) // 60)
@@ -185,13 +179,10 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
     note = f"* differs from the other groups (q < {MAX_Q}); unsure cells are paler"
     figure.supxlabel(note + "\ngrey: too few counts" * bool(np.isnan(links).any()), size="small")
     ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
-    bar = figure.colorbar(
-        ScalarMappable(image.norm, colors), ax=axes, label="times as often together"
-    )
-    bar.set_ticks(
-        np.log(ticks).tolist(),
-        labels=[f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks],
-    )
+    labels = [f"{tick:.2g}" if tick < 1 else f"{tick:.0f}" for tick in ticks]
+    scale = ScalarMappable(image.norm, colors)
+    bar = figure.colorbar(scale, ax=axes, label="times as often together")
+    bar.set_ticks(np.log(ticks).tolist(), labels=labels)
     return figure
 
 
@@ -230,11 +221,10 @@ def _height(curve: ExpectedPrevalence) -> float:
 
 def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labelled: bool) -> None:
     places = np.arange(len(curve.estimate))
-    axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=_BLUE, zorder=2)
-    axes.plot(curve.estimate[:, topic], places, "o", color=_BLUE, ms=5)
-    axes.set_yticks(
-        places, [short_label(own) * is_labelled for own in curve.margin.values], **AS_TEXT
-    )
+    axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=BLUE, zorder=2)
+    axes.plot(curve.estimate[:, topic], places, "o", color=BLUE, ms=5)
+    labels = [short_label(level) * is_labelled for level in curve.margin.values]
+    axes.set_yticks(places, labels, **AS_TEXT)
     axes.set_ylim(len(places) - 0.5, -0.5)
     axes.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
 
@@ -249,8 +239,8 @@ def _draw_curve(axes: Axes, curve: ExpectedPrevalence, topic: int) -> None:
         axes.xaxis.set_major_locator(_ticks(is_whole=bool(np.all(values % 1 == 0))))
         axes.ticklabel_format(axis="x", useOffset=False)
     band = curve.low[:, topic], curve.high[:, topic]
-    axes.fill_between(values, *band, color=_BLUE, alpha=0.2, linewidth=0, zorder=2)
-    axes.plot(values, curve.estimate[:, topic], color=_BLUE)
+    axes.fill_between(values, *band, color=BLUE, alpha=0.2, linewidth=0, zorder=2)
+    axes.plot(values, curve.estimate[:, topic], color=BLUE)
     axes.yaxis.set(major_locator=_ticks(), major_formatter=_percent)
 
 

@@ -12,23 +12,20 @@ import xarray as xr
 
 from dask_apm.evidence.contrast.scores import MAX_Q
 from dask_apm.options import ENOUGH_CLUSTERS, MIN_Z
+from dask_apm.report.edges import counted
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_edge, format_topic, paragraph, wrap
 from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
 from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
 
-_SHOWN_PAIRS = 10
-
+_ITEMS, _NAMED_GROUPS = 10, 5  # in one list, and in a warning
 _WAYS = ("rising", "falling")
 _WORDS_NOTE = (
     "The first rising and falling words are those of the whole model. A topic lists the words that "
     "rose or fell further in it than in the whole model."
 )
-
-_ITEMS, _NAMED_GROUPS = 10, 5
-
-_WIDTH = 100
+_WIDTH = 100  # of the effects' heading
 _HEADINGS = ("term", "estimate", "std. error", "95% low", "95% high", "p-value")
 
 
@@ -44,9 +41,15 @@ def score_facts(result: xr.Dataset) -> dict[str, Any]:
 
 
 def format_scores(facts: dict[str, dict[str, Any]]) -> str:
-    return "\n\n".join(
-        "\n".join(lines(facts[name])) for name, lines in _SECTIONS.items() if name in facts
-    )
+    sections = {
+        "word_prediction": _word_prediction,
+        "pseudo_likelihood": _pseudo_likelihood,
+        "perplexity": _perplexity,
+        "coherence": _coherence,
+        "evocation": _evocation,
+    }
+    parts = (lines(facts[name]) for name, lines in sections.items() if name in facts)
+    return "\n\n".join(map("\n".join, parts))
 
 
 def _word_prediction(facts: dict[str, Any]) -> list[str]:
@@ -88,16 +91,16 @@ def _coherence(facts: dict[str, Any]) -> list[str]:
         missing = topic["n_missing_words"]
         note = f"  ({missing} not in the corpus)" if missing else ""
         name = f"  {printable(topic[NAME_COORDINATE])}" if NAME_COORDINATE in topic else ""
-        scores = _both(topic["npmi"], topic["umass"])
+        scores = _npmi_and_umass(topic["npmi"], topic["umass"])
         lines.append(_row(f"topic {topic['topic']}", scores + name + note))
     means = (np.mean([topic[name] for topic in topics]) for name in ("npmi", "umass"))
-    return [*lines, _row("mean", _both(*means))]
+    return [*lines, _row("mean", _npmi_and_umass(*means))]
 
 
 def _evocation(facts: dict[str, Any]) -> list[str]:
     first = [
         f"{pair['word']} + {pair['neighbor']} ({pair['score']:.3g})"
-        for pair in facts["pairs"][:_SHOWN_PAIRS]
+        for pair in facts["pairs"][:_ITEMS]
         if pair["weight"] > 0
     ]
     return [
@@ -110,21 +113,12 @@ def _evocation(facts: dict[str, Any]) -> list[str]:
     ]
 
 
-def _both(npmi: float, umass: float) -> str:
+def _npmi_and_umass(npmi: float, umass: float) -> str:
     return f"{npmi:7.3f}  {umass:7.3f}"
 
 
 def _row(label: str, value: str) -> str:
     return f"  {label:17}{value}"
-
-
-_SECTIONS = {
-    "word_prediction": _word_prediction,
-    "pseudo_likelihood": _pseudo_likelihood,
-    "perplexity": _perplexity,
-    "coherence": _coherence,
-    "evocation": _evocation,
-}
 
 
 def format_changes(
@@ -154,7 +148,7 @@ def format_changes(
             notes = {"paired with": [f"old {format_topic(was, old_names[was])}", similarity]}
         elif old and old.given_names.get(was, names[topic]) != names[topic]:
             notes = {"was called": [old_names[was]]}
-        parts.append(_topic(title, notes, facts))
+        parts.append(_topic_changes(title, notes, facts))
     if unpaired := changes.get("unpaired"):
         parts.append("\n".join(map(_unpaired, unpaired)))
     if changes.get("rising_words"):
@@ -166,8 +160,8 @@ def format_changes(
 
 def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
     """Which edges were compared, if there are any."""
-    has_changes = any(own[count] for own in changes["topics"] for count in COUNTS)
-    if not has_changes and not any(own["n_edges"] for own in new.manifest["topics"]):
+    has_changes = any(topic[count] for topic in changes["topics"] for count in COUNTS)
+    if not has_changes and not any(topic["n_edges"] for topic in new.manifest["topics"]):
         return None
     if changes.get("min_z", MIN_Z) <= 0:
         return "All fitted edges are compared, so many of their changes may be chance."
@@ -205,7 +199,7 @@ def _and_more(items: list[str], n_all: int) -> list[str]:
     return items + [f"and {n_all - len(items):,} more"] * (n_all > len(items))
 
 
-def _topic(title: str, notes: dict[str, list[str]], facts: dict[str, Any]) -> str:
+def _topic_changes(title: str, notes: dict[str, list[str]], facts: dict[str, Any]) -> str:
     heading = (
         ": {old_prevalence:.1%} to {new_prevalence:.1%} of the corpus; "
         "{word_shift:.1%} of its tokens moved to other words"
@@ -226,13 +220,13 @@ def contrast_warnings(facts: dict[str, Any]) -> list[str]:
     messages, groups = [], facts["groups"]
     if facts["n_blank"]:
         messages.append(f"documents with no {facts['by']!r} were left out: {facts['n_blank']:,}")
-    few = [own for own in groups if own["n_clusters"] < ENOUGH_CLUSTERS]
-    if small := few or [own for own in groups if facts["n_pairs"] and _is_too_small(own)]:
+    few = [group for group in groups if group["n_clusters"] < ENOUGH_CLUSTERS]
+    if small := few or [group for group in groups if facts["n_pairs"] and _is_too_small(group)]:
         unit = "documents" if facts["cluster"] is None else f"clusters of {facts['cluster']!r}"
         what = "a twofold difference in any edge"
         if few:
             what = f"most differences, in words or edges, with fewer than {ENOUGH_CLUSTERS} {unit}"
-        names = ", ".join(f"{own['group']!r:.40}" for own in small[:_NAMED_GROUPS])
+        names = ", ".join(f"{group['group']!r:.40}" for group in small[:_NAMED_GROUPS])
         more = f" and {len(small) - _NAMED_GROUPS} more" * (len(small) > _NAMED_GROUPS)
         messages.append(
             f"{len(small)} of the {len(groups)} groups ({names}{more}) "
@@ -258,27 +252,22 @@ def format_contrast(edges: pd.DataFrame, words: pd.DataFrame, facts: dict[str, A
         "is used."
     )
     heading += " The model has no edges to compare." * (not facts["n_pairs"])
-    edges, words = (own[own.q_value < MAX_Q] for own in (edges, words))
+    edges, words = (table[table.q_value < MAX_Q] for table in (edges, words))
     if len(facts["groups"]) == 2:  # What one has less of, the other has more of.
-        edges, words = (own[own.z_score > 0] for own in (edges, words))
-    parts = [
-        _group(
-            own,
-            edges[edges.group == own["group"]],
-            words[words.group == own["group"]],
-            has_edges=facts["n_pairs"] > 0,
-        )
-        for own in facts["groups"]
-    ]
-    return "\n\n".join([paragraph(heading), *parts])
+        edges, words = (table[table.z_score > 0] for table in (edges, words))
+    parts = [paragraph(heading)]
+    for group in facts["groups"]:
+        rows = (table[table.group == group["group"]] for table in (edges, words))
+        parts.append(_group_lines(group, facts["n_pairs"] > 0, *rows))
+    return "\n\n".join(parts)
 
 
-def _group(
-    facts: dict[str, Any], edges: pd.DataFrame, words: pd.DataFrame, *, has_edges: bool
+def _group_lines(
+    facts: dict[str, Any], has_edges: bool, edges: pd.DataFrame, words: pd.DataFrame
 ) -> str:
-    size = f"{facts['n_documents']:,} document{'s' * (facts['n_documents'] != 1)}"
+    size = counted(facts["n_documents"], "document")
     if facts["n_clusters"] < facts["n_documents"]:
-        size += f" in {facts['n_clusters']:,} cluster{'s' * (facts['n_clusters'] != 1)}"
+        size += f" in {counted(facts['n_clusters'], 'cluster')}"
     lines = [
         f"{printable(str(facts['group']))}: {size}; "
         f"differing edges: {facts['n_differing_edges']:,}, words: {facts['n_differing_words']:,}"
@@ -295,7 +284,7 @@ def _group(
         "uses less": words.word[words.z_score < 0],
     }
     lines += [
-        wrap(f"  {label:12}", list(own)[:_ITEMS]) for label, own in listed.items() if len(own)
+        wrap(f"  {label:12}", list(items)[:_ITEMS]) for label, items in listed.items() if len(items)
     ]
     if facts["n_clusters"] < ENOUGH_CLUSTERS:
         lines.append("  Too small to show most differences.")
@@ -310,7 +299,7 @@ def _group(
 
 
 def format_effects(table: pd.DataFrame, names: Sequence[str]) -> str:
-    rows = [_cells(row) for row in table.itertuples()]
+    rows = [_effect_cells(row) for row in table.itertuples()]
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:
@@ -320,11 +309,11 @@ def format_effects(table: pd.DataFrame, names: Sequence[str]) -> str:
     blocks = {j: [format_topic(j, name), line(_HEADINGS)] for j, name in enumerate(names)}
     for topic, cells in zip(table.topic, rows, strict=True):
         blocks[topic].append(line(cells))
-    heading = textwrap.fill(printable(_heading(table)), _WIDTH)
+    heading = textwrap.fill(printable(_effects_heading(table)), _WIDTH)
     return "\n\n".join([heading, *map("\n".join, blocks.values())])
 
 
-def _heading(table: pd.DataFrame) -> str:
+def _effects_heading(table: pd.DataFrame) -> str:
     facts, errors = table.attrs, "robust"
     if facts["cluster"] is not None:
         errors = f"clustered by {facts['cluster']} ({facts['n_clusters']:,} clusters)"
@@ -346,12 +335,12 @@ def _heading(table: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _cells(row: Any) -> list[str]:
+def _effect_cells(row: Any) -> list[str]:
     # As many decimals as the error warrants, which for a slope may be many.
     error = 100 * row.std_error
     decimals = max(2, 1 - math.floor(math.log10(error))) if error > 0 else 2
     form = f".{decimals}f" if decimals < 8 else ".2e"
     values = row.estimate, row.std_error, row.low, row.high
-    numbers = (format(100 * own, form).replace("nan", "-") for own in values)
+    numbers = (format(100 * value, form).replace("nan", "-") for value in values)
     p_value = "<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}".replace("nan", "-")
     return [printable(row.term), *numbers, p_value]

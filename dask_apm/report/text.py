@@ -13,17 +13,7 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine.memory import size_text
 from dask_apm.errors import StoreError
 from dask_apm.options import MIN_Z
-from dask_apm.report.edges import (
-    NEGATIVE,
-    counted_edges,
-    empty_note,
-    n_by_chance,
-    n_in_graphs,
-    n_shown,
-    thin_note,
-    untested_note,
-    with_untested_note,
-)
+from dask_apm.report import edges as notes
 from dask_apm.report.escapes import printable
 from dask_apm.text.cleaning.settings import (
     cleaning_options,
@@ -35,20 +25,17 @@ from dask_apm.topics import tables
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
 
-REPR_TOPICS, REPR_WORDS = 10, 6
+_REPR_TOPICS, _REPR_WORDS, _REPR_EDGES = 10, 6, 4
 _CLEANING_ROWS = 8
 _WIDTH = 80
 _PLANNED_SIZES = ("memory_limit", "working_memory", "memory_needed", "disk_uncompressed")
 _QUANTILES = {"min": 0, "25%": 0.25, "50%": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 
-_EDGES = 4
-
 
 def corpus_totals(corpus: StoredCorpus) -> dict[str, Any]:
     """Those that take no reading."""
-    totals = {
-        name: corpus.version.manifest[name] for name in ("n_documents", "n_words", "n_tokens")
-    }
+    manifest = corpus.version.manifest
+    totals = {name: manifest[name] for name in ("n_documents", "n_words", "n_tokens")}
     return {"kind": "corpus", "version": corpus.version.number, **totals}
 
 
@@ -85,9 +72,9 @@ def model_facts(model: StoredModel) -> dict[str, Any]:
         "names": model.given_names or None,
         "n_documents": sum(manifest["tile_sizes"]),
         "n_words": manifest["n_words"],
-        "n_edges": n_in_graphs(model),
-        "n_expected_by_chance": n_by_chance(model, model.topics, MIN_Z),
-        "edges_note": untested_note(model) or thin_note(model),
+        "n_edges": notes.n_in_graphs(model),
+        "n_expected_by_chance": notes.n_by_chance(model, model.topics, MIN_Z),
+        "edges_note": notes.untested_note(model) or notes.thin_note(model),
         "penalty": manifest["penalty"],
         "length_scale": manifest["length_scale"],
     }
@@ -120,8 +107,8 @@ def topic_facts(
             "topic": topic,
             **({"name": facts.get("name")} if model.given_names else {}),
             "prevalence": facts["prevalence"],
-            "n_edges": n_shown(model, topic, min_z),
-            "n_expected_by_chance": n_by_chance(model, [topic], min_z),
+            "n_edges": notes.n_shown(model, topic, min_z),
+            "n_expected_by_chance": notes.n_by_chance(model, [topic], min_z),
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
             "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
         }
@@ -130,9 +117,8 @@ def topic_facts(
 
 
 def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFrame:
-    topics = topic_facts(
-        model, n_words, n_edges, "positive", "relevance", tables.graph_min_z(model)
-    )
+    min_z = tables.graph_min_z(model)
+    topics = topic_facts(model, n_words, n_edges, "positive", "relevance", min_z)
     table = {
         "topic": model.topics,
         "name": list(map(printable, topic_names(model))),
@@ -140,7 +126,7 @@ def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFram
         "words": [printable(", ".join(_words(topic))) for topic in topics],
         "edges": [printable(", ".join(_edges(topic))) for topic in topics],
     }
-    return with_untested_note(pd.DataFrame(table), model)
+    return notes.with_untested_note(pd.DataFrame(table), model)
 
 
 def format_facts(facts: dict[str, Any]) -> str:
@@ -162,7 +148,7 @@ def format_facts(facts: dict[str, Any]) -> str:
         elif name in _PLANNED_SIZES:
             value = size_text(value, up=name == "memory_needed")
         elif isinstance(value, dict):
-            value = [f"{key}: {_show(own)}" for key, own in value.items()]
+            value = [f"{key}: {_show(item)}" for key, item in value.items()]
         is_list = isinstance(value, list)
         lines.append(
             wrap(label.ljust(width), value) if is_list else label.ljust(width) + _show(value)
@@ -174,12 +160,12 @@ def _cleaning_lines(entries: list[dict[str, Any]]) -> list[str]:
     """The commonest of each rule."""
     lines = [f"{'rule':12}{'documents':>9}  text"]
     for rule, group in itertools.groupby(entries, lambda entry: entry["rule"]):
-        own = list(group)
-        for entry in own[:_CLEANING_ROWS]:
+        of_rule = list(group)
+        for entry in of_rule[:_CLEANING_ROWS]:
             text = textwrap.shorten(printable(entry["text"]), 60, placeholder="…")
             lines.append(f"{rule:12}{entry['n_documents']:9,}  {text}")
-        if len(own) > _CLEANING_ROWS:
-            lines.append(f"{rule:23}and {len(own) - _CLEANING_ROWS:,} more, which --json lists")
+        if len(of_rule) > _CLEANING_ROWS:
+            lines.append(f"{rule:23}and {len(of_rule) - _CLEANING_ROWS:,} more, which --json lists")
     return lines
 
 
@@ -197,33 +183,26 @@ def format_choice(table: pd.DataFrame) -> str:
     return "\n".join([*map(str.rstrip, lines.splitlines()), "", paragraph(advice)])
 
 
-def format_edge(edge: dict[str, Any], weight: float) -> str:
-    return f"{edge['word']} {'+' if weight > 0 else '-'} {edge['neighbor']}"
-
-
-def format_topic(number: int, name: str | None) -> str:
-    return f"Topic {number} ({printable(name)})" if name else f"Topic {number}"
-
-
 def format_topics(
     model: StoredModel, topics: list[dict[str, Any]], sign: str | None, min_z: float
 ) -> str:
     """Of `topic_facts`. `sign` is that of the edges that were asked for, if any were."""
     parts = []
     for number, topic in enumerate(topics):
-        lack = empty_note(model, number, min_z)
+        lack = notes.empty_note(model, number, min_z)
         if topic["n_edges"] and sign and not topic["edges"]:
             lack = f"(none is {sign})"
         parts.append(_topic_lines(topic, lack))
     if any(edge["weight"] < 0 for topic in topics for edge in topic["edges"]):
-        parts.append(paragraph(f"a - b: {NEGATIVE}."))
-    if note := untested_note(model):
+        parts.append(paragraph(f"a - b: {notes.NEGATIVE}."))
+    if note := notes.untested_note(model):
         parts.append(paragraph(note))
     return "\n\n".join(parts)
 
 
 def _topic_lines(topic: dict[str, Any], lack: str | None) -> str:
-    label, counted = "  edges  ", counted_edges(topic["n_edges"], topic["n_expected_by_chance"])
+    label = "  edges  "
+    counted = notes.counted_edges(topic["n_edges"], topic["n_expected_by_chance"])
     return (
         f"{format_topic(topic['topic'], topic.get('name'))}: "
         f"{topic['prevalence']:.0%} of the corpus, {counted}\n"
@@ -233,22 +212,20 @@ def _topic_lines(topic: dict[str, Any], lack: str | None) -> str:
 
 
 def _words(topic: dict[str, Any]) -> list[str]:
-    return [own["word"] for own in topic["words"]]
+    return [entry["word"] for entry in topic["words"]]
 
 
 def _edges(topic: dict[str, Any]) -> list[str]:
     return [format_edge(edge, edge["weight"]) for edge in topic["edges"]]
 
 
-def model_heading(model: StoredModel) -> list[str]:
+def _model_heading(model: StoredModel) -> list[str]:
     facts = model_facts(model)
-    remark = " (none has enough evidence)" if model.has_evidence else " (untested)"
-    settings = [name for name in ("penalty", "length_scale") if name in facts]
-    heading = [
-        facts["model"],
-        facts["variant"],
-        *(f"{name} {facts[name]:.3g}" for name in settings),
-    ]
+    remark = ""
+    if "edges_note" in facts:
+        remark = " (none has enough evidence)" if model.has_evidence else " (untested)"
+    heading = [facts["model"], facts["variant"]]
+    heading += [f"{key} {facts[key]:.3g}" for key in ("penalty", "length_scale") if key in facts]
     if "converged" in facts:
         ending = "converged" if facts["converged"] else "stopped"
         heading.append(f"{ending} at iteration {facts['n_iterations']}")
@@ -257,24 +234,56 @@ def model_heading(model: StoredModel) -> list[str]:
     return [
         f"<dask_apm.Model: {', '.join(heading)}>",
         f"topics: {facts['n_topics']}, words: {facts['n_words']:,}, "
-        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}"
-        + remark
-        * ("edges_note" in facts),
+        f"documents: {facts['n_documents']:,}, edges: {facts['n_edges']:,}{remark}",
     ]
 
 
 def describe_model(model: StoredModel) -> str:
-    lines = model_heading(model)
+    lines = _model_heading(model)
     try:
-        lists = tables.word_lists(model, REPR_WORDS)
+        lists = tables.word_lists(model, _REPR_WORDS)
     except StoreError as error:  # Format 1 needs its arrays for this, and they may have gone.
         return "\n".join([*lines, printable(str(error))])
-    for number, topic in enumerate(model.manifest["topics"][:REPR_TOPICS]):
+    for number, topic in enumerate(model.manifest["topics"][:_REPR_TOPICS]):
         words = ": ".join(filter(None, [topic.get("name"), ", ".join(lists[number])]))
         lines.append(f"{number:3} {topic['prevalence']:4.0%}  {printable(words)}")
-    if len(model.topics) > REPR_TOPICS:
-        lines.append(f"    and {len(model.topics) - REPR_TOPICS} more")
+    if len(model.topics) > _REPR_TOPICS:
+        lines.append(f"    and {len(model.topics) - _REPR_TOPICS} more")
     return "\n".join(lines)
+
+
+def model_html(model: StoredModel) -> str:
+    rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
+    lists, min_z = tables.word_lists(model, _REPR_WORDS), tables.graph_min_z(model)
+    for topic, facts in enumerate(model.manifest["topics"][:_REPR_TOPICS]):
+        edges = tables.topic_edges(model, topic, _REPR_EDGES, "positive", min_z=min_z)
+        pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
+        words = ", ".join(map(_word, lists[topic]))
+        title = f"{topic}: {_word(facts['name'])}" if facts.get("name") else str(topic)
+        listed = ", ".join(pairs) or html.escape(notes.empty_note(model, topic, min_z) or "")
+        rows.append(_row("td", title, f"{facts['prevalence']:.0%}", words, listed))
+    heading = "<br>".join(map(html.escape, _model_heading(model)))
+    n_more = len(model.topics) - _REPR_TOPICS
+    more = f"<p>and {n_more} more</p>" * (n_more > 0)
+    return f"<div><p>{heading}</p><table>{''.join(rows)}</table>{more}</div>"
+
+
+def _word(word: str) -> str:
+    """Apart from its neighbors, which right-to-left text would reorder, and from MathJax."""
+    return f'<bdi class="tex2jax_ignore mathjax_ignore">{html.escape(printable(word))}</bdi>'
+
+
+def _row(tag: str, *cells: str) -> str:
+    inside = "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells)
+    return f"<tr>{inside}</tr>"
+
+
+def format_edge(edge: dict[str, Any], weight: float) -> str:
+    return f"{edge['word']} {'+' if weight > 0 else '-'} {edge['neighbor']}"
+
+
+def format_topic(number: int, name: str | None) -> str:
+    return f"Topic {number} ({printable(name)})" if name else f"Topic {number}"
 
 
 def _show(value: object) -> str:
@@ -297,29 +306,3 @@ def wrap(label: str, items: list[str]) -> str:
             lines.append("")
         lines[-1] += f" {item}," if lines[-1] else f"{item},"
     return label + f"\n{' ' * len(label)}".join(lines).removesuffix(",")
-
-
-def model_html(model: StoredModel) -> str:
-    rows = [_row("th", "Topic", "Share", "Words", "Strongest edges")]
-    lists, min_z = tables.word_lists(model, REPR_WORDS), tables.graph_min_z(model)
-    for topic, facts in enumerate(model.manifest["topics"][:REPR_TOPICS]):
-        edges = tables.topic_edges(model, topic, _EDGES, "positive", min_z=min_z)
-        pairs = map("{} + {}".format, map(_word, edges.word), map(_word, edges.neighbor))
-        words = ", ".join(map(_word, lists[topic]))
-        title = f"{topic}: {_word(facts['name'])}" if facts.get("name") else str(topic)
-        listed = ", ".join(pairs) or html.escape(empty_note(model, topic, min_z) or "")
-        rows.append(_row("td", title, f"{facts['prevalence']:.0%}", words, listed))
-    heading = "<br>".join(map(html.escape, model_heading(model)))
-    n_more = len(model.topics) - REPR_TOPICS
-    more = f"<p>and {n_more} more</p>" * (n_more > 0)
-    return f"<div><p>{heading}</p><table>{''.join(rows)}</table>{more}</div>"
-
-
-def _word(word: str) -> str:
-    """Apart from its neighbors, which right-to-left text would reorder, and from MathJax."""
-    return f'<bdi class="tex2jax_ignore mathjax_ignore">{html.escape(printable(word))}</bdi>'
-
-
-def _row(tag: str, *cells: str) -> str:
-    inside = "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells)
-    return f"<tr>{inside}</tr>"

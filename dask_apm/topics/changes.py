@@ -18,7 +18,7 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
 from dask_apm.topics.store import StoredModel
-from dask_apm.topics.tables import is_supported, relevance
+from dask_apm.topics.tables import is_supported, prevalences, relevance
 
 # On real text, a topic's similarity to its re-fit is above 0.9, and to other subjects 0.1 to 0.3.
 # So a match that gains this much is no accident, and a mean below the second means other subjects.
@@ -33,6 +33,8 @@ _ROUNDING = 1e-12  # of a share
 
 @dataclass(frozen=True)
 class Overlap:
+    """Two models over the union of their words. Each pair of arrays has the old model's first."""
+
     old: StoredModel
     new: StoredModel
 
@@ -55,18 +57,15 @@ class Overlap:
     @cached_property
     def shares(self) -> tuple[Array, Array]:
         """By topic and word, with 0 for a word that the model lacks."""
-        old, new = (np.zeros((len(own.topics), self.words.size)) for own in (self.old, self.new))
+        old = np.zeros((len(self.old.topics), self.words.size))
+        new = np.zeros((len(self.new.topics), self.words.size))
         old[:, self.places[0]] = self.old.by_word("share")
         new[:, self.places[1]] = self.new.by_word("share")
         return old, new
 
     @cached_property
     def prevalences(self) -> tuple[Array, Array]:
-        old, new = (
-            np.array([topic["prevalence"] for topic in model.manifest["topics"]])
-            for model in (self.old, self.new)
-        )
-        return old, new
+        return prevalences(self.old), prevalences(self.new)
 
     @cached_property
     def corpus_shares(self) -> tuple[Array, Array]:
@@ -81,7 +80,7 @@ class Overlap:
         stands out from nothing, so then both sides go by share. Only the `common` words count, so
         that a topic finds its partner in a fit with a larger vocabulary.
         """
-        shares = [_normalised(own[:, self.common]) for own in self.shares]
+        shares = [_normalised(share[:, self.common]) for share in self.shares]
         is_lone = min(map(len, shares)) == 1
         return likeness(*(shares if is_lone else map(profiles, shares)))
 
@@ -107,8 +106,8 @@ class Overlap:
         if not self.common.size:
             return "the models have no word in common, so their topics cannot be paired"
         partners = np.array([old for old, _ in self.matched()])
-        own, best = self.similarity.diagonal(), self.similarity[partners, self.new.topics]
-        gains = best - own
+        same, best = self.similarity.diagonal(), self.similarity[partners, self.new.topics]
+        gains = best - same
         if min(gains.max(), gains.sum()) >= _PLAIN_GAIN:
             topic = int(gains.argmax())
             return (
@@ -116,7 +115,7 @@ class Overlap:
                 f"old topic {partners[topic]} than the old topic {topic}"
             )
         is_used = (self.shares[0] + self.shares[1])[:, self.common].any(axis=1)
-        if own.sum() < _UNRELATED * is_used.sum():
+        if same.sum() < _UNRELATED * is_used.sum():
             return "topics of the same number have few words in common"
         return None
 
@@ -162,7 +161,7 @@ def differences(
             "word_shift": float(np.abs(moved[row]).sum() / 2),
             "rising_words": _leading(both.words, rises[row], _SUMMARY_ITEMS, withheld),
             "falling_words": _leading(both.words, falls[row], _SUMMARY_ITEMS, withheld),
-            **{n: int((edges.change == own).sum()) for n, own in zip(COUNTS, CHANGES, strict=True)},
+            **dict(zip(COUNTS, map(edges.change.tolist().count, CHANGES), strict=True)),
         }
         edges.insert(0, "topic", topic)
         yield facts, edges[~(edges.word.isin(withheld) | edges.neighbor.isin(withheld))]
@@ -172,10 +171,9 @@ def changed_words(both: Overlap) -> pd.DataFrame:
     """Those that entered and those that left, each by their share of all the model's tokens."""
     tables = []
     for change, side in zip(WORD_CHANGES, (1, 0), strict=True):
-        own = np.setdiff1d(both.places[side], both.common)
-        table = pd.DataFrame(
-            {"word": both.words[own], "change": change, "share": both.corpus_shares[side][own]}
-        )
+        places = np.setdiff1d(both.places[side], both.common)
+        share = both.corpus_shares[side][places]
+        table = pd.DataFrame({"word": both.words[places], "change": change, "share": share})
         tables.append(table.sort_values("share", ascending=False, kind="stable"))
     return pd.concat(tables, ignore_index=True).astype({"word": str, "change": str})
 
@@ -188,15 +186,15 @@ def totals(both: Overlap, min_z: float, withheld: Collection[str] = ()) -> dict[
         "new_version": new.version.number,
         "old_n_documents": sum(old.manifest["tile_sizes"]),
         "new_n_documents": sum(new.manifest["tile_sizes"]),
-        **{f"n_words_{change}": len(own) for change, own in lists.items()},
+        **{f"n_words_{change}": len(listed) for change, listed in lists.items()},
         **{
-            f"words_{change}": own[~own.isin(withheld)].head(_SUMMARY_WORDS).tolist()
-            for change, own in lists.items()
+            f"words_{change}": listed[~listed.isin(withheld)].head(_SUMMARY_WORDS).tolist()
+            for change, listed in lists.items()
         },
         "rising_words": _leading(both.words, overall, _SUMMARY_WORDS, withheld),
         "falling_words": _leading(both.words, -overall, _SUMMARY_WORDS, withheld),
         "min_z": min_z,
-        "untested": [side for side, own in (("old", old), ("new", new)) if not own.has_evidence],
+        "untested": ["old"] * (not old.has_evidence) + ["new"] * (not new.has_evidence),
     }
 
 
@@ -214,7 +212,8 @@ def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str,
     left = changed_words(both).query("change == 'left'").word
     withheld = set(left[~left.isin(in_corpus)])
     found = differences(both, both.by_number(), MIN_Z, withheld)
-    return totals(both, MIN_Z, withheld) | {"topics": [with_first_edges(*own) for own in found]}
+    topics = [with_first_edges(facts, edges) for facts, edges in found]
+    return totals(both, MIN_Z, withheld) | {"topics": topics}
 
 
 def _overall(both: Overlap) -> Array:
@@ -260,8 +259,8 @@ def _changed_edges(old: pd.DataFrame, new: pd.DataFrame, words: Array) -> pd.Dat
     old, new = old.align(new, axis=0, fill_value=0.0)
     # An untested model goes by the other's graph, or all its chance edges would count as changes.
     before, after = (
-        np.sign(own.weight) * own.get("in_graph", other.get("in_graph", 1))
-        for own, other in ((old, new), (new, old))
+        np.sign(edges.weight) * edges.get("in_graph", other.get("in_graph", 1))
+        for edges, other in ((old, new), (new, old))
     )
     changed = before != after
     old, new, is_absent = old[changed], new[changed], [before[changed] == 0, after[changed] == 0]

@@ -2,20 +2,6 @@
 
 A table or a dataset gains names only once some topic has been given one, so that a program which
 knows nothing of names finds the columns that it expects.
-
-A name shows wherever people read about its topic. Once any topic has one, results for programs gain
-the names too, and their other columns stay as they are.
-
-- `top_words`, `graph`, `top_edges`, `neighbors`, `top_documents`, and exported edges and words: A
-  last column `name`.
-- `dataset`, `transform`, and evaluations by topic: The coordinate `topic_name`.
-- Exported and transformed weights: A last column `main_topic`, the name of the topic with the most
-  weight. It is blank for a document with none of the model's words.
-- A graph: The name in its title.
-- `topics --json` and `info --json`: `name` for each topic, null where none was given; and `names`,
-  the given ones by number.
-
-If a kept column is called `topic_name` or `main_topic`, the new one gets an underscore at its end.
 """
 
 import re

@@ -24,13 +24,13 @@ class Known(NamedTuple):
     is_repeat: Array | None = None
 
     def by_tile(self, corpus: StoredCorpus) -> list[Carried]:
-        return [(span, self.rows[own.start : own.stop]) for span, own in corpus.numbered()]
+        return [(span, self.rows[rows.start : rows.stop]) for span, rows in corpus.numbered()]
 
     def old_by_tile(self, corpus: StoredCorpus) -> list[Array]:
         """Which documents the model has learnt from."""
         if self.is_repeat is None:
             return [old_rows(item) >= 0 for item in self.by_tile(corpus)]
-        return [self.is_repeat[own.start : own.stop] for _, own in corpus.numbered()]
+        return [self.is_repeat[rows.start : rows.stop] for _, rows in corpus.numbered()]
 
 
 NONE_KNOWN = Known(range(0), 0)

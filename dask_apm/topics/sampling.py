@@ -12,6 +12,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.kernels.sampling import alias_table, draw_tokens
 from dask_apm.options import is_mixture, positive
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import prevalences
 
 _LEAST_DOCUMENTS, _MOST_TASKS = 16, 256
 
@@ -58,15 +59,15 @@ def load_population(model: StoredModel, topic: int | None) -> _Population:
     if topic is not None:
         chances = np.array(model.topics) == topic
     elif is_mixture(model.manifest["model"]):
-        chances = np.array([own["prevalence"] for own in model.manifest["topics"]])
+        chances = prevalences(model)
     return _Population(model.components(), chances, model.manifest["corpus_mean_length"])
 
 
 def draw_documents(rows: range, population: _Population, draws: Draws) -> sp.csr_array:
     """A document follows from the seed and its row alone."""
     topics = [
-        (own, as_csr(own.edges, float), alias_table(np.exp(own.log_chances)))
-        for own in population.components
+        (component, as_csr(component.edges, float), alias_table(np.exp(component.log_chances)))
+        for component in population.components
     ]
     words, counts = [], []
     for row in rows:
@@ -75,11 +76,11 @@ def draw_documents(rows: range, population: _Population, draws: Draws) -> sp.csr
         lengths = _draw_lengths(random, population, draws)
         tokens, ends = np.empty(lengths.sum(), np.uint32), np.cumsum(lengths)
         for topic in np.flatnonzero(lengths):
-            (own, edges, start), length = topics[topic], lengths[topic]
-            edges = edges._replace(values=2 * own.weighting(length) * edges.values)
+            (component, edges, start), length = topics[topic], lengths[topic]
+            edges = edges._replace(values=2 * component.weighting(length) * edges.values)
             stream = random.integers(2**64, dtype=np.uint64)
             part = tokens[ends[topic] - length : ends[topic]]
-            draw_tokens(own.nodes, edges, start, stream, draws.n_sweeps, part)
+            draw_tokens(component.nodes, edges, start, stream, draws.n_sweeps, part)
         distinct, amounts = np.unique(tokens, return_counts=True)
         words.append(distinct)
         counts.append(amounts)
@@ -93,10 +94,9 @@ def _draw_lengths(random: np.random.Generator, population: _Population, draws: D
     if population.chances is None:
         weights = random.dirichlet(draws.alpha)
     else:
-        topic = random.choice(
-            population.chances.size, p=population.chances / population.chances.sum()
-        )
-        weights = (np.arange(population.chances.size) == topic).astype(float)
+        chances = population.chances / population.chances.sum()
+        topic = random.choice(chances.size, p=chances)
+        weights = (np.arange(chances.size) == topic).astype(float)
         mean_length = population.components[topic].mean_length
     length = random.poisson(mean_length) if draws.length is None else draws.length
     return random.multinomial(length, weights)

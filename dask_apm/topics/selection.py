@@ -1,4 +1,7 @@
-"""Some or all topics of a model, read from its dataset."""
+"""Some or all topics of a model, read from its dataset, which a user may have cut or changed.
+
+The functions check the dataset, and return tasks that build scorers and components from it.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -22,7 +25,7 @@ from dask_apm.topics.splitter import splitter_of
 from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS
 
 #: Topics' numbers, each with a part of its matrix at full size.
-Placed: TypeAlias = list[tuple[int, sp.csr_array]]
+_Placed: TypeAlias = list[tuple[int, sp.csr_array]]
 
 
 class Block(NamedTuple):
@@ -47,35 +50,22 @@ class Block(NamedTuple):
         entries = values.asformat("coo")
         *topics, words, neighbors = entries.coords
         for topic in range(values.shape[0] if topics else 1):
-            own = topics[0] == topic if topics else slice(None)
-            matrix = sp.csr_array((entries.data[own], (words[own], neighbors[own])), shape)
+            kept = topics[0] == topic if topics else slice(None)
+            matrix = sp.csr_array((entries.data[kept], (words[kept], neighbors[kept])), shape)
             yield self.first_topic + topic, matrix
 
 
-def pair_blocks(variable: xr.DataArray) -> list[Delayed]:
-    """A task for each `Block` of a variable whose dimensions are in the usual order."""
-    data = variable.data
-    if not isinstance(data, da.Array):
-        return [task(Block, data, 0, 0, 0)]
-    starts = [np.cumsum([0, *sizes]).tolist() for sizes in data.chunks]
-    return [
-        task(Block, block, *[0] * (3 - data.ndim), *map(list.__getitem__, starts, place))
-        for place, block in np.ndenumerate(data.to_delayed())
-    ]
-
-
-def whole(variable: xr.DataArray) -> Delayed:
-    """A task for a small dense variable."""
-    data = variable.data
-    values = data.rechunk(-1).to_delayed().item() if variable.chunks else data
-    return task(finite_values, values, variable.name)
-
-
-def finite_values(values: Any, name: str) -> Array:
-    array = np.array(values, float)
-    if not np.isfinite(array).all():
-        raise InputError(f"the dataset's {name!r} is not finite; `where` needs drop=True")
-    return array
+def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataArray:
+    """With `dimensions` in order, after the topic if it has one."""
+    if name not in dataset:
+        raise InputError(f"the dataset has no {name!r}; pass a model, or topics of its dataset")
+    if dataset.sizes.get("topic") == 0:
+        raise InputError("the selection has no topics")
+    found = dataset[name]
+    order = ("topic",) * ("topic" in found.dims) + dimensions
+    if set(found.dims) != set(order):
+        raise InputError(f"{name!r} must have the dimensions {order}, and has {found.dims}")
+    return found if found.dims == order else found.transpose(*order)
 
 
 def topic_labels(labelled: xr.Dataset | xr.DataArray) -> Array:
@@ -94,19 +84,6 @@ def topic_coordinates(labelled: xr.Dataset | xr.DataArray) -> dict[str, Any]:
     return found
 
 
-def variable(dataset: xr.Dataset, name: str, *dimensions: Hashable) -> xr.DataArray:
-    """With `dimensions` in order, after the topic if it has one."""
-    if name not in dataset:
-        raise InputError(f"the dataset has no {name!r}; pass a model, or topics of its dataset")
-    if dataset.sizes.get("topic") == 0:
-        raise InputError("the selection has no topics")
-    found = dataset[name]
-    order = ("topic",) * ("topic" in found.dims) + dimensions
-    if set(found.dims) != set(order):
-        raise InputError(f"{name!r} must have the dimensions {order}, and has {found.dims}")
-    return found if found.dims == order else found.transpose(*order)
-
-
 def model_words(dataset: xr.Dataset) -> Array:
     if "word" not in dataset.dims:
         raise InputError("the dataset has no dimension 'word'; select topics only")
@@ -115,15 +92,41 @@ def model_words(dataset: xr.Dataset) -> Array:
 
 def word_positions(dataset: xr.Dataset, corpus: StoredCorpus) -> Array:
     """For each word of the corpus, its place in the dataset, or -1."""
-    return match_words(model_words(dataset), attribute(dataset, "corpus"), corpus)
+    return match_words(model_words(dataset), _attribute(dataset, "corpus"), corpus)
 
 
 def kind_of(dataset: xr.Dataset) -> str:
-    return str(attribute(dataset, "model"))
+    return str(_attribute(dataset, "model"))
 
 
 def formula_of(dataset: xr.Dataset) -> Any:
-    return formula_named(attribute(dataset, "formula"), kind_of(dataset))
+    return formula_named(_attribute(dataset, "formula"), kind_of(dataset))
+
+
+def whole(variable: xr.DataArray) -> Delayed:
+    """A task for a small dense variable."""
+    data = variable.data
+    values = data.rechunk(-1).to_delayed().item() if variable.chunks else data
+    return task(finite_values, values, variable.name)
+
+
+def finite_values(values: Any, name: str) -> Array:
+    array = np.array(values, float)
+    if not np.isfinite(array).all():
+        raise InputError(f"the dataset's {name!r} is not finite; `where` needs drop=True")
+    return array
+
+
+def pair_blocks(variable: xr.DataArray) -> list[Delayed]:
+    """A task for each `Block` of a variable whose dimensions are in the usual order."""
+    data = variable.data
+    if not isinstance(data, da.Array):
+        return [task(Block, data, 0, 0, 0)]
+    starts = [np.cumsum([0, *sizes]).tolist() for sizes in data.chunks]
+    return [
+        task(Block, block, *[0] * (3 - data.ndim), *map(list.__getitem__, starts, place))
+        for place, block in np.ndenumerate(data.to_delayed())
+    ]
 
 
 def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
@@ -138,10 +141,26 @@ def scorer_task(dataset: xr.Dataset, positions: Array) -> Delayed:
         shared = pair_blocks(variable(dataset, "shared_coefficients", "word", "neighbor"))
     common = task(join_shared, n_words, *tasks_over(place_block, shared, None, n_words))
     parts = tasks_over(place_block, pair_blocks(coefficients), common, n_words)
-    facts = kind_of(dataset), formula_of(dataset), attribute(dataset, "corpus_mean_length")
+    facts = kind_of(dataset), formula_of(dataset), _attribute(dataset, "corpus_mean_length")
     has_prior = formula_of(dataset).prior and topic_labels(dataset).size > 1
     prior = whole(variable(dataset, PRIOR_TOPICS, "word")) if has_prior else NO_TOPICS
     return task(build_scorer, facts, positions, whole(nodes), prior, common, *parts)
+
+
+def join_shared(n_words: int, *parts: _Placed) -> sp.csr_array:
+    return _join(parts, 1, n_words)[0]
+
+
+def build_scorer(
+    facts: tuple[Any, Any, Any],
+    positions: Array,
+    nodes: Array,
+    prior: Array,
+    shared: Any,
+    *parts: _Placed,
+) -> Scorer:
+    nodes = np.atleast_2d(nodes)
+    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared, prior), positions)
 
 
 def component_tasks(dataset: xr.Dataset) -> list[Delayed]:
@@ -160,7 +179,7 @@ def graphs_task(dataset: xr.Dataset) -> Delayed:
     return task(join_graphs, whole(nodes), *parts)
 
 
-def join_graphs(nodes: Array, *parts: Placed) -> tuple[Array, list[sp.csr_array]]:
+def join_graphs(nodes: Array, *parts: _Placed) -> tuple[Array, list[sp.csr_array]]:
     nodes = np.atleast_2d(nodes)
     graphs = _join(parts, *nodes.shape)
     if any((graph != graph.T).nnz or graph.diagonal().any() for graph in graphs):
@@ -174,17 +193,7 @@ def build_component(
     return Component(graphs[0][topic], graphs[1][topic], *(values.item(topic) for values in facts))
 
 
-def _count_all_words(dataset: xr.Dataset) -> int:
-    words, n_words = dataset["word"].values, attribute(dataset, "n_words")
-    if words.size != n_words or not np.array_equal(words, dataset["neighbor"].values):
-        raise InputError(
-            f"scoring documents needs all {n_words:,} words of the model, in one order along "
-            "'word' and 'neighbor'; select topics only"
-        )
-    return int(n_words)
-
-
-def place_block(block: Block, shared: sp.csr_array | None, n_words: int) -> Placed:
+def place_block(block: Block, shared: sp.csr_array | None, n_words: int) -> _Placed:
     """Its topics' matrices at full size, less what they share: scoring adds that only once."""
     placed = []
     for topic, matrix in block.matrices():
@@ -200,20 +209,14 @@ def place_block(block: Block, shared: sp.csr_array | None, n_words: int) -> Plac
     return placed
 
 
-def join_shared(n_words: int, *parts: Placed) -> sp.csr_array:
-    return _join(parts, 1, n_words)[0]
-
-
-def build_scorer(
-    facts: tuple[Any, Any, Any],
-    positions: Array,
-    nodes: Array,
-    prior: Array,
-    shared: Any,
-    *parts: Placed,
-) -> Scorer:
-    nodes = np.atleast_2d(nodes)
-    return Scorer(*facts, by_neighbor(nodes, _join(parts, *nodes.shape), shared, prior), positions)
+def _count_all_words(dataset: xr.Dataset) -> int:
+    words, n_words = dataset["word"].values, _attribute(dataset, "n_words")
+    if words.size != n_words or not np.array_equal(words, dataset["neighbor"].values):
+        raise InputError(
+            f"scoring documents needs all {n_words:,} words of the model, in one order along "
+            "'word' and 'neighbor'; select topics only"
+        )
+    return int(n_words)
 
 
 def _join(parts: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:
@@ -224,7 +227,7 @@ def _join(parts: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:
     return graphs
 
 
-def attribute(dataset: xr.Dataset, name: str) -> Any:
+def _attribute(dataset: xr.Dataset, name: str) -> Any:
     if name not in dataset.attrs:
         raise InputError(
             f"the dataset has no attribute {name!r}; pass a model, or topics of its dataset"

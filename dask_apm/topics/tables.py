@@ -15,6 +15,10 @@ _LISTED_WORDS = 10  # of each topic, in the manifest
 _SAME_SHARE = 1e-9
 
 
+def prevalences(model: StoredModel) -> Array:
+    return np.array([facts["prevalence"] for facts in model.manifest["topics"]])
+
+
 def relevance(share: Array) -> Array:
     """share × log(share / the topics' mean share), by topic and word."""
     ratio = np.divide(share, share.mean(axis=0), out=np.ones(share.shape), where=share > 0)
@@ -52,7 +56,7 @@ def word_lists(model: StoredModel, n: int) -> list[list[str]]:
     """
     topics = model.manifest["topics"]
     if n <= _LISTED_WORDS and "relevant_words" in topics[0]:
-        return [own["relevant_words"][:n] for own in topics]
+        return [facts["relevant_words"][:n] for facts in topics]
     return relevant_words(model.words, model.by_word("share"), n)
 
 

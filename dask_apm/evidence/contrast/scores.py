@@ -44,16 +44,16 @@ class _Sides(NamedTuple):
     def of(cls, sums: SideSums) -> Self:
         observed, expected = sums.totals[..., ::2], np.maximum(sums.totals[..., 1::2], _TINY)
         pooled = np.maximum(observed.sum(axis=-1) / expected.sum(axis=-1), _TINY)
-        due, poisson = (pooled[..., None] * own for own in (expected, sums.variances + _TINY))
+        due, poisson = (pooled[..., None] * counts for counts in (expected, sums.variances + _TINY))
         inside, outside, across = _residual_products(sums.products, pooled)
         spread, effective = (inside + outside) / poisson.sum(axis=-1), due**2 / poisson
         least = (1 / effective).sum(axis=-1)
         # A side's own spread is too high where its counts rise, and too low where they fall. With
         # a third of it, and the rest from both sides, z is near the root of the deviance.
-        own = inside / due[..., 0] ** 2 + outside / due[..., 1] ** 2
+        separate = inside / due[..., 0] ** 2 + outside / due[..., 1] ** 2
         # A cluster that has documents on both sides moves both alike.
-        paired = 1 - 2 * across / due.prod(axis=-1) / (own + _TINY)
-        variance = np.maximum((own + 2 * spread * least) / 3 * paired, least)
+        paired = 1 - 2 * across / due.prod(axis=-1) / (separate + _TINY)
+        variance = np.maximum((separate + 2 * spread * least) / 3 * paired, least)
         spread = np.maximum(spread, 1)
         half = due / effective / 2  # of a count, which keeps every log finite
         return cls(pooled, (observed + half) / (due + half), effective, spread, variance)
@@ -75,9 +75,9 @@ def compare_pairs(sums: SideSums, margins: SideSums, usual: Array) -> Difference
     edge already adds to its log-rate.
     """
     held, others = _Sides.of(sums), np.maximum(margins.totals - sums.totals, 0)
-    one = (margins.variances + _TINY) / (margins.totals[..., 1::2] + _TINY)  # A count's weight.
-    observed, expected = others[..., ::2] + one / 2, others[..., 1::2] + one / 2
-    lacking, usual = observed / one, usual[:, None, None]
+    unit = (margins.variances + _TINY) / (margins.totals[..., 1::2] + _TINY)  # A count's weight.
+    observed, expected = others[..., ::2] + unit / 2, others[..., 1::2] + unit / 2
+    lacking, usual = observed / unit, usual[:, None, None]
     edges = usual + np.log(held.pooled[..., None] * held.ratios * expected / observed)
 
     tokens = np.maximum(margins.tokens - sums.tokens, _TINY)

@@ -1,61 +1,170 @@
-"""The two passes of a contrast: a census of the groups, and then the counts on each side."""
+"""The two passes of a contrast: a census of the groups, and then the counts on each side.
+
+Both set the counts beside those that the model expects. A fixed-length model is taken as a mixture
+whose documents are the parts, and whose rates are scaled to add up to each part's length.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import logsumexp
 
-from dask_apm.evidence.weighed import Conditionals, Documents, WeighedCopy
+from dask_apm.corpus_store.segments import read_segment
+from dask_apm.engine import row_ranges, stop_if_cancelled
+from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, WeighedCopy
+from dask_apm.formulas.pieces.component import weighting
+from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.kernels.contrast import SideBatch, SideSums, add_sides, finished, new_sums
 from dask_apm.kernels.design import word_columns
-from dask_apm.kernels.records import Array, Columns, row_numbers
+from dask_apm.kernels.records import Array, Columns, Parameters, Tile, row_numbers
 from dask_apm.kernels.vectors import exp_in_place
+from dask_apm.kernels.weights import log_rates, row_width
+from dask_apm.topics.inference import by_neighbor, load_parameters
+from dask_apm.topics.store import StoredModel
 
 _LENGTH_CLASSES = 24  # each twice as long as the last
+_STRIP = 32  # documents, which the kernels sum at once
+# A document counts for the topics that have at least this part of its largest weight. Smaller
+# weights add little to a test, and would let one topic's edges show in all.
+_PROMINENT = 0.5
 _TINY = 1e-12
 
 
-class Subjects(NamedTuple):
+class Documents(NamedTuple):
+    """Those of one cluster stand together."""
+
+    tile: Tile
+    weights: Array  # by document and topic
+    rows: Array  # in the piece. The parts of one document have the same.
+
+    @classmethod
+    def of_parts(cls, parts: sp.csr_array, reach: Array) -> Self:
+        """`parts` has the column topic·p + word, and `reach` is c·L̄ by topic."""
+        n_words = parts.shape[1] // reach.size
+        topics, words = np.divmod(parts.indices, n_words)
+        keys, places = np.unique(row_numbers(parts) * reach.size + topics, return_inverse=True)
+        counts = sp.csr_array((parts.data, (places, words)), (keys.size, n_words))
+        (rows, topics), lengths = np.divmod(keys, reach.size), counts.sum(axis=1)
+        tile, factors = plain_tile(counts), weighting(lengths, reach[topics]) * (1 - 1 / lengths)
+        predictors = tile.counts * factors[row_numbers(tile)]
+        tile = tile._replace(predictors=predictors, offsets=np.log(lengths))
+        return cls(tile, (topics[:, None] == np.arange(reach.size)).astype(float), rows)
+
+    @property
+    def lengths(self) -> Array:
+        return np.bincount(row_numbers(self.tile), self.tile.counts, self.rows.size)
+
+    @property
+    def strata(self) -> Array:
+        """Documents are alike if they have the same main topic and about the same length."""
+        classes = np.minimum(np.log2(self.lengths).astype(int), _LENGTH_CLASSES - 1)
+        return self.weights.argmax(axis=1) * _LENGTH_CLASSES + classes
+
+    def matrix(self, values: Array, n_words: int) -> sp.csr_array:
+        """By document and word, with `values` in the place of the counts."""
+        return sp.csr_array((values, self.tile.words, self.tile.indptr), (self.rows.size, n_words))
+
+    def take(self, chosen: Array) -> Self:
+        tile = self.tile
+        starts = tile.indptr[chosen].astype(np.int64)
+        sizes = tile.indptr[chosen + 1] - starts
+        indptr = np.concatenate([[0], np.cumsum(sizes)])
+        entries = np.repeat(starts - indptr[:-1], sizes) + np.arange(indptr[-1])
+        words, counts, predictors = (values[entries] for values in tile[1:4])
+        taken = Tile(indptr.astype(np.uint32), words, counts, predictors, tile.offsets[chosen])
+        return type(self)(taken, self.weights[chosen], self.rows[chosen])
+
+
+class Conditionals(NamedTuple):
+    """The model's rate for each word, given the rest of a document."""
+
+    parameters: Parameters
+    is_fixed_length: bool
+
+    @property
+    def n_topics(self) -> int:
+        return len(self.parameters.nodes)
+
+    @property
+    def n_words(self) -> int:
+        return int(self.parameters.nodes.shape[1])
+
+    def coefficients(self, layer: int, words: Array, neighbors: Array) -> Array:
+        """What a topic adds to the shared ones, which are the layer after the last topic."""
+        if not words.size:
+            return np.zeros(words.shape)
+        _, indptr, targets, values, _ = self.parameters
+        width = row_width(self.n_words)
+        table = sp.csr_array((values, targets, indptr), (self.n_words, (self.n_topics + 1) * width))
+        return table[neighbors.ravel(), layer * width + words.ravel()].reshape(words.shape)
+
+    def rates(self, documents: Documents) -> Array:
+        rates = log_rates(documents.tile, self.parameters, documents.weights)
+        if self.is_fixed_length:
+            rates += (documents.tile.offsets - logsumexp(rates, axis=1))[:, None]
+        exp_in_place(rates.reshape(-1))
+        return rates
+
+
+def load_conditionals(model: StoredModel) -> Conditionals:
+    if not model.is_fixed_length:
+        return Conditionals(load_parameters(model), False)
+    components = model.components()
+    nodes = np.array([component.log_chances for component in components])
+    edges = [2 * component.edges for component in components]
+    return Conditionals(by_neighbor(nodes, edges, sp.csr_array(edges[0].shape)), True)
+
+
+class Batch(NamedTuple):
+    """A few of the documents that take part."""
+
+    documents: Documents
+    rates: Array  # by document and word
+    weights: Array  # with which they count
+    groups: Array
+    clusters: Array
+    piece: int
+
+
+class GroupedCopy(NamedTuple):
     """The documents that are compared."""
 
     copy: WeighedCopy
     n_groups: int
     topic: int | None
 
-    def batches(self, pieces: range, conditionals: Conditionals) -> Iterator["Members"]:
+    def batches(self, pieces: range, conditionals: Conditionals) -> Iterator[Batch]:
+        step = min(BATCH_DOCUMENTS, max(1, BATCH_CELLS // conditionals.n_words))
+        step -= step % _STRIP if step > _STRIP else 0
         for piece in pieces:
-            documents, groups = self.copy.documents(piece), self.copy.labels(piece, "group")
-            clusters = self.copy.labels(piece, "cluster")
-            takes_part = (groups[documents.rows] >= 0) & (self._weights(documents) > 0)
-            for batch, rates in conditionals.batches(documents.take(np.flatnonzero(takes_part))):
-                exp_in_place(rates.reshape(-1))
-                labels = groups[batch.rows], clusters[batch.rows], piece
-                yield Members(batch, rates, self._weights(batch), *labels)
+            documents = self._read(piece)
+            groups, clusters = (self.copy.labels(piece, name) for name in ("group", "cluster"))
+            groups, clusters = groups[documents.rows], clusters[documents.rows]
+            weights = np.ones(groups.size)
+            if self.topic is not None:
+                weights = documents.weights[:, self.topic]
+                weights = weights * (weights >= _PROMINENT * documents.weights.max(axis=1))
+            has_words = np.diff(documents.tile.indptr) > 0
+            chosen = np.flatnonzero(has_words & (groups >= 0) & (weights > 0))
+            for part in row_ranges(chosen.size, step):
+                stop_if_cancelled()
+                batch = documents.take(rows := chosen[part.start : part.stop])
+                rates = conditionals.rates(batch)
+                yield Batch(batch, rates, weights[rows], groups[rows], clusters[rows], piece)
 
-    def _weights(self, documents: Documents) -> Array:
-        if self.topic is None:
-            return np.ones(documents.rows.size)
-        return documents.prominent_weights()[:, self.topic]
-
-
-class Members(NamedTuple):
-    documents: Documents
-    rates: Array  # by document and word
-    weights: Array
-    groups: Array
-    clusters: Array
-    piece: int
-
-    @property
-    def counts(self) -> sp.csr_array:
-        return self.documents.matrix(self.documents.tile.counts, self.rates.shape[1])
-
-    @property
-    def strata(self) -> Array:
-        """Documents are alike if they have the same main topic and about the same length."""
-        classes = np.minimum(np.log2(self.documents.lengths).astype(int), _LENGTH_CLASSES - 1)
-        return self.documents.weights.argmax(axis=1) * _LENGTH_CLASSES + classes
+    def _read(self, piece: int) -> Documents:
+        model, place = self.copy.model, self.copy.location / piece
+        topics, n_words = model.manifest["topics"], model.manifest["n_words"]
+        if model.is_fixed_length:
+            reach = np.array(
+                [topic["length_scale"] * topic["mean_length"] or 1.0 for topic in topics]
+            )
+            return Documents.of_parts(read_segment(place, reach.size * n_words), reach)
+        counts, weights, _ = self.copy.weighed(piece)
+        tile = model.formula.tile(counts, model.manifest["corpus_mean_length"])
+        return Documents(tile, weights, np.arange(len(weights)))
 
 
 class Census(NamedTuple):
@@ -70,8 +179,8 @@ class Census(NamedTuple):
     predictors: Array  # Σ w·z, by topic and word
 
 
-def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -> Census:
-    n_groups, n_topics, n_words = subjects.n_groups, conditionals.n_topics, conditionals.n_words
+def take_census(pieces: range, grouped: GroupedCopy, conditionals: Conditionals) -> list[Census]:
+    n_groups, n_topics, n_words = grouped.n_groups, conditionals.n_topics, conditionals.n_words
     sums = Census(
         n_documents=np.zeros(n_groups, int),
         n_clusters=np.zeros((2, n_groups), int),
@@ -82,14 +191,13 @@ def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -
         predictors=np.zeros((n_topics, n_words)),
     )
     met = [np.empty((4, 0), int)]
-    for members in subjects.batches(pieces, conditionals):
-        documents, rates, weights, groups, clusters, piece = members
+    for documents, rates, weights, groups, clusters, piece in grouped.batches(pieces, conditionals):
         met.append(np.array([groups, clusters, np.full(groups.size, piece), documents.rows]))
         tile, (present, places) = documents.tile, np.unique(groups, return_inverse=True)
         by_group = sp.csr_array((weights, (places, np.arange(weights.size))))
-        sums.tokens[present] += (by_group @ members.counts).toarray()
+        sums.tokens[present] += (by_group @ documents.matrix(tile.counts, n_words)).toarray()
         sums.expected[present] += by_group @ rates
-        np.add.at(sums.strata, (groups, members.strata), weights)
+        np.add.at(sums.strata, (groups, documents.strata), weights)
         sums.holders[:] += np.bincount(tile.words, weights[row_numbers(tile)], n_words)
         predictors = documents.matrix(tile.predictors, n_words)
         sums.predictors[:] += (predictors.T @ (documents.weights * weights[:, None])).T
@@ -100,7 +208,7 @@ def take_census(pieces: range, subjects: Subjects, conditionals: Conditionals) -
     _, places, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     only_inside = np.bincount(groups[sizes[places] == 1], minlength=n_groups)
     sums.n_clusters[:] = np.bincount(groups, minlength=n_groups), sizes.size - only_inside
-    return sums
+    return [sums]  # A list, as in the second pass.
 
 
 class Matching(NamedTuple):
@@ -109,60 +217,64 @@ class Matching(NamedTuple):
     pairs: Array  # uint32: the commoner words in row 0, and the rarer in row 1
     propensity: Array  # by group and stratum: its part of the documents
 
-    @classmethod
-    def of(cls, pairs: Array, census: Census, *, by_topic: bool) -> Self:
-        sizes: Array = census.strata.reshape(len(census.strata), -1, _LENGTH_CLASSES)
-        if not by_topic:
-            sizes = np.broadcast_to(sizes.sum(axis=1, keepdims=True), sizes.shape)
-        sizes = sizes.reshape(census.strata.shape)
-        return cls(np.ascontiguousarray(pairs), sizes / np.maximum(sizes.sum(axis=0), _TINY))
 
-
-class Questions(NamedTuple):
+class TallyPlan(NamedTuple):
     """What the second pass needs to know, besides the groups that it is to compare."""
 
     matchings: Sequence[Matching]
     scales: Array  # by group and word: its tokens over those that the model expects
     shares: Array  # of all tokens, by word
 
-    @classmethod
-    def of(cls, matchings: Sequence[Matching], census: Census) -> Self:
-        shares = census.tokens.sum(axis=0) / max(census.tokens.sum(), _TINY)
-        return cls(matchings, census.tokens / np.maximum(census.expected, _TINY), shares)
+
+def plan_tally(conditionals: Conditionals, pairs: Array, census: Census) -> TallyPlan:
+    """Where the topics differ in an edge, groups that favour other topics would seem to as well.
+
+    Matching on the topic costs power, so the edges that all topics share go by length alone.
+    """
+    differs, matchings = np.zeros(pairs.shape[1], bool), []
+    for topic in range(conditionals.n_topics):
+        differs |= conditionals.coefficients(topic, pairs, pairs[::-1]).any(axis=0)
+    by_topic = census.strata.reshape(len(census.strata), -1, _LENGTH_CLASSES)
+    by_length = np.tile(by_topic.sum(axis=1), conditionals.n_topics)
+    for chosen, sizes in (~differs, by_length), (differs, census.strata):
+        propensity = sizes / np.maximum(sizes.sum(axis=0), _TINY)
+        matchings.append(Matching(np.ascontiguousarray(pairs[:, chosen]), propensity))
+    shares = census.tokens.sum(axis=0) / max(census.tokens.sum(), _TINY)
+    return TallyPlan(matchings, census.tokens / np.maximum(census.expected, _TINY), shares)
 
 
 def tally(
-    pieces: range, groups: range, asked: Questions, subjects: Subjects, conditionals: Conditionals
+    pieces: range, groups: range, plan: TallyPlan, grouped: GroupedCopy, conditionals: Conditionals
 ) -> list[SideSums]:
     """For each matching, the sums of its pairs and of their distinct words; then of all words.
 
     A word is counted as a pair whose neighbor is in every document.
     """
     n_words, items = conditionals.n_words, []
-    for pairs, _ in asked.matchings:
+    for pairs, _ in plan.matchings:
         items += [pairs, _alone(np.unique(pairs[0]))]
     items.append(_alone(np.arange(n_words)))
-    held = [new_sums(own.shape[1], len(groups)) for own in items]
-    for members in subjects.batches(pieces, conditionals):
-        documents, rates, weights, own, clusters, _ = members
+    held = [new_sums(pairs.shape[1], len(groups)) for pairs in items]
+    for documents, rates, weights, labels, clusters, _ in grouped.batches(pieces, conditionals):
         tile, n, lengths = documents.tile, weights.size, documents.lengths
-        is_inside = own[:, None] == groups
+        is_inside = labels[:, None] == groups
         sides = np.stack([is_inside, ~is_inside], axis=2) * weights[:, None, None]
         everyone = Columns(np.array([0, n], np.uint32), np.arange(n, dtype=np.uint16), np.empty(0))
         holders = word_columns(tile, tile.predictors, n_words)
-        rates *= asked.scales[own]
-        batch = SideBatch(members.counts.toarray(), rates, everyone, sides, lengths, clusters)
-        for at, matching in zip(range(0, len(items), 2), asked.matchings, strict=False):
+        rates *= plan.scales[labels]
+        counts = documents.matrix(tile.counts, n_words).toarray()
+        batch = SideBatch(counts, rates, everyone, sides, lengths, clusters)
+        for at, matching in zip(range(0, len(items), 2), plan.matchings, strict=False):
             # Overlap weights give both sides the same strata. Two words that meet in a short
             # document say more than in a long one, where they often would by chance.
-            part = matching.propensity[groups.start : groups.stop, members.strata].T
+            part = matching.propensity[groups.start : groups.stop, documents.strata].T
             overlap = np.stack([1 - part, part], axis=2) / np.sqrt(lengths)[:, None, None]
             matched = np.ascontiguousarray(sides * overlap)
             add_sides(batch._replace(holders=holders, sides=matched), items[at], *held[at])
             add_sides(batch._replace(sides=matched), items[at + 1], *held[at + 1])
-        np.multiply(lengths[:, None], asked.shares, out=rates)
+        np.multiply(lengths[:, None], plan.shares, out=rates)
         add_sides(batch, items[-1], *held[-1])
-    return [finished(*own) for own in held]
+    return [finished(*sums) for sums in held]
 
 
 def _alone(words: Array) -> Array:

@@ -14,66 +14,25 @@ from dask_apm.corpus_store.segments import Span, read_texts
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.engine.tasks import add_up
 from dask_apm.errors import InputError
-from dask_apm.evidence.contrast.scores import (
-    MAX_Q,
-    Differences,
-    compare_pairs,
-    compare_words,
-    could_show_twofold,
-    q_values,
-)
-from dask_apm.evidence.contrast.sums import (
-    Census,
-    Matching,
-    Questions,
-    Subjects,
-    take_census,
-    tally,
-)
-from dask_apm.evidence.weighed import Conditionals, joined, load_conditionals, weighed_copy
+from dask_apm.evidence.contrast import scores, sums
+from dask_apm.evidence.contrast.scores import MAX_Q, Differences
+from dask_apm.evidence.contrast.sums import Census, Conditionals, Matching, load_conditionals
+from dask_apm.evidence.weighed import joined, weighed_copy
 from dask_apm.kernels.contrast import SideSums
 from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.topics.store import StoredModel
 
-MOST_GROUPS = 500
+_MOST_GROUPS = 500
 
 _MOST_CELLS = 1 << 17  # pairs and words, times the groups that one pass compares
 _TASKS_PER_PASS = 64  # Each sends all its sums to the driver.
 
 
-class Groups(NamedTuple):
+class _Groups(NamedTuple):
     name: str
     labels: pd.Index  # in order
     numbers: Array  # by document; -1 for a blank
-
-
-def read_groups(corpus: StoredCorpus, by: object, runner: Runner) -> Groups:
-    grouping, known, parts = find_grouping("by", by, corpus.metadata), dict[Any, int](), []
-
-    def keep(found: tuple[Array, list[Any]]) -> None:
-        places = [known.setdefault(label, len(known)) for label in found[1]]
-        if len(known) > MOST_GROUPS:
-            advice = "use a column with fewer values"
-            if grouping.column["type"] == "date":
-                advice = f"use a longer period, such as {grouping.column['name']}.year"
-            raise InputError(f"{grouping.name!r} gives more than {MOST_GROUPS} groups; {advice}")
-        parts.append(np.array([*places, -1], np.int16)[found[0]])
-
-    runner.stream(tasks_over(number_groups, corpus.tiles(), grouping), keep)
-    if len(known) < 2:
-        held = f"only the value {next(iter(known))!r:.80}" if known else "no value"
-        raise InputError(f"a contrast needs two groups, and {grouping.name!r} has {held}")
-    labels = pd.Index(sorted(known))
-    ranks = np.append(labels.get_indexer(pd.Index(list(known))), -1).astype(np.int16)
-    if labels.dtype.kind == "M" or (labels.dtype.kind == "f" and np.isinf(labels).any()):
-        labels = labels.astype(str)  # JSON has no other form for them.
-    return Groups(grouping.name, labels, ranks[np.concatenate(parts)])
-
-
-def number_groups(span: Span, grouping: Grouping) -> tuple[Array, list[Any]]:
-    numbers, labels = pd.factorize(grouping.values(read_texts(span, grouping.array)))
-    return numbers, labels.tolist()
 
 
 class Contrasted(NamedTuple):
@@ -93,26 +52,26 @@ def run_contrast(
     work_dir: Location | None,
 ) -> Contrasted:
     clustering = find_clustering(cluster, corpus.cluster_column, corpus.metadata)
-    groups = read_groups(corpus, by, runner)
+    groups = _read_groups(corpus, by, runner)
     n_groups, edge_rows, word_rows = len(groups.labels), [], []
-    labels = {"group": groups.numbers}
     clusters = read_clusters(corpus, clustering, runner) if clustering else None
-    with weighed_copy(model, corpus, clusters, runner, work_dir, **labels) as (copy, runs):
+    copied = weighed_copy(model, corpus, clusters, runner, work_dir, group=groups.numbers)
+    with copied as (copy, runs):
         runs = joined(runs, row_ranges(len(runs), -(-len(runs) // _TASKS_PER_PASS)))
-        shared = Subjects(copy, n_groups, topic), task(load_conditionals, model)
-        census = _summed(tasks_over(take_census, runs, *shared), runner)
+        shared = sums.GroupedCopy(copy, n_groups, topic), task(load_conditionals, model)
+        (census,) = _summed(tasks_over(sums.take_census, runs, *shared), runner)
         pairs, conditionals = _linked_pairs(model, topic, census), load_conditionals(model)
-        asked = Questions.of(_matchings(conditionals, pairs, census), census)
-        usual = [_usual_edges(conditionals, own.pairs, census) for own in asked.matchings]
+        plan = sums.plan_tally(conditionals, pairs, census)
+        usual = [_usual_edges(conditionals, matching.pairs, census) for matching in plan.matchings]
         step = max(1, _MOST_CELLS // (pairs.shape[1] + 2 * model.words.size))
         # Of two groups, each is the other's rest.
         for some in row_ranges(1 if n_groups == 2 else n_groups, step):
-            *sums, of_words = _summed(tasks_over(tally, runs, some, asked, *shared), runner)
-            by_matching = zip(asked.matchings, sums[::2], sums[1::2], usual, strict=True)
-            edge_rows += [_edge_rows(some, *own) for own in by_matching]
-            word_rows.append(_word_rows(some, of_words, asked.shares))
+            *of_pairs, of_words = _summed(tasks_over(sums.tally, runs, some, plan, *shared), runner)
+            by_matching = zip(plan.matchings, of_pairs[::2], of_pairs[1::2], usual, strict=True)
+            edge_rows += [_edge_rows(some, *parts) for parts in by_matching]
+            word_rows.append(_word_rows(some, of_words, plan.shares))
 
-    edges, words = (_adjusted(pd.concat(own), n_groups) for own in (edge_rows, word_rows))
+    edges, words = (_adjusted(pd.concat(rows), n_groups) for rows in (edge_rows, word_rows))
     facts = {
         "by": groups.name,
         "topic": topic,
@@ -121,58 +80,71 @@ def run_contrast(
         "n_blank": int(np.sum(groups.numbers < 0)),
         "groups": _group_facts(groups, census, edges, words),
     }
-    edges, words = (_labelled(own, groups, model.words) for own in (edges, words))
+    edges, words = (_labelled(table, groups, model.words) for table in (edges, words))
     return Contrasted(edges, words, facts)
 
 
-def _summed(tasks: list[Delayed], runner: Runner) -> Any:
-    """In order as they arrive, since a tree would hold many of these large sums at once."""
-    held = list[Any]()
+def _read_groups(corpus: StoredCorpus, by: object, runner: Runner) -> _Groups:
+    grouping, known, parts = find_grouping("by", by, corpus.metadata), dict[Any, int](), []
 
-    def keep(part: Any) -> None:
-        held[:] = [_added(held[0], part) if held else part]
+    def keep(found: tuple[Array, list[Any]]) -> None:
+        places = [known.setdefault(label, len(known)) for label in found[1]]
+        if len(known) > _MOST_GROUPS:
+            advice = "use a column with fewer values"
+            if grouping.column["type"] == "date":
+                advice = f"use a longer period, such as {grouping.column['name']}.year"
+            raise InputError(f"{grouping.name!r} gives more than {_MOST_GROUPS} groups; {advice}")
+        parts.append(np.array([*places, -1], np.int16)[found[0]])
+
+    runner.stream(tasks_over(number_groups, corpus.tiles(), grouping), keep)
+    if len(known) < 2:
+        held = f"only the value {next(iter(known))!r:.80}" if known else "no value"
+        raise InputError(f"a contrast needs two groups, and {grouping.name!r} has {held}")
+    labels = pd.Index(sorted(known))
+    ranks = np.append(labels.get_indexer(pd.Index(list(known))), -1).astype(np.int16)
+    if labels.dtype.kind == "M" or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        labels = labels.astype(str)  # JSON has no other form for them.
+    return _Groups(grouping.name, labels, ranks[np.concatenate(parts)])
+
+
+def number_groups(span: Span, grouping: Grouping) -> tuple[Array, list[Any]]:
+    numbers, labels = pd.factorize(grouping.values(read_texts(span, grouping.array)))
+    return numbers, labels.tolist()
+
+
+def _summed(tasks: list[Delayed], runner: Runner) -> list[Any]:
+    """Add the tasks' lists of sums as they arrive, since a tree would hold many of them at once."""
+    totals = list[Any]()
+
+    def keep(parts: list[Any]) -> None:
+        totals[:] = map(add_up, totals, parts) if totals else parts
 
     runner.stream(tasks, keep)
-    return held[0]
-
-
-def _added(total: Any, part: Any) -> Any:
-    return list(map(add_up, total, part)) if isinstance(total, list) else add_up(total, part)
+    return totals
 
 
 def _linked_pairs(model: StoredModel, topic: int | None, census: Census) -> Array:
     """Those of any topic, or of one. They were chosen without the groups."""
     linked = sp.csr_array((model.words.size,) * 2)
-    for own in model.topic_numbers(topic):
-        linked += abs(model.pairs(own).tocsr())
+    for number in model.topic_numbers(topic):
+        linked += abs(model.pairs(number).tocsr())
     pairs, tokens = np.array(linked.tocoo().coords, np.uint32), census.tokens.sum(axis=0)
     pairs = np.where(tokens[pairs[0]] >= tokens[pairs[1]], pairs, pairs[::-1])
     return pairs[:, np.lexsort(pairs[::-1])]
 
 
-def _matchings(conditionals: Conditionals, pairs: Array, census: Census) -> list[Matching]:
-    """Where the topics differ in an edge, groups that favour other topics would seem to as well.
-
-    Matching on the topic costs power, so the edges that all topics share go without it.
-    """
-    differs = np.zeros(pairs.shape[1], bool)
-    for topic in range(conditionals.n_topics):
-        differs |= conditionals.coefficients(topic, pairs, pairs[::-1]).any(axis=0)
-    return [Matching.of(pairs[:, differs == own], census, by_topic=own) for own in (False, True)]
-
-
 def _usual_edges(conditionals: Conditionals, pairs: Array, census: Census) -> Array:
     """What the model adds to the word's log-rate, on average, where its neighbor occurs."""
     layers = enumerate([*census.predictors, census.predictors.sum(axis=0)])
-    added = sum(conditionals.coefficients(j, *pairs) * own[pairs[1]] for j, own in layers)
+    added = sum(conditionals.coefficients(j, *pairs) * totals[pairs[1]] for j, totals in layers)
     return added / np.maximum(census.holders[pairs[1]], 1e-12)
 
 
 def _edge_rows(
-    some: range, matching: Matching, sums: SideSums, of_words: SideSums, usual: Array
+    some: range, matching: Matching, of_pairs: SideSums, of_words: SideSums, usual: Array
 ) -> pd.DataFrame:
     rows = np.unique(matching.pairs[0], return_inverse=True)[1]
-    found = compare_pairs(sums, SideSums(*(own[rows] for own in of_words)), usual)
+    found = scores.compare_pairs(of_pairs, SideSums(*(field[rows] for field in of_words)), usual)
     items, groups = places = np.nonzero(found.is_tested)
     words, neighbors = np.sort(matching.pairs[:, items], axis=0)
     inside, outside = found.log_ratios[places].T
@@ -180,23 +152,24 @@ def _edge_rows(
     return pd.DataFrame(table | {"inside": inside, "outside": outside} | _scores(found))
 
 
-def _word_rows(some: range, sums: SideSums, shares: Array) -> pd.DataFrame:
-    found = compare_words(sums)
+def _word_rows(some: range, of_words: SideSums, shares: Array) -> pd.DataFrame:
+    found = scores.compare_words(of_words)
     words, groups = places = np.nonzero(found.is_tested)
-    inside, outside = shares[words] * (sums.totals[places][:, ::2] / sums.totals[places][:, 1::2]).T
+    totals = of_words.totals[places]
+    inside, outside = shares[words] * (totals[:, ::2] / totals[:, 1::2]).T
     table = {"group": groups + some.start, "word": words, "inside": inside, "outside": outside}
     return pd.DataFrame(table | _scores(found))
 
 
 def _scores(found: Differences) -> dict[str, Array]:
-    z_score, variance, priority = (own[found.is_tested] for own in found[2:])
+    z_score, variance, priority = (field[found.is_tested] for field in found[2:])
     p_value = 2 * ndtr(-np.abs(z_score))
     return {"z_score": z_score, "p_value": p_value, "variance": variance, "priority": priority}
 
 
 def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     """By group, and the clearest first."""
-    adjusted = q_values(table.p_value.to_numpy(), table.priority.to_numpy())
+    adjusted = scores.q_values(table.p_value.to_numpy(), table.priority.to_numpy())
     table.insert(table.columns.get_loc("p_value"), "q_value", adjusted)
     if n_groups == 2:
         sides = {"inside": table.outside, "outside": table.inside}
@@ -205,26 +178,23 @@ def _adjusted(table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
     return table.iloc[order].reset_index(drop=True)
 
 
-def _labelled(table: pd.DataFrame, groups: Groups, words: Array) -> pd.DataFrame:
-    named = {
-        name: pd.Series(words[table[name]], dtype=str)
-        for name in ("word", "neighbor")
-        if name in table
-    }
+def _labelled(table: pd.DataFrame, groups: _Groups, words: Array) -> pd.DataFrame:
+    names = table.columns.intersection(["word", "neighbor"])
+    named = {name: pd.Series(words[table[name]], dtype=str) for name in names}
     return table.assign(group=groups.labels[table.group.to_numpy()], **named)
 
 
 def _group_facts(
-    groups: Groups, census: Census, edges: pd.DataFrame, words: pd.DataFrame
+    groups: _Groups, census: Census, edges: pd.DataFrame, words: pd.DataFrame
 ) -> list[dict[str, Any]]:
     size, (inside, outside) = len(groups.labels), census.n_clusters
     parts = edges.priority.to_numpy() / edges.priority.sum() * (2 if size == 2 else 1)
-    own, variance = edges.group.to_numpy(), edges.variance.to_numpy()
-    is_sensitive = could_show_twofold(variance, inside[own], outside[own], parts)
+    numbers, variance = edges.group.to_numpy(), edges.variance.to_numpy()
+    is_sensitive = scores.could_show_twofold(variance, inside[numbers], outside[numbers], parts)
     counted = {
-        "n_tested_pairs": own,
-        "n_sensitive_pairs": own[is_sensitive],
-        "n_differing_edges": own[edges.q_value < MAX_Q],
+        "n_tested_pairs": numbers,
+        "n_sensitive_pairs": numbers[is_sensitive],
+        "n_differing_edges": numbers[edges.q_value < MAX_Q],
         "n_differing_words": words.group[words.q_value < MAX_Q],
     }
     table = {

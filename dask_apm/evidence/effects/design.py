@@ -1,4 +1,4 @@
-"""A formula's sparse design matrix, with the knots and levels that all the documents give.
+"""From a user's formula to a sparse design matrix, with knots and levels from all the documents.
 
 formulaic evaluates terms as Python. So it sees no name or text of the user's, only aliases for
 them, among numbers, signs and the few functions that are listed here.
@@ -53,11 +53,11 @@ _MOST_TERMS = 500
 # A variable, alone or in a B-spline. The other curves have a mean of 0 already.
 _PLAIN_OR_SPLINE = re.compile(r"(_\d+_)|bs\((_\d+_)(?:,.*)?\)")
 _MOST_LEVELS, _MOST_POINTS, _MOST_AVERAGED = 30, 100, 1000
-# How pandas and numpy say it.
+# The errors of pandas and numpy for a text that is used as a number.
 _MISUSED_TEXT = re.compile("Categorical|dtype category|string to float|'str'|input types")
 
 
-def in_years(dates: Any) -> Any:
+def _in_years(dates: Any) -> Any:
     return (dates - _EPOCH) / _YEAR + _EPOCH_YEAR
 
 
@@ -65,7 +65,7 @@ def as_dates(years: Any) -> Any:
     return _EPOCH + (years - _EPOCH_YEAR) * _YEAR.astype("m8[us]")
 
 
-def is_date(grouping: Grouping) -> bool:
+def _is_date(grouping: Grouping) -> bool:
     return grouping.column["type"] == "date" and grouping.period is None
 
 
@@ -91,7 +91,7 @@ class SafeFormula:
         except (FormulaicError, SyntaxError, RecursionError):
             raise self.error(f'it is not well formed; write it as "{_EXAMPLE}"') from None
         used = {name[0] for factor in self.factors for name in _ALIAS.finditer(factor)}
-        self.variables = {name: own for name, own in self.variables.items() if name in used}
+        self.variables = {name: self.variables[name] for name in self.variables if name in used}
         if not self.variables:
             raise self.error(f'it names no column; write it as "{_EXAMPLE}"')
 
@@ -125,7 +125,7 @@ class SafeFormula:
             name = written.replace("``", "`")
             grouping = find_grouping("a name in the formula", name, self._columns)
             self.variables[alias := self.alias(name, "column")] = grouping
-            self._after_date = is_date(grouping)
+            self._after_date = _is_date(grouping)
             return alias
         if kind == "function" and written not in _FUNCTIONS:
             raise self.error(f"{written!r:.60} is none of its functions: {', '.join(_FUNCTIONS)}")
@@ -149,7 +149,7 @@ class SafeFormula:
             return alias
         if (span := date_span(text)) is None:
             raise self.error(f"{text!r:.60} is no date such as '2020-01-31' or '2020-01'")
-        start, stop = (float(in_years(own)) for own in span)
+        start, stop = (float(_in_years(moment)) for moment in span)
         alias = self.alias(written, "period" if self._after_comparison else "date")
         period = DateSpan(start, max(stop, np.nextafter(start, np.inf)))
         self.literals[alias] = period if self._after_comparison else start
@@ -172,13 +172,14 @@ class SafeFormula:
         for node in nodes:
             if not self._is_allowed(node):
                 raise self.error(f"{self.label(ast.unparse(node))!r:.80} is not allowed")
-        calls = [(ast.unparse(own.func), own) for own in nodes if isinstance(own, ast.Call)]
+        calls = [(ast.unparse(node.func), node) for node in nodes if isinstance(node, ast.Call)]
         for name, call in calls:  # numpy would write its result into a second one.
             if name not in _LEARNING and len(call.args) + len(call.keywords) > 1:
                 raise self.error(f"{name} takes one argument")
         for call in (call for name, call in calls if name in _BASES):
-            sizes = call.args[1:] + [own.value for own in call.keywords if own.arg != "knots"]
-            if not all(ast.unparse(own) in map(str, range(1, _MOST_DEGREES + 1)) for own in sizes):
+            keywords = [keyword.value for keyword in call.keywords if keyword.arg != "knots"]
+            sizes = set(map(ast.unparse, call.args[1:] + keywords))
+            if not sizes <= set(map(str, range(1, _MOST_DEGREES + 1))):
                 raise self.error(f"df and degree must be whole numbers from 1 to {_MOST_DEGREES}")
         # formulaic would remember what only one of the two has learnt, and the plot would be wrong.
         learning = [ast.unparse(call) for name, call in calls if name in _LEARNING]
@@ -189,13 +190,14 @@ class SafeFormula:
         if isinstance(node, ast.Call):
             return ast.unparse(node.func) in _FUNCTIONS and self._has_column(node)
         if isinstance(node, ast.BinOp):  # Python would try to work out 9**9**9 or [1] * 9999999999.
-            inside = {type(own) for own in ast.walk(node)}
+            inside = {type(part) for part in ast.walk(node)}
             is_small = not inside & {ast.Pow, ast.LShift, ast.Name}
             return ast.List not in inside and (is_small or self._has_column(node))
         return isinstance(node, _NODES)
 
     def _has_column(self, node: ast.AST) -> bool:
-        return any(isinstance(own, ast.Name) and own.id in self.variables for own in ast.walk(node))
+        names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+        return any(name in self.variables for name in names)
 
 
 class Margin(NamedTuple):
@@ -224,11 +226,11 @@ class DesignMatrix:
         self.categories: dict[str, str] = {}
         #: The mean of each date or year that is counted from there.
         self.centers: dict[str, str | float] = {}
-        widths = {factor: self._examine(factor) for factor in formula.factors}
+        widths = {factor: self._count_columns(factor) for factor in formula.factors}
         n_terms = sum(math.prod(widths.get(f.expr, 1) for f in t.factors) for t in formula.terms)
         if n_terms > _MOST_TERMS:
             raise formula.error(f"it has about {n_terms:,} terms, and the most is {_MOST_TERMS}")
-        centered = {own: f"from_mean({own})" for own in self._interacting_times()}
+        centered = {time: f"from_mean({time})" for time in self._interacting_times()}
         terms = (":".join(centered.get(f.expr, f.expr) for f in t.factors) for t in formula.terms)
         written = Formula(" + ".join(["0", *terms])) if centered else formula.terms
         self.matrix, self._spec = self._build(written, self._frame)
@@ -248,7 +250,7 @@ class DesignMatrix:
             if not (variable := match and (match[1] or match[2])) or variable not in self._frame:
                 continue
             grouping, values = formula.variables[variable], self._frame[variable]
-            if is_date(grouping):
+            if _is_date(grouping):
                 self.centers[grouping.name] = str(as_dates(values.mean()).astype("M8[D]"))
             elif values.dtype == float and (grouping.period or holds_years(grouping.name, values)):
                 self.centers[grouping.name] = round(float(values.mean()), 1)
@@ -259,17 +261,18 @@ class DesignMatrix:
         column, grouping = self._frame[variable], self._formula.variables[variable]
         counts = column.value_counts().sort_index()
         is_number, factors = column.dtype == float, self._formula.factors
-        is_wrapped = any(own.startswith((f"C({variable})", f"C({variable},")) for own in factors)
+        wrapped = f"C({variable})", f"C({variable},"
+        is_wrapped = any(factor.startswith(wrapped) for factor in factors)
         if is_number and not (is_wrapped and len(counts) <= _MOST_LEVELS):
             # Only values that occur, which are levels if the formula makes any.
             seen = counts.index.to_numpy()
             even = np.linspace(seen[0], seen[-1], _MOST_POINTS)
             above = np.searchsorted(seen, even)
             shown = points = seen[np.union1d(above, np.maximum(above - 1, 0))]
-            kind = "date" if is_date(grouping) else "number"
+            kind = "date" if _is_date(grouping) else "number"
         else:
             points = counts.nlargest(_MOST_LEVELS).sort_index().index.to_numpy()
-            kind, shown = "category", np.array([self._level_name(own) for own in points], object)
+            kind, shown = "category", np.array(list(map(self._level_name, points)), object)
         others, shares = self._others(variable)
         frame = others.iloc[np.tile(np.arange(len(others)), len(points))].reset_index(drop=True)
         frame[variable] = pd.Series(np.repeat(points, len(others)), dtype=column.dtype)
@@ -286,8 +289,8 @@ class DesignMatrix:
         return others.iloc[rows], np.full(_MOST_AVERAGED, 1 / _MOST_AVERAGED)
 
     def _coded(self, variable: str, values: pd.Series) -> Any:
-        if is_date(self._formula.variables[variable]):
-            return in_years(values.to_numpy())
+        if _is_date(self._formula.variables[variable]):
+            return _in_years(values.to_numpy())
         if pd.api.types.is_numeric_dtype(values):  # A power of whole numbers could overflow.
             return values.to_numpy(bool if values.dtype == bool else float)
         return pd.Categorical(values).rename_categories(self._formula.alias)
@@ -315,8 +318,8 @@ class DesignMatrix:
         codes = pd.Index(_state["levels"]).get_indexer(np.asarray(values))
         return pd.Series(pd.Categorical.from_codes(codes, names))
 
-    def _examine(self, factor: str) -> int:
-        """Its number of columns. Alone, it can be named as the cause of an error."""
+    def _count_columns(self, factor: str) -> int:
+        """Each factor is first built alone, so that an error can name it."""
         name = self._formula.label(factor)
         is_text = factor in self._frame and self._frame[factor].dtype == "category"
         alone = f"0 + C({factor})" if is_text else f"0 + {factor}"

@@ -1,6 +1,7 @@
 """Regressing the topics' weights on kept columns: which documents count, and what is found."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,26 +46,6 @@ class GroupPrevalence(NamedTuple):
     margin: Array  # of its 95% interval; NaN for a group that is a single cluster
 
 
-def prevalence_by_group(
-    model: StoredModel, name: str, clustering: Clustering | None, most_groups: int, runner: Runner
-) -> GroupPrevalence | None:
-    """The mean weights, with the errors of `estimate_effects`. None for too few or many groups."""
-    wanted = {"group": find_grouping("group", name, model.manifest["metadata"])}
-    if read_columns(0, model, wanted, None, None)["group"].nunique() > most_groups:
-        return None
-    try:
-        values, clusters, *_ = _usable_documents(model, wanted, clustering, None, runner)
-    except InputError:  # The column is blank.
-        return None
-    groups, labels = pd.factorize(values["group"], sort=True)
-    if not 1 < len(labels) <= min(most_groups, groups.size - 1):
-        return None
-    design = sp.csr_array((np.ones(groups.size), (np.arange(groups.size), groups)))
-    problem = LeastSquares(model, values.index.to_numpy(), design, clusters, runner)
-    found = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
-    return GroupPrevalence(labels.tolist(), np.bincount(groups), found.estimate, found.margin)
-
-
 def estimate_effects(
     model: StoredModel,
     text: str,
@@ -86,7 +67,7 @@ def estimate_effects(
     if clustering and n_clusters < 2:
         raise InputError(f"{clustering.name!r} has one value in these documents: too few clusters")
     design = DesignMatrix(formula, values)
-    margins = [design.margin(own) for own in list(values)[: _MOST_CURVES * with_curves]]
+    margins = [design.margin(variable) for variable in list(values)[: _MOST_CURVES * with_curves]]
     n_terms, n_topics = len(design.terms), len(model.topics)
     combinations = [np.eye(n_terms), *(margin.rows for margin in margins)]
     problem = LeastSquares(model, values.index.to_numpy(), design.matrix, clusters, runner)
@@ -95,7 +76,7 @@ def estimate_effects(
     found |= {"low": estimate - reach, "high": estimate + reach, "p_value": p_value}
     table = pd.DataFrame(
         {"topic": np.repeat(np.arange(n_topics), n_terms), "term": design.terms * n_topics}
-        | {name: own[:n_terms].T.ravel() for name, own in found.items()}
+        | {name: array[:n_terms].T.ravel() for name, array in found.items()}
     )
     table.attrs = {
         **{"formula": text, "where": where, "cluster": clustering and clustering.name},
@@ -109,17 +90,38 @@ def estimate_effects(
         },
     }
     ends = np.cumsum([len(rows) for rows in combinations])
+    bands = [found[name] for name in ("estimate", "low", "high")]
     curves = [
-        ExpectedPrevalence(margin, *(found[own][start:end] for own in ("estimate", "low", "high")))
+        ExpectedPrevalence(margin, *(band[start:end] for band in bands))
         for margin, start, end in zip(margins, ends, ends[1:], strict=False)
     ]
-    doubts = list(_doubts(table))
+    warnings = list(_warnings(table))
     if any((curve.estimate < -_RIPPLE).any() for curve in curves):
-        doubts.append(
+        warnings.append(
             "the plot has a prevalence well below zero; the formula fits badly, or its columns go "
             "together so closely that the plot combines values which no document has"
         )
-    return FoundEffects(table, curves, doubts)
+    return FoundEffects(table, curves, warnings)
+
+
+def prevalence_by_group(
+    model: StoredModel, name: str, clustering: Clustering | None, most_groups: int, runner: Runner
+) -> GroupPrevalence | None:
+    """The mean weights, with the errors of `estimate_effects`. None for too few or many groups."""
+    wanted = {"group": find_grouping("group", name, model.manifest["metadata"])}
+    if read_columns(0, model, wanted, None, None)["group"].nunique() > most_groups:
+        return None
+    try:
+        values, clusters, *_ = _usable_documents(model, wanted, clustering, None, runner)
+    except InputError:  # The column is blank.
+        return None
+    groups, labels = pd.factorize(values["group"], sort=True)
+    if not 1 < len(labels) <= min(most_groups, groups.size - 1):
+        return None
+    design = sp.csr_array((np.ones(groups.size), (np.arange(groups.size), groups)))
+    problem = LeastSquares(model, values.index.to_numpy(), design, clusters, runner)
+    found = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
+    return GroupPrevalence(labels.tolist(), np.bincount(groups), found.estimate, found.margin)
 
 
 def _kept_columns(model: StoredModel) -> list[Column]:
@@ -167,15 +169,15 @@ def read_columns(
     clustering: Clustering | None,
     condition: Condition | None,
 ) -> pd.DataFrame:
-    def read(column: Column) -> Array:
-        return read_values(model.by_document(column["array"], tile), column)
+    read = partial(model.by_document, tile=tile)
 
-    values = {name: own.values(model.by_document(own.array, tile)) for name, own in wanted.items()}
-    is_chosen = True if condition is None else condition.holds(read)
-    is_empty = model.by_document("length", tile) == 0
-    hashes = np.zeros(is_empty.size, np.uint64)
-    if clustering:
-        hashes = clustering.hashes(lambda array: model.by_document(array, tile))
+    def values_of(column: Column) -> Array:
+        return read_values(read(column["array"]), column)
+
+    values = {name: grouping.values(read(grouping.array)) for name, grouping in wanted.items()}
+    is_chosen = True if condition is None else condition.holds(values_of)
+    is_empty = read("length") == 0
+    hashes = clustering.hashes(read) if clustering else np.zeros(is_empty.size, np.uint64)
     return pd.DataFrame(values | {"cluster": hashes, "is_chosen": is_chosen, "is_empty": is_empty})
 
 
@@ -184,7 +186,7 @@ def _left_out(n_empty: int, n_blank: int) -> str:
     return " and ".join(f"{n:,} with {reason}" for reason, n in counts.items() if n)
 
 
-def _doubts(table: pd.DataFrame) -> Iterator[str]:
+def _warnings(table: pd.DataFrame) -> Iterator[str]:
     facts = table.attrs
     if left_out := _left_out(facts["n_empty"], facts["n_blank"]):
         yield f"documents were left out: {left_out}"

@@ -120,21 +120,21 @@ class LeastSquares:
     def _parts(self, clusters: Array) -> Iterator[_Rows]:
         size = _MOST_CELLS // max(self.design.shape[1], len(self.model.topics))
         for rows in whole_clusters(clusters, max(size, 1)):
-            own = clusters[rows] - clusters[rows[0]]
-            yield _Rows(self.model, self.documents[rows], self.design[rows], own)
+            numbers = clusters[rows] - clusters[rows[0]]
+            yield _Rows(self.model, self.documents[rows], self.design[rows], numbers)
 
     def _project(self, to_basis: Array) -> Array:
         """Qᵀw. Q is rounded, and a second pass fits what the first left because of it."""
         total = np.zeros((len(to_basis), len(self.model.topics)))
         for _ in range(2):
             parts, so_far = self._parts(np.arange(self.documents.size)), to_basis @ total
-            tasks = (task(project_residuals, own, to_basis, so_far) for own in parts)
+            tasks = (task(project_residuals, part, to_basis, so_far) for part in parts)
             self.runner.stream(tasks, partial(np.add, total, out=total))
         return total
 
     def _sum_clusters(self, *shared: Array) -> _ClusterSums:
         found = list[_ClusterSums]()
-        tasks = (task(sum_clusters, own, *shared) for own in self._parts(self.clusters))
+        tasks = (task(sum_clusters, part, *shared) for part in self._parts(self.clusters))
         self.runner.stream(tasks, found.append)
         return add_up(*found)
 
@@ -149,16 +149,16 @@ def sum_clusters(
     residuals, basis = part.residuals(coefficients), part.design @ to_basis
     places, sizes = (part.clusters, np.arange(part.clusters.size)), np.bincount(part.clusters)
     members = sp.csr_array((np.ones(part.clusters.size), places))
-    by_topic = [sp.csr_array((own, places)) for own in residuals.T]
+    by_topic = [sp.csr_array((column, places)) for column in residuals.T]
     (visible, adjusted), summed = _adjusted(basis, sizes), members @ basis
 
     variances, influences, influential = [], [], []
     for some in row_ranges(len(in_basis), max(1, _MOST_CELLS // len(basis))):
         combinations = in_basis[some.start : some.stop].T
         h, diagonal = adjusted @ combinations, members @ np.square(visible @ combinations)
-        variances.append(np.array([np.square(own @ h).sum(axis=0) for own in by_topic]).T)
+        variances.append(np.array([np.square(sums @ h).sum(axis=0) for sums in by_topic]).T)
         terms = diagonal, np.square(diagonal), np.square(summed @ combinations)
-        influences.append([own.sum(axis=0) for own in terms])
+        influences.append([term.sum(axis=0) for term in terms])
         is_influential = diagonal > _INFLUENTIAL * np.square(combinations).sum(axis=0)
         for at in np.flatnonzero(is_influential.any(axis=0)).tolist():
             chosen = members[np.flatnonzero(is_influential[:, at])]
@@ -166,7 +166,7 @@ def sum_clusters(
 
     totals = members @ residuals
     means = np.square(totals / sizes[:, None])
-    moments = [own.sum(axis=0) for own in (residuals**2, totals**2, means, means**2)]
+    moments = [power.sum(axis=0) for power in (residuals**2, totals**2, means, means**2)]
     return _ClusterSums(np.vstack(variances), np.hstack(influences), influential, np.array(moments))
 
 
@@ -180,10 +180,8 @@ def _adjusted(basis: Array, sizes: Array) -> tuple[Array, Array]:
         rows = starts[sizes == size, None] + np.arange(size)
         if size == 1:  # The same, without a call to LAPACK for every document.
             values = np.linalg.norm(basis[rows], axis=2)
-            left, right = (
-                np.ones((len(rows), 1, 1)),
-                basis[rows] / (values + (values == 0))[:, None],
-            )
+            left = np.ones((len(rows), 1, 1))
+            right = basis[rows] / (values + (values == 0))[:, None]
         else:
             left, values, right = np.linalg.svd(basis[rows], full_matrices=False)
         rest = 1 - values**2
@@ -199,8 +197,8 @@ def _freedom(sums: _ClusterSums, to_basis: Array) -> Array:
     blocks: dict[int, list[sp.csr_array]] = {}
     for combination, block in sums.influential:
         blocks.setdefault(combination, []).append(block)
-    for combination, own in blocks.items():
-        b = sp.vstack(own) @ to_basis
+    for combination, stacked in blocks.items():
+        b = sp.vstack(stacked) @ to_basis
         gram = b @ b.T if len(b) < len(b.T) else b.T @ b  # Both have the same norm.
         squares[combination] += np.square(gram).sum() - np.square(np.square(b).sum(axis=1)).sum()
     return trace**2 / np.maximum(squares, np.finfo(float).tiny)

@@ -46,9 +46,8 @@ def page_groups(
         is_cluster = column["name"] == cluster or is_derived(column)
         if column is dated or is_cluster or n_shown == _MOST_COLUMNS:
             continue
-        if not (
-            found := prevalence_by_group(model, column["name"], clustering, FEW_VALUES, runner)
-        ):
+        found = prevalence_by_group(model, column["name"], clustering, FEW_VALUES, runner)
+        if not found:
             continue
         n_shown, contrast = n_shown + 1, None
         if corpus and n_compared + len(found.labels) > _MOST_COMPARED:
@@ -56,15 +55,16 @@ def page_groups(
         elif corpus:
             n_compared += len(found.labels)
             contrast = _contrast(model, corpus, column["name"], asked, runner)
+        margins = map(rounded, found.margin.T)
         yield {
             "column": printable(column["name"]),
             "cluster": cluster and printable(cluster),
             "is_by_text": bool(clustering and clustering.grouping.column.get("is_source")),
-            "names": [_name(own) for own in found.labels],
+            "names": [_name(label) for label in found.labels],
             "n_documents": found.n_documents.tolist(),
-            "prevalence": [rounded(own) for own in found.estimate.T],
+            "prevalence": [rounded(estimates) for estimates in found.estimate.T],
             # JSON has no NaN.
-            "margin": [[None if np.isnan(x) else x for x in rounded(o)] for o in found.margin.T],
+            "margin": [[None if np.isnan(half) else half for half in row] for row in margins],
             "contrast": contrast,
         }
 
@@ -82,18 +82,18 @@ def _contrast(
         edges, words, facts = run_contrast(model, corpus, by, None, cluster, runner, None)
     except InputError as error:  # The corpus need not be the fitted one.
         return _untested(f"the groups cannot be compared here: {error}")
-    edges, words = (own[own.q_value < MAX_Q] for own in (edges, words))
+    edges, words = (table[table.q_value < MAX_Q] for table in (edges, words))
     groups = []
-    for own in facts["groups"]:
-        its_edges, its_words = (table[table.group == own["group"]] for table in (edges, words))
-        sides = {"more": its_edges.z_score > 0, "less": its_edges.z_score < 0}
+    for group in facts["groups"]:
+        links, used = (table[table.group == group["group"]] for table in (edges, words))
+        sides = {"more": links.z_score > 0, "less": links.z_score < 0}
         if len(facts["groups"]) == 2:  # What one links less, the other links more.
             del sides["less"]
         groups.append(
             {
-                "name": _name(own["group"]),
-                "links": {side: _pairs(its_edges[rows]) for side, rows in sides.items()},
-                "words": list(map(printable, its_words.word[its_words.z_score > 0][:_LISTED])),
+                "name": _name(group["group"]),
+                "links": {side: _pairs(links[rows]) for side, rows in sides.items()},
+                "words": list(map(printable, used.word[used.z_score > 0][:_LISTED])),
             }
         )
     notes = contrast_warnings(facts)
@@ -118,8 +118,9 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
     numbers = [column for column in kept if column["type"] in ("integer", "real")]
     if name is None:
         # A bibliography's own dates say when a record was entered or exported.
-        asked = [own for own in dates if not own.get("is_unasked")]
-        return next(iter(asked + [own for own in numbers if own["name"].lower() == "year"]), None)
+        asked = [column for column in dates if not column.get("is_unasked")]
+        years = [column for column in numbers if column["name"].lower() == "year"]
+        return next(iter(asked + years), None)
     for column in dates + numbers:
         if column["name"] == name:
             return column

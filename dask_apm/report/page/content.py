@@ -1,34 +1,17 @@
 """What the page knows of a model, as plain data. Words go by their positions in the model."""
 
 import unicodedata
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dask_apm.kernels.records import Array
-from dask_apm.report.drawing import (
-    THEME_COLORS,
-    CorpusMap,
-    Drawing,
-    corpus_map,
-    draw,
-    drawable_rows,
-    earlier_edges,
-    font_sizes,
-    ranked_words,
-    tint,
-    topic_colors,
-)
-from dask_apm.report.edges import (
-    FAINT_NOTE,
-    counted_edges,
-    empty_note,
-    n_by_chance,
-    n_in_graphs,
-    n_shown,
-    untested_note,
-)
+from dask_apm.report import drawing
+from dask_apm.report import edges as notes
+from dask_apm.report.drawing import CorpusMap, Drawing
 from dask_apm.report.escapes import printable
 from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import short_label
@@ -41,13 +24,14 @@ from dask_apm.topics.tables import graph_min_z, word_order
 _LEADING_WORDS = 20
 _WORD_TOPICS = 5  # in which a search finds a word
 _STRONG_EDGES, _ATTRACTED_WORDS = 8, 3  # that are listed for a word
-_MOST_EDGES = 60_000
+#: The most edges that a page lists. The drawn ones are kept even beyond it.
+MOST_EDGES = 60_000
 _VALUES = ("strength", *EdgeEvidence._fields)
-# How much an edge is needed: for a drawing, for the list of a word that is drawn or leading, or
-# for that of a word which this topic uses most (0), second most (1) and so on.
+# A full page keeps the edges with the lowest numbers as priority: those that are drawn, then those
+# of a drawn or leading word, then those of a word that this topic uses most (0), second most (1)…
 _DRAWN, _OF_SHOWN_WORD = -2, -1
 
-#: The width and the gap of each layout.
+_Screens: TypeAlias = dict[str, tuple[int, int]]  # the width and the gap of each layout
 _SCREENS = {"wide": (720, 15), "narrow": (320, 11)}
 _MAP_SCREENS = {"wide": (1080, 8), "narrow": (340, 8)}
 _FONTS = 13, 20
@@ -57,7 +41,7 @@ _THIN, _USUAL, _BROAD, _BOLD = 0.32, 0.57, 0.85, 1.08
 
 
 class TopicEdges(NamedTuple):
-    #: Those in the page, with their `urgency`, and their `turn` among those that have the same.
+    #: Those in the page. They get passages by their `priority`, and within that by their `turn`.
     edges: pd.DataFrame
     drawing: Drawing  # of both signs
 
@@ -65,32 +49,33 @@ class TopicEdges(NamedTuple):
 class _Topic(NamedTuple):
     edges: pd.DataFrame  # all that a drawing or a list has, by their rows in the graph
     drawings: dict[str, Drawing]
-    urgency: Array  # by word
+    priority: Array  # by word
 
 
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
     share, min_z, changes = model.by_word("share"), graph_min_z(model), model.manifest["changes"]
-    places, ranked = np.argsort(-share, axis=0, kind="stable").argsort(axis=0), ranked_words(share)
-    whole, colors = corpus_map(model, None, "positive", None), topic_colors(model)
+    places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
+    ranked = drawing.ranked_words(share)
+    whole, colors = drawing.corpus_map(model, None, "positive", None), drawing.topic_colors(model)
     found = []
     for topic in model.topics:
-        rows = drawable_rows(model, topic, None)
+        rows = drawing.drawable_rows(model, topic, None)
         on_map = whole.edges.row[whole.edges.topic == topic].to_numpy()
         found.append(_topic(rows, ranked[topic], places[topic], n_edges, on_map))
-    urgencies = np.sort(np.concatenate([own.edges.urgency for own in found]))
-    limit = max(urgencies[_MOST_EDGES] - 1, _DRAWN) if urgencies.size > _MOST_EDGES else np.inf
+    priorities = np.sort(np.concatenate([topic.edges.priority for topic in found]))
+    limit = max(priorities[MOST_EDGES] - 1, _DRAWN) if priorities.size > MOST_EDGES else np.inf
 
     topics, held, orders, numbers = [], [], word_order(share), []
-    for topic, (edges, drawings, urgency) in enumerate(found):
+    for topic, (edges, drawings, priority) in enumerate(found):
         facts, leading = model.manifest["topics"][topic], ranked[topic][:_LEADING_WORDS]
-        edges, own_share = edges[edges.urgency <= limit], share[topic]
-        is_known = (places[topic] < _WORD_TOPICS) & (own_share > 0)
+        edges, topic_share = edges[edges.priority <= limit], share[topic]
+        is_known = (places[topic] < _WORD_TOPICS) & (topic_share > 0)
         is_known[leading] = is_known[edges.word] = is_known[edges.neighbor] = True
         is_known[whole.words[whole.topics == topic]] = True
         numbers.append(edges.index)
         views = {
-            sign: drawing_data(own, edges.index.get_indexer(own.edges), model.words, own_share)
-            for sign, own in drawings.items()
+            sign: _drawing_data(drawn, edges.index, model.words, topic_share)
+            for sign, drawn in drawings.items()
         }
         topics.append(
             {
@@ -99,12 +84,10 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "leading": leading.tolist(),
                 "prevalence": facts["prevalence"],
                 "color": colors[topic],
-                "tint": tint(colors[topic]),
-                "edge_count": counted_edges(
-                    n_shown(model, topic, min_z), n_by_chance(model, [topic], min_z)
-                ),
-                "empty_note": empty_note(model, topic, min_z),
-                "words": _words(own_share, orders[topic], is_known, urgency <= limit),
+                "tint": drawing.tint(colors[topic]),
+                "edge_count": notes.edge_count(model, [topic], min_z),
+                "empty_note": notes.empty_note(model, topic, min_z),
+                "words": _words(topic_share, orders[topic], is_known, priority <= limit),
                 "edges": {
                     "word": edges.word.tolist(),
                     "neighbor": edges.neighbor.tolist(),
@@ -120,18 +103,18 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "facts": model_facts(model),
         "is_split": bool(model.manifest["corpus"].get("split")),
         "warnings": model.manifest["warnings"],
-        "untested_note": untested_note(model),
+        "untested_note": notes.untested_note(model),
         "changes": changes,
         "changes_note": changes and edges_note(changes, model),
         "most_edges": n_edges,
         "listed": {"strong": _STRONG_EDGES, "attracted": _ATTRACTED_WORDS, "topics": _WORD_TOPICS},
-        "theme_colors": THEME_COLORS,
+        "theme_colors": drawing.THEME_COLORS,
         "words": [printable(word) for word in model.words],
         "topics": topics,
         "map": len(topics) > 1
-        and map_data(whole, [numbers[topic].get_loc(row) for topic, row in mapped], model.words),
-        "edge_count": counted_edges(n_in_graphs(model), n_by_chance(model, model.topics, min_z)),
-        "faint_note": FAINT_NOTE,
+        and _map_data(whole, [numbers[topic].get_loc(row) for topic, row in mapped], model.words),
+        "edge_count": notes.edge_count(model, model.topics, min_z),
+        "faint_note": notes.FAINT_NOTE,
     }
     return content, held
 
@@ -144,26 +127,26 @@ def _topic(
     graph: pd.DataFrame, ranked: Array, places: Array, n_edges: int, on_map: Array
 ) -> _Topic:
     """`places` say for each word how many topics use it more. `on_map` are rows of the graph."""
-    is_positive, urgency = graph.strength.to_numpy() > 0, places.astype(float)
+    is_positive, priority = graph.strength.to_numpy() > 0, places.astype(float)
     signs = ["both", *["positive", "negative"] * (0 < int(is_positive.sum()) < len(graph))]
-    drawings = {sign: draw(graph, ranked, sign, n_edges) for sign in signs}
+    drawings = {sign: drawing.draw(graph, ranked, sign, n_edges) for sign in signs}
     turns = np.full(len(graph), np.inf)
     turns[on_map] = on_map
-    for drawing in drawings.values():
-        turns[drawing.edges] = np.minimum(turns[drawing.edges], np.arange(drawing.edges.size))
-        urgency[drawing.words] = _OF_SHOWN_WORD
-    urgency[ranked[:_LEADING_WORDS]] = _OF_SHOWN_WORD
+    for drawn in drawings.values():
+        turns[drawn.edges] = np.minimum(turns[drawn.edges], np.arange(drawn.edges.size))
+        priority[drawn.words] = _OF_SHOWN_WORD
+    priority[ranked[:_LEADING_WORDS]] = _OF_SHOWN_WORD
 
     ends = graph[["word", "neighbor"]].to_numpy(int)
-    is_listed = earlier_edges(ends) < _STRONG_EDGES
-    is_listed[is_positive] |= earlier_edges(ends[is_positive]) < _ATTRACTED_WORDS
+    is_listed = drawing.earlier_edges(ends) < _STRONG_EDGES
+    is_listed[is_positive] |= drawing.earlier_edges(ends[is_positive]) < _ATTRACTED_WORDS
     is_listed &= ~graph.is_faint.to_numpy(bool)[:, None]
-    needs = np.where(is_listed, urgency[ends], np.inf).min(axis=1)
+    needs = np.where(is_listed, priority[ends], np.inf).min(axis=1)
     is_drawn = np.isfinite(turns)
     graph = graph.assign(
-        urgency=np.where(is_drawn, _DRAWN, needs), turn=np.where(is_drawn, turns, graph.index)
+        priority=np.where(is_drawn, _DRAWN, needs), turn=np.where(is_drawn, turns, graph.index)
     )
-    return _Topic(graph[np.isfinite(graph.urgency)], drawings, urgency)
+    return _Topic(graph[np.isfinite(graph.priority)], drawings, priority)
 
 
 def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dict[str, list[Any]]:
@@ -177,49 +160,42 @@ def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dic
     }
 
 
-def drawing_data(drawing: Drawing, edges: Array, words: Array, share: Array) -> dict[str, Any]:
-    """`edges` are the page's numbers for those of the drawing."""
-    is_bold = np.arange(drawing.words.size) < drawing.n_leading
-    labels, sizes = _labels(words[drawing.words], share[drawing.words], is_bold)
+def _drawing_data(drawn: Drawing, rows: pd.Index, words: Array, share: Array) -> dict[str, Any]:
+    """`rows` are those of the topic's graph that the page has."""
+    is_bold, place = np.arange(drawn.words.size) < drawn.n_leading, partial(place_words, drawn)
     return {
-        "words": drawing.words.tolist(),
-        "n_leading": drawing.n_leading,
-        **labels,
-        "themes": drawing.themes.tolist(),
-        "theme_words": drawing.theme_words,
-        "edges": edges.tolist(),
-        "n_opening": drawing.n_opening,
-        **{
-            screen: place_words(drawing, sizes, gap, width).round().astype(int).tolist()
-            for screen, (width, gap) in _SCREENS.items()
-        },
+        "words": drawn.words.tolist(),
+        "n_leading": drawn.n_leading,
+        "themes": drawn.themes.tolist(),
+        "theme_words": drawn.theme_words,
+        "edges": rows.get_indexer(pd.Index(drawn.edges)).tolist(),
+        "n_opening": drawn.n_opening,
+        **_labels(words[drawn.words], share[drawn.words], is_bold, place, _SCREENS),
     }
 
 
-def map_data(found: CorpusMap, edges: list[int], words: Array) -> dict[str, Any]:
+def _map_data(found: CorpusMap, edges: list[int], words: Array) -> dict[str, Any]:
     """`edges` are the numbers that those of the map have in their topics."""
-    labels, sizes = _labels(words[found.words], found.shares, found.is_leading)
-    points = map_points(found)
+    place = partial(place_map, found, map_points(found))
     return {
         "words": found.words.tolist(),
         "topics": found.topics.tolist(),
-        **labels,
         "edges": list(zip(found.edges.topic.tolist(), edges, strict=True)),
-        **{
-            screen: place_map(found, points, sizes, gap, width).round().astype(int).tolist()
-            for screen, (width, gap) in _MAP_SCREENS.items()
-        },
+        **_labels(words[found.words], found.shares, found.is_leading, place, _MAP_SCREENS),
     }
 
 
-def _labels(words: Array, shares: Array, is_bold: Array) -> tuple[dict[str, Any], Array]:
-    """For the page, and their sizes for the layout."""
-    labels, fonts = [short_label(word) for word in words], font_sizes(shares, _FONTS).round()
+def _labels(
+    words: Array, shares: Array, is_bold: Array, place: Callable[..., Array], screens: _Screens
+) -> dict[str, Any]:
+    """The words' labels, with their sizes and their centres on each of the `screens`."""
+    labels, fonts = list(map(short_label, words)), drawing.font_sizes(shares, _FONTS).round()
     widths = fonts * [sum(map(_letter_width, label)) for label in labels]
     sizes = (np.column_stack([widths * np.where(is_bold, _BOLD, 1), fonts]) + _PADDING).round()
     sizes[:, 0] = np.minimum(sizes[:, 0], _SCREENS["narrow"][0])
-    whole = {"fonts": fonts.astype(int).tolist(), "sizes": sizes.astype(int).tolist()}
-    return {"labels": labels, **whole}, sizes
+    pixels = {"fonts": fonts, "sizes": sizes}
+    pixels |= {screen: place(sizes, gap, width) for screen, (width, gap) in screens.items()}
+    return {"labels": labels} | {k: v.round().astype(int).tolist() for k, v in pixels.items()}
 
 
 def _letter_width(letter: str) -> float:

@@ -23,7 +23,7 @@ from dask_apm.report.escapes import printable
 from dask_apm.report.exports import new_file, output_path, require_free
 from dask_apm.report.page.columns import choose_column, page_groups, page_timeline
 from dask_apm.report.page.content import page_content
-from dask_apm.report.page.passages import page_evidence, page_json
+from dask_apm.report.page.passages import page_json, page_passages
 from dask_apm.storage.credentials import without_query
 from dask_apm.storage.location import PathLike
 from dask_apm.topics.store import StoredModel
@@ -46,9 +46,9 @@ class Choices(NamedTuple):
 
 
 def page_path(given: PathLike, overwrite: bool) -> Path:
-    """An earlier report can be made again, so it gives way without `overwrite`."""
+    """An earlier report is replaced even without `overwrite`, since it can be made again."""
     path = output_path(given, "the report")
-    require_free(path, overwrite=flag("overwrite", overwrite) or is_page(path))
+    require_free(path, overwrite=flag("overwrite", overwrite) or _is_page(path))
     return path
 
 
@@ -58,13 +58,14 @@ def write_report(
     pin_corpus: Callable[[], StoredCorpus] | None,
     choices: Choices,
 ) -> Path:
-    """The corpus may have to be ingested, which waits until the rest is known to be right."""
+    """`pin_corpus` may have to ingest documents, so the options are checked before it."""
     title, n_edges, date_column, cluster = choices
     column = choose_column(model, date_column)
     clustering = find_clustering(cluster, model.cluster_column, model.manifest["metadata"])
     with new_file(path, overwrite=True) as draft:
         (content, edges), runner = page_content(model, n_edges), choose_runner()
-        content |= {"title": printable(title), "figures": page_figures()}
+        figures = {"graph": json_item(_graph()), "timeline": json_item(_timeline())}
+        content |= {"title": printable(title), "figures": figures}
         content["timeline"] = column and page_timeline(model, column)
         if date_column is not None and not content["timeline"]:
             raise InputError(
@@ -79,13 +80,13 @@ def write_report(
                 )
         content["groups"] = list(page_groups(model, column, clustering, cluster, corpus, runner))
         room = _MOST_BYTES - len(_html(content).encode())
-        content["evidence"] = corpus and page_evidence(model, edges, corpus, runner, room)
+        content["evidence"] = corpus and page_passages(model, edges, corpus, runner, room)
         draft.write_text(_html(content), "utf-8")
     return path.absolute()
 
 
 def default_title(model: StoredModel, corpus: object) -> str:
-    """By the name of the corpus, or else of the model. Their folders are nobody's business."""
+    """By the name of the corpus, or else of the model. Their folders may be private."""
     root = model.version.root
     if isinstance(corpus, str | os.PathLike):
         return f"Topics in {Path(without_query(os.fspath(corpus))).absolute().name}"
@@ -102,7 +103,7 @@ def _html(content: dict[str, Any]) -> str:
     )
 
 
-def is_page(path: Path) -> bool:
+def _is_page(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -111,10 +112,6 @@ def is_page(path: Path) -> bool:
 
 def _asset(name: str) -> str:
     return resources.files(__package__).joinpath("assets", name).read_text("utf-8")
-
-
-def page_figures() -> dict[str, Any]:
-    return {"graph": json_item(_graph()), "timeline": json_item(_timeline())}
 
 
 def _source(name: str, columns: str) -> ColumnDataSource:

@@ -25,7 +25,7 @@ function addressOf({ topic, count, sign, word, edge, typed, sought, column, came
     column: column === content.groups[0] ? undefined : column.column,
     view: camera === WHOLE_PICTURE ? undefined : view,
   };
-  return `#${new URLSearchParams(Object.entries(parts).filter(([, own]) => own !== undefined))}`;
+  return `#${new URLSearchParams(Object.entries(parts).filter(([, part]) => part !== undefined))}`;
 }
 
 // Whatever this page does not have is left out.
@@ -40,12 +40,12 @@ function stateOf(address) {
   return {
     topic,
     count: natural("edges") || undefined,
-    sign: ["attract", "repel"].find((own) => own === parts.get("sign")) ?? "both",
+    sign: ["attract", "repel"].find((sign) => sign === parts.get("sign")) ?? "both",
     word: topic?.words.has(word) ? word : undefined,
     edge: topic?.edges.find((edge) => touches(edge, from) && otherEnd(edge, from) === to),
     typed: parts.get("search") ?? "",
     sought,
-    column: content.groups.find((own) => own.column === parts.get("column")) ?? content.groups[0],
+    column: content.groups.find((kept) => kept.column === parts.get("column")) ?? content.groups[0],
     camera: Number.isFinite(zoom + x + y) ? { zoom: allowedZoom(zoom), x, y } : WHOLE_PICTURE,
   };
 }

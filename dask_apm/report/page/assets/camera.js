@@ -26,7 +26,7 @@ function followGestures(target, move, click) {
     if (!before || (!hasDragged && gap(before, now) < LEAST_DRAG)) return;
     hasDragged = true;
     pointers.set(event.pointerId, now);
-    const other = [...pointers.values()].find((own) => own !== now);
+    const other = [...pointers.values()].find((point) => point !== now);
     if (other) {
       move((camera) => zoomed(camera, gap(now, other) / (gap(before, other) || 1), other));
     } else if (event.pointerType !== "touch" || target.classList.contains("zoomed")) {

@@ -29,7 +29,7 @@ function edgeDocumentsPanel(topic, edge) {
   const side = (held, absent) => ["With ", quoted(held), " and without ", quoted(absent)];
   const headings =
     edge.strength > 0 ? ["With both words"] : [side(word, neighbor), side(neighbor, word)];
-  return lists.map((own, at) => [element("h4", {}, headings[at]), documentList(own, false)]);
+  return lists.map((list, at) => [element("h4", {}, headings[at]), documentList(list, false)]);
 }
 
 function marked(text, marks) {
@@ -56,17 +56,17 @@ function documentList(documents, isForTopic) {
       commas(unseen.slice(0, 4).map(([word, n]) => [quoted(nameOf(word)), ` ${times(n)}`])),
       content.evidence.kept_text === "start" ? `. The corpus keeps only ${PREVIEW}.` : ".",
     );
-  const entry = (own) =>
+  const entry = (shown) =>
     element(
       "div",
       { className: "document" },
-      element("p", { dir: "auto" }, text(own)),
-      reason(own),
+      element("p", { dir: "auto" }, text(shown)),
+      reason(shown),
       element(
         "p",
         { className: "quiet source" },
-        isolated(own.id),
-        ` · ${counted(own.length, "token")} · ${percent(own.weight)} this topic`,
+        isolated(shown.id),
+        ` · ${counted(shown.length, "token")} · ${percent(shown.weight)} this topic`,
       ),
     );
   return documents.length ? documents.map(entry) : quiet("The corpus has none in this topic.");

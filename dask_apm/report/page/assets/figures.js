@@ -2,8 +2,8 @@
 
 async function embed(name) {
   const views = await Bokeh.embed.embed_item(content.figures[name], name);
-  const own = Bokeh.documents.at(-1);
-  return { named: (model) => own.get_model_by_name(model), view: [...views.roots][0] };
+  const embedded = Bokeh.documents.at(-1);
+  return { named: (model) => embedded.get_model_by_name(model), view: [...views.roots][0] };
 }
 
 function setRows(source, rows) {

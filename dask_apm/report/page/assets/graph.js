@@ -22,9 +22,11 @@ function topicScene({ topic, sign, count, word, edge }, room) {
   const drawing = drawingOf(topic, sign);
   const edges = drawing.edges
     .map((number) => topic.edges[number])
-    .filter((own, at) => at < (count ?? drawing.n_opening) || own === edge || touches(own, word));
+    .filter(
+      (link, at) => at < (count ?? drawing.n_opening) || link === edge || touches(link, word),
+    );
   const shown = new Set([...drawing.words.slice(0, drawing.n_leading), ...edges.flatMap(endsOf)]);
-  const boxes = drawing.words.map((own, at) => {
+  const boxes = drawing.words.map((drawn, at) => {
     const [[x, y], [width, height]] = [
       drawing[room < LEAST_WIDE ? "narrow" : "wide"][at],
       drawing.sizes[at],
@@ -35,7 +37,7 @@ function topicScene({ topic, sign, count, word, edge }, room) {
       style: at < drawing.n_leading ? "bold" : "normal",
       fill: content.theme_colors[drawing.themes[at]],
     };
-    return { word: own, x, y, width, height, ...look };
+    return { word: drawn, x, y, width, height, ...look };
   });
   return { edges, boxes: boxes.filter((box) => shown.has(box.word)) };
 }
@@ -44,13 +46,13 @@ function topicScene({ topic, sign, count, word, edge }, room) {
 function starScene({ topic, word, edge }, room) {
   const centre = edge && !touches(edge, word) ? edge.word : word;
   const edges = [...new Set([...strongEdges(topic, centre), ...(edge ? [edge] : [])])];
-  const boxAt = (own, left, row) => {
-    const [label, style] = [nameOf(own), own === centre ? "bold" : "normal"];
+  const boxAt = (shown, left, row) => {
+    const [label, style] = [nameOf(shown), shown === centre ? "bold" : "normal"];
     const width = Math.min(textWidth(label, STAR.font, style) + 10, (room - STAR.gap) / 2);
     const [y, height] = [row * STAR.row, STAR.font + 8];
-    const port = [own === centre ? 1 : -1, 0];
+    const port = [shown === centre ? 1 : -1, 0];
     return {
-      word: own,
+      word: shown,
       label,
       style,
       font: STAR.font,
@@ -62,7 +64,7 @@ function starScene({ topic, word, edge }, room) {
     };
   };
   const first = boxAt(centre, 0, (edges.length - 1) / 2);
-  const rest = edges.map((own, row) => boxAt(otherEnd(own, centre), first.width + STAR.gap, row));
+  const rest = edges.map((line, row) => boxAt(otherEnd(line, centre), first.width + STAR.gap, row));
   return { edges, boxes: [first, ...rest], centre };
 }
 
@@ -112,7 +114,7 @@ class Graph {
       ...box,
       x: ((box.x - left - across / 2) * fit + width / 2) * zoom + x,
       y: ((box.y - top) * fit + MARGIN) * zoom + y,
-      ...Object.fromEntries(["width", "height", "font"].map((own) => [own, box[own] * fit * zoom])),
+      ...Object.fromEntries(["width", "height", "font"].map((key) => [key, box[key] * fit * zoom])),
     }));
     byId("graph").style.height = `${height}px`;
     byId("graph").classList.toggle("zoomed", zoom > 1);
@@ -129,7 +131,7 @@ class Graph {
     const lit = new Set(edges.filter(isLit).flatMap(endsOf));
     const widthOf = lineWidths(edges);
     const line = (edge) => {
-      const [one, other] = endsOf(edge).map((own) => this.boxOf(own));
+      const [one, other] = endsOf(edge).map((end) => this.boxOf(end));
       const [[x0, y0], [x1, y1]] = [rim(one, other), rim(other, one)];
       const attracts = edge.strength > 0;
       const isBare = content.evidence && !hasDocuments(topic, edge);
@@ -167,7 +169,7 @@ class Graph {
     const isInView = (box) =>
       box && box.x >= 0 && box.x <= clientWidth && box.y >= 0 && box.y <= clientHeight;
     const words = edge ? endsOf(edge) : word === undefined ? [] : [word];
-    return words.every((own) => isInView(this.boxOf(own)));
+    return words.every((end) => isInView(this.boxOf(end)));
   }
 
   boxOf(word) {

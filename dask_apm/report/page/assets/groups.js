@@ -1,7 +1,7 @@
 // The groups of a kept column: their shares of the topics, and the edges in which they differ.
 
 function groupsPanel({ topic, column }, go) {
-  const option = (own) => element("option", { selected: own === column }, own.column);
+  const option = (kept) => element("option", { selected: kept === column }, kept.column);
   const choice = element(
     "select",
     { id: "column", ariaLabel: "Column" },
@@ -19,7 +19,7 @@ function groupsPanel({ topic, column }, go) {
       element(
         "div",
         { className: "cards" },
-        (topic ? [topic] : bySize).map((own) => prevalencePanel(column, own, !topic)),
+        (topic ? [topic] : bySize).map((shown) => prevalencePanel(column, shown, !topic)),
       ),
     ],
     !(topic && hasShares) && contrastPanel(column),
@@ -33,12 +33,12 @@ function clustersNote({ cluster, is_by_text: isByText }) {
 }
 
 function prevalencePanel(column, topic, isOneOfMany) {
-  const highs = (own) =>
-    column.prevalence[own.number].map((share, at) => share + column.margin[own.number][at]);
+  const highs = (shown) =>
+    column.prevalence[shown.number].map((share, at) => share + column.margin[shown.number][at]);
   const largest = Math.min(Math.max(...(isOneOfMany ? topics : [topic]).flatMap(highs)), 1) || 1;
   const lone = column.is_by_text ? "text" : column.cluster === null ? UNIT : "cluster";
   const row = (name, at) => {
-    const [share, margin] = [column.prevalence, column.margin].map((own) => own[topic.number][at]);
+    const [share, margin] = [column.prevalence[topic.number][at], column.margin[topic.number][at]];
     const [low, high] = [Math.max(share - margin, 0), Math.min(share + margin, 1)];
     const style = `left: ${(100 * low) / largest}%; width: ${(100 * (high - low)) / largest}%`;
     const points = (part) => (100 * part).toFixed(1);
@@ -80,14 +80,14 @@ function contrastPanel({ column, contrast }) {
       ),
       andMore(n - pairs.length),
     );
-  const group = (own) =>
+  const group = (found) =>
     element(
       "div",
       { className: "contrast" },
-      element("h4", {}, isolated(own.name)),
-      Object.entries(own.links).map(links),
-      Object.values(own.links).every(({ n }) => !n) && quiet("No edge was found to differ."),
-      own.words.length > 0 && line("Uses more", series(own.words)),
+      element("h4", {}, isolated(found.name)),
+      Object.entries(found.links).map(links),
+      Object.values(found.links).every(({ n }) => !n) && quiet("No edge was found to differ."),
+      found.words.length > 0 && line("Uses more", series(found.words)),
     );
   return [
     heading,

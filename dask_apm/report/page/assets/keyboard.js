@@ -6,10 +6,10 @@ function makeTabStops() {
   for (const list of document.querySelectorAll(".roving")) {
     const buttons = buttonsIn(list);
     const stop =
-      buttons.find((own) => own === document.activeElement) ??
-      buttons.find((own) => own.ariaCurrent === "true") ??
+      buttons.find((item) => item === document.activeElement) ??
+      buttons.find((item) => item.ariaCurrent === "true") ??
       buttons[0];
-    for (const own of buttons) own.tabIndex = own === stop ? 0 : -1;
+    for (const item of buttons) item.tabIndex = item === stop ? 0 : -1;
   }
 }
 
@@ -31,7 +31,7 @@ addEventListener("keydown", (event) => {
 function keepingFocus(change, successors) {
   const { id } = document.activeElement;
   change();
-  const heir = id && [id, ...successors].map(byId).find((own) => own?.getClientRects().length);
+  const heir = id && [id, ...successors].map(byId).find((node) => node?.getClientRects().length);
   if (heir) heir.focus({ preventScroll: true });
   makeTabStops();
 }

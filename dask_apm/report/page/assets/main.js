@@ -55,8 +55,8 @@ function writeAddress(how) {
 
 // Someone who has scrolled down to a chart is comparing the topics in it.
 function chartInView() {
-  const isInView = (own) => {
-    const { top, bottom } = own.getBoundingClientRect();
+  const isInView = (chart) => {
+    const { top, bottom } = chart.getBoundingClientRect();
     return bottom > 100 && top < innerHeight - 150;
   };
   const hasScrolled = byId("heading").getBoundingClientRect().top < 0;
@@ -84,7 +84,7 @@ function show(heirs = []) {
     showNavigation();
     fill("heading", headingPanel(topic));
     showMap();
-    fill("summary", !topic && summaryPanel((own) => go({ topic: own }, false)));
+    fill("summary", !topic && summaryPanel((chosen) => go({ topic: chosen }, false)));
     showGraph();
     fill("selection", topic && selectionPanel(state, go));
     fill("leading", topic && leadingPanel(topic, go));

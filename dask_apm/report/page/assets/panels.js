@@ -162,17 +162,17 @@ function selectionPanel(state, go) {
 
 function wordPanel(state, go) {
   const { topic, word } = state;
-  const [own, edges] = [topic.words.get(word), strongEdges(topic, word)];
+  const [use, edges] = [topic.words.get(word), strongEdges(topic, word)];
   const options = `topic=${topic.number}, sign="both"`;
   const call = `model.neighbors(${JSON.stringify(nameOf(word))}, ${options})`;
   return [
     element("h3", {}, isolated(nameOf(word))),
-    quiet(`${percent(own.share)} of this topic's tokens, and rank ${whole(own.rank)} by relevance`),
+    quiet(`${percent(use.share)} of this topic's tokens, and rank ${whole(use.rank)} by relevance`),
     edges.length > 0 && [
       element("h4", {}, "Strong edges"),
       edgeChips("strong", edges, state, (edge) => go({ word, edge })),
     ],
-    own.isListed
+    use.isListed
       ? !edges.length && quiet("The topic's graph has no edge of this word.")
       : [quiet("This page had no room for its edges. In Python:"), element("code", {}, call)],
   ];

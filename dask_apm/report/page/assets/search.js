@@ -39,7 +39,7 @@ function findWords(typed) {
   const isStem = (key) =>
     key.length > 2 &&
     [wanted, ...parts].some(
-      (own) => own.startsWith(key) && own.length <= key.length + LONGEST_ENDING,
+      (part) => part.startsWith(key) && part.length <= key.length + LONGEST_ENDING,
     );
   const closeness = (key, word) =>
     [

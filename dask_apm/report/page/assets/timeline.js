@@ -12,13 +12,13 @@ class Timeline {
   show(topic, go) {
     const { time, prevalence, unit, column, n_undated: undated } = content.timeline;
     this.topic = topic;
-    const line = (own) => ({
+    const line = (shown) => ({
       time,
-      prevalence: prevalence[own.number],
-      color: !topic || own === topic ? own.color : "#d3d7dc",
-      width: own === topic ? 3 : topic ? 1 : 2,
+      prevalence: prevalence[shown.number],
+      color: !topic || shown === topic ? shown.color : "#d3d7dc",
+      width: shown === topic ? 3 : topic ? 1 : 2,
     });
-    const others = bySize.filter((own) => own !== topic);
+    const others = bySize.filter((other) => other !== topic);
     setRows(this.named("lines"), [...others, ...(topic ? [topic] : [])].map(line));
     setRows(this.named("pointed"), []);
     fill(
@@ -30,10 +30,10 @@ class Timeline {
       ),
     );
     fill("reading", "Point at the chart, or tap it, to read a value.");
-    const key = (own) =>
-      button(`key-${own.number}`, "chip", () => go({ topic: own }), own === topic, [
-        swatch(own.color),
-        titleOf(own),
+    const key = (shown) =>
+      button(`key-${shown.number}`, "chip", () => go({ topic: shown }), shown === topic, [
+        swatch(shown.color),
+        titleOf(shown),
       ]);
     fill("legend", chips(bySize.map(key)));
   }
@@ -43,8 +43,8 @@ class Timeline {
     const { time, period, prevalence, n_documents: sizes } = content.timeline;
     const { x_scale: across, y_scale: down } = this.view.frame;
     const nearest = (gaps) => gaps.indexOf(Math.min(...gaps));
-    const at = nearest(time.map((own) => Math.abs(across.compute(own) - x)));
-    const gaps = prevalence.map((own) => Math.abs(down.compute(own[at]) - y));
+    const at = nearest(time.map((moment) => Math.abs(across.compute(moment) - x)));
+    const gaps = prevalence.map((shares) => Math.abs(down.compute(shares[at]) - y));
     const topic = this.topic ?? topics[nearest(gaps)];
     const share = prevalence[topic.number][at];
     setRows(this.named("pointed"), [{ time: time[at], prevalence: share }]);
