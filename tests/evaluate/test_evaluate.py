@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from scipy.special import log_softmax
 from scipy.stats import poisson, rankdata
 
 import dask_apm
+from dask_apm.engine.rows import uniform_by_row
 from dask_apm.evaluate.prediction import score_masks
 
 WORDS = word_names(40)
@@ -28,9 +30,18 @@ def held_out():
     return counts
 
 
-@pytest.mark.parametrize("options", [{}, {"variant": "paper"}, {"model": "pmrf-mixture"}], ids=str)
-def test_masking_every_word_in_turn(corpus, held_out, options, unfinished):
-    model = dask_apm.fit(corpus, 3, penalty=0.03, max_iter=3, **options)
+@pytest.fixture(scope="module")
+def models(model_path, corpus):
+    options = {"penalty": 0.03, "max_iter": 3, "progress": False}
+    with warnings.catch_warnings(action="ignore", category=dask_apm.FitWarning):
+        paper = dask_apm.fit(corpus, 3, variant="paper", **options)
+        mixture = dask_apm.fit(corpus, 3, model="pmrf-mixture", **options)
+    return {"robust": dask_apm.open_model(model_path), "paper": paper, "mixture": mixture}
+
+
+@pytest.mark.parametrize("kind", ["robust", "paper", "mixture"])
+def test_masking_every_word_in_turn(models, held_out, kind):
+    model = models[kind]
     documents, masked = np.nonzero(held_out[2:])
     rest = held_out[2:][documents]
     rest[np.arange(masked.size), masked] = 0
@@ -67,20 +78,36 @@ def test_tied_words_score_as_in_random_order():
     assert scores.surprise == pytest.approx(math.log(4))
 
 
-def test_masks_follow_the_seed_and_not_the_tasks(model, corpus, monkeypatch):
-    def mrr(seed):
-        return dask_apm.word_prediction(model, corpus, n_masks=1, seed=seed).mrr.item()
+def test_masks_follow_the_seed_and_the_row_whichever_task_has_it(model, corpus, counts):
+    """With so many masks, the corpus takes two tasks."""
 
-    expected = mrr(3)
-    assert mrr(4) != expected
-    monkeypatch.setattr("dask_apm.evaluate.prediction._TASK_PREDICTIONS", 70)
-    monkeypatch.setattr("dask_apm.evaluate.prediction._BATCH_CELLS", 1000)
-    assert mrr(3) == pytest.approx(expected, rel=1e-12)
+    def log_rates(rest):
+        return model.log_rates(rest, words=WORDS).values.copy()
+
+    draws = uniform_by_row(range(len(counts)), 1, 3)[:, 0]
+    at_once = score_masks(sp.csr_array(counts), log_rates, draws, 11, 10).reciprocal_rank.mean()
+    found = [dask_apm.word_prediction(model, corpus, n_masks=11, seed=seed) for seed in (3, 4)]
+    assert found[0].mrr == pytest.approx(at_once, rel=1e-9)
+    assert found[1].mrr != found[0].mrr
+
+
+def test_a_large_vocabulary_is_ranked_in_batches():
+    """Each document has word 0 and one other, and lower words are likelier."""
+    n_words, others = 1 << 18, np.arange(1, 8)
+    columns = np.column_stack([0 * others, others]).ravel()
+    counts = sp.csr_array((np.ones(14), columns, range(0, 15, 2)), (7, n_words))
+
+    def log_rates(rest):
+        assert rest.shape[0] < 14
+        return np.tile(-np.arange(n_words) / n_words, (rest.shape[0], 1))
+
+    scores = score_masks(counts, log_rates, np.zeros(7), 2, 1)
+    np.testing.assert_allclose(scores.reciprocal_rank, (1 + 1 / others) / 2)
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])
-def test_pseudo_likelihood_sums_poisson_terms(corpus, held_out, variant, unfinished):
-    model = dask_apm.fit(corpus, 3, penalty=0.03, max_iter=3, variant=variant)
+def test_pseudo_likelihood_sums_poisson_terms(models, held_out, variant):
+    model = models[variant]
     expected = poisson.logpmf(held_out, np.exp(model.log_rates(held_out, words=WORDS))).sum(axis=1)
     if variant == "robust":
         expected[0] = 0  # Given its length, an empty document is certain.
@@ -108,7 +135,7 @@ def test_weights_are_inferred_over_the_selected_topics(model, held_out, topics):
     assert result.log_likelihood[5] == pytest.approx(-least)
     # Unlike relevance, a word's share does not depend on the other topics.
     some, every = (
-        dask_apm.coherence(own, held_out, words=WORDS, by="share") for own in (selection, model)
+        dask_apm.coherence(given, held_out, words=WORDS, by="share") for given in (selection, model)
     )
     assert some.equals(every.sel(topic=np.ravel(topics)))
 
@@ -169,8 +196,8 @@ def test_coherence_at_its_limits(model, reference, npmi, umass, n_missing):
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])
-def test_a_very_long_document_gets_finite_scores(corpus, counts, variant, unfinished):
-    model = dask_apm.fit(corpus, 3, penalty=0.03, max_iter=3, variant=variant)
+def test_a_very_long_document_gets_finite_scores(models, counts, variant):
+    model = models[variant]
     long = 10 * counts[[counts.sum(axis=1).argmax()]]
     for evaluate in SCORES:
         assert all(np.isfinite(v).all() for v in evaluate(model, long, words=WORDS).values())

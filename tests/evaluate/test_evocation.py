@@ -54,8 +54,16 @@ def test_ties_count_at_their_mean():
     assert scores == [5, 35, 65, 88, 88]
 
 
-@pytest.mark.parametrize("by", ["strength", "edges"])
-@pytest.mark.parametrize("topics", [None, [2, 0], 1])
+@pytest.mark.parametrize(
+    ("by", "topics"),
+    [
+        ("strength", None),
+        ("edges", None),
+        # pydata-sparse compiles for seconds to select from an array.
+        pytest.param("strength", [2, 0], marks=pytest.mark.slow),
+        pytest.param("edges", 1, marks=pytest.mark.slow),
+    ],
+)
 def test_a_model_is_ranked_by_topic_and_by_its_mean(model, by, topics):
     s, t = np.triu_indices(40, 1)
     names, scores = np.array(word_names(40)), np.random.default_rng(0).random(s.size)
@@ -104,6 +112,10 @@ def test_princeton_ratings_are_pooled_over_senses_and_directions(tmp_path, name)
         "Ratings,,\nWord 1,Word 2,Human (mean)\nnull, café, 12.5\n007,NA,3\n",
         'id,score,word,neighbor\n1,"12,5",null,café\n2,3,007,NA\n3,,007,null\n',
         "word,neighbor,score\nnull,café,12.5\nword,neighbor,score\n007,NA,3\n",
+        'null;café;12,5\n"007";"NA";3,0\n',
+        "null;café;12,5\n007;NA;3,0\n",
+        "\ufeffnull\tcafé\t12,5\n007\tNA\t3,0\n\n",
+        '"","word","neighbor","score"\n"1","null","café",12.5\n"2","007","NA",3\n',
         "null,NA,None\nnull,café,12.5\n007,NA,3\n",
         "null,NA,?\nnull,café,10\ncafé,null,15\n007,NA,3\nNA,NA,50\n",
     ],
@@ -131,6 +143,7 @@ def test_phrases_under_a_title(tmp_path):
         (b"w1,w2,5\nword,neighbor,score\nw1,w3,5\n", "line 2: the score must be"),
         (b'w1,w2,5\n"w1,w3,5\nw1",w4,5\n', "runs over several lines"),
         (b"w1,w2\nw1,w3\n", "no line with three columns"),
+        (b"w1,w2,5\nend\n", "each line down to the last needs a word"),
         (b"w1;w2;1,234\n", "decimals or thousands"),
         ("w1,café,5".encode("latin-1"), "not UTF-8"),
         (b"W1,W2,5\n", "none of the 1 rated pairs"),

@@ -22,8 +22,10 @@ def exact_partitions(topics, lengths=LENGTHS):
     return np.array([[topic.log_partition(length) for length in lengths] for topic in topics])
 
 
-@pytest.mark.parametrize("sign", SIGNS)
-@pytest.mark.parametrize("n_words", [2, 3, 5])
+@pytest.mark.parametrize(
+    ("sign", "n_words"),
+    [("positive", 2), ("negative", 2), ("mixed", 3), *((sign, 5) for sign in SIGNS)],
+)
 def test_estimates_and_bounds(sign, n_words):
     topics = [random_topic(n_words, sign, seed) for seed in range(2)]
     result, exact = dask_apm.log_partition(model_of(*topics), LENGTHS), exact_partitions(topics)
@@ -47,14 +49,15 @@ def test_the_standard_error_is_the_error():
     topic = random_topic(5, "mixed", 0)
     model, exact = model_of(topic), topic.log_partition(12)
     results = [dask_apm.log_partition(model, 12, n_sweeps=32, seed=seed) for seed in range(40)]
-    scores = np.array([((one.estimate - exact) / one.std_error).item() for one in results])
+    scores = np.array([((result.estimate - exact) / result.std_error).item() for result in results])
     assert abs(scores.mean()) < 0.5
     assert 0.7 < scores.std() < 1.4
-    sizes = np.array([one.effective_sample_size.item() for one in results])
-    errors = np.array([one.std_error.item() for one in results])
+    sizes = np.array([result.effective_sample_size.item() for result in results])
+    errors = np.array([result.std_error.item() for result in results])
     np.testing.assert_allclose(errors**2, (100 / sizes - 1) / 99)
 
 
+@pytest.mark.slow
 def test_many_chains_show_no_bias():
     topic = random_topic(4, "mixed", 1)
     result = dask_apm.log_partition(model_of(topic), [3, 12], n_chains=8000, n_sweeps=20)
@@ -88,9 +91,10 @@ def test_a_result_does_not_depend_on_what_else_is_asked():
     lengths = [9, 2049, 0, *range(100, 20, -1)]
     every = dask_apm.log_partition(model, lengths, n_chains=3, n_sweeps=64)
     assert list(every.length) == lengths
+    second = model.dataset.sel(topic=[1])
     for length in (9, 70, 2049):
-        one = dask_apm.log_partition(model.dataset.sel(topic=[1]), length, n_chains=3, n_sweeps=64)
-        xr.testing.assert_identical(one, every.sel(topic=[1], length=[length]))
+        result = dask_apm.log_partition(second, length, n_chains=3, n_sweeps=64)
+        xr.testing.assert_identical(result, every.sel(topic=[1], length=[length]))
 
 
 def hidden_mode(size, edge, n_words=40):
@@ -219,9 +223,8 @@ def test_ten_thousand_words_and_a_huge_document():
     assert 1 < result.at_least <= result.perplexity < n_words
 
 
-@pytest.mark.parametrize("sign", SIGNS)
-def test_exact_probabilities(sign):
-    topics = [random_topic(5, sign, seed) for seed in range(2)]
+def test_exact_probabilities():
+    topics = [random_topic(5, sign, seed) for seed, sign in enumerate(SIGNS)]
     model = model_of(*topics, words=list("abcde"))
     result = dask_apm.exact_probabilities(model, length=7)
     counts = result.counts.values

@@ -29,7 +29,5 @@ def grouped(tmp_path_factory):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    """So that clusters lie across batches, pieces and runs."""
+    """So that clusters lie across pieces and runs."""
     monkeypatch.setattr("dask_apm.corpus_store.corpus._TILE_DOCUMENTS", 250)
-    monkeypatch.setattr("dask_apm.evidence.residuals._BATCH_DOCUMENTS", 70)
-    monkeypatch.setattr("dask_apm.evidence.weighed._BATCH_DOCUMENTS", 70)

@@ -43,17 +43,19 @@ def test_the_graph_allows_for_them(fitted):
 
 def test_a_contrast_and_the_page_allow_for_them(fitted, tmp_path):
     model, corpus, name = fitted
-    found = [dask_apm.contrast(model, corpus, "side", cluster=own).words for own in (None, False)]
+    found = [
+        dask_apm.contrast(model, corpus, "side", cluster=cluster).words for cluster in (None, False)
+    ]
     assert (found[0].q_value.min() > 0.05, (found[1].q_value < 0.05).sum() > 20) == (True, True)
-    (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus))["groups"]
+    (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))["groups"]
     assert side["cluster"] == name
-    assert not any(own["words"] for own in side["contrast"]["groups"])
+    assert not any(group["words"] for group in side["contrast"]["groups"])
 
 
 def test_effects_allow_for_them(fitted):
     model, _, name = fitted
     default, named, none = (
-        dask_apm.effects(model, "side", cluster=own) for own in (None, name, False)
+        dask_apm.effects(model, "side", cluster=cluster) for cluster in (None, name, False)
     )
     assert default.equals(named)
     assert (default.std_error > 3 * none.std_error).all()
@@ -74,8 +76,10 @@ def test_the_same_documents_elsewhere_take_the_models(passages, tmp_path):
     model = fit(dask_apm.ingest(passages, tmp_path / "a", cluster_column="speech", **options))
     for corpus in (dask_apm.ingest(passages, tmp_path / "b", **options), passages):
         assert dask_apm.contrast(model, corpus, "side").words.q_value.min() > 0.05
-        (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus))["groups"]
-        assert [own["words"] for own in side["contrast"]["groups"]] == [[], []]
+        (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))[
+            "groups"
+        ]
+        assert [group["words"] for group in side["contrast"]["groups"]] == [[], []]
 
 
 def test_an_append_keeps_or_changes_them_and_a_refit_follows(passages, tmp_path, capsys):

@@ -78,17 +78,18 @@ def test_words_are_compared_by_their_shares(grouped):
     words = dask_apm.contrast(model, corpus, "date.year").words
     assert list(words) == ["group", "word", *SCORES]
     assert list(words.group.unique()) == [2018, 2019, 2020]
-    for year, own in words.groupby("group"):
-        is_inside, places = columns.date.dt.year == year, pd.Index(NAMES).get_indexer(own.word)
+    for year, table in words.groupby("group"):
+        is_inside, places = columns.date.dt.year == year, pd.Index(NAMES).get_indexer(table.word)
         for name, rows in {"inside": is_inside, "outside": ~is_inside}.items():
             np.testing.assert_allclose(
-                own[name], counts[rows][:, places].sum(0) / counts[rows].sum()
+                table[name], counts[rows][:, places].sum(0) / counts[rows].sum()
             )
     p_values = 2 * norm.sf(words.z_score.abs())
     np.testing.assert_allclose(words.q_value, false_discovery_control(p_values))
     assert 0.9 < words.z_score.std() < 1.05  # The years are alike.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differ_in", ["frequencies", "topics", "lengths"])
 def test_other_differences_are_not_taken_for_edges(differ_in, tmp_path):
     counts, party = grouped_counts(2000, differ_in)
@@ -117,14 +118,25 @@ def test_random_groupings_of_clusters_seldom_show_anything(grouped, tmp_path):
     assert sum(map(shows, list(columns)[:5])) >= 4
 
 
-def test_the_result_does_not_depend_on_how_the_work_is_cut(grouped, request, monkeypatch):
+def test_the_result_does_not_depend_on_how_the_work_is_cut(grouped, request):
     *_, corpus, model = grouped
     whole = dask_apm.contrast(model, corpus, "date.year", cluster="author")
     request.getfixturevalue("small_tiles")
-    monkeypatch.setattr("dask_apm.evidence.contrast.tables._MOST_CELLS", 1)
     cut = dask_apm.contrast(model, corpus, "date.year", cluster="author")
     pd.testing.assert_frame_equal(cut.edges, whole.edges)
     pd.testing.assert_frame_equal(cut.words, whole.words)
+
+
+def test_a_group_is_compared_alike_in_any_pass(grouped, tmp_path):
+    """So many groups take several passes. The parties' names sort first, and then last."""
+    counts, party, rows = grouped[0][:700], grouped[1].party[:700], np.arange(700)
+    columns = {first: party.where(rows >= 200, first + party.index.astype(str)) for first in "za"}
+    corpus = with_columns(counts, tmp_path / "corpus", **columns)
+    early, late = (dask_apm.contrast(grouped[-1], corpus, by) for by in columns)
+    for name in ("edges", "words"):
+        tables = [getattr(found, name).query("group == 'first'") for found in (early, late)]
+        assert len(tables[0]) > 5
+        pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in tables))
 
 
 @pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
@@ -151,9 +163,9 @@ def test_it_says_when_groups_are_too_small(grouped, where, cluster):
 def test_a_topic_s_groups_count_only_the_documents_that_take_part(grouped):
     counts, columns, corpus, model = grouped
     weights = model.dataset.weights.values
-    own = columns[(weights[:, 1] >= weights.max(axis=1) / 2) & counts.any(axis=1)]
+    members = columns[(weights[:, 1] >= weights.max(axis=1) / 2) & counts.any(axis=1)]
     shown = repr(dask_apm.contrast(model, corpus, "party", topic=1, cluster="author"))
-    for party, authors in own.groupby("party").author:
+    for party, authors in members.groupby("party").author:
         assert f"{party}: {len(authors)} documents in {authors.nunique()} clusters" in shown
 
 
@@ -173,7 +185,7 @@ def test_groups_stay_text_and_blanks_are_counted(grouped):
     figure = found.plot(NAMES[PAIRS[0][0]])
     figure.savefig(io.BytesIO())
     axes = figure.axes[0]
-    assert [own.get_text() for own in axes.get_xticklabels()] == ["$\\bad$", "a\\x1b[2Jb", "é"]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["$\\bad$", "a\\x1b[2Jb", "é"]
     assert axes.get_yticklabels()[0].get_text() == NAMES[PAIRS[0][1]]
     with pytest.raises(dask_apm.Error, match="not among the model's"):
         found.plot("absent")
@@ -211,7 +223,7 @@ def test_the_command(grouped, capsys, tmp_path):
     assert main([*line, "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert facts["edges"] == expected.edges.to_dict("records")
-    assert sum(own["n_documents"] for own in facts["groups"]) == 1900
+    assert sum(group["n_documents"] for group in facts["groups"]) == 1900
     assert main([*line, "--word", NAMES[20]]) != 0
     assert "needs both --plot" in capsys.readouterr().err
 

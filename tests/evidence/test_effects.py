@@ -12,13 +12,13 @@ import statsmodels.formula.api as smf
 from helpers.cluster import loopback_client
 from helpers.models import code_blocks, released_stores, with_shares, word_names
 from scipy.stats import norm, t
+from threadpoolctl import threadpool_limits
 
 import dask_apm
 from dask_apm.cli import main
 from dask_apm.corpus_store import corpus as corpus_store
 from dask_apm.engine import Runner
-from dask_apm.evidence.effects import design as effects_design
-from dask_apm.evidence.effects import regression
+from dask_apm.evidence.effects.design import DesignMatrix, SafeFormula
 from dask_apm.evidence.effects.estimates import estimate_effects
 from dask_apm.topics.store import StoredModel
 
@@ -66,13 +66,14 @@ def table(path, columns):
     weights = dask_apm.open_model(path).dataset.weights.values.astype(float)
     years = 1970 + (columns.date - pd.Timestamp("1970")).dt.days / 365.2425
     more = {"pages": columns["page count"], "years": years, "date_year": columns.date.dt.year}
-    return columns.assign(**more, **{f"w{j}": own for j, own in enumerate(weights.T)}).drop(7)
+    return columns.assign(**more, **{f"w{j}": column for j, column in enumerate(weights.T)}).drop(7)
 
 
 def reference(table, formula, topic):
     return smf.ols(f"w{topic} ~ {formula}", table).fit()
 
 
+@threadpool_limits.wrap(1)  # On matrices this small, more threads only spin.
 def numbers(fit, cluster=None, combinations=None):
     """statsmodels' estimates, with the rest as docs/effects.md gives it, from dense matrices."""
     x, e, frame = fit.model.exog, fit.resid.to_numpy(), fit.model.data.frame
@@ -105,27 +106,30 @@ def assert_same_numbers(found, expected):
     np.testing.assert_allclose(found[..., 4], expected[..., 4], rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize("is_clustered", [False, True])
 @pytest.mark.parametrize(
-    ("ours", "theirs"),
+    ("ours", "theirs", "cluster"),
     [
-        ("party + bs(year, df=4)", None),
-        ("~ C(party, base='R') * log(`page count`)", "C(party, Treatment('R')) * np.log(pages)"),
-        ("C(date.year) + bs(date, df=5)", "C(date_year) + bs(years, df=5)"),
-        ("is_live + cr(year, df=3)", "is_live + cr(year, df=3, constraints='center')"),
-        ("I(date >= '2020') + I(party == 'I')", "I(date_year >= 2020) + I(party == 'I')"),
-        ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])"),
+        ("party + bs(year, df=4)", None, None),
+        ("party + bs(year, df=4)", None, "author"),
+        (
+            "~ C(party, base='R') * log(`page count`)",
+            "C(party, Treatment('R')) * np.log(pages)",
+            "author",
+        ),
+        ("C(date.year) + bs(date, df=5)", "C(date_year) + bs(years, df=5)", "speech"),
+        ("is_live + cr(year, df=3)", "is_live + cr(year, df=3, constraints='center')", None),
+        ("I(date >= '2020') + I(party == 'I')", "I(date_year >= 2020) + I(party == 'I')", "speech"),
+        ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])", None),
     ],
 )
-def test_it_agrees_with_dense_matrices(path, table, ours, theirs, is_clustered):
-    # A speech's documents are neighbors, and an author's are few and scattered.
-    cluster = ("speech" if "date" in ours else "author") if is_clustered else None
+def test_it_agrees_with_dense_matrices(path, table, ours, theirs, cluster):
+    """A speech's documents are neighbors, and an author's are few and scattered."""
     found = dask_apm.effects(path, ours, cluster=cluster)
-    for topic, own in found.groupby("topic"):
+    for topic, rows in found.groupby("topic"):
         fit = reference(table, theirs or ours, topic)
-        assert_same_numbers(own[NUMBERS], numbers(fit, cluster))
+        assert_same_numbers(rows[NUMBERS], numbers(fit, cluster))
         if not cluster:
-            np.testing.assert_allclose(own.std_error, fit.HC2_se, rtol=0, atol=1e-8)
+            np.testing.assert_allclose(rows.std_error, fit.HC2_se, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +148,7 @@ def test_an_interaction_with_time_compares_groups_at_its_mean(path, table, time,
 def test_groups_on_a_curve_are_compared_over_all_the_dates(path, table):
     found = dask_apm.effects(path, "is_live * bs(year, df=4)").set_index(["topic", "term"])
     fit = reference(table, "is_live * bs(year, df=4)", 0)
-    live, other = (fit.predict(table.assign(is_live=own)).mean() for own in (True, False))
+    live, other = (fit.predict(table.assign(is_live=flag)).mean() for flag in (True, False))
     assert found.estimate[0, "is_live"] == pytest.approx(live - other)
     assert not dask_apm.effects(path, "party * I(year - 1980) + date").attrs["centers"]
 
@@ -152,8 +156,8 @@ def test_groups_on_a_curve_are_compared_over_all_the_dates(path, table):
 @pytest.mark.parametrize("sign", ["<", "<=", ">", ">=", "==", "!="])
 def test_a_year_in_a_comparison_is_the_whole_year(path, sign):
     found, expected = (
-        dask_apm.effects(path, f"I({own})")
-        for own in (f"date {sign} '2020'", f"date.year {sign} 2020")
+        dask_apm.effects(path, f"I({comparison})")
+        for comparison in (f"date {sign} '2020'", f"date.year {sign} 2020")
     )
     assert found[NUMBERS].equals(expected[NUMBERS])
 
@@ -220,14 +224,10 @@ def test_a_curve_far_below_zero_is_warned_of(path, columns, monkeypatch):
     assert "well below zero" in found.warnings[-1]
 
 
-def test_threads_and_batches_of_clusters_change_nothing(path, monkeypatch):
+def test_threads_change_nothing(path):
     expected = dask_apm.effects(path, "party * year", cluster="author")
     with dask.config.set(num_workers=1):
         assert dask_apm.effects(path, "party * year", cluster="author").equals(expected)
-    monkeypatch.setattr(regression, "_MOST_CELLS", 400)
-    monkeypatch.setattr(regression, "_QR_ROWS", 64)
-    found = dask_apm.effects(path, "party * year", cluster="author")
-    np.testing.assert_allclose(found[NUMBERS], expected[NUMBERS], rtol=1e-8)
 
 
 @pytest.mark.slow
@@ -236,11 +236,11 @@ def test_a_client_gives_the_same_bits(path):
     expected = dask_apm.effects(path, "party + bs(date, df=4)", **options)
     with loopback_client(processes=False, protocol="tcp://") as client:
         found = dask_apm.effects(path, "party + bs(date, df=4)", client=client, **options)
-        assert any("sum_clusters" in str(own) for own in client.cluster.scheduler.transition_log)
+        assert any("sum_clusters" in str(step) for step in client.cluster.scheduler.transition_log)
     assert found.equals(expected)
 
 
-def test_curves_are_mean_predictions(path, table, monkeypatch):
+def test_curves_are_mean_predictions(path, table):
     model, formula = dask_apm.open_model(path)._stored, "party * bs(year, df=4)"
     curves = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
     fit = reference(table, formula, 0)
@@ -251,10 +251,20 @@ def test_curves_are_mean_predictions(path, table, monkeypatch):
             mean_row = np.asarray(fit._transform_predict_exog(changed)[0]).mean(axis=0)
             ((estimate, _, low, high, _),) = numbers(fit, "speech", [mean_row])
             assert found[0][place, 0] == pytest.approx(estimate, abs=1e-8)
-            np.testing.assert_allclose([own[place, 0] for own in found[1:]], [low, high], atol=1e-4)
-    monkeypatch.setattr(effects_design, "_MOST_AVERAGED", 60)
-    sampled = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
-    assert 0 < abs(sampled[0].estimate - curves[0].estimate).max() < 0.03
+            np.testing.assert_allclose(
+                [band[place, 0] for band in found[1:]], [low, high], atol=1e-4
+            )
+
+
+def test_a_curve_averages_over_a_sample_of_many_combinations(path):
+    formula = SafeFormula(
+        "is_live + `page count`", dask_apm.open_model(path)._stored.manifest["metadata"]
+    )
+    is_live, pages = formula.variables
+    values = pd.DataFrame({is_live: np.arange(3000) % 2 == 0, pages: np.geomspace(1, 9, 3000)})
+    rows = DesignMatrix(formula, values).margin(is_live).rows
+    assert rows[:, 1] == pytest.approx([0, 1])
+    assert 0 < abs(rows[:, 2] - values[pages].mean()).max() < 0.01
 
 
 @pytest.mark.parametrize(

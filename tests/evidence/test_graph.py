@@ -34,12 +34,12 @@ def residuals_of(holds, weights, share):
 
 def twin(holds, residuals, variances, clusters, ranks, level):
     """The z-score and the sum of a pair that meets more than predicted. The columns are words."""
-    totals, own, meetings = (
+    totals, means, meetings = (
         np.bincount(clusters, values.prod(axis=1)) for values in (residuals, variances, holds)
     )
-    total = np.where(meetings > 1, np.minimum(totals, 1 + own), totals).sum()
+    total = np.where(meetings > 1, np.minimum(totals, 1 + means), totals).sum()
     # The gamma mixture of Poisson distributions, whose tail is continued between the counts.
-    count, mean = own.sum() + max(total, 0), own.sum()
+    count, mean = means.sum() + max(total, 0), means.sum()
     p_value = stats.beta.cdf(mean / (mean + 400), count + 0.5, 400)
     needed = stats.norm.isf(level / (1 + (min(ranks) / 15) ** 2 + (max(ranks) / 80) ** 3))
     return min(max(stats.norm.isf(p_value), 0) * 3 / needed, np.count_nonzero(meetings)), total
@@ -59,13 +59,15 @@ def assert_scored_like_the_twin(model, found, counts, clusters=None):
         pair = words.get_indexer([edge.word, edge.neighbor])
         ranks = [order[edge.topic].index(word) for word in words[pair]]
         given = holds[:, pair], residuals[:, pair], variances[:, pair], units
-        is_own, both = weights.argmax(axis=1) == edge.topic, holds[:, pair].all(axis=1)
+        in_topic, both = weights.argmax(axis=1) == edge.topic, holds[:, pair].all(axis=1)
         z_score, total = twin(*given, ranks, stats.norm.sf(3))
-        own_z, own_total = twin(*(own[is_own] for own in given), ranks, stats.norm.sf(3) / 100)
-        assert edge.z_score == pytest.approx(max(z_score, own_z * (own_z >= 3)), abs=0.03)
+        within_z, within_total = twin(
+            *(values[in_topic] for values in given), ranks, stats.norm.sf(3) / 100
+        )
+        assert edge.z_score == pytest.approx(max(z_score, within_z * (within_z >= 3)), abs=0.03)
         assert edge.support == pytest.approx(weights[:, edge.topic] @ both, 1e-4)
         if clusters is None and edge.weight > 0:
-            part = max(total * edge.support / both.sum() + own_total, 0) / 2
+            part = max(total * edge.support / both.sum() + within_total, 0) / 2
             chances = 1 - np.exp(-np.sqrt(np.mean(sizes * (sizes - 1))) * rates[edge.topic, pair])
             effect = part / np.sqrt(np.square(residuals[:, pair]).sum(axis=0).prod())
             effect += edge.weight * np.sqrt(chances.prod()) / 4
@@ -75,8 +77,10 @@ def assert_scored_like_the_twin(model, found, counts, clusters=None):
 
 
 @pytest.mark.parametrize("cluster", [None, "author", "party"])
-def test_the_scores_are_those_of_a_numpy_twin(grouped, cluster, small_tiles):
+def test_the_scores_are_those_of_a_numpy_twin(grouped, cluster, request):
     counts, columns, corpus, model = grouped
+    if cluster == "author":  # The parties lie across the batches of one large piece instead.
+        request.getfixturevalue("small_tiles")
     found = model.graph(min_z=0, corpus=corpus if cluster else None, cluster=cluster)
     assert len(found) == len(model.top_edges(10**6, sign="both", min_z=0))
     clusters = columns[cluster].to_numpy() if cluster else None
@@ -127,9 +131,9 @@ def test_the_graph_holds_the_planted_edges_and_few_others(grouped):
     assert len(found - planted) <= graph.attrs["n_expected_by_chance"] < 10
     assert len(model.graph(min_z=0)) > 100
     assert (graph.z_score * np.sign(graph.weight) >= 3).all()
-    for topic, own in graph.groupby("topic"):
-        assert own.strength.abs().is_monotonic_decreasing
-        assert model.graph(topic).equals(own.reset_index(drop=True))
+    for topic, edges in graph.groupby("topic"):
+        assert edges.strength.abs().is_monotonic_decreasing
+        assert model.graph(topic).equals(edges.reset_index(drop=True))
     assert model.graph(sign="positive").equals(model.top_edges(10**6, min_z=3))
     near = model.neighbors(graph.word[0], topic=0, min_z=3)
     assert list(near.neighbor) == [graph.neighbor[0]]
@@ -163,10 +167,10 @@ def test_near_copies_of_one_text_count_as_one(grouped):
         row[random.integers(len(row))] += 1
     rest = counts[~(counts[:, pair] > 0).any(axis=1)]
     copied, different = (
-        model.graph(edge.topic, min_z=0, corpus=np.vstack([own, rest]), words=NAMES)
+        model.graph(edge.topic, min_z=0, corpus=np.vstack([texts, rest]), words=NAMES)
         .set_index(["word", "neighbor"])
         .loc[edge.word, edge.neighbor]
-        for own in (copies, counts[longest])
+        for texts in (copies, counts[longest])
     )
     assert copied.z_score < 3 < different.z_score
     every = model.graph(min_z=0, corpus=np.vstack([copies, rest]), words=NAMES)
@@ -184,6 +188,7 @@ def test_a_text_that_is_copied_until_it_is_a_topic_gives_no_edges(grouped):
     assert graph[["word", "neighbor"]].astype(int).min(axis=1).max() < 300
 
 
+@pytest.mark.slow
 def test_words_that_only_rise_with_their_topic_have_few_edges():
     """The documents are long blends of three topics, and their words are independent."""
     random = np.random.default_rng(0)
@@ -194,6 +199,7 @@ def test_words_that_only_rise_with_their_topic_have_few_edges():
     assert len(graph) <= 3 * graph.attrs["n_expected_by_chance"] < len(model.graph(min_z=0)) / 100
 
 
+@pytest.mark.slow
 def test_a_pair_that_one_topic_alone_links_is_found_there():
     """Both words are as common in the other topics, whose documents would drown the link."""
     random, topics = np.random.default_rng(0), np.arange(4000) % 8
@@ -255,7 +261,7 @@ def test_the_speeches_have_full_graphs_and_their_shuffled_tokens_none(data, tmp_
     assert {"nuclear", "missile"} in list(map(set, zip(graph.word, graph.neighbor, strict=True)))
 
     tokens = corpus.to_scipy().tocoo()
-    rows, words = (np.repeat(own, tokens.data) for own in tokens.coords)
+    rows, words = (np.repeat(axis, tokens.data) for axis in tokens.coords)
     places = rows, np.random.default_rng(0).permutation(words)
     shuffled = sp.csr_array((np.ones(rows.size, int), places), tokens.shape)
     assert len(dask_apm.fit(shuffled, 8, progress=False).graph()) <= 0.03 * len(graph)

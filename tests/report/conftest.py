@@ -70,7 +70,7 @@ def prose(ample_counts, ample_path, tmp_path_factory):
     edges = dask_apm.open_model(ample_path).graph(sign="positive").sort_values("strength")[::-1]
     linked = dict.fromkeys(edges[["word", "neighbor"]].to_numpy().ravel())
     written = dict(zip(linked, FORMS, strict=False))
-    words, random = [written.get(own, own) for own in word_names(40)], np.random.default_rng(0)
+    words, random = [written.get(word, word) for word in word_names(40)], np.random.default_rng(0)
     filler = ", and then there was some more of it. "
     texts = [filler.join(random.permutation(np.repeat(words, row))) for row in ample_counts]
     folder = tmp_path_factory.mktemp("prose")

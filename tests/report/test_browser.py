@@ -28,11 +28,11 @@ def test_the_overview(visit, news):
     weights.iloc[7] = np.nan  # It is empty.
     groups = weights[summary.topic.iloc[0]].groupby(table[column].to_numpy())
     expect(page.locator("#groups h3").first).to_have_text(f"By {column}")
-    for place, (name, own) in enumerate(groups):
+    for place, (name, group) in enumerate(groups):
         row = page.locator(".interval").nth(place)
         expect(row.locator("bdi")).to_have_text(name)
         shown = [float(part.strip("% ")) for part in row.locator(".figure").inner_text().split("±")]
-        assert shown == pytest.approx([100 * own.mean(), 196 * own.sem()], abs=0.11)
+        assert shown == pytest.approx([100 * group.mean(), 196 * group.sem()], abs=0.11)
     expect(page.locator(".contrast").first).to_contain_text("Uses more: w0")
     page.click("#card-1")
     expect(page.locator("h2")).to_have_text(f"Topic 1: {model.names[1]}")
@@ -120,7 +120,7 @@ def test_quick_and_slow_clicks_all_count(visit, news):
 def touch(page, *steps):
     """Each step has the places of the fingers."""
     screen = page.context.new_cdp_session(page)
-    for kind, fingers in [("touchStart", steps[0]), *(("touchMove", own) for own in steps[1:])]:
+    for kind, fingers in [("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:])]:
         points = [{"x": x, "y": y} for x, y in fingers]
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})

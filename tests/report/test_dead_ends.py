@@ -20,7 +20,7 @@ WALK = """([topic, words]) => words.map((word) => {
     };
     return show().map((_, at) => {
         const chip = show()[at];
-        const ends = [...chip.querySelectorAll("bdi")].map((own) => own.textContent);
+        const ends = [...chip.querySelectorAll("bdi")].map((end) => end.textContent);
         chip.click();
         const panel = document.getElementById("selection");
         return [ends, chip.classList.contains("bare"), panel.querySelectorAll(".document").length,
@@ -33,12 +33,12 @@ WALK = """([topic, words]) => words.map((word) => {
 def test_every_edge_leads_to_documents_or_says_how_to_get_them(visit, prose, monkeypatch, is_full):
     model, corpus, path = prose
     if is_full:
-        monkeypatch.setattr("dask_apm.report.page.passages._MOST_EDGES", 6)
+        monkeypatch.setattr("dask_apm.report.page.passages.MOST_EDGES", 6)
         page = visit(model, corpus=corpus, n_edges=2)
     else:
         page = visit(path)
     words = list(dict.fromkeys(model.graph(0).word))[:4]
-    offered = [edge for own in page.evaluate(WALK, [0, words]) for edge in own]
+    offered = [edge for edges in page.evaluate(WALK, [0, words]) for edge in edges]
     assert {is_bare for _, is_bare, *_ in offered} == {False, is_full}
     for _, is_bare, n_documents, call in offered:
         assert n_documents == 0 if is_bare else n_documents >= 2
@@ -59,7 +59,7 @@ def test_a_passage_marks_both_words_as_they_are_written(visit, prose, forms):
         )
         for document in page.locator("#selection .document").all():
             marks = set(document.locator("mark").all_text_contents())
-            assert marks == {written.get(own, own) for own in (edge.word, edge.neighbor)}
+            assert marks == {written.get(word, word) for word in (edge.word, edge.neighbor)}
     expect(page.locator("#holdings")).to_contain_text("excerpts of their text")
 
 
@@ -72,7 +72,7 @@ def test_without_the_passage_a_document_says_why_it_was_chosen(visit, prose, tmp
     texts = ["And so on. " * 30 + f"{edge.word} {edge.neighbor} {text}" for text in ("w0", "w1")]
     texts += list(corpus.counts.preview[:200].values)
     short = dask_apm.ingest(
-        ["And so on. " * 30 + own for own in texts],
+        ["And so on. " * 30 + text for text in texts],
         tmp_path / "c",
         preview=preview,
         boilerplate="keep",
@@ -88,7 +88,7 @@ def test_without_the_passage_a_document_says_why_it_was_chosen(visit, prose, tmp
 
 @pytest.mark.parametrize("most_edges", [60_000, 1000])
 def test_a_words_edges_are_those_of_the_library(visit, monkeypatch, most_edges):
-    monkeypatch.setattr("dask_apm.report.page.content._MOST_EDGES", most_edges)
+    monkeypatch.setattr("dask_apm.report.page.content.MOST_EDGES", most_edges)
     random = np.random.default_rng(0)
     edges = np.triu(random.normal(0, 0.02, (3, 80, 80)) * (random.random((3, 80, 80)) < 0.3), 1)
     nodes = random.normal(-2, 1, (3, 80))
@@ -106,7 +106,7 @@ def test_a_words_edges_are_those_of_the_library(visit, monkeypatch, most_edges):
                 expect(page.locator("#selection code")).to_contain_text("model.neighbors")
                 continue
             strong = model.neighbors(word, 8, topic=topic, sign="both").neighbor
-            assert [own for own in pairs if own != word] == list(strong)
+            assert [end for end in pairs if end != word] == list(strong)
             assert said.endswith(
                 f"attracts {', '.join(model.neighbors(word, 3, topic=topic).neighbor)}"
             )
@@ -139,8 +139,10 @@ def test_the_address_keeps_the_whole_view_and_back_works(visit, news):
     page = visit(news[-1])
 
     def view():
-        controls = [page.input_value(own) for own in ("#search", "#count", "#sign :checked")]
-        texts = [page.inner_text(own) for own in ("#overview", "#heading", "#selection")]
+        controls = [
+            page.input_value(control) for control in ("#search", "#count", "#sign :checked")
+        ]
+        texts = [page.inner_text(panel) for panel in ("#overview", "#heading", "#selection")]
         return controls, texts, drawn(page, "words").x.to_numpy()
 
     def assert_shows(expected):
@@ -207,7 +209,8 @@ def test_typical_documents_show_the_picture(visit, prose):
             held = set(words[counts[[row]].indices])
             assert sum(set(pair) <= held for pair in drawn_pairs(page)) >= 2
         assert all(
-            own.locator("mark").count() > 1 for own in page.locator("#selection .document").all()
+            document.locator("mark").count() > 1
+            for document in page.locator("#selection .document").all()
         )
 
 
@@ -227,7 +230,7 @@ def test_on_a_phone_the_graph_is_in_view_and_a_tap_reads_the_chart(visit, news):
 
 def test_the_chart_stays_for_another_topic_and_the_selection_for_the_slider(visit, news):
     page = visit(news[-1], "topic=0", 1366, 700)
-    page.locator("#time").evaluate("(own) => own.scrollIntoView({ block: 'center' })")
+    page.locator("#time").evaluate("(chart) => chart.scrollIntoView({ block: 'center' })")
     top = page.locator("#timeline").bounding_box()["y"]
     for chooser in ("#topic-1", "#key-2", "#all-topics"):
         page.click(chooser)

@@ -63,7 +63,7 @@ def test_a_drawing_holds_edges_of_the_graph_and_a_longer_one_only_adds_some(seed
 
 def test_sub_themes_have_their_own_colors_and_places():
     cliques = [range(start, 15, 3) for start in range(3)]
-    pairs = [pair for own in cliques for pair in itertools.combinations(own, 2)]
+    pairs = [pair for clique in cliques for pair in itertools.combinations(clique, 2)]
     drawing = draw(table([*pairs, (0, 1), (4, 5)]), RANKED, "both", None)
     assert (
         len(set(zip(drawing.themes, drawing.words % 3, strict=True)))

@@ -48,5 +48,5 @@ def test_a_passage_is_short_and_true_and_holds_both_words(seed):
     assert set(pieces[1::2]) == {"oil", "gas"}
     assert len("".join(pieces)) < 235
     assert all(
-        f" {own.strip()} " in f" {text} " for own in "".join(pieces).split("…") if own.strip()
+        f" {part.strip()} " in f" {text} " for part in "".join(pieces).split("…") if part.strip()
     )

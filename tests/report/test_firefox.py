@@ -43,7 +43,7 @@ def test_a_whole_visit(firefox, news):
     model, *_, path = news
     firefox.navigate(path.as_uri())
     wait_for("h1", MARKUP)
-    run("window.faults = []; addEventListener('error', (own) => faults.push(own.message))")
+    run("window.faults = []; addEventListener('error', (error) => faults.push(error.message))")
     find("#timeline").click()
     wait_for("#reading", "documents · Topic")
 

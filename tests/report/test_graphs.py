@@ -35,7 +35,7 @@ def plotted(model, topic, **options):
     axes = figure.axes[0]
     texts = [*axes.texts, *(axes.get_legend().texts if axes.lines else [])]
     for text in texts:
-        assert all(figure.bbox.contains(*own) for own in text.get_window_extent().corners())
+        assert all(figure.bbox.contains(*corner) for corner in text.get_window_extent().corners())
     plt.close(figure)
     return len(axes.lines), " ".join(text.get_text() for text in texts)
 
@@ -65,8 +65,8 @@ def test_every_output_has_the_one_graph(run, ample, ample_path):
         pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), table)
         out = run("topics", ample_path, "--sign", "both", "--n-edges", 999, "--json", *flags).out
         for number, topic in enumerate(json.loads(out)):
-            own = table[table.topic == number].drop(columns="topic")
-            assert (topic["edges"], topic["n_edges"]) == (own.to_dict("records"), len(own))
+            rows = table[table.topic == number].drop(columns="topic")
+            assert (topic["edges"], topic["n_edges"]) == (rows.to_dict("records"), len(rows))
     facts = json.loads(run("info", ample_path, "--json").out)
     assert {name: n for name, n in facts.items() if "edges" in name} == {"n_edges": len(graph)}
     assert re.findall("edges +(.*)", run("info", ample_path).out) == [f"{len(graph):,}"]
@@ -109,7 +109,7 @@ def test_a_model_without_evidence_shows_all_edges(run, tmp_path):
     assert n_lines == 1
     said = [out, text, repr(model), model._repr_html_(), model.summary().attrs["note"]]
     said += [run("info", path).out, run("export", path, "a.csv").err]
-    assert [own.count("untested") for own in said] == [1] * 7
+    assert [message.count("untested") for message in said] == [1] * 7
     assert "untested" in model.top_edges().attrs["note"]
     assert len(model.graph(min_z=0)) == len(model.top_edges(99, sign="both")) > 0
     with pytest.raises(dask_apm.Error, match="holds no evidence"):
@@ -122,5 +122,5 @@ def test_exported_graphs_have_the_evidence(run, ample, ample_path):
     for found in nx.read_graphml("a.graphml"), ample.to_networkx(1, sign="positive"):
         assert len(found.edges) == len(graph)
         for edge in graph.itertuples():
-            own = found[edge.word][edge.neighbor]
-            assert (own["support"], own["z_score"]) == (edge.support, edge.z_score)
+            values = found[edge.word][edge.neighbor]
+            assert (values["support"], values["z_score"]) == (edge.support, edge.z_score)

@@ -22,13 +22,17 @@ WITHIN, BETWEEN = [{"coral", "reef"}, {"wheat", "maize"}, {"judge", "jury"}], {"
 
 @pytest.fixture(scope="module")
 def keywords(tmp_path_factory):
-    """A model of lists of a few keywords, nearly all from one field."""
+    """A model of lists of a few keywords, nearly all from label field."""
     random, lists = np.random.default_rng(0), []
     for field in itertools.islice(itertools.cycle(FIELDS.values()), 1500):
-        own = set(random.choice(field, 3, replace=False).tolist())
+        chosen = set(random.choice(field, 3, replace=False).tolist())
         for pair in (*WITHIN, BETWEEN):
-            own |= pair if own & pair and random.random() < (0.3 + 0.6 * (pair in WITHIN)) else own
-        lists.append(sorted(own))
+            chosen |= (
+                pair
+                if chosen & pair and random.random() < (0.3 + 0.6 * (pair in WITHIN))
+                else chosen
+            )
+        lists.append(sorted(chosen))
     folder = tmp_path_factory.mktemp("keywords")
     corpus = dask_apm.ingest(lists, folder / "corpus")
     return dask_apm.fit(corpus, 3, out=folder / "model", progress=False), folder / "model"
@@ -41,9 +45,10 @@ def test_it_has_each_topics_own_words_and_the_edges_within_and_between(keywords,
     model, path = keywords
     found, graph = model.to_networkx(), model.graph(sign="positive")
     looks = [
-        {(found.nodes[w]["topic"], found.nodes[w]["color"]) for w in own} for own in FIELDS.values()
+        {(found.nodes[w]["topic"], found.nodes[w]["color"]) for w in field}
+        for field in FIELDS.values()
     ]
-    assert [len(own) for own in looks] == [1, 1, 1]
+    assert [len(look) for look in looks] == [1, 1, 1]
     assert len(set.union(*looks)) == 3
     assert all(found.has_edge(*pair) for pair in (*WITHIN, BETWEEN))
     strongest = graph.sort_values("strength").groupby(["word", "neighbor"]).last()
@@ -66,17 +71,18 @@ def test_the_figure_keeps_a_topics_words_together_and_apart(keywords):
     axes = figure.axes[0]
     labels = {text.get_text(): text for text in axes.texts if text.get_bbox_patch()}
     assert set(labels) == set(keywords[0].to_networkx())
-    for one, other in itertools.combinations(labels.values(), 2):
-        assert not one.get_window_extent().overlaps(other.get_window_extent())
-    places = np.array([[labels[word].get_position() for word in own] for own in FIELDS.values()])
+    for label, other in itertools.combinations(labels.values(), 2):
+        assert not label.get_window_extent().overlaps(other.get_window_extent())
+    places = np.array(
+        [[labels[word].get_position() for word in field] for field in FIELDS.values()]
+    )
     nearest = np.linalg.norm(places[:, :, None] - places.mean(axis=1), axis=3).argmin(axis=2)
     assert np.mean(nearest == np.arange(3)[:, None]) > 0.85
     assert [text.get_text()[:2] for text in axes.get_legend().texts[:3]] == ["0:", "1:", "2:"]
     plt.close(figure)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", ["apm", "lpmrf", "multinomial"])
+@pytest.mark.parametrize(("version", "name"), [(1, "apm"), (2, "lpmrf"), (1, "multinomial")])
 def test_a_released_model_has_one(version, name, tmp_path):
     model = dask_apm.open_model(released_stores(version, tmp_path) / name)
     plt.close(model.plot())

@@ -23,6 +23,8 @@ from dask_apm.report.exports import new_file
 
 plt.switch_backend("agg")
 
+DATES, IDS = pd.date_range("2020", periods=4200), [f"={n}" for n in range(4200)]
+
 
 @pytest.fixture(autouse=True)
 def close_figures():
@@ -59,9 +61,9 @@ def test_neighbors(model):
     found, names = model.neighbors(f"w{word}", 100, sign="both", min_z=0), np.array(word_names(40))
     for topic in range(3):
         order = np.lexsort([-abs(strength[topic, word])])[: np.count_nonzero(edges[topic, word])]
-        own = found[found.topic == topic]
-        assert (set(own.word), list(own.neighbor)) == ({f"w{word}"}, list(names[order]))
-        np.testing.assert_array_equal(own.weight, edges[topic, word, order])
+        rows = found[found.topic == topic]
+        assert (set(rows.word), list(rows.neighbor)) == ({f"w{word}"}, list(names[order]))
+        np.testing.assert_array_equal(rows.weight, edges[topic, word, order])
     best = found[(found.topic == 1) & (found.weight > 0)].head(1).reset_index(drop=True)
     pd.testing.assert_frame_equal(model.neighbors(f"w{word}", 1, topic=1, min_z=0), best)
     with pytest.raises(ValueError, match=r"not among the model's 40 words; it has 'w12'"):
@@ -75,14 +77,16 @@ def test_top_documents_over_several_tiles(tiled, large, unfinished):
     weights, lengths = model.dataset.weights.values, large.sum(axis=1)
     plain = model.top_documents(7)
     held = model.top_documents(7, corpus=tiled, containing=["3", "5"])
-    for topic, own in enumerate(weights.T):
-        assert list(plain[plain.topic == topic].document) == list(np.lexsort([-lengths, -own])[:7])
+    for topic, column in enumerate(weights.T):
+        assert list(plain[plain.topic == topic].document) == list(
+            np.lexsort([-lengths, -column])[:7]
+        )
         rows = np.flatnonzero(large[:, [3, 5]].all(axis=1))
-        expected = rows[np.lexsort((-lengths[rows], -own[rows]))[:7]]
+        expected = rows[np.lexsort((-lengths[rows], -column[rows]))[:7]]
         found = held[held.topic == topic]
         assert list(found.id) == list(map(str, expected))
         np.testing.assert_array_equal(
-            found[["weight", "length"]].T, [own[expected], lengths[expected]]
+            found[["weight", "length"]].T, [column[expected], lengths[expected]]
         )
     with pytest.raises(ValueError, match="containing needs the corpus"):
         model.top_documents(containing="3")
@@ -110,7 +114,7 @@ def test_top_documents_of_other_texts(model, ingest):
 def test_to_networkx(model):
     graph, edges = model.to_networkx(1, min_z=0), dense(model.dataset.edges)[1]
     graph.add_nodes_from(names := word_names(40))
-    weights, signs = (nx.to_numpy_array(graph, names, weight=own) for own in ("weight", "sign"))
+    weights, signs = (nx.to_numpy_array(graph, names, weight=name) for name in ("weight", "sign"))
     np.testing.assert_array_equal([weights, signs], [abs(edges), np.sign(edges)])
     best = model.top_edges(1, min_z=0).iloc[1]
     assert set(model.to_networkx(1, n_edges=1, sign="positive", min_z=0)) == {
@@ -138,31 +142,48 @@ def test_tables_keep_odd_words_as_text(odd, export):
     assert [cell.removeprefix("'") for cell in cells] == ODD
 
 
+@pytest.fixture(scope="module")
+def long_texts(large):
+    """Two tiles of them."""
+    return [" ".join(np.repeat(word_names(70), row)) for row in large[:4200]]
+
+
+@pytest.fixture(scope="module")
+def tiled_model(long_texts, tmp_path_factory):
+    frame = pd.DataFrame({"id": IDS, "text": long_texts, "date": DATES, "topic_0": "a", "=b": 2})
+    folder, kept = tmp_path_factory.mktemp("weights"), list(frame)[2:]
+    corpus = dask_apm.ingest(frame, folder / "c", metadata_columns=kept, tokenizer=str.split)
+    return dask_apm.fit(
+        corpus, 2, penalty=0.1, tol=1, out=folder / "m", progress=False
+    ), folder / "m"
+
+
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_weights_of_several_tiles(large, export, tmp_path, form, unfinished):
-    texts = [" ".join(np.repeat(word_names(70), row)) for row in large[:4200]]
-    dates, ids = pd.date_range("2020", periods=4200), [f"={n}" for n in range(4200)]
-    frame = pd.DataFrame({"id": ids, "text": texts, "date": dates, "topic_0": "a", "=b": 2})
-    kept = list(frame)[2:]
-    corpus = dask_apm.ingest(frame, tmp_path / "c", metadata_columns=kept, tokenizer=str.split)
-    model = dask_apm.fit(corpus, 2, penalty=0.1, max_iter=1, out=tmp_path / "m", progress=False)
-    table = getattr(pd, f"read_{form}")(export(tmp_path / "m", f"w.{form}", "--table", "weights"))
+def test_weights_of_several_tiles(tiled_model, export, form):
+    model, path = tiled_model
+    table = getattr(pd, f"read_{form}")(export(path, f"w.{form}", "--table", "weights"))
     mark = "'" * (form == "csv")
     assert list(table)[:4] == ["document", "id", "topic_0", "topic_1"]
     assert list(table)[4:] == ["date", "topic_0_", f"{mark}=b"]
-    assert (list(table.id), list(table.document)) == ([mark + i for i in ids], [*range(4200)])
-    assert list(pd.to_datetime(table.date)) == list(dates)
+    assert (list(table.id), list(table.document)) == ([mark + i for i in IDS], [*range(4200)])
+    assert list(pd.to_datetime(table.date)) == list(DATES)
     np.testing.assert_allclose(table[["topic_0", "topic_1"]], model.dataset.weights, atol=1e-15)
 
 
+@pytest.fixture(scope="module")
+def text_model(large, tmp_path_factory):
+    """A model of texts that have only the first 40 words, and its path."""
+    texts = [" ".join(np.repeat(word_names(40), row[:40])) for row in large[:200]]
+    folder = tmp_path_factory.mktemp("texts")
+    corpus, path = dask_apm.ingest(texts, folder / "corpus"), folder / "model"
+    return dask_apm.fit(corpus, 2, penalty=0.1, tol=1, min_df=1, out=path, progress=False), path
+
+
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_weights_of_new_documents(ingest, large, tmp_path, capsys, form):
-    texts = [" ".join(np.repeat(word_names(70), row)) for row in large[:4200]]
-    few = ingest([" ".join(np.repeat(word_names(40), row[:40])) for row in large[:200]])
-    model_path = tmp_path / "model"
-    model = dask_apm.fit(few, 2, penalty=0.1, tol=1, min_df=1, out=model_path, progress=False)
+def test_weights_of_new_documents(text_model, large, long_texts, tmp_path, capsys, form):
+    model, model_path = text_model
     source, file = tmp_path / "new.csv", tmp_path / f"weights.{form}"
-    pd.DataFrame({"key": np.arange(4200) * 2, "words": texts}).to_csv(source, index=False)
+    pd.DataFrame({"key": np.arange(4200) * 2, "words": long_texts}).to_csv(source, index=False)
     flags = ["--text-column", "words", "--id-column", "key", "--json"]
     command = ["transform", str(model_path), str(source), str(file), *flags]
     assert main(command) == 0
@@ -175,10 +196,9 @@ def test_weights_of_new_documents(ingest, large, tmp_path, capsys, form):
     assert "use the overwrite option" in capsys.readouterr().err
 
 
-def test_every_command_reads_a_table_as_ingest_does(ingest, counts, tmp_path):
-    texts = [" ".join(np.repeat(word_names(40), row)) for row in counts]
-    model, source, weights = (str(tmp_path / name) for name in ("m", "a.csv", "b.csv"))
-    dask_apm.fit(ingest(texts), 2, penalty=0.1, tol=1, out=model, progress=False)
+def test_every_command_reads_a_table_as_ingest_does(text_model, counts, tmp_path):
+    texts = [" ".join(np.repeat(word_names(40), row)) for row in counts[:60]]
+    model, source, weights = map(str, [text_model[1], tmp_path / "a.csv", tmp_path / "b.csv"])
     table = pd.DataFrame({"a": texts, "b": texts, "née": "03/04/2020"})
     table.to_csv(source, index=False, encoding="latin-1")
     flags = ["--encoding", "latin-1", "--text-column", "b"]
@@ -190,7 +210,8 @@ def test_every_command_reads_a_table_as_ingest_does(ingest, counts, tmp_path):
     assert set(pd.to_datetime(pd.read_csv(weights)["née"])) == {pd.Timestamp("2020-04-03")}
 
 
-def test_a_report_on_a_full_disk(model, tmp_path):
+def test_a_report_on_a_full_disk(odd, tmp_path):
+    model = dask_apm.open_model(odd)
     before = model.report(page := tmp_path / "a.html").read_bytes()
     with pytest.raises(StoreError) as failed, full_disk():
         model.report(page)
@@ -249,11 +270,11 @@ def test_a_plot_shows_words_as_they_are(odd):
     figure, svg = dask_apm.open_model(odd).plot(0), io.StringIO()
     with plt.rc_context({"svg.fonttype": "none"}):
         figure.savefig(svg, format="svg")
-    assert set(ODD) <= {own.text for own in ElementTree.fromstring(svg.getvalue()).iter()}
+    assert set(ODD) <= {node.text for node in ElementTree.fromstring(svg.getvalue()).iter()}
     axes = figure.axes[0]
     assert sorted(line.get_linestyle() for line in axes.lines) == ["-"] * 6 + ["--"] * 5
     for label in axes.texts:
-        assert all(figure.bbox.contains(*own) for own in label.get_window_extent().corners())
+        assert all(figure.bbox.contains(*corner) for corner in label.get_window_extent().corners())
     sizes = {label.get_text(): label.get_size() for label in axes.texts}
     assert (np.diff([sizes[word] for word in ODD]) < 0).all()
 

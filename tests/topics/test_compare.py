@@ -25,7 +25,7 @@ def noisy(share):
 
 def profiles(share):
     gains = np.clip(share * np.log(share / share.mean(axis=0)), 0, None)
-    return [own / own.sum() for own in gains]
+    return [gain / gain.sum() for gain in gains]
 
 
 def graphs(n_words, *pairs):
@@ -122,7 +122,9 @@ def test_a_word_that_moves_everywhere_is_listed_for_the_whole_model():
     before = pd.DataFrame({"oil": [80, 0, 0], "tax": [0, 80, 0], "war": [0, 0, 70]})
     after = before.assign(applause=20, war=[0, 0, 65], saddam=[0, 0, 15])
     before = before.assign(hereby=20, soviet=[0, 0, 10])
-    found = dask_apm.compare(*(with_shares(own.to_numpy(), list(own)) for own in (before, after)))
+    found = dask_apm.compare(
+        *(with_shares(table.to_numpy(), list(table)) for table in (before, after))
+    )
     assert found.rising_words == ["applause", "saddam"]
     assert found.falling_words == ["hereby", "soviet", "war"]
     assert list(found.topics.rising_words) == [[], [], ["saddam"]]
@@ -134,7 +136,9 @@ def test_a_word_that_moves_everywhere_is_listed_for_the_whole_model():
 def test_a_topic_lists_a_common_rise_only_beyond_the_model_s_and_after_its_own():
     before = pd.DataFrame(np.eye(3) * 100, columns=["oil", "tax", "war"])
     after = (before * [0.9, 0.9, 0.7]).assign(applause=[10, 10, 20], saddam=[0, 0, 10])
-    found = dask_apm.compare(*(with_shares(own.to_numpy(), list(own)) for own in (before, after)))
+    found = dask_apm.compare(
+        *(with_shares(table.to_numpy(), list(table)) for table in (before, after))
+    )
     assert list(found.topics.rising_words) == [[], [], ["saddam", "applause"]]
 
 
@@ -161,7 +165,9 @@ def test_a_stored_summary_names_a_word_that_left_only_if_the_corpus_has_it(in_co
     facts = summary["topics"][0]
     assert (summary["n_words_left"], facts["n_vanished"]) == (1, 1)
     assert summary["words_left"] == summary["falling_words"] == facts["falling_words"] == in_corpus
-    assert [own["neighbor"] for own in facts["edges"] if own["change"] == "vanished"] == in_corpus
+    assert [
+        edge["neighbor"] for edge in facts["edges"] if edge["change"] == "vanished"
+    ] == in_corpus
     assert ("smith" in json.dumps(summary)) == bool(in_corpus)
     assert ("  vanished" in format_changes(summary, new._stored)) == bool(in_corpus)
 

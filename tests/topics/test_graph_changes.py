@@ -41,8 +41,8 @@ def expected_changes(old, new):
 
 def assert_summarises(summary, expected):
     for topic, facts in enumerate(summary["topics"]):
-        own = [change for (number, _), change in expected.items() if number == topic]
-        assert [facts[name] for name in COUNTS] == list(map(own.count, CHANGES))
+        listed = [change for (number, _), change in expected.items() if number == topic]
+        assert [facts[name] for name in COUNTS] == list(map(listed.count, CHANGES))
         for edge in facts["edges"]:
             assert expected[topic, frozenset([edge["word"], edge["neighbor"]])] == edge["change"]
 
@@ -60,7 +60,7 @@ def test_a_refit_and_a_comparison_list_changes_of_the_graph(versions, ample_path
     assert asked.topics[list(COUNTS)].to_numpy().sum() == len(expected)
 
     assert main(["compare", str(ample_path), str(path), "--min-z", "0.5", "--json"]) == 0
-    looser = expected_changes(*(signs(own.graph(min_z=0.5)) for own in (old, new)))
+    looser = expected_changes(*(signs(model.graph(min_z=0.5)) for model in (old, new)))
     assert set(looser.values()) == set(CHANGES)
     assert_summarises(json.loads(capsys.readouterr().out), looser)
 

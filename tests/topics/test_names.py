@@ -4,7 +4,6 @@ import copy
 import io
 import json
 import pickle
-import re
 import shutil
 from xml.etree import ElementTree
 
@@ -15,6 +14,7 @@ import pandas as pd
 import pytest
 from helpers.cluster import files_of
 from helpers.models import dense, relevant_words, with_shares, word_names
+from helpers.pages import content_of
 
 import dask_apm
 from dask_apm.cli import main
@@ -150,7 +150,7 @@ def test_people_see_a_name_as_it_was_written(path, corpus, run, tmp_path):
     assert not {"name", "names"} & {*plain[0], *plain[1]}
     model = dask_apm.open_model(path).rename({1: ODD_NAME})
     assert f"Topic 1 ({ODD_NAME}): " in run("topics", path)
-    assert [own["name"] for own in json.loads(run("topics", path, "--json"))] == [
+    assert [topic["name"] for topic in json.loads(run("topics", path, "--json"))] == [
         None,
         ODD_NAME,
         None,
@@ -160,10 +160,9 @@ def test_people_see_a_name_as_it_was_written(path, corpus, run, tmp_path):
     assert f"  {ODD_NAME}: w" in repr(model)
     assert model.summary().name[1] == ODD_NAME
     notebook = ElementTree.fromstring(model._repr_html_().replace("<br>", " "))
-    assert ODD_NAME in [own.text for own in notebook.iter("bdi")]
-    page = model.report(tmp_path / "a.html", n_edges=1).read_text("utf-8")
-    content = json.loads(re.search('<script id="content"[^>]*>(.*?)</script>', page)[1])
-    assert [own["name"] * own["is_named"] for own in content["topics"]] == ["", ODD_NAME, ""]
+    assert ODD_NAME in [node.text for node in notebook.iter("bdi")]
+    content = content_of(model.report(tmp_path / "a.html", n_edges=1))
+    assert [topic["name"] * topic["is_named"] for topic in content["topics"]] == ["", ODD_NAME, ""]
 
 
 def test_plots_have_room_for_any_name():
@@ -173,11 +172,11 @@ def test_plots_have_room_for_any_name():
     for figure in (model.plot(0), partition):
         with plt.rc_context({"svg.fonttype": "none"}):
             figure.savefig(svg := io.StringIO(), format="svg")
-        texts = {own.text for own in ElementTree.fromstring(svg.getvalue()).iter()}
+        texts = {node.text for node in ElementTree.fromstring(svg.getvalue()).iter()}
         assert f"Topic 0: {ODD_NAME}" in texts
     figure = model.plot(1)
-    (title,) = (own for own in figure.axes[0].texts if own.get_text() == f"Topic 1: {long}")
-    assert all(figure.bbox.contains(*own) for own in title.get_window_extent().corners())
+    (title,) = (text for text in figure.axes[0].texts if text.get_text() == f"Topic 1: {long}")
+    assert all(figure.bbox.contains(*corner) for corner in title.get_window_extent().corners())
     plt.close("all")
 
 

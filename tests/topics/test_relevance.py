@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers.models import released_stores, relevant_words, with_shares
+from helpers.pages import content_of
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.topics import store
 
 plt.switch_backend("agg")
 
@@ -81,11 +81,9 @@ def test_people_read_the_same_words_everywhere(model_path, is_released, tmp_path
     titles = [text.get_text() for text in model.plot(1).axes[0].texts]
     plt.close("all")
     assert f"Topic 1: {', '.join(expected[1][:3])}" in titles
-    page = model.report(tmp_path / "a.html", n_edges=1).read_text("utf-8")
-    content = json.loads(re.search('<script id="content"[^>]*>(.*?)</script>', page)[1])
-    assert [
-        [content["words"][n] for n in own["leading"][:6]] for own in content["topics"]
-    ] == expected
+    content = content_of(model.report(tmp_path / "a.html", n_edges=1))
+    words = np.array(content["words"])
+    assert [list(words[topic["leading"][:6]]) for topic in content["topics"]] == expected
 
 
 def test_the_flags(model, model_path, corpus, tmp_path, capsys):
@@ -94,7 +92,7 @@ def test_the_flags(model, model_path, corpus, tmp_path, capsys):
         return capsys.readouterr().out
 
     topics = json.loads(run("topics", model_path, "--json"))
-    assert [[own["word"] for own in topic["words"]] for topic in topics] == relevant_words(
+    assert [[entry["word"] for entry in topic["words"]] for topic in topics] == relevant_words(
         model, 10
     )
     assert ", ".join(model.top_words(5, by="share").word[:5]) in run(
@@ -109,17 +107,16 @@ def test_the_flags(model, model_path, corpus, tmp_path, capsys):
     out = run("evaluate", model_path, corpus._stored.version.root, *flags)
     assert "10 words, by relevance" in out
     by_default, by_share = (
-        dask_apm.coherence(model, corpus, **own) for own in ({}, {"by": "share"})
+        dask_apm.coherence(model, corpus, **options) for options in ({}, {"by": "share"})
     )
     assert f"{by_default.npmi.mean():.3f}" in out
     assert by_default.npmi.mean() != by_share.npmi.mean()
     assert f"{dask_apm.coherence(model, corpus, by='relevance').npmi.mean():.3f}" in out
 
 
-def test_a_released_model_opens_without_arrays_and_prints_once_lost(tmp_path, monkeypatch):
+def test_a_released_model_opens_without_arrays_and_prints_once_lost(tmp_path):
     path = released_stores(1, tmp_path) / "apm"
-    with monkeypatch.context() as patch:
-        patch.delattr(store, "read_array")
-        model = dask_apm.open_model(path)
+    dask_apm.open_model(path)._stored.data.remove()
+    model = dask_apm.open_model(path)
     shutil.rmtree(path)
     assert re.search("topics: 2, words: 6.*replaced or removed", repr(model), re.DOTALL)

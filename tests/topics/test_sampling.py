@@ -15,8 +15,15 @@ from dask_apm.kernels.sampling import alias_table
 LEVEL = 1e-3
 
 
-@pytest.mark.parametrize("sign", SIGNS)
-@pytest.mark.parametrize(("n_words", "length"), [(3, 12), (5, 4), (5, 12)])
+@pytest.mark.parametrize(
+    ("sign", "n_words", "length"),
+    [
+        ("mixed", 5, 4),
+        pytest.param("positive", 3, 12, marks=pytest.mark.slow),
+        pytest.param("negative", 5, 12, marks=pytest.mark.slow),
+        pytest.param("mixed", 5, 12, marks=pytest.mark.slow),
+    ],
+)
 def test_frequencies_at_a_length(sign, n_words, length):
     topic = random_topic(n_words, sign, 3)
     samples = model_of(topic).sample(4000, length=length, n_sweeps=30).toarray()
@@ -26,6 +33,7 @@ def test_frequencies_at_a_length(sign, n_words, length):
     assert chi_squared(samples, outcomes, np.exp(edge_free.exact(outcomes))) < LEVEL
 
 
+@pytest.mark.slow
 def test_frequencies_over_several_blocks_of_words():
     topic = random_topic(150, "mixed", 0, size=1.5)
     chances = np.exp(topic.nodes[:, None] + topic.nodes + 2 * topic.weighting(2) * topic.edges)
@@ -39,6 +47,7 @@ def test_frequencies_over_several_blocks_of_words():
     )
 
 
+@pytest.mark.slow
 def test_the_whole_generative_process():
     topics = [random_topic(2, sign, 0, 0.6)._replace(mean_length=4) for sign in SIGNS][:2]
     topics[1] = topics[1]._replace(nodes=np.array([2.0, 0.0]))
@@ -129,7 +138,12 @@ def test_parameters_are_kept_in_any_form(kind, tmp_path):
     assert "from parameters" in repr(model)
 
     model.save(tmp_path / "model")
-    forms = edges.tolist(), [sp.coo_matrix(one) for one in edges], sparse.COO(edges), dataset.edges
+    forms = (
+        edges.tolist(),
+        [sp.coo_matrix(graph) for graph in edges],
+        sparse.COO(edges),
+        dataset.edges,
+    )
     others = [dask_apm.from_parameters(dataset.nodes, form, **options) for form in forms]
     del options["words"]
     others.append(dask_apm.from_parameters(dataset.nodes.T, dataset.edges.T, **options))

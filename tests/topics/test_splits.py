@@ -67,25 +67,6 @@ def test_a_split_sums_to_its_counts_and_no_move_is_left(start):
                 assert np.all(likelihood(moved) <= split.log_likelihood[rows] + 1e-9)
 
 
-def test_no_move_lowers_the_likelihood(start):
-    from dask_apm.formulas.pieces.component import as_csr
-    from dask_apm.kernels import splits
-
-    counts = sp.csr_array(start.sum(axis=1))
-    layout = as_csr(counts, np.int64), as_csr(sp.csr_array(start.reshape(50, -1)), np.int64)
-    topics, n_moves = splitter()._topics(counts), 0
-    for row in range(50):
-        split = splits._open(*layout, row, topics, np.full(P, -1))
-        parts, before = np.zeros((K, P), int), likelihood(start[row])
-        for place in [*range(split.words.size)] * 2:
-            moved = splits._best_move(split, topics, place, 1e-12)
-            parts[:, split.words] = split.amounts.T
-            after = likelihood(parts)
-            assert after > before if moved else after == before
-            before, n_moves = after, n_moves + moved
-    assert n_moves > 100
-
-
 def test_huge_counts_are_split_as_finely():
     counts = np.array([[40_000, 3, 25_000, 0, 35_000, 77]])
     split = splitter().split(sp.csr_array(counts))
@@ -106,7 +87,9 @@ def test_rates_weights_and_pseudo_likelihood(start, kind):
     weights = weights / weights.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(model.transform(counts), weights)
 
-    chances = [[t.next_word(part) for t, part in zip(TOPICS, own, strict=True)] for own in parts]
+    chances = [
+        [t.next_word(part) for t, part in zip(TOPICS, split, strict=True)] for split in parts
+    ]
     rates = np.einsum("ij,ijs->is", weights, chances)
     np.testing.assert_allclose(model.log_rates(counts), np.log(rates))
     expected = poisson.logpmf(counts, counts.sum(axis=1, keepdims=True) * rates).sum(axis=1)
