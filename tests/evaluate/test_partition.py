@@ -22,12 +22,9 @@ def exact_partitions(topics, lengths=LENGTHS):
     return np.array([[topic.log_partition(length) for length in lengths] for topic in topics])
 
 
-@pytest.mark.parametrize(
-    ("sign", "n_words"),
-    [("positive", 2), ("negative", 2), ("mixed", 3), *((sign, 5) for sign in SIGNS)],
-)
-def test_estimates_and_bounds(sign, n_words):
-    topics = [random_topic(n_words, sign, seed) for seed in range(2)]
+@pytest.mark.parametrize("n_words", [2, 3, 5])
+def test_estimates_and_bounds(n_words):
+    topics = [random_topic(n_words, sign, seed % 2) for seed, sign in enumerate(reversed(SIGNS))]
     result, exact = dask_apm.log_partition(model_of(*topics), LENGTHS), exact_partitions(topics)
     assert result.estimate.dims == ("topic", "length")
     assert np.all(abs(result.estimate - exact) <= 4 * result.std_error + 1e-12)
@@ -91,7 +88,7 @@ def test_a_result_does_not_depend_on_what_else_is_asked():
     lengths = [9, 2049, 0, *range(100, 20, -1)]
     every = dask_apm.log_partition(model, lengths, n_chains=3, n_sweeps=64)
     assert list(every.length) == lengths
-    second = model.dataset.sel(topic=[1])
+    second = model.dataset.sel(topic=1)
     for length in (9, 70, 2049):
         result = dask_apm.log_partition(second, length, n_chains=3, n_sweeps=64)
         xr.testing.assert_identical(result, every.sel(topic=[1], length=[length]))
@@ -104,12 +101,14 @@ def hidden_mode(size, edge, n_words=40):
     return Topic(nodes, edges, mean_length=30)
 
 
-@pytest.mark.parametrize(("size", "edge"), [(2, 1.2), (5, 0.55)])
+@pytest.mark.parametrize(
+    ("size", "edge"), [(2, 1.2), pytest.param(5, 0.55, marks=pytest.mark.slow)]
+)
 def test_a_missed_mode_is_refuted_by_name(size, edge):
     topic = hidden_mode(size, edge)
     model = model_of(random_topic(40, "mixed", 0, 0.01), topic, words=word_names(40))
     with pytest.warns(RefutedWarning, match="topic 1, AIS has missed.*word_prediction") as caught:
-        result = dask_apm.log_partition(model, [3, 40])
+        result = dask_apm.log_partition(model, [3, 40], n_chains=20)
     assert result.refuted.values.tolist() == [[False, False], [False, True]]
     named = [f"'{word}'" in str(caught[0].message) for word in word_names(40)]
     assert named == [False] * (40 - size) + [True] * size
@@ -152,12 +151,14 @@ def test_multinomial_perplexity(documents):
 def test_a_mixture_takes_its_best_topic(documents):
     topics = [random_topic(4, sign, 2) for sign in SIGNS]
     model, n_tokens = model_of(*topics, model="lpmrf-mixture"), documents.sum()
-    result = dask_apm.perplexity(model, documents)
+    result = dask_apm.perplexity(model, documents, n_chains=20)
     scores = [
         t.approximate(documents, c) for t, c in zip(topics, result.constant.values, strict=True)
     ]
     np.testing.assert_allclose(result.log_likelihood, np.max(scores, axis=0), atol=1e-12)
-    np.testing.assert_array_equal(result.constant, dask_apm.log_partition(model, 1).constant)
+    np.testing.assert_array_equal(
+        result.constant, dask_apm.log_partition(model, 1, n_chains=20).constant
+    )
     truth = np.exp(-np.max([t.exact(documents) for t in topics], axis=0).sum() / n_tokens)
     assert 0.95 * truth < result.at_least <= truth
     assert not result.refuted
@@ -167,14 +168,15 @@ def test_refuted_perplexity():
     sound, trapped = random_topic(40, "mixed", 0, 0.01), hidden_mode(2, 1.2)
     counts = np.random.default_rng(0).multinomial(40, softmax(trapped.nodes), 30)
     with pytest.warns(RefutedWarning, match="at least .*'3[89]' and '3[89]'.*word_prediction"):
-        result = dask_apm.perplexity(model_of(trapped), counts)
+        result = dask_apm.perplexity(model_of(trapped), counts, n_chains=10)
     assert result.refuted
     assert result.at_least > 100 * result.perplexity
 
     # In truth every document would go to the sound topic.
+    mixture = model_of(trapped, sound, model="lpmrf-mixture")
     with pytest.warns(RefutedWarning):
-        both = dask_apm.perplexity(model_of(trapped, sound, model="lpmrf-mixture"), counts)
-    alone = dask_apm.perplexity(model_of(sound), counts)
+        both = dask_apm.perplexity(mixture, counts, n_chains=10)
+    alone = dask_apm.perplexity(model_of(sound), counts, n_chains=10)
     assert both.perplexity < both.at_least == pytest.approx(alone.at_least.item())
 
 
@@ -192,6 +194,7 @@ def test_an_edge_that_no_chain_meets_and_that_hardly_counts_refutes_nothing():
     assert not result.refuted
 
 
+@pytest.mark.slow
 def test_the_upper_bound_of_a_long_chain_of_words():
     edges = sp.diags_array([np.full(9999, 0.1)] * 2, offsets=[1, -1])
     model = dask_apm.from_parameters(np.zeros(10_000), edges, mean_length=2, length_scale=np.inf)
@@ -202,8 +205,8 @@ def test_the_upper_bound_of_a_long_chain_of_words():
 def test_topics_of_two_models_keep_their_length_scales():
     models = [model_of(random_topic(4, "mixed", 0)._replace(length_scale=c)) for c in (2, 0.5)]
     joined = xr.concat([model.dataset for model in models], "topic", data_vars="all")
-    alone = [dask_apm.log_partition(model, 9).estimate.item() for model in models]
-    assert dask_apm.log_partition(joined, 9).estimate.values.ravel().tolist() == alone
+    alone = [dask_apm.log_partition(model, 9, n_chains=5).estimate.item() for model in models]
+    assert list(dask_apm.log_partition(joined, 9, n_chains=5).estimate.values.flat) == alone
 
 
 @pytest.mark.slow

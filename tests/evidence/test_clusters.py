@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.cluster import fit
 from helpers.models import word_names
 from helpers.pages import content_of
 
@@ -11,6 +10,10 @@ import dask_apm
 from dask_apm.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* too small to show", "ignore:the fit stopped")
+
+
+def fit(corpus, n_topics=1, **options):
+    return dask_apm.fit(corpus, n_topics, max_iter=3, penalty=0.02, progress=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +26,7 @@ def passages():
     return pd.DataFrame(columns | {"text": [" ".join(np.repeat(words, row)) for row in counts]})
 
 
-@pytest.fixture(scope="module", params=["split", "column"])
+@pytest.fixture(scope="module", params=[pytest.param("split", marks=pytest.mark.slow), "column"])
 def fitted(request, passages, tmp_path_factory):
     options, source, name = {"cluster_column": "speech"}, passages, "speech"
     if request.param == "split":
@@ -31,7 +34,7 @@ def fitted(request, passages, tmp_path_factory):
         options, name = {"split": "paragraph"}, "source"
     path = tmp_path_factory.mktemp("clusters") / "corpus"
     corpus = dask_apm.ingest(source, path, metadata_columns="side", boilerplate="keep", **options)
-    return fit(corpus), corpus, name
+    return fit(corpus, 3), corpus, name
 
 
 def test_the_graph_allows_for_them(fitted):
@@ -73,7 +76,9 @@ def test_no_edge_is_compared_on_a_few_clusters(passages, tmp_path):
 
 def test_the_same_documents_elsewhere_take_the_models(passages, tmp_path):
     options = {"metadata_columns": ["side", "speech"], "boilerplate": "keep"}
-    model = fit(dask_apm.ingest(passages, tmp_path / "a", cluster_column="speech", **options))
+    model = fit(
+        dask_apm.ingest(passages, tmp_path / "a", cluster_column="speech", **options), max_words=20
+    )
     for corpus in (dask_apm.ingest(passages, tmp_path / "b", **options), passages):
         assert dask_apm.contrast(model, corpus, "side").words.q_value.min() > 0.05
         (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))[

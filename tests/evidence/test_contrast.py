@@ -127,6 +127,7 @@ def test_the_result_does_not_depend_on_how_the_work_is_cut(grouped, request):
     pd.testing.assert_frame_equal(cut.words, whole.words)
 
 
+@pytest.mark.slow
 def test_a_group_is_compared_alike_in_any_pass(grouped, tmp_path):
     """So many groups take several passes. The parties' names sort first, and then last."""
     counts, party, rows = grouped[0][:700], grouped[1].party[:700], np.arange(700)

@@ -8,6 +8,7 @@ import dask.config
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import statsmodels.formula.api as smf
 from helpers.cluster import loopback_client
 from helpers.models import code_blocks, released_stores, with_shares, word_names
@@ -87,7 +88,7 @@ def numbers(fit, cluster=None, combinations=None):
     kurtosis, z, rows = np.mean(means**4) / np.mean(means**2) ** 2, norm.ppf(0.975), []
     for combination in np.eye(x.shape[1]) if combinations is None else combinations:
         a, estimate = combination @ inverse, combination @ fit.params
-        h = members * (root @ a)[:, None]
+        h = sp.csr_array(members * (root @ a)[:, None])
         omega, error = h.T @ rest @ h, np.linalg.norm(e @ h)
         freedom = np.trace(omega) ** 2 / np.sum(omega**2)
         least = np.sqrt(a @ covariance @ a * min(z**2 * kurtosis / freedom, 1))

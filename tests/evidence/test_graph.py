@@ -114,7 +114,7 @@ def test_a_pair_is_negative_only_if_its_words_avoid_each_other():
     random = np.random.default_rng(0)
     counts = random.multinomial(4, np.full(20, 0.05), 6000)
     counts = counts[(counts[:, 0] == 0) | (counts[:, 1] == 0)]
-    model = dask_apm.fit(counts, 2, penalty=0.005, progress=False)
+    model = dask_apm.fit(counts, 2, penalty=0.005, tol=0.01, progress=False)
     assert len(model.graph(sign="negative", min_z=0)) > 50
     negative = model.graph(sign="negative")
     assert set(map(frozenset, zip(negative.word, negative.neighbor, strict=True))) == {
@@ -138,8 +138,8 @@ def test_the_graph_holds_the_planted_edges_and_few_others(grouped):
     near = model.neighbors(graph.word[0], topic=0, min_z=3)
     assert list(near.neighbor) == [graph.neighbor[0]]
     for name in ("support", "z_score"):
-        cells = dense(model.dataset[name].sel(topic=0, word=graph.word[0]))
-        assert cells[model.dataset.neighbor == graph.neighbor[0]] == graph[name][0]
+        word, neighbor = model.dataset.indexes["word"].get_indexer(graph.loc[0, COLUMNS[1:3]])
+        assert dense(model.dataset[name])[0, word, neighbor] == graph[name][0]
 
 
 def test_other_documents_confirm_the_graph_or_not(grouped):
@@ -179,6 +179,7 @@ def test_near_copies_of_one_text_count_as_one(grouped):
 
 
 @pytest.mark.filterwarnings("ignore:.* are copies")
+@pytest.mark.slow
 def test_a_text_that_is_copied_until_it_is_a_topic_gives_no_edges(grouped):
     counts = np.pad(grouped[0], ((0, 100), (0, 30)))
     counts[-100:, -30:] = 1

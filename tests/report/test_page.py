@@ -17,7 +17,7 @@ from dask_apm.report.page.columns import choose_column, page_timeline
 @pytest.fixture(scope="module")
 def rough(tiled):
     with pytest.warns(dask_apm.FitWarning, match="max_iter"):
-        return dask_apm.fit(tiled, 3, penalty=0.004, max_iter=1, progress=False)
+        return dask_apm.fit(tiled, 3, penalty=0.02, max_iter=1, progress=False)
 
 
 @pytest.fixture(scope="module")
@@ -77,14 +77,14 @@ def test_documents_are_the_best_of_all_tiles(rough, content, large):
     assert kinds == {2, 3, 5}
 
 
-def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(ample, ample_counts, tmp_path):
-    texts = [
-        "So on. " * 40 + " ".join(np.repeat(word_names(40), row)) for row in ample_counts[:400]
-    ]
+def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(counts, tmp_path):
+    words, edges = word_names(40), np.diag(np.linspace(0.01, 0.1, 39), 1)
+    model = dask_apm.from_parameters(np.zeros(40), edges + edges.T, words=words, model="apm")
+    texts = ["So on. " * 40 + " ".join(np.repeat(words, row)) for row in counts]
     options, most = {"corpus": texts, "tokenizer": str.split, "title": "A"}, 9_500_000
-    room = most - ample.report(tmp_path / "a.html", **options).stat().st_size
+    room = most - model.report(tmp_path / "a.html", **options).stat().st_size
     # A title of four bytes a character fills the room, and 9,000 bytes more.
-    cut = ample.report(tmp_path / "b.html", **options | {"title": "𝔸" * ((room + 9000) // 4)})
+    cut = model.report(tmp_path / "b.html", **options | {"title": "𝔸" * ((room + 9000) // 4)})
     assert most - 5000 < cut.stat().st_size <= most
     content = content_of(cut)
     for topic, lists in zip(content["topics"], content["evidence"]["lists"], strict=True):
@@ -127,7 +127,7 @@ def dated(counts, tmp_path_factory):
     """A model that keeps the `TIMES`, and the years of some as numbers."""
     years = {"year": TIMES["months"].year, "some": TIMES["gaps"].year, "same": TIMES["two"].year}
     corpus = with_columns(counts, tmp_path_factory.mktemp("dated") / "corpus", **years, **TIMES)
-    return dask_apm.fit(corpus, 2, penalty=0.03, tol=1, progress=False)
+    return dask_apm.fit(corpus, 2, penalty=1, tol=1, progress=False)
 
 
 def timeline_of(model, name):

@@ -120,7 +120,7 @@ def test_bad_sample_options(options, message):
     assert isinstance(caught.value, dask_apm.Error)
 
 
-@pytest.mark.parametrize("kind", ["lpmrf", "apm"])
+@pytest.mark.parametrize("kind", [pytest.param("lpmrf", marks=pytest.mark.slow), "apm"])
 def test_parameters_are_kept_in_any_form(kind, tmp_path):
     topics = [random_topic(4, "mixed", seed) for seed in range(2)]
     nodes, edges = np.array([t.nodes for t in topics]), np.array([t.edges for t in topics])

@@ -103,6 +103,6 @@ def test_a_document_does_not_depend_on_its_company(start):
     for score in (
         model.transform,
         model.log_rates,
-        lambda some: dask_apm.perplexity(model, some).log_likelihood,
+        lambda some: dask_apm.perplexity(model, some, n_chains=4).log_likelihood,
     ):
         np.testing.assert_array_equal(score(counts[:9]), score(company).values[:-10:-1])
