@@ -213,7 +213,7 @@ def test_any_graph_is_readable(visit, shape):
     edges = np.triu(edges | edges.T if shape == "star" else edges, 1) / 100
     words = [f"{n}{'m' * random.integers(14)}" for n in range(len(edges))]
     nodes = random.normal(size=len(edges))
-    model = dask_apm.from_parameters(nodes, edges + edges.T, words=words, mean_length=5)
+    model = dask_apm.from_parameters(nodes, edges + edges.T, words=words, model="apm")
     page = visit(model, "edges=300", n_edges=300)
     for width in (1400, 320):
         page.set_viewport_size({"width": width, "height": 900})

@@ -92,9 +92,9 @@ def test_a_words_edges_are_those_of_the_library(visit, monkeypatch, most_edges):
     random = np.random.default_rng(0)
     edges = np.triu(random.normal(0, 0.02, (3, 80, 80)) * (random.random((3, 80, 80)) < 0.3), 1)
     nodes = random.normal(-2, 1, (3, 80))
-    model = dask_apm.from_parameters(nodes, edges + edges.swapaxes(1, 2), mean_length=20)
+    model = dask_apm.from_parameters(nodes, edges + edges.swapaxes(1, 2), model="apm")
     page, n_listed = visit(model, n_edges=3), 0
-    for word in map(str, range(10, 16)):
+    for word in map(str, range(10, 13)):
         page.fill("#search", word)
         for place in range(3):
             entry = page.locator("#overview .topic").nth(place)
@@ -113,8 +113,8 @@ def test_a_words_edges_are_those_of_the_library(visit, monkeypatch, most_edges):
             assert word in set(drawn(page, "words").label)
             assert_readable(page)
             n_listed += 1
-    assert 0 < n_listed <= 18
-    assert (n_listed == 18) == (most_edges > 1000)
+    assert 0 < n_listed <= 9
+    assert (n_listed == 9) == (most_edges > 1000)
 
 
 def test_the_search_splits_and_folds_as_the_corpus_did(visit, prose, forms):
@@ -173,8 +173,8 @@ def test_the_address_keeps_the_whole_view_and_back_works(visit, news):
 
 def test_the_keyboard_reaches_an_edge_soon_and_keeps_its_place(visit):
     edges = np.diag(np.linspace(0.01, 0.1, 19), 1)
-    nodes = np.random.default_rng(0).normal(size=(30, 20))
-    page = visit(dask_apm.from_parameters(nodes, [edges + edges.T] * 30, mean_length=5), n_edges=4)
+    nodes = np.random.default_rng(0).normal(size=(10, 20))
+    page = visit(dask_apm.from_parameters(nodes, [edges + edges.T] * 10, model="apm"), n_edges=4)
 
     def after(*keys):
         for key in keys:

@@ -127,7 +127,7 @@ def dated(counts, tmp_path_factory):
     """A model that keeps the `TIMES`, and the years of some as numbers."""
     years = {"year": TIMES["months"].year, "some": TIMES["gaps"].year, "same": TIMES["two"].year}
     corpus = with_columns(counts, tmp_path_factory.mktemp("dated") / "corpus", **years, **TIMES)
-    return dask_apm.fit(corpus, 2, penalty=1, tol=1, progress=False)
+    return dask_apm.fit(corpus, 2, penalty=0.03, tol=1, progress=False)
 
 
 def timeline_of(model, name):

@@ -117,7 +117,7 @@ def load_conditionals(model: StoredModel) -> Conditionals:
     return Conditionals(by_neighbor(nodes, edges, sp.csr_array(edges[0].shape)), True)
 
 
-class Batch(NamedTuple):
+class _GroupedBatch(NamedTuple):
     """A few of the documents that take part."""
 
     documents: Documents
@@ -135,7 +135,7 @@ class GroupedCopy(NamedTuple):
     n_groups: int
     topic: int | None
 
-    def batches(self, pieces: range, conditionals: Conditionals) -> Iterator[Batch]:
+    def batches(self, pieces: range, conditionals: Conditionals) -> Iterator[_GroupedBatch]:
         step = min(BATCH_DOCUMENTS, max(1, BATCH_CELLS // conditionals.n_words))
         step -= step % _STRIP if step > _STRIP else 0
         for piece in pieces:
@@ -152,7 +152,9 @@ class GroupedCopy(NamedTuple):
                 stop_if_cancelled()
                 batch = documents.take(rows := chosen[part.start : part.stop])
                 rates = conditionals.rates(batch)
-                yield Batch(batch, rates, weights[rows], groups[rows], clusters[rows], piece)
+                yield _GroupedBatch(
+                    batch, rates, weights[rows], groups[rows], clusters[rows], piece
+                )
 
     def _read(self, piece: int) -> Documents:
         model, place = self.copy.model, self.copy.location / piece
