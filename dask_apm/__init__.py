@@ -7,20 +7,28 @@ import importlib
 from typing import TYPE_CHECKING
 
 from dask_apm import allocators as _allocators  # noqa: F401
+from dask_apm.api import HOMES as _HOMES
 from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
     from dask_apm.api.choice import choose_topics
     from dask_apm.api.compare import compare
     from dask_apm.api.contrast import contrast
-    from dask_apm.api.corpus import Corpus, ingest, open_corpus
-    from dask_apm.api.editing import compact, remove
+    from dask_apm.api.corpus import Corpus, compact, ingest, open_corpus, remove
     from dask_apm.api.effects import effects
-    from dask_apm.api.evaluate import coherence, evocation, pseudo_likelihood, word_prediction
+    from dask_apm.api.evaluate import (
+        coherence,
+        evocation,
+        exact_probabilities,
+        log_partition,
+        perplexity,
+        pseudo_likelihood,
+        word_prediction,
+    )
+    from dask_apm.api.explore import explore
     from dask_apm.api.fit import fit
     from dask_apm.api.given import from_parameters
     from dask_apm.api.model import Model, open_model
-    from dask_apm.api.partition import exact_probabilities, log_partition, perplexity
     from dask_apm.api.refit import refit
 
 __version__ = "0.2.0"
@@ -39,6 +47,7 @@ __all__ = [
     "effects",
     "evocation",
     "exact_probabilities",
+    "explore",
     "fit",
     "from_parameters",
     "ingest",
@@ -52,27 +61,9 @@ __all__ = [
     "word_prediction",
 ]
 
-# Imported on first use, since Dask, numba and xarray take seconds to load.
-_HOMES = {
-    "Corpus": "corpus",
-    "ingest": "corpus",
-    "open_corpus": "corpus",
-    **dict.fromkeys(["compact", "remove"], "editing"),
-    **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
-    **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "partition"),
-    "choose_topics": "choice",
-    "fit": "fit",
-    "refit": "refit",
-    "compare": "compare",
-    "contrast": "contrast",
-    "effects": "effects",
-    "from_parameters": "given",
-    "Model": "model",
-    "open_model": "model",
-}
-
 
 def __getattr__(name: str) -> object:
+    """Names are imported on first use, since Dask, numba and xarray take seconds to load."""
     if name not in _HOMES:
         raise AttributeError(f"module 'dask_apm' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dask_apm.api.{_HOMES[name]}"), name)

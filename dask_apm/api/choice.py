@@ -1,13 +1,12 @@
 """Choosing the number of topics."""
 
-import importlib
 import warnings
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import pandas as pd
 
-from dask_apm.api.corpus import location_of, resolve_corpus
+from dask_apm.api.resolving import location_of, resolve_corpus
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
@@ -51,11 +50,15 @@ def choose_topics(
         As for `fit`.
     n_topics
         The numbers to try.
-    n_seeds, seed
-        How many fits to compare for each number, at least 2, and the first of their seeds.
+    n_seeds
+        How many fits to compare for each number, at least 2.
+    seed
+        The first of their seeds.
     plot
         A file to draw the scores in, in PNG, SVG or PDF. It needs the extra ``plot``.
-    penalty, words, max_words, min_df, work_dir, client, memory, storage_options, progress
+    work_dir
+        Where to keep working files. Every worker must see it. By default, a temporary folder.
+    penalty, words, max_words, min_df, client, memory, storage_options, progress
         As for `fit`.
 
     Returns
@@ -97,7 +100,9 @@ def choose_topics(
         )
         warnings.warn(message, FitWarning, stacklevel=2)
     if plot is not None:
-        importlib.import_module("dask_apm.report.plots").draw_choice(table, picture)
+        from dask_apm.report.plots import draw_choice
+
+        draw_choice(table, picture)
     return table
 
 

@@ -1,19 +1,4 @@
-"""Seeing what changed from one model to another.
-
-A model from parameters or from release 0.1 holds no evidence, so a `min_z` above 0 is refused. The
-summary says so in words and under `untested`, and goes by what is known. If the untested one is:
-
-- The old model: Edges of the new graphs that the old model lacked, or had with the other sign.
-- The new model: Edges of the old graphs that the new model lacks, or has with the other sign.
-- Both: Changes among all edges.
-
-A model has a share of 0 and no edges for a word that it lacks. So a word that entered may rise, and
-its edges appear; one that left may fall, and its edges vanish.
-
-For a similarity, each topic's positive relevances among the words that both models have are scaled
-to sum to 1, and sqrt(old × new) is summed over them. If a model has one topic, shares take their
-place.
-"""
+"""Seeing what changed from one model to another."""
 
 import warnings
 from dataclasses import dataclass
@@ -61,7 +46,8 @@ def compare(
 ) -> _Comparison:
     """What changed from one model to another, topic by topic. Printed, it is a summary.
 
-    Words are matched by name, and those that only one model has count too.
+    Words are matched by name. A model has a share of 0 and no edges for a word that it lacks, so a
+    word that entered may rise, and its edges appear.
 
     Parameters
     ----------
@@ -69,10 +55,11 @@ def compare(
         Pair the topics of separate fits, one to one, so that their similarities have the largest
         sum. A similarity, from 0 to 1, says how far the same words are relevant to both topics.
         By default they are paired by number, which a re-fit keeps, unless they plainly do not
-        correspond in that way.
+        correspond in that way. False pairs them by number in any case.
     min_z
-        As for `Model.graph`. An edge appears when it enters a graph, and vanishes when it leaves.
-        At 0 all fitted edges are compared, most of which come and go by chance.
+        The least z-score of an edge in a graph, by default 3. An edge appears when it enters a
+        graph, and vanishes when it leaves. At 0 all fitted edges are compared, most of which come
+        and go by chance.
 
     Returns
     -------
@@ -107,7 +94,7 @@ def compare(
     """
     match = None if match is None else flag("match", match)
     least = MIN_Z if min_z is None else least_z(min_z)
-    both = Overlap(*(as_model(own, storage_options)._stored for own in (old, new)))
+    both = Overlap(*(as_model(given, storage_options)._stored for given in (old, new)))
     summary = changes.totals(both, least)
     if min_z is not None and least > 0 and summary["untested"]:
         raise InputError(
@@ -115,15 +102,17 @@ def compare(
             "none, since it was made from parameters or by an earlier release; leave min_z out"
         )
     pairs = both.matched() if match else both.by_number()
-    if not match and (doubt := both.doubt()):
+    if not match and (mismatch := both.doubt()):
         if match is None and both.common.size:
             pairs, match = both.matched(), True
-            doubt += ", so they are paired by their words, as with match=True (--match)"
-        warnings.warn(doubt, UserWarning, stacklevel=2)
-    found = _differences(both, pairs, least, bool(match))
+            mismatch += ", so they are paired by their words, as with match=True (--match)"
+        warnings.warn(mismatch, UserWarning, stacklevel=2)
+    found = list(changes.differences(both, pairs, least))
     if match:
+        for (facts, _), pair in zip(found, pairs, strict=True):
+            facts |= {"old_topic": pair[0], "similarity": float(both.similarity[pair])}
         summary["unpaired"] = _unpaired(both, pairs)
-    summary["topics"] = [changes.with_first_edges(*own) for own in found]
+    summary["topics"] = [changes.with_first_edges(facts, edges) for facts, edges in found]
 
     rows, edges = zip(*found, strict=True)
     names = shown_names(both.new)
@@ -140,16 +129,6 @@ def compare(
         summary,
         format_changes(summary, both.new, both.old),
     )
-
-
-def _differences(
-    both: Overlap, pairs: list[tuple[int, int]], min_z: float, match: bool
-) -> list[tuple[dict[str, Any], pd.DataFrame]]:
-    found = list(changes.differences(both, pairs, min_z))
-    if match:
-        for (facts, _), pair in zip(found, pairs, strict=True):
-            facts |= {"old_topic": pair[0], "similarity": float(both.similarity[pair])}
-    return found
 
 
 def _unpaired(both: Overlap, pairs: list[tuple[int, int]]) -> list[dict[str, Any]]:

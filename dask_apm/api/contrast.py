@@ -1,16 +1,17 @@
 """How groups of documents differ in the words that they use, and in how they connect them."""
 
-import importlib
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from dask_apm.api.keywords import shows_options
 from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
 from dask_apm.evidence.contrast.tables import Contrasted, run_contrast
+from dask_apm.ingest_options import SourceOptions
 from dask_apm.options import whole_number
 from dask_apm.report.results import contrast_warnings, format_contrast
 from dask_apm.storage.location import Location, PathLike
@@ -35,14 +36,16 @@ class _Contrast:
         """
         require_extra("matplotlib", "plot", "a plot")
         word_position(self._vocabulary, word)
-        plots = importlib.import_module("dask_apm.report.plots")
+        from dask_apm.report.plots import plot_neighbors
+
         n = whole_number("n_neighbors", n_neighbors, 1)
-        return plots.plot_neighbors(self._found.edges, self._found.facts, word, n)
+        return plot_neighbors(self._found.edges, self._found.facts, word, n)
 
     def __repr__(self) -> str:
         return format_contrast(*self._found)
 
 
+@shows_options(SourceOptions)
 def contrast(
     model: Model | PathLike,
     corpus: Any,
@@ -52,7 +55,6 @@ def contrast(
     cluster: str | Literal[False] | None = None,
     client: MaybeClient = None,
     work_dir: PathLike | None = None,
-    storage_options: dict[str, Any] | None = None,
     **options: Any,
 ) -> _Contrast:
     """Set each group of documents against the rest: which edges differ, and which words.
@@ -71,10 +73,11 @@ def contrast(
     topic
         Compare only the documents in which this topic is prominent, and only its edges.
     cluster
-        A kept column, such as the speech or the author, within which documents are not
-        independent. By default it is the corpus's `cluster_column`; False is none.
-    client, work_dir, storage_options
-        As for `fit`. A contrast takes a temporary copy of the counts.
+        As for `Model.graph`.
+    work_dir
+        Where to keep a temporary copy of the counts. Every worker must see it.
+    client
+        As for `fit`.
 
     Returns
     -------
@@ -99,8 +102,9 @@ def contrast(
     >>> found = contrast(model, "reviews.zarr", "sentiment")  # doctest: +SKIP
     >>> found.edges.query("q_value < 0.05")  # doctest: +SKIP
     """
+    storage_options = options.get("storage_options")
     model = as_model(model, storage_options)
-    stored, options = model._stored, {"words": None, "storage_options": storage_options} | options
+    stored = model._stored
     topic = None if topic is None else stored.topic_number(topic)
     folder = None if work_dir is None else Location.of(work_dir, storage_options)
     pinned, runner = model._pin_as_fitted(choose_runner(client), corpus, options, by, cluster)
@@ -109,5 +113,5 @@ def contrast(
     facts["warnings"] = contrast_warnings(facts)
     for message in facts["warnings"]:
         warnings.warn(message, UserWarning, stacklevel=2)
-    edges, words = (own.drop(columns="variance") for own in found[:2])
+    edges, words = (table.drop(columns="variance") for table in found[:2])
     return _Contrast(edges, words, found, stored.words.tolist())

@@ -1,37 +1,29 @@
-"""Storing and opening corpora."""
+"""Storing, opening and editing corpora."""
 
-import dataclasses
-import os
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.corpus_store.conditions import columns_in, parse_condition
+from dask_apm.corpus_store.compacting import compact_corpus
+from dask_apm.corpus_store.conditions import parse_condition
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.ingesting.append import append_corpus
 from dask_apm.corpus_store.ingesting.first import Appended, write_corpus
 from dask_apm.corpus_store.lazy import lazy_counts
-from dask_apm.corpus_store.metadata import is_derived, thread_name, without_period
+from dask_apm.corpus_store.removing import remove_named, remove_where
 from dask_apm.corpus_store.segments import read_span
 from dask_apm.corpus_store.selection import select
-from dask_apm.engine import Runner, choose_runner
-from dask_apm.engine.runner import CallersThread
-from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.errors import EmptyError, InputError
-from dask_apm.ingest_options import IngestOptions, takes_options
-from dask_apm.reading.iterables import small_or_not
+from dask_apm.engine import MaybeClient, Runner, choose_runner
+from dask_apm.errors import InputError, InputTypeError
+from dask_apm.ingest_options import IngestOptions, Labels, takes_options
+from dask_apm.reading.labels import read_names
 from dask_apm.reading.request import Request
-from dask_apm.reading.sources import is_zarr
 from dask_apm.report.escapes import printable
 from dask_apm.storage.location import Location, PathLike
-from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.text.cleaning.settings import cleaning_table, dropped_note, dropped_shares
-from dask_apm.topics.inference import recognise, require_room
-from dask_apm.topics.recognition import is_same_store
-from dask_apm.topics.store import StoredModel
 
 
 class Corpus:
@@ -134,9 +126,12 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         xarray object or an AnnData.
     path
         The folder or URL to store it at.
-    words, ids
-        The names of the columns of counts, and of the documents: a sequence, a gensim dictionary,
-        or a file with one on each line. By default the source's own, else numbers from "0".
+    words
+        A file that names the columns of counts, one on each line. By default they have the source's
+        names, or else numbers from 0. In Python, also a sequence or a gensim dictionary.
+    ids
+        A file that names the documents, one on each line. By default they have the source's ids, or
+        else numbers from 0. In Python, also a sequence.
     append
         Add to the corpus that is there, if any, in one step. New words extend its vocabulary, and
         text and tables are read as its own were. A file that it has already is skipped, and so is
@@ -145,64 +140,70 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         With `append`, take a stored id with other content for a correction. The document keeps its
         place, and its old text stays on the disk until `compact`.
     overwrite
-        Replace a corpus that is there. Anything else at `path` is never replaced.
+        Replace a corpus that is there. Anything else is never replaced.
     format
-        Where a file's name does not tell it: "text" (a document in each file), "lines", "csv",
-        "json", "jsonl", "excel", "parquet", "wos", "ris", "medline", "uci", "lda-c", "mtx", "10x",
-        "npz" or "h5ad".
+        Where a file's name does not tell it; "text" is a document in each file. In Python, the
+        others are "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline",
+        "uci", "lda-c", "mtx", "10x", "npz" and "h5ad".
     encoding
         Of all text files, word lists included.
-    text_column, id_column
-        By default the obvious ones. Several text columns are joined in the order given. With
-        ``id_column=False`` the documents are numbered. A nested field has a dotted name.
+    text_column
+        Holds the text; by default the obvious one. Several, as in "Title,Abstract", are joined in
+        that order. A nested field has a dotted name.
+    id_column
+        Names the documents; by default the obvious one. False numbers the documents.
     metadata_columns
-        Columns to keep. They become coordinates of the counts and of a model's weights. By default
-        none, or all the fields of a bibliography.
+        Columns to keep, as coordinates of the counts and of a model's weights. By default none, or
+        all the fields of a bibliography.
     cluster_column
         A column within whose values documents are not independent, such as the author or the film,
-        or a period as in ``"date.week"``. It is kept, and graphs, contrasts and effects allow for
-        it. By default it is the thread of a mail or a post, which is kept as the column ``thread``,
-        or else the text that a passage is from; False is none. An append may change it to another
-        kept column.
+        or a period as in "date.week". It is kept, and graphs, contrasts and effects allow for it.
+        By default it is the thread of a mail or a post, which is kept as the column "thread", or
+        else the text that a passage is from. An append may change it to another kept column. False
+        takes the documents for independent.
     date_format
         Such as "%d/%m/%Y", where a kept column's dates do not show their order. For dates that
         are numbers, "unix" (seconds), "unix-ms" or "excel" (a spreadsheet's serial numbers).
     path_pattern
         Columns from the end of each file's path, as in "{year}-{president}.txt" or "{group}/*".
     preview
-        Keep the first 200 characters of each text or, with "all", the whole of it.
+        Keep the first 200 characters of each text or, with "all", the whole of it. False keeps none
+        of the text itself.
     tokenizer
         A function from a text to its tokens, in place of the built-in rules.
     stop_words
-        A language such as "fr", several as "fr,en", a list, a file, or None. "auto" is English
-        for text, and none for lists of tokens.
+        A language such as "fr", several as "fr,en", a file, or "none". "auto" is English for text,
+        and none for lists of tokens. In Python, also a list or None.
     extra_stop_words
-        A list or a file, to add to them.
+        A file of more stop words, one on each line. In Python, also a list.
     clean
-        Give the next four options their clean values, and drop handles such as @name. What they
-        learn is stored, is used for appends and new documents, and is listed by `Corpus.cleaning`.
+        Give `boilerplate`, `numbers`, `phrases` and `lemmas` their clean values, and drop handles
+        such as @name. What they learn is stored, and is used for appends and new documents.
+        In Python, `Corpus.cleaning` lists it.
     boilerplate
         "drop" (clean) or "keep" the lines and sentences that recur across documents, copyright
-        notices, and the frame of mail. A list or a file names the lines, and none is learnt.
+        notices, and the frame of mail. Or a file that names the lines, so that none is learnt.
+        In Python, also a list.
     numbers
         "drop" (clean) or "keep" words with no letter.
     phrases
-        "auto" (clean) finds phrases, and counts each as one word such as new_york. Or a list or a
-        file of phrases, or False.
+        "auto" (clean) finds phrases, and counts each as one word such as new_york. Or "none", or a
+        file with a phrase on each line. In Python, also a list. False joins no phrases.
     lemmas
-        The language in which the forms of a word count as one, or False. The clean value is the
-        language of the stop words.
+        The language in which the forms of a word count as one, or "none". The clean value is the
+        language of the stop words. False keeps the forms apart.
     duplicates
         "drop" skips documents that repeat an earlier one, such as retweets.
     split
-        "paragraph" or a number of words: store each text as passages. They keep its columns, and
-        the column ``source`` has its id.
+        "paragraph" or a number of words: take each text as passages. They keep its columns, and
+        the column "source" has its id.
     word_column, count_column
-        Of a long table, whose `id_column` names the documents.
+        In a long table of document, word and count, whose `id_column` names the documents.
     sheet
         The sheet of a workbook that has several with documents.
     column_names
-        The headings of a CSV file or a sheet that has none, such as ``["id", "label", "text"]``.
+        The headings of a CSV file or a sheet that has none, such as "id,label,text".
+        In Python, also a list.
     layer
         The layer of an AnnData, or the variable of an xarray dataset, that holds the counts.
     rows
@@ -211,9 +212,9 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     client
         A ``distributed.Client``. By default the current one, else Dask's threads.
     storage_options
-        Passed to fsspec for URLs.
+        Passed to fsspec for URLs. Keep secrets in the environment, where no log shows them.
     progress
-        Show a counter on a terminal.
+        Show a counter on a terminal. False reports no progress.
 
     Warns
     -----
@@ -243,128 +244,77 @@ def open_corpus(path: PathLike, *, storage_options: dict[str, Any] | None = None
     return Corpus(StoredCorpus(open_version(Location.of(path, storage_options), "corpus")))
 
 
-def location_of(corpus: Any, storage_options: dict[str, Any] | None) -> Location | None:
-    if isinstance(corpus, Corpus):
-        return corpus._whole.version.root
-    return Location.of(corpus, storage_options) if isinstance(corpus, str | os.PathLike) else None
-
-
-def pinned_corpus(corpus: Any, request: Request, runner: Runner) -> StoredCorpus | None:
-    """None for a source that has yet to be stored."""
-    location = location_of(corpus, request.storage_options)
-    if location and not isinstance(corpus, Corpus) and _is_taken_for_a_store(location, request):
-        corpus = open_corpus(corpus, storage_options=request.storage_options)
-    if not isinstance(corpus, Corpus):
-        return None
-    if request.words is not None:
-        raise InputError("words names the columns of a plain array; a corpus has its own")
-    request.takes("a corpus, which has been read already", refuse=("ids", "format"))
-    if not (stored := corpus._pin(runner)).n_documents:
-        raise EmptyError(f"no document of {location} has {corpus._where!r:.200}")
-    return stored
-
-
-def resolve_corpus(
-    corpus: Any,
-    request: Request,
-    runner: Runner,
-    work_dir: Location | None = None,
+def remove(
+    path: PathLike,
+    ids: Labels | None = None,
+    where: str | None = None,
     *,
-    preview: bool | Literal["all"] = False,
-) -> StoredCorpus:
-    """Pin a corpus. Any other source is stored as a temporary one, so that all look alike."""
-    if stored := pinned_corpus(corpus, request, runner):
-        return stored
-    request = dataclasses.replace(request, preview=preview)
-    place = temporary_place(runner, work_dir, location_of(corpus, request.storage_options))
-    return write_corpus(corpus, place / "corpus", runner, request)[0]
+    client: MaybeClient = None,
+    storage_options: dict[str, Any] | None = None,
+) -> Corpus:
+    """Take documents out of a corpus, in one step. The others keep their ids and their order.
 
+    The removed text stays on the disk until `compact`.
 
-def _is_taken_for_a_store(location: Location, request: Request) -> bool:
-    """A model knows how to read new files. For a fit, `ingest` has the options that they need."""
-    if is_zarr(location):
-        return bool(kind_of(location))
-    return request.earlier is None and not location.url.lower().endswith(".h5ad")
+    Parameters
+    ----------
+    path
+        The folder or URL of the corpus.
+    ids
+        A file with an id on each line. The id of a text that was split stands for all its passages.
+        In Python, also a list.
+    where
+        In place of `ids`, a condition on the kept columns, such as "year < 1980".
+        In Python, `Corpus.where` has the rules.
+    client, storage_options
+        As for `ingest`.
 
+    Warns
+    -----
+    IngestWarning
+        When the corpus lacks some of the ids, or no document meets the condition.
 
-def fitted_request(model: StoredModel, options: dict[str, Any], *columns: object) -> Request:
-    """For documents that stand in for a model's own, and so are split and kept as those were.
-
-    It keeps the columns of the model's condition and clusters, and the `columns` that are named,
-    where the source has them.
+    Examples
+    --------
+    >>> remove("news.zarr", ids=["a17", "b02"])  # doctest: +SKIP
+    >>> remove("news.zarr", where="date < '2020-01-01'")  # doctest: +SKIP
     """
-    fitted, kept = model.manifest["corpus"], model.manifest["metadata"]
-    names = [own for own in (fitted.get("cluster_column"), *columns) if isinstance(own, str)]
-    names += columns_in(fitted["where"], kept) if fitted.get("where") else []
-    headings = {own["name"]: own["heading"] for own in kept}
-    derived = {own["name"] for own in kept if is_derived(own)}
-    wanted = [headings.get(own, own) for own in map(without_period, names) if own not in derived]
-    request = Request(
-        **options, earlier=fitted, earlier_threads=thread_name(kept), wanted=tuple(wanted)
-    )
-    return request.with_earlier_split()
+    return Corpus(run_removal(path, ids, where, client, storage_options)[1])
 
 
-def as_fitted(
-    corpus: StoredCorpus, model: StoredModel, runner: Runner, *, needs_condition: bool = False
-) -> StoredCorpus:
-    """Selected and clustered as the model's own corpus was, where it does not say otherwise."""
-    return _with_clusters_of(model, _within_condition(corpus, model, runner, needs_condition))
+def run_removal(
+    path: PathLike,
+    ids: Labels | None,
+    where: str | None,
+    client: MaybeClient = None,
+    storage_options: dict[str, Any] | None = None,
+) -> tuple[StoredCorpus, StoredCorpus]:
+    """The corpus before and after."""
+    if (ids is None) == (where is None):
+        raise InputError("say what to remove with the ids option or the where option, one of them")
+    old, runner = _latest(path, storage_options), choose_runner(client)
+    if ids is not None:
+        return old, remove_named(old, read_names(ids, "ids"), runner)
+    assert where is not None
+    return old, remove_where(old, where, runner)
 
 
-def _with_clusters_of(model: StoredModel, corpus: StoredCorpus) -> StoredCorpus:
-    """Another store that names no clusters takes the model's, if it keeps their column."""
-    name, kept = model.cluster_column, {own["name"] for own in corpus.metadata}
-    if corpus.cluster_column or not name or is_same_store(model, corpus):
-        return corpus
-    manifest = corpus.version.manifest | {"cluster_column": name}
-    clustered = dataclasses.replace(corpus, version=corpus.version._replace(manifest=manifest))
-    return clustered if {name, without_period(name)} & kept else corpus
+def compact(
+    path: PathLike, *, client: MaybeClient = None, storage_options: dict[str, Any] | None = None
+) -> Corpus:
+    """Write a corpus again as if it had been stored at once, and delete its earlier files.
 
+    Removed and corrected text leaves the disk, with the words that only it had. Whoever is still
+    reading an earlier version gets an error. The options are as for `ingest`.
 
-def _within_condition(
-    corpus: StoredCorpus, model: StoredModel, runner: Runner, is_required: bool
-) -> StoredCorpus:
-    """Without the documents that the model's condition leaves out, unless `corpus` has its own.
-
-    Unless the condition `is_required`, other documents that lack its columns are taken whole. The
-    fitted source is refused without them, since it holds the documents that were left out.
+    Examples
+    --------
+    >>> compact("news.zarr")  # doctest: +SKIP
     """
-    runner = CallersThread() if isinstance(corpus.version.root, InMemory) else runner
-    where = model.manifest["corpus"].get("where")
-    if not where or corpus.version.manifest.get("where"):
-        return corpus
-    fitted = f"the model was fitted to the documents where {where!r:.200}"
-    way_on = "give a condition in its place, which may be True to take all documents"
-    kept = ["id", *(own["name"] for own in corpus.metadata)]
-    if absent := [own for own in columns_in(where, model.manifest["metadata"]) if own not in kept]:
-        if not is_required:
-            n_present = recognise(model, corpus, runner).n_present
-            if 2 * n_present < sum(model.manifest["tile_sizes"]) or corpus.n_documents <= n_present:
-                return corpus
-        raise InputError(
-            f"{fitted}, and the corpus has no column {absent[0]!r}; ingest it with that column, "
-            f"or {way_on}"
-        )
-    selected = select(corpus, where, runner)
-    if not selected.n_documents:
-        raise EmptyError(f"{fitted}, and the corpus has none of those; {way_on}")
-    return selected
+    return Corpus(compact_corpus(_latest(path, storage_options), choose_runner(client)))
 
 
-def scored_corpus(
-    corpus: Any,
-    request: Request,
-    shape: tuple[int, int],
-    runner: Runner,
-    *,
-    preview: bool | Literal["all"] = False,
-) -> tuple[StoredCorpus, Runner]:
-    """For a model of this shape, topics × words. It is refused if a worker cannot hold a tile."""
-    corpus, is_small = small_or_not(corpus)
-    if is_small:
-        request = dataclasses.replace(request, preview=preview)
-        return write_corpus(corpus, InMemory(), CallersThread(), request)[0], runner
-    stored = resolve_corpus(corpus, request, runner, preview=preview)
-    require_shared(stored.version.root, runner)
-    return stored, require_room(stored, *shape, runner)
+def _latest(path: PathLike, storage_options: dict[str, Any] | None) -> StoredCorpus:
+    if isinstance(path, Corpus):  # A selection could be taken for what goes, or for what stays.
+        raise InputTypeError("give the path of the corpus, since a Corpus is one fixed version")
+    return open_corpus(path, storage_options=storage_options)._stored

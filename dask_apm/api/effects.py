@@ -1,6 +1,5 @@
 """How the topics' prevalence varies with kept columns."""
 
-import importlib
 import warnings
 from typing import Any, Literal
 
@@ -38,10 +37,11 @@ def effects(
         year counts from its mean, so that groups are compared there. With a spline of it, they are
         compared by the mean gap between their curves.
     cluster
-        A kept column or a period, whose documents may be alike. By default it is the fitted
-        corpus's `cluster_column`; False is none.
+        A kept column, or a period such as "date.week", whose documents may be alike. By default it
+        is the fitted corpus's `cluster_column`. False takes the documents for independent.
     where
-        Only the documents that meet this condition, as for `Corpus.where`.
+        Only the documents that meet this condition, such as "year >= 1980".
+        In Python, `Corpus.where` has the rules.
     plot
         A file to draw the expected prevalence in, in PNG, SVG or PDF, along each of the formula's
         first three columns. It needs the extra ``plot``.
@@ -72,6 +72,7 @@ def effects(
     for message in found.warnings:
         warnings.warn(message, UserWarning, stacklevel=2)
     if plot is not None:
-        plots = importlib.import_module("dask_apm.report.plots")
-        plots.draw_effects(found.curves, topic_names(stored), picture)
+        from dask_apm.report.plots import draw_effects
+
+        draw_effects(found.curves, topic_names(stored), picture)
     return with_name_column(found.table, shown_names(stored))

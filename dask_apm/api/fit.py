@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal
 
-from dask_apm.api.corpus import location_of, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model, opened
+from dask_apm.api.resolving import location_of, pinned_corpus, resolve_corpus
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
@@ -55,8 +55,9 @@ def fit(
 
         η_is = o_i + Σ_j w_ij·(θ_js + Σ_{t≠s} Θ_jst·z_it)
 
-    and the fit minimises (1/n)·Σ_is [exp(η_is) − x_is·η_is] + λ·Σ_jst c_st·|Θ_jst| + ridge.
-    In the fixed-length models a document is a sum of parts, one from each topic, with
+    and the fit minimises (1/n)·Σ_is [exp(η_is) − x_is·η_is] + λ·Σ_jst c_st·|Θ_jst| + ridge, where
+    λ is the `penalty`. In the fixed-length models a document is a sum of parts, one from each
+    topic, and c is the `length_scale`:
 
         log P(x | L) = θᵀx + ω(L)·xᵀΦx − Σ_s log x_s! − A_L,    ω(L) = 1 / (1 + (L / (c·L̄))²)
 
@@ -76,42 +77,49 @@ def fit(
         at a fixed length, caps them. It stands for "robust-2", whose objective never changes,
         so name that to repeat a result. "paper" is the published method.
     penalty
-        λ: the larger, the fewer edges. "auto" chooses it on held-out documents.
+        The larger, the fewer edges. "auto" chooses it on held-out documents.
     length_scale
-        c, for "lpmrf" and "lpmrf-mixture". "auto" chooses it on held-out documents.
+        The edges of an "lpmrf" or "lpmrf-mixture" halve at this many times the mean length. "auto"
+        chooses it on held-out documents.
     seed_words
-        Topics to look for, as in ``{"energy": ["oil", "gas"]}``. They come first, in this order
-        and under these names, and the rest of the `n_topics` are free.
+        Topics to look for. They come first, in this order and under these names, and the rest of
+        the `n_topics` are free. In Python, they are given as ``{"energy": ["oil", "gas"]}``.
     words
-        The names of a plain array's columns, as for `ingest`.
-    max_words, min_df
-        Of the words in at least `min_df` documents, fit the `max_words` in most; None for all.
+        As for `ingest`.
+    max_words
+        Fit this many words, those in the most documents. In Python, None fits all.
+    min_df
+        Leave out the words that are in fewer documents.
     max_neighbors
         The most coefficients in one word's regression, over all topics. A shared one counts once.
         A fixed-length topic has regressions of its own.
     init
-        A start and nothing more: a model, its path, or documents × topics weights.
-    max_iter, tol
-        Stop after `max_iter` alternations, or after one that gains less than `tol` per token.
+        Start from the weights that this model gives, and take nothing else from it. In Python, it
+        is a model, its path, or documents × topics weights.
+    max_iter
+        The most alternations.
+    tol
+        Stop after an alternation that gains less than this per token.
     seed
-        Decides the start. The scheduler, the workers and `memory` never change the model.
+        Decides the start. The scheduler and the workers never change the model.
     out
         Where to store the model. Without it the model is temporary, until `Model.save`. It holds
         a checkpoint after each iteration, from which the same call resumes.
     overwrite
-        Replace a model at `out`, once the new one is finished, or give up another call's
-        checkpoint there.
+        Replace a model that is there, once the new one is finished, or give up another call's
+        checkpoint.
     work_dir
-        Where to keep working files. Every worker must see it. By default, inside `out`.
+        Where to keep working files. Every worker must see it. By default, inside the model's store.
     client
         A ``distributed.Client``. By default the current one, else Dask's threads.
     memory
         Working memory per process, such as "2GB". By default, from the machine or the workers.
-        A job that needs more is refused at the start.
+        It never changes the model. A job that needs more is refused at the start.
     storage_options
-        Passed to fsspec for URLs.
+        As for `ingest`.
     progress
-        Show a bar on a terminal, and write log lines to stderr elsewhere.
+        Show a bar on a terminal, and write log lines to stderr elsewhere. False reports no
+        progress.
 
     Warns
     -----

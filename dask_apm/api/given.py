@@ -1,11 +1,4 @@
-"""Making a model from its parameters.
-
-`from_parameters` takes `nodes` as [topic ×] word, and `edges` as [topic ×] word × neighbor: dense,
-sparse or a list of matrices, symmetric and zero on the diagonal. All values are at most 10⁶ in
-size. DataArrays are read by their dimensions' names, and give the words. An LPMRF needs
-`mean_length`, for all topics or for each; an infinite `length_scale` gives ω = 1. Such a model has
-no documents or history; its `share` is softmax(θ) and its `strength` is `edges`.
-"""
+"""Making a model from its parameters."""
 
 import math
 from typing import Any
@@ -32,6 +25,9 @@ def from_parameters(
 ) -> Model:
     """Make a temporary model from parameters, which are kept exactly as given.
 
+    All values are at most 10⁶ in size. DataArrays are read by their dimensions' names. The model
+    has no documents or history; its ``share`` is softmax(θ), and its ``strength`` is `edges`.
+
     Parameters
     ----------
     nodes
@@ -44,8 +40,8 @@ def from_parameters(
     model
         Any kind that `fit` takes.
     mean_length, length_scale
-        L̄, for all topics or for each, and c. A fixed-length topic's edges are weighted by
-        ω(L) = 1 / (1 + (L / (c·L̄))²), so an infinite `length_scale` gives ω = 1.
+        L̄, which an LPMRF needs, for all topics or for each; and c. A fixed-length topic's edges are
+        weighted by ω(L) = 1 / (1 + (L / (c·L̄))²), so an infinite `length_scale` gives ω = 1.
 
     Examples
     --------

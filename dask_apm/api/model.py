@@ -12,7 +12,8 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.corpus import as_fitted, fitted_request, scored_corpus
+from dask_apm.api.keywords import require_known, shows_options
+from dask_apm.api.resolving import as_fitted, fitted_request, scored_corpus
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputError, InputTypeError, require_extra
@@ -20,7 +21,7 @@ from dask_apm.evaluate.partition import log_partition
 from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
-from dask_apm.ingest_options import Labels, SourceOptions, option_names
+from dask_apm.ingest_options import SourceOptions, option_names
 from dask_apm.options import (
     MIN_Z,
     SIGNS,
@@ -33,7 +34,7 @@ from dask_apm.options import (
     whole_number,
 )
 from dask_apm.reading.request import Request
-from dask_apm.report import documents
+from dask_apm.report import documents, exports
 from dask_apm.report.edges import by_chance, drawn_sign, with_untested_note
 from dask_apm.report.text import describe_model, model_html, summary_table
 from dask_apm.storage.location import Location, PathLike
@@ -56,10 +57,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWN_EDGES = 300
+_NEW_DOCUMENTS = "new documents, which take"
 
 
 class Model:
-    """A graph over words for each topic. Get it from `fit`, `open_model` or `from_parameters`."""
+    """A graph over words for each topic. Get it from `explore`, `fit` or `open_model`."""
 
     def __init__(self, stored: StoredModel) -> None:
         self._held: StoredModel | None = stored
@@ -136,12 +138,18 @@ class Model:
     def top_words(self, n: int = 10, *, by: str = "relevance") -> pd.DataFrame:
         """Each topic's first `n` words: topic, word, share.
 
-        `by` is "relevance", which is share × log(share / the topics' mean share) and so passes
-        over words that all topics use; or "share", of the topic's tokens. Ties go by share.
+        Relevance is share × log(share / the topics' mean share), and its ties go by share.
+
+        Parameters
+        ----------
+        by
+            What ranks the words: their "share" of the topic's tokens, or their "relevance", which
+            passes over words that all topics use.
         """
         n, by = whole_number("n", n, 0), one_of("by", by, WORD_RANKINGS)
         return self._named(tables.top_words(self._stored, n, by))
 
+    @shows_options(SourceOptions)
     def graph(
         self,
         topic: int | None = None,
@@ -150,10 +158,8 @@ class Model:
         sign: str = "both",
         corpus: Any = None,
         cluster: str | Literal[False] | None = None,
-        words: Labels | None = None,
         client: MaybeClient = None,
         work_dir: PathLike | None = None,
-        storage_options: dict[str, Any] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """The edges for which each topic has evidence, by topic and the strongest first.
@@ -172,12 +178,13 @@ class Model:
             The least z-score, in the direction of the edge's weight. At 0 every edge is listed.
         sign
             "positive", "negative" or "both".
-        corpus, words, storage_options, **options
+        corpus, **options
             Documents to score the edges on, as for `report`. By default the scores are those that
             the fit stored. Held-out documents confirm them.
         cluster
-            A kept column of `corpus`, such as the speech or the author, within which documents
-            are not independent. By default it is the corpus's `cluster_column`; False is none.
+            A kept column, such as the speech or the author, within which documents are not
+            independent. By default it is the corpus's `cluster_column`. False takes the documents
+            for independent.
         client, work_dir
             As for `fit`. Scoring a `corpus` takes a temporary copy of its counts.
 
@@ -188,19 +195,19 @@ class Model:
         stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
         topics = stored.topic_numbers(topic)
         found: Sequence[EdgeEvidence | None] = [None] * len(topics)
-        chances = [stored.manifest["topics"][own].get(CHANCE_EDGES) for own in topics]
+        chances = [stored.manifest["topics"][number].get(CHANCE_EDGES) for number in topics]
         if corpus is None:
             other = None if (cluster or None) == stored.evidence_cluster else cluster
-            _refuse_without_corpus(cluster=other, words=words, **options)
+            _refuse_without_corpus(cluster=other, **options)
         else:
-            options |= {"words": words, "storage_options": storage_options}
+            storage_options = options.get("storage_options")
             folder = None if work_dir is None else Location.of(work_dir, storage_options)
             pinned, runner = self._pin_as_fitted(choose_runner(client), corpus, options, cluster)
             scored = score_edges(stored, topics, pinned, cluster, runner, folder)
             found, chances = map(list, zip(*scored, strict=True))
         parts = (
-            tables.topic_edges(stored, own, None, sign, min_z=min_z, evidence=evidence)
-            for own, evidence in zip(topics, found, strict=True)
+            tables.topic_edges(stored, number, None, sign, min_z=min_z, evidence=evidence)
+            for number, evidence in zip(topics, found, strict=True)
         )
         table = self._named(pd.concat(parts, ignore_index=True))
         sizes = table.topic.value_counts().reindex(topics, fill_value=0)
@@ -212,11 +219,18 @@ class Model:
     def top_edges(
         self, n: int = 10, *, sign: str = "positive", min_z: float | None = None
     ) -> pd.DataFrame:
-        """Each topic's `n` strongest edges in its `graph`, whose columns and `min_z` it has.
+        """Each topic's `n` strongest edges in its `graph`, whose columns it has.
 
-        `sign` is "positive" for words that attract; "negative" for words that are less often
-        together than the topics predict; or "both". A model that holds no
-        evidence gives all its edges, without support and z_score, and says so in ``attrs["note"]``.
+        A model that holds no evidence gives all its edges, without support and z_score, and says so
+        in ``attrs["note"]``.
+
+        Parameters
+        ----------
+        sign
+            "positive" for words that attract; "negative" for words that are less often together
+            than the topics predict; or "both".
+        min_z
+            The least z-score of an edge, by default 3. At 0 every fitted edge counts.
         """
         stored, n, sign = self._stored, whole_number("n", n, 0), one_of("sign", sign, SIGNS)
         found = tables.top_edges(stored, n, sign, tables.graph_min_z(stored, min_z))
@@ -236,11 +250,12 @@ class Model:
         position = tables.word_position(stored.words.tolist(), word)
         least = tables.graph_min_z(stored, min_z)
         parts = (
-            tables.topic_edges(stored, own, n, sign, position, min_z=least)
-            for own in stored.topic_numbers(topic)
+            tables.topic_edges(stored, number, n, sign, position, min_z=least)
+            for number in stored.topic_numbers(topic)
         )
         return with_untested_note(self._named(pd.concat(parts, ignore_index=True)), stored)
 
+    @shows_options(SourceOptions)
     def top_documents(
         self,
         n: int = 10,
@@ -248,8 +263,6 @@ class Model:
         topic: int | None = None,
         corpus: Any = None,
         containing: str | Iterable[str] = (),
-        words: Labels | None = None,
-        storage_options: dict[str, Any] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """The `n` documents with the most weight on each topic; of tied ones, the longest.
@@ -260,7 +273,7 @@ class Model:
         ----------
         topic
             One topic, in place of all.
-        corpus, words, storage_options, **options
+        corpus, **options
             Documents to search, as for `report`; by default those that were fitted. They add
             the column ``preview``, if there is text.
         containing
@@ -273,19 +286,19 @@ class Model:
         stored, n = self._stored, whole_number("n", n, 0)
         is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
         held = [
-            tables.word_position(stored.words.tolist(), w)
-            for w in (containing if is_many else [containing])
+            tables.word_position(stored.words.tolist(), word)
+            for word in (containing if is_many else [containing])
         ]
-        queries = [documents.Query(own, n, held) for own in self._stored.topic_numbers(topic)]
+        queries = [documents.Query(number, n, held) for number in stored.topic_numbers(topic)]
         if corpus is None:
-            _refuse_without_corpus(containing=held or None, words=words, **options)
+            _refuse_without_corpus(containing=held or None, **options)
             found = documents.search_fitted(stored, queries)
         else:
-            options |= {"words": words, "storage_options": storage_options}
             pinned, runner = self._pin_as_fitted(choose_runner(), corpus, options, preview=True)
             found = documents.search_corpus(stored, pinned, queries, runner)
         return self._named(found.drop(columns=["query", "score"]))
 
+    @shows_options(SourceOptions)
     def report(
         self,
         path: PathLike,
@@ -296,29 +309,27 @@ class Model:
         date_column: str | None = None,
         cluster: str | Literal[False] | None = None,
         overwrite: bool = False,
-        words: Labels | None = None,
-        storage_options: dict[str, Any] | None = None,
         **options: Any,
     ) -> Path:
         """Write one page, which works offline, for exploring the graphs. Return its full path.
 
         Parameters
         ----------
-        corpus, words, storage_options, **options
+        corpus, **options
             Documents, as for `transform`. The page then holds ids and passages of those behind
             each topic and edge, and the edges that differ between the groups of kept columns. New
             texts are split as the fitted ones were, unless ``split=False``. If the model was fitted
             to a selection, its condition holds here too, unless `corpus` is a selection itself.
         title
-            What the corpus is. By default the name of its file, or of the model's.
+            The page's heading. By default it has the name of the corpus's file, or of the model's.
         n_edges
-            How far the slider goes, up to 300.
+            How far the slider of edges goes, up to 300.
         date_column
             A kept column of dates or years; by default the first.
         cluster
-            The clusters to allow for between groups, as for `graph`.
+            As for `Model.graph`.
         overwrite
-            Needed to replace any file but a report.
+            Replace a file that is no report. An earlier report gives way in any case.
 
         Examples
         --------
@@ -328,16 +339,14 @@ class Model:
 
         path, n_edges = page_path(path, overwrite), _drawn_edges(n_edges, 1)
         if corpus is None:
-            _refuse_without_corpus(words=words, **options)
-        options |= {"words": words, "storage_options": storage_options}
+            _refuse_without_corpus(**options)
         if not isinstance(title, str | None):
             raise InputTypeError(f"title must be a string, got {title!r:.80}")
 
         def pin() -> StoredCorpus:
             # The page compares groups. Dates may need a format that only their ingest was given.
-            kept = (
-                own["name"] for own in self._stored.manifest["metadata"] if own["type"] != "date"
-            )
+            columns = self._stored.manifest["metadata"]
+            kept = (column["name"] for column in columns if column["type"] != "date")
             runner = choose_runner()
             return self._pin_as_fitted(runner, corpus, options, cluster, *kept, preview="all")[0]
 
@@ -363,10 +372,56 @@ class Model:
         its ``share`` of all tokens, and the ``topic``, ``topic_name`` and ``color`` of the topic
         that it belongs to. An edge is as in the ``topic`` in which it is strongest.
         """
-        from dask_apm.report.exports import topic_graph
-
         n_edges = None if n_edges is None else whole_number("n_edges", n_edges, 0)
-        return topic_graph(self._stored, self._stored.topic_numbers(topic), n_edges, sign, min_z)
+        return exports.topic_graph(
+            self._stored, self._stored.topic_numbers(topic), n_edges, sign, min_z
+        )
+
+    def export(
+        self,
+        path: PathLike,
+        *,
+        table: str = "edges",
+        format: str | None = None,
+        topic: int | None = None,
+        n_edges: int | None = None,
+        sign: str | None = None,
+        min_z: float | None = None,
+        by: str = "relevance",
+        overwrite: bool = False,
+    ) -> Path:
+        """Write a graph or a table for another program. Return the file's full path.
+
+        A graph, in GEXF or GraphML, is that of `to_networkx`. A table, in CSV or Parquet, is
+        written a part at a time, so that the weights need not fit in memory.
+
+        Parameters
+        ----------
+        table
+            What to write: "edges", or as a table "words" or the fitted documents' "weights".
+        format
+            Where the file's name does not tell it. In Python, it is "gexf", "graphml", "csv" or
+            "parquet".
+        topic
+            One topic. By default all, whose graph is the map of the corpus.
+        n_edges
+            Only so many of the strongest edges, of each topic or of the map.
+        sign
+            Which edges. By default "both", and for the map "positive".
+        min_z
+            As for `Model.top_edges`.
+        by
+            As for `Model.top_words`.
+        overwrite
+            Replace a file that is there.
+
+        Examples
+        --------
+        >>> x
+        """
+        choices = exports.ExportChoices(table, format, topic, n_edges, sign, min_z, by)
+        facts = exports.export_model(self._stored, path, choices, overwrite=overwrite)
+        return Path(facts["file"]).absolute()
 
     def plot(
         self,
@@ -417,14 +472,8 @@ class Model:
             raise InputTypeError("result must come from log_partition, by topic and length")
         return plots.plot_log_partition(result)
 
-    def transform(
-        self,
-        corpus: Any,
-        *,
-        words: Labels | None = None,
-        storage_options: dict[str, Any] | None = None,
-        **options: Any,
-    ) -> xr.DataArray:
+    @shows_options(SourceOptions)
+    def transform(self, corpus: Any, **options: Any) -> xr.DataArray:
         """The weights of documents, lazily, by document and topic.
 
         `corpus` is a `Corpus`, its path, or anything that `ingest` takes, with the `options` of
@@ -441,30 +490,21 @@ class Model:
         --------
         >>> model.transform(["Rates rose again.", "A late goal won it."])  # doctest: +SKIP
         """
-        options |= {"words": words, "storage_options": storage_options}
-        stored = self._stored
-        server = self._server = self._server or Server(stored)
-        if (weights := server.transform(corpus, options)) is None:
-            if isinstance((pinned := self._pin(corpus, options)).version.root, InMemory):
-                weights = server.transform_held(pinned)
-            else:
-                weights = inference.transform(stored, pinned)
-        return with_name_coordinate(weights, server.names)
+        server = self._server = self._server or Server(self._stored)
+        if (documents := server.count_texts(corpus, options)) is None:
+            pinned = self._pin(corpus, options)
+            if not isinstance(pinned.version.root, InMemory):
+                return with_name_coordinate(inference.transform(self._stored, pinned), server.names)
+            documents = server.count_corpus(pinned)
+        return with_name_coordinate(server.weigh(documents), server.names)
 
-    def log_rates(
-        self,
-        corpus: Any,
-        *,
-        words: Labels | None = None,
-        storage_options: dict[str, Any] | None = None,
-        **options: Any,
-    ) -> xr.DataArray:
+    @shows_options(SourceOptions)
+    def log_rates(self, corpus: Any, **options: Any) -> xr.DataArray:
         """The log of each word's expected count given the rest of its document, lazily.
 
         The arguments are as for `transform`. The result is dense, by document and word. A
         fixed-length model gives the log of each word's chance of being one more token.
         """
-        options |= {"words": words, "storage_options": storage_options}
         return inference.log_rates(self._stored, self._pin(corpus, options))
 
     def sample(
@@ -537,7 +577,8 @@ class Model:
 
     def _pin(self, corpus: Any, options: dict[str, Any], *, is_split: bool = False) -> StoredCorpus:
         """All the documents. New texts stay whole, unless `is_split` or the `options` cut them."""
-        request = Request(**_source_options(options), earlier=self._stored.manifest["corpus"])
+        require_known(options, SourceOptions, _NEW_DOCUMENTS)
+        request = Request(**options, earlier=self._stored.manifest["corpus"])
         if is_split:
             request = request.with_earlier_split()
         return self._read(corpus, request, choose_runner(), False)[0]
@@ -551,7 +592,8 @@ class Model:
         preview: bool | Literal["all"] = False,
     ) -> tuple[StoredCorpus, Runner]:
         """Split, selected and clustered as the model's own. New ones keep these `columns` too."""
-        request = fitted_request(self._stored, _source_options(options), *columns)
+        require_known(options, SourceOptions, _NEW_DOCUMENTS)
+        request = fitted_request(self._stored, options, *columns)
         stored, runner = self._read(corpus, request, runner, preview)
         return as_fitted(stored, self._stored, runner), runner
 
@@ -592,18 +634,11 @@ class Model:
         return None if self._held is None else model_html(self._held)
 
 
-def _source_options(options: dict[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(set(options) - set(option_names(SourceOptions))):
-        known = ", ".join(option_names(SourceOptions))
-        raise InputTypeError(f"{unknown[0]} is no option for new documents, which take {known}")
-    return options
-
-
 def _refuse_without_corpus(**options: Any) -> None:
     for name, value in options.items():
         if name not in ("containing", "cluster", *option_names(SourceOptions)):
             raise InputTypeError(f"there is no option {name}")
-        if value is not None:
+        if value is not None and name != "storage_options":
             raise InputError(f"{name} needs the corpus option, since a model keeps no counts")
 
 

@@ -4,8 +4,8 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from dask_apm.api.corpus import as_fitted, fitted_request, pinned_corpus, resolve_corpus
 from dask_apm.api.model import Model
+from dask_apm.api.resolving import as_fitted, fitted_request, pinned_corpus, resolve_corpus
 from dask_apm.engine import MaybeClient
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import FitWarning
@@ -68,7 +68,7 @@ def refit(
     words, work_dir, client, memory, storage_options
         As for `fit`.
     progress
-        Report on stderr, ending with a summary of what changed.
+        Report on stderr, ending with a summary of what changed. False reports no progress.
     **overrides
         Options of `fit` that decide a model, except `n_topics`; and ``mean_length``, L̄, as a number
         or "auto". By default they are the stored ones, with the penalty and the length scale that
@@ -116,10 +116,10 @@ def run_refit(
             if where := stored.version.manifest.get("where"):
                 reporter.say(f"Keeping to the documents where {printable(where)}")
             known = recognise(old, stored, runner)
-            if doubt := other_corpus_warning(old, stored, known):
+            if mismatch := other_corpus_warning(old, stored, known):
                 keep = keep if is_same_store(old, stored) else max(keep, 2)
                 way_back = f". To go back, save version {old.version.number} over the model"
-                warnings.warn(doubt + way_back * (keep > 1), FitWarning, stacklevel=3)
+                warnings.warn(mismatch + way_back * (keep > 1), FitWarning, stacklevel=3)
             version = inherited.job(known, runner, reporter, keep).run(stored, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=3)

@@ -1,7 +1,6 @@
 """The ``dask-apm`` command: arguments in, text or JSON out, and mistakes in one line."""
 
 import io
-import json
 import os
 import sys
 import warnings
@@ -22,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             result = commands.run(args)
-        print(json.dumps(result.data) if args.json else result.text, flush=True)
+        print(result.as_json() if args.json else result.text, flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:

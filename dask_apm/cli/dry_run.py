@@ -1,13 +1,11 @@
 """The plan of a fit, with no fit."""
 
-from argparse import Namespace
 from typing import Any
 
 import dask.system
 
-from dask_apm.api.corpus import resolve_corpus
 from dask_apm.api.fit import stored_init
-from dask_apm.cli.selecting import selected
+from dask_apm.api.resolving import location_of, resolve_corpus
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs, Resources, machine_memory
 from dask_apm.fitting.common.progress import report_progress
@@ -21,25 +19,25 @@ from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location
 
 
-def plan_fit(args: Namespace) -> dict[str, Any]:
-    """Refuses what can be foreseen with no writing."""
-    options = by_name(Options, vars(args))
-    runner, _, secrets, _ = by_name(Execution.of, vars(args))
-    if args.workers:
-        runner = _Imagined(runner.memory, args.workers)
-    source, root = Location.of(args.store, secrets), Location.of(args.out, secrets)
-    with report_progress(options.max_iter, enabled=args.progress) as progress:
+def plan_fit(store: Any, given: dict[str, Any], n_workers: int | None) -> dict[str, Any]:
+    """`given` has the options of `fit`. Refuses what can be foreseen with no writing."""
+    options = by_name(Options, given)
+    runner, _, secrets, shows_progress = by_name(Execution.of, given)
+    if n_workers:
+        runner = _Imagined(runner.memory, n_workers)
+    source, root = location_of(store, secrets), Location.of(given["out"], secrets)
+    with report_progress(options.max_iter, enabled=shows_progress) as progress:
         runner.wait_for_workers(progress.warn)
-    formula, init = formula_for(options), stored_init(args.init, secrets)
-    job = Job(options, formula, init, root, args.overwrite, runner, progress)
+    formula, init = formula_for(options), stored_init(given["init"], secrets)
+    job = Job(options, formula, init, root, given["overwrite"], runner, progress)
     earlier, _ = job.inspect()
-    store = selected(args.store, args)
-    if is_zarr(source) and is_zarr_array(source):
+    if source and is_zarr(source) and is_zarr_array(source):
         sample = sample_zarr_array(source)
         job.admit_sample(*sample)
         extent, resumes = Extent.of_sample(*sample, options), {}
     else:
-        corpus = resolve_corpus(store, Request(words=args.words, storage_options=secrets), Runner())
+        request = Request(words=given["words"], storage_options=secrets)
+        corpus = resolve_corpus(store, request, Runner())
         admitted = job.admit(corpus, earlier)
         resumes = {"resumes": admitted.resumes}
         extent = Extent.of(corpus, admitted.chosen)

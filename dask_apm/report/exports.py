@@ -1,4 +1,7 @@
-"""A model in other programs' formats: a topic as a graph, and its tables a part at a time."""
+"""Files for other programs: graphs, and tables that are written a part at a time.
+
+A file takes its name only once it is whole.
+"""
 
 from __future__ import annotations
 
@@ -6,27 +9,31 @@ import contextlib
 import os
 import re
 import shutil
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dask_apm import options
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.metadata import Column, read_values
 from dask_apm.corpus_store.segments import Numbered, read_ids, read_texts
+from dask_apm.engine import choose_runner
 from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
-from dask_apm.report.edges import drawn_sign
+from dask_apm.report.edges import drawn_sign, thin_note, untested_note
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import format_topic
 from dask_apm.storage.files import local_path
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
-from dask_apm.topics.names import free_label, shown_names, topic_names
+from dask_apm.topics.names import free_label, shown_names, topic_names, with_name_column
 from dask_apm.topics.store import StoredModel
 
 if TYPE_CHECKING:
@@ -34,6 +41,98 @@ if TYPE_CHECKING:
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORMULA_START = "^([=+@\t\r'-])"
+
+
+class ExportChoices(NamedTuple):
+    """The options of `Model.export` that decide what the file holds."""
+
+    table: str
+    format: str | None
+    topic: int | None
+    n_edges: int | None
+    sign: str | None
+    min_z: float | None
+    by: str
+
+
+def export_model(
+    model: StoredModel, file: PathLike, choices: ExportChoices, *, overwrite: bool
+) -> dict[str, Any]:
+    """Returns what was written."""
+    path, topics = output_path(file, "the export"), model.topic_numbers(choices.topic)
+    form = _format(path, choices.format, options.EXPORT_FORMATS)
+    _check(choices, form)
+    table, n_edges, sign = choices.table, choices.n_edges, choices.sign or "both"
+    min_z = tables.graph_min_z(model, choices.min_z)
+    facts: dict[str, Any] = {"file": str(path), "format": form}
+    with new_file(path, overwrite=options.flag("overwrite", overwrite)) as draft:
+        if form in options.GRAPH_FORMATS:
+            graph = topic_graph(model, topics, n_edges, choices.sign, choices.min_z)
+            _write_graph(graph, form, draft)
+            facts |= {"n_words": len(graph), "n_edges": graph.number_of_edges()}
+        else:
+            parts = {
+                "edges": (
+                    tables.topic_edges(model, topic, n_edges, sign, min_z=min_z) for topic in topics
+                ),
+                "words": _word_tables(model, topics, choices.by),
+                "weights": _weight_tables(model, topics),
+            }
+            names = None if table == "weights" else shown_names(model)
+            with _TableWriter(form, draft) as writer:
+                for part in parts[table]:
+                    writer.write(with_name_column(part, names))
+            facts["n_rows"] = writer.n_rows
+    is_default_graph = table == "edges" and choices.min_z is None
+    if is_default_graph and (note := untested_note(model) or thin_note(model)):
+        warnings.warn(note, UserWarning, stacklevel=3)
+    return facts
+
+
+def export_transformed(
+    model: StoredModel,
+    pin_corpus: Callable[[], StoredCorpus],
+    file: PathLike,
+    given_format: str | None,
+    *,
+    overwrite: bool,
+) -> dict[str, Any]:
+    """The weights of new documents. They are ingested only once the file is known to be free."""
+    path = output_path(file, "the weights")
+    form = _format(path, given_format, options.TABLE_FORMATS)
+    with new_file(path, overwrite=overwrite) as draft, _TableWriter(form, draft) as writer:
+        corpus = pin_corpus()
+        tasks, unknown = inference.scoring_tasks(
+            model, corpus, transformed_table, corpus.numbered(), corpus.metadata, shown_names(model)
+        )
+        choose_runner().stream(tasks, writer.write)
+    return {"file": str(path), "format": form, "n_rows": writer.n_rows} | unknown
+
+
+def _format(path: Path, given: str | None, known: Sequence[str]) -> str:
+    if given is not None:
+        return options.one_of("format", given, known)
+    if (form := path.suffix.lower().removeprefix(".")) not in known:
+        raise InputError(
+            f"the name {path} tells no format; end it in .{', .'.join(known)}, or give the format "
+            "option"
+        )
+    return form
+
+
+def _check(choices: ExportChoices, form: str) -> None:
+    table = options.one_of("table", choices.table, options.TABLES)
+    sign = "both" if choices.sign is None else options.one_of("sign", choices.sign, options.SIGNS)
+    if choices.n_edges is not None:
+        options.whole_number("n_edges", choices.n_edges, 0)
+    if table != "edges" and form in options.GRAPH_FORMATS:
+        raise InputError(f"{table} are a table, and {form} holds a graph; use CSV or Parquet")
+    if table != "edges" and (choices.n_edges, choices.min_z, sign) != (None, None, "both"):
+        raise InputError(
+            f"the min_z, n_edges and sign options choose edges, and the table is of {table}"
+        )
+    if options.one_of("by", choices.by, options.WORD_RANKINGS) != "relevance" and table != "words":
+        raise InputError(f"the by option orders words, and the table is of {table}")
 
 
 def topic_graph(
@@ -54,16 +153,16 @@ def topic_graph(
     topic = topics[0] if len(topics) == 1 else None
     sign = drawn_sign(sign, topic)
     if topic is None:
-        found, graph = corpus_map(model, None, sign, given_z), nx.Graph(name="All topics")
+        found, graph = corpus_map(model, n_edges, sign, given_z), nx.Graph(name="All topics")
         names, colors = topic_names(model), topic_colors(model)
         nodes = zip(
             model.words[found.words], found.shares.tolist(), found.topics.tolist(), strict=True
         )
-        for word, share, own in nodes:
-            facts = {"topic": own, "topic_name": printable(names[own]), "color": colors[own]}
+        for word, share, home in nodes:
+            facts = {"topic": home, "topic_name": printable(names[home]), "color": colors[home]}
             graph.add_node(word, share=share, **facts)
-        rows = found.edges[~found.edges.is_faint][:n_edges].drop(columns=["row", "is_faint"])
-        parts = [tables.with_words(model, own, part) for own, part in rows.groupby("topic")]
+        rows = found.edges[~found.edges.is_faint].drop(columns=["row", "is_faint"])
+        parts = [tables.with_words(model, number, part) for number, part in rows.groupby("topic")]
     else:
         min_z = tables.graph_min_z(model, given_z)
         edges = tables.topic_edges(model, topic, n_edges, sign, min_z=min_z)
@@ -72,14 +171,14 @@ def topic_graph(
         for word, share in zip(model.words, model.by_word("share")[topic].tolist(), strict=True):
             if word in linked:
                 graph.add_node(word, share=share)
-    for edge in (own for part in parts for own in part.to_dict("records")):
+    for edge in (row for part in parts for row in part.to_dict("records")):
         weight, ends = edge["weight"], (edge.pop("word"), edge.pop("neighbor"))
         sizes = {"weight": abs(weight), "strength": abs(edge["strength"])}
         graph.add_edge(*ends, **edge | sizes, sign=1 if weight > 0 else -1)
     return graph
 
 
-def write_graph(graph: nx.Graph, form: str, path: Path) -> None:
+def _write_graph(graph: nx.Graph, form: str, path: Path) -> None:
     import networkx as nx
 
     if bad := next(filter(_NOT_IN_XML.search, graph), None):
@@ -88,7 +187,7 @@ def write_graph(graph: nx.Graph, form: str, path: Path) -> None:
         {"gexf": nx.write_gexf, "graphml": nx.write_graphml}[form](graph, file)
 
 
-def word_tables(model: StoredModel, topics: Sequence[int], by: str) -> Iterator[pd.DataFrame]:
+def _word_tables(model: StoredModel, topics: Sequence[int], by: str) -> Iterator[pd.DataFrame]:
     share, nodes = model.by_word("share"), model.by_word("nodes")
     orders = tables.word_order(share, by)
     for topic in topics:
@@ -98,7 +197,7 @@ def word_tables(model: StoredModel, topics: Sequence[int], by: str) -> Iterator[
         yield pd.DataFrame({"topic": topic, "word": words, **values})
 
 
-def weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.DataFrame]:
+def _weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.DataFrame]:
     if not any(sizes := model.manifest["tile_sizes"]):
         raise InputError("a model from parameters has no documents, and so no weights")
     names, columns = shown_names(model), model.manifest["metadata"]
@@ -150,7 +249,7 @@ def _weight_table(
     return pd.DataFrame(table)
 
 
-class TableWriter(contextlib.ExitStack):
+class _TableWriter(contextlib.ExitStack):
     """Writes a table a part at a time."""
 
     def __init__(self, form: str, path: Path) -> None:

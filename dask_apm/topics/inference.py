@@ -1,6 +1,10 @@
-"""Weights and log-rates of any documents under a fitted model."""
+"""Weights and log-rates of any documents under a fitted model.
 
-from collections.abc import Callable, Sequence
+A scorer holds the model's parameters, and scores a tile of counts. `scoring_tasks` gives it each
+tile of a stored corpus, which is the lazy route of `transform`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -72,9 +76,12 @@ AnyScorer: TypeAlias = Scorer | Splitter
 
 
 def by_neighbor(
-    nodes: Array, own: Sequence[sp.csr_array], shared: sp.csr_array, prior_topics: Array = NO_TOPICS
+    nodes: Array,
+    by_topic: Sequence[sp.csr_array],
+    shared: sp.csr_array,
+    prior_topics: Array = NO_TOPICS,
 ) -> Parameters:
-    stacked = sp.vstack([*own, shared], format="csr").tocsc()
+    stacked = sp.vstack([*by_topic, shared], format="csr").tocsc()
     layers, words = np.divmod(stacked.indices, nodes.shape[1])
     targets = (layers * row_width(nodes.shape[1]) + words).astype(np.uint32)
     indptr = stacked.indptr.astype(np.uint32)
@@ -140,9 +147,9 @@ def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
 
 
 def load_parameters(model: StoredModel) -> Parameters:
-    own = [model.own(topic) for topic in model.topics]
+    by_topic = [model.own(topic) for topic in model.topics]
     prior_topics = model.by_word(PRIOR_TOPICS) if model.has_prior else NO_TOPICS
-    return by_neighbor(model.by_word("nodes"), own, model.shared(), prior_topics)
+    return by_neighbor(model.by_word("nodes"), by_topic, model.shared(), prior_topics)
 
 
 def scorer_for(model: StoredModel, corpus: StoredCorpus) -> Delayed:
@@ -191,7 +198,19 @@ def _score(
     function: Callable[[Span, AnyScorer], Array],
     labels: tuple[str, Array],
 ) -> xr.DataArray:
-    positions = match_new_words(model, corpus)
-    blocks = tasks_over(function, spans, task(load_scorer, model, positions))
+    blocks, unknown = scoring_tasks(model, corpus, function, spans)
     scores = by_document(spans, corpus.metadata, blocks, labels, np.empty((0, 0)))
-    return scores.assign_attrs(unknown_words(corpus, positions))
+    return scores.assign_attrs(unknown)
+
+
+def scoring_tasks(
+    model: StoredModel,
+    corpus: StoredCorpus,
+    function: Callable[..., Any],
+    tiles: Iterable[Any],
+    *shared: Any,
+) -> tuple[list[Delayed], dict[str, int]]:
+    """``function(tile, scorer, *shared)`` for each tile, and how much of `corpus` is unknown."""
+    positions = match_new_words(model, corpus)
+    tasks = tasks_over(function, tiles, task(load_scorer, model, positions), *shared)
+    return tasks, unknown_words(corpus, positions)

@@ -1,35 +1,38 @@
-"""The weights of a few new texts, as a service asks for them: with no store and no scheduler."""
+"""The eager route of `transform`: a few documents, weighed at once in the calling thread.
+
+They are counted, and then weighed with coefficients that stay loaded. The result has the form of
+the lazy route's, so that a program need not tell the two apart.
+"""
 
 import functools
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask.array as da
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.ingesting.advice import unsplit
 from dask_apm.corpus_store.ingesting.first import warn
-from dask_apm.corpus_store.lazy import by_document
 from dask_apm.corpus_store.segments import read_words, renumbered
-from dask_apm.engine import once
 from dask_apm.engine.rows import computed_rows
-from dask_apm.kernels.records import Array
 from dask_apm.reading.iterables import plain_documents
 from dask_apm.reading.labels import numbered
 from dask_apm.reading.request import Request
 from dask_apm.text.rules import TextRules
-from dask_apm.topics.inference import (
-    AnyScorer,
-    load_scorer,
-    match_new_words,
-    unknown_counts,
-    unknown_words,
-)
+from dask_apm.topics import inference
 from dask_apm.topics.names import shown_names
 from dask_apm.topics.store import StoredModel
+
+
+class FewDocuments(NamedTuple):
+    tiles: list[sp.csr_array]  # their counts, by the model's words
+    labels: xr.DataArray  # the result, but for its values and attributes
+    attributes: dict[str, int]
 
 
 class Server:
@@ -40,9 +43,9 @@ class Server:
         self._last_rules: tuple[TextRules, list[str]] | None = None
 
     @cached_property
-    def scorer(self) -> AnyScorer:
+    def scorer(self) -> inference.AnyScorer:
         """For counts by the model's own words."""
-        return load_scorer(self._model, np.arange(self._model.words.size))
+        return inference.load_scorer(self._model, np.arange(self._model.words.size))
 
     @cached_property
     def names(self) -> list[str] | None:
@@ -52,8 +55,25 @@ class Server:
     def _positions(self) -> dict[str, int]:
         return {word: position for position, word in enumerate(self._model.words)}
 
-    def transform(self, source: Any, options: Mapping[str, Any]) -> xr.DataArray | None:
-        """None unless `source` is a short list of texts or of tokens, with nothing else to read."""
+    def weigh(self, documents: FewDocuments) -> xr.DataArray:
+        blocks = [computed_rows(self.scorer.infer(counts)) for counts in documents.tiles]
+        weights = blocks[0] if len(blocks) == 1 else da.concatenate(blocks)
+        result = documents.labels.copy(deep=False, data=weights)
+        result.attrs = documents.attributes
+        return result
+
+    def count_corpus(self, corpus: StoredCorpus) -> FewDocuments:
+        """Of a corpus that is in memory. Its lazy result gives the labels, and is not computed."""
+        model, lazy = self._model, inference.transform(self._model, corpus)
+        positions = inference.match_new_words(model, corpus)
+        tiles = [read_words(span, positions, model.words.size) for span in corpus.tiles()]
+        return FewDocuments(tiles, lazy, lazy.attrs)
+
+    def count_texts(self, source: Any, options: Mapping[str, Any]) -> FewDocuments | None:
+        """None unless `source` is a short list of texts or of tokens, with nothing else to read.
+
+        Ingesting one text, even into memory, would take many times as long as weighing it.
+        """
         fitted = self._model.manifest["corpus"]
         others = options.keys() - {"words", "tokenizer", "storage_options"}
         if fitted["generated_words"] or others or options.get("words") is not None:
@@ -69,18 +89,9 @@ class Server:
         positions = np.array([self._positions.get(word, -1) for word in words], np.int64)
         known = np.flatnonzero(positions >= 0)
         fitted_counts = renumbered(counts[:, known], positions[known], len(self._positions))
-        weights = self.scorer.infer(fitted_counts)
         tokens = np.bincount(counts.indices, counts.data, words.size)
-        return _labelled(weights, unknown_counts(tokens, positions))
-
-    def transform_held(self, corpus: StoredCorpus) -> xr.DataArray:
-        """Of a corpus that is small enough to be in memory."""
-        model, spans = self._model, corpus.tiles()
-        positions = match_new_words(model, corpus)
-        counts = (read_words(span, positions, model.words.size) for span in spans)
-        blocks, topics = [once(self.scorer.infer(own)) for own in counts], np.array(model.topics)
-        weights = by_document(spans, corpus.metadata, blocks, ("topic", topics), np.empty((0, 0)))
-        return weights.rename("weights").assign_attrs(unknown_words(corpus, positions))
+        labels = _numbered_labels(len(documents), len(self._model.topics))
+        return FewDocuments([fitted_counts], labels, inference.unknown_counts(tokens, positions))
 
     def _rules(self, tokenizer: Any) -> tuple[TextRules, list[str]]:
         """And what to say of them. They take long to prepare, so the last ones are kept."""
@@ -91,15 +102,8 @@ class Server:
         return last
 
 
-def _labelled(weights: Array, attributes: dict[str, int]) -> xr.DataArray:
-    """As the lazy result for a corpus is, so that a program need not tell the two apart."""
-    result = _template(*weights.shape).copy(deep=False, data=computed_rows(weights))
-    result.attrs = attributes
-    return result
-
-
 @functools.lru_cache(maxsize=16)
-def _template(n_documents: int, n_topics: int) -> xr.DataArray:
+def _numbered_labels(n_documents: int, n_topics: int) -> xr.DataArray:
     """xarray takes longer to index the coordinates than the model takes to weigh a text."""
     coordinates = {
         "document": pd.RangeIndex(n_documents),
