@@ -1,6 +1,17 @@
 """Topic models in which each topic is a graph over words.
 
 Only the names listed here are public. Every submodule but `sklearn` is private.
+
+Examples
+--------
+All examples take the public names, and pandas as ``pd``, as imported. ``news.csv`` has 600 short
+reports on business and sport, with the columns id, outlet, text and date, and ``today.csv`` has 300
+more. The examples go on from here:
+
+>>> corpus = ingest("news.csv", "news.zarr", metadata_columns=["outlet", "date"])
+>>> model = fit(corpus, n_topics=2, penalty=0.1, out="model.zarr")
+>>> model.names
+['oil, price, market', 'goal, team, match']
 """
 
 import importlib

@@ -1,10 +1,4 @@
-"""The models as a scikit-learn transformer. Only `TopicGraphs` is public.
-
-The transformer's score is minus the log of the masked perplexity. It compares only models of the
-same words, so search `max_words` and `min_df` by a later step's score. A fitted transformer can be
-pickled, and the pickle holds the model. Most inputs of `check_estimator` are fractions, and are
-refused.
-"""
+"""The models as a scikit-learn transformer. Only `TopicGraphs` is public."""
 
 import dataclasses
 from typing import Any, Literal, Self
@@ -37,6 +31,9 @@ __all__ = ["TopicGraphs"]
 class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):
     """Turn counts (documents × words) into topic weights. Its options are as for `dask_apm.fit`.
 
+    A fitted transformer can be pickled, and the pickle holds the model. Fractions are refused, as
+    are most inputs of scikit-learn's ``check_estimator``.
+
     Attributes
     ----------
     model_
@@ -48,8 +45,14 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
 
     Examples
     --------
-    >>> pipeline = make_pipeline(CountVectorizer(), TopicGraphs(5)).fit(texts)  # doctest: +SKIP
-    >>> pipeline[1].named_model(pipeline[0].get_feature_names_out()).top_edges()  # doctest: +SKIP
+    >>> from sklearn.feature_extraction.text import CountVectorizer
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from dask_apm.sklearn import TopicGraphs
+    >>> pipeline = make_pipeline(CountVectorizer(), TopicGraphs(2, penalty=0.1))
+    >>> pipeline.fit_transform(pd.read_csv("news.csv").text).shape
+    (600, 2)
+    >>> pipeline[1].named_model(pipeline[0].get_feature_names_out()).names
+    ['oil, price, market', 'goal, team, match']
     """
 
     def __init__(
@@ -91,7 +94,11 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
             return np.asarray(model.transform(counts))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the log of the masked perplexity. Compare only models of the same words."""
+        """Minus the log of the masked perplexity.
+
+        It compares only models of the same words, so search `max_words` and `min_df` by a later
+        step's score.
+        """
         counts = self._counts(X)
         return -float(np.log(word_prediction(self.model_, counts).masked_perplexity))
 
@@ -101,8 +108,8 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
         given = getattr(self, "feature_names_in_", None) if words is None else words
         names, stored, root = read_labels(given, "words"), self.model_._stored, _new_place()
         check_length(names, "words", self.n_features_in_, "columns")
-        own = None if names is None else names[stored.words.astype(int)]
-        stored.copy_to(root, overwrite=False, words=own)
+        fitted = None if names is None else names[stored.words.astype(int)]
+        stored.copy_to(root, overwrite=False, words=fitted)
         return _open(root)
 
     def _counts(self, X: Any, *, reset: bool = False) -> sp.csr_array:

@@ -1,12 +1,12 @@
 """The public names, the links and the code in the docs, and the examples."""
 
+import ast
 import re
 import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,16 @@ def test_public_names_are_documented():
     for name in dask_apm.__all__:
         assert getattr(dask_apm, name).__doc__
         assert f"`{name}" in (ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def few_news(counts, tmp_path, monkeypatch):
+    """Too few for `explore` to try several numbers of topics."""
+    monkeypatch.chdir(tmp_path)
+    texts = [" ".join(np.repeat(word_names(20), row[:20])) for row in counts[:290]]
+    pd.DataFrame({"date": pd.date_range("2020", periods=290), "text": texts}).to_csv(
+        "news.csv", index=False
+    )
 
 
 @pytest.fixture
@@ -75,23 +85,31 @@ def test_the_code_in_the_docs_runs(news, capsys):
     assert "strength" in capsys.readouterr().out
 
 
-def test_the_commands_of_the_tutorial_run(news):
+def test_the_commands_of_the_tutorial_run(few_news):
     run_commands("docs/tutorial.md")
     assert Path("news/report.html").is_file()
     assert Path("topics.html").is_file()
 
 
-def test_the_kubernetes_recipe_runs_on_a_stand_in(monkeypatch):
+@pytest.mark.slow
+def test_the_tutorial_explores_in_python(few_news):
+    code, _after_the_demo = code_blocks("python", "docs/tutorial.md")
+    exec(code, {})
+    assert Path("from-python/report.html").is_file()
+    assert Path("edges.csv").is_file()
+
+
+def test_dask_has_the_commands_of_the_kubernetes_recipe():
+    """The recipe itself needs Kubernetes. Its commands are parsed here, and not run."""
+    from distributed.cli import dask_scheduler, dask_worker
+
     (recipe,) = [code for code in code_blocks("python", "docs/clusters.md") if "Kube" in code]
-    operator, scheduler, fit = mock.MagicMock(), {}, mock.create_autospec(dask_apm.fit)
-    spec = {"spec": {"scheduler": {"spec": {"containers": [scheduler]}}}}
-    operator.make_cluster_spec.return_value = spec
-    monkeypatch.setitem(sys.modules, "dask_kubernetes.operator", operator)
-    monkeypatch.setattr(dask_apm, "fit", fit)
-    exec(recipe, {})
-    operator.KubeCluster.assert_called_once_with(custom_cluster_spec=spec)
-    assert scheduler["args"][:2] == ["dask", "scheduler"]
-    assert fit.call_args.kwargs["client"] is operator.KubeCluster().__enter__().get_client()
+    lists = [node for node in ast.walk(ast.parse(recipe)) if isinstance(node, ast.List)]
+    commands = {"scheduler": dask_scheduler.main, "worker": dask_worker.main}
+    for program, name, *flags in map(ast.literal_eval, lists):
+        assert program == "dask"
+        assert commands.pop(name).make_context(name, flags).params.get("preload_argv", ()) == ()
+    assert not commands
 
 
 def test_links_in_the_docs_lead_somewhere():
@@ -101,10 +119,11 @@ def test_links_in_the_docs_lead_somewhere():
             assert target.exists(), (page, file)
             if part:
                 headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.M)
-                assert part in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+                assert part in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_the_laptop_example_runs(news, capsys):
+@pytest.mark.slow
+def test_the_laptop_example_runs(few_news, capsys):
     runpy.run_path(ROOT / "examples/laptop.py")["explore"](Path("news.csv"), Path("out"), 3)
     assert Path("out/topics.html").absolute().as_uri() in capsys.readouterr().out
     assert dask_apm.open_model("out/model.zarr").dataset.sizes["topic"] == 3

@@ -76,7 +76,11 @@ def choose_topics(
 
     Examples
     --------
-    >>> choose_topics("news.zarr", [5, 10, 15, 20], plot="topics.png")  # doctest: +SKIP
+    >>> scores = choose_topics("news.zarr", [2, 6], n_seeds=2, penalty=0.2)
+    >>> scores[["n_topics", "recommended"]]
+       n_topics  recommended
+    0         2         True
+    1         6        False
     """
     execution = by_name(Execution.of, locals())
     numbers, n_seeds = _numbers(n_topics), whole_number("n_seeds", n_seeds, 2)

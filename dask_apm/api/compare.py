@@ -89,8 +89,9 @@ def compare(
 
     Examples
     --------
-    >>> compare(open_model("model.zarr", version=1), "model.zarr").edges  # doctest: +SKIP
-    >>> compare("seed-0.zarr", "seed-1.zarr", match=True).topics  # doctest: +SKIP
+    >>> other = fit(corpus, 2, penalty=0.1, seed=1)
+    >>> compare(model, other, match=True).topics.similarity.round(1).tolist()
+    [1.0, 1.0]
     """
     match = None if match is None else flag("match", match)
     least = MIN_Z if min_z is None else least_z(min_z)

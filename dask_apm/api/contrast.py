@@ -99,8 +99,9 @@ def contrast(
 
     Examples
     --------
-    >>> found = contrast(model, "reviews.zarr", "sentiment")  # doctest: +SKIP
-    >>> found.edges.query("q_value < 0.05")  # doctest: +SKIP
+    >>> words = contrast(model, corpus, "outlet").words.query("group == 'Herald'")
+    >>> words.query("q_value < 0.05 and z_score > 0").word.head(1).tolist()
+    ['goal']
     """
     storage_options = options.get("storage_options")
     model = as_model(model, storage_options)

@@ -88,8 +88,10 @@ class Corpus:
 
         Examples
         --------
-        >>> corpus.where("party == 'D' and year >= 1980")  # doctest: +SKIP
-        >>> corpus.where("`Source title` in ['Nature', 'Cell'] or date < '2020'")  # doctest: +SKIP
+        >>> corpus.where("outlet == 'Herald' and date < '2020-02'").n_documents
+        15
+        >>> corpus.where("id in ['n0', 'n1'] or date.year > 2020").n_documents
+        236
         """
         parse_condition(condition, self._whole.metadata)
         both = condition if self._where is None else f"({self._where}) and ({condition})"
@@ -229,7 +231,8 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     <dask_apm.Corpus: 2 documents, 4 words, 4 tokens>
     >>> ingest(["The dog sat."], "pets.zarr", append=True)
     <dask_apm.Corpus: 3 documents, 5 words, 6 tokens>
-    >>> ingest("news.csv", "news.zarr", metadata_columns=["date"])  # doctest: +SKIP
+    >>> ingest("today.csv", "today.zarr", metadata_columns=["date"]).n_documents
+    300
     """
     request = Request.of(IngestOptions(**options))
     root, runner = Location.of(path, request.storage_options), choose_runner(request.client)
@@ -276,8 +279,10 @@ def remove(
 
     Examples
     --------
-    >>> remove("news.zarr", ids=["a17", "b02"])  # doctest: +SKIP
-    >>> remove("news.zarr", where="date < '2020-01-01'")  # doctest: +SKIP
+    >>> remove("news.zarr", ids=["n17", "n20"]).n_documents
+    598
+    >>> remove("news.zarr", where="date >= '2021'").n_documents
+    364
     """
     return Corpus(run_removal(path, ids, where, client, storage_options)[1])
 
@@ -309,7 +314,10 @@ def compact(
 
     Examples
     --------
-    >>> compact("news.zarr")  # doctest: +SKIP
+    >>> "goal" in remove("news.zarr", where="id != 'n0'").words
+    True
+    >>> "goal" in compact("news.zarr").words
+    False
     """
     return Corpus(compact_corpus(_latest(path, storage_options), choose_runner(client)))
 

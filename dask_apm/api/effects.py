@@ -63,7 +63,10 @@ def effects(
 
     Examples
     --------
-    >>> effects("model.zarr", "party + bs(year, df=4)")  # doctest: +SKIP
+    >>> effects(model, "outlet").query("topic == 1")[["term", "estimate"]].round(1)
+                   term  estimate
+    2         Intercept       0.2
+    3  outlet[T.Herald]       0.3
     """
     if plot is not None:
         picture = picture_path(plot)

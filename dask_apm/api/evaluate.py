@@ -72,8 +72,9 @@ def evocation(
 
     Examples
     --------
-    >>> result = evocation(model, "evocation/", m=200)  # doctest: +SKIP
-    >>> result[["weight", "score"]].to_dataframe().head()  # doctest: +SKIP
+    >>> rated = pd.DataFrame({"word": ["gas", "oil"], "neighbor": ["pipeline", "goal"]})
+    >>> float(evocation(model, rated.assign(score=[80, 5]), m=1).evoc2)
+    80.0
     """
     m, by, runner = whole_number("m", m, 1), one_of("by", by, RANKINGS), choose_runner(client)
     matrix = pair_matrix(_opened(model, storage_options), by, words)
@@ -120,7 +121,8 @@ def word_prediction(
 
     Examples
     --------
-    >>> float(word_prediction(model, "held_out.zarr").recall)  # doctest: +SKIP
+    >>> round(float(word_prediction(model, "today.csv", top=1).recall), 1)
+    0.6
     """
     top, seed = whole_number("top", top, 1), whole_number("seed", seed, 0)
     n_masks = None if n_masks is None else whole_number("n_masks", n_masks, 1)
@@ -150,7 +152,8 @@ def pseudo_likelihood(
 
     Examples
     --------
-    >>> float(pseudo_likelihood(model, "held_out.zarr").per_token)  # doctest: +SKIP
+    >>> round(float(pseudo_likelihood(model, "today.csv").per_token), 1)
+    -1.1
     """
     return prediction.pseudo_likelihood(*_resolve(model, corpus, words, client, storage_options))
 
@@ -179,7 +182,8 @@ def coherence(
 
     Examples
     --------
-    >>> coherence(model, "news.zarr").to_dataframe()  # doctest: +SKIP
+    >>> coherence(model, corpus, top=5).npmi.values.round(1).tolist()
+    [0.5, 0.8]
     """
     top, by = whole_number("top", top, 2), one_of("by", by, WORD_RANKINGS)
     dataset, stored, runner = _resolve(model, corpus, words, client, storage_options)
@@ -228,7 +232,9 @@ def log_partition(
 
     Examples
     --------
-    >>> log_partition(model, [25, 50, 100]).to_dataframe()  # doctest: +SKIP
+    >>> pair = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], words=["a", "b"], mean_length=6)
+    >>> log_partition(pair, [2, 4]).estimate.values.round(1)
+    array([[0.9, 0.7]])
     """
     annealing, runner = Annealing(n_chains, n_sweeps, seed), choose_runner(client)
     wanted = None if lengths is None else _lengths(lengths)
@@ -267,7 +273,9 @@ def perplexity(
 
     Examples
     --------
-    >>> float(perplexity(model, "held_out.zarr").perplexity)  # doctest: +SKIP
+    >>> pair = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], words=["a", "b"], mean_length=6)
+    >>> round(float(perplexity(pair, [["a", "b"], ["a", "a"]]).perplexity), 1)
+    1.8
     """
     annealing, dataset = Annealing(n_chains, n_sweeps, seed), _dataset_of(model, storage_options)
     partition.require_normaliser(dataset, "perplexity")
@@ -307,7 +315,9 @@ def exact_probabilities(
 
     Examples
     --------
-    >>> exact_probabilities(model, length=4, words=["boundary", "layer"])  # doctest: +SKIP
+    >>> pair = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], words=["a", "b"], mean_length=6)
+    >>> exact_probabilities(pair, length=2).probability.values.round(2)
+    array([[0.2, 0.6, 0.2]])
     """
     length = None if length is None else document_length("length", length)
     max_count = None if max_count is None else whole_number("max_count", max_count, 0)

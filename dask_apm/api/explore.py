@@ -65,7 +65,11 @@ def explore(
 
     Examples
     --------
-    >>> x
+    >>> model = explore(pd.read_csv("news.csv"), "news", n_topics=2)
+    >>> model.decisions
+    ["Kept the columns 'outlet', 'date', for holding dates or few values."]
+    >>> model.page.name
+    'report.html'
     """
     page = page_in(out, "out")
     exploration = Exploration(source, out, options)

@@ -130,8 +130,11 @@ def fit(
 
     Examples
     --------
-    >>> model = fit("news.zarr", n_topics=5, out="model.zarr")  # doctest: +SKIP
-    >>> model.top_edges(3)  # doctest: +SKIP
+    >>> model = fit("news.zarr", n_topics=2, penalty=0.1)
+    >>> model.top_edges(1)[["topic", "word", "neighbor"]]
+       topic  word  neighbor
+    0      0   gas  pipeline
+    1      1  kick   penalty
     """
     options, execution = by_name(Options, locals()), by_name(Execution.of, locals())
     runner, folder, overwrite = execution.runner, execution.work_dir, flag("overwrite", overwrite)

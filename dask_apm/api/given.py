@@ -45,8 +45,10 @@ def from_parameters(
 
     Examples
     --------
-    >>> model = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], mean_length=6)  # doctest: +SKIP
-    >>> model.sample(3, length=4).toarray()  # doctest: +SKIP
+    >>> pair = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], words=["a", "b"], mean_length=6)
+    >>> pair.top_edges()[["word", "neighbor", "weight"]]
+      word neighbor  weight
+    0    a        b     0.2
     """
     kind = one_of("model", model, MODELS)
     scale = HUGE if length_scale == math.inf else positive("length_scale", length_scale)

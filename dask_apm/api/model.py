@@ -117,7 +117,8 @@ class Model:
 
         Examples
         --------
-        >>> model.rename({0: "Energy", 3: "Schools"}).summary()  # doctest: +SKIP
+        >>> model.rename({0: "Energy"}).names
+        ['Energy', 'goal, team, match']
         """
         self._held, self._server = rename(self._stored, names), None
         return self
@@ -130,7 +131,10 @@ class Model:
 
         Examples
         --------
-        >>> model.summary(n_words=6).to_csv("topics.csv", index=False)  # doctest: +SKIP
+        >>> model.summary(n_words=3)[["topic", "words", "edges"]]
+           topic               words           edges
+        0      0  oil, price, market  gas + pipeline
+        1      1   goal, team, match  kick + penalty
         """
         sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
         return summary_table(self._stored, *sizes)
@@ -190,7 +194,13 @@ class Model:
 
         Examples
         --------
-        >>> model.graph(0, corpus="held_out.zarr")  # doctest: +SKIP
+        >>> model.graph()[["topic", "word", "neighbor"]]
+           topic  word  neighbor
+        0      0   gas  pipeline
+        1      1  kick   penalty
+        >>> model.graph(0, corpus="today.csv")[["word", "neighbor"]]
+          word  neighbor
+        0  gas  pipeline
         """
         stored, min_z, sign = self._stored, least_z(min_z), one_of("sign", sign, SIGNS)
         topics = stored.topic_numbers(topic)
@@ -281,7 +291,11 @@ class Model:
 
         Examples
         --------
-        >>> model.top_documents(corpus="news.zarr", containing=["oil", "gas"])  # doctest: +SKIP
+        >>> found = model.top_documents(2, topic=0, corpus=corpus, containing=["gas", "pipeline"])
+        >>> found.weight.round(1).tolist()
+        [1.0, 1.0]
+        >>> all("pipeline" in text for text in found.preview)
+        True
         """
         stored, n = self._stored, whole_number("n", n, 0)
         is_many = isinstance(containing, Iterable) and not isinstance(containing, str)
@@ -333,7 +347,8 @@ class Model:
 
         Examples
         --------
-        >>> model.report("topics.html", corpus="news.zarr")  # doctest: +SKIP
+        >>> model.report("topics.html", corpus="news.zarr").name
+        'topics.html'
         """
         from dask_apm.report.page.writing import Choices, default_title, page_path, write_report
 
@@ -417,7 +432,10 @@ class Model:
 
         Examples
         --------
-        >>> x
+        >>> model.export("topic-0.gexf", topic=0).name
+        'topic-0.gexf'
+        >>> pd.read_csv(model.export("weights.csv", table="weights")).columns.tolist()
+        ['document', 'id', 'topic_0', 'topic_1', 'outlet', 'date']
         """
         choices = exports.ExportChoices(table, format, topic, n_edges, sign, min_z, by)
         facts = exports.export_model(self._stored, path, choices, overwrite=overwrite)
@@ -445,8 +463,8 @@ class Model:
 
         Examples
         --------
-        >>> model.plot().savefig("map.png")  # doctest: +SKIP
-        >>> model.plot(0).savefig("topic-0.png")  # doctest: +SKIP
+        >>> model.plot().savefig("map.png")
+        >>> model.plot(0).savefig("topic-0.png")
         """
         stored, plots = self._stored, _plots("graph_plots")
         n_edges = None if n_edges is None else _drawn_edges(n_edges, 0)
@@ -488,7 +506,11 @@ class Model:
 
         Examples
         --------
-        >>> model.transform(["Rates rose again.", "A late goal won it."])  # doctest: +SKIP
+        >>> weights = model.transform(["The price of oil rose.", "A late goal won the match."])
+        >>> weights.values.argmax(axis=1).tolist()
+        [0, 1]
+        >>> weights.attrs["n_unknown_words"]
+        3
         """
         server = self._server = self._server or Server(self._stored)
         if (documents := server.count_texts(corpus, options)) is None:
@@ -537,7 +559,9 @@ class Model:
 
         Examples
         --------
-        >>> model.sample(100, length=50, topic=0)  # doctest: +SKIP
+        >>> pair = from_parameters([0, 0], [[0, 0.2], [0.2, 0]], mean_length=6)
+        >>> pair.sample(3, length=4).sum(axis=1).tolist()
+        [4, 4, 4]
         """
         n_documents, stored = whole_number("n_documents", n_documents, 1), self._stored
         draws = sampling.Draws(
@@ -563,7 +587,9 @@ class Model:
 
         Examples
         --------
-        >>> open_model("model.zarr", version=1).save("model.zarr", overwrite=True)  # doctest: +SKIP
+        >>> model.save("copy.zarr")
+        >>> open_model("copy.zarr").names
+        ['oil, price, market', 'goal, team, match']
         """
         root = Location.of(path, storage_options)
         self._stored.save(root, overwrite=flag("overwrite", overwrite))

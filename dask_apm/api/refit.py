@@ -83,8 +83,10 @@ def refit(
 
     Examples
     --------
-    >>> ingest("today.csv", "news.zarr", append=True)  # doctest: +SKIP
-    >>> model = refit("news.zarr", "model.zarr")  # doctest: +SKIP
+    >>> ingest("today.csv", "news.zarr", append=True).n_documents
+    900
+    >>> refit("news.zarr", "model.zarr").dataset.sizes["document"]
+    900
     """
     execution = by_name(Execution.of, locals())
     outcome = run_refit(corpus, path, execution, keep=keep, words=words, overrides=overrides)

@@ -30,8 +30,8 @@ SECRETS = "zelda", "quibble", "xanthe", "555 0199", "yorvik", "gambit"
 def table(counts):
     """One person in ten has not consented. All of those have a signature, a phrase and a name."""
     rng, rows = random.Random(0), []
-    for row, own in enumerate(counts):
-        words = list(np.repeat(word_names(own.size), own))
+    for row, bag in enumerate(counts):
+        words = list(np.repeat(word_names(bag.size), bag))
         text = " ".join(rng.sample(words, len(words)))
         if is_out := row % 10 == 0:
             text = f"Subject: Re: Yorvik\nFrom: x\n\n{text} met Gambits, the yorvik weir."
@@ -60,12 +60,12 @@ def secrets_in(path):
         texts.append(file.read_text())
         if json.loads(texts[-1]).get("data_type") == "string":
             texts += list(zarr.open_array(file.parent)[:])
-    return {own for own in SECRETS if own in " ".join(texts).lower()}
+    return {secret for secret in SECRETS if secret in " ".join(texts).lower()}
 
 
 def test_a_model_drops_the_lines_that_it_no_longer_holds(store, table, tmp_path):
     assert secrets_in(store) == set(SECRETS)
-    model = fit(corpus := dask_apm.open_corpus(store), out=tmp_path / "model")
+    model = fit(corpus := dask_apm.open_corpus(store), out=tmp_path / "model", max_iter=1)
     assert secrets_in(tmp_path / "model") == {"yorvik", "gambit"}  # Those are among its words.
     assert model.transform(list(table.text[:300])).values.tolist() == (
         model.transform(corpus).values.tolist()
@@ -73,12 +73,12 @@ def test_a_model_drops_the_lines_that_it_no_longer_holds(store, table, tmp_path)
 
 
 def test_removed_documents_leave_no_trace(store, table, tmp_path):
-    fit(store, out=(path := tmp_path / "model"))
+    fit(store, out=(path := tmp_path / "model"), max_iter=1)
     before = bags(dask_apm.remove(store, where="consent == 'no'"))
     corpus = dask_apm.compact(store)
     model = dask_apm.refit(store, path, keep=1, progress=False)
     page = model.report(tmp_path / "page.html", corpus=corpus)
-    assert [secrets_in(own) for own in (store, path, page)] == [set()] * 3
+    assert [secrets_in(place) for place in (store, path, page)] == [set()] * 3
     assert f"{NOTICE} 0 0199." in list(corpus.cleaning.text)
 
     # The others are still counted as they were, and the export brings nobody back.
@@ -99,7 +99,7 @@ def test_a_removed_documents_column_of_counts_goes(tmp_path):
 @pytest.mark.filterwarnings("ignore:.* too small to show")
 def test_a_model_keeps_to_its_condition(store, table, tmp_path):
     path, page = tmp_path / "model", tmp_path / "page.html"
-    fit(dask_apm.open_corpus(store).where("consent == 'yes'"), out=path)
+    fit(dask_apm.open_corpus(store).where("consent == 'yes'"), out=path, max_iter=1)
     assert secrets_in(path) == set()
     append(table[300:], store)
     assert main(["refit", str(store), str(path)]) == 0
@@ -112,7 +112,7 @@ def test_a_model_keeps_to_its_condition(store, table, tmp_path):
             assert secrets_in(model.report(page, corpus=corpus)) == set()
             assert set(model.top_documents(200, corpus=corpus).id) <= set(consenting.id)
             groups = dask_apm.contrast(model, corpus, "side")._found.facts["groups"]
-        assert sum(own["n_documents"] for own in groups) == len(consenting) - 1  # One is empty.
+        assert sum(group["n_documents"] for group in groups) == len(consenting) - 1  # One is empty.
     with pytest.raises(dask_apm.Error, match="no column 'consent'"):
         dask_apm.refit(list(table.text), path)
     with pytest.raises(dask_apm.Error, match="no column 'consent'"):

@@ -2,12 +2,14 @@ import pickle
 
 import dask
 import dask.array as da
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import sparse
 from helpers.models import Twin, assert_same_model, dense, word_names
 
 import dask_apm
+from dask_apm.cli import main
 from dask_apm.storage.location import Location
 
 
@@ -167,3 +169,43 @@ def test_save(corpus, tmp_path):
             model.save(tmp_path / "saved")
     saved.save(tmp_path / "saved", overwrite=True)
     assert pickle.loads(pickle.dumps(saved)).top_edges().equals(saved.top_edges())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.graphml", {"topic": 1, "n_edges": 3, "sign": "positive"}),
+        ("a.csv", {"min_z": 0}),
+        ("a.csv", {"table": "words", "by": "share"}),
+        ("a.table", {"table": "weights", "format": "csv"}),
+    ],
+)
+def test_export_writes_what_the_command_does(ample, ample_path, tmp_path, name, options):
+    path, flags = tmp_path / name, [f"--{k.replace('_', '-')}={v}" for k, v in options.items()]
+    assert main(["export", str(ample_path), str(path), *flags]) == 0
+    expected = path.read_bytes()
+    with pytest.raises(FileExistsError):
+        ample.export(path, **options)
+    path.write_text("old")
+    assert ample.export(path, overwrite=True, **options) == path
+    assert path.read_bytes() == expected
+
+
+@pytest.mark.parametrize("name", ["table", "format", "sign", "by", "n_edges", "overwrite"])
+def test_export_checks_its_options(ample, tmp_path, name):
+    with pytest.raises(dask_apm.Error, match=f"{name} must be"):
+        ample.export(tmp_path / "a.csv", **{name: "other"})
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_map_as_a_network_has_the_edges_that_are_drawn():
+    """By default a word has only its first few edges there, but `n_edges` lifts that limit."""
+    rng = np.random.default_rng(0)
+    nodes, edges = np.log(rng.dirichlet(np.ones(14), 2)), np.triu(rng.random((14, 14)), 1)
+    model = dask_apm.from_parameters(nodes, [edges + edges.T] * 2, mean_length=3)
+    axes = model.plot(n_edges=60).axes[0]
+    words = {text.get_position(): text.get_text() for text in axes.texts}
+    drawn = {frozenset(words[tuple(end)] for end in line.get_xydata()) for line in axes.lines}
+    plt.close(axes.figure)
+    assert set(map(frozenset, model.to_networkx(n_edges=60).edges)) == drawn
+    assert len(model.to_networkx().edges) < len(drawn) == 60

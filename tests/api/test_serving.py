@@ -51,7 +51,7 @@ def served(request, tmp_path_factory):
     reading, options = request.param
     with warnings.catch_warnings(action="ignore", category=dask_apm.IngestWarning):
         corpus = dask_apm.ingest(TEXTS, tmp_path_factory.mktemp("served"), **reading)
-    return fit(corpus, **options), {"tokenizer": reading.get("tokenizer")}
+    return fit(corpus, max_iter=1, **options), {"tokenizer": reading.get("tokenizer")}
 
 
 def through_a_store(model, source, monkeypatch, **options):
@@ -82,6 +82,18 @@ def test_the_result_is_that_of_a_stored_corpus(served, monkeypatch, source, opti
     xr.testing.assert_identical(found, expected)
     assert (found.chunks, found.id.dtype) == (expected.chunks, expected.id.dtype)
     assert np.isfinite(model.log_rates(source, **options)).all()
+
+
+def test_a_few_texts_may_make_several_tiles_of_passages(served, monkeypatch):
+    model, options = served[0], served[1] | {"split": 2}
+    texts = [" ".join(TEXTS)] * 7
+    found, expected = (
+        model.transform(texts, **options),
+        through_a_store(model, texts, monkeypatch, **options),
+    )
+    xr.testing.assert_identical(found, expected)
+    assert found.chunks == expected.chunks
+    assert len(found.chunks[0]) > 1
 
 
 def test_results_need_no_scheduler_and_share_nothing(served):

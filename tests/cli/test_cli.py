@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import subprocess
@@ -10,6 +11,7 @@ from helpers.models import assert_same_model, code_blocks, word_names
 
 import dask_apm
 from dask_apm.cli import main
+from dask_apm.cli.arguments import COMMANDS
 
 
 @pytest.fixture
@@ -170,11 +172,44 @@ def test_demo(run):
     assert re.search(r"lock \+ acquire\b", out)
     assert out.endswith(f"{Path('dask-apm-demo.html').absolute().as_uri()}\n")
     assert Path("dask-apm-demo.html").is_file()
-    exec("\n".join(code_blocks("python", "docs/tutorial.md")), {})  # It goes on from the demo.
+    exec(code_blocks("python", "docs/tutorial.md")[-1], {})  # It goes on from the demo.
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "dask_apm", "fit", "--help"]
+@pytest.mark.parametrize("name", ["fit", "explore"])
+def test_help_loads_no_heavy_library(name):
+    command = [sys.executable, "-X", "importtime", "-m", "dask_apm", name, "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--n-topics" in result.stdout
     assert "numpy" not in result.stderr
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_explains_every_flag_without_python(run, name, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    status, out, _ = run(f"{name} --help")
+    entries = re.split(r"\n  (?=-)", out.partition("options:")[2])[1:]
+    assert (status, "--json" in out) == (0, True)
+    assert [entry for entry in entries if not re.match(r"\S.*?(  |\n +)\S", entry)] == []
+    assert not re.search(r"`|As for|In Python|None|False", out)
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        *[(name, getattr(dask_apm, name)) for name in ("explore", "ingest", "fit", "contrast")],
+        *[(name, getattr(dask_apm.Model, name)) for name in ("transform", "report", "export")],
+    ],
+)
+def test_every_option_has_a_flag(run, name, function):
+    out = run(f"{name} --help")[1]
+    for option in inspect.signature(function).parameters.values():
+        if option.kind is option.KEYWORD_ONLY and option.name not in ("client", "tokenizer", "out"):
+            assert re.search(rf"--(no-)?{option.name.replace('_', '-')}\b", out), option.name
+
+
+def test_flags_may_stand_anywhere_and_a_name_may_begin_with_a_dash(run, tmp_path):
+    for name in ("a.txt", "-b.txt"):
+        (tmp_path / name).write_text("Otters swim.\nOwls hoot.\n")
+    line = "ingest a.txt --format lines --preview start ./-b.txt --json first"
+    assert json.loads(run(line)[1])["n_documents"] == 4
+    assert json.loads(run("ingest --format lines --json -- -b.txt second")[1])["n_documents"] == 2

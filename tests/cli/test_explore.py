@@ -1,7 +1,10 @@
 """From a file to a page in one command."""
 
+import contextlib
+import io
 import json
 import shlex
+import shutil
 import warnings
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.cluster import interrupt
 from helpers.models import assert_same_model, word_names
 from helpers.pages import content_of
 from helpers.subjects import blended_corpus
@@ -20,11 +24,11 @@ from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
 from dask_apm.reading.request import Request
 
+CALL = "my news.csv", "--out", "a", "--max-words", "30"  # A page of few words is quick to lay out.
 
-@pytest.fixture
-def table(tmp_path, monkeypatch):
-    counts = blended_corpus(3, n_documents=400)[0]
-    monkeypatch.chdir(tmp_path)
+
+def news():
+    counts = blended_corpus(3, n_documents=310)[0]
     rows = np.arange(len(counts))
     columns = {
         "desk": np.where(counts[:, 0] > 0, "home", "-abroad"),
@@ -36,8 +40,30 @@ def table(tmp_path, monkeypatch):
         "city, state": np.where(rows % 2, "Reno, NV", "Waco, TX"),
         "text": [" ".join(np.repeat(word_names(80), row)) for row in counts],
     }
-    (table := pd.DataFrame(columns)).to_csv("my news.csv", index=False)
+    return pd.DataFrame(columns)
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (table := news()).to_csv("my news.csv", index=False)
     return table
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """The folder and the JSON of `CALL`, which leaves every decision open."""
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("explored")):
+        news().to_csv("my news.csv", index=False)
+        with contextlib.redirect_stdout(io.StringIO()) as out:
+            assert main(["explore", "--json", *CALL]) == 0
+    return folder / "a", json.loads(out.getvalue())
+
+
+@pytest.fixture
+def explored(table, first_run):
+    shutil.copytree(first_run[0], "a")
+    return first_run[1]
 
 
 @pytest.fixture
@@ -50,10 +76,9 @@ def explore(capsys):
     return explore
 
 
-def test_it_decides_and_its_commands_repeat_it(table, explore, capsys):
-    facts = explore("my news.csv", "--out", "a")
+def test_it_decides(table, explored):
     model, corpus = dask_apm.open_model("a/model.zarr"), dask_apm.open_corpus("a/corpus.zarr")
-    assert [own["name"] for own in corpus._stored.metadata] == ["desk", "author", "sent"]
+    assert [column["name"] for column in corpus._stored.metadata] == ["desk", "author", "sent"]
     assert list(corpus.counts.preview.values) == list(table.text)
     for said in (
         "'author', for holding many values",
@@ -63,48 +88,52 @@ def test_it_decides_and_its_commands_repeat_it(table, explore, capsys):
         "'city, state': a flag cannot",
         "Chose 3",
     ):
-        assert said in " ".join(facts["decisions"])
-    content = content_of(Path(facts["file"]))
+        assert said in " ".join(explored["decisions"])
+    content = content_of(Path(explored["file"]))
     assert (content["title"], content["timeline"]["column"]) == ("Topics in my news.csv", "sent")
     assert content["groups"][0]["names"] == ["-abroad", "home"]
-
-    Path("a").rename("first")
-    for command in facts["commands"]:
-        assert main(shlex.split(command)[1:]) == 0
-    assert_same_model(
-        dask_apm.open_model("a/model.zarr"), dask_apm.open_model("first/model.zarr"), 0
-    )
-    assert content_of(Path("a/report.html"))["topics"] == content["topics"]
     assert len(content["topics"]) == len(model.names)
 
 
-def test_it_resumes_and_replaces_nothing_unasked(table, explore, on_line):
-    def interrupt():
-        raise KeyboardInterrupt
+@pytest.mark.slow
+def test_its_commands_repeat_it(explored):
+    Path("a").rename("first")
+    for command in explored["commands"]:
+        assert main(shlex.split(command)[1:]) == 0
+    first, again = (dask_apm.open_model(f"{folder}/model.zarr") for folder in ("first", "a"))
+    assert_same_model(again, first, 0)
+    first, again = (content_of(Path(folder, "report.html")) for folder in ("first", "a"))
+    assert again["topics"] == first["topics"]
 
-    call = "my news.csv", "--out", "a", "--n-topics"
+
+@pytest.mark.slow
+def test_it_resumes_an_interrupted_fit(table, explore, on_line):
     on_line("iteration 1/", interrupt)
-    explore(*call, 3, status=130)
-    said = explore(*call, 3)["said"]
+    explore(*CALL, "--n-topics", 3, status=130)
+    said = explore(*CALL, "--n-topics", 3)["said"]
     assert "texts: done already" in said
     assert "Resuming from the checkpoint" in said
 
+
+def test_it_goes_on_and_replaces_nothing_unasked(table, explored, explore):
     dask_apm.open_model("a/model.zarr").rename({0: "Energy"})
-    explore(*call, 3, "--overwrite", "--id-column", "paper", status=2)  # The ids are all the same.
-    again = explore(*call, 3)
+    explore(*CALL, "--overwrite", "--id-column", "paper", status=2)  # The ids are all the same.
+    again = explore(*CALL, "--encoding", "utf-8")  # A default changes nothing.
     assert again["said"].count("done already") == 2
-    assert ["model.zarr" in own for own in again["decisions"] if "changed" in own] == [True]
-    assert "model.zarr was made with other topics" in explore(*call, 2, status=2)
+    assert ["model.zarr" in said for said in again["decisions"] if "changed" in said] == [True]
+    assert "model.zarr was made with other topics" in explore(*CALL, "--n-topics", 2, status=2)
+    assert "was made with other options" in explore(*CALL, "--phrases", "none", status=2)
     table[1:].to_csv("my news.csv", index=False)
-    assert "corpus.zarr was made with other texts" in explore(*call, 3, status=2)
+    assert "corpus.zarr was made with other texts" in explore(*CALL, status=2)
     assert content_of(Path("a/report.html"))["topics"][0]["name"] == "Energy"
-    explore(*call, 3, "--overwrite")
+    explore(*CALL, "--n-topics", 1, "--overwrite")
     assert dask_apm.open_model("a/model.zarr").dataset.sizes["document"] == len(table) - 1
 
 
+@pytest.mark.slow
 def test_it_follows_an_edited_file_of_stop_words(table, explore):
     first, second = word_names(2)
-    call = "my news.csv", "--out", "a", "--n-topics", 1, "--extra-stop-words", "stop.txt"
+    call = *CALL, "--n-topics", 1, "--extra-stop-words", "stop.txt"
     Path("stop.txt").write_text(first)
     explore(*call)
     Path("stop.txt").write_text(second)
@@ -113,13 +142,13 @@ def test_it_follows_an_edited_file_of_stop_words(table, explore):
     assert {first, second} & set(dask_apm.open_corpus("a/corpus.zarr").words) == {first}
 
 
-def films(n_films, n_each, own_share, seed=0):
+def films(n_films, n_each, film_share, seed=0):
     """Reviews, some of whose words are their film's own. `side` takes whole films at random."""
     rng, words = np.random.default_rng(seed), np.array(word_names(400))
-    own, film = rng.integers(100, 400, (n_films, 6)), np.repeat(range(n_films), n_each)
+    film_words, film = rng.integers(100, 400, (n_films, 6)), np.repeat(range(n_films), n_each)
     tokens = rng.integers(0, 100, (film.size, 30))
-    is_own = rng.random(tokens.shape) < own_share
-    tokens[is_own] = own[film[:, None], rng.integers(0, 6, tokens.shape)][is_own]
+    is_films = rng.random(tokens.shape) < film_share
+    tokens[is_films] = film_words[film[:, None], rng.integers(0, 6, tokens.shape)][is_films]
     columns = {"film": film, "reader": [f"r{n}" for n in rng.integers(0, 80, film.size)]}
     columns["side"] = rng.choice(["odd", "even"], n_films)[film]
     return pd.DataFrame(columns | {"text": list(map(" ".join, words[tokens]))})
@@ -127,9 +156,10 @@ def films(n_films, n_each, own_share, seed=0):
 
 def differences(facts):
     (side,) = content_of(Path(facts["file"]))["groups"]
-    return sum(len(own["words"]) for own in side["contrast"]["groups"])
+    return sum(len(group["words"]) for group in side["contrast"]["groups"])
 
 
+@pytest.mark.slow
 def test_a_column_within_which_documents_are_alike_is_the_cluster(table, explore):
     films(40, 15, 0.2).to_csv("films.csv", index=False)
     call = "films.csv", "--out", "a", "--n-topics", 2
@@ -155,27 +185,35 @@ def test_clusters_are_told_from_chance_and_from_subjects(shape, columns, expecte
     assert alike_columns(corpus._stored, Runner()) == expected
 
 
-@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
-def test_a_changed_corpus_gets_a_current_model(table, explore, flags):
-    table.assign(id=[f"d{row}" for row in table.index])[:310].to_csv("news.csv", index=False)
-    explore(*(call := ("news.csv", "--out", "a", *flags)))
+@pytest.mark.parametrize("flags", [[], pytest.param(["--overwrite"], marks=pytest.mark.slow)])
+def test_a_changed_corpus_gets_a_current_model(table, explored, explore, flags):
     dask_apm.open_model("a/model.zarr").rename({0: "Energy"})
-    for n_documents, change in [
-        (290, lambda: dask_apm.remove("a/corpus.zarr", [f"d{row}" for row in range(20)])),
-        (291, lambda: dask_apm.ingest(table[-1:].assign(id="new"), "a/corpus.zarr", append=True)),
-    ]:
+    changes = [
+        # Too few are left to choose among the same numbers of topics.
+        (290, lambda: dask_apm.remove("a/corpus.zarr", range(20))),
+        (291, lambda: dask_apm.ingest(table[-1:], "a/corpus.zarr", append=True)),
+    ]
+    for n_documents, change in changes:
         with warnings.catch_warnings(action="ignore"):
             change()
-        assert "model: done already" not in explore(*call)["said"]
+        assert "model: done already" not in explore(*CALL, *flags)["said"]
         model = dask_apm.open_model("a/model.zarr")
         assert (model.dataset.sizes["document"], model.names[0]) == (n_documents, "Energy")
-    assert "model: done already" in explore(*call)["said"]
+    assert "model: done already" in explore(*CALL, *flags)["said"]
 
 
+def test_an_overwritten_corpus_keeps_removed_documents_out(explored, explore):
+    dask_apm.remove("a/corpus.zarr", where="desk == 'home'")
+    facts = explore(*CALL, "--n-topics", 1, "--overwrite", "--numbers", "keep")
+    assert "Kept out the documents" in " ".join(facts["decisions"])
+    assert set(dask_apm.open_model("a/model.zarr").dataset.desk.values) == {"-abroad"}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("has_ids", [False, True])
-def test_removed_documents_stay_out_of_a_new_corpus(table, explore, has_ids):
+def test_removed_documents_stay_out_of_every_later_corpus(table, explore, has_ids):
     table.assign(**{"id": table.index + 1000} if has_ids else {}).to_csv("news.csv", index=False)
-    explore(*(call := ("news.csv", "--out", "a", "--n-topics", 1, "--overwrite")))
+    explore(*(call := ("news.csv", *CALL[1:], "--n-topics", 1, "--overwrite")))
     for flags in (["--numbers", "keep"], ["--phrases", "none"]):
         if "keep" in flags:
             dask_apm.remove("a/corpus.zarr", where="desk == 'home'")
@@ -183,11 +221,12 @@ def test_removed_documents_stay_out_of_a_new_corpus(table, explore, has_ids):
         assert set(dask_apm.open_model("a/model.zarr").dataset.desk.values) == {"-abroad"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("always::dask_apm.IngestWarning")
 def test_it_says_what_cleaning_dropped_and_takes_its_options(table, explore):
     notice = "Printed by the Otter Press of Leeds, which takes no blame for anything said. " * 4
     table.assign(text=table.text + "\n" + notice).to_csv("news.csv", index=False)
-    call = "news.csv", "--out", "a", "--n-topics", 1, "--overwrite"
+    call = "news.csv", *CALL[1:], "--n-topics", 1, "--overwrite"
     facts = explore(*call)
     assert "warning: cleaning dropped" in facts["said"]
     assert "% of the text (boilerplate" in facts["decisions"][-1]
@@ -195,12 +234,13 @@ def test_it_says_what_cleaning_dropped_and_takes_its_options(table, explore):
     assert {"otter", "takes"} < set(dask_apm.open_corpus("a/corpus.zarr").words)
 
 
-@pytest.mark.parametrize(("n_english", "language"), [(0, "fr"), (260, "fr,en")])
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_english", "language"), [(0, "fr"), (200, "fr,en")])
 def test_it_finds_the_language(table, explore, n_english, language):
     french = table.text.str.replace(" ", " et des les ")
     texts = french.where(table.index >= n_english, table.text.str.replace(" ", " of the "))
     table.assign(text=texts).to_csv("fr.csv")
-    facts = explore("fr.csv", "--out", "a", "--n-topics", 1)
+    facts = explore("fr.csv", *CALL[1:], "--n-topics", 1)
     assert f"--stop-words {language} " in facts["commands"][0]
     assert not {"des", "the"} & set(dask_apm.open_corpus("a/corpus.zarr").words)
 
@@ -213,7 +253,7 @@ def test_a_page_of_ones_own_stops_it_at_once(table, explore):
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet", "xlsx"])
 def test_the_columns_of_any_table_are_judged_alike(table, kind):
-    table, path = table.sort_values("desk").assign(Year=np.arange(1600, 2000)), Path(f"a.{kind}")
+    table, path = table.sort_values("desk").assign(Year=np.arange(1600, 1910)), Path(f"a.{kind}")
     if kind == "jsonl":
         table.to_json(path, orient="records", lines=True)
     else:
@@ -229,6 +269,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         ("counts.npz", "explore reads texts"),
         ("news.csv --n-topics 0", "n_topics must be"),
         ("news.csv --language klingon", "klingon"),
+        ("news.csv --language fr --stop-words en", "not both"),
         ("news.csv --text-column body", "no column 'body'"),
         ("undated.csv --date-format %Y/%m/%d/%H", "fits none"),
         (".", "inside ."),
@@ -245,10 +286,10 @@ def test_a_mistake_is_named_before_anything_is_written(table, explore, words, me
     assert not Path("a").exists()
 
 
-def test_a_file_url_names_a_local_folder(table, explore, tmp_path):
-    found = explore("my news.csv", "--out", f"file://{tmp_path}/a", "--n-topics", 2)
+def test_a_file_url_names_a_local_folder(explored, explore, tmp_path):
+    found = explore("my news.csv", "--out", f"file://{tmp_path}/a", *CALL[3:])
     assert found["file"] == str(page := tmp_path / "a/report.html")
-    assert len(content_of(page)["topics"]) == 2
+    assert len(content_of(page)["topics"]) == 3
 
 
 @pytest.mark.data
