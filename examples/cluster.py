@@ -18,9 +18,9 @@ def made_up_counts(n_documents):
     """Each document is about one subject, whose first two words tend to come together."""
     random = np.random.default_rng(0)
     counts = random.poisson(0.05, (n_documents, 2, len(FOOD)))
-    own = random.poisson(1.0, (n_documents, len(FOOD)))
-    own[:, :2] *= 2 * random.integers(2, size=(n_documents, 1))
-    counts[np.arange(n_documents), random.integers(2, size=n_documents)] = own
+    used = random.poisson(1.0, (n_documents, len(FOOD)))
+    used[:, :2] *= 2 * random.integers(2, size=(n_documents, 1))
+    counts[np.arange(n_documents), random.integers(2, size=n_documents)] = used
     return counts.reshape(n_documents, -1)
 
 

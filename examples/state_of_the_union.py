@@ -27,10 +27,10 @@ def paragraphs(speeches):
 
 def replay(speeches, work):
     corpus, model = work / "corpus.zarr", work / "model.zarr"
-    for decade, own in itertools.groupby(speeches, key=lambda speech: speech.name[:3]):
+    for decade, of_decade in itertools.groupby(speeches, key=lambda speech: speech.name[:3]):
         print(f"\nThe {decade}0s", flush=True)
         dask_apm.ingest(
-            paragraphs(own),
+            paragraphs(of_decade),
             corpus,
             append=True,
             metadata_columns=["year"],

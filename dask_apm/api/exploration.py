@@ -97,8 +97,9 @@ class Exploration:
         self, n_topics: int | None, language: str | None, title: str | None, page: Path
     ) -> Model:
         Options(Options.n_topics if n_topics is None else n_topics, **self._fit_options)
-        if not isinstance(title, str | None):
-            raise InputTypeError(f"title must be a string, got {title!r:.80}")
+        for name, text in ("language", language), ("title", title):
+            if not isinstance(text, str | None):
+                raise InputTypeError(f"{name} must be a string, got {text!r:.80}")
         if language and self._ingest_options.setdefault("stop_words", language) != language:
             raise InputError("give the language option or the stop_words option, not both")
         if page.exists():

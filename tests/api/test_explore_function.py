@@ -20,7 +20,7 @@ import dask_apm
 from dask_apm.cli import main
 
 MARKUP = '"></iframe><img src=x onerror="top.broken=1">'
-NOTICE = "Printed by the Otter Press of Leeds, which takes no blame for anything said. " * 6
+NOTICE = "Imprimé par la Loutre de Lille, qui ne répond pas de ce qui est dit dans les pages. " * 6
 OPTIONS = {"title": MARKUP, "extra_stop_words": {"w0", "w1"}, "max_words": 25}
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model has no edges")
@@ -53,7 +53,7 @@ def test_it_returns_the_model_with_its_decisions_and_its_page(explored):
     for part in ("language to be fr", "add language=CODE", "Cleaning dropped", "Took 2 topics"):
         assert part in said
     assert "--" not in said
-    assert not {"w0", "des", "otter"} & set(explored.dataset.word.values)
+    assert not {"w0", "des", "loutre"} & set(explored.dataset.word.values)
     assert pickle.loads(pickle.dumps(explored)).names == explored.names
 
 
