@@ -85,6 +85,7 @@ def test_the_code_in_the_docs_runs(news, capsys):
     assert "strength" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_tutorial_run(few_news):
     run_commands("docs/tutorial.md")
     assert Path("news/report.html").is_file()

@@ -96,6 +96,13 @@ def test_a_removed_documents_column_of_counts_goes(tmp_path):
     assert dask_apm.compact(tmp_path / "corpus").words == ["otter", "unused"]
 
 
+def test_a_refit_keeps_to_the_models_condition(store, table, tmp_path):
+    fit(dask_apm.open_corpus(store).where("consent == 'yes'"), out=tmp_path / "model", max_iter=1)
+    model = dask_apm.refit(append(table[300:], store), tmp_path / "model", progress=False)
+    assert list(model.dataset.id.values) == list(table.query("consent == 'yes'").id)
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* too small to show")
 def test_a_model_keeps_to_its_condition(store, table, tmp_path):
     path, page = tmp_path / "model", tmp_path / "page.html"

@@ -144,7 +144,7 @@ def test_the_command_goes_on_from_the_function(table, tmp_path, capsys):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:cleaning dropped")
 def test_dask_collections_on_a_client(explored, table, tmp_path):
-    with loopback_client(1, processes=False) as client:
+    with loopback_client(1) as client:
         frame, n_tasks = dd.from_pandas(table, 2), client.cluster.scheduler.n_tasks
         model = dask_apm.explore(frame, tmp_path / "a", client=client, **OPTIONS)
         assert client.cluster.scheduler.n_tasks > n_tasks + 20

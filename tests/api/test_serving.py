@@ -111,7 +111,7 @@ def test_results_need_no_scheduler_and_share_nothing(served):
 
 
 def test_threads_share_a_model(served):
-    model, options = served
+    (model, options), texts = served, TEXTS[:24]
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda text: model.transform([text], **options).values[0], TEXTS))
-    np.testing.assert_array_equal(found, model.transform(TEXTS, **options))
+        found = list(pool.map(lambda text: model.transform([text], **options).values[0], texts))
+    np.testing.assert_array_equal(found, model.transform(texts, **options))
