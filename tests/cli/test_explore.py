@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from helpers.cluster import interrupt
 from helpers.models import assert_same_model, word_names
 from helpers.pages import content_of
@@ -281,7 +282,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
 def test_a_mistake_is_named_before_anything_is_written(table, explore, words, message):
     table.to_csv("news.csv", index=False)
     table.drop(columns="sent").to_csv("undated.csv", index=False)
-    np.savez("counts.npz", np.eye(3))
+    sp.save_npz("counts.npz", sp.csr_array(np.eye(3)))
     assert message in explore(*["--out", "a"] * ("--out" not in words), *words.split(), status=2)
     assert not Path("a").exists()
 
