@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_apm.corpus_store.ledger import merged, read_field, rows_of
-from dask_apm.corpus_store.metadata import Column
+from dask_apm.corpus_store.metadata import Column, source_array
 from dask_apm.corpus_store.segments import Numbered, Slice, Span
 from dask_apm.engine import row_ranges
 from dask_apm.kernels.records import Array
@@ -64,8 +64,7 @@ class StoredCorpus:
 
     @property
     def source_array(self) -> str | None:
-        """The one that says which text a passage is from."""
-        return next((own["array"] for own in self.metadata if own.get("is_source")), None)
+        return source_array(self.metadata)
 
     @property
     def cluster_column(self) -> str | None:
@@ -73,7 +72,7 @@ class StoredCorpus:
 
     @cached_property
     def segments(self) -> list[Location]:
-        return [self.version.root / own["path"] for own in self.version.manifest["segments"]]
+        return [self.version.root / facts["path"] for facts in self._facts]
 
     @property
     def has_given_ids(self) -> bool:
@@ -105,20 +104,20 @@ class StoredCorpus:
         return merged(self.ledger("gaps"))
 
     def span_of(self, rows: Array) -> Span:
-        segments = self.version.manifest["segments"]
-        chosen = {first: own.get("rows") for first, own in zip(self.starts, segments, strict=False)}
+        pairs = zip(self.starts, self._facts, strict=False)
+        chosen = {first: facts["rows"] for first, facts in pairs if "rows" in facts}
         return [
-            Slice(segment, own if chosen[first] is None else chosen[first][own])
-            for segment, first, own in self.by_segment(rows)
+            Slice(segment, chosen[first][places] if first in chosen else places)
+            for segment, first, places in self.by_segment(rows)
         ]
 
     def by_segment(self, rows: Array) -> list[tuple[Location, int, Array]]:
         """Each segment with some of the sorted `rows`, its first row, and their places in it."""
         groups = np.split(rows, np.searchsorted(rows, self.starts[1:]))
         return [
-            (segment, first, own - first)
-            for segment, first, own in zip(self.segments, self.starts, groups, strict=False)
-            if own.size
+            (segment, first, places - first)
+            for segment, first, places in zip(self.segments, self.starts, groups, strict=False)
+            if places.size
         ]
 
     def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
@@ -132,30 +131,33 @@ class StoredCorpus:
     @property
     def tile_entries(self) -> Array:
         """About how many counts each tile has."""
-        segments = self.version.manifest["segments"]
-        totals = np.cumsum(
-            [0, *(own.get("n_chosen_entries", own["n_entries"]) for own in segments)]
-        )
+        sizes = [facts.get("n_chosen_entries", facts["n_entries"]) for facts in self._facts]
+        totals = np.cumsum([0, *sizes])
         ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"])
         return np.diff(np.interp([0, *(rows.stop for rows in ranges)], self.starts, totals))
 
     @property
     def reading_bytes(self) -> int:
-        whole = (segment["n_entries"] for segment in self.version.manifest["segments"])
-        return reading_bytes(self.tile_entries.max(), max(whole), self.n_words)
+        largest = max(facts["n_entries"] for facts in self._facts)
+        return reading_bytes(self.tile_entries.max(), largest, self.n_words)
 
     @cached_property
     def starts(self) -> list[int]:
         """The first row of each segment, and the number of documents."""
-        sizes = (segment["n_documents"] for segment in self.version.manifest["segments"])
+        sizes = (facts["n_documents"] for facts in self._facts)
         return list(itertools.accumulate(sizes, initial=0))
 
+    @property
+    def _facts(self) -> list[dict[str, Any]]:
+        """Of each segment. In a selection they also have the chosen `rows`."""
+        return self.version.manifest["segments"]
+
     def _span(self, rows: range) -> Span:
-        starts, segments = self.starts, self.version.manifest["segments"]
+        starts, segments = self.starts, self._facts
         first = min(bisect.bisect(starts, rows.start), len(segments)) - 1
         span = []
         for i in range(first, max(first + 1, bisect.bisect_left(starts, rows.stop))):
             held = segments[i].get("rows", range(segments[i]["n_documents"]))
-            own = held[max(rows.start - starts[i], 0) : rows.stop - starts[i]]
-            span.append(Slice(self.segments[i], own))
+            places = held[max(rows.start - starts[i], 0) : rows.stop - starts[i]]
+            span.append(Slice(self.segments[i], places))
         return span

@@ -42,9 +42,9 @@ class _ColumnArray(BackendArray):
         )
         flat, values = rows.ravel(), np.empty(rows.size, self.dtype)
         tiles = np.searchsorted(self._starts, flat, "right") - 1
-        for tile, own in pd.Series(tiles).groupby(tiles).indices.items():
-            texts = self._read(self._column["array"], int(tile))[flat[own] - self._starts[tile]]
-            values[own] = read_values(texts, self._column)
+        for tile, places in pd.Series(tiles).groupby(tiles).indices.items():
+            texts = self._read(self._column["array"], int(tile))[flat[places] - self._starts[tile]]
+            values[places] = read_values(texts, self._column)
         return values.reshape(rows.shape)
 
 

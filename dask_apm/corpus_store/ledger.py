@@ -54,13 +54,13 @@ def write_part(new: Draft, name: str, ledger: Ledger) -> dict[str, Any]:
     write_arrays(new.data / name, arrays)
     return {
         "path": f"{new.path}/{name}",
-        "rows": {field: len(own) for field, own in arrays.items()},
+        "rows": {field: len(values) for field, values in arrays.items()},
     }
 
 
 def read_field(root: Location, parts: Sequence[Mapping[str, Any]], field: str) -> Array:
-    own = [read_array(root / part["path"] / field) for part in parts if field in part["rows"]]
-    return _join(field, own)
+    arrays = [read_array(root / part["path"] / field) for part in parts if field in part["rows"]]
+    return _join(field, arrays)
 
 
 def read_ledger(root: Location, parts: Sequence[Mapping[str, Any]]) -> Ledger:

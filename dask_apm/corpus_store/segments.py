@@ -71,10 +71,10 @@ def _read_chosen(part: Slice, positions: Array, n_words: int) -> sp.csr_array:
     rows = part.rows
     first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
     indptr = read_array(part.segment / "indptr")[first : stop + 1]
-    own = slice(indptr[0], indptr[-1])
-    columns = positions[read_array(part.segment / "indices")[own]]
+    entries = slice(indptr[0], indptr[-1])
+    columns = positions[read_array(part.segment / "indices")[entries]]
     kept = np.flatnonzero(columns >= 0)
-    values = read_array(part.segment / "data")[own][kept].astype(np.int64)
+    values = read_array(part.segment / "data")[entries][kept].astype(np.int64)
     layout = values, columns[kept], np.searchsorted(kept, indptr - indptr[0])
     counts = sp.csr_array(layout, shape=(indptr.size - 1, n_words))
     counts.sort_indices()

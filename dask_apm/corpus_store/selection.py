@@ -1,15 +1,8 @@
 """Some documents of a corpus: finding them, and reading them as a corpus of their own.
 
-Conditions mean what they do in pandas' `query`, but have no arithmetic or functions, and are never
-run as code. A day, month, quarter or year stands for that whole period, in UTC. A blank is neither
-below nor above any value, and differs from every one. Texts are compared exactly, case included. A
-value of another type than its column is an error.
-
-A fit on a selection counts `min_df` and `max_words` within it, and gives the same model as a corpus
-of those documents with its words in the same order. Text that is ingested alone numbers its words
-in another order, and learns its own cleaning. The order decides which of equally common words
-`max_words` keeps, and which words are masked in choosing the penalty. Except in the default
-formula, it also changes the start as another seed would.
+A selection is a manifest in memory that lists the chosen rows of each segment, so whatever reads
+tiles reads it like any corpus. It keeps the store's words in their order, on which a fit's ties and
+random choices depend.
 """
 
 import functools
@@ -34,22 +27,23 @@ from dask_apm.text.hashes import digest_counts, digest_hashes, hash_texts
 
 
 @dataclass(frozen=True)
-class Selection(StoredCorpus):
-    """Its manifest is the store's, with its own totals, and with the `rows` of each segment."""
+class _Selection(StoredCorpus):
+    """Its manifest is the store's, with the totals and the `rows` of the chosen documents."""
 
-    own: Ledger
+    chosen: Ledger
 
     def ledger(self, field: str) -> Array:
-        return getattr(self.own, field) if field in ("totals", "lengths") else super().ledger(field)
+        is_summed = field in ("totals", "lengths")
+        return getattr(self.chosen, field) if is_summed else super().ledger(field)
 
 
-class Measured(NamedTuple):
+class _Measured(NamedTuple):
     ledger: Ledger
     n_entries: list[int]  # for each slice
     digest: int
 
 
-def select(corpus: StoredCorpus, where: str, runner: Runner) -> Selection:
+def select(corpus: StoredCorpus, where: str, runner: Runner) -> _Selection:
     manifest = corpus.version.manifest
     found = rows_where(corpus, where, runner)
     # An empty selection keeps one segment, to read nothing from.
@@ -61,8 +55,8 @@ def select(corpus: StoredCorpus, where: str, runner: Runner) -> Selection:
     digest += digest_hashes(hash_texts(corpus.ledger("word")[used]), 0, "word")
     segments = [
         manifest["segments"][number]
-        | {"rows": part.rows, "n_documents": len(part.rows), "n_chosen_entries": own}
-        for number, part, own in zip(kept, slices, n_entries, strict=True)
+        | {"rows": part.rows, "n_documents": len(part.rows), "n_chosen_entries": n_chosen}
+        for number, part, n_chosen in zip(kept, slices, n_entries, strict=True)
     ]
     facts = {
         "where": where,
@@ -72,11 +66,11 @@ def select(corpus: StoredCorpus, where: str, runner: Runner) -> Selection:
         "n_tokens": int(ledger.totals[:, 2].sum()),
         "digest": f"{digest % 2**64:016x}",
     }
-    return Selection(corpus.version._replace(manifest=manifest | facts), ledger)
+    return _Selection(corpus.version._replace(manifest=manifest | facts), ledger)
 
 
 def rows_where(corpus: StoredCorpus, where: str, runner: Runner) -> list[Array]:
-    """Those of each segment. Only the columns that the condition names are read."""
+    """The chosen rows of each segment. Only the columns that the condition names are read."""
     condition = parse_condition(where, corpus.metadata)
     require_shared(corpus.version.root, runner)
     return runner.compute(tasks_over(match_condition, corpus.segments, condition))
@@ -93,17 +87,19 @@ def match_condition(segment: Location, condition: Condition) -> Array:
 
 def measure(
     slices: Sequence[Slice], n_words: int, arrays: Sequence[str], runner: Runner
-) -> Measured:
+) -> _Measured:
     """The totals of these documents, and a digest of their counts and of the texts in `arrays`."""
     firsts = np.cumsum([0, *(len(part.rows) for part in slices)]).tolist()
     return runner.sum(tasks_over(measure_slice, zip(slices, firsts, strict=False), n_words, arrays))
 
 
-def measure_slice(item: tuple[Slice, int], n_words: int, arrays: Sequence[str]) -> Measured:
+def measure_slice(item: tuple[Slice, int], n_words: int, arrays: Sequence[str]) -> _Measured:
     part, first = item
     counts = read_span([part], n_words)
-    digest = sum(digest_hashes(hash_texts(read_texts([part], own)), first, own) for own in arrays)
-    return Measured(totals_of(counts), [int(counts.nnz)], digest + digest_counts(counts, first))
+    digest = sum(
+        digest_hashes(hash_texts(read_texts([part], name)), first, name) for name in arrays
+    )
+    return _Measured(totals_of(counts), [int(counts.nnz)], digest + digest_counts(counts, first))
 
 
 def find_named(corpus: StoredCorpus, names: Array, runner: Runner) -> pd.DataFrame:
@@ -122,9 +118,11 @@ def match_names(item: tuple[Location, int], hashes: Array, sources: str | None) 
     segment, first = item
     ids = read_array(segment / "id")
     table = pd.DataFrame({"row": first + np.arange(ids.size), "id": ids, "name": ids})
-    if sources:  # Passages without ids are numbered apart from their sources, and go by their own.
+    if sources:  # A passage goes by its source's id too, unless both are only numbered.
         named = read_array(segment / sources)
-        is_passage = [own.startswith(f"{name}#") for own, name in zip(ids, named, strict=True)]
+        is_passage = [
+            passage.startswith(f"{name}#") for passage, name in zip(ids, named, strict=True)
+        ]
         table = pd.concat([table, table.assign(name=named)[is_passage]])
-    own = hash_texts(table["name"])
-    return table[np.searchsorted(hashes, own, "right") > np.searchsorted(hashes, own)]
+    found = hash_texts(table["name"])
+    return table[np.searchsorted(hashes, found, "right") > np.searchsorted(hashes, found)]

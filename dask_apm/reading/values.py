@@ -1,8 +1,7 @@
-"""The ways in which a cell may be written as a number, a truth value or a date."""
+"""Reading a cell as a number, a truth value, a date or a list of tokens."""
 
 import ast
 import datetime
-import functools
 import itertools
 import json
 import re
@@ -11,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-#: A type, and the format in which its values are written.
-Way: TypeAlias = tuple[str, str]
+#: A type, and the format in which its values are written, such as ("real", "decimal comma").
+Notation: TypeAlias = tuple[str, str]
 
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
 _WHOLE = r"[-+]?(0|[1-9][0-9]{0,14})"  # With a leading zero or more digits, it is a code.
@@ -24,7 +23,7 @@ _MARKS = {
     "thousands space": (_SPACES, "."),
     "thousands space, decimal comma": (_SPACES, ","),
 }
-NUMBERS = {
+_NUMBER_PATTERNS = {
     ("integer", "plain"): r"-?(0|[1-9][0-9]{0,17})",
     ("real", "plain"): rf"({_WHOLE}(\.[0-9]+)?|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|-?inf",
     ("real", "decimal comma"): rf"{_WHOLE}(,[0-9]+)?",
@@ -34,6 +33,9 @@ NUMBERS = {
         if form.startswith("thousands")
     },
 }
+NUMBERS = {notation: re.compile(pattern) for notation, pattern in _NUMBER_PATTERNS.items()}
+# The formats are listed, since no library finds them. pandas' `guess_datetime_format` knows no year
+# of two digits, no PM and no tweet. dateutil swaps day and month in silence, and reads 1.2.3.
 _DAYS = (
     *(f"%d{mark}%m{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
     *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
@@ -47,28 +49,21 @@ DATES = (
     *map("".join, itertools.product(_DAYS, _TIMES)),
 )
 
-_STRING = re.compile(r"""u?('(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
-_ITEMS = rf"\s*+(?:{_STRING.pattern}[,\s]*+)*+"
-_LIST = re.compile(rf"\[{_ITEMS}\]|c\({_ITEMS}\)")
-_PYTHON_ESCAPES = re.compile(r"""(?:[^\\]|\\[\\'"nrtxuU])*+""")
-# A list of sentences is text.
-_PROSE = re.compile(r"(?:\S++\s++){4}\S|\S++\s.*[.!?]$")
 
-
-class _Count(NamedTuple):
+class _Epoch(NamedTuple):
     """A date as the time since a start."""
 
     start: datetime.datetime
     unit: datetime.timedelta
-    usual: range  # In it, a number that is meant for a date is taken to be written so.
+    usual: range  # The size that such a number has, for a date of our times.
 
 
 _1970 = datetime.datetime(1970, 1, 1)
 COUNTED_DATES = {
-    "unix": _Count(_1970, datetime.timedelta(seconds=1), range(10**8, 4 * 10**9)),
-    "unix-ms": _Count(_1970, datetime.timedelta(milliseconds=1), range(10**11, 4 * 10**12)),
+    "unix": _Epoch(_1970, datetime.timedelta(seconds=1), range(10**8, 4 * 10**9)),
+    "unix-ms": _Epoch(_1970, datetime.timedelta(milliseconds=1), range(10**11, 4 * 10**12)),
     # A day before its nominal start, since spreadsheets count a 29 February 1900.
-    "excel": _Count(datetime.datetime(1899, 12, 30), datetime.timedelta(1), range(10**4, 73_000)),
+    "excel": _Epoch(datetime.datetime(1899, 12, 30), datetime.timedelta(1), range(10**4, 73_000)),
 }
 _YEAR = r"(1[5-9]|20)[0-9]{2}"
 _DAY = r"[0-9]{1,2}"
@@ -87,9 +82,49 @@ _DATE_LIKE = re.compile(
 )
 _PERIOD = re.compile(r"\d{4}(Q[1-4]|-\d\d?|-\d\d-\d\d(/\d{4}-\d\d-\d\d)?)?")
 
+_STRING = re.compile(r"""u?('(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
+_ITEMS = rf"\s*+(?:{_STRING.pattern}[,\s]*+)*+"
+_LIST = re.compile(rf"\[{_ITEMS}\]|c\({_ITEMS}\)")
+_PYTHON_ESCAPES = re.compile(r"""(?:[^\\]|\\[\\'"nrtxuU])*+""")
+# A list of sentences is text.
+_PROSE = re.compile(r"(?:\S++\s++){4}\S|\S++\s.*[.!?]$")
+
 
 def is_absent(text: str) -> bool:
     return len(text) < 5 and text.lower() in _ABSENT
+
+
+def parse(text: str, notation: Notation) -> Any:
+    """None where the text is not written that way. A time with a zone is given in UTC."""
+    kind, form = notation
+    if kind == "boolean":
+        return {"true": True, "false": False}.get(text.lower())
+    if kind == "date":
+        try:
+            return _date(text, form)
+        except (ValueError, OverflowError):
+            return None
+    if not NUMBERS[notation].fullmatch(text):
+        return None
+    marks, point = _MARKS[form]
+    for mark in marks:
+        text = text.replace(mark, "")
+    return int(text) if kind == "integer" else float(text.replace(point, "."))
+
+
+def _date(text: str, form: str) -> datetime.datetime | None:
+    if epoch := COUNTED_DATES.get(form):
+        if not NUMBERS["real", "plain"].fullmatch(number := text.replace(",", ".")):
+            return _date(text, "iso")  # A sheet may have some of its cells formatted as dates.
+        milliseconds = float(number) * (epoch.unit / datetime.timedelta(milliseconds=1))
+        return epoch.start + datetime.timedelta(milliseconds=round(milliseconds))
+    if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
+        return None
+    if form == "iso":
+        time = datetime.datetime.fromisoformat(text)
+    else:
+        time = datetime.datetime.strptime(text, form)
+    return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
 def date_span(text: str) -> tuple[Any, Any] | None:
@@ -103,71 +138,34 @@ def date_span(text: str) -> tuple[Any, Any] | None:
     try:
         first, last = pd.Period(text.split("/")[0]), pd.Period(text.split("/")[-1])
         # The ordinal of a day counts from 1970, as numpy does.
-        days = [own.asfreq("D", "start").ordinal for own in (first, last + 1)]
+        days = [period.asfreq("D", "start").ordinal for period in (first, last + 1)]
         return tuple(np.array(days, "M8[D]").astype("M8[us]"))
     except ValueError:
         return None
 
 
-def date_likeness(text: str) -> str:
+def date_resemblance(text: str) -> str:
     """The one of `COUNTED_DATES` that it could well be, "date" if it looks like one, or ""."""
     if number := re.fullmatch(r"([0-9]{5,13})([.,][0-9]+)?", text):
-        return next(
-            (form for form, own in COUNTED_DATES.items() if int(number[1]) in own.usual), ""
-        )
+        usual = (form for form, epoch in COUNTED_DATES.items() if int(number[1]) in epoch.usual)
+        return next(usual, "")
     return "date" if len(text) < 80 and _DATE_LIKE.fullmatch(text) else ""
 
 
-@functools.cache
-def _pattern(way: Way) -> re.Pattern[str]:
-    return re.compile(NUMBERS[way])
-
-
-def parse(text: str, way: Way) -> Any:
-    """None where the text is not written that way. A time with a zone is given in UTC."""
-    kind, form = way
-    if kind == "boolean":
-        return {"true": True, "false": False}.get(text.lower())
-    if kind == "date":
-        try:
-            return _date(text, form)
-        except (ValueError, OverflowError):
-            return None
-    if not _pattern(way).fullmatch(text):
-        return None
-    marks, point = _MARKS[form]
-    for mark in marks:
-        text = text.replace(mark, "")
-    return int(text) if kind == "integer" else float(text.replace(point, "."))
-
-
-def _date(text: str, form: str) -> datetime.datetime | None:
-    if count := COUNTED_DATES.get(form):
-        if not _pattern(("real", "plain")).fullmatch(number := text.replace(",", ".")):
-            return _date(text, "iso")  # A sheet may have some of its cells formatted as dates.
-        milliseconds = float(number) * (count.unit / datetime.timedelta(milliseconds=1))
-        return count.start + datetime.timedelta(milliseconds=round(milliseconds))
-    if not any(map(str.isdigit, text[:12])) or (form == "iso" and text[4:5] != "-"):
-        return None
-    if form == "iso":
-        time = datetime.datetime.fromisoformat(text)
-    else:
-        time = datetime.datetime.strptime(text, form)
-    return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
-
-
 def saved_list(cell: str) -> list[str] | None:
-    """None if the cell is text."""
+    """The tokens of a list that Python, numpy, JSON or R wrote. None if the cell is text."""
     if not (cell.startswith(("[", "c(")) and _LIST.fullmatch(cell)):
         return None
     try:
-        tokens = [_unescaped(own) if "\\" in own else own[1:-1] for own in _STRING.findall(cell)]
+        tokens = list(map(_unquoted, _STRING.findall(cell)))
     except (SyntaxError, ValueError):
         return None
     return None if any(_PROSE.match(token) for token in tokens if " " in token) else tokens
 
 
-def _unescaped(literal: str) -> str:
+def _unquoted(literal: str) -> str:
+    if "\\" not in literal:
+        return literal[1:-1]
     try:
         return json.loads(literal)  # First, since it writes an emoji as two escapes.
     except ValueError:

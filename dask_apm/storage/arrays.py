@@ -19,7 +19,8 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import make_group
 
-_CHUNK_ROWS = 1 << 20
+#: Readers go by the size that an array states, so this may change.
+CHUNK_ROWS = 1 << 20
 _BLOSC = Blosc("zstd", 1, Blosc.SHUFFLE)
 
 numcodecs.blosc.use_threads = False  # As zarr sets it: the tasks are the threads.
@@ -29,7 +30,7 @@ def write_arrays(group: Location, arrays: Mapping[str, Array]) -> None:
     """Write numeric arrays, and arrays of `str` objects. A task that is run again may do so too."""
     make_group(group)
     for name, values in arrays.items():
-        step = max(1, min(len(values), _CHUNK_ROWS))
+        step = max(1, min(len(values), CHUNK_ROWS))
         for number, first in enumerate(range(0, len(values), step)):
             chunk = _encode(values[first : first + step], step)
             _chunk(group / name, number, values.ndim).put(chunk)

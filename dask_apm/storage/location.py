@@ -1,4 +1,8 @@
-"""A folder or URL that means the same to the driver and to every worker."""
+"""A folder or URL that means the same to the driver and to every worker.
+
+A file is written whole or not at all. An object store does that itself, and the functions at the
+end do it for a local disk, where what is written must also be flushed.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,9 @@ from zarr.storage import FsspecStore, LocalStore
 from dask_apm.errors import Error, InputError, InputTypeError, StoreError
 from dask_apm.storage.credentials import refuse_password, without_query, without_secrets
 
+if sys.platform != "win32":
+    import fcntl
+
 PathLike: TypeAlias = str | os.PathLike[str]
 _Answer = TypeVar("_Answer")
 
@@ -34,6 +41,9 @@ UNIQUE_PATTERN = "[0-9a-f]{16}"
 TEMPORARY_PATTERN = _TEMPORARY + UNIQUE_PATTERN
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
 _ATTEMPTS = 4
+# A file system that is asked for several flushes at once makes one write of them.
+_FLUSHING_THREADS = 8
+_UNSUPPORTED = (errno.ENOTTY, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
 
 def unique_name() -> str:
@@ -50,7 +60,7 @@ def names_local(path: str) -> bool:
 
 
 def insisting(ask: Callable[[], _Answer]) -> _Answer:
-    """For a question to the storage whose answer says whether a commit took place."""
+    """Try a few times, as for a question whose answer says whether a commit took place."""
     for _ in range(_ATTEMPTS - 1):
         with contextlib.suppress(StoreError):
             return ask()
@@ -113,10 +123,8 @@ class Location:
 
     @property
     def parent(self) -> Location:
-        return replace(
-            self,
-            url=self.url.rpartition("/")[0] if not self.is_local else os.path.dirname(self.url),
-        )
+        url = os.path.dirname(self.url) if self.is_local else self.url.rpartition("/")[0]
+        return replace(self, url=url)
 
     @property
     def name(self) -> str:
@@ -126,7 +134,7 @@ class Location:
         """This Zarr group, as a place that can be written to only while the group is there."""
         return replace(self, anchor=self.url)
 
-    def require_anchor(self) -> None:
+    def _require_anchor(self) -> None:
         """Without this, a worker that does not share the folder would make one of its own."""
         if self.anchor and not (replace(self, url=self.anchor) / "zarr.json").exists():
             raise StoreError(
@@ -154,7 +162,7 @@ class Location:
         """A new place inside this one, removed when no location made from it is left."""
         self.require_no_pattern()
         place, lease = self / f"{_TEMPORARY}{unique_name()}", _Lease()
-        weakref.finalize(lease, _remove_own, place, os.getpid())
+        weakref.finalize(lease, _remove_temporary, place, os.getpid())
         return replace(place, lease=lease)
 
     def store(self) -> Store:
@@ -175,7 +183,7 @@ class Location:
     def _type(self) -> str | None:
         with self._opened("read") as (filesystem, path):
             if self.is_local:
-                mode = file_mode(path)
+                mode = _file_mode(path)
                 return "file" if stat.S_ISREG(mode) else "other" if mode else None
             try:
                 return str(filesystem.info(path)["type"])
@@ -218,7 +226,7 @@ class Location:
         was lost is sent again and refused for its own write. So the file is read to see whose it
         is, which tells writers apart if their `content` differs.
         """
-        self.require_anchor()
+        self._require_anchor()
 
         def attempt() -> bool:
             try:
@@ -234,7 +242,7 @@ class Location:
     def _create(self, content: bytes, *, flushed: bool) -> None:
         with self._opened("write") as (filesystem, path):
             if self.is_local:
-                publish(f"{path}.{unique_name()}", path, content, link, flushed=flushed)
+                publish(f"{path}.{unique_name()}", path, content, _link, flushed=flushed)
             else:
                 filesystem.pipe_file(path, content, mode="create")
 
@@ -256,7 +264,7 @@ class Location:
         """Make this folder of the store at `root` outlast a power cut."""
         if self.needs_flushing:
             with self.trying_to("write"):
-                flush(self.url, root.url)
+                _flush_folder(self.url, root.url)
 
     def remove(self) -> None:
         """As far as it can be done: what is left does no harm, and an error could hide another."""
@@ -288,7 +296,7 @@ class Location:
                 yield filesystem, path
 
 
-def _remove_own(place: Location, process: int) -> None:
+def _remove_temporary(place: Location, process: int) -> None:
     if os.getpid() != process:  # A forked child inherits the lease, and the folder is not its own.
         return
     if place.is_local or threading.current_thread() is threading.main_thread():
@@ -298,15 +306,7 @@ def _remove_own(place: Location, process: int) -> None:
         threading.Thread(target=place.remove).start()
 
 
-if sys.platform != "win32":
-    import fcntl
-
-# A file system that is asked for several flushes at once makes one write of them.
-_FLUSHING_THREADS = 8
-_UNSUPPORTED = (errno.ENOTTY, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
-
-
-def file_mode(path: str) -> int:
+def _file_mode(path: str) -> int:
     """0 if there is nothing at `path`."""
     try:
         return os.stat(path).st_mode
@@ -314,7 +314,7 @@ def file_mode(path: str) -> int:
         return 0
 
 
-def link(draft: Path, path: str) -> None:
+def _link(draft: Path, path: str) -> None:
     try:
         os.link(draft, path)
     except OSError as error:
@@ -344,10 +344,10 @@ def publish(
             draft.unlink()
 
 
-def flush(folder: str, root: str) -> None:
+def _flush_folder(folder: str, root: str) -> None:
     """All that is in `folder`, and the groups that lead to it from `root`, and their names."""
     parents = list(Path(folder).parents)
-    groups = [own / "zarr.json" for own in parents if own.is_relative_to(root)]
+    groups = [parent / "zarr.json" for parent in parents if parent.is_relative_to(root)]
     with ThreadPoolExecutor(_FLUSHING_THREADS) as pool:
         list(pool.map(_flush, [*_contents(folder), *map(str, groups)]))
     _flush_names(parents)
@@ -376,7 +376,7 @@ def _flush_drive(path: str) -> None:
 
 def _flush(path: str, sync: Callable[[int], object] | None = None) -> None:
     is_windows = os.name == "nt"  # It flushes no folder, and only a file that is open for writing.
-    if is_windows and stat.S_ISDIR(file_mode(path)):
+    if is_windows and stat.S_ISDIR(_file_mode(path)):
         return
     try:
         descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)

@@ -7,37 +7,13 @@
 A writer fills its own folder under ``data`` and then creates the next manifest, if no one
 else has. A reader therefore sees a whole version or none, and no lock can be left behind.
 
-An amendment is a version that only describes the data of the one before it in another way. It
-removes nothing and outruns no writer: one that finds amendments in its place comes after them.
-
-A rename writes a manifest that lists the same folder as the one before it, and removes nothing. A
-writer that finds only such manifests in its place takes the next free number, so it loses no race
-to a rename.
+An amendment, such as a rename, is a version that only describes the data of the one before it in
+another way. It removes nothing, and a writer that finds only amendments in its place takes the next
+free number, so it loses no race to one.
 
 If creating a manifest fails in any way, the writer reads it to see whether it is absent, its own or
-a rival's. A failure to list a folder is an error, and never taken for an empty one. On a local disk
-the data, the manifest and their folders are flushed before anything older is removed. A writer
-passes over clutter such as `.DS_Store` and `lost+found`.
-
-What a caller can rely on:
-
-- An append or a re-fit is killed: The old version or the new one stands. The next re-fit resumes,
-  or starts again if the corpus has changed.
-- The storage fails: A call that returns has published its version, and one that raises has not.
-  Only if the storage stays out of reach at the commit does the error say that the outcome is not
-  known.
-- The power is cut: A version or a checkpoint is flushed before it is published, so the old or the
-  new one stands.
-- Two appends, removals or compactions at once: The one that finishes second is refused, changes
-  nothing, and can be run again.
-- Two re-fits at once: The later takes over and the earlier stops with an error. `flock` lets the
-  earlier finish.
-- A rename during a re-fit: Both stand: the re-fit goes on, and publishes its version with the new
-  names. A checkpoint stays valid.
-- A rename of a version that a re-fit has followed: It is refused, and changes nothing. Open the
-  model again.
-- Two renames at once: Both stand. If they name the same topic, the later one counts.
-- A fit during an append: It sees the documents that it began with.
+a rival's. On a local disk the data, the manifest and their folders are flushed before anything
+older is removed. docs/stores.md says what a caller can therefore rely on.
 """
 
 import contextlib
@@ -76,7 +52,7 @@ _CLUTTER = re.compile(
 )
 
 
-class UndecidedError(StoreError):
+class _UndecidedError(StoreError):
     """A commit of which the storage would not say whether it took place."""
 
 
@@ -92,7 +68,7 @@ class Version(NamedTuple):
 
 
 #: Makes a manifest from the version just before it, which is known only at the commit.
-Sequel: TypeAlias = Callable[[Version], Manifest]
+_Sequel: TypeAlias = Callable[[Version], Manifest]
 
 
 def read_node(location: Location) -> dict[str, Any]:
@@ -139,8 +115,7 @@ def open_version(root: Location, kind: Kind, number: int | None = None) -> Versi
             f"{root} has format version {manifest['format_version']}, and this release reads "
             f"up to {FORMAT_VERSION}: upgrade dask_apm"
         )
-    is_current = manifest["format_version"] == FORMAT_VERSION
-    return Version(root, chosen, manifest if is_current else migrated(manifest, kind))
+    return Version(root, chosen, migrated(manifest, kind))
 
 
 @dataclass(frozen=True)
@@ -160,7 +135,7 @@ class Draft:
         make_group(self.data / name)
         return replace(self, path=f"{self.path}/{name}")
 
-    def commit(self, manifest: Manifest | Sequel, keep: int = 1) -> Version:
+    def commit(self, manifest: Manifest | _Sequel, keep: int = 1) -> Version:
         """Publish the draft, and remove other drafts and all but the last `keep` versions.
 
         Amendments do not count, and stay as long as the version that they amend. Once the manifest
@@ -170,7 +145,7 @@ class Draft:
         drop_versions([*earlier, new], keep, folders)
         return new
 
-    def amend(self, changes: Sequel) -> Version:
+    def amend(self, changes: _Sequel) -> Version:
         """Publish the latest version of a model again, with these changes to its manifest.
 
         The draft stays empty. Its folder only tells whether another writer has won meanwhile.
@@ -181,7 +156,7 @@ class Draft:
         _tidy(new, [])
         return new
 
-    def _publish(self, manifest: Manifest | Sequel) -> tuple[Version, list[Version], set[str]]:
+    def _publish(self, manifest: Manifest | _Sequel) -> tuple[Version, list[Version], set[str]]:
         """The new version, and the versions and folders that were there before it."""
         root = self.root
         while True:
@@ -194,32 +169,32 @@ class Draft:
             number = max(self.number, before.number + 1)
             writers = [*before.manifest.get("writers", []), self.path]
             facts = {"format_version": FORMAT_VERSION, "writers": writers[-_REMEMBERED_WRITERS:]}
-            own = manifest(before) if callable(manifest) else manifest
-            own = {"data": [self.path], **own, **facts}
+            content = manifest(before) if callable(manifest) else manifest
+            content = {"data": [self.path], **content, **facts}
             self.data.flush(root)
-            if replace(self, number=number)._create(own):
-                return Version(root, number, own), earlier, folders
+            if replace(self, number=number)._create(content):
+                return Version(root, number, content), earlier, folders
             if _latest(root).number < number:  # Else the winner may be a mere amendment.
                 raise _outrun(root)
 
     def _create(self, manifest: Manifest) -> bool:
         """Whether it has become the manifest of this version."""
-        own, is_created = self.root / "manifests" / self.number, False
+        group, is_created = self.root / "manifests" / self.number, False
         try:
-            if not (is_created := make_group(own, manifest)):
+            if not (is_created := make_group(group, manifest)):
                 return False
             # A later version may just have removed the manifest that would have refused this one.
             # It has then removed this draft, since lost drafts go before manifests. But so has one
             # that followed this version at once and replaced all its data.
             if insisting((self.data / "zarr.json").exists):
                 return True
-            own.remove()
+            group.remove()
             return insisting(self._was_followed)
         except StoreError as error:
             # A request may still reach a server after it was given up. A disk is done with it.
-            if self.root.is_local and not (is_created or _may_exist(own / "zarr.json")):
+            if self.root.is_local and not (is_created or _may_exist(group / "zarr.json")):
                 raise
-            raise UndecidedError(
+            raise _UndecidedError(
                 f"{error}. It is not known whether version {self.number} of {self.root} was "
                 "published. Either way the store is whole, and `dask-apm info` shows its version"
             ) from None
@@ -233,10 +208,13 @@ class Draft:
 
 def drop_versions(versions: Sequence[Version], keep: int, folders: Set[str] = frozenset()) -> None:
     """All but the last `keep`, and any of `folders` that no version lists."""
-    last = sorted({own.written_in for own in versions})[-keep:]
-    dropped = [own for own in versions if own.written_in not in last]
-    kept = _folders_of(own for own in versions if own.written_in in last)
-    old, manifests = _folders_of(dropped) - kept, [f"manifests/{own.number}" for own in dropped]
+    last = sorted({version.written_in for version in versions})[-keep:]
+    dropped = [version for version in versions if version.written_in not in last]
+    kept = _folders_of(version for version in versions if version.written_in in last)
+    old, manifests = (
+        _folders_of(dropped) - kept,
+        [f"manifests/{version.number}" for version in dropped],
+    )
     _tidy(versions[-1], [*(folders - kept - old), *manifests, *old])
 
 
@@ -310,7 +288,7 @@ def draft(
         for name in ("manifests", "data", new.path):
             make_group(root / name)
         yield new
-    except UndecidedError:
+    except _UndecidedError:
         is_undecided = True
         raise
     except StoreError:

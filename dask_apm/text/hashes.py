@@ -32,7 +32,9 @@ def hash_texts(texts: Iterable[str]) -> Array:
 def hash_words(words: Iterable[str]) -> Array:
     """For the many words of running text, where `hash_texts` is too slow. Made of two checksums."""
     encoded = list(map(str.encode, words))
-    high, low = (np.fromiter(map(own, encoded), np.uint64) for own in (zlib.crc32, zlib.adler32))
+    high, low = (
+        np.fromiter(map(checksum, encoded), np.uint64) for checksum in (zlib.crc32, zlib.adler32)
+    )
     return _scramble((high << 32) + low)
 
 
@@ -76,7 +78,8 @@ def fingerprints(documents: Sequence[Any]) -> Array:
     texts = pc.replace_substring_regex(without_addresses(without_markup(texts)), _RETWEET, "")
     pairs = zip(documents, texts.to_pylist(), strict=True)
     return hash_texts(
-        _plain(text) if isinstance(own, str) else "\0".join(own) for own, text in pairs
+        _plain(text) if isinstance(document, str) else "\0".join(document)
+        for document, text in pairs
     )
 
 

@@ -1,15 +1,4 @@
-"""Cutting speeches and books into passages.
-
-Paragraphs end at blank lines and at HTML's block tags. They also end at every line break if most of
-a text is in lines of over 160 characters, or if it has no blank line and is not wrapped. A wrapped
-text with no blank line is cut where a line ends a sentence.
-
-Each passage keeps its text's columns, and the column `source` has that text's id or number. If the
-texts have ids, a passage's is like `1961-Kennedy.txt#3`. A kept column that is itself called
-`source` becomes `source_`. Markup, and any boilerplate that is to be dropped, go before the text is
-cut, so previews lack them too. Appends and re-fits split as the corpus did. An append compares
-passages, so a stored text that has only grown gets its new ones.
-"""
+"""Cutting speeches and books into passages: paragraphs, or runs of so many words."""
 
 import re
 from typing import Any
@@ -27,7 +16,7 @@ def passages(document: Any, split: str | int, place: str) -> list[Any]:
     """Of a text or a list of tokens. An empty document is one empty passage."""
     if isinstance(document, str):
         found = _paragraphs(document) if isinstance(split, str) else _runs(document, split)
-        return [text for own in found if (text := own.strip())] or [""]
+        return [text for passage in found if (text := passage.strip())] or [""]
     if isinstance(split, str):
         raise InputError(
             f"{place} is a list of tokens, which has no paragraphs; give the split option a "

@@ -1,16 +1,9 @@
 """How a corpus's text becomes words: the settings that are given, stored and used again."""
 
-import contextlib
-import dis
-import functools
-import inspect
-import json
-import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from types import CodeType, FunctionType
 from typing import Any
 
 from dask_apm.errors import InputError, InputTypeError, StoreError
@@ -24,9 +17,9 @@ from dask_apm.text.markup import as_arrow, without_addresses, without_markup
 from dask_apm.text.stop_lists import StopLists, function_words
 from dask_apm.text.tokenizer import Counted, fold, only_texts, spaced, valid, with_turkish_i
 
-#: Each names a set of built-in rules. Other rules need another name, and these must stay. The first
-#: is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish.
-_FIRST, BUILT_IN = "unicode-1", "unicode-2"
+#: The stored names of the built-in rules. A corpus keeps its words, so new rules need a new name.
+#: The first is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish.
+_FIRST, _BUILT_IN = "unicode-1", "unicode-2"
 _MISSING = {
     "callable": "the corpus's text was split by the function {function}, and no code is stored; "
     "pass it again as the tokenizer option (of ingest, before a re-fit or an evaluation), or "
@@ -37,15 +30,24 @@ _MISSING = {
     "lists of tokens, or a function as the tokenizer option",
 }
 
-_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST")
+#: Stores know a user's tokenizer by what it makes of this text, which must therefore never change.
+_PROBE = (
+    "The Otters weren't swimming in O'Brien's well-known rivers, and a U.S. study (2019) of 12,000 "
+    "says so!\nRT @heron: <b>COVID-19</b> &amp; #tides; see https://example.org/a_b?c=3.5 :-)\n\n"
+    "Internationalization\tis better|worse. Les élèves aiment l'été. Die Straßen waren größer. "
+    "Выдры плавают в реке. 水獭在河里游泳。"
+    "カワウソが川で泳いでいます。수달이 강에서 헤엄친다. นากว่ายน้ำในแม่น้ำ"
+)
 
 
 @dataclass(frozen=True)
 class TextRules:
+    """They are `new` and then `learnt` from a sample, or are restored from their `settings`."""
+
     function: Callable[[str], Iterable[Any]] | None
     stop_words: frozenset[str]  # for text
     token_stop_words: frozenset[str]  # for lists of tokens
-    method: str = BUILT_IN
+    method: str = _BUILT_IN
     is_turkish: bool = False
     cleaning: Cleaning | None = None
     refusal: str = ""  # why text cannot be split
@@ -56,7 +58,7 @@ class TextRules:
         is_turkish |= function is None and (asked.lemmas or [])[:1] == ["tr"]
         if (cleaning := asked.settled(lists.languages)) and cleaning.clean:
             cleaning = replace(cleaning, function_words=function_words(lists.languages))
-        rules = cls(function, frozenset(), frozenset(), BUILT_IN, is_turkish, cleaning)
+        rules = cls(function, frozenset(), frozenset(), _BUILT_IN, is_turkish, cleaning)
         return rules.stopping(lists).with_lists(asked)
 
     @classmethod
@@ -64,7 +66,7 @@ class TextRules:
         settings = settings or {"method": "counts", "stop_words": []}
         method, stop_words = settings["method"], frozenset(settings["stop_words"])
         cleaning = settings.get("cleaning")
-        if method not in (_FIRST, BUILT_IN, *_MISSING):
+        if method not in (_FIRST, _BUILT_IN, *_MISSING):
             raise StoreError(f"this release does not know the tokenizer {method!r}: upgrade")
         if cleaning and cleaning["method"] != METHOD:
             raise StoreError(
@@ -88,18 +90,17 @@ class TextRules:
         def whole(entries: list[str]) -> frozenset[str]:
             return frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
 
-        _, common, own, is_auto = lists
-        for_tokens = whole(own if is_auto else common + own)
+        _, common, listed, is_auto = lists
+        for_tokens = whole(listed if is_auto else common + listed)
         if self.function is not None:
-            return replace(self, stop_words=whole(common + own), token_stop_words=for_tokens)
+            return replace(self, stop_words=whole(common + listed), token_stop_words=for_tokens)
         if self.is_turkish:
-            own = list(map(with_turkish_i, own))
+            listed = list(map(with_turkish_i, listed))
         # The user's "covid-19" must stop the words that it becomes. A language's phrase must not.
-        words = spaced(
-            " ".join(entry for entry in common if len(spaced(entry).split()) == 1)
-        ).split()
+        single = [entry for entry in common if len(spaced(entry).split()) == 1]
+        words = spaced(" ".join(single)).split()
         is_whole = self.cleaning and self.cleaning.keeps_compounds
-        words += whole_words(own) if is_whole else spaced(" ".join(own)).split()
+        words += whole_words(listed) if is_whole else spaced(" ".join(listed)).split()
         for_text = frozenset(word.strip("'") for word in words)
         return replace(self, stop_words=for_text, token_stop_words=for_tokens)
 
@@ -138,12 +139,12 @@ class TextRules:
         settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
         if "text" in kinds and self.function is not None:
             settings = {"method": "callable", "stop_words": sorted(self.stop_words)}
-            settings |= describe_function(self.function)
+            settings |= self._described_function()
         elif "text" in kinds:
-            settings = {"method": BUILT_IN, "stop_words": sorted(self.stop_words)}
+            settings = {"method": _BUILT_IN, "stop_words": sorted(self.stop_words)}
             settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}
         elif kinds == {"saved"}:
-            settings["method"] = BUILT_IN
+            settings["method"] = _BUILT_IN
         if self.is_turkish:
             settings["is_turkish"] = True
         if self.cleaning:
@@ -153,6 +154,16 @@ class TextRules:
                 "n_characters_read": tally.n_read,
             }
         return settings
+
+    def _described_function(self) -> dict[str, Any]:
+        """Its name, and a checksum of its tokens for the probe, if it takes that text."""
+        name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
+        try:
+            (tokens,) = self._call([_PROBE], str)
+        except Exception:
+            return {"function": name, "function_checksum": None}
+        checksum = zlib.crc32(ascii(sorted(tokens)).encode())  # A set has no fixed order.
+        return {"function": name, "function_checksum": f"{checksum:08x}"}
 
     def new_tally(self) -> Tally:
         return Tally(self.cleaning or Cleaning())
@@ -192,13 +203,13 @@ class TextRules:
             return tokenizer.count_tokens(self._call(texts, place), self.stop_words)
         if self.cleaning:
             return self._cleaner.count_texts(texts, tally)
-        own = as_arrow(texts)
+        plain = as_arrow(texts)
         if self.method != _FIRST:
-            own = without_addresses(without_markup(own))
+            plain = without_addresses(without_markup(plain))
         if self.is_turkish:
-            stems = tokenizer.without_turkish_suffixes(own).to_pylist()
-            own = as_arrow(list(map(with_turkish_i, stems)))
-        return tokenizer.count_texts(own, self.stop_words)
+            stems = tokenizer.without_turkish_suffixes(plain).to_pylist()
+            plain = as_arrow(list(map(with_turkish_i, stems)))
+        return tokenizer.count_texts(plain, self.stop_words)
 
     def _call(self, texts: Sequence[str], place: Callable[[int], str]) -> list[list[str]]:
         assert self.function is not None
@@ -238,63 +249,12 @@ def token_texts(tokens: Iterable[Any], place: str) -> list[str]:
     return texts
 
 
-def describe_function(function: Any) -> dict[str, Any]:
-    """Its name, and a checksum of the names and constants that it uses.
-
-    Bytecode would tell more, but it changes with every release of Python.
-    """
-    name = getattr(function, "__qualname__", type(function).__qualname__)
-    parts = json.dumps(sorted(set(_parts(function))))
-    return {"function": name, "function_checksum": zlib.crc32(parts.encode())}
-
-
 def other_function(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
-    """What differs between two descriptions, if both are there."""
+    """How the tokenizers of two stored settings differ, if both are the user's functions."""
     if "function" not in stored or "function" not in given:
         return None
     if stored["function"] != given["function"]:
         return f"{stored['function']}, and this by {given['function']}"
-    if len({own.get("function_checksum") for own in (stored, given)} - {None}) > 1:
+    if len({stored["function_checksum"], given["function_checksum"]} - {None}) > 1:
         return f"{stored['function']}, and this by another function of that name"
     return None
-
-
-def _parts(function: Any) -> Iterator[str]:
-    if isinstance(function, functools.partial):
-        yield describe_function(function.func)["function"]
-        yield from _parts(function.func)
-        yield from _values(*function.args, *function.keywords.values())
-    elif inspect.isfunction(function):
-        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
-        yield from _code_parts(function.__code__)
-        yield from _values(*defaults, *_outer_values(function))
-    else:  # Such as the method `findall` of a pattern.
-        yield from _values(getattr(function, "__self__", None))
-
-
-def _outer_values(function: FunctionType) -> Iterator[Any]:
-    """Of a module's variables, which may change for any reason, only constants and patterns."""
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # It has no value yet.
-            yield cell.cell_contents
-    for name in function.__code__.co_names:
-        if isinstance(value := function.__globals__.get(name), re.Pattern) or name.isupper():
-            yield value
-
-
-def _code_parts(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            yield from _code_parts(step.argval)
-        elif step.opname in _CONSTANTS:
-            yield from _values(step.argval)
-
-
-def _values(*values: Any) -> Iterator[str]:
-    """Only those that are written the same way in every process."""
-    for value in values:
-        if isinstance(value, re.Pattern):
-            yield str(value.pattern)
-        elif isinstance(value, str | int | float):
-            yield repr(value)

@@ -2,9 +2,6 @@
 
 A search engine's long list would drop "world", "state" or "война". So the short lists of function
 words that bm25s carries come first, and stopwordsiso serves the other languages.
-
-They would lead the topics of a clean corpus, and make phrases such as celle_ci. A plain ingest
-keeps them.
 """
 
 import os
@@ -29,7 +26,9 @@ _MORE_ENGLISH = """
     much must neither shall since though thus upon us via whether whose within without would yet
     """
 
-_WORDS = {
+#: Function words beyond a language's stop list. They would lead the topics of a clean corpus, and
+#: make phrases such as celle_ci. A plain ingest keeps them.
+_FUNCTION_WORDS = {
     "en": """
         e.g. i.e. a.m. p.m. n't ain't let's that's there's here's what's who's can't one ones anyone
         anybody anything someone somebody something everyone everybody everything nobody nothing
@@ -72,15 +71,17 @@ class StopLists(NamedTuple):
 
     languages: list[str]
     common: list[str]  # those of the languages
-    own: list[str]
+    own: list[str]  # the user's entries
     is_auto: bool
 
     @classmethod
     def read(cls, given: Any, extra: Any, encoding: str) -> "StopLists":
         is_auto = isinstance(given, str) and given == "auto"
-        languages, own = _named("en" if is_auto else given, encoding)
+        languages, listed = _named("en" if is_auto else given, encoding)
         common = [word for code in languages for word in stop_list(code)]
-        return cls(languages, common, own + own_list(extra, "extra_stop_words", encoding), is_auto)
+        return cls(
+            languages, common, listed + given_list(extra, "extra_stop_words", encoding), is_auto
+        )
 
 
 def language_codes(given: str) -> list[str]:
@@ -97,7 +98,7 @@ def all_languages() -> list[str]:
 def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
     """The languages, and the user's own entries."""
     if not isinstance(given, str):
-        return [], own_list(given, "stop_words", encoding)
+        return [], given_list(given, "stop_words", encoding)
     if given.lower() == "none":
         return [], []
     if set(codes := language_codes(given)) <= stopwordsiso.langs():
@@ -107,10 +108,10 @@ def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
             f"stop_words is {given!r}, which is neither a file nor one of the languages "
             f"{', '.join(sorted(stopwordsiso.langs()))}"
         )
-    return [], own_list(given, "stop_words", encoding)
+    return [], given_list(given, "stop_words", encoding)
 
 
-def own_list(given: Any, option: str, encoding: str) -> list[str]:
+def given_list(given: Any, option: str, encoding: str) -> list[str]:
     if isinstance(given, str | os.PathLike):
         return list(read_word_list(local_path(given, option), option, encoding).values())
     entries = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
@@ -131,4 +132,6 @@ def stop_list(code: str) -> Iterable[str]:
 
 
 def function_words(languages: Iterable[str]) -> list[str]:
-    return sorted({fold(word) for code in languages for word in _WORDS.get(code, "").split()})
+    return sorted(
+        {fold(word) for code in languages for word in _FUNCTION_WORDS.get(code, "").split()}
+    )

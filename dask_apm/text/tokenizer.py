@@ -21,9 +21,10 @@ import scipy.sparse as sp
 
 from dask_apm.kernels.records import Array
 
-MAX_WORD_LENGTH = 255
+_MAX_WORD_LENGTH = 255
 
-_PART = 1 << 23  # bytes that are split at a time
+#: So much of a batch is split at a time.
+PART_BYTES = 1 << 23
 _ASCII = re.sub(rb"[^a-z0-9'\x80-\xff]", b" ", bytes(range(256)).lower())
 
 # Soft hyphens, joiners, direction marks and the Arabic tatweel; but a zero-width space separates.
@@ -103,7 +104,7 @@ def count_texts(texts: Any, stop_words: Collection[str]) -> Counted:
 
 def has_word_length(words: Any) -> Array:
     length = np.asarray(pc.utf8_length(words))
-    wanted = (length > 1) & (length <= MAX_WORD_LENGTH)
+    wanted = (length > 1) & (length <= _MAX_WORD_LENGTH)
     single = np.flatnonzero(length == 1)
     wanted[single] = pc.match_substring_regex(words.take(single), r"[\p{Han}\p{Hangul}]")
     return wanted
@@ -173,13 +174,15 @@ def _count_pieces(texts: Any) -> Counted:
     bounds = np.frombuffer(bounds, np.int64)[texts.offset :][: len(texts) + 1]
     plain, groups, stop = content.to_pybytes().translate(_ASCII), list[Counted](), 0
     while stop < len(plain) or not groups:  # In parts, so that the pieces are never all in memory.
-        start, stop = stop, plain.find(b" ", stop + _PART) + 1 or len(plain)
+        start, stop = stop, plain.find(b" ", stop + PART_BYTES) + 1 or len(plain)
         within = pa.py_buffer(bounds.clip(start, stop))
         part = pa.LargeStringArray.from_buffers(len(texts), within, pa.py_buffer(plain))
         lists = pc.ascii_split_whitespace(part)
         coded = lists.flatten().dictionary_encode()
         uses = _uses(np.array(lists.offsets), np.asarray(coded.indices), len(coded.dictionary))
-        groups.append(Counted(uses if len(plain) <= _PART else _summed(uses), coded.dictionary))
+        groups.append(
+            Counted(uses if len(plain) <= PART_BYTES else _summed(uses), coded.dictionary)
+        )
     return added(groups)
 
 

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import Span, read_texts
+from dask_apm.corpus_store.withholding import with_hashed_lines
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import ExistsError, InputError
@@ -29,7 +30,6 @@ from dask_apm.storage.versions import (
     version_numbers,
 )
 from dask_apm.text.hashes import hash_rows
-from dask_apm.text.withholding import with_hashed_lines
 
 #: Beside the `WordArrays` of a fit of Poisson MRFs: the factors of the penalty weights c_st.
 SCALES = ("word_scale", "neighbor_scale")
@@ -41,7 +41,7 @@ INTERCEPTS = "intercepts"
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
 #: In a topic's facts, if its `EdgeEvidence` is stored: the number of edges in its graph.
 N_SUPPORTED = "n_supported_edges"
-#: Beside it from format 3 on: how many edges chance alone would give, at each of these z-scores.
+#: Beside it: how many edges chance alone would give, at each of these z-scores.
 CHANCE_EDGES, CHANCE_LEVELS = "chance_edges", (1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6)
 _CSR_PARTS = ("data", "indices", "indptr")
 
@@ -99,13 +99,13 @@ def write_shared(data: Location, coefficients: sp.csr_array) -> None:
 
 
 def write_topic(
-    data: Location, topic: int, own: sp.csr_array, edges: sp.csr_array | None = None
+    data: Location, topic: int, added: sp.csr_array, edges: sp.csr_array | None = None
 ) -> None:
-    """`own` leaves out the shared coefficients.
+    """`added` leaves out the shared coefficients.
 
     Only a fixed-length topic has `edges` that do not follow from its coefficients.
     """
-    arrays = csr_arrays("coefficients", own)
+    arrays = csr_arrays("coefficients", added)
     if edges is not None:
         arrays |= csr_arrays("edges", sp.triu(edges, format="csr"))
     write_arrays(data / "topics" / topic, arrays)
@@ -140,8 +140,8 @@ def read_csr(group: Location, name: str) -> sp.csr_array:
 
 def named_topics(manifest: Manifest, names: Mapping[int, str]) -> Manifest:
     """The manifest with these names for its topics, and no others."""
-    topics = [{k: v for k, v in own.items() if k != "name"} for own in manifest["topics"]]
-    named = [own | {"name": names[j]} if j in names else own for j, own in enumerate(topics)]
+    topics = [{k: v for k, v in facts.items() if k != "name"} for facts in manifest["topics"]]
+    named = [facts | {"name": names[j]} if j in names else facts for j, facts in enumerate(topics)]
     return manifest | {"topics": named}
 
 
@@ -164,7 +164,8 @@ class StoredModel:
     @property
     def given_names(self) -> dict[int, str]:
         """Of the topics that have one."""
-        return {j: own["name"] for j, own in enumerate(self.manifest["topics"]) if own.get("name")}
+        names = [facts.get("name") for facts in self.manifest["topics"]]
+        return {topic: name for topic, name in enumerate(names) if name}
 
     def topic_number(self, given: object) -> int:
         if (topic := whole_number("topic", given, 0)) not in self.topics:
@@ -185,16 +186,16 @@ class StoredModel:
 
     @property
     def has_prior(self) -> bool:
-        return bool(self.manifest.get("has_prior"))
+        return bool(self.manifest["has_prior"])
 
     @property
     def has_evidence(self) -> bool:
-        """Models of format 1 lack it, and so do those that were made from parameters."""
+        """A model that was made from parameters has none."""
         return N_SUPPORTED in self.manifest["topics"][0]
 
     @property
     def has_current_evidence(self) -> bool:
-        """Format 2 holds that of another test, which allowed for no clusters."""
+        """Whether it is of the test that allows for clusters, and says what chance would give."""
         return CHANCE_EDGES in self.manifest["topics"][0]
 
     @property
@@ -221,6 +222,7 @@ class StoredModel:
 
     @property
     def has_hashes(self) -> bool:
+        """Of its documents' counts. Otherwise they are recognized by their lengths."""
         return bool(self.manifest.get("has_hashes"))
 
     def weights(self, rows: Array) -> Array:
@@ -228,8 +230,8 @@ class StoredModel:
         tiles = np.searchsorted(starts, rows, "right") - 1
         weights = np.empty((rows.size, len(self.topics)))
         for tile in np.unique(tiles).tolist():
-            own = tiles == tile
-            weights[own] = self.by_document("weights", tile)[rows[own] - starts[tile]]
+            in_tile = tiles == tile
+            weights[in_tile] = self.by_document("weights", tile)[rows[in_tile] - starts[tile]]
         return weights
 
     def matrix(self, name: str, topic: int) -> sp.csr_array:
@@ -265,11 +267,11 @@ class StoredModel:
 
     def components(self) -> list[Component]:
         """The topics of a fixed-length model."""
-        formula_named(self.manifest["formula"], self.manifest["model"])  # It refuses a later one.
+        _ = self.formula  # It refuses that of a later release.
         nodes = self.by_word("nodes")
         return [
-            Component(nodes[j], self.matrix("edges", j), *(own[name] for name in COMPONENT_FACTS))
-            for j, own in enumerate(self.manifest["topics"])
+            Component(nodes[j], self.matrix("edges", j), *(facts[name] for name in COMPONENT_FACTS))
+            for j, facts in enumerate(self.manifest["topics"])
         ]
 
     def save(self, root: Location, *, overwrite: bool) -> None:
@@ -294,8 +296,8 @@ class StoredModel:
 
     def _copy(self, data: Location, words: Array | None = None) -> Manifest:
         """Write the arrays to `data`, and return the manifest that describes them."""
-        manifest = {key: own for key, own in self.manifest.items() if key not in ("data", AMENDS)}
-        if rules := manifest["corpus"].get("tokenizer"):  # Before format 3 they held whole lines.
+        manifest = {key: self.manifest[key] for key in self.manifest if key not in ("data", AMENDS)}
+        if rules := manifest["corpus"].get("tokenizer"):  # No copy may hold a line in words.
             manifest["corpus"] = manifest["corpus"] | {"tokenizer": with_hashed_lines(rules)}
         if words is not None:
             manifest["corpus"] = {
@@ -304,10 +306,10 @@ class StoredModel:
             }
             renamed = dict(zip(self.words, words, strict=True))
             manifest["topics"] = [
-                own | {"relevant_words": [renamed[word] for word in own["relevant_words"]]}
-                if "relevant_words" in own
-                else own
-                for own in manifest["topics"]
+                facts | {"relevant_words": [renamed[word] for word in facts["relevant_words"]]}
+                if "relevant_words" in facts
+                else facts
+                for facts in manifest["topics"]
             ]
         matrices = _csr_names("coefficients") + _csr_names("strength")
         matrices += _csr_names("edges") if self.is_fixed_length else []

@@ -181,7 +181,7 @@ def _wording(chunks: Any) -> Any:
 
 @lru_cache(maxsize=4)
 def _as_wordings(stop_words: frozenset[str]) -> Any:
-    return as_arrow([own.replace("'", "") for own in stop_words])
+    return as_arrow([word.replace("'", "") for word in stop_words])
 
 
 def _bounds(is_last: Array) -> Array:
@@ -200,7 +200,7 @@ def line_hashes(lines: Sequence[str], stop_words: frozenset[str]) -> list[list[i
     starts, stops = units.runs(stop_words)
     runs = np.split(units.hashes(starts, stops), np.searchsorted(starts, units.chunks.starts[1:]))
     wholes = units.document_hashes().tolist()
-    return [[whole, *own.tolist()] for whole, own in zip(wholes, runs, strict=False)]
+    return [[whole, *of_line.tolist()] for whole, of_line in zip(wholes, runs, strict=False)]
 
 
 class ListedLines:
@@ -210,7 +210,7 @@ class ListedLines:
         # Where one line is a run of another, a match counts for the first.
         owners = {run: n for n in reversed(range(len(hashes))) for run in hashes[n][1:]}
         self._has_runs, self._stop_words = bool(owners), stop_words
-        owners |= {own[0]: n for n, own in enumerate(hashes)}
+        owners |= {of_line[0]: n for n, of_line in enumerate(hashes)}
         self._hashes = pd.Index(np.array(list(owners), np.uint64))
         self._owners = np.array(list(owners.values()), np.int64)
 
@@ -244,18 +244,18 @@ def notice_spans(units: Units) -> tuple[Array, Array]:
     """From a sign of copyright to the end of its sentence or line."""
     chunks, ids = units.chunks, units.chunks.ids
     starts = np.flatnonzero(chunks.matches(r"(?i)^[(\[]?(?:©|copyright\b|\(c\))")[ids])
-    own, after = ids[starts], ids[starts + 1]
+    sign, after = ids[starts], ids[starts + 1]
     piece = np.searchsorted(units.piece_bounds, starts, "right")
     opens = units.piece_bounds[piece - 1] == starts
-    is_dated = chunks.matches(_YEAR)[after] & ~chunks.matches(r"[.,;]$")[own]
+    is_dated = chunks.matches(_YEAR)[after] & ~chunks.matches(r"[.,;]$")[sign]
     # Without an owner's name, "Copyright 2019" may open any sentence, and "(c) 2000" any clause.
     is_named = chunks.matches(r"^(?:[^\p{Ll}]|by$|the$)")[ids[starts + 2]]
-    is_dated &= is_named | chunks.matches("©")[own]
+    is_dated &= is_named | chunks.matches("©")[sign]
     in_lists = chunks.rows(np.flatnonzero(chunks.matches(r"^\(?[bB]\)")[ids]))
-    is_dated &= ~(chunks.matches(r"(?i)^\(c\)")[own] & np.isin(chunks.rows(starts), in_lists))
-    is_dated |= chunks.matches(r"©(?:19|20)\d\d")[own]
+    is_dated &= ~(chunks.matches(r"(?i)^\(c\)")[sign] & np.isin(chunks.rows(starts), in_lists))
+    is_dated |= chunks.matches(r"©(?:19|20)\d\d")[sign]
     is_notice = is_dated | chunks.matches(r"(?i)^(?:©|\(c\))")[after]
-    is_notice |= opens & chunks.matches("©")[own]
+    is_notice |= opens & chunks.matches("©")[sign]
     starts, stops = starts[is_notice], units.piece_bounds[piece[is_notice]]
     # Before an abstract, a notice often has no full stop. It then ends with its capitals.
     small = np.append(np.flatnonzero(chunks.matches(r"^\p{Ll}")[ids]), ids.size)

@@ -33,8 +33,8 @@ from dask_apm.text.markup import as_arrow, matches, replaced, without_addresses,
 from dask_apm.text.tokenizer import Counted
 
 
-class Meanings(NamedTuple):
-    """Of each distinct token."""
+class _TokenTable(NamedTuple):
+    """What the rules make of each distinct token."""
 
     words: Any  # what it is counted as, in an Arrow array
     is_counted: Array
@@ -58,7 +58,7 @@ class Cleaner:
             chunks = self.chunks(parts, tally)
             tally.n_passed += int(chunks.sizes()[chunks.ids].sum())
             tokens = self.tokens(chunks, tally)
-            counts, words = self._count(tokens, self.meanings(tokens.strings), tally)
+            counts, words = self._count(tokens, self.look_up(tokens.strings), tally)
             owners = tokenizer.ones(np.array(rows), np.arange(len(rows)), (len(texts), len(rows)))
             groups.append(Counted(owners @ counts, words))
         return tokenizer.added(groups)
@@ -66,7 +66,7 @@ class Cleaner:
     def count_tokens(self, documents: Sequence[Sequence[str]], tally: Tally) -> Counted:
         tokens = given_tokens(documents)
         tally.n_passed += int(tokens.sizes()[tokens.ids].sum())
-        return self._count(tokens, self.meanings(tokens.strings, as_given=True), tally)
+        return self._count(tokens, self.look_up(tokens.strings, as_given=True), tally)
 
     def readable(self, texts: Sequence[str], tally: Tally) -> list[str]:
         """Still as text, without markup or boilerplate."""
@@ -74,9 +74,8 @@ class Cleaner:
             return without_markup(as_arrow(texts)).to_pylist()
         found: list[list[str]] = [[] for _ in texts]
         for rows, parts in in_parts(texts):
-            for row, part in zip(
-                rows, texts_of(self.chunks(parts, tally)).to_pylist(), strict=True
-            ):
+            cleaned = texts_of(self.chunks(parts, tally)).to_pylist()
+            for row, part in zip(rows, cleaned, strict=True):
                 found[row].append(part)
         return list(map("\n".join, found))
 
@@ -84,8 +83,10 @@ class Cleaner:
         """What the user's tokenizer is given."""
         if self.settings.boilerplate == "keep" and not self.settings.clean:
             return texts
-        own = without_addresses(as_arrow(self.readable(texts, tally)))
-        return (replaced(own, "@|u/", (HANDLE, " ")) if self.settings.clean else own).to_pylist()
+        plain = without_addresses(as_arrow(self.readable(texts, tally)))
+        return (
+            replaced(plain, "@|u/", (HANDLE, " ")) if self.settings.clean else plain
+        ).to_pylist()
 
     def chunks(self, texts: Sequence[str], tally: Tally) -> Stream:
         if self.settings.boilerplate == "keep":
@@ -99,9 +100,9 @@ class Cleaner:
             "copyright": boilerplate.notice_spans(units),
             "header": boilerplate.title_spans(units, self.subject_hashes),
         }
-        each = [(*own, np.full(own[0].size, ENTRY[rule])) for rule, own in fixed.items()]
+        ruled = [(*places, np.full(places[0].size, ENTRY[rule])) for rule, places in fixed.items()]
         spans = list(
-            map(np.concatenate, zip(*each, (starts, stops, FIRST_LINE + lines), strict=True))
+            map(np.concatenate, zip(*ruled, (starts, stops, FIRST_LINE + lines), strict=True))
         )
         tally.add_spans(units.chunks, spans)
         return boilerplate.without_spans(units, *spans[:2])
@@ -115,7 +116,7 @@ class Cleaner:
         text = tokenizer.fold(tokenizer.with_turkish_i(text) if self.is_turkish else text)
         return tokenizer.with_cyrillic_apostrophes(text)
 
-    def meanings(self, tokens: Any, *, as_given: bool = False) -> Meanings:
+    def look_up(self, tokens: Any, *, as_given: bool = False) -> _TokenTable:
         """Tokens that are given keep their case and their length, as they do without cleaning."""
         spellings = tokens.to_pylist()
         forms = as_arrow(self._folded(spellings))
@@ -136,8 +137,8 @@ class Cleaner:
         if self.settings.lemmas:
             has_digit = np.asarray(pc.match_substring_regex(forms, r"\d"))
             has_lemma = ~(is_link | is_break | is_number | has_digit)
-            own = [spellings[at] for at in np.flatnonzero(has_lemma).tolist()]
-            lemmas = as_arrow(self._lemmas(own, forms.filter(has_lemma).to_pylist()))
+            inflected = [spellings[at] for at in np.flatnonzero(has_lemma).tolist()]
+            lemmas = as_arrow(self._lemmas(inflected, forms.filter(has_lemma).to_pylist()))
             keys = pc.replace_with_mask(forms, has_lemma, lemmas)
             is_link |= self._is_stopped(keys)
             words = pc.if_else(pc.equal(keys, forms), words, keys)
@@ -145,7 +146,7 @@ class Cleaner:
         is_counted = roles == CONTENT
         if as_given:  # Punctuation may be counted, but joins no phrase.
             roles[~np.asarray(pc.match_substring_regex(tokens, r"[\p{L}\p{N}]"))] = BREAKS
-        return Meanings(words, is_counted, keys, roles, is_number & is_break)
+        return _TokenTable(words, is_counted, keys, roles, is_number & is_break)
 
     def _folded(self, spellings: list[str]) -> list[str]:
         folded = self.fold("\n".join(spellings)).split("\n")
@@ -163,11 +164,11 @@ class Cleaner:
     def _is_stopped(self, words: Any) -> Array:
         return np.array(pc.is_in(words, self._stop_array))
 
-    def _count(self, tokens: Stream, meanings: Meanings, tally: Tally) -> Counted:
-        tally.add_places("number", tokens, meanings.is_number[tokens.ids])
-        ids, words, is_counted = tokens.ids, meanings.words, meanings.is_counted[tokens.ids]
+    def _count(self, tokens: Stream, table: _TokenTable, tally: Tally) -> Counted:
+        tally.add_places("number", tokens, table.is_number[tokens.ids])
+        ids, words, is_counted = tokens.ids, table.words, table.is_counted[tokens.ids]
         if self.settings.phrase_names:
-            places = self._phrase_places(tokens, meanings.keys)
+            places = self._phrase_places(tokens, table.keys)
             tally.add_phrases(places.phrases, tokens.rows(places.starts))
             names, ids = self._phrase_names, ids.copy()
             ids[places.starts] = len(words) + places.phrases
@@ -183,19 +184,21 @@ class Cleaner:
     def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
         listed, starts = self._phrase_keys
         coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
-        own, flat = coded[tokens.ids], coded[len(keys) :]
-        own[tokens.starts[1:] - 1] = coded.size  # So that no phrase runs into the next document.
+        in_text, flat = coded[tokens.ids], coded[len(keys) :]
+        in_text[tokens.starts[1:] - 1] = (
+            coded.size
+        )  # So that no phrase runs into the next document.
         # Only those whose tokens all occur, which in a short text are few. Later codes are new.
         possible = np.flatnonzero(
             np.maximum.reduceat(flat, starts[:-1]) <= coded[: len(keys)].max()
         )
-        places = find_places(own, [flat[starts[n] : starts[n + 1]].tolist() for n in possible])
+        places = find_places(in_text, [flat[starts[n] : starts[n + 1]].tolist() for n in possible])
         return places._replace(phrases=possible[places.phrases])
 
     @cached_property
     def _phrase_keys(self) -> tuple[Any, list[int]]:
-        phrases = Stream.of_lists([own.split("\t") for own in self.settings.phrase_tokens])
-        return self.meanings(phrases.strings).keys.take(phrases.ids), phrases.starts.tolist()
+        phrases = Stream.of_lists([joined.split("\t") for joined in self.settings.phrase_tokens])
+        return self.look_up(phrases.strings).keys.take(phrases.ids), phrases.starts.tolist()
 
     @cached_property
     def _phrase_names(self) -> Any:
@@ -203,13 +206,13 @@ class Cleaner:
 
     @cached_property
     def subject_hashes(self) -> Array:
-        stored = np.array([int(own, 16) for own in self.settings.subject_hashes], np.uint64)
+        stored = np.array([int(digits, 16) for digits in self.settings.subject_hashes], np.uint64)
         return np.union1d(stored, hash_words(self.settings.subject_words))
 
     @cached_property
     def line_hashes(self) -> list[list[int]]:
         if stored := self.settings.line_hashes:
-            return [[int(own, 16) for own in line.split()] for line in stored]
+            return [[int(digits, 16) for digits in line.split()] for line in stored]
         return boilerplate.line_hashes(self.settings.lines, self.stop_words)
 
     @cached_property
@@ -239,11 +242,11 @@ def prepared(texts: Sequence[str]) -> Any:
 def units_of(texts: Sequence[str], tally: Tally) -> Units:
     """Without the frame of a mail."""
     # Before the markup, since an encoded file holds what looks like tags.
-    own, attachments = without_attachments(as_arrow(texts))
-    own, found = without_frame(plain_spacing(without_markup(own)))
+    bodies, attachments = without_attachments(as_arrow(texts))
+    bodies, found = without_frame(plain_spacing(without_markup(bodies)))
     for rule, (rows, n_characters) in (found | attachments).items():
         tally.add(rule, rows, n_characters)
-    return Units(chunks_of(own), found["quotation"][0] if found else np.empty(0, np.int64))
+    return Units(chunks_of(bodies), found["quotation"][0] if found else np.empty(0, np.int64))
 
 
 def given_tokens(documents: Sequence[Sequence[str]]) -> Stream:
@@ -251,6 +254,6 @@ def given_tokens(documents: Sequence[Sequence[str]]) -> Stream:
     try:
         tokens = Stream.of_lists(lists)
     except UnicodeEncodeError:
-        tokens = Stream.of_lists([list(map(tokenizer.valid, own)) for own in lists])
+        tokens = Stream.of_lists([list(map(tokenizer.valid, document)) for document in lists])
     composed = [unicodedata.normalize("NFC", token) for token in tokens.strings.to_pylist()]
     return tokens._replace(strings=as_arrow(composed))

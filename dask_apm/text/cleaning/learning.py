@@ -24,9 +24,11 @@ def with_lists(cleaner: Cleaner, asked: Asked) -> Cleaner:
     if isinstance(asked.phrases, list):
         entries = prepared([entry.replace("_", " ") for entry in asked.phrases])
         tokens = cleaner.tokens(chunks_of(entries), Tally(cleaner.settings))
-        each = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
-        phrases = ["\t".join(own).strip("\t").split("\t") for own in each]
-        longest_first = sorted((own for own in phrases if len(own) > 1), key=len, reverse=True)
+        by_entry = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
+        phrases = ["\t".join(phrase).strip("\t").split("\t") for phrase in by_entry]
+        longest_first = sorted(
+            (phrase for phrase in phrases if len(phrase) > 1), key=len, reverse=True
+        )
         cleaner = _with_phrases(cleaner, longest_first, cleaner.fold)
     return cleaner
 
@@ -76,9 +78,9 @@ def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner
         )
     if cleaner.settings.phrases != "auto":
         return cleaner
-    meanings = cleaner.meanings(tokens.strings, as_given=as_given)
-    keys, spellings = meanings.keys.dictionary_encode().indices, tokens.strings.to_pylist()
-    found = collocations(_without_repeats(tokens), np.asarray(keys), meanings.roles)
+    table = cleaner.look_up(tokens.strings, as_given=as_given)
+    keys, spellings = table.keys.dictionary_encode().indices, tokens.strings.to_pylist()
+    found = collocations(_without_repeats(tokens), np.asarray(keys), table.roles)
     phrases = [[spellings[token] for token in phrase] for phrase in found]
     return _with_phrases(cleaner, phrases, str if as_given else cleaner.fold)
 
@@ -106,4 +108,4 @@ def _with_phrases(
 def _distinct_lines(lines: Sequence[str]) -> list[str]:
     hashes = Units(chunks_of(as_arrow(lines))).document_hashes()
     is_new = (hashes != 0) & ~pd.Series(hashes).duplicated().to_numpy()
-    return [line for line, own in zip(lines, is_new, strict=True) if own]
+    return [line for line, is_kept in zip(lines, is_new, strict=True) if is_kept]

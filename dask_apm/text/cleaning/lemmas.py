@@ -53,9 +53,9 @@ def capitalized_lemmas(
         spellings.setdefault(word, spelling)
     names = [word for word, n in balance.items() if n >= _LEAST_USES]
     usual = lemmas_of((spellings[name].lower() for name in names), languages)
-    own = lemmas_of((spellings[name].capitalize() for name in names), languages)
+    with_capital = lemmas_of((spellings[name].capitalize() for name in names), languages)
     found = {}
-    for name, lemma, capitalized in zip(names, usual, own, strict=True):
+    for name, lemma, capitalized in zip(names, usual, with_capital, strict=True):
         others = [fold(capitalized), fold(lemma)]
         if name.endswith("s") and spellings[name] in nouns:
             others.append(name[:-1])  # The dictionary lacks the plurals of most peoples.

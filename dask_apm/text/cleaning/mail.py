@@ -1,6 +1,7 @@
-"""The frame of mail and posts: headers, signatures, attachments, and what introduces a quotation.
+"""Mail and posts: taking off their frame, and finding their threads by the subject in it.
 
-Quoted words stay, and so do those of the subject and of a form's fields, such as a description.
+The frame is the header, the signature, attachments, and what introduces a quotation. Quoted words
+stay, and so do those of the subject and of a form's fields, such as a description.
 """
 
 import re
@@ -83,18 +84,18 @@ _LEAST_REPLIES = 0.01  # of the texts
 _MOST_SHARE, _MOST_MAILS = 1 / 3, 100
 
 
-class Unframed(NamedTuple):
+class _Stripped(NamedTuple):
     texts: Any
     #: For each rule: the rows that had one, and how many characters went.
     found: dict[str, tuple[Array, int]]
 
 
-def without_frame(texts: Any) -> Unframed:
+def without_frame(texts: Any) -> _Stripped:
     """With a mark before each signature and each reply's subject."""
     quotes = np.asarray(pc.match_substring_regex(texts, r"(?m)^[ \t]*(?:[A-Z]{2,3})?>(?:[^\d=]|$)"))
     may_be_mail = quotes | np.asarray(pc.match_substring_regex(texts, rf"{_HEADER_HINT}|^-- $"))
     if not (rows := np.flatnonzero(may_be_mail)).size:
-        return Unframed(texts, {})
+        return _Stripped(texts, {})
     mails = texts.take(rows)
     bodies, has_header = zip(*map(_body, mails.to_pylist()), strict=True)
     # Other headers, of quoted and forwarded mail, show once the marks are gone.
@@ -112,28 +113,16 @@ def without_frame(texts: Any) -> Unframed:
         "header": (rows[headed], int(of_headers[headed].sum())),
         "quotation": (rows[quoting], int(of_quotations[quoting].sum())),
     }
-    return Unframed(texts, found)
+    return _Stripped(texts, found)
 
 
-def without_attachments(texts: Any) -> Unframed:
+def without_attachments(texts: Any) -> _Stripped:
     has_one = np.asarray(pc.match_substring_regex(texts, _ENCODED))
     if not has_one.any():
-        return Unframed(texts, {})
+        return _Stripped(texts, {})
     rest = pc.replace_substring_regex(whole := texts.filter(has_one), _ENCODED, "")
     found = np.flatnonzero(has_one), int(_shortened(whole, rest).sum())
-    return Unframed(pc.replace_with_mask(texts, has_one, rest), {"attachment": found})
-
-
-def thread_subject(text: str) -> tuple[str, bool] | None:
-    """A mail's subject in the form that its replies share, and whether it is one of them."""
-    fields = _fields(header[0]) if (header := _HEADER.match(text)) else []
-    if not (subject := next((value for name, value in fields if name in _SUBJECTS), "")):
-        return None
-    if "=?" in subject:  # Each program encodes accents, and the marks with them, in its own way.
-        subject = str(HeaderRegistry()("subject", " ".join(subject.split())))
-    subject, n_marks = _REPLY.subn("", unicodedata.normalize("NFC", subject).casefold())
-    subject = _LIST_TAGS.sub("", " ".join(subject.split()))
-    return None if _NO_SUBJECT.fullmatch(subject) else (subject, n_marks > 0)
+    return _Stripped(pc.replace_with_mask(texts, has_one, rest), {"attachment": found})
 
 
 def _shortened(before: Any, after: Any) -> Array:
@@ -211,7 +200,7 @@ class Threads(NamedTuple):
     @property
     def texts(self) -> list[str]:
         """What the column holds."""
-        return [f"{own:016x}" if own else "" for own in self.hashes.tolist()]
+        return [f"{subject:016x}" if subject else "" for subject in self.hashes.tolist()]
 
 
 def threads_in(documents: Sequence[Any]) -> Threads | None:
@@ -219,8 +208,8 @@ def threads_in(documents: Sequence[Any]) -> Threads | None:
     # A header has several lines, and that test is all that most short texts cost.
     found = {
         row: subject
-        for row, own in enumerate(documents)
-        if "\n" in own and isinstance(own, str) and (subject := thread_subject(own))
+        for row, text in enumerate(documents)
+        if "\n" in text and isinstance(text, str) and (subject := thread_subject(text))
     }
     if not found:
         return None
@@ -230,10 +219,22 @@ def threads_in(documents: Sequence[Any]) -> Threads | None:
     return Threads(hashes, sum(are_replies))
 
 
+def thread_subject(text: str) -> tuple[str, bool] | None:
+    """A mail's subject in the form that its replies share, and whether it is one of them."""
+    fields = _fields(header[0]) if (header := _HEADER.match(text)) else []
+    if not (subject := next((value for name, value in fields if name in _SUBJECTS), "")):
+        return None
+    if "=?" in subject:  # Each program encodes accents, and the marks with them, in its own way.
+        subject = str(HeaderRegistry()("subject", " ".join(subject.split())))
+    subject, n_marks = _REPLY.subn("", unicodedata.normalize("NFC", subject).casefold())
+    subject = _LIST_TAGS.sub("", " ".join(subject.split()))
+    return None if _NO_SUBJECT.fullmatch(subject) else (subject, n_marks > 0)
+
+
 def is_threaded(batches: Sequence[Threads], n_texts: int) -> bool:
     """Whether the texts are mail that answers other mail, and not a few strays or a form's."""
-    if sum(own.n_replies for own in batches) < _LEAST_REPLIES * n_texts:
+    if sum(batch.n_replies for batch in batches) < _LEAST_REPLIES * n_texts:
         return False
-    hashes = np.concatenate([own.hashes for own in batches])
+    hashes = np.concatenate([batch.hashes for batch in batches])
     sizes = np.unique(hashes[hashes != 0], return_counts=True)[1]
     return bool(sizes.max() <= max(_MOST_SHARE * n_texts, _MOST_MAILS))

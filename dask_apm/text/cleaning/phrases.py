@@ -88,7 +88,7 @@ def collocations(tokens: Stream, key_of: Array, role_of: Array) -> list[list[int
         places = find_places(keys, phrases)
     places = find_places(keys, _in_use(tokens, phrases, places))
     wordings: dict[int, dict[bytes, int]] = {}
-    for start, stop, phrase in zip(*(own.tolist() for own in places), strict=True):
+    for start, stop, phrase in zip(*(column.tolist() for column in places), strict=True):
         uses, wording = wordings.setdefault(phrase, {}), tokens.ids[start:stop].tobytes()
         uses[wording] = uses.get(wording, 0) + 1
     commonest = (max(uses, key=uses.__getitem__) for _, uses in sorted(wordings.items()))
@@ -98,7 +98,7 @@ def collocations(tokens: Stream, key_of: Array, role_of: Array) -> list[list[int
 def _in_use(tokens: Stream, phrases: list[list[int]], places: Places) -> list[list[int]]:
     """Without those that nearly always lose to another, as "of the united" does."""
     n_documents = document_frequencies(places.phrases, tokens.rows(places.starts), len(phrases))
-    return [own for own, n in zip(phrases, n_documents, strict=True) if n >= LEAST_DOCUMENTS]
+    return [phrase for phrase, n in zip(phrases, n_documents, strict=True) if n >= LEAST_DOCUMENTS]
 
 
 def _pairs(tokens: Stream, keys: Array, role_of: Array, places: Places) -> list[tuple[int, int]]:

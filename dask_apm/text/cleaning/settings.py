@@ -1,4 +1,8 @@
-"""The cleaning options as they are given, and as they are stored with what they have learnt."""
+"""What a corpus records of its cleaning.
+
+The options are `Asked` for, and stored as a `Cleaning` with what was learnt and with the `Tally` of
+what each rule dropped. The functions at the end tell a user of that.
+"""
 
 import os
 from collections import defaultdict
@@ -13,14 +17,15 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import KEEP_OR_DROP, flag, one_of
 from dask_apm.storage.files import local_path
+from dask_apm.storage.migrations import had_stricter_rules as had_stricter_rules
 from dask_apm.text.cleaning.lemmas import has_dictionary
 from dask_apm.text.cleaning.streams import Stream, document_frequencies
-from dask_apm.text.stop_lists import language_codes, own_list
+from dask_apm.text.stop_lists import given_list, language_codes
 
-#: Names the rules in this folder. Other rules need another name, and these must stay.
+#: The stored name of the rules in this folder. A corpus keeps its words, so new rules need another.
 METHOD = "clean-1"
 #: The rules that need no list, and what each drops.
-FIXED_RULES = {
+_FIXED_RULES = {
     "header": "a mail's header, but for its subject and what else was written",
     "quotation": "the mark >, and the line that says who wrote",
     "signature": "the end of a mail, from two dashes or the sender's name",
@@ -31,7 +36,7 @@ FIXED_RULES = {
 }
 
 #: The places among the `Cleaning.entries` of each fixed rule, and of the first listed line.
-ENTRY, FIRST_LINE = {rule: n for n, rule in enumerate(FIXED_RULES)}, len(FIXED_RULES)
+ENTRY, FIRST_LINE = {rule: n for n, rule in enumerate(_FIXED_RULES)}, len(_FIXED_RULES)
 
 _TYPES = {"rule": str, "text": str, "n_documents": "int64", "share": float}
 
@@ -50,11 +55,12 @@ class Asked:
     def read(
         cls, clean: Any, boilerplate: Any, numbers: Any, phrases: Any, lemmas: Any, encoding: str
     ) -> "Asked":
+        phrases = "none" if phrases is False else phrases
         return cls(
             flag("clean", clean),
             _word_or_list("boilerplate", boilerplate, KEEP_OR_DROP, encoding),
             None if numbers is None else one_of("numbers", numbers, KEEP_OR_DROP),
-            _word_or_list("phrases", _off(phrases), ("auto", "none"), encoding),
+            _word_or_list("phrases", phrases, ("auto", "none"), encoding),
             _languages(lemmas),
         )
 
@@ -107,25 +113,23 @@ class Cleaning:
     def entries(self) -> list[tuple[str, str]]:
         """The rule and the text of all that is counted while documents are cleaned."""
         lines = [("boilerplate", line) for line in self.lines]
-        return [*FIXED_RULES.items(), *lines, *(("phrase", name) for name in self.phrase_names)]
+        return [*_FIXED_RULES.items(), *lines, *(("phrase", name) for name in self.phrase_names)]
 
     def differing(self, asked: Asked, listed: "Cleaning | None") -> str | None:
         """The first option that asks for something else. `listed` holds the lists of `asked`."""
-        own: dict[str, Any] = asdict(asked) | {"clean": asked.clean or None}
+        given: dict[str, Any] = asdict(asked) | {"clean": asked.clean or None}
         for name, entries in (("boilerplate", "lines"), ("phrases", "phrase_names")):
             is_other = getattr(listed, entries, None) != getattr(self, entries)
-            if isinstance(own[name], list) and is_other:
+            if isinstance(given[name], list) and is_other:
                 return name
-            own[name] = _named(own[name])
-        return next((name for name in own if own[name] not in (None, getattr(self, name))), None)
+            given[name] = _named(given[name])
+        return next(
+            (name for name in given if given[name] not in (None, getattr(self, name))), None
+        )
 
 
 def _named(given: str | list[str] | None) -> str | None:
     return "list" if isinstance(given, list) else given
-
-
-def _off(given: Any) -> Any:
-    return "none" if given is False else given
 
 
 def _word_or_list(option: str, given: Any, words: Sequence[str], encoding: str) -> Any:
@@ -136,7 +140,7 @@ def _word_or_list(option: str, given: Any, words: Sequence[str], encoding: str) 
         raise InputError(
             f"{option} must be {words[0]!r}, {words[1]!r}, a list or a file; got {given!r:.80}"
         )
-    return own_list(given, option, encoding)
+    return given_list(given, option, encoding)
 
 
 def _languages(given: Any) -> list[str] | None:
@@ -180,12 +184,12 @@ class Tally:
             self.add(rule, stream.rows(at), stream.sizes()[stream.ids[at]].sum())
 
     def add_phrases(self, phrases: Array, rows: Array) -> None:
-        own = self.n_documents[self._first_phrase :]
-        own += document_frequencies(phrases, rows, own.size)
+        by_phrase = self.n_documents[self._first_phrase :]
+        by_phrase += document_frequencies(phrases, rows, by_phrase.size)
 
     def add_spans(self, chunks: Stream, spans: Sequence[Array]) -> None:
         """`spans` are starts, stops and entries. Where two overlap, the earlier has the text."""
-        starts, stops, entries = (own[np.argsort(spans[0], kind="stable")] for own in spans)
+        starts, stops, entries = (column[np.argsort(spans[0], kind="stable")] for column in spans)
         if not starts.size:
             return
         reached = np.maximum.accumulate(stops)
@@ -215,7 +219,8 @@ def dropped_shares(corpus: Mapping[str, Any]) -> dict[str, float]:
     settings, totals = _settings(corpus), defaultdict[str, float](float)
     for (rule, _), share in zip(settings.entries, _shares(settings), strict=False):
         totals[rule] += share or 0
-    return {rule: own for rule, own in sorted(totals.items(), key=lambda own: -own[1]) if own}
+    ranked = sorted(totals, key=totals.__getitem__, reverse=True)
+    return {rule: totals[rule] for rule in ranked if totals[rule]}
 
 
 def dropped_note(shares: Mapping[str, float]) -> str:
@@ -228,10 +233,10 @@ def _percent(share: float) -> str:
 
 
 def _shares(settings: Cleaning) -> list[float | None]:
-    """Stores before format 3 did not measure them."""
+    """None for each entry, where no characters were measured."""
     if not settings.n_characters_read:
         return [None] * len(settings.n_documents)
-    return [own / settings.n_characters_read for own in settings.n_characters]
+    return [n_dropped / settings.n_characters_read for n_dropped in settings.n_characters]
 
 
 def cleaning_options(corpus: Mapping[str, Any]) -> dict[str, str]:
@@ -240,14 +245,6 @@ def cleaning_options(corpus: Mapping[str, Any]) -> dict[str, str]:
         return {}
     options = {name: getattr(settings, name) for name in ("boilerplate", "numbers", "phrases")}
     return options | {"lemmas": ",".join(settings.lemmas) or "none"}
-
-
-def had_stricter_rules(corpus: Mapping[str, Any]) -> bool:
-    """Before format 3, the rules for mail and for notices dropped some text that now stays."""
-    settings = _settings(corpus)
-    found = dict(zip(FIXED_RULES, settings.n_documents, strict=False))
-    changed = "header", "quotation", "copyright"
-    return not settings.n_characters_read and any(map(found.get, changed))
 
 
 def _settings(corpus: Mapping[str, Any]) -> Cleaning:

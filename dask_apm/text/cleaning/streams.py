@@ -1,7 +1,8 @@
 """Documents as sequences of numbered strings.
 
 Cleaning needs the order of the words, which counts lack. Rules that read characters run once for
-each distinct string, and rules about order run in numpy on the numbers.
+each distinct string, and rules about order run in numpy on the numbers. A text becomes a stream of
+chunks, which is what stands between spaces, and that becomes a stream of tokens.
 """
 
 import functools
@@ -25,9 +26,10 @@ from dask_apm.text.tokenizer import (
 
 #: Chunks of their own: the end of a line, the place of something that was dropped, and the starts
 #: of a reply's subject and of a signature. `plain_spacing` takes these characters out of a text.
-NEWLINE, GAP, REPLY, SIGNATURE = "\x1e", "\x1f", "\x1d", "\x1c"
+NEWLINE, _GAP, REPLY, SIGNATURE = "\x1e", "\x1f", "\x1d", "\x1c"
 
-_PART = 1 << 22  # characters
+#: A longer text is cleaned in parts.
+PART_CHARACTERS = 1 << 22
 _SPACING = (
     (r"\r\n?|[\x1c-\x1f\x{85}\x{2028}\x{2029}]", "\n"),
     (r"[\x{a0}\x{2000}-\x{200a}\x{202f}\x{3000}]", " "),
@@ -98,8 +100,8 @@ class Stream(NamedTuple):
 
     def with_gaps(self, mask: Array) -> "Stream":
         strings = self.strings
-        if (gap := pc.index(strings, GAP).as_py()) < 0:
-            gap, strings = len(strings), pa.concat_arrays([strings, pa.array([GAP], strings.type)])
+        if (gap := pc.index(strings, _GAP).as_py()) < 0:
+            gap, strings = len(strings), pa.concat_arrays([strings, pa.array([_GAP], strings.type)])
         return Stream(np.where(mask, np.int32(gap), self.ids), self.starts, strings)
 
     def expanded(self, parts: "Stream") -> "Stream":
@@ -120,9 +122,9 @@ def in_parts(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
     parts: list[str] = []
     for row, text in enumerate(texts):
         start = 0
-        while (least := start + _PART) < len(text):
-            cuts = (text.find(mark, least, least + _PART) for mark in "\n ")
-            stop = next((cut for cut in cuts if cut >= 0), least + _PART)
+        while (least := start + PART_CHARACTERS) < len(text):
+            cuts = (text.find(mark, least, least + PART_CHARACTERS) for mark in "\n ")
+            stop = next((cut for cut in cuts if cut >= 0), least + PART_CHARACTERS)
             yield [*rows, row], [*parts, text[start:stop]]
             rows, parts, start = [], [], stop
         rows.append(row)
@@ -131,47 +133,20 @@ def in_parts(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
 
 
 def chunks_of(texts: Any) -> Stream:
-    """A chunk is what stands between spaces. Every document ends in a blank line."""
+    """Every document ends in a blank line."""
     texts = replaced(texts, "[。！？]", ("[。！？]+", r"\0 "))
     texts = pc.replace_substring(pc.ascii_ltrim_whitespace(texts), "\n", f" {NEWLINE} ")
-    end, nothing = (pa.scalar(own, texts.type) for own in (f" {NEWLINE} {NEWLINE}", ""))
+    end, nothing = (pa.scalar(text, texts.type) for text in (f" {NEWLINE} {NEWLINE}", ""))
     texts = pc.ascii_ltrim_whitespace(pc.binary_join_element_wise(texts, end, nothing))
     return Stream.of(pc.ascii_split_whitespace(texts))
 
 
 def texts_of(chunks: Stream) -> Any:
     """Texts again, with single spaces."""
-    chunks = chunks.kept(~chunks.having(GAP))
+    chunks = chunks.kept(~chunks.having(_GAP))
     lists = pa.LargeListArray.from_arrays(chunks.starts, chunks.strings.take(chunks.ids))
     texts = pc.binary_join(lists, pa.scalar(" ", chunks.strings.type))
     return pc.ascii_trim_whitespace(pc.replace_substring_regex(texts, f" ?{NEWLINE} ?", "\n"))
-
-
-def covered(starts: Array, stops: Array, size: int) -> Array:
-    """Which of `size` places lie in any of the spans."""
-    steps = np.zeros(size + 1, np.int32)
-    np.add.at(steps, starts, np.int32(1))
-    np.add.at(steps, stops, np.int32(-1))
-    return np.cumsum(steps[:-1], dtype=np.int32) > 0
-
-
-def n_within(positions: Array, starts: Array, stops: Array) -> Array:
-    """How many of the sorted `positions` lie in each span."""
-    return np.searchsorted(positions, stops) - np.searchsorted(positions, starts)
-
-
-def document_frequencies(items: Array, rows: Array, n_items: int = 0) -> Array:
-    """In how many documents each item is. `rows` are in order."""
-    return np.bincount(items[first_in_document(items, rows)], minlength=n_items)
-
-
-def first_in_document(items: Array, rows: Array) -> Array:
-    """The positions at which a document has an item for the first time. `rows` are in order."""
-    # Sorting them with their positions in the low bits is much faster than a stable argsort.
-    packed = np.sort((items.astype(np.int64) << 32) + np.arange(items.size))
-    order, is_first = packed & (2**32 - 1), np.ones(items.size, bool)
-    is_first[1:] = (np.diff(packed >> 32) != 0) | (np.diff(rows[order]) != 0)
-    return order[is_first]
 
 
 def tokens_of(
@@ -221,7 +196,7 @@ def _forms(chunks: Any, whole: bool) -> Stream:
     is_closed = pc.and_(pc.ascii_is_alnum(bare), pc.greater(pc.binary_length(bare), 3))
     is_mixed = pc.invert(pc.or_(pc.ascii_is_alnum(chunks), is_closed))
     with_break = pc.binary_join_element_wise(
-        bare, *(pa.scalar(own, bare.type) for own in (BREAK, " "))
+        bare, *(pa.scalar(text, bare.type) for text in (BREAK, " "))
     )
     text = "\n".join([*chunks.filter(is_mixed).to_pylist(), ""])
     chunks = pc.if_else(pc.equal(bare, chunks), chunks, with_break)
@@ -258,3 +233,30 @@ def _at_apostrophes(forms: Any, stop_words: Collection[str], whole: bool) -> Str
     has_one = pc.match_substring(forms, "'")
     spaced = pa.array(list(map(parted, forms.filter(has_one).to_pylist())), forms.type)
     return Stream.of(pc.split_pattern(pc.replace_with_mask(forms, has_one, spaced), " "))
+
+
+def covered(starts: Array, stops: Array, size: int) -> Array:
+    """Which of `size` places lie in any of the spans."""
+    steps = np.zeros(size + 1, np.int32)
+    np.add.at(steps, starts, np.int32(1))
+    np.add.at(steps, stops, np.int32(-1))
+    return np.cumsum(steps[:-1], dtype=np.int32) > 0
+
+
+def n_within(positions: Array, starts: Array, stops: Array) -> Array:
+    """How many of the sorted `positions` lie in each span."""
+    return np.searchsorted(positions, stops) - np.searchsorted(positions, starts)
+
+
+def document_frequencies(items: Array, rows: Array, n_items: int = 0) -> Array:
+    """In how many documents each item is. `rows` are in order."""
+    return np.bincount(items[first_in_document(items, rows)], minlength=n_items)
+
+
+def first_in_document(items: Array, rows: Array) -> Array:
+    """The positions at which a document has an item for the first time. `rows` are in order."""
+    # Sorting them with their positions in the low bits is much faster than a stable argsort.
+    packed = np.sort((items.astype(np.int64) << 32) + np.arange(items.size))
+    order, is_first = packed & (2**32 - 1), np.ones(items.size, bool)
+    is_first[1:] = (np.diff(packed >> 32) != 0) | (np.diff(rows[order]) != 0)
+    return order[is_first]
