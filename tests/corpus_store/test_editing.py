@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 import warnings
 
 import numpy as np
@@ -10,9 +9,9 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import zarr
-from helpers import ROOT
 from helpers.cluster import files_of
 from helpers.ingest import bags, contents, ids, previews
+from helpers.models import released_stores
 
 import dask_apm
 from dask_apm.cli import main
@@ -258,7 +257,7 @@ def test_compaction_deletes_removed_and_corrected_text(append, store):
     before = contents(dask_apm.remove(store, ["idzq"]))
     (store / "data/0123456789abcdef/staging").mkdir(parents=True)  # As a killed append leaves it.
     (store / "data/0123456789abcdef/staging/0").write_text("wordzq")
-    assert all(own in all_text(store) for own in ("idzq", "yearzq", "wordzq", "oldzq"))
+    assert all(word in all_text(store) for word in ("idzq", "yearzq", "wordzq", "oldzq"))
     assert contents(dask_apm.compact(store))[1:] == before[1:]
     assert "zq" not in all_text(store)
     assert len(list(store.glob("data/*/"))) == 1
@@ -278,15 +277,15 @@ def test_compaction_keeps_the_columns_of_counts(append, store):
 def test_a_compacted_corpus_is_as_small_as_one_stored_at_once(tmp_path, ingest, n_appends):
     def sizes(folder):
         files = [path.stat() for path in folder.rglob("*") if path.is_file()]
-        return np.array([len(files), sum(own.st_size for own in files)])
+        return np.array([len(files), sum(file.st_size for file in files)])
 
     random, store = np.random.default_rng(0), tmp_path / "grown"
     texts = [" ".join(f"w{n}" for n in random.zipf(1.3, 40)) for _ in range(20 * n_appends)]
     table = pd.DataFrame(
         {"id": range(len(texts)), "text": texts, "day": np.arange(len(texts)) // 20}
     )
-    for day, own in table.groupby("day"):
-        file = ingest.file(f"{day}.csv", own.to_csv(index=False))
+    for day, rows in table.groupby("day"):
+        file = ingest.file(f"{day}.csv", rows.to_csv(index=False))
         dask_apm.ingest(file, store, append=True, metadata_columns=["day"])
     dask_apm.remove(store, table.id[::3])
     once = ingest(table.drop(index=table.index[::3]), metadata_columns=["day"])
@@ -296,8 +295,7 @@ def test_a_compacted_corpus_is_as_small_as_one_stored_at_once(tmp_path, ingest, 
 
 @pytest.mark.filterwarnings("ignore:the fit stopped", "ignore:the model has no edges")
 def test_a_store_of_the_first_format_is_edited(tmp_path):
-    with tarfile.open(ROOT / "tests/formats/version-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(1, tmp_path)
     store, old = tmp_path / "corpus", dask_apm.open_model(tmp_path / "apm")
     before = contents(dask_apm.open_corpus(shutil.copytree(store, tmp_path / "copy")))
     dask_apm.remove(store, before[2]["id"][:5])
@@ -337,7 +335,11 @@ def test_a_file_without_ids_that_returns_with_other_content(append, ingest, name
     for number, content in enumerate(contents, 1):
         with warnings.catch_warnings(record=True, action="always") as caught:
             append(ingest.file(name, content), **options)
-        said = [name in str(own.message) for own in caught if "stored twice" in str(own.message)]
+        said = [
+            name in str(warning.message)
+            for warning in caught
+            if "stored twice" in str(warning.message)
+        ]
         assert said == [True] * (number == len(contents))
 
 
@@ -367,6 +369,7 @@ def longer_than(n):
         (str.split, str.split, str.splitlines),
         (lambda text: text.split(), lambda words: words.split(), lambda text: text.split(",")),
         (longer_than(1), longer_than(1), longer_than(2)),
+        (lambda text: set(text.split()), lambda text: sorted({*text.split()}), lambda text: [text]),
     ],
 )
 def test_an_append_with_another_tokenizer(append, first, same, other):
@@ -374,3 +377,9 @@ def test_an_append_with_another_tokenizer(append, first, same, other):
     append(["owls"], tokenizer=same)
     with warns("split by the tokenizer"):
         append(["bats"], tokenizer=other)
+
+
+def test_a_tokenizer_may_refuse_all_other_text(append):
+    known = {"1": ["one"], "2": ["two"]}
+    append(["1"], tokenizer=lambda text: known[text])
+    assert append(["2"], tokenizer=lambda text: known[text]).words == ["one", "two"]

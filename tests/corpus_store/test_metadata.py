@@ -68,6 +68,21 @@ def test_a_column_that_stays_text_says_why(cells, note, ingest, small_batches):
     assert note.replace("FILE", str(ingest.folder / "a.csv")) in ingest.notes
 
 
+def test_ordinary_spellings_of_dates(ingest):
+    """May is a short and a long month, and only the last date shows which part is the day."""
+    dates = pd.to_datetime(["2012-05-05 03:04", "2012-01-02 12:30", "1999-11-20 20:19"], utc=True)
+    spellings = [
+        *("%d/%m/%y %H:%M", "%m/%d/%Y %I:%M %p", "%d-%m-%Y %H:%M:%S", "%m-%d-%y %I:%M:%S %p"),
+        *("%d.%m.%y %H:%M", "%Y/%m/%d %H:%M", "%d %b %Y %H:%M", "%B %d, %Y %I:%M %p"),
+        *("%d-%b-%y %H:%M", "%Y-%m-%d %H:%M:%S UTC", "%a %b %d %H:%M:%S %z %Y"),
+        "%a, %d %b %Y %H:%M:%S %z",
+    ]
+    table = pd.DataFrame({f"c{n}": dates.strftime(form) for n, form in enumerate(spellings)})
+    counts = ingest(table.assign(text="cats"), metadata_columns=list(table)).counts
+    for name, form in zip(table, spellings, strict=True):
+        np.testing.assert_array_equal(counts[name], dates.tz_localize(None), form)
+
+
 def test_the_order_of_day_and_month_is_asked_for(ingest):
     with pytest.raises(
         dask_apm.Error, match=r"'01/02/2024' .*line 3.*date_format option, %d/%m/%Y or"
@@ -117,7 +132,7 @@ def test_other_numbers_are_not_counted_as_dates(form, number, ingest, tmp_path):
     dask_apm.ingest([record], tmp_path / "store", metadata_columns=names, date_format=form)
     counts = dask_apm.ingest([record], tmp_path / "store", append=True).counts
     expected = [days("2024-03-01").item(), 2024, 7, number]
-    assert [counts[name].values.tolist() for name in names] == [[own] * 2 for own in expected]
+    assert [counts[name].values.tolist() for name in names] == [[value] * 2 for value in expected]
 
     ingest.noting([record], metadata_columns=["year", "post_id"], date_format=form)
     assert ingest.notes == f"the date_format {form!r} was taken to be for the columns ['post_id']"

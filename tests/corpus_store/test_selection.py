@@ -46,6 +46,11 @@ def path(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def everything(path):
+    return contents(dask_apm.open_corpus(path))
+
+
 @pytest.fixture
 def whole(path):
     return dask_apm.open_corpus(path)
@@ -72,14 +77,14 @@ def whole(path):
         "year == 1900",
     ],
 )
-def test_conditions_mean_what_they_do_in_pandas(whole, monkeypatch, condition):
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 5)
+def test_conditions_mean_what_they_do_in_pandas(whole, everything, monkeypatch, condition):
+    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 15)
     rows, part = TABLE.query(condition, engine="python").index, whole.where(condition)
-    words, documents, labels = contents(whole)
-    del labels["document"]
+    words, documents, labels = everything
     found = contents(part)
     assert found[2].pop("document") == [str(n) for n in range(part.n_documents)]
-    chosen = {name: [own[row] for row in rows] for name, own in labels.items()}
+    chosen = {name: [values[row] for row in rows] for name, values in labels.items()}
+    del chosen["document"]
     assert found == (words, [documents[row] for row in rows], chosen)
     np.testing.assert_array_equal(part.counts.data.compute().todense(), part.to_scipy().toarray())
 
@@ -139,6 +144,7 @@ def test_odd_names_and_blanks(ingest):
         "`a``b` is not None and class is None": "1",
         "class == 'Zoë' and d.e == 'f' and `in` in [1]": "2",
         "class < 'a'": "2",
+        "\nclass in ('x') &\n वर्ष == 01": "0",
         "class in [None, 'x'] AND वर्ष > 1": "1",
     }.items():
         assert ids(corpus.where(condition)) == [expected]
@@ -157,14 +163,18 @@ def test_odd_names_and_blanks(ingest):
         ("année > 2020", "holds dates"),
         ("année > 2020-01-01", "dates go between quotes"),
         ("année > '01/02/2020'", "holds dates"),
-        ("party == 'O''Brien'", "expected 'and'"),
+        ("party == 'O''Brien'", "invalid syntax; join comparisons by and"),
         ("party == 'D", "not understood"),
         ("party in 'DR'", "compare a column with a value"),
         ("year", "expected a comparison"),
         ("year > None", "cannot compare"),
-        ("(year > 1", "closing bracket"),
-        ("", "expected a column"),
-        ("(" * 5000, "too deeply"),
+        ("(year > 1", r"'\(' was never closed"),
+        ("won) or (won", r"unmatched '\)'"),
+        ("year(1) > 0", "expected a column"),
+        ("party in [id]", "a list of values"),
+        ("", "invalid syntax"),
+        ("(" * 5000, "too many nested"),
+        ("not " * 5000 + "won", "too deeply"),
         ("__import__('os').getpid() > 0", "no column"),
         (True, "takes a text"),
     ],
@@ -197,7 +207,7 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
     given = {"metadata_columns": ["group"], "id_column": "id"}
     part = ingest(table, **given).where("group > 0")
     alone = ingest(table[table.group > 0], **given)
-    ours, theirs = (fit(own, max_words=38, **options) for own in (part, alone))
+    ours, theirs = (fit(corpus, max_words=38, **options) for corpus in (part, alone))
     assert_same_model(ours, theirs, 0)
     for call in (dask_apm.Model.transform, dask_apm.coherence, dask_apm.word_prediction):
         xr.testing.assert_identical(call(theirs, part), call(theirs, alone))
@@ -216,7 +226,7 @@ def test_the_commands(path, whole, tmp_path, capsys):
 
     where, model, page = ["--where", "year >= 1979"], tmp_path / "model", tmp_path / "page.html"
     part = whole.where(where[1])
-    assert run("info", path, *where)["n_tokens"] == sum(sum(own.values()) for own in bags(part))
+    assert run("info", path, *where)["n_tokens"] == sum(sum(bag.values()) for bag in bags(part))
     assert run("info", path, *where, "--where", "year < 1979")["n_documents"] == 0
     quick = ["--n-topics", 2, "--penalty", 0.02, "--max-iter", 2, "--no-progress"]
     assert not run("fit", path, model, *quick, *where, "--dry-run")["resumes"]

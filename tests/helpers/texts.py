@@ -13,8 +13,11 @@ def sentences(n, seed=0, length=8):
 
 def around(inserts, seed=0):
     """Each inside a sentence of its own."""
-    before, after = (sentences(len(inserts), seed + own, 4) for own in (100, 200))
-    return [f"{a[:-1]} {own} {b.lower()}" for a, own, b in zip(before, inserts, after, strict=True)]
+    before, after = (sentences(len(inserts), seed + offset, 4) for offset in (100, 200))
+    return [
+        f"{a[:-1]} {insert} {b.lower()}"
+        for a, insert, b in zip(before, inserts, after, strict=True)
+    ]
 
 
 def without_fillers(bags):

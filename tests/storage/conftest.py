@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from helpers.kills import start
+from helpers.kills import refit, start
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,12 @@ def started(tmp_path_factory):
     folder = tmp_path_factory.mktemp("started")
     start(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def refitted(started, tmp_path_factory):
+    """What a re-fit of that model gives when nothing disturbs it."""
+    return refit(shutil.copytree(started, tmp_path_factory.mktemp("refitted") / "copy"))
 
 
 @pytest.fixture

@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import json
 import os
-import re
+import shutil
 import signal
 import subprocess
 import sys
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -17,7 +19,6 @@ from helpers.cluster import files_of, fit, interrupt, wait_until
 from helpers.models import assert_same_model
 
 import dask_apm
-from dask_apm.engine import tasks
 from dask_apm.errors import StoreError
 from dask_apm.storage import versions
 from dask_apm.storage.checkpoints import Checkpoint, latest_record
@@ -51,13 +52,31 @@ def on_save(monkeypatch):
     return install
 
 
-@pytest.fixture
-def stopped(corpus, out, on_save):
-    on_save(interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        fit(corpus, out=out)
-    on_save(None)
+@pytest.fixture(scope="module")
+def undisturbed(corpus):
+    with warnings.catch_warnings(action="ignore"):
+        return fit(corpus)
+
+
+@pytest.fixture(scope="module")
+def stopped_once(corpus, tmp_path_factory):
+    def saving(self, position, states):
+        save(self, position, states)
+        if position:
+            interrupt()
+
+    save, out = Checkpoint.save, tmp_path_factory.mktemp("stopped") / "model"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoint, "save", saving)
+        with pytest.raises(KeyboardInterrupt):
+            fit(corpus, out=out)
     return out
+
+
+@pytest.fixture
+def stopped(stopped_once, out):
+    """A fit that was stopped after its first checkpoint."""
+    return shutil.copytree(stopped_once, out)
 
 
 @pytest.mark.parametrize(
@@ -106,13 +125,16 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
     assert_same_model(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4), 0)
 
 
-def test_edited_code_does_not_resume(stopped, corpus, monkeypatch, capsys):
-    before, theirs = files_of(stopped), re.escape(tasks.release())
-    monkeypatch.setattr(tasks, "_SOURCE_DIGEST", "edited")
-    with pytest.raises(dask_apm.Error, match=rf"other code: version {theirs} .*\(source edited\)"):
+def test_the_checkpoint_of_other_code_does_not_resume(stopped, corpus, undisturbed, capsys):
+    (file,) = stopped.glob("checkpoint/records/*/zarr.json")
+    record = json.loads(file.read_text())
+    record["attributes"]["call"]["release"] = "0.0.1"
+    file.write_text(json.dumps(record))
+    before = files_of(stopped)
+    with pytest.raises(dask_apm.Error, match=r"other code: version 0\.0\.1 .*\(source \w+\)"):
         fit(corpus, out=stopped)
     assert files_of(stopped) == before
-    assert_same_model(fit(corpus, out=stopped, overwrite=True, progress=True), fit(corpus), 0)
+    assert_same_model(fit(corpus, out=stopped, overwrite=True, progress=True), undisturbed, 0)
     assert "Resuming" not in capsys.readouterr().err
 
 
@@ -121,24 +143,26 @@ def labelled(counts, corpus):
     return xr.DataArray(counts, {"document": ids, "word": corpus.words}, ("document", "word"))
 
 
-def test_the_same_counts_in_another_form_resume(stopped, corpus, counts, capsys):
+def test_the_same_counts_in_another_form_resume(stopped, corpus, undisturbed, counts, capsys):
     model = fit(labelled(counts, corpus), out=stopped, memory="50MB", progress=True)
     assert "Resuming from the checkpoint" in capsys.readouterr().err
-    np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
+    np.testing.assert_array_equal(model.dataset.weights, undisturbed.dataset.weights)
 
 
-def test_the_old_model_stays_until_the_new_one_is_finished(corpus, out, on_save):
-    old = fit(corpus, seed=1)
+def test_the_old_model_stays_until_the_new_one_is_finished(
+    corpus, undisturbed, model_path, out, on_save
+):
+    old = dask_apm.open_model(model_path)
     old.save(out)
     on_save(interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(corpus, out=out, overwrite=True)
     assert_same_model(dask_apm.open_model(out), old, 0)
     on_save(None)
-    assert_same_model(fit(corpus, out=out, overwrite=True), fit(corpus), 0)
+    assert_same_model(fit(corpus, out=out, overwrite=True), undisturbed, 0)
 
 
-def test_a_second_process_takes_over(corpus, out, on_save):
+def test_a_second_process_takes_over(corpus, undisturbed, out, on_save):
     def rival():
         on_save(None)
         fit(corpus, out=out)
@@ -146,20 +170,24 @@ def test_a_second_process_takes_over(corpus, out, on_save):
     on_save(rival)
     with pytest.raises(dask_apm.Error, match="another process has taken over"):
         fit(corpus, out=out)
-    assert_same_model(dask_apm.open_model(out), fit(corpus), 0)
+    assert_same_model(dask_apm.open_model(out), undisturbed, 0)
 
 
-def test_a_failure_at_the_commit_keeps_the_checkpoint(corpus, out, monkeypatch, capsys):
+def test_a_failure_at_the_commit_keeps_the_checkpoint(
+    corpus, undisturbed, out, monkeypatch, capsys
+):
     with monkeypatch.context() as patch:
         patch.setattr(versions.Draft, "commit", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit(corpus, out=out)
-    assert_same_model(fit(corpus, out=out, progress=True), fit(corpus), 0)
+    assert_same_model(fit(corpus, out=out, progress=True), undisturbed, 0)
     assert "iteration 1/3" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ESTALE, "stale")])
-def test_a_failed_look_at_the_new_manifest_removes_nothing(corpus, out, failure, monkeypatch):
+def test_a_failed_look_at_the_new_manifest_removes_nothing(
+    corpus, undisturbed, out, failure, monkeypatch
+):
     commit, stat = versions.Draft.commit, os.stat
 
     def failing(path, **options):
@@ -173,33 +201,34 @@ def test_a_failed_look_at_the_new_manifest_removes_nothing(corpus, out, failure,
         monkeypatch.setattr(os, "stat", failing)
         return version
 
-    expected = fit(corpus)
     monkeypatch.setattr(versions.Draft, "commit", committing)
     with pytest.raises(KeyboardInterrupt) if failure.args == () else contextlib.nullcontext():
         fit(corpus, out=out)
-    assert_same_model(dask_apm.open_model(out), expected, 0)
+    assert_same_model(dask_apm.open_model(out), undisturbed, 0)
 
 
-def test_stopped_after_the_commit_and_then_again(corpus, out, monkeypatch):
+def test_stopped_after_the_commit_and_then_again(corpus, undisturbed, out, monkeypatch):
     for place in (Checkpoint, "remove"), (versions.Draft, "commit"):
         with monkeypatch.context() as patch:
             patch.setattr(*place, interrupt)
             with pytest.raises(KeyboardInterrupt):
                 fit(corpus, out=out)
-    assert_same_model(fit(corpus, out=out), fit(corpus), 0)
+    assert_same_model(fit(corpus, out=out), undisturbed, 0)
 
 
-def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, out, on_line):
+def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, undisturbed, out, on_line):
     def rival():
         assert not list(out.glob("checkpoint/states/*/"))
         with pytest.raises(dask_apm.Error, match="unfinished fit with seed=0"):
             fit(corpus, out=out, seed=5)
 
     on_line("Fitting 3 topics", rival)
-    assert_same_model(fit(corpus, out=out, progress=True), fit(corpus), 0)
+    assert_same_model(fit(corpus, out=out, progress=True), undisturbed, 0)
 
 
-def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus, counts):
+def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(
+    stopped, corpus, undisturbed, counts
+):
     def read(block):
         running = Checkpoint(root, latest_record(root))
         running.save(running.position, [running.states / name for name in running.record.states])
@@ -207,7 +236,7 @@ def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus,
 
     root, source = Location.of(stopped), da.from_array(counts).map_blocks(read, meta=counts[:0])
     model = fit(labelled(source, corpus), out=stopped)
-    np.testing.assert_array_equal(model.dataset.weights, fit(corpus).dataset.weights)
+    np.testing.assert_array_equal(model.dataset.weights, undisturbed.dataset.weights)
 
 
 @pytest.mark.parametrize(
@@ -221,11 +250,12 @@ def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(stopped, corpus,
         ("checkpoint/states/0123456789abcdef/tiles/0/weights/c/0/0", True),
     ],
 )
-def test_only_the_leavings_of_a_writer_are_written_over(corpus, out, name, is_ours):
+def test_only_the_leavings_of_a_writer_are_written_over(corpus, model, out, name, is_ours):
     (out / name).parent.mkdir(parents=True)
     (out / name).write_text("{}")
     if is_ours:
-        assert_same_model(fit(corpus, out=out, max_iter=1), fit(corpus, max_iter=1), 0)
+        model.save(out)
+        assert_same_model(dask_apm.open_model(out), model, 0)
     else:
         with pytest.raises(dask_apm.Error, match="not a model store"):
             fit(corpus, out=out, overwrite=True)

@@ -39,8 +39,8 @@ def test_a_manifest_or_a_record_follows_all_that_it_needs_to_the_disk(
         path, root = Path(path), tmp_path / Path(path).relative_to(tmp_path).parts[0]
         needed = {"manifests": "data/*/*/**/*", "records": "checkpoint/states/*/**/*"}
         if path.parent.name.isdecimal() and path.parents[1].name in needed:
-            files = [own for own in root.glob(needed[path.parents[1].name]) if own.is_file()]
-            assert all(is_safe(own, root) for own in files)
+            files = [file for file in root.glob(needed[path.parents[1].name]) if file.is_file()]
+            assert all(is_safe(file, root) for file in files)
             assert (os.stat(draft).st_ino, "") in flushed
             published.append((path, root, len(files)))
         link(draft, path)
@@ -82,13 +82,13 @@ def test_on_macos_the_drive_is_flushed_before_anything_older_goes(counts, tmp_pa
 
 
 @pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "._model", "lost+found/"])
-def test_clutter_blocks_no_folder(corpus, tmp_path, name):
+def test_clutter_blocks_no_folder(tmp_path, name):
     (Path.mkdir if name.endswith("/") else Path.touch)(tmp_path / name)
-    fit(corpus, out=tmp_path, max_iter=1)
+    dask_apm.ingest(np.eye(2), tmp_path)
     for folder in ("data", "manifests"):
         (tmp_path / folder / ".DS_Store").touch()
-    fit(corpus, out=tmp_path, max_iter=1, overwrite=True)
-    assert dask_apm.open_model(tmp_path, version=2).dataset.sizes["topic"] == 3
+    dask_apm.ingest(np.eye(3), tmp_path, overwrite=True)
+    assert dask_apm.open_corpus(tmp_path).n_documents == 3
     assert (tmp_path / name).exists()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 from collections import Counter
 
 import numpy as np
@@ -12,20 +11,18 @@ import zarr
 from formats.write import OPTIONS, SEEDED, model_values
 from helpers import ROOT
 from helpers.ingest import bags, contents
+from helpers.models import released_stores
 
 import dask_apm
 from dask_apm.fitting.jobs.refit import Inheritance
 from dask_apm.storage.versions import FORMAT_VERSION
-from dask_apm.text.cleaning import mail
 
 FORMATS = ROOT / "tests/formats"
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
 def stores(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format")
-    with tarfile.open(FORMATS / f"version-{request.param}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    folder = released_stores(request.param, tmp_path_factory.mktemp("format"))
     return folder, json.loads((FORMATS / f"version-{request.param}.json").read_text())
 
 
@@ -35,8 +32,7 @@ def version_of(store):
 
 
 def test_a_cleaned_corpus_keeps_what_it_learnt(tmp_path):
-    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(2, tmp_path)
     letter = "Otters of New York.\nSent from my phone\n\nIn New York, otters nests, day1."
     (tmp_path / "mail-3.csv").write_text(f'text\n"{letter}"\n')
     with pytest.warns(dask_apm.IngestWarning, match="skipped 1 document that repeats"):
@@ -47,19 +43,18 @@ def test_a_cleaned_corpus_keeps_what_it_learnt(tmp_path):
 
 
 def test_a_model_knows_its_lines_by_their_hashes(tmp_path):
-    with tarfile.open(FORMATS / "version-3.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(3, tmp_path)
     model = dask_apm.open_model(tmp_path / "letters")
     assert "my phone" not in json.dumps(model._stored.manifest)
     assert model._stored.manifest["corpus"]["where"] == "day == 2"
     assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otter": 1}]
 
 
-def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path, monkeypatch):
-    texts = [f"From: a@example.org\nSubject: Tides\nSummary: {own}" for own in ("eels", "pike")]
-    with monkeypatch.context() as patch:
-        patch.setattr(mail, "_FIELDS", mail._FIELDS | {"summary"})
-        dask_apm.ingest(texts[:1], store := tmp_path / "corpus", ids=["a"], boilerplate="drop")
+def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path):
+    """Its rules dropped the summary, which here lies beyond the preview."""
+    header = f"From: a@example.org\nSubject: Tides\nPath: {'x' * 200}"
+    texts = [f"{header}\nSummary: {word}" for word in ("eels", "pike")]
+    dask_apm.ingest([header], store := tmp_path / "corpus", ids=["a"], boilerplate="drop")
     manifest = zarr.open_group(store / "manifests/1").attrs
     rules = manifest["tokenizer"]
     del rules["cleaning"]["n_characters_read"], rules["cleaning"]["n_characters"]
@@ -69,17 +64,24 @@ def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path, monkeypa
     assert bags(corpus) == [{"tides": 1}, {"tides": 1, "pike": 1}]
 
 
+def test_a_checksum_of_bytecode_gives_no_false_warning(tmp_path):
+    dask_apm.ingest(["otters"], tmp_path, tokenizer=str.split)
+    manifest = zarr.open_group(tmp_path / "manifests/1").attrs
+    manifest["tokenizer"] = manifest["tokenizer"] | {"function_checksum": 223132457}
+    dask_apm.ingest(["eels"], tmp_path, append=True, tokenizer=str.split)
+    with pytest.warns(dask_apm.IngestWarning, match="str.split, and this by str.splitlines"):
+        dask_apm.ingest(["pike"], tmp_path, append=True, tokenizer=str.splitlines)
+
+
 def test_an_old_model_is_fitted_again_even_to_the_same_corpus(tmp_path):
     """It then gets the current evidence, and loses the traces of any removed documents."""
-    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(2, tmp_path)
     model, corpus = dask_apm.open_model(tmp_path / "apm"), dask_apm.open_corpus(tmp_path / "corpus")
     assert not Inheritance.of(model._stored, {}).is_current(corpus._stored)
 
 
 def test_an_edited_corpus_knows_what_it_has(tmp_path):
-    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(2, tmp_path)
     table = pd.concat(pd.read_csv(tmp_path / f"day-{day}.csv") for day in (1, 2))
     table.loc[table.id == "2/0", "text"] = "rain"
     # Format 2 forgot the ids that were removed before its last compaction, and knows 2/23.
@@ -102,8 +104,7 @@ def test_the_corpus_holds_its_sources(stores):
 
 
 def test_a_seeded_model_keeps_its_names_and_seeds(tmp_path):
-    with tarfile.open(FORMATS / "version-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    released_stores(2, tmp_path)
     model = dask_apm.refit(tmp_path / "edited", tmp_path / "seeded", progress=False)
     assert model.names == ["Weather", "Food"]
     assert model.dataset.attrs["options"]["seed_words"] == {"Weather": ["rain"]}
@@ -142,5 +143,5 @@ def test_they_know_what_they_have_and_take_more(stores, tmp_path):
     assert version_of(corpus) == FORMAT_VERSION
     assert bags(after)[:48] == before[1]
     assert after.cleaning.empty
-    for name in {*OPTIONS, "robust-1"} & {own.name for own in folder.iterdir()}:
+    for name in {*OPTIONS, "robust-1"} & {path.name for path in folder.iterdir()}:
         assert dask_apm.refit(corpus, folder / name, progress=False).dataset.sizes["document"] == 72

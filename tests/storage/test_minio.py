@@ -15,12 +15,12 @@ import pytest
 from helpers.cluster import fit, wait_until
 from helpers.ingest import ids
 from helpers.models import assert_same_model, word_names
+from helpers.rivals import before_manifests
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 from werkzeug.wsgi import get_input_stream
 
 import dask_apm
-from dask_apm.storage.versions import Draft
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unfinished")]
 
@@ -129,8 +129,7 @@ def test_two_writers_race_for_each_version(bucket, monkeypatch):
 
     store, given, stored = f"s3://{bucket[0]}/corpus", bucket[1], []
     stored += append("first")
-    start, create = threading.Barrier(2, timeout=120), Draft._create
-    monkeypatch.setattr(Draft, "_create", lambda *own: (start.wait(), create(*own))[1])
+    before_manifests(monkeypatch, threading.Barrier(2, timeout=120).wait)
     with ThreadPoolExecutor(2) as pool:
         for night in range(3):
             stored += sum(pool.map(append, [f"a{night}", f"b{night}"]), [])  # noqa: RUF017

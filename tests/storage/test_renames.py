@@ -4,17 +4,16 @@ import contextlib
 import itertools
 import json
 import os
-import shutil
-import sys
 
 import pytest
 from helpers.cluster import files_of
 from helpers.faults import Bucket, Faults
 from helpers.kills import append
 from helpers.models import assert_same_model, released_stores
-from helpers.rivals import meanwhile
+from helpers.rivals import at_the_last_moment, meanwhile
 
 import dask_apm
+from dask_apm.storage import versions
 from dask_apm.storage.versions import Draft
 
 
@@ -33,7 +32,7 @@ def rename(path, names):
 
 
 def numbers(path):
-    return sorted(int(own.name) for own in path.glob("manifests/*/"))
+    return sorted(int(folder.name) for folder in path.glob("manifests/*/"))
 
 
 def n_folders(path):
@@ -84,21 +83,20 @@ def test_only_the_latest_fit_can_be_renamed(path):
     assert files_of(path) == before
 
 
-@pytest.mark.parametrize("moment", ["before the draft", "Using penalty", "_create"])
-def test_a_rename_during_a_refit(path, monkeypatch, on_line, moment):
+@pytest.mark.parametrize("moment", ["before the draft", "Using penalty", "at the commit"])
+def test_a_rename_during_a_refit(path, refitted, monkeypatch, on_line, moment):
     def rival():
         rename(path, {0: "Oil"}).rename({1: "Tax"})
 
-    expected = refit(shutil.copytree(path.parent, path.parent.with_name("alone")) / "model")
     if moment == "before the draft":
-        meanwhile(monkeypatch, sys.modules["dask_apm.api.refit"], "surprise", rival)
-    elif moment == "_create":
-        meanwhile(monkeypatch, Draft, moment, rival)
+        meanwhile(monkeypatch, versions, "next_number", rival)
+    elif moment == "at the commit":
+        at_the_last_moment(monkeypatch, rival)
     else:
         on_line(moment, rival)
     model = refit(path, keep=1, progress=True)
     assert model.names == dask_apm.open_model(path).names == ["Oil", "Tax"]
-    assert_same_model(model, expected, 0)
+    assert_same_model(model, refitted, 0)
     assert (numbers(path), n_folders(path)) == ([4], 1)
     assert model._stored.manifest["changes"]["new_version"] == 4
     assert sorted(os.listdir(path)) == ["data", "manifests", "zarr.json"]
@@ -114,7 +112,7 @@ def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
             if n_refits > 1 and numbers(path) == [2]:
                 append(path.parent)
 
-    meanwhile(monkeypatch, Draft, "_create", rival)
+    at_the_last_moment(monkeypatch, rival)
     with pytest.raises(FileExistsError, match="another process wrote"):
         rename(path, {0: "Oil"})
     assert (numbers(path), n_folders(path)) == ([1 + n_refits], 1)
@@ -122,9 +120,9 @@ def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
 
 
 def test_two_renames_at_once(path, monkeypatch):
-    meanwhile(monkeypatch, Draft, "_create", lambda: rename(path, {1: "Tax"}))
+    at_the_last_moment(monkeypatch, lambda: rename(path, {1: "Tax"}))
     assert rename(path, {0: "Oil"}).names == ["Oil", "Tax"]
-    meanwhile(monkeypatch, Draft, "_create", lambda: rename(path, {1: "Gas"}))
+    at_the_last_moment(monkeypatch, lambda: rename(path, {1: "Gas"}))
     with pytest.raises(ValueError, match="both be called 'Gas'"):
         rename(path, {0: "Gas"})
     assert (dask_apm.open_model(path).names, n_folders(path)) == (["Oil", "Gas"], 1)

@@ -74,7 +74,7 @@ def test_a_store_is_a_plain_zarr_hierarchy(store):
 
 @pytest.mark.parametrize("n_rows", [0, 3, 4, 9])
 def test_zarr_reads_the_same_values(tmp_path, monkeypatch, n_rows):
-    monkeypatch.setattr(arrays, "_CHUNK_ROWS", 4)
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 4)
     numbers = np.arange(1, n_rows + 1)
     written = {
         "real": np.outer(numbers, [0.1, -np.inf]),

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from helpers.models import assert_same_model
 from helpers.rivals import meanwhile
 
 import dask_apm
-from dask_apm.fitting.jobs import fit as jobs
+from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.storage import versions
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Draft
@@ -99,13 +98,12 @@ def test_a_version_that_is_replaced_just_after_it_was_listed(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("moment", ["Using penalty", "commit"])
-def test_of_two_refits_one_is_refused(folder, monkeypatch, on_line, moment):
-    expected = refit(shutil.copytree(folder, folder.with_name("alone")))
+def test_of_two_refits_one_is_refused(folder, refitted, monkeypatch, on_line, moment):
     when = partial(meanwhile, monkeypatch, Draft) if moment == "commit" else on_line
     when(moment, lambda: refit(folder))
     with pytest.raises(dask_apm.Error, match="another"):
         refit(folder, progress=True)
-    assert_same_model(dask_apm.open_model(folder / "model"), expected, 0)
+    assert_same_model(dask_apm.open_model(folder / "model"), refitted, 0)
     assert sorted(os.listdir(folder / "model")) == ["data", "manifests", "zarr.json"]
 
 
@@ -136,8 +134,8 @@ def test_a_fit_sees_only_the_documents_it_began_with(folder, monkeypatch):
         for ids in np.arange(600).reshape(10, 60):
             dask_apm.ingest(np.ones((60, 2)), store, words=["w0", "late"], ids=ids, append=True)
 
-    store = folder / "corpus"
-    expected = dask_apm.fit(store, 2, penalty=0.03, progress=False)
-    meanwhile(monkeypatch, jobs, "write_working_copy", many_appends)
-    assert_same_model(dask_apm.fit(store, 2, penalty=0.03, progress=False), expected, 0)
+    store, options = folder / "corpus", {"penalty": 0.03, "tol": 0.1, "progress": False}
+    expected = dask_apm.fit(store, 2, **options)
+    meanwhile(monkeypatch, StoredCorpus, "tiles", many_appends)
+    assert_same_model(dask_apm.fit(store, 2, **options), expected, 0)
     assert "late" in dask_apm.open_corpus(store).words

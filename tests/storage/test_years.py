@@ -40,7 +40,7 @@ class Life:
         return self.random.choice(list(self.documents), self.random.integers(1, 4), False).tolist()
 
     def table(self, documents):
-        rows = [(name, *own) for name, own in documents.items()]
+        rows = [(name, *document) for name, document in documents.items()]
         return pd.DataFrame(rows, columns=["id", "text", "year"])
 
     def read_model(self, version=None):
@@ -64,12 +64,15 @@ class Life:
 
     def remove(self):
         year = self.documents[self.some()[0]][1]
-        gone, how = [n for n, own in self.documents.items() if own[1] == year], f"year == {year}"
+        gone, how = (
+            [n for n, document in self.documents.items() if document[1] == year],
+            f"year == {year}",
+        )
         if self.random.random() < 0.5:
             gone, how = self.some(), None
         if len(self.documents) - len(gone) < 8:
             return self.append()
-        left = {name: own for name, own in self.documents.items() if name not in gone}
+        left = {name: document for name, document in self.documents.items() if name not in gone}
         return lambda: dask_apm.remove(self.corpus, None if how else gone, how), left
 
     def compact(self):
@@ -182,7 +185,7 @@ def test_an_outage_at_the_commit_is_said_to_be_one(tmp_path):
 @pytest.mark.parametrize("n_failures", [1, 2, 3, 1000])
 def test_listings_that_fail_after_a_commit_remove_nothing(tmp_path, n_failures):
     def fails(_, name, path):
-        is_late = any(own == "rm_file" for own, _ in faults.calls)
+        is_late = any(called == "rm_file" for called, _ in faults.calls)
         return (
             "before"
             if is_late and name in ("ls", "info") and faults.n_failed < n_failures

@@ -16,8 +16,8 @@ DISCLAIMER = "This message is confidential and meant only for the named addresse
 
 
 def listed(corpus, rule="boilerplate"):
-    own = corpus.cleaning[corpus.cleaning.rule == rule]
-    return dict(zip(own.text, own.n_documents, strict=True))
+    rows = corpus.cleaning[corpus.cleaning.rule == rule]
+    return dict(zip(rows.text, rows.n_documents, strict=True))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -27,8 +27,10 @@ def test_added_text_leaves_no_trace(seed, ingest):
 
     def added():
         notice = f"Printed in {rng.randrange(1990, 2025)} by Otter Press of Leeds."
-        own = rng.choice([DISCLAIMER, DISCLAIMER.upper(), notice])
-        return rng.choice([f" {own} ", f"\n\n{textwrap.fill(own, rng.randrange(15, 60))}\r\n\r\n"])
+        added = rng.choice([DISCLAIMER, DISCLAIMER.upper(), notice])
+        return rng.choice(
+            [f" {added} ", f"\n\n{textwrap.fill(added, rng.randrange(15, 60))}\r\n\r\n"]
+        )
 
     pairs = list(zip(BODIES, sentences(60, 1), strict=True))
     texts = [f"{a}{added()}{b}{rng.choice(['', chr(10) + 'Ann Heron'])}" for a, b in pairs]
@@ -75,7 +77,7 @@ FORMS = {
     "last": lambda rng, body: f"{body} {rng.choice(FINDINGS)}",
     "lines": lambda rng, body: "\n".join([body, *rng.sample(FINDINGS, 3)]),
     "items": lambda rng, body: "\n".join(
-        [*(f"- {own[:14]}" for own in rng.sample(FINDINGS, 3)), body]
+        [*(f"- {finding[:14]}" for finding in rng.sample(FINDINGS, 3)), body]
     ),
     "field": lambda rng, body: f"{body} {body[::-1]}\nDiagnosis: {rng.choice(ILLS)}",
     "sentence": lambda rng, body: (
@@ -101,7 +103,7 @@ def test_what_was_chosen_in_a_form_stays_and_its_frame_goes(form, ingest):
 
 
 def test_a_labelled_notice_at_the_end_is_no_field(ingest):
-    notices = [f"\nDisclaimer: {own}" for own in (DISCLAIMER, FINDINGS[2])] + [""] * 6
+    notices = [f"\nDisclaimer: {notice}" for notice in (DISCLAIMER, FINDINGS[2])] + [""] * 6
     texts = [body + notices[n % 8] for n, body in enumerate(BODIES)]
     assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(BODIES))
 
@@ -109,14 +111,16 @@ def test_a_labelled_notice_at_the_end_is_no_field(ingest):
 def test_the_titles_of_long_texts_are_no_form(ingest):
     bodies = [" ".join(sentences(60, seed)) for seed in range(20)]
     texts = [
-        f"Mayor {['Ann', 'Bob', 'Dot'][n % 3]} speaks\n\n{own}" for n, own in enumerate(bodies)
+        f"Mayor {['Ann', 'Bob', 'Dot'][n % 3]} speaks\n\n{body}" for n, body in enumerate(bodies)
     ]
     assert bags(ingest(texts, boilerplate="drop")) == bags(ingest(bodies))
 
 
 def test_several_signatures_are_no_form(ingest):
     rng, names = random.Random(0), ["Ann Heron", "Bob Pike", "Carl Vole", "Dot Swan"]
-    closings = [f"Kind regards\n{name}\n{own}" for name, own in zip(names, FINDINGS, strict=False)]
+    closings = [
+        f"Kind regards\n{name}\n{line}" for name, line in zip(names, FINDINGS, strict=False)
+    ]
     texts = [f"{body}\n{rng.choice(closings)}" for body in BODIES]
     assert bags(ingest.noting(texts, boilerplate="drop")) == bags(ingest(BODIES))
 

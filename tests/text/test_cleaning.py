@@ -43,7 +43,7 @@ def test_a_stop_word_may_be_a_compound_a_phrase_or_a_lemma(ingest):
 @pytest.mark.parametrize("seed", range(3))
 def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monkeypatch):
     """The two ways of splitting text share no code for it."""
-    monkeypatch.setattr(streams, "_PART", 70)
+    monkeypatch.setattr(streams, "PART_CHARACTERS", 70)
     rng = random.Random(seed)
     alphabets = [
         string.ascii_letters,
@@ -148,10 +148,10 @@ def test_phrases_are_placed_as_by_plain_search(seed):
 
 
 def test_tokens_and_a_tokenizer_are_cleaned_too(ingest):
-    texts = [f"{own}\nSent from my phone" for own in around(["New York 12 @ann taxes"] * 6)]
+    texts = [f"{text}\nSent from my phone" for text in around(["New York 12 @ann taxes"] * 6)]
     found = ingest(texts, clean=True, tokenizer=lambda text: text.lower().replace(".", "").split())
     assert without_fillers(bags(found)) == [{"new_york": 1, "tax": 1}] * 6
-    lists = [own.lower()[:-1].split() for own in around(["new york 12 @ann taxes , the"] * 6)]
+    lists = [text.lower()[:-1].split() for text in around(["new york 12 @ann taxes , the"] * 6)]
     assert without_fillers(bags(ingest(lists, clean=True)))[0] == {
         "new_york": 1,
         "taxes": 1,
@@ -160,7 +160,7 @@ def test_tokens_and_a_tokenizer_are_cleaned_too(ingest):
 
 
 INSERTS = ["New York", "otters, 12", "@ann covid-19", "New York taxes \ud83d"] * 15
-TEXTS = [own + "\nSent from my phone" * (n > 40) for n, own in enumerate(around(INSERTS))]
+TEXTS = [text + "\nSent from my phone" * (n > 40) for n, text in enumerate(around(INSERTS))]
 
 
 def test_appends_and_transform_use_what_was_learnt(ingest, tmp_path):
@@ -194,7 +194,7 @@ def test_another_dictionary_gets_a_warning(tmp_path, monkeypatch):
 
 def test_the_sample_spans_the_source_however_it_is_cut(ingest, monkeypatch):
     monkeypatch.setattr(documents, "_SAMPLE_CHARACTERS", 15_000)
-    texts = sentences(200) + [f"{own}\nSent from my phone" for own in sentences(100, 1)]
+    texts = sentences(200) + [f"{text}\nSent from my phone" for text in sentences(100, 1)]
     texts += around(["New York"] * 100)
     whole = ingest(texts, clean=True)
     assert whole.cleaning.n_documents.tolist() == [100, 100]

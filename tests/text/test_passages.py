@@ -35,7 +35,10 @@ def test_paragraphs(text, paragraphs, ingest):
 @pytest.mark.parametrize("split", ["paragraph", 1, 7, 10**12])
 def test_passages_add_up_to_their_source(split, ingest, small_batches):
     rng = random.Random(0)
-    texts = ["".join(own + rng.choice(" \n") * 2 for own in sentences(n % 4, n)) for n in range(9)]
+    texts = [
+        "".join(sentence + rng.choice(" \n") * 2 for sentence in sentences(n % 4, n))
+        for n in range(9)
+    ]
     table = pd.DataFrame({"id": list("abcdefghi"), "year": range(9), "text": texts})
     corpus = ingest(table, split=split, metadata_columns=["year"])
     sums = pd.DataFrame(bags(corpus)).groupby(labels(corpus, "source")).sum()
@@ -48,7 +51,7 @@ def test_passages_add_up_to_their_source(split, ingest, small_batches):
 
 def test_boilerplate_goes_before_the_text_is_cut(ingest):
     notice = "This message is confidential and meant only for the named addressee."
-    texts = [f"{own} {notice}" for own in sentences(9)]
+    texts = [f"{sentence} {notice}" for sentence in sentences(9)]
     assert bags(ingest(texts, split=5, boilerplate="drop")) == bags(ingest(sentences(9), split=5))
 
 
@@ -117,7 +120,7 @@ def test_an_append_drops_what_the_corpus_has(tmp_path):
     for texts, n_documents in ((["eels!", "Herons"], 3), (["herons"], 3)):
         with pytest.warns(dask_apm.IngestWarning) as caught:
             assert dask_apm.ingest(texts, tmp_path, append=True).n_documents == n_documents
-        assert any("skipped 1 document that repeats" in str(own.message) for own in caught)
+        assert any("skipped 1 document that repeats" in str(warning.message) for warning in caught)
     dask_apm.ingest(["Otters"], tmp_path, overwrite=True)
     with pytest.warns(dask_apm.IngestWarning, match="stored without the duplicates option"):
         dask_apm.ingest(["Eels"], tmp_path, append=True, duplicates="drop")
@@ -171,7 +174,7 @@ def test_a_pattern_that_does_not_fit_is_refused(pattern, message, ingest):
 
 
 def test_whole_texts_are_kept_and_the_page_has_only_excerpts(ingest, tmp_path):
-    texts = [f"{own} {LONG} ending" for own in sentences(9)]
+    texts = [f"{sentence} {LONG} ending" for sentence in sentences(9)]
     ingest(texts[:8], preview="all", boilerplate="keep")
     corpus = dask_apm.ingest(texts[8:], tmp_path / ".store-1", append=True)
     assert contents(corpus)[2]["preview"] == texts

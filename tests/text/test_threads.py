@@ -12,7 +12,7 @@ from helpers.pages import content_of
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus_store.clustering import alike_columns
+from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.engine import Runner
 from dask_apm.text.cleaning.mail import thread_subject
 
@@ -35,11 +35,11 @@ def column(corpus, name="thread"):
 
 def numbers(corpus, name="thread"):
     """Of the threads, with -1 for a blank."""
-    return pd.factorize(pd.Series([own or None for own in column(corpus, name)]))[0].tolist()
+    return pd.factorize(pd.Series([value or None for value in column(corpus, name)]))[0].tolist()
 
 
 def kept(corpus):
-    return [own["name"] for own in corpus._stored.metadata], corpus._stored.cluster_column
+    return [facts["name"] for facts in corpus._stored.metadata], corpus._stored.cluster_column
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def store(tmp_path):
         ("=?no-such-code?q?tides?=", ("tides", False)),
         ("Re: [Ticket 41] Tides", ("[ticket 41] tides", True)),
         ("[Fwd: Tides]", ("[ tides]", True)),
-        *((own, None) for own in ("", "Re:", "Re: (no subject)", "???")),
+        *((subject, None) for subject in ("", "Re:", "Re: (no subject)", "???")),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -165,19 +165,23 @@ def posts(n_threads=60, n_each=8, of_thread=0.3, of_author=0.0):
     thread = np.repeat(range(n_threads), n_each)
     author, tokens = rng.integers(0, 40, thread.size), rng.integers(0, 50, (thread.size, 30))
     for owner, share in (thread, of_thread), (author, of_author):
-        own = rng.integers(50, 200, (owner.max() + 1, 6))
-        is_own = rng.random(tokens.shape) < share
-        tokens[is_own] = own[owner[:, None], rng.integers(0, 6, tokens.shape)][is_own]
-    subjects = [f"{'Re: ' * (row % n_each > 0)}{words[own]}" for row, own in enumerate(thread)]
+        private = rng.integers(50, 200, (owner.max() + 1, 6))
+        is_private = rng.random(tokens.shape) < share
+        tokens[is_private] = private[owner[:, None], rng.integers(0, 6, tokens.shape)][is_private]
+    subjects = [
+        f"{'Re: ' * (row % n_each > 0)}{words[number]}" for row, number in enumerate(thread)
+    ]
     texts = list(map(mail, subjects, map(" ".join, words[tokens])))
     side = rng.choice(["odd", "even"], n_threads)[thread]
-    return pd.DataFrame({"text": texts, "side": side, "author": [f"a{own}" for own in author]})
+    return pd.DataFrame(
+        {"text": texts, "side": side, "author": [f"a{number}" for number in author]}
+    )
 
 
-@pytest.mark.parametrize("own", [[], ["thread"]])
-def test_new_mail_is_clustered_as_the_models(own, store, tmp_path):
+@pytest.mark.parametrize("others", [[], ["thread"]])
+def test_new_mail_is_clustered_as_the_models(others, store, tmp_path):
     table = posts().assign(thread=lambda table: table.index)
-    corpus = dask_apm.ingest(table, store, metadata_columns=["side", *own])
+    corpus = dask_apm.ingest(table, store, metadata_columns=["side", *others])
     model, name = fit(corpus), kept(corpus)[1]
     stored, new, alone = (
         model.graph(corpus=given, cluster=cluster, min_z=0).z_score

@@ -65,7 +65,7 @@ def plain_tokens(text):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
-    monkeypatch.setattr(tokenizer, "_PART", 1 << 22 if seed % 2 else 15)
+    monkeypatch.setattr(tokenizer, "PART_BYTES", 1 << 22 if seed % 2 else 15)
     rng = random.Random(seed)
     alphabets = [
         string.printable,
@@ -82,9 +82,9 @@ def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
     ]
     counts, words = tokenizer.count_texts(as_arrow(texts), ())
     expected = [plain_tokens(text) for text in texts]
-    assert words.to_pylist() == list(dict.fromkeys(word for own in expected for word in own))
-    for row, own in zip(counts.toarray(), expected, strict=True):
-        assert {words[w].as_py(): row[w] for w in np.flatnonzero(row)} == Counter(own)
+    assert words.to_pylist() == list(dict.fromkeys(word for tokens in expected for word in tokens))
+    for row, tokens in zip(counts.toarray(), expected, strict=True):
+        assert {words[w].as_py(): row[w] for w in np.flatnonzero(row)} == Counter(tokens)
 
 
 def test_plain_text_is_counted_as_by_scikit_learn(ingest, small_batches):
