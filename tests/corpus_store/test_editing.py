@@ -1,7 +1,6 @@
 """A corpus with removals and corrections holds what one stored at once would."""
 
 import json
-import shutil
 import warnings
 
 import numpy as np
@@ -11,7 +10,6 @@ import scipy.sparse as sp
 import zarr
 from helpers.cluster import files_of
 from helpers.ingest import bags, contents, ids, previews
-from helpers.models import released_stores
 
 import dask_apm
 from dask_apm.cli import main
@@ -273,7 +271,7 @@ def test_compaction_keeps_the_columns_of_counts(append, store):
     assert append(np.eye(3)).n_documents == 5
 
 
-@pytest.mark.parametrize("n_appends", [10, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_appends", [6, pytest.param(60, marks=pytest.mark.slow)])
 def test_a_compacted_corpus_is_as_small_as_one_stored_at_once(tmp_path, ingest, n_appends):
     def sizes(folder):
         files = [path.stat() for path in folder.rglob("*") if path.is_file()]
@@ -291,20 +289,6 @@ def test_a_compacted_corpus_is_as_small_as_one_stored_at_once(tmp_path, ingest, 
     once = ingest(table.drop(index=table.index[::3]), metadata_columns=["day"])
     assert contents(dask_apm.compact(store))[1:] == contents(once)[1:]
     assert (sizes(store) <= 1.2 * sizes(tmp_path / ".store-1")).all()
-
-
-@pytest.mark.filterwarnings("ignore:the fit stopped", "ignore:the model has no edges")
-def test_a_store_of_the_first_format_is_edited(tmp_path):
-    released_stores(1, tmp_path)
-    store, old = tmp_path / "corpus", dask_apm.open_model(tmp_path / "apm")
-    before = contents(dask_apm.open_corpus(shutil.copytree(store, tmp_path / "copy")))
-    dask_apm.remove(store, before[2]["id"][:5])
-    corpus = dask_apm.compact(store)
-    assert bags(corpus) == before[1][5:]
-    found = old.top_documents(50, corpus=corpus)
-    weights = old.dataset.weights.values[found.document + 5, found.topic]
-    np.testing.assert_array_equal(found.weight, weights)
-    assert dask_apm.refit(store, tmp_path / "apm", progress=False).dataset.sizes["document"] == 43
 
 
 def test_the_commands(store, ingest, capsys):

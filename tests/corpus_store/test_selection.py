@@ -11,7 +11,8 @@ import xarray as xr
 from helpers import slow
 from helpers.cluster import fit, loopback_client
 from helpers.ingest import bags, contents, ids
-from helpers.models import assert_same_model, word_names
+from helpers.models import word_names
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.cli import main
@@ -196,7 +197,11 @@ def test_a_selection_is_lazy_and_can_be_narrowed(whole, monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, slow({"penalty": "auto"}), slow({"model": "lpmrf", "length_scale": 2, "max_iter": 1})],
+    [
+        {"max_iter": 1},
+        slow({"penalty": "auto"}),
+        slow({"model": "lpmrf", "length_scale": 2, "max_iter": 1}),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, options):
@@ -208,7 +213,7 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
     part = ingest(table, **given).where("group > 0")
     alone = ingest(table[table.group > 0], **given)
     ours, theirs = (fit(corpus, max_words=38, **options) for corpus in (part, alone))
-    assert_same_model(ours, theirs, 0)
+    assert_identical(ours, theirs)
     for call in (dask_apm.Model.transform, dask_apm.coherence, dask_apm.word_prediction):
         xr.testing.assert_identical(call(theirs, part), call(theirs, alone))
 
@@ -216,9 +221,16 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
 @pytest.mark.slow
 def test_a_selection_on_a_cluster(whole):
     with loopback_client() as client:
-        assert_same_model(fit(whole.where("won"), client=client), fit(whole.where("won")), 0)
+        assert_identical(fit(whole.where("won"), client=client), fit(whole.where("won")))
 
 
+def test_a_command_takes_conditions(path, whole, capsys):
+    assert main(["info", str(path), "--where", "year >= 1979", "--where", "won", "--json"]) == 0
+    expected = whole.where("year >= 1979 and won").n_documents
+    assert json.loads(capsys.readouterr().out)["n_documents"] == expected
+
+
+@pytest.mark.slow
 def test_the_commands(path, whole, tmp_path, capsys):
     def run(*arguments):
         assert main([*map(str, arguments), "--json"]) == 0

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import slow
-from helpers.cluster import files_of, fit, interrupt, wait_until
-from helpers.models import assert_same_model
+from helpers.cluster import files_of, interrupt, wait_until
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.errors import StoreError
@@ -28,6 +28,11 @@ pytestmark = [
     pytest.mark.usefixtures("unfinished"),
     pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning"),
 ]
+
+
+def fit(corpus, n_topics=2, **options):
+    defaults = {"max_iter": 2, "penalty": 0.02, "progress": False}
+    return dask_apm.fit(corpus, n_topics, **defaults | options)
 
 
 @pytest.fixture
@@ -82,21 +87,23 @@ def stopped(stopped_once, out):
 @pytest.mark.parametrize(
     "options",
     [
-        {"penalty": "auto"},
+        {"max_iter": 3},
+        slow({"penalty": "auto"}),
         slow({"variant": "paper"}),
         slow({"model": "pmrf-mixture"}),
-        {"model": "lpmrf", "max_iter": 2},
+        slow({"model": "lpmrf", "max_iter": 2}),
         slow({"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 2}),
         slow({"model": "multinomial", "penalty": "auto"}),
     ],
     ids=lambda options: "-".join(map(str, options.values())),
 )
 def test_stopped_at_every_checkpoint(corpus, out, on_save, options):
-    expected, model, stops = fit(corpus, **options), None, 0
+    options = {"max_iter": 3} | options
+    expected, model, stops = fit(corpus, 3, **options), None, 0
     on_save(interrupt)
     while model is None:
         try:
-            model = fit(corpus, out=out, **options)
+            model = fit(corpus, 3, out=out, **options)
         except KeyboardInterrupt as error:
             stops += 1
             notes = error.__notes__
@@ -104,8 +111,7 @@ def test_stopped_at_every_checkpoint(corpus, out, on_save, options):
         assert len(list(out.glob("checkpoint/records/*/"))) == (model is None)
     assert "The same call resumes" in notes[0]
     assert stops >= len(expected.history)
-    assert_same_model(model, expected, 0)
-    assert model.history.objective.equals(expected.history.objective)
+    assert_identical(model, expected)
     assert not (out / "checkpoint").exists()
     assert len(list(out.glob("data/*/"))) == 1
 
@@ -114,7 +120,7 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
     before, swapped = files_of(stopped), counts[[1, 0, *range(2, len(counts))]]
     for store, options, message in [
         (corpus, {"seed": 4}, r"unfinished fit with seed=0 \(not 4\)"),
-        (corpus, {"init": np.ones((400, 3))}, "another init"),
+        (corpus, {"init": np.ones((len(counts), 2))}, "another init"),
         (swapped, {"words": corpus.words}, "another corpus"),
     ]:
         with pytest.raises(dask_apm.Error, match=message):
@@ -122,7 +128,7 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
         assert files_of(stopped) == before
     with pytest.raises(dask_apm.Error, match="holds no finished model"):
         dask_apm.open_model(stopped)
-    assert_same_model(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4), 0)
+    assert_identical(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4))
 
 
 def test_the_checkpoint_of_other_code_does_not_resume(stopped, corpus, undisturbed, capsys):
@@ -134,7 +140,7 @@ def test_the_checkpoint_of_other_code_does_not_resume(stopped, corpus, undisturb
     with pytest.raises(dask_apm.Error, match=r"other code: version 0\.0\.1 .*\(source \w+\)"):
         fit(corpus, out=stopped)
     assert files_of(stopped) == before
-    assert_same_model(fit(corpus, out=stopped, overwrite=True, progress=True), undisturbed, 0)
+    assert_identical(fit(corpus, out=stopped, overwrite=True, progress=True), undisturbed)
     assert "Resuming" not in capsys.readouterr().err
 
 
@@ -157,9 +163,9 @@ def test_the_old_model_stays_until_the_new_one_is_finished(
     on_save(interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(corpus, out=out, overwrite=True)
-    assert_same_model(dask_apm.open_model(out), old, 0)
+    assert_identical(dask_apm.open_model(out), old)
     on_save(None)
-    assert_same_model(fit(corpus, out=out, overwrite=True), undisturbed, 0)
+    assert_identical(fit(corpus, out=out, overwrite=True), undisturbed)
 
 
 def test_a_second_process_takes_over(corpus, undisturbed, out, on_save):
@@ -170,7 +176,7 @@ def test_a_second_process_takes_over(corpus, undisturbed, out, on_save):
     on_save(rival)
     with pytest.raises(dask_apm.Error, match="another process has taken over"):
         fit(corpus, out=out)
-    assert_same_model(dask_apm.open_model(out), undisturbed, 0)
+    assert_identical(dask_apm.open_model(out), undisturbed)
 
 
 def test_a_failure_at_the_commit_keeps_the_checkpoint(
@@ -180,8 +186,8 @@ def test_a_failure_at_the_commit_keeps_the_checkpoint(
         patch.setattr(versions.Draft, "commit", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit(corpus, out=out)
-    assert_same_model(fit(corpus, out=out, progress=True), undisturbed, 0)
-    assert "iteration 1/3" not in capsys.readouterr().err
+    assert_identical(fit(corpus, out=out, progress=True), undisturbed)
+    assert "iteration 1/2" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ESTALE, "stale")])
@@ -204,7 +210,7 @@ def test_a_failed_look_at_the_new_manifest_removes_nothing(
     monkeypatch.setattr(versions.Draft, "commit", committing)
     with pytest.raises(KeyboardInterrupt) if failure.args == () else contextlib.nullcontext():
         fit(corpus, out=out)
-    assert_same_model(dask_apm.open_model(out), undisturbed, 0)
+    assert_identical(dask_apm.open_model(out), undisturbed)
 
 
 def test_stopped_after_the_commit_and_then_again(corpus, undisturbed, out, monkeypatch):
@@ -213,7 +219,7 @@ def test_stopped_after_the_commit_and_then_again(corpus, undisturbed, out, monke
             patch.setattr(*place, interrupt)
             with pytest.raises(KeyboardInterrupt):
                 fit(corpus, out=out)
-    assert_same_model(fit(corpus, out=out), undisturbed, 0)
+    assert_identical(fit(corpus, out=out), undisturbed)
 
 
 def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, undisturbed, out, on_line):
@@ -222,8 +228,8 @@ def test_another_call_spares_a_fit_that_has_no_position_yet(corpus, undisturbed,
         with pytest.raises(dask_apm.Error, match="unfinished fit with seed=0"):
             fit(corpus, out=out, seed=5)
 
-    on_line("Fitting 3 topics", rival)
-    assert_same_model(fit(corpus, out=out, progress=True), undisturbed, 0)
+    on_line("Fitting 2 topics", rival)
+    assert_identical(fit(corpus, out=out, progress=True), undisturbed)
 
 
 def test_a_checkpoint_that_moves_on_while_the_counts_are_stored(
@@ -255,7 +261,7 @@ def test_only_the_leavings_of_a_writer_are_written_over(corpus, model, out, name
     (out / name).write_text("{}")
     if is_ours:
         model.save(out)
-        assert_same_model(dask_apm.open_model(out), model, 0)
+        assert_identical(dask_apm.open_model(out), model)
     else:
         with pytest.raises(dask_apm.Error, match="not a model store"):
             fit(corpus, out=out, overwrite=True)
@@ -289,15 +295,17 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
         said = driver.communicate(timeout=100)[1]
     assert driver.returncode == status
     assert "Traceback" not in said
-    model = fit(corpus, out=out, max_iter=8, tol=1e-6, progress=True)
+    model = fit(corpus, 3, out=out, max_iter=8, tol=1e-6, progress=True)
     assert "Resuming from the checkpoint after iteration" in capsys.readouterr().err
-    assert_same_model(model, fit(corpus, max_iter=8, tol=1e-6), 0)
+    assert_identical(model, fit(corpus, 3, max_iter=8, tol=1e-6))
     assert len(list(out.glob("data/*/"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("flat_prior")
 def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
     options = {"max_iter": 9, "tol": 1e-6, "variant": "robust-1"}  # Its weights drift for longer.
+    options["n_topics"] = 3
     expected = fit(corpus, **options)
     on_save(interrupt)
     n_extrapolated = 0
@@ -307,4 +315,4 @@ def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_s
         n_extrapolated += any(out.rglob("extrapolated"))
     assert n_extrapolated > 2
     on_save(None)
-    assert_same_model(fit(corpus, out=out, **options), expected, 0)
+    assert_identical(fit(corpus, out=out, **options), expected)

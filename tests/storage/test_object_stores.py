@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from helpers.cluster import files_of, fit, loopback_client, wait_until
 from helpers.models import assert_same_model
-from moto.server import ThreadedMotoServer
 
 import dask_apm
 from dask_apm.storage.location import Location
@@ -20,6 +19,8 @@ KEY, SECRET = "dummy-key-123", "dummy-secret-456"
 
 @pytest.fixture(scope="module")
 def options():
+    from moto.server import ThreadedMotoServer  # Its import takes seconds.
+
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -57,6 +58,7 @@ def test_ingest_fit_resume_and_open(options, counts, corpus, on_line, caplog, ca
         fit(store, out=store, overwrite=True, **given)
 
 
+@pytest.mark.slow
 def test_errors_name_the_place_and_no_secret(options, counts):
     with pytest.raises(dask_apm.Error, match="s3://absent/corpus") as failed:
         dask_apm.ingest(counts, "s3://absent/corpus", storage_options=options)
@@ -66,6 +68,7 @@ def test_errors_name_the_place_and_no_secret(options, counts):
     assert SECRET not in str(failed.value)
 
 
+@pytest.mark.slow
 def test_a_url_is_never_written_to_as_a_pattern(options, counts):
     given = {"storage_options": options}
     fsspec.filesystem("s3", **options).touch("bucket/run1/")  # A folder, as a console makes one.
@@ -78,6 +81,7 @@ def test_a_url_is_never_written_to_as_a_pattern(options, counts):
     assert dask_apm.open_corpus("s3://bucket/run1", **given).n_documents == len(counts)
 
 
+@pytest.mark.slow
 def test_temporary_files_go_whichever_thread_lets_go_of_them(options):
     """The garbage collector may run in the very thread that sends fsspec's requests."""
     s3, folder = fsspec.filesystem("s3", **options), Location.of("s3://bucket/work", options)
@@ -86,6 +90,14 @@ def test_temporary_files_go_whichever_thread_lets_go_of_them(options):
     assert len(s3.find("bucket/work", refresh=True)) == 1
     s3.loop.call_soon_threadsafe(held.clear)
     wait_until(lambda: not folder.exists())
+
+
+def test_a_password_or_a_pattern_in_a_url_is_refused():
+    with pytest.raises(dask_apm.Error, match="give that in storage_options") as failed:
+        dask_apm.open_model(f"memory://{KEY}:{SECRET}@bucket/model")
+    assert SECRET not in str(failed.value)
+    with pytest.raises(dask_apm.Error, match="cannot write to a URL that holds"):
+        dask_apm.ingest(np.eye(2), "memory://bucket/run*")
 
 
 def test_a_url_for_a_local_file_is_refused_unseen(model, counts, ingest):

@@ -9,8 +9,9 @@ import pytest
 from helpers.cluster import files_of
 from helpers.faults import Bucket, Faults
 from helpers.kills import append
-from helpers.models import assert_same_model, released_stores
+from helpers.models import released_stores
 from helpers.rivals import at_the_last_moment, meanwhile
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.storage import versions
@@ -47,7 +48,7 @@ def test_a_rename_adds_a_manifest_and_nothing_else(tmp_path):
     manifest = json.loads((path / "manifests/3/zarr.json").read_text())["attributes"]
     assert [topic.get("name") for topic in manifest["topics"]] == [None, "Weather"]
     assert manifest["format_version"] == 3
-    assert_same_model(model, dask_apm.open_model(path, version=2), 0)
+    assert_identical(model, dask_apm.open_model(path, version=2))
     model.save(tmp_path / "saved")
     assert dask_apm.open_model(tmp_path / "saved").names == model.names
 
@@ -67,7 +68,7 @@ def test_names_last_and_take_no_version_s_place(path, capsys):
     first.save(path, overwrite=True)
     rolled_back = dask_apm.open_model(path)
     assert rolled_back.names == ["Gas", "Tax"]
-    assert_same_model(rolled_back, first, 0)
+    assert_identical(rolled_back, first)
     assert refit(path, keep=3).names == ["Gas", "Tax"]
     assert (numbers(path), n_folders(path)) == ([4, 5, 6, 7], 3)
 
@@ -96,7 +97,7 @@ def test_a_rename_during_a_refit(path, refitted, monkeypatch, on_line, moment):
         on_line(moment, rival)
     model = refit(path, keep=1, progress=True)
     assert model.names == dask_apm.open_model(path).names == ["Oil", "Tax"]
-    assert_same_model(model, refitted, 0)
+    assert_identical(model, refitted)
     assert (numbers(path), n_folders(path)) == ([4], 1)
     assert model._stored.manifest["changes"]["new_version"] == 4
     assert sorted(os.listdir(path)) == ["data", "manifests", "zarr.json"]

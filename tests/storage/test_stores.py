@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import json
 import pickle
 import re
@@ -13,8 +14,9 @@ from functools import partial
 import numpy as np
 import pytest
 import zarr
+from helpers import slow
 from helpers.cluster import files_of, interrupt
-from helpers.models import assert_same_model
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.cli import commands
@@ -46,14 +48,15 @@ def store(request, counts, model_path, tmp_path):
     return tmp_path / "store"
 
 
-@pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
-def test_any_damaged_chunk_is_an_error(store, damage):
+@pytest.mark.parametrize("first", [0, slow(1), slow(2)])
+def test_any_damaged_chunk_is_an_error(store, first):
+    damages = itertools.islice(itertools.cycle(["delete", "truncate", "flip"]), first, None)
     chunks = [path for path in store.rglob("*") if path.is_file() and "c" in path.parts[-3:]]
     # Only appends read those of the ledger, and only the search of a changed corpus the hashes.
     unread = "_scale|topics/1|ledger/(ids|sources)|/hash/"
     chunks = [path for path in chunks if not re.search(unread, str(path))]
     assert len(chunks) >= 7
-    for chunk in chunks:
+    for chunk, damage in zip(sorted(chunks), damages, strict=False):
         content = chunk.read_bytes()
         chunk.unlink()
         if damage != "delete":
@@ -159,7 +162,7 @@ def test_a_model_survives_until_its_replacement_is_whole(corpus, model, tmp_path
     with pytest.raises(KeyboardInterrupt):
         dask_apm.fit(corpus, 1, out=tmp_path, overwrite=True)
     assert sorted(path for path in tmp_path.rglob("*") if "checkpoint" not in path.parts) == files
-    assert_same_model(dask_apm.open_model(tmp_path, version=1), model, 0)
+    assert_identical(dask_apm.open_model(tmp_path, version=1), model)
 
     fit(corpus, out=tmp_path, overwrite=True)
     assert dask_apm.open_model(tmp_path, version=2).dataset.sizes["topic"] == 1
@@ -196,7 +199,7 @@ def test_a_task_that_outlives_its_fit_is_no_obstacle(corpus, tmp_path):
     with pytest.raises(dask_apm.Error, match="it was removed"):
         (abandoned.data / "late").create(b"")
     make_group(abandoned.root / abandoned.path / "already on its way")
-    assert_same_model(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
+    assert_identical(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
 
 
 def test_a_temporary_model_can_be_copied_but_not_pickled(corpus):
@@ -220,14 +223,14 @@ def test_what_a_killed_writer_leaves_is_no_obstacle(corpus, tmp_path):
     (tmp_path / "manifests/1/zarr.json").unlink()
     with pytest.raises(dask_apm.Error, match="no finished model"):
         dask_apm.open_model(tmp_path)
-    assert_same_model(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
+    assert_identical(fit(corpus, out=tmp_path), dask_apm.open_model(tmp_path))
 
 
 def test_urls(counts, tmp_path):
     base = f"memory://{tmp_path.name}"
     dask_apm.ingest(counts, f"{base}/corpus")
     fit(f"{base}/corpus", out=f"{base}/model")
-    assert_same_model(dask_apm.open_model(f"{base}/model"), fit(counts), 0)
+    assert_identical(dask_apm.open_model(f"{base}/model"), fit(counts))
 
 
 def test_a_temporary_model_lives_as_long_as_its_lazy_results(counts, tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ import pytest
 from helpers import ROOT
 from helpers.ingest import contents
 from helpers.kills import JOBS, append, refit
-from helpers.models import assert_same_model
 from helpers.rivals import meanwhile
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.corpus_store.corpus import StoredCorpus
@@ -103,7 +103,7 @@ def test_of_two_refits_one_is_refused(folder, refitted, monkeypatch, on_line, mo
     when(moment, lambda: refit(folder))
     with pytest.raises(dask_apm.Error, match="another"):
         refit(folder, progress=True)
-    assert_same_model(dask_apm.open_model(folder / "model"), refitted, 0)
+    assert_identical(dask_apm.open_model(folder / "model"), refitted)
     assert sorted(os.listdir(folder / "model")) == ["data", "manifests", "zarr.json"]
 
 
@@ -129,13 +129,14 @@ for number in range(12):
     assert sorted(ids) == sorted(["first", *(f"{n}{i}" for n in "ab" for i in range(12))])
 
 
+@pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
 def test_a_fit_sees_only_the_documents_it_began_with(folder, monkeypatch):
     def many_appends():  # Enough to join the segments that the fit is reading.
         for ids in np.arange(600).reshape(10, 60):
             dask_apm.ingest(np.ones((60, 2)), store, words=["w0", "late"], ids=ids, append=True)
 
-    store, options = folder / "corpus", {"penalty": 0.03, "tol": 0.1, "progress": False}
+    store, options = folder / "corpus", {"penalty": 0.03, "max_iter": 1, "progress": False}
     expected = dask_apm.fit(store, 2, **options)
     meanwhile(monkeypatch, StoredCorpus, "tiles", many_appends)
-    assert_same_model(dask_apm.fit(store, 2, **options), expected, 0)
+    assert_identical(dask_apm.fit(store, 2, **options), expected)
     assert "late" in dask_apm.open_corpus(store).words

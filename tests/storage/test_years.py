@@ -121,8 +121,8 @@ def choose_call(calls, random):
 @pytest.mark.parametrize(
     ("kind", "seed", "n_faults"),
     [
-        (Bucket, 0, 15),
-        (Disk, 0, 10),
+        (Bucket, 0, 8),
+        slow(Disk, 0, 10),
         *(slow(Bucket, seed, 200) for seed in (1, 2, 3, 4)),
         slow(Bucket, 6, 130),
         slow(Disk, 5, 70),

@@ -8,6 +8,7 @@ from collections import Counter
 import dask.bag
 import numpy as np
 import pytest
+from helpers import slow
 from helpers.cluster import loopback_client
 from helpers.ingest import bags, contents
 from helpers.texts import around, sentences, without_fillers
@@ -40,8 +41,8 @@ def test_a_stop_word_may_be_a_compound_a_phrase_or_a_lemma(ingest):
     assert bags(corpus) == [{"covid": 1, "new": 1}]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monkeypatch):
+@pytest.mark.parametrize(("seed", "n_texts"), [(0, 40), slow(1, 300), slow(2, 300)])
+def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, n_texts, ingest, monkeypatch):
     """The two ways of splitting text share no code for it."""
     monkeypatch.setattr(streams, "PART_CHARACTERS", 70)
     rng = random.Random(seed)
@@ -60,7 +61,7 @@ def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monk
 
     stock = ["won't", "O'Brien's", "l’été", "м'ясо", "col·legi", "'quoted'", "the"]
     texts = [
-        " ".join(rng.choice([word(), rng.choice(stock)]) for _ in range(12)) for _ in range(300)
+        " ".join(rng.choice([word(), rng.choice(stock)]) for _ in range(12)) for _ in range(n_texts)
     ]
     plain, cleaned = ingest.noting(texts), ingest.noting(texts, boilerplate=[])
     assert bags(cleaned) == bags(plain)
@@ -72,8 +73,8 @@ def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monk
         ("en", "Families taxes tax mice studied zorgles", "family tax tax mouse study zorgles"),
         ("en", "playing gone wives greed bloke running gifs", "play go wife greed bloke run gif"),
         ("fr", "Les chevaux étaient très beaux", "cheval beau"),
-        ("de", "Straßen Straße Häuser", "strasse strasse haus"),
-        ("ru", "Войны война", "война война"),
+        slow("de", "Straßen Straße Häuser", "strasse strasse haus"),  # Its dictionary is large.
+        slow("ru", "Войны война", "война война"),
         ("fr,en", "chevaux children", "cheval child"),
         ("zh", "families", "families"),
     ],

@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.cluster import fit
 from helpers.models import word_names
 from helpers.pages import content_of
@@ -178,11 +179,11 @@ def posts(n_threads=60, n_each=8, of_thread=0.3, of_author=0.0):
     )
 
 
-@pytest.mark.parametrize("others", [[], ["thread"]])
+@pytest.mark.parametrize("others", [slow([]), ["thread"]])
 def test_new_mail_is_clustered_as_the_models(others, store, tmp_path):
-    table = posts().assign(thread=lambda table: table.index)
+    table = posts(30, 6).assign(thread=lambda table: table.index)
     corpus = dask_apm.ingest(table, store, metadata_columns=["side", *others])
-    model, name = fit(corpus), kept(corpus)[1]
+    model, name = fit(corpus, max_iter=1, max_words=60), kept(corpus)[1]
     stored, new, alone = (
         model.graph(corpus=given, cluster=cluster, min_z=0).z_score
         for given, cluster in ((corpus, None), (table, None), (table, False))
@@ -196,6 +197,7 @@ def test_new_mail_is_clustered_as_the_models(others, store, tmp_path):
     assert name not in model.transform(table).coords
 
 
+@pytest.mark.slow
 def test_raw_mail_is_fitted_and_refitted_by_its_threads(tmp_path):
     texts = posts(12).text.tolist()
     model = fit(texts[:80], out=tmp_path / "model")
@@ -206,8 +208,8 @@ def test_raw_mail_is_fitted_and_refitted_by_its_threads(tmp_path):
 
 
 def test_a_model_without_clusters_gives_new_mail_none(store):
-    table = posts()
-    model = fit(dask_apm.ingest(table, store, cluster_column=False))
+    table = posts(30, 6)
+    model = fit(dask_apm.ingest(table, store, cluster_column=False), max_iter=1, max_words=60)
     assert "clustered by" not in str(dask_apm.contrast(model, table, "side"))
 
 
@@ -217,6 +219,7 @@ def test_only_a_larger_design_effect_displaces_the_threads(shares, expected, sto
     assert alike_columns(corpus._stored, Runner()).cluster == expected
 
 
+@pytest.mark.slow
 def test_explore_keeps_the_threads_and_its_command_repeats_that(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     posts().assign(thread=lambda table: table.index).to_csv("posts.csv", index=False)

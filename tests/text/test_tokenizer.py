@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import regex
+from helpers import slow
 from helpers.ingest import bags
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -63,7 +64,7 @@ def plain_tokens(text):
     return [w for w in words if len(w) > 1 or unicodedata.name(w or " ")[:3] in ("CJK", "HAN")]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, slow(2), slow(3)])
 def test_random_text_is_split_as_by_the_plain_rules(seed, monkeypatch):
     monkeypatch.setattr(tokenizer, "PART_BYTES", 1 << 22 if seed % 2 else 15)
     rng = random.Random(seed)
