@@ -26,10 +26,10 @@ from dask_apm.kernels.records import Array
 from dask_apm.storage.versions import draft
 from dask_apm.text.hashes import hash_texts
 
-_MOST_PAIRS = 5000
-_LEAST_T = 3
+_MOST_PAIRS = 5000  # of documents that are compared
+_LEAST_T = 3  # standard errors, by which they must be more alike than strangers
 _LEAST_CLUSTERS = 10  # if they were of one size
-_MOST_DESIGN_EFFECT = 10
+_MOST_DESIGN_EFFECT = 10  # beyond which a column more likely names subjects
 _NEARLY_ALWAYS = 0.9
 
 

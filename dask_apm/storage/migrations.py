@@ -21,14 +21,14 @@ _RELAXED_RULES = (0, 1, 4)
 
 
 def migrated(manifest: dict[str, Any], kind: str) -> dict[str, Any]:
-    """It fills in only what is absent, since a store may have been copied into a later format."""
+    """It goes by the fields and not by the format, since a later version may have copied them."""
     if kind == "corpus":
         return _corpus(manifest, manifest["metadata"], LATER_CORPUS_FIELDS)
     manifest = _filled(manifest, {"has_prior": False})
     if "data" in (fitted := manifest["corpus"]):  # A model from parameters has no corpus store.
         manifest["corpus"] = _corpus(fitted, manifest["metadata"], _LATER_FACTS_OF_CORPUS)
     if changes := manifest["changes"]:
-        # Format 1 had no test, and so compared all the edges.
+        # Format 1 had no test of the edges, and format 2 no words of the whole model.
         absent = {name: list[str]() for name in _LATER_WORD_LISTS} | {"untested": ["old", "new"]}
         manifest["changes"] = _filled(changes, absent)
     return manifest

@@ -10,7 +10,7 @@ from dask_apm.errors import InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.text import tokenizer
 from dask_apm.text.cleaning import learning
-from dask_apm.text.cleaning.cleaner import Cleaner
+from dask_apm.text.cleaning.cleaner import Cleaner, given_tokens
 from dask_apm.text.cleaning.settings import METHOD, Asked, Cleaning, Tally
 from dask_apm.text.cleaning.streams import whole_words
 from dask_apm.text.markup import as_arrow, without_addresses, without_markup
@@ -113,20 +113,20 @@ class TextRules:
         """From a sample of distinct documents, each of which stands for some `copies`."""
         is_text = [isinstance(document, str) for document in documents]
         if 2 * sum(is_text) < len(documents):
-            cleaner = self._token_cleaner
+            cleaner, as_given = self._token_cleaner, True
             if self.token_stop_words != self.stop_words and asked.lemmas is None:
                 # The language is that of the stop words, and "auto" gives these none.
                 cleaner = cleaner.with_settings(lemmas=[], function_words=[])
-            lists = [document for document in documents if not isinstance(document, str)]
-            return replace(self, cleaning=learning.learn_from_tokens(cleaner, lists).settings)
-        texts = [document for document in documents if isinstance(document, str)]
-        cleaner, chunks, _ = learning.learn_lines(self._cleaner, texts, copies[is_text])
-        if self.function is None:
-            cleaner = learning.learn_from_chunks(cleaner, chunks)
+            tokens = given_tokens([row for row in documents if not isinstance(row, str)])
         else:
-            texts = list(cleaner.for_function(texts, Tally(cleaner.settings)))
-            tokens = self._call(texts, lambda row: f"the text {texts[row]!r:.60}")
-            cleaner = learning.learn_from_tokens(cleaner, tokens)
+            texts = [document for document in documents if isinstance(document, str)]
+            cleaner, chunks, tally = learning.learn_lines(self._cleaner, texts, copies[is_text])
+            if as_given := self.function is not None:
+                texts = list(cleaner.for_function(texts, tally))
+                tokens = given_tokens(self._call(texts, lambda row: f"the text {texts[row]!r:.60}"))
+            else:
+                tokens = cleaner.tokens(chunks, tally)
+        cleaner = learning.learn_words(cleaner, tokens, as_given=as_given)
         return replace(self, cleaning=cleaner.settings)
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 from dask_apm.kernels.records import Array
 from dask_apm.text.cleaning import lemmas
 from dask_apm.text.cleaning.boilerplate import STOCK_LINES, Units
-from dask_apm.text.cleaning.cleaner import Cleaner, given_tokens, prepared, units_of
+from dask_apm.text.cleaning.cleaner import Cleaner, prepared, units_of
 from dask_apm.text.cleaning.phrases import collocations
 from dask_apm.text.cleaning.recurring import common_words, recurring_lines
 from dask_apm.text.cleaning.settings import FIRST_LINE, Asked, Tally
@@ -50,22 +50,8 @@ def learn_lines(
     return cleaner.with_settings(subject_words=common_words(units)), chunks, tally
 
 
-def learn_from_chunks(cleaner: Cleaner, chunks: Stream) -> Cleaner:
-    return _learn_words(cleaner, cleaner.tokens(chunks, Tally(cleaner.settings)), as_given=False)
-
-
-def learn_from_tokens(cleaner: Cleaner, documents: Sequence[Sequence[str]]) -> Cleaner:
-    return _learn_words(cleaner, given_tokens(documents), as_given=True)
-
-
-def _without_repeats(tokens: Stream) -> Stream:
-    """Else every two words of a much retweeted text would be a phrase."""
-    hashes = pd.util.hash_array(np.arange(1, len(tokens.strings) + 1)) * ~tokens.matches("^$")
-    is_first = ~pd.Series(np.add.reduceat(hashes[tokens.ids], tokens.starts[:-1])).duplicated()
-    return tokens.kept(np.repeat(is_first.to_numpy(), np.diff(tokens.starts)))
-
-
-def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner:
+def learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner:
+    """The names that keep their form among lemmas, and the phrases."""
     if languages := cleaner.settings.lemmas:
         # After a small letter, a capital is neither a sentence's nor a title's.
         inner, nouns = _uses_after(tokens, r"^\p{Ll}"), _uses_after(tokens, "^the$")
@@ -83,6 +69,13 @@ def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner
     found = collocations(_without_repeats(tokens), np.asarray(keys), table.roles)
     phrases = [[spellings[token] for token in phrase] for phrase in found]
     return _with_phrases(cleaner, phrases, str if as_given else cleaner.fold)
+
+
+def _without_repeats(tokens: Stream) -> Stream:
+    """Else every two words of a much retweeted text would be a phrase."""
+    hashes = pd.util.hash_array(np.arange(1, len(tokens.strings) + 1)) * ~tokens.matches("^$")
+    is_first = ~pd.Series(np.add.reduceat(hashes[tokens.ids], tokens.starts[:-1])).duplicated()
+    return tokens.kept(np.repeat(is_first.to_numpy(), np.diff(tokens.starts)))
 
 
 def _uses_after(tokens: Stream, pattern: str) -> Counter[str]:
