@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import zarr
+from helpers import slow
 from helpers.cluster import files_of
 from helpers.ingest import bags, contents, ids, previews
 
@@ -271,7 +272,7 @@ def test_compaction_keeps_the_columns_of_counts(append, store):
     assert append(np.eye(3)).n_documents == 5
 
 
-@pytest.mark.parametrize("n_appends", [6, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_appends", [6, slow(60)])
 def test_a_compacted_corpus_is_as_small_as_one_stored_at_once(tmp_path, ingest, n_appends):
     def sizes(folder):
         files = [path.stat() for path in folder.rglob("*") if path.is_file()]

@@ -47,11 +47,6 @@ def path(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def everything(path):
-    return contents(dask_apm.open_corpus(path))
-
-
 @pytest.fixture
 def whole(path):
     return dask_apm.open_corpus(path)
@@ -78,19 +73,30 @@ def whole(path):
         "year == 1900",
     ],
 )
-def test_conditions_mean_what_they_do_in_pandas(whole, everything, monkeypatch, condition):
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 15)
+def test_conditions_mean_what_they_do_in_pandas(whole, condition):
+    assert ids(whole.where(condition)) == list(TABLE.query(condition, engine="python").id)
+
+
+@pytest.mark.parametrize(
+    "condition", ["party != 'D' or won", "id in ['d7', 'd59']", "year == 1900"]
+)
+def test_a_selection_holds_all_of_its_documents(whole, monkeypatch, condition):
+    words, documents, labels = contents(whole)
+    del labels["document"]
+    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 5)
     rows, part = TABLE.query(condition, engine="python").index, whole.where(condition)
-    words, documents, labels = everything
     found = contents(part)
     assert found[2].pop("document") == [str(n) for n in range(part.n_documents)]
     chosen = {name: [values[row] for row in rows] for name, values in labels.items()}
-    del chosen["document"]
     assert found == (words, [documents[row] for row in rows], chosen)
     np.testing.assert_array_equal(part.counts.data.compute().todense(), part.to_scipy().toarray())
 
 
-TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01 00:00", None]
+@pytest.fixture(scope="module")
+def timed(tmp_path_factory):
+    times = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01 00:00", None]
+    table = pd.DataFrame({"date": times, "text": word_names(5)})
+    return dask_apm.ingest(table, tmp_path_factory.mktemp("timed"), metadata_columns="date")
 
 
 @pytest.mark.parametrize(
@@ -114,9 +120,8 @@ TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01
         ("date.week == '2020-12-30'", "23"),
     ],
 )
-def test_a_day_month_or_year_is_the_whole_period(ingest, condition, expected):
-    table = pd.DataFrame({"date": TIMES, "text": word_names(5)})
-    assert ids(ingest(table, metadata_columns="date").where(condition)) == list(expected)
+def test_a_day_month_or_year_is_the_whole_period(timed, condition, expected):
+    assert ids(timed.where(condition)) == list(expected)
 
 
 @pytest.mark.parametrize("author", AUTHORS)

@@ -31,7 +31,7 @@ pytestmark = [
 
 
 def fit(corpus, n_topics=2, **options):
-    defaults = {"max_iter": 2, "penalty": 0.02, "progress": False}
+    defaults = {"max_iter": 2, "penalty": 0.02, "max_words": 12, "progress": False}
     return dask_apm.fit(corpus, n_topics, **defaults | options)
 
 
@@ -98,7 +98,7 @@ def stopped(stopped_once, out):
     ids=lambda options: "-".join(map(str, options.values())),
 )
 def test_stopped_at_every_checkpoint(corpus, out, on_save, options):
-    options = {"max_iter": 3} | options
+    options = {"max_iter": 3, "max_words": 40} | options
     expected, model, stops = fit(corpus, 3, **options), None, 0
     on_save(interrupt)
     while model is None:
@@ -289,15 +289,16 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
     store = corpus._stored.version.root.url
     command = [sys.executable, "-m", "dask_apm", "fit", store, out, *flags]
     command += ["--n-topics", "3", "--penalty", "0.02", "--max-iter", "8", "--tol", "1e-6"]
+    command += ["--max-words", "40"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as driver:
         wait_until(lambda: list(out.glob("checkpoint/records/*[3-9]/zarr.json")))
         os.killpg(driver.pid, number)  # As a terminal does: to the workers too.
         said = driver.communicate(timeout=100)[1]
     assert driver.returncode == status
     assert "Traceback" not in said
-    model = fit(corpus, 3, out=out, max_iter=8, tol=1e-6, progress=True)
+    model = fit(corpus, 3, out=out, max_words=40, max_iter=8, tol=1e-6, progress=True)
     assert "Resuming from the checkpoint after iteration" in capsys.readouterr().err
-    assert_identical(model, fit(corpus, 3, max_iter=8, tol=1e-6))
+    assert_identical(model, fit(corpus, 3, max_words=40, max_iter=8, tol=1e-6))
     assert len(list(out.glob("data/*/"))) == 1
 
 
@@ -305,7 +306,7 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
 @pytest.mark.usefixtures("flat_prior")
 def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
     options = {"max_iter": 9, "tol": 1e-6, "variant": "robust-1"}  # Its weights drift for longer.
-    options["n_topics"] = 3
+    options |= {"n_topics": 3, "max_words": 40}
     expected = fit(corpus, **options)
     on_save(interrupt)
     n_extrapolated = 0

@@ -55,11 +55,11 @@ def test_a_manifest_or_a_record_follows_all_that_it_needs_to_the_disk(
     for _ in range(2):
         corpus = dask_apm.ingest(counts, tmp_path / "corpus", append=True)
         assert is_safe(*published[-1][:2])
-    fit(corpus, out=tmp_path / "model", max_iter=2)
+    fit(corpus, out=tmp_path / "model", max_iter=2, max_words=10)
     assert sum(n_files > 0 for *_, n_files in published) >= 5
     flushed.clear()
     monkeypatch.setattr(os, "link", link)
-    fit(counts, max_iter=1)
+    fit(counts, max_iter=1, max_words=10)
     assert not flushed  # A temporary model need not last.
 
 

@@ -122,7 +122,7 @@ def models(*quick):
     return [name if name in quick else slow(name) for name in (*OPTIONS, *SEEDED, "robust-1")]
 
 
-@pytest.mark.parametrize("name", models("apm", "lpmrf", "robust-1"))
+@pytest.mark.parametrize("name", models("apm", "lpmrf"))
 def test_a_model_gives_the_values_that_it_did(released, version, name):
     expected = json.loads((FORMATS / f"version-{version}.json").read_text())
     if f"{name}/1" not in expected:

@@ -6,6 +6,7 @@ import json
 import os
 
 import pytest
+from helpers import slow
 from helpers.cluster import files_of
 from helpers.faults import Bucket, Faults
 from helpers.kills import append
@@ -84,7 +85,9 @@ def test_only_the_latest_fit_can_be_renamed(path):
     assert files_of(path) == before
 
 
-@pytest.mark.parametrize("moment", ["before the draft", "Using penalty", "at the commit"])
+@pytest.mark.parametrize(
+    "moment", [slow("before the draft"), slow("Using penalty"), "at the commit"]
+)
 def test_a_rename_during_a_refit(path, refitted, monkeypatch, on_line, moment):
     def rival():
         rename(path, {0: "Oil"}).rename({1: "Tax"})
@@ -103,7 +106,7 @@ def test_a_rename_during_a_refit(path, refitted, monkeypatch, on_line, moment):
     assert sorted(os.listdir(path)) == ["data", "manifests", "zarr.json"]
 
 
-@pytest.mark.parametrize("n_refits", [1, 2])
+@pytest.mark.parametrize("n_refits", [1, slow(2)])
 def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
     """The second re-fit removes the very manifest that would have refused the rename."""
 
@@ -129,7 +132,7 @@ def test_two_renames_at_once(path, monkeypatch):
     assert (dask_apm.open_model(path).names, n_folders(path)) == (["Oil", "Gas"], 1)
 
 
-@pytest.mark.parametrize("job", ["refit", "init"])
+@pytest.mark.parametrize("job", ["refit", slow("init")])
 def test_a_checkpoint_outlasts_a_rename(path, on_line, capsys, unfinished, job):
     def run():
         options = {"tol": 0, "max_iter": 3, "progress": True}
@@ -157,6 +160,7 @@ def test_a_new_fit_in_its_place_is_not_lost_and_takes_no_names(path, monkeypatch
     assert (numbers(path), n_folders(path)) == ([3], 1)
 
 
+@pytest.mark.slow
 def test_a_rename_that_returns_took_effect_and_one_that_raises_did_not(path, tmp_path):
     storage, outcomes = Bucket(tmp_path), set()
     dask_apm.open_model(path).save(storage.url)

@@ -27,7 +27,7 @@ from dask_apm.storage.versions import draft, kind_of, make_group, open_version
 
 
 def fit(corpus, **options):
-    return dask_apm.fit(corpus, 1, progress=False, **options)
+    return dask_apm.fit(corpus, 1, penalty=0.03, progress=False, **options)
 
 
 def read_all(path):
@@ -160,7 +160,7 @@ def test_a_model_survives_until_its_replacement_is_whole(corpus, model, tmp_path
 
     on_line("iteration 1", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        dask_apm.fit(corpus, 1, out=tmp_path, overwrite=True)
+        dask_apm.fit(corpus, 1, penalty=0.03, out=tmp_path, overwrite=True)
     assert sorted(path for path in tmp_path.rglob("*") if "checkpoint" not in path.parts) == files
     assert_identical(dask_apm.open_model(tmp_path, version=1), model)
 

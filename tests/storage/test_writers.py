@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, slow
 from helpers.ingest import contents
 from helpers.kills import JOBS, append, refit
 from helpers.rivals import meanwhile
@@ -97,7 +97,7 @@ def test_a_version_that_is_replaced_just_after_it_was_listed(tmp_path, monkeypat
         assert contents(add("next"))[2]["id"] == ["first", "rival", "next"]
 
 
-@pytest.mark.parametrize("moment", ["Using penalty", "commit"])
+@pytest.mark.parametrize("moment", ["Using penalty", slow("commit")])
 def test_of_two_refits_one_is_refused(folder, refitted, monkeypatch, on_line, moment):
     when = partial(meanwhile, monkeypatch, Draft) if moment == "commit" else on_line
     when(moment, lambda: refit(folder))

@@ -6,6 +6,7 @@ import textwrap
 import warnings
 
 import pytest
+from helpers import slow
 from helpers.ingest import bags
 from helpers.texts import around, sentences, without_fillers
 
@@ -90,9 +91,10 @@ FORMS = {
     ),
     "inline field": lambda rng, body: f"Main diagnosis: {rng.choice(ILLS)}. {body}",
 }
+KINDS = "sentences", "lines", "field", "sentence", "heading"  # The others are variants of these.
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", [name if name in KINDS else slow(name) for name in FORMS])
 def test_what_was_chosen_in_a_form_stays_and_its_frame_goes(form, ingest):
     rng = random.Random(0)
     texts = [FORMS[form](rng, body) for body in BODIES]

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from helpers import slow
 from helpers.ingest import bags
 
 import dask_apm
@@ -57,15 +58,15 @@ def test_words_are_the_same_however_they_are_marked_up(seed, ingest):
     assert bags(ingest.noting(texts)) == list(map(Counter, documents))
 
 
-@pytest.mark.parametrize("clean", [False, True])
-def test_declared_turkish_folds_as_turkish(clean, ingest):
+@pytest.mark.parametrize("options", [{}, {"numbers": "drop"}, slow({"clean": True})])
+def test_declared_turkish_folds_as_turkish(options, ingest):
     texts = ["IŞIK ışık İzmir’in I\u0307zmir Irmak'ta İÇİN KIZ"]
-    corpus = ingest(texts, stop_words="tr", extra_stop_words=["KIZ"], clean=clean)
+    corpus = ingest(texts, stop_words="tr", extra_stop_words=["KIZ"], **options)
     assert bags(corpus) == [{"ışık": 2, "izmir": 2, "ırmak": 1}]
     assert bags(dask_apm.ingest(["IRMAK"], ingest.folder / ".store-1", append=True))[1] == {
         "ırmak": 1
     }
-    assert "irmak" in ingest(["IRMAK"], clean=clean).words
+    assert "irmak" in ingest(["IRMAK"], **options).words
 
 
 def test_a_saved_list_is_that_list(ingest):
