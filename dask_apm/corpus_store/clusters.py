@@ -107,11 +107,8 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
 
     The threads of mail stay the clusters, unless a column's effect across threads exceeds theirs.
     """
-    columns = [
-        column
-        for column in corpus.metadata
-        if not (column.get("is_unasked") or column.get("is_source"))
-    ]
+    asked = [column for column in corpus.metadata if not column.get("is_unasked")]
+    columns = [column for column in asked if not column.get("is_source")]
     names = [column["name"] for column in columns if _may_name_clusters(corpus, column)]
     if not names:
         return Alike(None, [])
@@ -120,10 +117,8 @@ def alike_columns(corpus: StoredCorpus, runner: Runner) -> Alike:
         clustering = find_clustering(name, corpus.cluster_column, corpus.metadata)
         return read_clusters(corpus, clustering, runner)
 
-    stored, values = (
-        numbered(None),
-        {column["name"]: numbered(column["name"]) for column in columns},
-    )
+    stored = numbered(None)
+    values = {column["name"]: numbered(column["name"]) for column in columns}
     names = [name for name in names if values[name].max() >= FEW_VALUES]
     texts = numbered(SOURCE if corpus.source_array else False)
     least = _design_effect(corpus, stored, _pairs(stored, texts))
@@ -183,10 +178,8 @@ def _correlation(corpus: StoredCorpus, pairs: Array) -> float:
     vectors = read_span(corpus.span_of(rows), corpus.n_words).log1p() @ sp.diags_array(rarity)
     vectors = sp.diags_array(1 / np.sqrt(vectors.power(2).sum(axis=1) + 1e-12)) @ vectors
     first, second = places.reshape(-1, 2).T
-    alike, apart = (
-        (vectors[first] * vectors[partners]).sum(axis=1)
-        for partners in (second, np.roll(second, 1))
-    )
+    alike = (vectors[first] * vectors[second]).sum(axis=1)
+    apart = (vectors[first] * vectors[np.roll(second, 1)]).sum(axis=1)
     gain = alike - apart
     is_clear = gain.mean() > _LEAST_T * gain.std(ddof=1) / np.sqrt(gain.size)
     return float(gain.mean() / (1 - apart.mean())) if is_clear else 0.0

@@ -84,7 +84,7 @@ class DateSpan:
         return ~(self == dates)
 
 
-class _Comparison(NamedTuple):
+class _Predicate(NamedTuple):
     column: Grouping
     operator: Callable[[Any, Any], Any]
     other: Any  # a column, a value of the column's kind, None, or a list of those values
@@ -120,7 +120,7 @@ class _Logic(NamedTuple):
         return np.all(found, axis=0) if self.word is ast.And else np.any(found, axis=0)
 
 
-Condition: TypeAlias = _Comparison | _Logic
+Condition: TypeAlias = _Predicate | _Logic
 
 
 class _Token(NamedTuple):
@@ -194,9 +194,9 @@ def _condition(node: ast.expr, tokens: list[_Token]) -> Condition:
         return _Logic(ast.And, list(map(_comparison, sides, node.ops, sides[1:])))
     written, value, _ = _operand(node, tokens)
     if value is True:  # All documents, each of which equals itself.
-        return _Comparison(Grouping(_ID), operator.eq, Grouping(_ID))
+        return _Predicate(Grouping(_ID), operator.eq, Grouping(_ID))
     if isinstance(value, Grouping) and value.type == "boolean":
-        return _Comparison(value, operator.eq, True)
+        return _Predicate(value, operator.eq, True)
     raise InputError(f"expected a comparison such as ==, >= or in after {written:.60}")
 
 
@@ -224,8 +224,8 @@ def _comparison(left: _Token, sign: ast.cmpop, right: _Token) -> Condition:
         raise InputError(f"<, <=, > and >= cannot compare with {right.written}")
     other = [_value(item, left) for item in right.value] if is_list else _value(right, left)
     if compare is operator.ne:  # So that a blank differs from every value.
-        return _Logic(ast.Not, [_Comparison(left.value, operator.eq, other)])
-    return _Comparison(left.value, compare, other)
+        return _Logic(ast.Not, [_Predicate(left.value, operator.eq, other)])
+    return _Predicate(left.value, compare, other)
 
 
 def _value(token: _Token, column: _Token) -> Any:

@@ -73,10 +73,8 @@ def remove_where(old: StoredCorpus, where: str, runner: Runner) -> StoredCorpus:
 def removed_ids(corpus: StoredCorpus, *, with_numbers: bool) -> Array:
     """The hashes of the ids that were removed. Mere numbers count as ids only `with_numbers`."""
     if not corpus.has_given_ids:
-        numbers = (
-            str(number) for gap in corpus.gaps.tolist() * with_numbers for number in range(*gap)
-        )
-        return hash_texts(numbers)
+        gaps = corpus.gaps.tolist() if with_numbers else []
+        return hash_texts(str(number) for gap in gaps for number in range(*gap))
     given = np.concatenate(list(corpus.id_parts()))
     is_removed = rows_of(given[:, 1], corpus.gaps) < 0
     return np.setdiff1d(given[is_removed, 0], given[~is_removed, 0])
@@ -144,9 +142,7 @@ def rewrite(
     edited: _Edited = runner.sum(tasks)
     successors, before = dict(edited.segments), zip(old.starts, manifest["segments"], strict=False)
     manifest = Written([], edited.ledger, 0).after(manifest) | {
-        "segments": [
-            segment for first, kept in before for segment in successors.get(first, [kept])
-        ],
+        "segments": [part for first, kept in before for part in successors.get(first, [kept])],
         "n_documents": old.n_documents - removed.size,
         "n_removed": (manifest["n_removed"] or 0) + removed.size,
         "n_corrected": (manifest["n_corrected"] or 0) + places.size,

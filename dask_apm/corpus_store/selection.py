@@ -96,9 +96,8 @@ def measure(
 def measure_slice(item: tuple[Slice, int], n_words: int, arrays: Sequence[str]) -> _Measured:
     part, first = item
     counts = read_span([part], n_words)
-    digest = sum(
-        digest_hashes(hash_texts(read_texts([part], name)), first, name) for name in arrays
-    )
+    hashes = {name: hash_texts(read_texts([part], name)) for name in arrays}
+    digest = sum(digest_hashes(hashes[name], first, name) for name in arrays)
     return _Measured(totals_of(counts), [int(counts.nnz)], digest + digest_counts(counts, first))
 
 
@@ -120,9 +119,7 @@ def match_names(item: tuple[Location, int], hashes: Array, sources: str | None) 
     table = pd.DataFrame({"row": first + np.arange(ids.size), "id": ids, "name": ids})
     if sources:  # A passage goes by its source's id too, unless both are only numbered.
         named = read_array(segment / sources)
-        is_passage = [
-            passage.startswith(f"{name}#") for passage, name in zip(ids, named, strict=True)
-        ]
+        is_passage = list(map(str.startswith, ids, named + "#"))
         table = pd.concat([table, table.assign(name=named)[is_passage]])
     found = hash_texts(table["name"])
     return table[np.searchsorted(hashes, found, "right") > np.searchsorted(hashes, found)]

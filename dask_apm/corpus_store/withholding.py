@@ -75,9 +75,8 @@ def quote_lines(span: Span, settings: _Settings) -> dict[int, str]:
     numbers = {hashes[0]: n for n, hashes in enumerate(cleaner.line_hashes)}
     for _, texts in in_parts(read_texts(span, "preview").tolist()):
         units = units_of(texts, Tally(cleaner.settings))
-        for start, stop, wording in zip(
-            *units.spans, units.hashes(*units.spans).tolist(), strict=True
-        ):
+        wordings = units.hashes(*units.spans).tolist()
+        for start, stop, wording in zip(*units.spans, wordings, strict=True):
             if wording in numbers:
                 found[numbers.pop(wording)] = units.text(start, stop)
     return found

@@ -211,10 +211,8 @@ def drop_versions(versions: Sequence[Version], keep: int, folders: Set[str] = fr
     last = sorted({version.written_in for version in versions})[-keep:]
     dropped = [version for version in versions if version.written_in not in last]
     kept = _folders_of(version for version in versions if version.written_in in last)
-    old, manifests = (
-        _folders_of(dropped) - kept,
-        [f"manifests/{version.number}" for version in dropped],
-    )
+    old = _folders_of(dropped) - kept
+    manifests = [f"manifests/{version.number}" for version in dropped]
     _tidy(versions[-1], [*(folders - kept - old), *manifests, *old])
 
 

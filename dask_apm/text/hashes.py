@@ -32,9 +32,8 @@ def hash_texts(texts: Iterable[str]) -> Array:
 def hash_words(words: Iterable[str]) -> Array:
     """For the many words of running text, where `hash_texts` is too slow. Made of two checksums."""
     encoded = list(map(str.encode, words))
-    high, low = (
-        np.fromiter(map(checksum, encoded), np.uint64) for checksum in (zlib.crc32, zlib.adler32)
-    )
+    high = np.fromiter(map(zlib.crc32, encoded), np.uint64)
+    low = np.fromiter(map(zlib.adler32, encoded), np.uint64)
     return _scramble((high << 32) + low)
 
 

@@ -79,9 +79,8 @@ class StopLists(NamedTuple):
         is_auto = isinstance(given, str) and given == "auto"
         languages, listed = _named("en" if is_auto else given, encoding)
         common = [word for code in languages for word in stop_list(code)]
-        return cls(
-            languages, common, listed + given_list(extra, "extra_stop_words", encoding), is_auto
-        )
+        listed += given_list(extra, "extra_stop_words", encoding)
+        return cls(languages, common, listed, is_auto)
 
 
 def language_codes(given: str) -> list[str]:
@@ -132,6 +131,5 @@ def stop_list(code: str) -> Iterable[str]:
 
 
 def function_words(languages: Iterable[str]) -> list[str]:
-    return sorted(
-        {fold(word) for code in languages for word in _FUNCTION_WORDS.get(code, "").split()}
-    )
+    words = " ".join(_FUNCTION_WORDS.get(code, "") for code in languages).split()
+    return sorted(set(map(fold, words)))

@@ -180,9 +180,8 @@ def _count_pieces(texts: Any) -> Counted:
         lists = pc.ascii_split_whitespace(part)
         coded = lists.flatten().dictionary_encode()
         uses = _uses(np.array(lists.offsets), np.asarray(coded.indices), len(coded.dictionary))
-        groups.append(
-            Counted(uses if len(plain) <= PART_BYTES else _summed(uses), coded.dictionary)
-        )
+        counts = uses if len(plain) <= PART_BYTES else _summed(uses)
+        groups.append(Counted(counts, coded.dictionary))
     return added(groups)
 
 

@@ -84,9 +84,9 @@ class Cleaner:
         if self.settings.boilerplate == "keep" and not self.settings.clean:
             return texts
         plain = without_addresses(as_arrow(self.readable(texts, tally)))
-        return (
-            replaced(plain, "@|u/", (HANDLE, " ")) if self.settings.clean else plain
-        ).to_pylist()
+        if self.settings.clean:
+            plain = replaced(plain, "@|u/", (HANDLE, " "))
+        return plain.to_pylist()
 
     def chunks(self, texts: Sequence[str], tally: Tally) -> Stream:
         if self.settings.boilerplate == "keep":
@@ -185,9 +185,7 @@ class Cleaner:
         listed, starts = self._phrase_keys
         coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
         in_text, flat = coded[tokens.ids], coded[len(keys) :]
-        in_text[tokens.starts[1:] - 1] = (
-            coded.size
-        )  # So that no phrase runs into the next document.
+        in_text[tokens.starts[1:] - 1] = coded.size  # No phrase may run into the next document.
         # Only those whose tokens all occur, which in a short text are few. Later codes are new.
         possible = np.flatnonzero(
             np.maximum.reduceat(flat, starts[:-1]) <= coded[: len(keys)].max()

@@ -26,9 +26,7 @@ def with_lists(cleaner: Cleaner, asked: Asked) -> Cleaner:
         tokens = cleaner.tokens(chunks_of(entries), Tally(cleaner.settings))
         by_entry = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
         phrases = ["\t".join(phrase).strip("\t").split("\t") for phrase in by_entry]
-        longest_first = sorted(
-            (phrase for phrase in phrases if len(phrase) > 1), key=len, reverse=True
-        )
+        longest_first = sorted(filter(lambda words: len(words) > 1, phrases), key=len, reverse=True)
         cleaner = _with_phrases(cleaner, longest_first, cleaner.fold)
     return cleaner
 

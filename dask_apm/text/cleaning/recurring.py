@@ -54,9 +54,8 @@ def recurring_lines(units: Units, copies: Array, stop_words: frozenset[str]) -> 
     """`copies` says how often each of the documents was met."""
     chunks = units.chunks
     is_distinct = ~pd.Series(units.document_hashes()).duplicated().to_numpy()
-    spans, runs = (
-        _Spans(units, *places, copies) for places in (units.spans, units.runs(stop_words))
-    )
+    spans = _Spans(units, *units.spans, copies)
+    runs = _Spans(units, *units.runs(stop_words), copies)
 
     # A document that is there many times is a duplicate, and its sentences are no boilerplate.
     recurs = spans.n_documents(is_distinct[spans.rows]) > 1
@@ -105,9 +104,8 @@ class _Spans:
         return np.bincount(self.which[self._firsts], weights[self._firsts], self.example.size)
 
     def is_answer(self, says_no_more: Array) -> Array:
-        return self.n_documents(says_no_more[self.rows]) >= np.maximum(
-            2, _ANSWER_SHARE * self.total
-        )
+        n_alone = self.n_documents(says_no_more[self.rows])
+        return n_alone >= np.maximum(2, _ANSWER_SHARE * self.total)
 
     def places(self, is_wanted: Array) -> _Occurrences:
         at = (is_wanted & self.is_common)[self.which]
@@ -121,9 +119,8 @@ def _chosen_units(
     units: Units, spans: _Spans, is_added: Array, copies: Array, stop_words: frozenset[str]
 ) -> dict[int, str]:
     starts, stops = spans.starts[spans.example], spans.stops[spans.example]
-    as_lines = spans.n_documents(
-        copies[spans.rows] * units.is_whole_line(spans.starts, spans.stops)
-    )
+    is_whole = units.is_whole_line(spans.starts, spans.stops)
+    as_lines = spans.n_documents(copies[spans.rows] * is_whole)
     is_line, is_widespread = 2 * as_lines > spans.total, spans.total >= _WIDESPREAD * copies.sum()
     n_words = units.n_words(starts, stops)
     is_plain = is_added & ((is_line & (n_words > 1)) | (is_widespread & (n_words > 2)))
@@ -183,9 +180,8 @@ def _form_entries(units: Units, kinds: Sequence[_Occurrences], in_note: Array) -
 
     # A form's questions, and whatever nearly all documents have, tell none from another.
     is_everywhere = places.n_documents >= _NEARLY_ALL * units.chunks.n_documents
-    is_telling = units.is_word & ~(
-        in_note | units.in_question | _mask(units, places[is_everywhere])
-    )
+    is_frame = in_note | units.in_question | _mask(units, places[is_everywhere])
+    is_telling = units.is_word & ~is_frame
     telling = places[_n_within(is_telling, places) > 0]
     is_signature = _is_signature(units, telling, _mask(units, places))
     # What a thread quotes again and again recurs too, and may well be most of each reply.
@@ -227,9 +223,8 @@ def _fillings(units: Units, places: pd.DataFrame) -> pd.DataFrame:
     openings = units.chunk_hashes[units.chunks.ids[words[np.searchsorted(words, places.start)]]]
     is_common = places.groupby(openings).row.transform("size") >= _MOST * units.chunks.n_documents
     slots = places[is_common].groupby(openings[is_common])
-    return pd.concat(
-        [places[:0], *(slot for _, slot in slots if _offers_choice(units, slot, _MOST))]
-    )
+    filled = [slot for _, slot in slots if _offers_choice(units, slot, _MOST)]
+    return pd.concat([places[:0], *filled])
 
 
 def _offers_choice(units: Units, places: pd.DataFrame, share_of_documents: float) -> bool:

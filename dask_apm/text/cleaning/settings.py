@@ -123,9 +123,8 @@ class Cleaning:
             if isinstance(given[name], list) and is_other:
                 return name
             given[name] = _named(given[name])
-        return next(
-            (name for name in given if given[name] not in (None, getattr(self, name))), None
-        )
+        others = (name for name in given if given[name] not in (None, getattr(self, name)))
+        return next(others, None)
 
 
 def _named(given: str | list[str] | None) -> str | None:
