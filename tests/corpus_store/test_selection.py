@@ -11,7 +11,8 @@ import xarray as xr
 from helpers import slow
 from helpers.cluster import fit, loopback_client
 from helpers.ingest import bags, contents, ids
-from helpers.models import assert_same_model, word_names
+from helpers.models import word_names
+from helpers.stores import assert_identical
 
 import dask_apm
 from dask_apm.cli import main
@@ -72,19 +73,30 @@ def whole(path):
         "year == 1900",
     ],
 )
-def test_conditions_mean_what_they_do_in_pandas(whole, monkeypatch, condition):
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 5)
-    rows, part = TABLE.query(condition, engine="python").index, whole.where(condition)
+def test_conditions_mean_what_they_do_in_pandas(whole, condition):
+    assert ids(whole.where(condition)) == list(TABLE.query(condition, engine="python").id)
+
+
+@pytest.mark.parametrize(
+    "condition", ["party != 'D' or won", "id in ['d7', 'd59']", "year == 1900"]
+)
+def test_a_selection_holds_all_of_its_documents(whole, monkeypatch, condition):
     words, documents, labels = contents(whole)
     del labels["document"]
+    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 5)
+    rows, part = TABLE.query(condition, engine="python").index, whole.where(condition)
     found = contents(part)
     assert found[2].pop("document") == [str(n) for n in range(part.n_documents)]
-    chosen = {name: [own[row] for row in rows] for name, own in labels.items()}
+    chosen = {name: [values[row] for row in rows] for name, values in labels.items()}
     assert found == (words, [documents[row] for row in rows], chosen)
     np.testing.assert_array_equal(part.counts.data.compute().todense(), part.to_scipy().toarray())
 
 
-TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01 00:00", None]
+@pytest.fixture(scope="module")
+def timed(tmp_path_factory):
+    times = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01 00:00", None]
+    table = pd.DataFrame({"date": times, "text": word_names(5)})
+    return dask_apm.ingest(table, tmp_path_factory.mktemp("timed"), metadata_columns="date")
 
 
 @pytest.mark.parametrize(
@@ -108,9 +120,8 @@ TIMES = ["2019-12-31 23:59", "2020-01-01 00:00", "2020-12-31 15:00", "2021-01-01
         ("date.week == '2020-12-30'", "23"),
     ],
 )
-def test_a_day_month_or_year_is_the_whole_period(ingest, condition, expected):
-    table = pd.DataFrame({"date": TIMES, "text": word_names(5)})
-    assert ids(ingest(table, metadata_columns="date").where(condition)) == list(expected)
+def test_a_day_month_or_year_is_the_whole_period(timed, condition, expected):
+    assert ids(timed.where(condition)) == list(expected)
 
 
 @pytest.mark.parametrize("author", AUTHORS)
@@ -139,6 +150,7 @@ def test_odd_names_and_blanks(ingest):
         "`a``b` is not None and class is None": "1",
         "class == 'Zoë' and d.e == 'f' and `in` in [1]": "2",
         "class < 'a'": "2",
+        "\nclass in ('x') &\n वर्ष == 01": "0",
         "class in [None, 'x'] AND वर्ष > 1": "1",
     }.items():
         assert ids(corpus.where(condition)) == [expected]
@@ -157,14 +169,18 @@ def test_odd_names_and_blanks(ingest):
         ("année > 2020", "holds dates"),
         ("année > 2020-01-01", "dates go between quotes"),
         ("année > '01/02/2020'", "holds dates"),
-        ("party == 'O''Brien'", "expected 'and'"),
+        ("party == 'O''Brien'", "invalid syntax; join comparisons by and"),
         ("party == 'D", "not understood"),
         ("party in 'DR'", "compare a column with a value"),
         ("year", "expected a comparison"),
         ("year > None", "cannot compare"),
-        ("(year > 1", "closing bracket"),
-        ("", "expected a column"),
-        ("(" * 5000, "too deeply"),
+        ("(year > 1", r"'\(' was never closed"),
+        ("won) or (won", r"unmatched '\)'"),
+        ("year(1) > 0", "expected a column"),
+        ("party in [id]", "a list of values"),
+        ("", "invalid syntax"),
+        ("(" * 5000, "too many nested"),
+        ("not " * 5000 + "won", "too deeply"),
         ("__import__('os').getpid() > 0", "no column"),
         (True, "takes a text"),
     ],
@@ -186,7 +202,11 @@ def test_a_selection_is_lazy_and_can_be_narrowed(whole, monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, slow({"penalty": "auto"}), slow({"model": "lpmrf", "length_scale": 2, "max_iter": 1})],
+    [
+        {"max_iter": 1},
+        slow({"penalty": "auto"}),
+        slow({"model": "lpmrf", "length_scale": 2, "max_iter": 1}),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, options):
@@ -197,8 +217,8 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
     given = {"metadata_columns": ["group"], "id_column": "id"}
     part = ingest(table, **given).where("group > 0")
     alone = ingest(table[table.group > 0], **given)
-    ours, theirs = (fit(own, max_words=38, **options) for own in (part, alone))
-    assert_same_model(ours, theirs, 0)
+    ours, theirs = (fit(corpus, max_words=38, **options) for corpus in (part, alone))
+    assert_identical(ours, theirs)
     for call in (dask_apm.Model.transform, dask_apm.coherence, dask_apm.word_prediction):
         xr.testing.assert_identical(call(theirs, part), call(theirs, alone))
 
@@ -206,9 +226,16 @@ def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, 
 @pytest.mark.slow
 def test_a_selection_on_a_cluster(whole):
     with loopback_client() as client:
-        assert_same_model(fit(whole.where("won"), client=client), fit(whole.where("won")), 0)
+        assert_identical(fit(whole.where("won"), client=client), fit(whole.where("won")))
 
 
+def test_a_command_takes_conditions(path, whole, capsys):
+    assert main(["info", str(path), "--where", "year >= 1979", "--where", "won", "--json"]) == 0
+    expected = whole.where("year >= 1979 and won").n_documents
+    assert json.loads(capsys.readouterr().out)["n_documents"] == expected
+
+
+@pytest.mark.slow
 def test_the_commands(path, whole, tmp_path, capsys):
     def run(*arguments):
         assert main([*map(str, arguments), "--json"]) == 0
@@ -216,7 +243,7 @@ def test_the_commands(path, whole, tmp_path, capsys):
 
     where, model, page = ["--where", "year >= 1979"], tmp_path / "model", tmp_path / "page.html"
     part = whole.where(where[1])
-    assert run("info", path, *where)["n_tokens"] == sum(sum(own.values()) for own in bags(part))
+    assert run("info", path, *where)["n_tokens"] == sum(sum(bag.values()) for bag in bags(part))
     assert run("info", path, *where, "--where", "year < 1979")["n_documents"] == 0
     quick = ["--n-topics", 2, "--penalty", 0.02, "--max-iter", 2, "--no-progress"]
     assert not run("fit", path, model, *quick, *where, "--dry-run")["resumes"]

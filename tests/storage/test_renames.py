@@ -4,17 +4,18 @@ import contextlib
 import itertools
 import json
 import os
-import shutil
-import sys
 
 import pytest
+from helpers import slow
 from helpers.cluster import files_of
 from helpers.faults import Bucket, Faults
 from helpers.kills import append
-from helpers.models import assert_same_model, released_stores
-from helpers.rivals import meanwhile
+from helpers.models import released_stores
+from helpers.rivals import at_the_last_moment, meanwhile
+from helpers.stores import assert_identical
 
 import dask_apm
+from dask_apm.storage import versions
 from dask_apm.storage.versions import Draft
 
 
@@ -33,7 +34,7 @@ def rename(path, names):
 
 
 def numbers(path):
-    return sorted(int(own.name) for own in path.glob("manifests/*/"))
+    return sorted(int(folder.name) for folder in path.glob("manifests/*/"))
 
 
 def n_folders(path):
@@ -48,7 +49,7 @@ def test_a_rename_adds_a_manifest_and_nothing_else(tmp_path):
     manifest = json.loads((path / "manifests/3/zarr.json").read_text())["attributes"]
     assert [topic.get("name") for topic in manifest["topics"]] == [None, "Weather"]
     assert manifest["format_version"] == 3
-    assert_same_model(model, dask_apm.open_model(path, version=2), 0)
+    assert_identical(model, dask_apm.open_model(path, version=2))
     model.save(tmp_path / "saved")
     assert dask_apm.open_model(tmp_path / "saved").names == model.names
 
@@ -68,7 +69,7 @@ def test_names_last_and_take_no_version_s_place(path, capsys):
     first.save(path, overwrite=True)
     rolled_back = dask_apm.open_model(path)
     assert rolled_back.names == ["Gas", "Tax"]
-    assert_same_model(rolled_back, first, 0)
+    assert_identical(rolled_back, first)
     assert refit(path, keep=3).names == ["Gas", "Tax"]
     assert (numbers(path), n_folders(path)) == ([4, 5, 6, 7], 3)
 
@@ -84,27 +85,28 @@ def test_only_the_latest_fit_can_be_renamed(path):
     assert files_of(path) == before
 
 
-@pytest.mark.parametrize("moment", ["before the draft", "Using penalty", "_create"])
-def test_a_rename_during_a_refit(path, monkeypatch, on_line, moment):
+@pytest.mark.parametrize(
+    "moment", [slow("before the draft"), slow("Using penalty"), "at the commit"]
+)
+def test_a_rename_during_a_refit(path, refitted, monkeypatch, on_line, moment):
     def rival():
         rename(path, {0: "Oil"}).rename({1: "Tax"})
 
-    expected = refit(shutil.copytree(path.parent, path.parent.with_name("alone")) / "model")
     if moment == "before the draft":
-        meanwhile(monkeypatch, sys.modules["dask_apm.api.refit"], "surprise", rival)
-    elif moment == "_create":
-        meanwhile(monkeypatch, Draft, moment, rival)
+        meanwhile(monkeypatch, versions, "next_number", rival)
+    elif moment == "at the commit":
+        at_the_last_moment(monkeypatch, rival)
     else:
         on_line(moment, rival)
     model = refit(path, keep=1, progress=True)
     assert model.names == dask_apm.open_model(path).names == ["Oil", "Tax"]
-    assert_same_model(model, expected, 0)
+    assert_identical(model, refitted)
     assert (numbers(path), n_folders(path)) == ([4], 1)
     assert model._stored.manifest["changes"]["new_version"] == 4
     assert sorted(os.listdir(path)) == ["data", "manifests", "zarr.json"]
 
 
-@pytest.mark.parametrize("n_refits", [1, 2])
+@pytest.mark.parametrize("n_refits", [1, slow(2)])
 def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
     """The second re-fit removes the very manifest that would have refused the rename."""
 
@@ -114,7 +116,7 @@ def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
             if n_refits > 1 and numbers(path) == [2]:
                 append(path.parent)
 
-    meanwhile(monkeypatch, Draft, "_create", rival)
+    at_the_last_moment(monkeypatch, rival)
     with pytest.raises(FileExistsError, match="another process wrote"):
         rename(path, {0: "Oil"})
     assert (numbers(path), n_folders(path)) == ([1 + n_refits], 1)
@@ -122,15 +124,15 @@ def test_a_refit_that_ends_during_a_rename(path, monkeypatch, n_refits):
 
 
 def test_two_renames_at_once(path, monkeypatch):
-    meanwhile(monkeypatch, Draft, "_create", lambda: rename(path, {1: "Tax"}))
+    at_the_last_moment(monkeypatch, lambda: rename(path, {1: "Tax"}))
     assert rename(path, {0: "Oil"}).names == ["Oil", "Tax"]
-    meanwhile(monkeypatch, Draft, "_create", lambda: rename(path, {1: "Gas"}))
+    at_the_last_moment(monkeypatch, lambda: rename(path, {1: "Gas"}))
     with pytest.raises(ValueError, match="both be called 'Gas'"):
         rename(path, {0: "Gas"})
     assert (dask_apm.open_model(path).names, n_folders(path)) == (["Oil", "Gas"], 1)
 
 
-@pytest.mark.parametrize("job", ["refit", "init"])
+@pytest.mark.parametrize("job", ["refit", slow("init")])
 def test_a_checkpoint_outlasts_a_rename(path, on_line, capsys, unfinished, job):
     def run():
         options = {"tol": 0, "max_iter": 3, "progress": True}
@@ -158,6 +160,7 @@ def test_a_new_fit_in_its_place_is_not_lost_and_takes_no_names(path, monkeypatch
     assert (numbers(path), n_folders(path)) == ([3], 1)
 
 
+@pytest.mark.slow
 def test_a_rename_that_returns_took_effect_and_one_that_raises_did_not(path, tmp_path):
     storage, outcomes = Bucket(tmp_path), set()
     dask_apm.open_model(path).save(storage.url)

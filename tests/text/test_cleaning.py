@@ -8,6 +8,7 @@ from collections import Counter
 import dask.bag
 import numpy as np
 import pytest
+from helpers import slow
 from helpers.cluster import loopback_client
 from helpers.ingest import bags, contents
 from helpers.texts import around, sentences, without_fillers
@@ -40,10 +41,10 @@ def test_a_stop_word_may_be_a_compound_a_phrase_or_a_lemma(ingest):
     assert bags(corpus) == [{"covid": 1, "new": 1}]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monkeypatch):
+@pytest.mark.parametrize(("seed", "n_texts"), [(0, 40), slow(1, 300), slow(2, 300)])
+def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, n_texts, ingest, monkeypatch):
     """The two ways of splitting text share no code for it."""
-    monkeypatch.setattr(streams, "_PART", 70)
+    monkeypatch.setattr(streams, "PART_CHARACTERS", 70)
     rng = random.Random(seed)
     alphabets = [
         string.ascii_letters,
@@ -60,7 +61,7 @@ def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monk
 
     stock = ["won't", "O'Brien's", "l’été", "м'ясо", "col·legi", "'quoted'", "the"]
     texts = [
-        " ".join(rng.choice([word(), rng.choice(stock)]) for _ in range(12)) for _ in range(300)
+        " ".join(rng.choice([word(), rng.choice(stock)]) for _ in range(12)) for _ in range(n_texts)
     ]
     plain, cleaned = ingest.noting(texts), ingest.noting(texts, boilerplate=[])
     assert bags(cleaned) == bags(plain)
@@ -72,8 +73,8 @@ def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, ingest, monk
         ("en", "Families taxes tax mice studied zorgles", "family tax tax mouse study zorgles"),
         ("en", "playing gone wives greed bloke running gifs", "play go wife greed bloke run gif"),
         ("fr", "Les chevaux étaient très beaux", "cheval beau"),
-        ("de", "Straßen Straße Häuser", "strasse strasse haus"),
-        ("ru", "Войны война", "война война"),
+        slow("de", "Straßen Straße Häuser", "strasse strasse haus"),  # Its dictionary is large.
+        slow("ru", "Войны война", "война война"),
         ("fr,en", "chevaux children", "cheval child"),
         ("zh", "families", "families"),
     ],
@@ -148,10 +149,10 @@ def test_phrases_are_placed_as_by_plain_search(seed):
 
 
 def test_tokens_and_a_tokenizer_are_cleaned_too(ingest):
-    texts = [f"{own}\nSent from my phone" for own in around(["New York 12 @ann taxes"] * 6)]
+    texts = [f"{text}\nSent from my phone" for text in around(["New York 12 @ann taxes"] * 6)]
     found = ingest(texts, clean=True, tokenizer=lambda text: text.lower().replace(".", "").split())
     assert without_fillers(bags(found)) == [{"new_york": 1, "tax": 1}] * 6
-    lists = [own.lower()[:-1].split() for own in around(["new york 12 @ann taxes , the"] * 6)]
+    lists = [text.lower()[:-1].split() for text in around(["new york 12 @ann taxes , the"] * 6)]
     assert without_fillers(bags(ingest(lists, clean=True)))[0] == {
         "new_york": 1,
         "taxes": 1,
@@ -160,7 +161,7 @@ def test_tokens_and_a_tokenizer_are_cleaned_too(ingest):
 
 
 INSERTS = ["New York", "otters, 12", "@ann covid-19", "New York taxes \ud83d"] * 15
-TEXTS = [own + "\nSent from my phone" * (n > 40) for n, own in enumerate(around(INSERTS))]
+TEXTS = [text + "\nSent from my phone" * (n > 40) for n, text in enumerate(around(INSERTS))]
 
 
 def test_appends_and_transform_use_what_was_learnt(ingest, tmp_path):
@@ -194,7 +195,7 @@ def test_another_dictionary_gets_a_warning(tmp_path, monkeypatch):
 
 def test_the_sample_spans_the_source_however_it_is_cut(ingest, monkeypatch):
     monkeypatch.setattr(documents, "_SAMPLE_CHARACTERS", 15_000)
-    texts = sentences(200) + [f"{own}\nSent from my phone" for own in sentences(100, 1)]
+    texts = sentences(200) + [f"{text}\nSent from my phone" for text in sentences(100, 1)]
     texts += around(["New York"] * 100)
     whole = ingest(texts, clean=True)
     assert whole.cleaning.n_documents.tolist() == [100, 100]

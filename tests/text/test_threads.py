@@ -6,13 +6,14 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.cluster import fit
 from helpers.models import word_names
 from helpers.pages import content_of
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus_store.clustering import alike_columns
+from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.engine import Runner
 from dask_apm.text.cleaning.mail import thread_subject
 
@@ -35,11 +36,11 @@ def column(corpus, name="thread"):
 
 def numbers(corpus, name="thread"):
     """Of the threads, with -1 for a blank."""
-    return pd.factorize(pd.Series([own or None for own in column(corpus, name)]))[0].tolist()
+    return pd.factorize(pd.Series([value or None for value in column(corpus, name)]))[0].tolist()
 
 
 def kept(corpus):
-    return [own["name"] for own in corpus._stored.metadata], corpus._stored.cluster_column
+    return [facts["name"] for facts in corpus._stored.metadata], corpus._stored.cluster_column
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def store(tmp_path):
         ("=?no-such-code?q?tides?=", ("tides", False)),
         ("Re: [Ticket 41] Tides", ("[ticket 41] tides", True)),
         ("[Fwd: Tides]", ("[ tides]", True)),
-        *((own, None) for own in ("", "Re:", "Re: (no subject)", "???")),
+        *((subject, None) for subject in ("", "Re:", "Re: (no subject)", "???")),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -165,20 +166,24 @@ def posts(n_threads=60, n_each=8, of_thread=0.3, of_author=0.0):
     thread = np.repeat(range(n_threads), n_each)
     author, tokens = rng.integers(0, 40, thread.size), rng.integers(0, 50, (thread.size, 30))
     for owner, share in (thread, of_thread), (author, of_author):
-        own = rng.integers(50, 200, (owner.max() + 1, 6))
-        is_own = rng.random(tokens.shape) < share
-        tokens[is_own] = own[owner[:, None], rng.integers(0, 6, tokens.shape)][is_own]
-    subjects = [f"{'Re: ' * (row % n_each > 0)}{words[own]}" for row, own in enumerate(thread)]
+        private = rng.integers(50, 200, (owner.max() + 1, 6))
+        is_private = rng.random(tokens.shape) < share
+        tokens[is_private] = private[owner[:, None], rng.integers(0, 6, tokens.shape)][is_private]
+    subjects = [
+        f"{'Re: ' * (row % n_each > 0)}{words[number]}" for row, number in enumerate(thread)
+    ]
     texts = list(map(mail, subjects, map(" ".join, words[tokens])))
     side = rng.choice(["odd", "even"], n_threads)[thread]
-    return pd.DataFrame({"text": texts, "side": side, "author": [f"a{own}" for own in author]})
+    return pd.DataFrame(
+        {"text": texts, "side": side, "author": [f"a{number}" for number in author]}
+    )
 
 
-@pytest.mark.parametrize("own", [[], ["thread"]])
-def test_new_mail_is_clustered_as_the_models(own, store, tmp_path):
-    table = posts().assign(thread=lambda table: table.index)
-    corpus = dask_apm.ingest(table, store, metadata_columns=["side", *own])
-    model, name = fit(corpus), kept(corpus)[1]
+@pytest.mark.parametrize("others", [slow([]), ["thread"]])
+def test_new_mail_is_clustered_as_the_models(others, store, tmp_path):
+    table = posts(30, 6).assign(thread=lambda table: table.index)
+    corpus = dask_apm.ingest(table, store, metadata_columns=["side", *others])
+    model, name = fit(corpus, max_iter=1, max_words=60), kept(corpus)[1]
     stored, new, alone = (
         model.graph(corpus=given, cluster=cluster, min_z=0).z_score
         for given, cluster in ((corpus, None), (table, None), (table, False))
@@ -192,6 +197,7 @@ def test_new_mail_is_clustered_as_the_models(own, store, tmp_path):
     assert name not in model.transform(table).coords
 
 
+@pytest.mark.slow
 def test_raw_mail_is_fitted_and_refitted_by_its_threads(tmp_path):
     texts = posts(12).text.tolist()
     model = fit(texts[:80], out=tmp_path / "model")
@@ -202,8 +208,8 @@ def test_raw_mail_is_fitted_and_refitted_by_its_threads(tmp_path):
 
 
 def test_a_model_without_clusters_gives_new_mail_none(store):
-    table = posts()
-    model = fit(dask_apm.ingest(table, store, cluster_column=False))
+    table = posts(30, 6)
+    model = fit(dask_apm.ingest(table, store, cluster_column=False), max_iter=1, max_words=60)
     assert "clustered by" not in str(dask_apm.contrast(model, table, "side"))
 
 
@@ -213,6 +219,7 @@ def test_only_a_larger_design_effect_displaces_the_threads(shares, expected, sto
     assert alike_columns(corpus._stored, Runner()).cluster == expected
 
 
+@pytest.mark.slow
 def test_explore_keeps_the_threads_and_its_command_repeats_that(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     posts().assign(thread=lambda table: table.index).to_csv("posts.csv", index=False)

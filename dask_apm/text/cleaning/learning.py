@@ -9,7 +9,7 @@ import pandas as pd
 from dask_apm.kernels.records import Array
 from dask_apm.text.cleaning import lemmas
 from dask_apm.text.cleaning.boilerplate import STOCK_LINES, Units
-from dask_apm.text.cleaning.cleaner import Cleaner, given_tokens, prepared, units_of
+from dask_apm.text.cleaning.cleaner import Cleaner, prepared, units_of
 from dask_apm.text.cleaning.phrases import collocations
 from dask_apm.text.cleaning.recurring import common_words, recurring_lines
 from dask_apm.text.cleaning.settings import FIRST_LINE, Asked, Tally
@@ -24,9 +24,9 @@ def with_lists(cleaner: Cleaner, asked: Asked) -> Cleaner:
     if isinstance(asked.phrases, list):
         entries = prepared([entry.replace("_", " ") for entry in asked.phrases])
         tokens = cleaner.tokens(chunks_of(entries), Tally(cleaner.settings))
-        each = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
-        phrases = ["\t".join(own).strip("\t").split("\t") for own in each]
-        longest_first = sorted((own for own in phrases if len(own) > 1), key=len, reverse=True)
+        by_entry = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
+        phrases = ["\t".join(phrase).strip("\t").split("\t") for phrase in by_entry]
+        longest_first = sorted(filter(lambda words: len(words) > 1, phrases), key=len, reverse=True)
         cleaner = _with_phrases(cleaner, longest_first, cleaner.fold)
     return cleaner
 
@@ -48,22 +48,8 @@ def learn_lines(
     return cleaner.with_settings(subject_words=common_words(units)), chunks, tally
 
 
-def learn_from_chunks(cleaner: Cleaner, chunks: Stream) -> Cleaner:
-    return _learn_words(cleaner, cleaner.tokens(chunks, Tally(cleaner.settings)), as_given=False)
-
-
-def learn_from_tokens(cleaner: Cleaner, documents: Sequence[Sequence[str]]) -> Cleaner:
-    return _learn_words(cleaner, given_tokens(documents), as_given=True)
-
-
-def _without_repeats(tokens: Stream) -> Stream:
-    """Else every two words of a much retweeted text would be a phrase."""
-    hashes = pd.util.hash_array(np.arange(1, len(tokens.strings) + 1)) * ~tokens.matches("^$")
-    is_first = ~pd.Series(np.add.reduceat(hashes[tokens.ids], tokens.starts[:-1])).duplicated()
-    return tokens.kept(np.repeat(is_first.to_numpy(), np.diff(tokens.starts)))
-
-
-def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner:
+def learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner:
+    """The names that keep their form among lemmas, and the phrases."""
     if languages := cleaner.settings.lemmas:
         # After a small letter, a capital is neither a sentence's nor a title's.
         inner, nouns = _uses_after(tokens, r"^\p{Ll}"), _uses_after(tokens, "^the$")
@@ -76,11 +62,18 @@ def _learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner
         )
     if cleaner.settings.phrases != "auto":
         return cleaner
-    meanings = cleaner.meanings(tokens.strings, as_given=as_given)
-    keys, spellings = meanings.keys.dictionary_encode().indices, tokens.strings.to_pylist()
-    found = collocations(_without_repeats(tokens), np.asarray(keys), meanings.roles)
+    table = cleaner.look_up(tokens.strings, as_given=as_given)
+    keys, spellings = table.keys.dictionary_encode().indices, tokens.strings.to_pylist()
+    found = collocations(_without_repeats(tokens), np.asarray(keys), table.roles)
     phrases = [[spellings[token] for token in phrase] for phrase in found]
     return _with_phrases(cleaner, phrases, str if as_given else cleaner.fold)
+
+
+def _without_repeats(tokens: Stream) -> Stream:
+    """Else every two words of a much retweeted text would be a phrase."""
+    hashes = pd.util.hash_array(np.arange(1, len(tokens.strings) + 1)) * ~tokens.matches("^$")
+    is_first = ~pd.Series(np.add.reduceat(hashes[tokens.ids], tokens.starts[:-1])).duplicated()
+    return tokens.kept(np.repeat(is_first.to_numpy(), np.diff(tokens.starts)))
 
 
 def _uses_after(tokens: Stream, pattern: str) -> Counter[str]:
@@ -106,4 +99,4 @@ def _with_phrases(
 def _distinct_lines(lines: Sequence[str]) -> list[str]:
     hashes = Units(chunks_of(as_arrow(lines))).document_hashes()
     is_new = (hashes != 0) & ~pd.Series(hashes).duplicated().to_numpy()
-    return [line for line, own in zip(lines, is_new, strict=True) if own]
+    return [line for line, is_kept in zip(lines, is_new, strict=True) if is_kept]
