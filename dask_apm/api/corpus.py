@@ -6,13 +6,12 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.corpus_store.compacting import compact_corpus
 from dask_apm.corpus_store.conditions import parse_condition
 from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.editing import compact_corpus, remove_named, remove_where
 from dask_apm.corpus_store.ingesting.append import append_corpus
-from dask_apm.corpus_store.ingesting.first import Appended, write_corpus
+from dask_apm.corpus_store.ingesting.ingest import Appended, write_corpus
 from dask_apm.corpus_store.lazy import lazy_counts
-from dask_apm.corpus_store.removing import remove_named, remove_where
 from dask_apm.corpus_store.segments import read_span
 from dask_apm.corpus_store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner

@@ -31,11 +31,10 @@ from dask_apm.api.resuming import (
     paths_in,
     source_checksum,
 )
-from dask_apm.corpus_store.clustering import alike_columns, with_cluster_column
-from dask_apm.corpus_store.compacting import compact_corpus
+from dask_apm.corpus_store.clusters import alike_columns, with_cluster_column
+from dask_apm.corpus_store.editing import compact_corpus, remove_hashed, removed_ids
 from dask_apm.corpus_store.ingesting.survey import REPEATED, survey
 from dask_apm.corpus_store.metadata import thread_name
-from dask_apm.corpus_store.removing import remove_hashed, removed_ids
 from dask_apm.engine import choose_runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, InputTypeError

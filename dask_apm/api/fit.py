@@ -16,9 +16,9 @@ from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.ingest_options import Labels
 from dask_apm.options import Options, by_name, flag
-from dask_apm.reading.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.reading.arrays import sample_zarr_array
+from dask_apm.reading.formats import zarr_format
 from dask_apm.reading.request import Request
-from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.topics.store import StoredModel
 
@@ -153,7 +153,7 @@ def fit(
         else:
             root = Location.of(out, storage_options)
         job = Job(options, formula, start, root, overwrite, runner, reporter)
-        if callable(source) and place and is_zarr(place) and is_zarr_array(place):
+        if callable(source) and place and zarr_format(place) == "array":
             job.admit_sample(*sample_zarr_array(place))
         version = job.run(source, folder)
     for message in version.manifest["warnings"]:

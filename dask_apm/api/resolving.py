@@ -11,19 +11,18 @@ from typing import Any, Literal
 from dask_apm.api.corpus import Corpus, open_corpus
 from dask_apm.corpus_store.conditions import columns_in
 from dask_apm.corpus_store.corpus import StoredCorpus
-from dask_apm.corpus_store.ingesting.first import write_corpus
+from dask_apm.corpus_store.ingesting.ingest import write_corpus
 from dask_apm.corpus_store.metadata import is_derived, thread_name, without_period
 from dask_apm.corpus_store.selection import select
 from dask_apm.engine import Runner
 from dask_apm.engine.runner import CallersThread
 from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.errors import EmptyError, InputError
+from dask_apm.reading.formats import zarr_format
 from dask_apm.reading.iterables import small_or_not
 from dask_apm.reading.request import Request
-from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location
 from dask_apm.storage.memory import InMemory
-from dask_apm.storage.versions import kind_of
 from dask_apm.topics.inference import recognise, require_room
 from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
@@ -68,8 +67,8 @@ def resolve_corpus(
 
 def _is_taken_for_a_store(location: Location, request: Request) -> bool:
     """A model knows how to read new files. For a fit, `ingest` has the options that they need."""
-    if is_zarr(location):
-        return bool(kind_of(location))
+    if kind := zarr_format(location):
+        return kind in ("corpus", "model")
     return request.earlier is None and not location.url.lower().endswith(".h5ad")
 
 

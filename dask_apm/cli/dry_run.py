@@ -13,9 +13,9 @@ from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.fitting.jobs.needs import Extent, fit_needs, plan_facts
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import Options, by_name
-from dask_apm.reading.arrays import is_zarr_array, sample_zarr_array
+from dask_apm.reading.arrays import sample_zarr_array
+from dask_apm.reading.formats import zarr_format
 from dask_apm.reading.request import Request
-from dask_apm.reading.sources import is_zarr
 from dask_apm.storage.location import Location
 
 
@@ -31,7 +31,7 @@ def plan_fit(store: Any, given: dict[str, Any], n_workers: int | None) -> dict[s
     formula, init = formula_for(options), stored_init(given["init"], secrets)
     job = Job(options, formula, init, root, given["overwrite"], runner, progress)
     earlier, _ = job.inspect()
-    if source and is_zarr(source) and is_zarr_array(source):
+    if source and zarr_format(source) == "array":
         sample = sample_zarr_array(source)
         job.admit_sample(*sample)
         extent, resumes = Extent.of_sample(*sample, options), {}

@@ -18,14 +18,14 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Version
 
 # A tile's rates for one word stay in the first-level cache, and its rows fit in 16 bits.
-_TILE_DOCUMENTS = 4096
+TILE_DOCUMENTS = 4096
 _TILE_ENTRIES = 1 << 20
 
 
 def tile_rows(
-    n_documents: int, n_entries: int, most_documents: int = _TILE_DOCUMENTS
+    n_documents: int, n_entries: int, most_documents: int = TILE_DOCUMENTS
 ) -> list[range]:
-    step = min(most_documents, _TILE_DOCUMENTS, _TILE_ENTRIES * n_documents // max(1, n_entries))
+    step = min(most_documents, TILE_DOCUMENTS, _TILE_ENTRIES * n_documents // max(1, n_entries))
     return row_ranges(n_documents, max(1, step)) or [range(0)]
 
 
@@ -120,10 +120,10 @@ class StoredCorpus:
             if places.size
         ]
 
-    def tiles(self, most_documents: int = _TILE_DOCUMENTS) -> list[Span]:
+    def tiles(self, most_documents: int = TILE_DOCUMENTS) -> list[Span]:
         return [span for span, _ in self.numbered(most_documents)]
 
-    def numbered(self, most_documents: int = _TILE_DOCUMENTS) -> list[Numbered]:
+    def numbered(self, most_documents: int = TILE_DOCUMENTS) -> list[Numbered]:
         """Cut the corpus evenly. The cuts follow from the counts, not from how they arrived."""
         ranges = tile_rows(self.n_documents, self.version.manifest["n_entries"], most_documents)
         return [(self._span(rows), rows) for rows in ranges]

@@ -19,6 +19,7 @@ import pandas as pd
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
+from dask_apm.reading.rows import array_name
 from dask_apm.reading.values import (
     COUNTED_DATES,
     DATES,
@@ -64,10 +65,6 @@ _FREQUENCIES = {"quarter": "Q", "month": "M", "week": "W", "day": "D"}
 _PERIODS = (*_YEARS, *_FREQUENCIES)
 #: A column with at most so many is shown group by group, without being asked for.
 FEW_VALUES = 20
-
-
-def array_name(position: int) -> str:
-    return f"metadata_{position}"
 
 
 def source_column(array: str) -> Column:
@@ -200,9 +197,6 @@ class ColumnProfile:
     #: For two notations, a value that they read differently.
     ambiguous: Mapping[tuple[Notation, Notation], str] = field(default_factory=dict)
     resembles: str = ""  # the `date_resemblance` of most of the first values
-
-    misfit = property(lambda self: self.odd_value)
-    likeness = property(lambda self: self.resembles)
 
     def __add__(self, later: "ColumnProfile") -> "ColumnProfile":
         has_gaps = self.has_gaps or later.has_gaps

@@ -21,7 +21,6 @@ from dask_apm.reading.counts import (
 )
 from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
-from dask_apm.storage.versions import read_node
 
 # Small chunks are joined up to this many documents, or this many cells of a dense matrix.
 _PIECE_DOCUMENTS = 4096
@@ -32,10 +31,6 @@ _SAMPLED_PIECES = 8
 def is_array(source: Any) -> bool:
     kinds = np.ndarray, sparse.SparseArray, da.Array, zarr.Array
     return sp.issparse(source) or isinstance(source, kinds)
-
-
-def is_zarr_array(location: Location) -> bool:
-    return read_node(location).get("node_type") == "array" or (location / ".zarray").exists()
 
 
 def from_array(array: Any, name: str = "counts") -> Matrix:

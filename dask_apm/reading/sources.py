@@ -134,10 +134,6 @@ def _from_count_files(
     return read(files[0], request, notes)
 
 
-def is_zarr(location: Location) -> bool:
-    return zarr_format(location) is not None
-
-
 def _is(source: Any, module: str, *classes: str) -> bool:
     """Without importing the module: until it is loaded, nothing is of its classes."""
     loaded = sys.modules.get(module)

@@ -17,7 +17,7 @@ import xarray as xr
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.ingesting.advice import unsplit
-from dask_apm.corpus_store.ingesting.first import warn
+from dask_apm.corpus_store.ingesting.ingest import warn
 from dask_apm.corpus_store.segments import read_words, renumbered
 from dask_apm.engine.rows import computed_rows
 from dask_apm.reading.iterables import plain_documents

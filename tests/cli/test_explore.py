@@ -20,7 +20,7 @@ from helpers.subjects import blended_corpus
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus_store.clustering import alike_columns
+from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
 from dask_apm.reading.request import Request

@@ -206,7 +206,7 @@ def test_a_frame_keeps_its_types(ingest):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["apm", "multinomial"])
 def test_prevalence_over_time_is_one_groupby(kind, counts, ingest, tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus_store, "_TILE_DOCUMENTS", 150)
+    monkeypatch.setattr(corpus_store, "TILE_DOCUMENTS", 150)
     frame = pd.DataFrame(counts).add_prefix("w")
     frame = frame.assign(date=pd.date_range("2019-12-01", periods=400), outlet=["a", "b"] * 200)
     corpus = ingest(frame, metadata_columns=["date", "outlet"])

@@ -83,7 +83,7 @@ def test_conditions_mean_what_they_do_in_pandas(whole, condition):
 def test_a_selection_holds_all_of_its_documents(whole, monkeypatch, condition):
     words, documents, labels = contents(whole)
     del labels["document"]
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 5)
+    monkeypatch.setattr(stored, "TILE_DOCUMENTS", 5)
     rows, part = TABLE.query(condition, engine="python").index, whole.where(condition)
     found = contents(part)
     assert found[2].pop("document") == [str(n) for n in range(part.n_documents)]
@@ -210,7 +210,7 @@ def test_a_selection_is_lazy_and_can_be_narrowed(whole, monkeypatch):
 )
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, options):
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 100)
+    monkeypatch.setattr(stored, "TILE_DOCUMENTS", 100)
     monkeypatch.setattr(writing, "SEGMENT_DOCUMENTS", 70)
     table = pd.DataFrame(counts, columns=word_names(40))
     table = table.assign(id=table.index.astype(str), group=RANDOM.integers(3, size=400))

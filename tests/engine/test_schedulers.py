@@ -62,7 +62,7 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
 
 
 def test_same_evidence_and_contrast_everywhere(counts, model, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_apm.corpus_store.corpus._TILE_DOCUMENTS", 100)
+    monkeypatch.setattr("dask_apm.corpus_store.corpus.TILE_DOCUMENTS", 100)
     rows = np.arange(len(counts))
     corpus = with_columns(counts, tmp_path / "corpus", party=rows % 2, author=rows % 37)
     graph = partial(model.graph, min_z=0, corpus=corpus, cluster="author")

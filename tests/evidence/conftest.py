@@ -30,4 +30,4 @@ def grouped(tmp_path_factory):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """So that clusters lie across pieces and runs."""
-    monkeypatch.setattr("dask_apm.corpus_store.corpus._TILE_DOCUMENTS", 250)
+    monkeypatch.setattr("dask_apm.corpus_store.corpus.TILE_DOCUMENTS", 250)

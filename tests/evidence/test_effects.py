@@ -52,7 +52,7 @@ def path(counts, columns, tmp_path_factory):
     folder = tmp_path_factory.mktemp("effects")
     table = columns.assign(text=[" ".join(np.repeat(word_names(40), row)) for row in counts])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(corpus_store, "_TILE_DOCUMENTS", 150)
+        patch.setattr(corpus_store, "TILE_DOCUMENTS", 150)
         options = {"text_column": "text", "id_column": False, "metadata_columns": list(columns)}
         corpus = dask_apm.ingest(table, folder / "corpus.zarr", **options)
         model = dask_apm.fit(corpus, 3, penalty=0.03, out=folder / "model.zarr", progress=False)

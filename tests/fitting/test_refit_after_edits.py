@@ -29,7 +29,7 @@ def table(counts):
 def started(table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("edits")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stored, "_TILE_DOCUMENTS", 128)
+        patch.setattr(stored, "TILE_DOCUMENTS", 128)
         dask_apm.ingest(table[:300], folder / "corpus", metadata_columns=["day"])
         fit(folder / "corpus", out=folder / "model")
     return folder

@@ -318,4 +318,4 @@ def test_a_stream_is_read_only_a_little_ahead(ingest, small_batches, monkeypatch
 
     with dask.config.set(num_workers=2):
         ingest(documents(), tokenizer=lambda text: split.append(text) or [text])
-    assert (len(split), max(ahead) <= 9) == (90, True)
+    assert (split.count("cats"), max(ahead) <= 9) == (90, True)

@@ -48,7 +48,7 @@ def test_its_figures_are_those_of_the_model(rough, content):
 
 
 def test_documents_are_the_best_of_all_tiles(rough, content, large):
-    weights, passages, kinds = rough.dataset.weights.values, content["evidence"], set()
+    weights, passages, kinds = rough.dataset.weights.values, content["passages"], set()
     roots = np.sqrt(large / np.maximum(large.sum(axis=1, keepdims=True), 1))
     for topic, lists in enumerate(passages["lists"]):
         edges = pd.DataFrame(content["topics"][topic]["edges"])
@@ -87,7 +87,7 @@ def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(counts, tmp_
     cut = model.report(tmp_path / "b.html", **options | {"title": "𝔸" * ((room + 9000) // 4)})
     assert most - 5000 < cut.stat().st_size <= most
     content = content_of(cut)
-    for topic, lists in zip(content["topics"], content["evidence"]["lists"], strict=True):
+    for topic, lists in zip(content["topics"], content["passages"]["lists"], strict=True):
         first = topic["drawings"].get("positive", topic["drawings"]["both"])["edges"][0]
         ends = {content["words"][topic["edges"][end][first]] for end in ("word", "neighbor")}
         for _, _, passage, marks, *_ in lists[str(first)]:

@@ -131,7 +131,7 @@ def choose_call(calls, random):
 def test_a_call_that_returns_took_effect_and_one_that_raises_did_not(
     tmp_path, monkeypatch, kind, seed, n_faults
 ):
-    monkeypatch.setattr(stored, "_TILE_DOCUMENTS", 16)
+    monkeypatch.setattr(stored, "TILE_DOCUMENTS", 16)
     storage, random, outcomes = kind(tmp_path), np.random.default_rng(seed), Counter()
     with dask.config.set(num_workers=1, scheduler="sync"):
         life = Life(storage, random)

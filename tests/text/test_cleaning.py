@@ -194,7 +194,7 @@ def test_another_dictionary_gets_a_warning(tmp_path, monkeypatch):
 
 
 def test_the_sample_spans_the_source_however_it_is_cut(ingest, monkeypatch):
-    monkeypatch.setattr(documents, "_SAMPLE_CHARACTERS", 15_000)
+    monkeypatch.setattr(documents, "SAMPLE_CHARACTERS", 15_000)
     texts = sentences(200) + [f"{text}\nSent from my phone" for text in sentences(100, 1)]
     texts += around(["New York"] * 100)
     whole = ingest(texts, clean=True)

@@ -1,4 +1,4 @@
-"""From a source to a new version of a corpus. `first` makes a corpus, and `append` adds to one.
+"""From a source to a new version of a corpus. `ingest` makes a corpus, and `append` adds to one.
 
 1. `dask_apm.reading` opens the source, as batches of rows or as a matrix of counts.
 2. In the first pass, tasks count each batch of texts (`documents`), or sort counts that come in no

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.editing import Corrections, rewrite
 from dask_apm.corpus_store.ingesting.documents import OTHER_IDS
 from dask_apm.corpus_store.ledger import Ledger, numbers_of, rows_of
 from dask_apm.corpus_store.metadata import Column, ColumnProfile, read_values, settle_again
-from dask_apm.corpus_store.rewriting import Corrections, rewrite
 from dask_apm.corpus_store.segments import read_segment, read_texts, renumbered
 from dask_apm.corpus_store.selection import find_named, measure
 from dask_apm.corpus_store.writing import Written, write_segments
@@ -20,8 +20,8 @@ from dask_apm.kernels.records import Array
 from dask_apm.reading.counts import MAX_DOCUMENTS, MAX_WORDS
 from dask_apm.storage.arrays import read_array
 from dask_apm.storage.location import Location
+from dask_apm.storage.migrations import had_stricter_rules
 from dask_apm.storage.versions import Draft, Manifest, make_group
-from dask_apm.text.cleaning.settings import had_stricter_rules
 from dask_apm.text.hashes import hash_rows, hash_texts
 
 _COUNTS, _TEXT = "other words", "another text"

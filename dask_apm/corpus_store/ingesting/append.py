@@ -13,7 +13,7 @@ from dask_apm.corpus_store.ingesting.addition import (
     plan_addition,
     write_addition,
 )
-from dask_apm.corpus_store.ingesting.first import (
+from dask_apm.corpus_store.ingesting.ingest import (
     Appended,
     read_into,
     skipped_notes,

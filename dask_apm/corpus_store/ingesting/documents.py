@@ -44,7 +44,7 @@ from dask_apm.text.rules import other_function
 from dask_apm.text.tokenizer import quick_hashes
 
 #: Cleaning learns its rules from a sample of this size.
-_SAMPLE_CHARACTERS = 8_000_000
+SAMPLE_CHARACTERS = 8_000_000
 
 OTHER_IDS = (
     "choose another id_column, or number the documents with id_column=False (--no-id-column)"
@@ -96,7 +96,7 @@ def _learn(
     parts: Iterable[Any], plan: CountingPlan, request: Request, stage: Stage
 ) -> tuple[Iterable[Any], CountingPlan]:
     """Returns the same documents, from scratch files, and the plan with the learnt rules."""
-    sample, held = Sample(_SAMPLE_CHARACTERS), list[HeldBatch]()
+    sample, held = Sample(SAMPLE_CHARACTERS), list[HeldBatch]()
 
     def consume(results: list[HeldBatch]) -> int:
         n_documents = 0

@@ -111,8 +111,8 @@ def _judge(layout: Layout, batches: Iterable[Batch], request: Request) -> dict[s
         n_values = np.unique(filled := np.concatenate(values[name])).size
         if n_values < 2:
             verdicts[name] = "only one value"
-        elif column["type"] != "date" and profiles[name].likeness == "date":
-            misfit = profiles[name].misfit
+        elif column["type"] != "date" and profiles[name].resembles == "date":
+            misfit = profiles[name].odd_value
             verdicts[name] = (
                 f"dates, but {misfit} is not written like the others"
                 if misfit

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.withholding import with_hashed_lines, without_unused_words
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.text.rules import other_function
-from dask_apm.text.withholding import with_hashed_lines, without_unused_words
 from dask_apm.topics.changes import likeness, profiles
 from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel

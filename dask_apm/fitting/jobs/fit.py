@@ -17,6 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.withholding import with_hashed_lines, without_unused_words
 from dask_apm.corpus_store.working import choose_words, write_working_copy
 from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.memory import parse_memory
@@ -40,7 +41,6 @@ from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
 from dask_apm.text.rules import TextRules
-from dask_apm.text.withholding import with_hashed_lines, without_unused_words
 from dask_apm.topics.names import checked_name
 from dask_apm.topics.store import StoredModel, describe_documents, named_topics
 

@@ -80,7 +80,7 @@ def write_report(
                 )
         content["groups"] = list(page_groups(model, column, clustering, cluster, corpus, runner))
         room = _MOST_BYTES - len(_html(content).encode())
-        content["evidence"] = corpus and page_passages(model, edges, corpus, runner, room)
+        content["passages"] = corpus and page_passages(model, edges, corpus, runner, room)
         draft.write_text(_html(content), "utf-8")
     return path.absolute()
 

@@ -17,7 +17,6 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import KEEP_OR_DROP, flag, one_of
 from dask_apm.storage.files import local_path
-from dask_apm.storage.migrations import had_stricter_rules as had_stricter_rules
 from dask_apm.text.cleaning.lemmas import has_dictionary
 from dask_apm.text.cleaning.streams import Stream, document_frequencies
 from dask_apm.text.stop_lists import given_list, language_codes

@@ -16,7 +16,7 @@ function topicDocumentsPanel(topic) {
 function edgeDocumentsPanel(topic, edge) {
   const [word, neighbor] = endsOf(edge).map(nameOf);
   const lists = listsOf(edge).map((list) => documentsFor(topic, list));
-  if (!content.evidence) return quiet(NO_CORPUS);
+  if (!content.passages) return quiet(NO_CORPUS);
   if (!lists.every(Boolean)) {
     const held = JSON.stringify(edge.strength > 0 ? [word, neighbor] : [word]);
     const call = `model.top_documents(topic=${topic.number}, corpus=corpus, containing=${held})`;
@@ -54,7 +54,7 @@ function documentList(documents, isForTopic) {
       { className: "quiet reason" },
       "Chosen because it holds ",
       commas(unseen.slice(0, 4).map(([word, n]) => [quoted(nameOf(word)), ` ${times(n)}`])),
-      content.evidence.kept_text === "start" ? `. The corpus keeps only ${PREVIEW}.` : ".",
+      content.passages.kept_text === "start" ? `. The corpus keeps only ${PREVIEW}.` : ".",
     );
   const entry = (shown) =>
     element(
@@ -75,12 +75,12 @@ function documentList(documents, isForTopic) {
 const times = (n) => (n === 1 ? "once" : `${whole(n)} times`);
 
 function holdingsPanel() {
-  const n = counted(Object.keys(content.evidence?.documents ?? {}).length, UNIT);
+  const n = counted(Object.keys(content.passages?.documents ?? {}).length, UNIT);
   const held = {
     all: `the ids of ${n} and excerpts of their text, of about 220 characters each`,
     start: `the ids of ${n} and ${PREVIEW} of their text`,
     none: `the ids and the commonest words of ${n}, but none of their text`,
-  }[content.evidence?.kept_text];
+  }[content.passages?.kept_text];
   return [
     `This file holds the model's words${held ? `, ${held}` : ", and no document or id"}. `,
     content.groups.length > 0 && "It also names the groups of kept columns. ",

@@ -134,7 +134,7 @@ class Graph {
       const [one, other] = endsOf(edge).map((end) => this.boxOf(end));
       const [[x0, y0], [x1, y1]] = [rim(one, other), rim(other, one)];
       const attracts = edge.strength > 0;
-      const isBare = content.evidence && !hasDocuments(topic, edge);
+      const isBare = content.passages && !hasDocuments(topic, edge);
       const tip = plainPairOf(edge);
       return {
         ...{ edge, x0, y0, x1, y1 },

@@ -88,7 +88,7 @@ function show(heirs = []) {
     showGraph();
     fill("selection", topic && selectionPanel(state, go));
     fill("leading", topic && leadingPanel(topic, go));
-    fill("topic-documents", topic && content.evidence && topicDocumentsPanel(topic));
+    fill("topic-documents", topic && content.passages && topicDocumentsPanel(topic));
     timeline?.show(topic, go);
     fill("groups", state.column && groupsPanel(state, go));
     fill("changes", topic && changesPanel(topic));

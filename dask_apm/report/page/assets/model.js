@@ -66,9 +66,9 @@ const topicsWith = (word) =>
 
 // Undefined where the page does not hold that list.
 function documentsFor(topic, list) {
-  return content.evidence?.lists[topic.number][list]?.map(
+  return content.passages?.lists[topic.number][list]?.map(
     ([number, weight, passage, marks, unseen, commonest]) => {
-      const [id, length] = content.evidence.documents[number];
+      const [id, length] = content.passages.documents[number];
       return { id, length, weight, passage, marks, unseen, commonest };
     },
   );

@@ -137,7 +137,7 @@ function leadingPanel(topic, go) {
 
 // `place` keeps the ids of two lists apart.
 function edgeChips(place, edges, state, choose) {
-  const isBare = (edge) => content.evidence && !hasDocuments(state.topic, edge);
+  const isBare = (edge) => content.passages && !hasDocuments(state.topic, edge);
   const chip = (edge) =>
     button(
       `${place}-${edge.number}`,

@@ -15,7 +15,7 @@ const keyOf = (text) => partsOf(text).join(" ") || folded(text);
 
 const keys = content.words.map(keyOf);
 const wordOfForm = new Map(
-  Object.entries(content.evidence?.forms ?? {}).map(([form, word]) => [keyOf(form), word]),
+  Object.entries(content.passages?.forms ?? {}).map(([form, word]) => [keyOf(form), word]),
 );
 const withBaseForms = (key) =>
   key
