@@ -1,7 +1,5 @@
 """The search for edges: which pairs meet, their gradients, and those that most violate the lasso.
 
-It only picks candidates for the working sets. What is solved is computed again in float64.
-
 The gradient of the edge from word s to neighbor t, in any layer, is the difference of two sums:
 
     Σ_i w_ij·z_it·μ_is  −  Σ_i w_ij·z_it·x_is
@@ -9,6 +7,9 @@ The gradient of the edge from word s to neighbor t, in any layer, is the differe
 The second is at most the words' *meetings* Σ_i z_it·x_is, so no positive edge can form where these
 stay below the lasso. The first is what the model expects of the meetings. It has no such bound, and
 is taken to be at most a multiple of what unrelated words would have, plus the meetings themselves.
+
+These kernels work in float32, since they only pick candidates for the working sets. What is solved
+is computed again in float64.
 """
 
 import numpy as np
@@ -44,11 +45,13 @@ def add_block_gradient(
     for panel in range(candidates.indptr.size - 1):
         _fill_residuals(design, working, panel * WORD_LANES, rates, residuals)
         start, stop = candidates.indptr[panel], candidates.indptr[panel + 1]
-        own = gradient[start * n_topics * WORD_LANES : stop * n_topics * WORD_LANES]
+        panel_gradient = gradient[start * n_topics * WORD_LANES : stop * n_topics * WORD_LANES]
         if n_topics == 1:
-            _add_plain_products(design, residuals, candidates.neighbors[start:stop], own)
+            _add_plain_products(design, residuals, candidates.neighbors[start:stop], panel_gradient)
         else:
-            _add_products(design, residuals, candidates.neighbors[start:stop], n_topics, own)
+            _add_products(
+                design, residuals, candidates.neighbors[start:stop], n_topics, panel_gradient
+            )
 
 
 @kernel
@@ -63,14 +66,14 @@ def add_pair_gradients(
     for row in range(working.words.size):
         if row % WORD_LANES == 0:
             _fill_residuals(design, working, row, rates, residuals)
-        own = residuals[row % WORD_LANES :]
+        row_residuals = residuals[row % WORD_LANES :]
         for pair in range(shortlist.indptr[row], shortlist.indptr[row + 1]):
             t = shortlist.neighbors[pair]
             for first in range(0, width, WORD_LANES):
                 a, b = load(gradient, pair * width + first), spread(np.float32(0))
                 for q in range(indptr[t], indptr[t + 1]):
                     i = documents[q]
-                    product = values[q] * own[np.uint64(i * WORD_LANES)]
+                    product = values[q] * row_residuals[np.uint64(i * WORD_LANES)]
                     a, b = b, multiply_add(product, load(weights, i * width + first), a)
                 store(gradient, pair * width + first, multiply_add(one, a, b))
 
@@ -153,7 +156,8 @@ def worst_violations(
     those sizes. A row has the places from ``places[row]`` to ``places[row + 1]``, and spare ones
     hold 0.
 
-    `spans` has the topics that each layer serves, and its gradient is the sum of theirs.
+    `spans` has the topics that each layer serves, and its gradient is the sum of theirs. One
+    comparison clears a whole panel of words, and a heap for each word raises its bound.
     """
     n_layers, n_topics, n_words, zero = len(spans), spans[-1, 1], scales.size, spread(np.float32(0))
     features, sizes = np.zeros(places[-1], np.uint32), np.zeros(places[-1], np.float32)
@@ -211,26 +215,26 @@ def add_meetings(design: Design, words: Array, sums: Array) -> None:
     """A row of `sums` for each word, and then one for a word that is spread as the tokens are."""
     (starts, neighbors, predictors), (indptr, documents, counts) = design.by_document, design.counts
     for row, word in enumerate(words):
-        own = sums[row]
+        meetings = sums[row]
         for c in range(indptr[word], indptr[word + 1]):
             i, count = documents[c], np.float32(counts[c])
             for q in range(starts[i], starts[i + 1]):
-                own[neighbors[q]] += count * predictors[q]
-    own = sums[words.size]
+                meetings[neighbors[q]] += count * predictors[q]
+    meetings = sums[words.size]
     for i in range(design.offsets.size):
         count = np.float32(np.exp(design.offsets[i]))
         for q in range(starts[i], starts[i + 1]):
-            own[neighbors[q]] += count * predictors[q]
+            meetings[neighbors[q]] += count * predictors[q]
 
 
 @kernel
-def may_pay(sums: Array, factors: Array, bounds: Array, scales: Array) -> Array:
+def screen_pairs(sums: Array, factors: Array, bounds: Array, scales: Array) -> Array:
     """By word and neighbor: whether the meetings, and the word's factor times the last row of
     `sums`, together exceed its bound times the neighbor's scale.
     """
-    found, even = np.empty((bounds.size, scales.size), np.bool_), sums[bounds.size]
+    found, unrelated = np.empty((bounds.size, scales.size), np.bool_), sums[bounds.size]
     for row in range(bounds.size):
         factor, bound = factors[row], bounds[row]
         for t in range(scales.size):
-            found[row, t] = sums[row, t] + factor * even[t] > bound * scales[t]
+            found[row, t] = sums[row, t] + factor * unrelated[t] > bound * scales[t]
     return found

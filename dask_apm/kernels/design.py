@@ -1,9 +1,4 @@
-"""Lay a tile out for the Φ step.
-
-Each word has a lane of a vector, and its rate in document i stands at ``i * DOUBLE_LANES + lane``.
-The nodes are then worked for all the words at once, and the edges word by word. No lane depends on
-another.
-"""
+"""A tile as the Φ step sees it: its layout, and the rates that the regressions give in it."""
 
 import numpy as np
 
@@ -138,6 +133,10 @@ def _weighted_columns(
 def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) -> Array:
     """Fill `rates` with exp(η_i) for the rows from `first` on, and return their losses
     Σ exp(η_i) − x_i·η_i. Lanes beyond the last row are filled too, and mean nothing.
+
+    Each word has a lane of a vector, and its rate in document i stands at
+    ``i * DOUBLE_LANES + lane``. The nodes are worked for all the words at once, and the edges word
+    by word. No lane depends on another.
     """
     n_rows = min(DOUBLE_LANES, working.words.size - first)
     n_layers = len(design.weights) * DOUBLE_LANES
@@ -155,16 +154,16 @@ def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) ->
         store(rates, order[place] * DOUBLE_LANES, sums)
 
     for lane in range(n_rows):
-        row, own = first + lane, rates[lane:]
+        row, log_rates = first + lane, rates[lane:]
         indptr, documents, values = design.features
         for a in range(working.indptr[row], working.indptr[row + 1]):
             feature, value = working.features[a], working.values[a]
             if value != 0:
                 for q in range(indptr[feature], indptr[feature + 1]):
-                    own[np.uint64(documents[q] * DOUBLE_LANES)] += value * values[q]
+                    log_rates[np.uint64(documents[q] * DOUBLE_LANES)] += value * values[q]
         (indptr, documents, values), word, linear = design.counts, working.words[row], 0.0
         for q in range(indptr[word], indptr[word + 1]):
-            linear += values[q] * own[np.uint64(documents[q] * DOUBLE_LANES)]
+            linear += values[q] * log_rates[np.uint64(documents[q] * DOUBLE_LANES)]
         if design.surplus.size:
             linear -= design.surplus[word] * nodes[lane]
         losses[lane] = -linear
@@ -172,9 +171,9 @@ def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) ->
     sums = logs = spread(0.0)
     for at in range(0, rates.size, DOUBLE_LANES):
         logs = multiply_add(1.0, load(rates, at), logs)
-        own_rates = exp(load(rates, at))
-        sums = multiply_add(1.0, own_rates, sums)
-        store(rates, at, own_rates)
+        document_rates = exp(load(rates, at))
+        sums = multiply_add(1.0, document_rates, sums)
+        store(rates, at, document_rates)
     if design.smoothing:
         sums = multiply_add(-design.smoothing, logs, sums)
     store(losses, 0, multiply_add(1.0, load(losses, 0), sums))

@@ -83,26 +83,26 @@ def add_support(holds: Array, weights: Array, pairs: Array, support: Array) -> N
 def add_credits(indptr: Array, words: Array, exposures: Array, rates: Array, held: Array) -> None:
     """By word and topic: Σ e/c over the documents that hold the word."""
     for i in range(indptr.size - 1):
-        own = exposures[:, i].copy()
+        exposure = exposures[:, i].copy()
         for q in range(indptr[i], indptr[i + 1]):
             s, expected = np.uint32(words[q]), _LOWEST
-            for topic in range(own.size):
-                expected += own[topic] * rates[s, topic]
+            for topic in range(exposure.size):
+                expected += exposure[topic] * rates[s, topic]
             factor = -1 / math.expm1(-expected)
-            for topic in range(own.size):
-                held[s, topic] += factor * own[topic]
+            for topic in range(exposure.size):
+                held[s, topic] += factor * exposure[topic]
 
 
 @kernel
 def add_chances(exposures: Array, rates: Array, chances: Array, slopes: Array) -> None:
     """By word: Σ c, and how fast that grows with the log of the word's rates."""
     n_documents = exposures.shape[1]
-    expected, own = np.empty(n_documents, np.float32), np.empty(n_documents, np.float32)
+    expected, word_chances = np.empty(n_documents, np.float32), np.empty(n_documents, np.float32)
     for s in range(len(rates)):
         _expect(exposures, rates, s, expected)
         for i in range(n_documents):
-            own[i] = _chance(expected[i])
-        total, slope = _chance_sums(expected, own)
+            word_chances[i] = _chance(expected[i])
+        total, slope = _chance_sums(expected, word_chances)
         chances[s] += total
         slopes[s] += slope
 
@@ -122,14 +122,14 @@ def presence_residuals(holds: Array, exposures: Array, rates: Array) -> Array:
     """By word and document."""
     found = np.empty((len(rates), exposures.shape[1]), np.float32)
     for s in range(len(rates)):
-        own = found[s]
-        _expect(exposures, rates, s, own)
-        for i in range(own.size):
-            own[i] = -_chance(own[i])
+        residuals = found[s]
+        _expect(exposures, rates, s, residuals)
+        for i in range(residuals.size):
+            residuals[i] = -_chance(residuals[i])
         for block in range(holds.shape[1]):
             bits = holds[s, block]
             while bits:
-                own[_first_document(block, bits)] += 1
+                residuals[_first_document(block, bits)] += 1
                 bits &= bits - _ONE
     return found
 
@@ -207,11 +207,11 @@ def sign_documents(
 ) -> tuple[Array, Array]:
     """A weighted MinHash of each document's words, and the sum of their weights.
 
-    A word weighs as much as it surprises: −log of its chance, as `kernels.evidence` defines that.
+    A word's weight is −log c_is, so that words which the topics do not predict count most.
     `draws` are exponential, by word and place. Each place keeps one byte of the word that wins it.
     """
     n_documents, n_places = indptr.size - 1, draws.shape[1]
-    signatures, surprises = np.empty((n_documents, n_places), np.uint8), np.zeros(n_documents)
+    signatures, totals = np.empty((n_documents, n_places), np.uint8), np.zeros(n_documents)
     least, winners = np.empty(n_places, np.float32), np.zeros(n_places, np.uint32)
     for i in range(n_documents):
         least[:], winners[:] = np.inf, 0
@@ -219,13 +219,13 @@ def sign_documents(
             word, expected = np.uint32(words[q]), 1e-12
             for topic in range(exposures.shape[0]):
                 expected += rates[word, topic] * exposures[topic, i]
-            surprise = 1e-12 - math.log(-math.expm1(-expected))
-            surprises[i] += surprise
-            handicap = np.float32(1 / surprise)
+            weight = 1e-12 - math.log(-math.expm1(-expected))
+            totals[i] += weight
+            scale = np.float32(1 / weight)
             for place in range(n_places):
-                key = draws[word, place] * handicap
+                key = draws[word, place] * scale
                 winners[place] = word if key < least[place] else winners[place]
                 least[place] = min(key, least[place])
         for place in range(n_places):
             signatures[i, place] = winners[place] & 255
-    return signatures, surprises
+    return signatures, totals

@@ -1,4 +1,4 @@
-"""The one place where numba's options are set."""
+"""How kernels are compiled: numba's options, and a cache that survives damage and unlike CPUs."""
 
 import contextlib
 import pickle
@@ -39,16 +39,16 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 def awaits_caching(compiled: Any) -> bool:
     """Whether this kernel has a folder to be cached in, and has not been compiled yet."""
-    folder, files = compiled.stats.cache_path, f"*.{compiled.__name__}_{DIGEST}-*.nbi"
+    folder, files = compiled.stats.cache_path, f"*.{compiled.__name__}_{_DIGEST}-*.nbi"
     return not (folder is None or compiled.signatures or any(Path(folder).glob(files)))
 
 
 def _compile(function: Callable[P, R], fastmath: set[str]) -> Callable[P, R]:
-    function.__qualname__ += f"_{DIGEST}"  # numba names cache files after the function.
+    function.__qualname__ += f"_{_DIGEST}"  # numba names cache files after the function.
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(fastmath=fastmath, **options)(function)
     with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
-        dispatcher._cache = ForgivingCache(function)  # As `enable_caching` sets numba's own.
+        dispatcher._cache = _TolerantCache(function)  # As `enable_caching` sets numba's own.
     return cast("Callable[P, R]", dispatcher)
 
 
@@ -64,7 +64,7 @@ def _digest() -> str:
     return f"{zlib.crc32(source):08x}_{zlib.crc32(repr(target).encode()):08x}"
 
 
-DIGEST = _digest()
+_DIGEST = _digest()
 
 
 class _CheckedCode(caching.CompileResultCacheImpl):
@@ -81,7 +81,7 @@ class _CheckedCode(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(content))
 
 
-class ForgivingCache(caching.FunctionCache):
+class _TolerantCache(caching.FunctionCache):
     _impl_class = _CheckedCode
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -65,15 +65,15 @@ def _measure(
 
 
 @kernel
-def climb_circles(nodes: Array, edges: Csr, coupling: float, circles: Csr) -> Array:
-    """Climb within each circle, a row of a few words whose values are log μ. Returns F."""
-    results, places = np.empty(circles.indptr.size - 1), np.full(nodes.size, -1)
+def climb_neighborhoods(nodes: Array, edges: Csr, coupling: float, groups: Csr) -> Array:
+    """Climb within each of the `groups`: a row of words whose values are log μ. Returns F."""
+    results, places = np.empty(groups.indptr.size - 1), np.full(nodes.size, -1)
     for row in range(results.size):
-        words = circles.columns[circles.indptr[row] : circles.indptr[row + 1]]
-        logs, size = circles.values[circles.indptr[row] : circles.indptr[row + 1]], words.size
-        own = np.empty(size)
+        words = groups.columns[groups.indptr[row] : groups.indptr[row + 1]]
+        logs, size = groups.values[groups.indptr[row] : groups.indptr[row + 1]], words.size
+        inner_nodes = np.empty(size)
         for place in range(size):
-            places[words[place]], own[place] = place, nodes[words[place]]
+            places[words[place]], inner_nodes[place] = place, nodes[words[place]]
         inner = Csr(np.zeros(size + 1, np.uint32), np.empty(size**2, np.uint32), np.empty(size**2))
         filled = 0
         for place in range(size):
@@ -83,7 +83,7 @@ def climb_circles(nodes: Array, edges: Csr, coupling: float, circles: Csr) -> Ar
                     inner.values[filled] = edges.values[q]
                     filled += 1
             inner.indptr[place + 1] = filled
-        energy, divergence = climb(own, inner, coupling, logs)
+        energy, divergence = climb(inner_nodes, inner, coupling, logs)
         results[row] = coupling * energy - divergence
         for word in words:
             places[word] = -1

@@ -3,7 +3,7 @@
 With μ_i = exp(η_i) and features f, the gradient is Σ_i (μ_i − x_i)·f_ia and the Hessian
 Σ_i μ_i·f_ia·f_ib. Each row is computed alone, so its result does not depend on the others.
 
-For each row, with gradient g and Hessian H at v (the ridge included), minimise over u
+With gradient g and Hessian H at v, the ridge included, a row's step goes to the u that minimises
 
     gᵀ(u − v) + ½·(u − v)ᵀH(u − v) + Σ_a lasso_a·|u_a|
 """
@@ -68,7 +68,7 @@ def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Sta
         losses = word_rates(design, working, first, rates)
         slopes, products = _node_sums(design, n_layers, rates)
         for lane in range(losses.size):
-            row, own = first + lane, rates[lane:]
+            row, row_rates = first + lane, rates[lane:]
             word, start, stop = working.words[row], working.indptr[row], working.indptr[row + 1]
             features, gradient = working.features[start:stop], sums.gradient[start:stop]
             hessian = sums.hessian[sums.hessian_start[row] : sums.hessian_start[row + 1]]
@@ -85,8 +85,8 @@ def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Sta
                     weight = design.weights[j // DOUBLE_LANES, documents[q], j % DOUBLE_LANES]
                     gradient[j] -= values[q] * weight
             if features.size > n_layers:
-                _add_edges(design, features, n_layers, own, counts, gradient, hessian)
-                _add_edge_curvature(design.features, features, n_layers, own, panel, hessian)
+                _add_edges(design, features, n_layers, row_rates, counts, gradient, hessian)
+                _add_edge_curvature(design.features, features, n_layers, row_rates, panel, hessian)
             for q in range(indptr[word], indptr[word + 1]):
                 counts[documents[q]] = 0
 
@@ -118,9 +118,9 @@ def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Arra
             column, weight = j * n_vectors + vector, 0.0
             slope = a = b = c = d = e = f = g = h = zero
             for q in range(indptr[column], indptr[column + 1]):
-                own = load(rates, documents[q] * DOUBLE_LANES)
-                left, w = multiply_add(values[q], own, zero), weights[documents[q]]
-                slope, weight = multiply_add(values[q], own, slope), weight + values[q]
+                rate = load(rates, documents[q] * DOUBLE_LANES)
+                left, w = multiply_add(values[q], rate, zero), weights[documents[q]]
+                slope, weight = multiply_add(values[q], rate, slope), weight + values[q]
                 a, b = multiply_add(w[0], left, a), multiply_add(w[1], left, b)
                 c, d = multiply_add(w[2], left, c), multiply_add(w[3], left, d)
                 e, f = multiply_add(w[4], left, e), multiply_add(w[5], left, f)
@@ -156,8 +156,11 @@ def _add_edges(
             sums, others, slope = spread(0.0), spread(0.0), 0.0
             for q in range(start, stop):
                 i = documents[q]
-                rate, own = _rate(rates, i), load(weights, first * size + i * DOUBLE_LANES)
-                sums, others = others, multiply_add(values[q] * rate, own, sums)
+                rate, layer_weights = (
+                    _rate(rates, i),
+                    load(weights, first * size + i * DOUBLE_LANES),
+                )
+                sums, others = others, multiply_add(values[q] * rate, layer_weights, sums)
                 if first == 0:
                     slope += values[q] * (rate - counts[i] - design.smoothing)
             gradient[a] += slope

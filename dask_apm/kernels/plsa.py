@@ -31,20 +31,20 @@ def em_pass(tile: Tile, by_word: Array, weights: Array, expected: Array, discoun
     width = -(-n_topics // DOUBLE_LANES) * DOUBLE_LANES
     # The part of a count that topic j gets is scale·w_j·β_j. Each sum takes its own factor last.
     topics, word_sums = _padded(by_word, width), _padded(np.zeros_like(by_word), width)
-    own, used = aligned_zeros(width, np.float64), aligned_zeros(width, np.float64)
+    mixture, used = aligned_zeros(width, np.float64), aligned_zeros(width, np.float64)
     chances = np.zeros(n_words)
     for i in range(weights.shape[0]):
         words = tile.words[tile.indptr[i] : tile.indptr[i + 1]]
         counts = tile.counts[tile.indptr[i] : tile.indptr[i + 1]]
         for j in range(n_topics):
-            own[j] = weights[i, j]
+            mixture[j] = weights[i, j]
         for j in range(0, width, DOUBLE_LANES):
-            part = load(own, j)
+            part = load(mixture, j)
             for q in range(words.size):
                 products = multiply_add(part, load(topics, words[q] * width + j), spread(0.0))
                 chances[q] = add_lanes(products) + (chances[q] if j else 0.0)
         for j in range(0, width, DOUBLE_LANES):
-            part, sums = load(own, j), spread(0.0)
+            part, sums = load(mixture, j), spread(0.0)
             for q in range(words.size):
                 at, scale = words[q] * width + j, counts[q] / chances[q]
                 sums = multiply_add(scale, load(topics, at), sums)

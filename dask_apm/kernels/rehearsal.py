@@ -1,23 +1,15 @@
 """Run as a program, this compiles the kernels that a fit needs last, and leaves them in the cache.
 
-numba compiles one kernel at a time in a process, so a first fit starts this one beside its own.
-Each looks in the cache before it compiles, and so they meet in the middle.
+numba compiles one kernel at a time in a process, so a first fit starts this as a second process.
+Both look in the cache before they compile a kernel, so little is compiled twice.
 """
 
 import gc
 
 import numpy as np
 
-from dask_apm.kernels import evidence, newton, weights
-from dask_apm.kernels.candidates import (
-    add_block_gradient,
-    add_meetings,
-    add_pair_gradients,
-    may_pay,
-    worst_violations,
-)
+from dask_apm.kernels import candidates, evidence, newton, weights
 from dask_apm.kernels.design import build_design
-from dask_apm.kernels.newton import newton_targets
 from dask_apm.kernels.records import Candidates, Parameters, Penalties, Shortlist, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 
@@ -32,17 +24,19 @@ def rehearse() -> None:
 
     design, narrow = build_design(tile, table, 1), np.ones(1, np.float32)
     index, rows, met = np.zeros(1, np.int64), np.arange(2), np.zeros((2, 1), np.float32)
-    add_meetings(design, index, met)
-    may_pay(met, narrow, narrow, narrow)
+    candidates.add_meetings(design, index, met)
+    candidates.screen_pairs(met, narrow, narrow, narrow)
 
     working = WorkingSet(index, rows, place, one)
-    candidates = Candidates(rows, place, np.zeros(1, np.uint16))
+    listed = Candidates(rows, place, np.zeros(1, np.uint16))
     gradient = np.zeros(WORD_LANES, np.float32)
-    worst_violations(gradient, working, candidates, rows[None], narrow, one, rows)
-    add_block_gradient(design, working, candidates, 1, gradient)
-    add_pair_gradients(design, working, Shortlist(np.zeros(2, np.int64), place), gradient)
+    candidates.worst_violations(gradient, working, listed, rows[None], narrow, one, rows)
+    candidates.add_block_gradient(design, working, listed, 1, gradient)
+    candidates.add_pair_gradients(
+        design, working, Shortlist(np.zeros(2, np.int64), place), gradient
+    )
     sums = newton.as_statistics(working, np.ones(newton.statistics_size(working)))
-    newton_targets(working, 1, sums, Penalties(one, one, one))
+    newton.newton_targets(working, 1, sums, Penalties(one, one, one))
 
     cell, pair = narrow[None], np.zeros((1, 2), np.uint32)
     evidence.sign_documents(rows, index, cell, cell, cell)

@@ -1,17 +1,7 @@
 """Drawing documents from a fixed-length Poisson MRF: by Gibbs sampling, and by annealing.
 
-Each token in turn is drawn anew, with P(s) ∝ exp(θ_s + 2·ω·Φ_s·x_rest).
-
-A chain holds L tokens and sweeps over them. At inverse temperature β it offers a token a word
-drawn from the multinomial, and accepts with the chance min(1, exp(β·ω·Δ(xᵀΦx))). β rises evenly
-with every move, and the log weight is the mean of ω·xᵀΦx over the moves.
-
-Chains of different lengths run side by side, in vector lanes, on the same random numbers. Their
-tokens then mostly agree, so one pass over a word's neighbors serves them all. No lane reads
-another, and chains of the same length stay independent.
-
-A stream is one 64-bit counter (SplitMix64), so each chain or document can have its own, whatever
-task runs it. A draw returns the stream's next state beside its value.
+Random numbers come from a *stream*, which is one 64-bit counter. So each chain or document can have
+its own, whatever task runs it. A draw returns the stream's next state beside its value.
 """
 
 import math
@@ -32,25 +22,84 @@ from dask_apm.kernels.vectors import (
     total,
 )
 
-_BLOCK = 64
-# Odds are multiplied as tokens come and go, and made anew before that can lose a word.
-_WIDEST_DRIFT = 1e30
-
-#: The most lengths in one call.
-LENGTH_LANES = 4 * WORD_LANES
-
+# The constants of SplitMix64.
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _HALF = np.uint64(32)
+
+_BLOCK = 64  # words whose odds are summed together, so that a draw can skip them at once
+# Odds are multiplied as tokens come and go, and made anew before that can lose a word.
+_WIDEST_DRIFT = 1e30
+
+#: The most lengths that are annealed in one call.
+LENGTH_LANES = 4 * WORD_LANES
+
+
+@routine
+def _bits(stream: np.uint64) -> tuple[np.uint64, np.uint64]:
+    bits = stream = stream + _STEP
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    return stream, bits ^ (bits >> np.uint64(31))
+
+
+@routine
+def _substream(stream: np.uint64, number: int) -> np.uint64:
+    """The numbered one of a stream's sub-streams, each 2³² draws long."""
+    return stream + (np.uint64(number) << _HALF) * _STEP
+
+
+@kernel
+def _uniform(stream: np.uint64) -> tuple[np.uint64, np.float64]:
+    stream, bits = _bits(stream)
+    return stream, np.int64(bits >> np.uint64(11)) * np.float64(2.0**-53)
+
+
+@routine
+def _draw_word(stream: np.uint64, table: Alias) -> tuple[np.uint64, np.uint32]:
+    stream, bits = _bits(stream)
+    column = np.uint32(((bits >> _HALF) * np.uint64(table.keep.size)) >> _HALF)
+    other = table.alias[column]
+    return stream, column if np.uint32(bits) < table.keep[column] else other
+
+
+@kernel
+def alias_table(chances: Array) -> Alias:
+    size = chances.size
+    scaled = chances * (size / chances.sum())
+    keep, alias = np.full(size, 2.0**32), np.arange(size).astype(np.uint32)
+    # The columns that are too low stack up from the front, and the others from the back.
+    waiting, n_low, high = np.empty(size, np.int64), 0, size
+    for column in range(size):
+        if scaled[column] < 1:
+            waiting[n_low] = column
+            n_low += 1
+        else:
+            high -= 1
+            waiting[high] = column
+    while n_low and high < size:
+        low, donor = waiting[n_low - 1], waiting[high]
+        keep[low], alias[low] = scaled[low] * 2.0**32, donor
+        scaled[donor] -= 1 - scaled[low]
+        if scaled[donor] < 1:
+            waiting[n_low - 1] = donor
+            high += 1
+        else:
+            n_low -= 1
+    return Alias(keep, alias)
 
 
 @kernel
 def draw_tokens(
     nodes: Array, edges: Csr, start: Alias, stream: np.uint64, n_sweeps: int, tokens: Array
 ) -> None:
-    """Fill `tokens` with words. `edges` is 2·ω·Φ, and `start` is the multinomial."""
+    """Fill `tokens` with words by Gibbs sampling. `edges` is 2·ω·Φ, and `start` is the multinomial.
+
+    Each token in turn is drawn anew, with P(s) ∝ exp(θ_s + 2·ω·Φ_s·x_rest). Its coming and going
+    multiplies only its neighbors' odds.
+    """
     for slot in range(tokens.size):
-        stream, tokens[slot] = draw_word(stream, start)
+        stream, tokens[slot] = _draw_word(stream, start)
     if not edges.values.size:
         return
     factors, inverses, odds = edges.values.copy(), -edges.values, np.empty(nodes.size)
@@ -69,7 +118,7 @@ def draw_tokens(
             if slot == 0 or largest > _WIDEST_DRIFT or not 1 / _WIDEST_DRIFT < mass < _WIDEST_DRIFT:
                 _fresh_odds(nodes, edges, counts, odds)
                 mass = _block_sums(odds, sums)
-            stream, chance = uniform(stream)
+            stream, chance = _uniform(stream)
             tokens[slot] = _pick(odds, sums, chance * mass)
             counts[tokens[slot]] += 1
             _scale(odds, edges, factors, tokens[slot])
@@ -130,7 +179,16 @@ class _Chains(NamedTuple):
 def log_weights(
     proposals: Alias, edges: Csr, lanes: Lanes, n_sweeps: int, stream: np.uint64, counts: Array
 ) -> Array:
-    """Of one chain at each length. `edges` is float32, and so is the scratch `counts`."""
+    """Anneal one chain at each length. `edges` is float32, and so is the scratch `counts`.
+
+    A chain holds L tokens and sweeps over them. At inverse temperature β it offers a token a word
+    drawn from the multinomial, and accepts with the chance min(1, exp(β·ω·Δ(xᵀΦx))). β rises evenly
+    with every move, and the log weight is the mean of ω·xᵀΦx over the moves.
+
+    Chains of different lengths run side by side, in vector lanes, on the same random numbers. Their
+    tokens then mostly agree, so one pass over a word's neighbors serves them all. No lane reads
+    another, and chains of the same length stay independent.
+    """
     n_words, n_lanes = proposals.keep.size, lanes.lengths.size
     chains = _Chains(
         np.empty((lanes.lengths[0], n_lanes), np.uint32),
@@ -142,7 +200,9 @@ def log_weights(
     sums = np.zeros(n_lanes)
     _begin(proposals, edges, lanes, chains, stream, sums)
     for sweep in range(n_sweeps):
-        _sweep(proposals, edges, lanes, chains, branch(stream, 1 + sweep), (sweep, n_sweeps), sums)
+        _sweep(
+            proposals, edges, lanes, chains, _substream(stream, 1 + sweep), (sweep, n_sweeps), sums
+        )
     return sums
 
 
@@ -158,7 +218,7 @@ def _begin(
     for slot in range(lanes.lengths[0]):
         while lanes.lengths[n_lanes - 1] <= slot:
             n_lanes -= 1
-        stream, word = draw_word(stream, proposals)
+        stream, word = _draw_word(stream, proposals)
         _field(edges, chains, word, 0)
         holders[word] += n_lanes
         for lane in range(n_lanes):
@@ -184,8 +244,8 @@ def _sweep(
     for slot in range(lengths[0]):
         while lengths[n_lanes - one] <= slot:
             n_lanes -= one
-        stream, new = draw_word(stream, proposals)
-        stream, chance = uniform(stream)
+        stream, new = _draw_word(stream, proposals)
+        stream, chance = _uniform(stream)
         threshold, held = math.log(chance), tokens[slot]
         for lane in range(n_lanes):
             counts[held[lane] * width + lane] -= 1
@@ -227,57 +287,3 @@ def _field(edges: Csr, chains: _Chains, word: np.uint32, start: int) -> None:
     store(fields, start + WORD_LANES, b)
     store(fields, start + 2 * WORD_LANES, c)
     store(fields, start + 3 * WORD_LANES, d)
-
-
-@routine
-def _bits(stream: np.uint64) -> tuple[np.uint64, np.uint64]:
-    bits = stream = stream + _STEP
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
-    return stream, bits ^ (bits >> np.uint64(31))
-
-
-@routine
-def branch(stream: np.uint64, number: int) -> np.uint64:
-    """The numbered one of a stream's sub-streams, each 2³² draws long."""
-    return stream + (np.uint64(number) << _HALF) * _STEP
-
-
-@kernel
-def uniform(stream: np.uint64) -> tuple[np.uint64, np.float64]:
-    stream, bits = _bits(stream)
-    return stream, np.int64(bits >> np.uint64(11)) * np.float64(2.0**-53)
-
-
-@routine
-def draw_word(stream: np.uint64, table: Alias) -> tuple[np.uint64, np.uint32]:
-    stream, bits = _bits(stream)
-    column = np.uint32(((bits >> _HALF) * np.uint64(table.keep.size)) >> _HALF)
-    other = table.alias[column]
-    return stream, column if np.uint32(bits) < table.keep[column] else other
-
-
-@kernel
-def alias_table(chances: Array) -> Alias:
-    size = chances.size
-    scaled = chances * (size / chances.sum())
-    keep, alias = np.full(size, 2.0**32), np.arange(size).astype(np.uint32)
-    # The columns that are too low stack up from the front, and the others from the back.
-    waiting, n_low, high = np.empty(size, np.int64), 0, size
-    for column in range(size):
-        if scaled[column] < 1:
-            waiting[n_low] = column
-            n_low += 1
-        else:
-            high -= 1
-            waiting[high] = column
-    while n_low and high < size:
-        low, donor = waiting[n_low - 1], waiting[high]
-        keep[low], alias[low] = scaled[low] * 2.0**32, donor
-        scaled[donor] -= 1 - scaled[low]
-        if scaled[donor] < 1:
-            waiting[n_low - 1] = donor
-            high += 1
-        else:
-            n_low -= 1
-    return Alias(keep, alias)

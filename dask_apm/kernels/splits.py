@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 
 
 class _OpenDocument(NamedTuple):
-    """One document, over its own distinct words."""
+    """One document, over its distinct words. Their fields are kept up to date with each move."""
 
     words: Array
     amounts: Array  # word × topic: z

@@ -1,4 +1,4 @@
-"""Fixed-width vectors that live in registers.
+"""Fixed-width vectors that live in registers, and the dense arithmetic that is built on them.
 
 numba keeps an array accumulator in memory, and stores it on every turn of a loop. These
 values are LLVM vectors, which LLVM splits into whatever registers the CPU has, so the same
@@ -75,7 +75,7 @@ def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
 
 
 def _call(builder: Any, name: str, vector: _Vector, *arguments: Any) -> Any:
-    kind = ir.FunctionType(arguments[0].type, [own.type for own in arguments])
+    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
     name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
@@ -147,7 +147,10 @@ def divide(_typing: Any, vector: Any, divisors: Any) -> Any:
 
 @intrinsic
 def exp(_typing: Any, vector: Any) -> Any:
-    """Of float64: exp(x) = 2ⁿ·exp(r) with |r| ≤ ½·ln 2, to a relative error below 1e-15."""
+    """Of float64: exp(x) = 2ⁿ·exp(r) with |r| ≤ ½·ln 2, to a relative error below 1e-15.
+
+    numba does not vectorise numpy's `exp`.
+    """
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         given, integers = arguments[0], ir.VectorType(ir.IntType(64), vector.lanes)

@@ -8,7 +8,8 @@ a document's log-rates are η = o + S + Aᵀw, and its loss is
 over w on the simplex, or over its corners for a mixture. The last term is a prior that draws the
 weights of a document of length L towards a. It is absent unless the tile brings a and τ.
 
-It mixes such rows into log-rates, and sums their products under the rates.
+The method is Newton's on the simplex, with pairwise moves for the direction. The rows of A and S
+are kept from one document to the next, and only what a document changed is put back.
 """
 
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ _STRETCH = 256
 
 
 class _Document(NamedTuple):
-    """Room for one document after another."""
+    """Scratch arrays, which hold one document after another."""
 
     rows: Array  # A, and then S
     blank: Array  # the rows of an empty document
@@ -65,7 +66,7 @@ def improve_weights(tile: Tile, parameters: Parameters, weights: Array, accuracy
 
     A document is done after a step that promised less than `accuracy` per token.
     """
-    document, loss = _room(parameters), 0.0
+    document, loss = _new_document(parameters), 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
             length = _read(tile, i, parameters, document)
@@ -76,7 +77,7 @@ def improve_weights(tile: Tile, parameters: Parameters, weights: Array, accuracy
 @kernel
 def assign_topics(tile: Tile, parameters: Parameters, weights: Array) -> float:
     """Give each document wholly to its likeliest topic, and return the tile's loss."""
-    document, loss = _room(parameters), 0.0
+    document, loss = _new_document(parameters), 0.0
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
             _read(tile, i, parameters, document)
@@ -91,25 +92,25 @@ def log_rates(tile: Tile, parameters: Parameters, weights: Array) -> Array:
     (k, n_words), width = nodes.shape, np.uint32(row_width(nodes.shape[1]))
     out, shared = np.empty((len(weights), n_words)), np.uint32(k * width)
     for i in range(len(weights)):
-        own = out[i]
-        own.fill(tile.offsets[i])
+        eta = out[i]
+        eta.fill(tile.offsets[i])
         for j in range(k):
             if weights[i, j] > 0:
-                add_scaled(own, weights[i, j], nodes[j])
+                add_scaled(eta, weights[i, j], nodes[j])
         for q in range(tile.indptr[i], tile.indptr[i + 1]):
             neighbor, predictor = tile.words[q], tile.predictors[q]
             for c in range(indptr[neighbor], indptr[neighbor + 1]):
                 if targets[c] >= shared:
-                    own[np.uint32(targets[c] - shared)] += predictor * values[c]
+                    eta[np.uint32(targets[c] - shared)] += predictor * values[c]
                 else:
                     row, word = np.uint32(targets[c] // width), np.uint32(targets[c] % width)
-                    own[word] += weights[i, row] * predictor * values[c]
+                    eta[word] += weights[i, row] * predictor * values[c]
     return out
 
 
 @kernel
 def document_losses(tile: Tile, parameters: Parameters, weights: Array) -> Array:
-    document, losses = _room(parameters), np.zeros(weights.shape[0])
+    document, losses = _new_document(parameters), np.zeros(weights.shape[0])
     for i in range(weights.shape[0]):
         if np.isfinite(tile.offsets[i]):
             _read(tile, i, parameters, document)
@@ -118,14 +119,14 @@ def document_losses(tile: Tile, parameters: Parameters, weights: Array) -> Array
 
 
 @routine
-def _room(parameters: Parameters) -> _Document:
+def _new_document(parameters: Parameters) -> _Document:
     k, n_words = parameters.nodes.shape
-    rows, blank = new_rows(k + 1, n_words), new_rows(k + 1, n_words)
-    for own in (rows, blank):
+    rows, blank = _new_rows(k + 1, n_words), _new_rows(k + 1, n_words)
+    for table in (rows, blank):
         for j in range(k):
-            copy(own[j, :n_words], parameters.nodes[j])
-        own[k, n_words:].fill(-np.inf)
-    rates, number = new_rows(1, n_words)[0], np.zeros(1, np.int64)
+            copy(table[j, :n_words], parameters.nodes[j])
+        table[k, n_words:].fill(-np.inf)
+    rates, number = _new_rows(1, n_words)[0], np.zeros(1, np.int64)
     starts, indptr = np.empty(n_words, np.uint32), parameters.indptr
     for t in range(n_words):
         starts[t] = indptr[t]
@@ -139,15 +140,15 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
     """Put document i in the place of the last one, and return its length."""
     _, indptr, targets, values, _ = parameters
     flat, blank, last = document.rows.reshape(-1), document.blank.reshape(-1), document.number[0]
-    n_changed, own_ends = np.int64(0), document.shared_starts
+    n_changed, shared_starts = np.int64(0), document.shared_starts
     for q in range(tile.indptr[last], tile.indptr[last + 1]):
-        n_changed += np.int64(own_ends[tile.words[q]] - indptr[tile.words[q]])
+        n_changed += np.int64(shared_starts[tile.words[q]] - indptr[tile.words[q]])
     if n_changed * _UNDOING > flat.size:
         copy(flat, blank)
     else:
         copy(document.rows[-1], document.blank[-1])  # Most edges are shared ones.
         for q in range(tile.indptr[last], tile.indptr[last + 1]):
-            for c in range(indptr[tile.words[q]], own_ends[tile.words[q]]):
+            for c in range(indptr[tile.words[q]], shared_starts[tile.words[q]]):
                 flat[targets[c]] = blank[targets[c]]
 
     document.number[0], length = i, 0.0
@@ -174,7 +175,7 @@ def _loss(document: _Document, offset: float, weights: Array) -> float:
     for j in range(weights.size):
         used[size] = j
         size += weights[j] > 0
-    expected = mixed_rates(document.rows, used[:size], weights, offset, document.rates)
+    expected = _mixed_rates(document.rows, used[:size], weights, offset, document.rates)
     loss = expected - dot(weights, document.observed) - document.observed[-1]
     for j in range(weights.size):
         loss += document.precision[0] / 2 * (weights[j] - document.prior_weights[j]) ** 2
@@ -288,7 +289,7 @@ def row_width(length: int) -> int:
 
 
 @inlined
-def new_rows(n_rows: int, length: int) -> Array:
+def _new_rows(n_rows: int, length: int) -> Array:
     return aligned_zeros(n_rows * row_width(length), np.float64).reshape(n_rows, -1)
 
 
@@ -319,7 +320,7 @@ def _everywhere(value: float) -> tuple[Any, Any, Any, Any]:
 
 
 @routine
-def mixed_rates(rows: Array, chosen: Array, factors: Array, shift: float, out: Array) -> float:
+def _mixed_rates(rows: Array, chosen: Array, factors: Array, shift: float, out: Array) -> float:
     """out = exp(shift + the last row + Σ factors[j]·rows[j]), over the chosen j. Returns Σ out."""
     total, last = spread(0.0), (len(rows) - 1) * out.size
     for start in range(0, out.size, _STRIP):
@@ -362,8 +363,8 @@ def weighted_sums(rows: Array, chosen: Array, rates: Array) -> Array:
     for first in range(0, chosen.size, 4):
         starts, lanes = _four_rows(chosen, first, rates.size), _everywhere(0.0)
         for at in range(0, rates.size, DOUBLE_LANES):
-            own = load(rates, at)
-            lanes = _times((own, own, own, own), _across(rows, starts, at), lanes)
+            rate = load(rates, at)
+            lanes = _times((rate, rate, rate, rate), _across(rows, starts, at), lanes)
         for a in range(min(4, chosen.size - first)):
             sums[first + a] = add_lanes(lanes[a])
     return sums
@@ -384,9 +385,9 @@ def weighted_products(rows: Array, chosen: Array, rates: Array) -> Array:
                 starts = _four_rows(chosen, b, rates.size)
                 upper = lower = _everywhere(0.0)
                 for at in range(start, min(start + _STRETCH, rates.size), DOUBLE_LANES):
-                    own, others = load(rates, at), _across(rows, starts, at)
-                    u = multiply_add(own, load(rows, pair[0] + at), zero)
-                    v = multiply_add(own, load(rows, pair[1] + at), zero)
+                    rate, others = load(rates, at), _across(rows, starts, at)
+                    u = multiply_add(rate, load(rows, pair[0] + at), zero)
+                    v = multiply_add(rate, load(rows, pair[1] + at), zero)
                     upper = _times((u, u, u, u), others, upper)
                     lower = _times((v, v, v, v), others, lower)
                 for other in range(4):

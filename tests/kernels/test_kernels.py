@@ -20,7 +20,7 @@ from dask_apm.kernels.candidates import (
     add_block_gradient,
     add_meetings,
     add_pair_gradients,
-    may_pay,
+    screen_pairs,
     worst_violations,
 )
 from dask_apm.kernels.design import build_design, design_bytes
@@ -188,7 +188,7 @@ def test_meetings(case):
     scales = np.linspace(0.5, 2, P, dtype=np.float32)
     pays = expected[:-1] + np.outer(factors, expected[-1]) > np.outer(bounds, scales)
     assert 0.1 < pays.mean() < 0.9
-    np.testing.assert_array_equal(may_pay(sums, factors, bounds, scales), pays)
+    np.testing.assert_array_equal(screen_pairs(sums, factors, bounds, scales), pays)
 
 
 def test_statistics_add_up(case):

@@ -19,7 +19,7 @@ from dask_apm.kernels.candidates import (
     add_block_gradient,
     add_meetings,
     add_pair_gradients,
-    may_pay,
+    screen_pairs,
     worst_violations,
 )
 from dask_apm.kernels.records import Array, Candidates, Design, Shortlist, WorkingSet, row_numbers
@@ -172,7 +172,9 @@ class Screening:
         regularizer, sums = self.regularizer, np.require(sums, requirements="W")
         factors = np.exp(regularizer.log_rates[words])
         given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
-        found = may_pay(sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given))
+        found = screen_pairs(
+            sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given)
+        )
         return np.packbits(found, axis=1)
 
 

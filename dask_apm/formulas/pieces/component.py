@@ -13,14 +13,14 @@ import scipy.sparse as sp
 from scipy.special import gammaln, log_softmax, logsumexp
 
 from dask_apm.errors import InputError
-from dask_apm.kernels.modes import climb_circles
+from dask_apm.kernels.modes import climb_neighborhoods
 from dask_apm.kernels.records import Array, Csr, row_numbers
 from dask_apm.options import MAX_LENGTH
 
-# A circle is a word and this many of the neighbors that it attracts most.
-_CIRCLE = 31
-_MOST_CIRCLES = 1500
-# These get a circle in any case, since negative edges can leave one word to fill a document.
+# A neighborhood is a word and this many of the neighbors that it attracts most.
+_NEIGHBORS = 31
+_MOST_NEIGHBORHOODS = 1500
+# These get a neighborhood in any case, since negative edges can leave one word to fill a document.
 _COMMONEST = 8
 # A mode outlives the coupling at which a start would fall into it, so the climbs begin higher.
 _OVERSHOOT = 2.0
@@ -90,20 +90,20 @@ def largest_coupling(component: Component) -> float:
 
 
 def narrow_modes(nodes: Array, edges: Csr, coupling: float) -> Iterator[tuple[Array, Array]]:
-    """The words and μ of modes that lie within one word's circle: the best first, each once."""
-    circles = _circles(nodes, edges, coupling)
-    climb_circles(nodes, edges, _OVERSHOOT * coupling, circles)
-    values, taken = climb_circles(nodes, edges, coupling, circles), np.zeros(nodes.size)
+    """The words and μ of modes within one word's neighborhood: the best first, each once."""
+    groups = _neighborhoods(nodes, edges, coupling)
+    climb_neighborhoods(nodes, edges, _OVERSHOOT * coupling, groups)
+    values, taken = climb_neighborhoods(nodes, edges, coupling, groups), np.zeros(nodes.size)
     for row in np.argsort(-values, kind="stable"):
-        own = slice(circles.indptr[row], circles.indptr[row + 1])
-        words, chances = circles.columns[own], np.exp(circles.values[own])
+        own = slice(groups.indptr[row], groups.indptr[row + 1])
+        words, chances = groups.columns[own], np.exp(groups.values[own])
         if np.minimum(chances, 2 * taken[words]).sum() < _SAME:
             taken[words] = np.maximum(taken[words], chances)
             yield words, chances
 
 
 def start_at(nodes: Array, words: Array, chances: Array) -> Array:
-    """log μ over all the words, up to a constant, for a climb that may leave the circle."""
+    """log μ over all the words, up to a constant, for a climb that may leave the neighborhood."""
     logs = nodes + np.log(_REST) - np.logaddexp.reduce(nodes)
     logs[words] = np.log(np.exp(logs[words]) + chances + np.finfo(float).tiny)
     return logs
@@ -117,7 +117,7 @@ def strongest_pairs(nodes: Array, edges: sp.csr_array, coupling: float, n: int) 
     return places[np.argsort(-values, kind="stable")[:n]]
 
 
-def _circles(nodes: Array, edges: Csr, coupling: float) -> Csr:
+def _neighborhoods(nodes: Array, edges: Csr, coupling: float) -> Csr:
     """Rows of words, with an even start."""
     positive = edges.values > 0
     words, neighbors = row_numbers(edges)[positive], edges.columns[positive]
@@ -126,10 +126,10 @@ def _circles(nodes: Array, edges: Csr, coupling: float) -> Csr:
     gains = nodes[words] + nodes[neighbors] + pull + np.log(-np.expm1(-pull) + np.finfo(float).tiny)
     order = np.lexsort((-gains, words))
     words, neighbors, gains = words[order], neighbors[order], gains[order]
-    near = np.arange(words.size) - np.searchsorted(words, words) < _CIRCLE
+    near = np.arange(words.size) - np.searchsorted(words, words) < _NEIGHBORS
     centers, firsts = np.unique(words, return_index=True)
     promise = np.logaddexp.reduceat(gains, firsts) if centers.size else np.empty(0)
-    centers = centers[np.argsort(-promise, kind="stable")[:_MOST_CIRCLES]]
+    centers = centers[np.argsort(-promise, kind="stable")[:_MOST_NEIGHBORHOODS]]
     centers = np.union1d(centers, np.argsort(-nodes, kind="stable")[:_COMMONEST])
 
     rows, columns = np.r_[words[near], centers], np.r_[neighbors[near], centers]
