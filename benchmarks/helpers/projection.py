@@ -17,7 +17,7 @@ from dask_apm.engine.memory import Resources
 from dask_apm.engine.runner import Runner
 from dask_apm.fitting.poisson.alternation import Alternation
 from dask_apm.fitting.poisson.problem import State
-from dask_apm.fitting.solver.passes import ByBlock, add_halves, decode_range, finish_pass
+from dask_apm.fitting.solver.passes import Placement, add_halves, decode_range, finish_pass
 
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9
@@ -59,7 +59,7 @@ class Recorder(Runner):
 
     def run_task(self, _release, function, *arguments):
         began = time.process_time()
-        keeps_tiles = any(isinstance(one, ByBlock) and one.shelf for one in arguments)
+        keeps_tiles = any(isinstance(given, Placement) and given.cache for given in arguments)
         build, kept = State.design, []
 
         def recorded_build(*arguments):
@@ -69,7 +69,7 @@ class Recorder(Runner):
 
         with mock.patch.object(State, "design", recorded_build if keeps_tiles else build):
             result, task = measured(function, *arguments)
-        own = Task(
+        rest = Task(
             task.seconds - sum(one.seconds for one in kept),
             task.bytes_read - sum(one.bytes_read for one in kept),
             n_bytes(arguments),
@@ -77,12 +77,12 @@ class Recorder(Runner):
         depth = 0
         if funcname(function) == decode_range.__name__:
             # Here the blocks share one copy of a range, but workers would each decode it.
-            own = self.decodings.setdefault(function.args[0], own)
+            rest = self.decodings.setdefault(function.args[0], rest)
         elif function in (add_halves, finish_pass):  # Each runs where one of its sums is.
-            own = own._replace(bytes_received=own.bytes_received - arguments[-1].nbytes)
+            rest = rest._replace(bytes_received=rest.bytes_received - arguments[-1].nbytes)
             depth = 1 + self.depths[id(arguments[-1])]
         self.depths[id(result)] = depth
-        self.graphs[-1][funcname(function), depth] += [own, *kept]
+        self.graphs[-1][funcname(function), depth] += [rest, *kept]
         self.spent.append(time.process_time() - began)
         return result
 

@@ -22,13 +22,12 @@ from dask_apm.engine.runner import Runner, in_order
 from dask_apm.engine.tasks import other_release, release
 from dask_apm.errors import ClusterError
 
-_SECONDS_BETWEEN_LOOKS = 1
+_POLL_SECONDS = 1
+_MOST_AHEAD = 64  # tasks that a stream submits before their results are used
+_CANCEL_SECONDS = 10  # to wait for cancelled tasks to end
 
-_MOST_AHEAD = 64
-_PATIENCE_SECONDS = 10
 
-
-class Attendance:
+class _WorkerWatch:
     """Speaks once when the last worker has gone, and once when there is one again."""
 
     def __init__(self) -> None:
@@ -42,11 +41,11 @@ class Attendance:
         done = threading.Event()
 
         def watch() -> None:
-            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            while not done.wait(_POLL_SECONDS):
                 self._look(client, done)
 
         # It is never joined, since a question to a lost scheduler takes long to fail.
-        threading.Thread(target=watch, name="dask-apm-attendance", daemon=True).start()
+        threading.Thread(target=watch, name="dask-apm-worker-watch", daemon=True).start()
         try:
             yield
         finally:
@@ -85,18 +84,18 @@ class ClusterRunner(Runner):
     # What the workers last were, for the moments when a dead one has yet to be replaced.
     _workers: list[tuple[int, int]] = field(default_factory=list)
     _groups: dict[str, GroupLimit | None] = field(default_factory=dict)  # by worker's address
-    _attendance: Attendance = field(default_factory=Attendance)
+    _watch: _WorkerWatch = field(default_factory=_WorkerWatch)
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         futures: list[Any] = []
-        with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
+        with self._running(futures, lambda: {key for task in tasks for key in task.dask}):
             futures += self._submit(list(tasks))
             self._wait_for(futures)
             return list(self.client.gather(futures))
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
         futures: list[Any] = []
-        with self._running(futures, lambda: {key for one in tasks for key in one.dask}):
+        with self._running(futures, lambda: {key for task in tasks for key in task.dask}):
             persisted = self.client.persist(list(tasks))
             futures += futures_of(persisted)
             self._wait_for(futures)
@@ -117,20 +116,20 @@ class ClusterRunner(Runner):
     def everywhere(self, check: Callable[[], bool]) -> bool:
         self._wait_for_first_worker()
         while not (answers := self._ask(check)):  # With no worker, any check would pass.
-            with self._attendance.watching(self.client):
+            with self._watch.watching(self.client):
                 self._wait_for_worker()
         return all(answers.values())
 
     def wait_for_workers(self, say: Callable[[str], object]) -> None:
         """From now on `say` takes the logger's place, and is told of each wait for a worker."""
-        self._attendance.say = say
+        self._watch.say = say
         self._wait_for_first_worker()
 
     def _wait_for_first_worker(self) -> None:
         if not self._workers:
             self.resources()
         if not self._workers:
-            self._attendance.say("Waiting for the cluster's first worker")
+            self._watch.say("Waiting for the cluster's first worker")
             self._wait_for_worker()
 
     def _wait_for_worker(self) -> None:
@@ -144,12 +143,15 @@ class ClusterRunner(Runner):
         with self._failures():
             workers = self.client.scheduler_info(n_workers=-1)["workers"]
         if workers.keys() - self._groups.keys():
-            answers = self._ask(group_question())
-            self._groups.update({key: one for key, one in answers.items() if one is not False})
-        sizes = (one["nthreads"] for one in workers.values()), worker_limits(workers, self._groups)
-        self._workers[:] = list(zip(*sizes, strict=True)) or self._workers
-        threads, limits = zip(*self._workers or [(1, machine_memory())], strict=True)
-        found = Resources(sum(threads), max(threads), len(threads), min(limits), self.memory)
+            answers = self._ask(_group_question())
+            self._groups.update(
+                {key: group for key, group in answers.items() if group is not False}
+            )
+        limits = _worker_limits(workers, self._groups)
+        nthreads = (worker["nthreads"] for worker in workers.values())
+        self._workers[:] = list(zip(nthreads, limits, strict=True)) or self._workers
+        threads, sizes = zip(*self._workers or [(1, machine_memory())], strict=True)
+        found = Resources(sum(threads), max(threads), len(threads), min(sizes), self.memory)
         if self.needs:
             self.needs.require(found, "a worker that has joined")
         return found
@@ -168,11 +170,13 @@ class ClusterRunner(Runner):
         """The answers by address, but for workers that die before they give one."""
         with self._failures():
             answers = self.client.run(question, on_error="return")
-        for one in answers.values():
-            is_dead = type(one) is OSError or isinstance(one, CommClosedError | ConnectionError)
-            if isinstance(one, Exception) and not is_dead:
-                raise one
-        return {worker: one for worker, one in answers.items() if not isinstance(one, Exception)}
+        for answer in answers.values():
+            is_dead = type(answer) is OSError or isinstance(
+                answer, CommClosedError | ConnectionError
+            )
+            if isinstance(answer, Exception) and not is_dead:
+                raise answer
+        return {key: found for key, found in answers.items() if not isinstance(found, Exception)}
 
     def require_same_release(self) -> None:
         def installed() -> str:  # A local function is sent whole, and needs no package to arrive.
@@ -196,7 +200,7 @@ class ClusterRunner(Runner):
         self._wait_for_first_worker()
         with self._failures():
             try:
-                with self._attendance.watching(self.client):
+                with self._watch.watching(self.client):
                     yield
             except BaseException:
                 if self.client.status == "running":
@@ -206,7 +210,7 @@ class ClusterRunner(Runner):
 
     def _abandon(self, futures: list[Any], keys: set[Any]) -> None:
         self.client.cancel(futures)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _CANCEL_SECONDS
         while time.monotonic() < deadline:
             time.sleep(0.1)
             active = self._ask(lambda dask_worker: list(dask_worker.active_keys))
@@ -232,27 +236,32 @@ class ClusterRunner(Runner):
             raise
 
 
-def group_question() -> Callable[[], Any]:
+def _group_question() -> Callable[[], Any]:
     """For `Client.run`. A worker that has yet to load the package answers False."""
 
-    def own_group() -> Any:  # A local function is sent whole, and needs no package to arrive.
+    def worker_group() -> Any:  # A local function is sent whole, and needs no package to arrive.
         # An import here could deadlock with that of the worker's first task.
         module = sys.modules.get("dask_apm.engine.memory")
         return getattr(module, "group_limit", bool)()
 
-    return own_group
+    return worker_group
 
 
-def worker_limits(workers: Mapping[str, Any], groups: Mapping[str, GroupLimit | None]) -> list[int]:
+def _worker_limits(
+    workers: Mapping[str, Any], groups: Mapping[str, GroupLimit | None]
+) -> list[int]:
     """Dask's limit for each, or its share of its control group's if that is less."""
-    on_host = Counter(one["host"] for one in workers.values())
-    in_group = Counter((one["host"], groups.get(address)) for address, one in workers.items())
+    on_host = Counter(worker["host"] for worker in workers.values())
+    in_group = Counter((worker["host"], groups.get(address)) for address, worker in workers.items())
     limits, here = [], machine_memory()
-    for address, one in workers.items():
+    for address, worker in workers.items():
         group = groups.get(address)
-        share = group and group.size // in_group[one["host"], group]
+        share = group and group.size // in_group[worker["host"], group]
         # Workers with neither limit are taken to share a machine like this one.
         limits.append(
-            min(filter(None, [one["memory_limit"], share]), default=here // on_host[one["host"]])
+            min(
+                filter(None, [worker["memory_limit"], share]),
+                default=here // on_host[worker["host"]],
+            )
         )
     return limits

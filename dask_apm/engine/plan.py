@@ -1,9 +1,4 @@
-"""How the Φ step spends its memory and threads. A plan changes its speed, never its result.
-
-The tiles are halved again and again. Within a last half they are added one by one, and then the
-halves are added in pairs. One task can do all of it, or a task can take each last half, and the
-sums are the same to the last bit.
-"""
+"""How the Φ step spends its memory and threads. A plan changes its speed, never its result."""
 
 import heapq
 from typing import NamedTuple, Self
@@ -34,6 +29,12 @@ _IN_TRANSIT = 3
 
 
 class Ranges(NamedTuple):
+    """The order of a sum over tiles, which are halved again and again.
+
+    Within a last half they are added one by one, and then the halves are added in pairs. One task
+    can do all of it, or a task can take each last half, and the sums are the same to the last bit.
+    """
+
     tiles: range
     depth: int  # the halvings that are left
 
@@ -104,8 +105,8 @@ def plan_step(resources: Resources, load: Load) -> Plan:
     if by_range:
         # Each block decodes all the tiles, so there are no more than the threads call for.
         n_blocks = min(-(-threads // ranges.n_ranges), load.n_panels)
-        n_own = min(-(-n_blocks * ranges.n_ranges // resources.processes), ranges.n_ranges)
-        kept = load.all_tiles * n_own // ranges.n_ranges
+        n_held = min(-(-n_blocks * ranges.n_ranges // resources.processes), ranges.n_ranges)
+        kept = load.all_tiles * n_held // ranges.n_ranges
     else:
         n_blocks, kept = threads, load.all_tiles
     keeps_tiles = _can_keep(kept, resources, load)
@@ -140,8 +141,8 @@ def deal_blocks(cost: Array, n_blocks: int) -> list[Array]:
     """Each item goes to the cheapest block. Both are taken from the most expensive down."""
     totals = [(0.0, block) for block in range(min(n_blocks, cost.size))]
     owners, order = np.empty(cost.size, int), np.argsort(-cost, kind="stable")
-    for item, own in zip(order.tolist(), cost[order].tolist(), strict=True):
+    for item, item_cost in zip(order.tolist(), cost[order].tolist(), strict=True):
         total, owners[item] = totals[0]
-        heapq.heapreplace(totals, (total + own, totals[0][1]))
+        heapq.heapreplace(totals, (total + item_cost, totals[0][1]))
     blocks = (np.flatnonzero(owners == block) for _, block in sorted(totals, reverse=True))
     return [block for block in blocks if block.size]

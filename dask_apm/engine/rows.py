@@ -1,4 +1,4 @@
-"""Ranges of rows: cutting them, joining their tasks as a lazy array, and their random numbers."""
+"""Ranges of rows: cutting them, their random numbers, and joining them as a lazy array."""
 
 import uuid
 import weakref
@@ -10,6 +10,23 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_apm.kernels.records import Array
+
+_MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
+
+
+def row_ranges(n_rows: int, step: int) -> list[range]:
+    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
+    """The tiles of each task that sums for one topic."""
+    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
+
+
+def uniform_by_row(rows: range, n_columns: int, seed: int) -> Array:
+    """A document's draws follow from the seed and its row alone."""
+    stream = np.random.PCG64(seed).advance(rows.start * n_columns)
+    return np.random.Generator(stream).random((len(rows), n_columns))
 
 
 def stack_rows(
@@ -44,21 +61,3 @@ def computed_rows(values: Array) -> da.Array:
 def _as_it_is(graph: Any, _keys: Any, **_options: Any) -> Any:
     """Dask's optimiser would keep the name of every array in a cache."""
     return graph
-
-
-_MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
-
-
-def row_ranges(n_rows: int, step: int) -> list[range]:
-    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-
-
-def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
-    """The tiles of each task that sums for one topic."""
-    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
-
-
-def uniform_by_row(rows: range, n_columns: int, seed: int) -> Array:
-    """A document's draws follow from the seed and its row alone."""
-    stream = np.random.PCG64(seed).advance(rows.start * n_columns)
-    return np.random.Generator(stream).random((len(rows), n_columns))

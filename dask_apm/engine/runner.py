@@ -45,7 +45,7 @@ class Runner:
     def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
         """Pass the results to `consume` in order, taking only a few tasks ahead of them."""
         with self._pool() as pool:
-            futures = (pool.submit(one.compute, scheduler="sync") for one in tasks)
+            futures = (pool.submit(task.compute, scheduler="sync") for task in tasks)
             in_order(futures, deque(), self.threads + 1, consume)
 
     def here(self) -> "Runner":
@@ -90,12 +90,12 @@ class CallersThread(Runner):
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         return list(
-            dask.core.get(ChainMap(*(one.dask for one in tasks)), [one.key for one in tasks])
+            dask.core.get(ChainMap(*(task.dask for task in tasks)), [task.key for task in tasks])
         )
 
     def stream(self, tasks: Iterable[Delayed], consume: Callable[[Any], object]) -> None:
-        for one in tasks:
-            consume(self.compute([one])[0])
+        for task in tasks:
+            consume(self.compute([task])[0])
 
     def here(self) -> Runner:
         return self

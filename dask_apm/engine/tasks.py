@@ -1,4 +1,4 @@
-"""Making tasks, and what every task does around its own work."""
+"""Making and summing tasks. Each checks that its worker runs the same code as its caller."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ import dask_apm
 from dask_apm.allocators import reuse_freed_memory
 from dask_apm.errors import ClusterError, Error
 
-FAN_IN = 8
+FAN_IN = 8  # the parts that one task of a sum adds
 
 #: A thread of the local pool has an event, `cancelled`.
 this_thread = threading.local()
@@ -115,12 +115,3 @@ def sum_task(tasks: Sequence[Delayed]) -> Delayed:
 
 def add_up(*parts: Any) -> Any:
     return type(parts[0])(*(functools.reduce(operator.add, f) for f in zip(*parts, strict=True)))
-
-
-def add_in_turn(parts: Iterable[Any]) -> Any:
-    """Within a task, holding one part at a time."""
-    total = None
-    for part in parts:
-        stop_if_cancelled()
-        total = part if total is None else add_up(total, part)
-    return total

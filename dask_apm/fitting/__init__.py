@@ -1,1 +1,5 @@
-"""The driver loops, and the tasks that they hand to the engine."""
+"""Fitting a model.
+
+`jobs` leads from a corpus to a published model, and hands the optimisation to one family of models:
+`poisson` or `fixed`. Both use the regressions of `solver`, and what stands in `common`.
+"""

@@ -17,10 +17,6 @@ from dask_apm.kernels.records import Array, Design, Parameters, Tile
 from dask_apm.options import Options
 
 
-def _no_bytes(_n_topics: int, _n_documents: float, _n_words: int) -> float:
-    return 0
-
-
 @dataclass(frozen=True, kw_only=True)
 class Formula:
     #: As a model stores it.
@@ -34,10 +30,7 @@ class Formula:
     #: The counts with their predictors z and offsets o, given L̄.
     tile: Callable[[sp.csr_array, float], Tile]
     #: What the start holds beside its sample, for numbers of topics, documents and words.
-    start_bytes: Callable[[int, float, int], float] = _no_bytes
-
-    def n_documents(self, moments: Moments) -> int:
-        return moments.n_filled if self.skips_empty else moments.n_documents
+    start_bytes: Callable[[int, float, int], float] = lambda *_: 0
 
 
 class WeightPrior(NamedTuple):

@@ -15,7 +15,9 @@ def formula_named(name: str, kind: str) -> Any:
     """The one that a stored model of this kind names, whether or not a variant still fits it."""
     family = fixed if kind in FIXED_LENGTH_MODELS else poisson
     modules = pkgutil.iter_modules(family.__path__, f"{family.__name__}.")
-    formulas = (getattr(importlib.import_module(one.name), "FORMULA", None) for one in modules)
+    formulas = (
+        getattr(importlib.import_module(module.name), "FORMULA", None) for module in modules
+    )
     if not (found := [formula for formula in formulas if formula and formula.name == name]):
         raise StoreError(f"the model uses the formula {name!r}: upgrade dask_apm")
     if len(found) > 1:

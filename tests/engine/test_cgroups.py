@@ -3,8 +3,7 @@
 import pytest
 from helpers.cluster import fit, loopback_client
 
-from dask_apm.engine import memory
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import choose_runner, memory
 from dask_apm.engine.memory import machine_memory
 from dask_apm.errors import TooLargeError
 

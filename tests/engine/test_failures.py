@@ -19,7 +19,7 @@ from helpers.models import assert_same_model
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import choose_runner
 from dask_apm.engine.memory import Needs
 from dask_apm.engine.tasks import task
 from dask_apm.errors import ClusterError, StoreError, TooLargeError

@@ -8,7 +8,7 @@ from distributed import Client
 from helpers.cluster import fit, wait_until
 from helpers.models import assert_same_model
 
-from dask_apm.engine.choosing import choose_runner
+from dask_apm.engine import choose_runner
 from dask_apm.engine.tasks import task
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unfinished")]

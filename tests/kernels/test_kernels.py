@@ -11,7 +11,7 @@ import scipy.optimize
 import scipy.sparse as sp
 from helpers import models
 
-from dask_apm.fitting.solver.search import Screened, Seekers
+from dask_apm.fitting.solver.search import Screened, SearchRows
 from dask_apm.fitting.solver.working_set import without_edges
 from dask_apm.formulas.pieces.documents import plain_tile, tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, SharedLayers
@@ -108,7 +108,7 @@ def searched(working, share):
     """Candidates that are that share of all pairs, as a table and by panel."""
     table = np.random.default_rng(0).random((P, P)) < share
     screened = Screened(np.arange(P), np.packbits(table, axis=1), table.sum(axis=1))
-    search = Seekers(working) if table.all() else screened.seekers(working)
+    search = SearchRows(working) if table.all() else screened.search(working)
     return table, search.listed(P)
 
 
@@ -159,10 +159,10 @@ def test_worst_violations(case, shared, share):
 
 
 def test_worst_violations_stay_within_a_last_panel_that_is_not_full():
-    seekers = Seekers(without_edges(np.zeros((1, P))))
-    candidates, ones = seekers.listed(P), np.ones(P, np.float32)
+    search = SearchRows(without_edges(np.zeros((1, P))))
+    candidates, ones = search.listed(P), np.ones(P, np.float32)
     gradient = np.ones(candidates.neighbors.size * WORD_LANES, np.float32)
-    given = seekers.working, candidates, Layers(1).spans, ones, np.zeros(P), np.arange(P + 1)
+    given = search.working, candidates, Layers(1).spans, ones, np.zeros(P), np.arange(P + 1)
     features, _ = numba.njit(boundscheck=True)(worst_violations.py_func)(gradient, *given)
     assert features.tolist() == [2] + [1] * (P - 1)
 

@@ -1,1 +1,1 @@
-"""What every kind of fit shares: its start, its held-out sample, its progress and its result."""
+"""What both families of models share: a fit's inputs and result, its holdout and its progress."""

@@ -1,48 +1,36 @@
-"""What the driver of any kind of fit is given, with its `init` or the model that it follows."""
+"""What the fit of either family of models is given, and what it hands back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import Moments
 from dask_apm.engine import Delayed, Runner, tasks_over
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.solver import working_set
+from dask_apm.fitting.common.progress import Iteration, Progress
+from dask_apm.fitting.common.warm import WarmStart
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.formulas.pieces.starts import random_start
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.kernels.records import Array
+from dask_apm.options import Options
 from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.storage.location import Location
+from dask_apm.storage.versions import Manifest
+from dask_apm.topics import store
 from dask_apm.topics.inference import carry_weights, scorer_for
-from dask_apm.topics.recognition import NONE_KNOWN, Known
+from dask_apm.topics.recognition import NONE_KNOWN
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.tables import relevant_words
 
-
-@dataclass(frozen=True)
-class Warm:
-    model: StoredModel
-    #: Whether its coefficients mean in the new objective what they did in the old.
-    has_graphs: bool
-    mean_length: float | None  # L̄, or None to measure it
-    known: Known = NONE_KNOWN  # of the corpus's documents
-
-    def positions(self, words: Array) -> Array:
-        """For each of the model's words, its place in `words`, or -1."""
-        return pd.Index(words, object).get_indexer(pd.Index(self.model.words, object))
-
-
-Init: TypeAlias = StoredModel | Warm | Array | None
+Init: TypeAlias = StoredModel | WarmStart | Array | None
 
 
 def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
-    if init is None or isinstance(init, Warm):
+    if init is None or isinstance(init, WarmStart):
         return init
     if isinstance(init, StoredModel):
         if len(init.topics) != n_topics:
@@ -67,51 +55,24 @@ def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
     return weights
 
 
-def carry_regressions(nodes: Array, layers: Sequence[sp.csr_array], positions: Array) -> WorkingSet:
-    """`nodes` are by layer and new word, and `layers` by the old words."""
-    graphs = sp.hstack([carry_graph(own, positions, nodes.shape[1]) for own in layers], "coo")
-    features = graphs.col.astype(np.int64) + len(layers)
-    return working_set.extend(working_set.without_edges(nodes), graphs.row, features, graphs.data)
-
-
-def carry_values(old: Array, positions: Array, new: Array) -> Array:
-    """Overwrite `new`, whose last axis is by word, wherever `old` has a value."""
-    new[..., positions[positions >= 0]] = old[..., positions >= 0]
-    return new
-
-
-def carry_graph(graph: Any, positions: Array, n_words: int) -> sp.csr_array:
-    """Without the edges of words that leave."""
-    entries = graph.tocoo()
-    rows, columns = positions[entries.row], positions[entries.col]
-    kept = (rows >= 0) & (columns >= 0)
-    return sp.csr_array((entries.data[kept], (rows[kept], columns[kept])), (n_words, n_words))
-
-
 @dataclass(frozen=True, kw_only=True)
-class Workbench:
-    """The counts and the means to work on them, which is all that a trial fit needs."""
-
+class Context:
     problem: Problem
     formula: Formula
     moments: Moments
+    corpus: StoredCorpus
+    words: Array  # those that are fitted
+    init: Init
     runner: Runner
     progress: Progress
-    work: Location
-
-
-@dataclass(frozen=True, kw_only=True)
-class Context(Workbench):
-    corpus: StoredCorpus
-    init: Init
-    words: Array  # those that are fitted
+    work: Location  # for temporary files
     data: Location  # for the model's arrays
     checkpoint: Checkpoint
 
     @property
-    def warm(self) -> Warm | None:
+    def warm(self) -> WarmStart | None:
         """The earlier model, if the fit can begin with its graphs."""
-        return self.init if isinstance(self.init, Warm) and self.init.has_graphs else None
+        return self.init if isinstance(self.init, WarmStart) and self.init.has_graphs else None
 
     def start(self) -> list[Delayed]:
         """For each tile, a task that gives its weights, up to a factor per row."""
@@ -121,6 +82,57 @@ class Context(Workbench):
             return start(self.problem, self.runner)
         if isinstance(init, np.ndarray):
             return tasks_over(np.array, (init[rows.start : rows.stop] for _, rows in tiles))
-        model = init.model if isinstance(init, Warm) else init
-        carried = (init.known if isinstance(init, Warm) else NONE_KNOWN).by_tile(self.corpus)
+        model = init.model if isinstance(init, WarmStart) else init
+        carried = (init.known if isinstance(init, WarmStart) else NONE_KNOWN).by_tile(self.corpus)
         return tasks_over(carry_weights, carried, model, scorer_for(model, self.corpus))
+
+
+class Result(NamedTuple):
+    """All that is known of a model beside its arrays, which are already written."""
+
+    formula: str
+    mean_length: float
+    penalty: float | None = None
+    length_scale: float | None = None
+    topics: Sequence[dict[str, Any]] = ()
+    history: Sequence[Iteration] = ()
+    penalty_path: Sequence[dict[str, Any]] = ()
+    converged: bool = True
+    n_full: int = 0  # regressions that reached max_neighbors
+    n_unsettled: int = 0
+    revived: Sequence[int] = ()  # topics that were emptied and given documents again
+    has_prior: bool = False  # whether the topics of a prior on the weights are stored
+
+    def manifest(
+        self, options: Options, corpus: dict[str, Any], n_words: int, tile_sizes: Sequence[int]
+    ) -> Manifest:
+        return {
+            "model": options.model,
+            "variant": options.variant,
+            "formula": self.formula,
+            "penalty": self.penalty,
+            "length_scale": self.length_scale,
+            "corpus_mean_length": self.mean_length,
+            "inherits_mean_length": False,
+            "has_prior": self.has_prior,
+            "options": asdict(options),
+            "corpus": corpus,
+            "metadata": [],
+            "n_words": n_words,
+            "tile_sizes": list(tile_sizes),
+            "topics": list(self.topics),
+            "history": [record._asdict() for record in self.history],
+            "penalty_path": list(self.penalty_path),
+            "changes": None,
+            "converged": self.converged,
+            "warnings": [],
+        }
+
+
+def finish_model(
+    data: Location, words: store.WordArrays, topics: Iterable[dict[str, Any]], **more: Array
+) -> list[dict[str, Any]]:
+    """Store the arrays by word, and return the facts about the topics with their first words."""
+    store.write_words(data, words, **more)
+    pairs = zip(topics, relevant_words(words.word, words.share), strict=True)
+    return [facts | {"relevant_words": relevant} for facts, relevant in pairs]

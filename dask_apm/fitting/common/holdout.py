@@ -1,4 +1,7 @@
-"""The documents that a penalty is chosen on: of a bounded, seeded sample, a tenth is held out."""
+"""The documents that a penalty is chosen on, and the scores of each penalty that is tried.
+
+A seeded sample of bounded size is drawn. A tenth of it is held out, and the rest is fitted.
+"""
 
 import time
 from collections.abc import Callable
@@ -12,7 +15,7 @@ from dask_apm.corpus_store.segments import write_counts
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
 from dask_apm.evaluate.prediction import perplexity, score_masks
-from dask_apm.fitting.common.context import Workbench
+from dask_apm.fitting.common.progress import Progress
 from dask_apm.formulas.pieces.penalty_rules import Trial
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.records import Array
@@ -44,41 +47,50 @@ class PathStep(NamedTuple):
     @classmethod
     def of(cls, trial: Trial, *, chosen: bool = False) -> Self:
         recall, likelihood = float(trial.recall.mean()), float(trial.likelihood.mean())
-        scores = perplexity(trial.surprise.mean()), recall, likelihood
+        scores = perplexity(trial.log_loss.mean()), recall, likelihood
         return cls(trial.penalty, trial.n_coefficients, *scores, trial.seconds, chosen)
 
 
 class Holdout(NamedTuple):
-    fitted: Any  # what was made of the rest of the sample
+    training: Any  # the rest of the sample, in the form that a family of models fits
     held_out: WorkingCopy
     fraction: float  # of the corpus that was sampled
     seed: int
     runner: Runner
+    progress: Progress
     words: Array | None = None  # that are scored, if not all
 
     def trial(self, penalty: float, size: int, scorer: Delayed, began: float) -> Trial:
         """Score a model of `size` coefficients, whose fit `began` at that time."""
         shared = self.held_out, scorer, self.seed, self.words
         tasks = tasks_over(score_held_out, self.held_out.tiles, *shared)
-        recall, surprise, likelihood = np.hstack(self.runner.compute(tasks))
+        recall, log_loss, likelihood = np.hstack(self.runner.compute(tasks))
         is_rich, seconds = size >= self.held_out.n_words, time.perf_counter() - began
-        return Trial(penalty, size, is_rich, recall, surprise, likelihood, seconds)
+        return Trial(penalty, size, is_rich, recall, log_loss, likelihood, seconds)
 
 
 def draw_holdout(
-    context: Workbench, read: Callable[[int], Any], keep: Callable[..., Any], *, skips_empty: bool
+    problem: Problem,
+    runner: Runner,
+    progress: Progress,
+    folder: Location,
+    read_state: Callable[[int], Any],
+    store_training: Callable[..., Any],
+    *,
+    skips_empty: bool = True,
 ) -> Holdout | None:
     """None if the corpus is too small to spare a document.
 
-    ``read(tile)`` gives the state of a tile's documents, a row for each. What is to be fitted is
-    ``keep(counts, state, tiles, folder)``, of the sampled documents that are not held out.
+    ``read_state(tile)`` gives the weights or the parts of a tile's documents, a row for each.
+    ``store_training(counts, state, tiles, folder)`` takes those that are sampled and not held out.
     """
-    context.progress.phase("choosing the penalty")
-    problem, folder = context.problem, context.work / "path"
+    progress.phase("choosing the penalty")
+    seed = problem.options.seed
     fraction = problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
-    parts = tasks_over(sample_states, problem.copy.tiles, problem, read, fraction, skips_empty)
-    (drawn,) = context.runner.compute([task(hold_out, problem.options.seed, keep, folder, *parts)])
-    return drawn and Holdout(drawn[0], drawn[1], fraction, problem.options.seed, context.runner)
+    shared = problem, read_state, fraction, skips_empty
+    parts = tasks_over(sample_states, problem.copy.tiles, *shared)
+    (drawn,) = runner.compute([task(hold_out, seed, store_training, folder, *parts)])
+    return drawn and Holdout(drawn[0], drawn[1], fraction, seed, runner, progress)
 
 
 def sample_states(
@@ -91,18 +103,19 @@ def sample_states(
 
 
 def hold_out(
-    seed: int, keep: Callable[..., Any], folder: Location, *parts: Any
+    seed: int, store_training: Callable[..., Any], folder: Location, *parts: Any
 ) -> tuple[Any, WorkingCopy] | None:
-    counts, state = (sp.vstack(own, format="csr") for own in zip(*parts, strict=True))
-    # Masking needs a word to take away, and another to go by.
+    counts, state = (sp.vstack(by_tile, format="csr") for by_tile in zip(*parts, strict=True))
+    # Masking needs a word to take away, and another to predict it from.
     eligible = np.flatnonzero(np.diff(counts.indptr) > 1)
     if (size := min(int(_HELD_OUT_SHARE * eligible.size), _MOST_HELD_OUT)) < 2:
         return None
     held = np.random.default_rng([seed, 0, _STREAM + 1]).choice(eligible, size, replace=False)
-    halves = row_ranges(size, -(-size // _HELD_OUT_TILES))
     kept = np.setdiff1d(np.arange(counts.shape[0]), held)
-    fitted = keep(counts[kept], state[kept], tile_rows(kept.size, counts[kept].nnz), folder)
-    return fitted, write_copy(counts[held], halves, folder / "held-out")
+    tiles = tile_rows(kept.size, counts[kept].nnz)
+    training = store_training(counts[kept], state[kept], tiles, folder)
+    halves = row_ranges(size, -(-size // _HELD_OUT_TILES))
+    return training, write_copy(counts[held], halves, folder / "held-out")
 
 
 def write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> WorkingCopy:
@@ -114,7 +127,7 @@ def write_copy(counts: sp.csr_array, tiles: list[range], location: Location) -> 
 def score_held_out(
     tile: int, held_out: WorkingCopy, scorer: AnyScorer, seed: int, words: Array | None
 ) -> Array:
-    """Recall, surprise and pseudo-likelihood by document. Every step masks the same words."""
+    """Recall, log loss and pseudo-likelihood by document. Every step masks the same words."""
     counts = held_out.counts(tile)
     draws = np.random.default_rng([seed, tile]).random(counts.shape[0])
     n_masks = -(-PREDICTIONS // sum(held_out.tile_sizes))

@@ -1,95 +1,103 @@
 """A fixed-length fit: each simpler model starts the next, up to the one that was asked for."""
 
 import time
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import log_softmax
 
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import task, tasks_over
-from dask_apm.engine.tasks import add_up
-from dask_apm.fitting.common.context import Context
-from dask_apm.fitting.common.holdout import SIZE_POWER, Holdout, PathStep, draw_holdout
-from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.common.result import Result, finish_model
+from dask_apm.fitting.common.context import Context, Result, finish_model
+from dask_apm.fitting.common.progress import Iteration, Progress
+from dask_apm.fitting.common.warm import WarmStart, carry_graph, carry_regressions, carry_values
+from dask_apm.fitting.fixed.parts import Allocation, Parts, allocate_whole, move, revive, split_tile
+from dask_apm.fitting.fixed.path import choose_setting
 from dask_apm.fitting.fixed.phi_step import (
-    Allocation,
     Graphs,
-    Parts,
     PhiStep,
     Setting,
     read_coefficients,
-)
-from dask_apm.fitting.fixed.stages import (
-    FitTopics,
-    Position,
-    Stages,
-    first_allocation,
-    fit_multinomials,
-    load_position,
-    save_position,
-    splitter_task,
-    warm_position,
+    write_regressions,
 )
 from dask_apm.formulas.formula import FixedLengthFormula
-from dask_apm.formulas.pieces.component import MULTINOMIAL_ITERATIONS, Component
-from dask_apm.formulas.pieces.layers import noise_penalty
-from dask_apm.formulas.pieces.penalty_rules import Trial
+from dask_apm.formulas.pieces.component import (
+    MULTINOMIAL_ITERATIONS,
+    Component,
+    PartSums,
+    multinomials,
+)
 from dask_apm.formulas.pieces.problem import check_enough_documents
 from dask_apm.kernels.records import Array
-from dask_apm.options import Annealing, Options, is_mixture, is_multinomial
+from dask_apm.options import Annealing, is_mixture, is_multinomial
+from dask_apm.storage.arrays import read_array, write_arrays
+from dask_apm.storage.checkpoints import Checkpoint
 from dask_apm.storage.location import Location
 from dask_apm.topics import store
 from dask_apm.topics.splitter import part_weights
+from dask_apm.topics.store import COMPONENT_FACTS, INTERCEPTS, StoredModel
 
-# Each c that is tried costs a Φ step, so a coarse grid is walked from its middle.
-_LENGTH_SCALES = (0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
-_USUAL_SCALE = 2.0
-_FIRST_PENALTY = 16  # times the noise penalty
-# Per token. A step of the search only has to tell one setting from the next.
-_ACCURACY = 0.01
-# The constants only split the held-out documents, and may be rough.
-_CHAINS, _SWEEPS = 4, 32
+# A topic that is emptied yet again is left empty.
+_MOST_REVIVALS = 2
+
+
+class _FixedPosition(NamedTuple):
+    """All that the next alternation needs, and so all that a checkpoint holds."""
+
+    kind: str  # of the model that is being fitted, which may be a simpler one than was asked for
+    allocation: Allocation
+    graphs: Graphs
+    history: tuple[Iteration, ...] = ()
+    converged: bool = False
+    revivals: tuple[int, ...] = ()  # a topic for each time that it was revived
+    revived_before: tuple[int, ...] = ()  # under the simpler kinds
+    setting: Setting | None = None
+    path: Sequence[dict[str, Any]] = ()  # the rows of the search that chose it
+
+    @classmethod
+    def first(cls, kind: str, allocation: Allocation) -> Self:
+        return cls(kind, allocation, Graphs(multinomials(allocation.sums)))
+
+    @property
+    def revived(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.revivals, *self.revived_before}))
+
+    def then(self, kind: str) -> Self:
+        return self.first(kind, self.allocation)._replace(revived_before=self.revived)
 
 
 def fit_fixed_length(context: Context) -> Result:
     options, formula, n_filled = context.problem.options, context.formula, context.moments.n_filled
     assert isinstance(formula, FixedLengthFormula)
     check_enough_documents(options.n_topics, n_filled, "non-empty ")
-    progress, checkpoint = context.progress, context.checkpoint
-    stages = Stages(options, formula, context.runner, n_filled, checkpoint)
-    at = _reach_last_kind(context, stages)
-
-    result = Result(formula.name, float(context.moments.tokens.sum() / n_filled))
-    fit_topics: FitTopics = fit_multinomials
+    progress, step = context.progress, None
+    at = _fit_simpler_kinds(context, formula)
     if not is_multinomial(options.model):
         annealing = Annealing(formula.n_chains(options.n_topics), seed=options.seed)
         step = PhiStep(options, formula, context.runner, options.tol, annealing)
         if (setting := at.setting) is None:
             setting, path = choose_setting(context, at.allocation, step)
             at = at._replace(setting=setting, path=path)
-            save_position(at, checkpoint)
+            _save(at, context.checkpoint)
         progress.say(
             f"Using penalty {setting.penalty:.3g} and length scale {setting.length_scale:g}"
         )
-        result = result._replace(**setting._asdict(), penalty_path=at.path)
-
-        def fit_topics(allocation: Allocation, old: Graphs) -> Graphs:
-            return step.run(allocation, setting, old, checkpoint.new_state())
-
-    at = stages.run(at, fit_topics, formula.max_iter(options), progress)
+    while not at.converged and len(at.history) < formula.max_iter(options):
+        at = _alternate(at, context, formula, progress, step)
 
     progress.phase("ranking edges")
     allocation, graphs = at.allocation, at.graphs
     if options.n_topics > 1:  # So that the stored weights are those that `transform` gives.
-        allocation = stages.move(options.model, allocation, graphs, afresh=True)
-    topics = write_model(allocation, graphs, context)
-    return result._replace(
-        topics=topics,
+        allocation = move(allocation.parts, graphs.splitter(at.kind), context.runner, afresh=True)
+    return Result(
+        formula.name,
+        float(context.moments.tokens.sum() / n_filled),
+        **(at.setting._asdict() if at.setting else {}),
+        topics=_write_model(allocation, graphs, context),
         history=at.history,
+        penalty_path=at.path,
         converged=at.converged,
         n_full=graphs.n_full,
         n_unsettled=graphs.n_unsettled,
@@ -97,28 +105,137 @@ def fit_fixed_length(context: Context) -> Result:
     )
 
 
-def _reach_last_kind(context: Context, stages: Stages) -> Position:
-    options, saved = stages.options, context.checkpoint.position
-    kinds = [*(_simpler_kinds(options) if context.init is None else []), options.model]
+def _fit_simpler_kinds(context: Context, formula: FixedLengthFormula) -> _FixedPosition:
+    """Start or resume, and fit the multinomial models that lead up to the one asked for."""
+    options, copy, checkpoint = context.problem.options, context.problem.copy, context.checkpoint
+    kinds = [options.model]
+    if context.init is None and options.n_topics > 1:
+        simpler = ["multinomial-mixture", "multinomial"][: 1 if is_mixture(options.model) else 2]
+        kinds = list(dict.fromkeys([*simpler, options.model]))
     context.progress.phase("finding a start")
-    if saved is not None:
-        at = load_position(saved, context.checkpoint)
-        context.progress.resume(at.history if at.kind == kinds[-1] else ())
+    parts = Parts(checkpoint.new_state(), options.n_topics, copy.n_words, len(copy.tiles))
+    if checkpoint.position is not None:
+        at = _load(checkpoint.position, checkpoint)
+        context.progress.resume(at.history if at.kind == options.model else ())
     elif context.warm:
-        at = warm_position(context, context.warm, stages.formula)
+        graphs = _carry_graphs(context.warm, context, formula)
+        splits = tasks_over(split_tile, parts.tiles, copy, parts, graphs.splitter(options.model))
+        at = _FixedPosition(options.model, Allocation(parts, context.runner.sum(splits)), graphs)
     else:
-        at = Position.first(kinds[0], first_allocation(context))
+        at = _FixedPosition.first(
+            kinds[0], allocate_whole(parts, copy, context.start(), context.runner)
+        )
     for kind in kinds[kinds.index(at.kind) + 1 :]:
-        at = stages.run(at, fit_multinomials, MULTINOMIAL_ITERATIONS, Progress()).then(kind)
+        while not at.converged and len(at.history) < MULTINOMIAL_ITERATIONS:
+            at = _alternate(at, context, formula, Progress(), None)
+        at = at.then(kind)
     return at
 
 
-def _simpler_kinds(options: Options) -> list[str]:
-    kinds = ["multinomial-mixture", "multinomial"][: 1 if is_mixture(options.model) else 2]
-    return [kind for kind in kinds if kind != options.model and options.n_topics > 1]
+def _alternate(
+    at: _FixedPosition,
+    context: Context,
+    formula: FixedLengthFormula,
+    progress: Progress,
+    step: PhiStep | None,
+) -> _FixedPosition:
+    """Fit the topics, as multinomials if there is no `step`. Then move the documents, and save."""
+    began, runner, allocation = time.perf_counter(), context.runner, at.allocation
+    if emptied := _emptied(allocation.sums, at.revivals):
+        allocation = revive(allocation, emptied, at.graphs.splitter(at.kind), runner)
+    revivals = (*at.revivals, *emptied)
+    progress.phase("fitting topics")
+    if step and at.setting:
+        graphs = step.run(allocation, at.setting, at.graphs, context.checkpoint.new_state())
+    else:
+        graphs = Graphs(multinomials(allocation.sums))
+    progress.phase("moving documents")
+    _, sums = allocation = move(allocation.parts, graphs.splitter(at.kind), runner)
+
+    objective = float(-sums.log_likelihood / context.moments.n_filled)
+    seconds = time.perf_counter() - began
+    row = Iteration(len(at.history) + 1, objective, graphs.n_coefficients, seconds)
+    is_settled = sums.gain <= formula.least_gain(context.problem.options, at.kind, sums)
+    at = at._replace(
+        allocation=allocation,
+        graphs=graphs,
+        history=(*at.history, row),
+        converged=bool(is_settled) and not _emptied(sums, revivals),
+        revivals=revivals,
+    )
+    _save(at, context.checkpoint)
+    progress.advance(row)
+    return at
 
 
-def write_model(allocation: Allocation, graphs: Graphs, context: Context) -> list[dict[str, Any]]:
+def _emptied(sums: PartSums, revivals: Sequence[int]) -> list[int]:
+    topics = np.flatnonzero(sums.n_parts == 0).tolist()
+    return [topic for topic in topics if revivals.count(topic) < _MOST_REVIVALS]
+
+
+def _carry_graphs(warm: WarmStart, context: Context, formula: FixedLengthFormula) -> Graphs:
+    """The earlier model's topics. They split its documents as they did for its stored weights."""
+    tokens, model, positions = context.problem.tokens, warm.model, warm.positions(context.words)
+    # A word that enters favours no topic.
+    chances = np.tile(np.log(tokens / tokens.sum()), (len(model.topics), 1))
+    nodes = log_softmax(carry_values(model.by_word("nodes"), positions, chances), axis=1)
+    no_edges = sp.csr_array((tokens.size,) * 2)
+    topics = [
+        Component(row, no_edges, *(facts[name] for name in COMPONENT_FACTS))
+        for row, facts in zip(nodes, model.manifest["topics"], strict=True)
+    ]
+    folder = context.checkpoint.new_state()
+    context.runner.compute(tasks_over(carry_topic, enumerate(topics), model, positions, folder))
+    return Graphs(topics, folder, tuple(model.topics), formula.damping(topics[0].length_scale))
+
+
+def carry_topic(
+    item: tuple[int, Component], model: StoredModel, positions: Array, folder: Location
+) -> None:
+    topic, edge_free = item
+    rates = edge_free.nodes + np.log(edge_free.mean_length)
+    intercepts = carry_values(model.by_word(INTERCEPTS)[topic], positions, rates)
+    regressions = carry_regressions(intercepts[None], [model.own(topic)], positions)
+    edges = carry_graph(model.matrix("edges", topic), positions, rates.size)
+    write_regressions(folder / topic, regressions, edge_free._replace(edges=edges))
+
+
+def _save(at: _FixedPosition, checkpoint: Checkpoint) -> None:
+    (parts, sums), graphs, state = at.allocation, at.graphs, checkpoint.new_state()
+    nodes = [topic.nodes for topic in graphs.edge_free]
+    write_arrays(state, {"by_word": np.array([sums.tokens, sums.holders, sums.squares, nodes])})
+    position = at._asdict() | {
+        "allocation": [parts.location.name, *parts[1:], sums.n_parts.tolist()],
+        "graphs": [graphs.folder and graphs.folder.name, *graphs[2:]],
+        "topics": [topic[2:] for topic in graphs.edge_free],
+        "by_word": state.name,
+    }
+    checkpoint.save(position, [parts.location, state, *([graphs.folder] if graphs.folder else [])])
+
+
+def _load(saved: dict[str, Any], checkpoint: Checkpoint) -> _FixedPosition:
+    states = checkpoint.states
+    tokens, holders, squares, nodes = read_array(states / saved["by_word"] / "by_word")
+    (name, *shape, n_parts), (folder, stored, *facts) = saved["allocation"], saved["graphs"]
+    sums = PartSums(np.array(n_parts), tokens, holders.astype(np.int64), squares)
+    no_edges = sp.csr_array((nodes.shape[1],) * 2)
+    topics = [
+        Component(row, no_edges, *rest) for row, rest in zip(nodes, saved["topics"], strict=True)
+    ]
+    return _FixedPosition(
+        saved["kind"],
+        Allocation(Parts(states / name, *shape), sums),
+        Graphs(topics, folder and states / folder, tuple(stored), *facts),
+        tuple(Iteration(*row) for row in saved["history"]),
+        saved["converged"],
+        tuple(saved["revivals"]),
+        tuple(saved["revived_before"]),
+        saved["setting"] and Setting(*saved["setting"]),
+        saved["path"],
+    )
+
+
+def _write_model(allocation: Allocation, graphs: Graphs, context: Context) -> list[dict[str, Any]]:
     """Write the model's arrays, but for strength and evidence. Returns the topics' facts."""
     (parts, sums), data = allocation, context.data
     store.prepare(data)
@@ -135,7 +252,7 @@ def write_model(allocation: Allocation, graphs: Graphs, context: Context) -> lis
     words = store.WordArrays(context.words, np.array(nodes), share)
     sizes = np.sum(results[len(topics) :], axis=0)
     described = [
-        {"prevalence": float(sizes[j] / sizes.sum()), **own} for j, own in enumerate(facts)
+        {"prevalence": float(sizes[j] / sizes.sum()), **known} for j, known in enumerate(facts)
     ]
     return finish_model(data, words, described, intercepts=np.array(intercepts))
 
@@ -154,90 +271,3 @@ def write_documents(tile: int, parts: Parts, copy: WorkingCopy, data: Location) 
     weights = part_weights(held, parts.n_topics)
     store.write_documents(data, tile, weights, copy.ids(tile), held.sum(axis=1))
     return weights[np.diff(held.indptr) > 0].sum(axis=0)
-
-
-def choose_setting(
-    context: Context, allocation: Allocation, step: PhiStep
-) -> tuple[Setting, list[dict[str, Any]]]:
-    """With the rows of the penalty path. If no document can be spared, the usual values serve."""
-    (parts, sums), options = allocation, step.options
-    penalty, scale = options.penalty, options.length_scale
-    noise = noise_penalty(parts.n_words, *sums.held(np.multiply(*sums.noise())))
-    setting = Setting(
-        noise if isinstance(penalty, str) else penalty,
-        _USUAL_SCALE if isinstance(scale, str) else scale,
-    )
-    if "auto" not in (penalty, scale):
-        return setting, []
-    holdout = draw_holdout(context, parts.read, partial(store_parts, parts), skips_empty=True)
-    if holdout is None:
-        return setting, []
-
-    annealing = Annealing(_CHAINS, _SWEEPS, options.seed) if options.n_topics > 1 else None
-    rough = replace(step, accuracy=_ACCURACY, annealing=annealing)
-    search = _Search(holdout, rough, context)
-    best = search.walk_penalties(setting) if penalty == "auto" else search.attempt(setting, None)
-    if scale == "auto":
-        best = search.walk_scales(best)
-    rows = ((one.setting, PathStep.of(one.trial, chosen=one is best)) for one in search.tried)
-    return best.setting, [own._asdict() | row._asdict() for own, row in rows]
-
-
-class _Attempt(NamedTuple):
-    setting: Setting
-    graphs: Graphs
-    trial: Trial
-
-
-@dataclass(frozen=True)
-class _Search:
-    """All settings are stated as they would be used on the whole corpus."""
-
-    holdout: Holdout
-    step: PhiStep
-    context: Context
-    tried: list[_Attempt] = field(default_factory=list)
-
-    def walk_penalties(self, setting: Setting) -> _Attempt:
-        n_entries = int(self.holdout.fitted.sums.holders.sum())
-        rule = self.step.formula.penalty_rule(self.step.options, setting.penalty, n_entries)
-        last = self.attempt(setting._replace(penalty=_FIRST_PENALTY * setting.penalty), None)
-        while not rule.is_done(trials := [one.trial for one in self.tried]):
-            penalty = last.setting.penalty / rule.stride(last.trial)
-            last = self.attempt(setting._replace(penalty=penalty), last)
-        return self.tried[rule.choose(trials)]
-
-    def walk_scales(self, usual: _Attempt) -> _Attempt:
-        """Step away from the usual c for as long as that helps: downwards, or else upwards."""
-        at, best = _LENGTH_SCALES.index(_USUAL_SCALE), usual
-        for scales in (_LENGTH_SCALES[at - 1 :: -1], _LENGTH_SCALES[at + 1 :]):
-            for scale in scales:
-                other = self.attempt(best.setting._replace(length_scale=scale), best)
-                if other.trial.surprise.mean() >= best.trial.surprise.mean():
-                    break
-                best = other
-            if best is not usual:
-                break
-        return best
-
-    def attempt(self, setting: Setting, start: _Attempt | None) -> _Attempt:
-        holdout, began = self.holdout, time.perf_counter()
-        on_sample = setting._replace(penalty=setting.penalty / holdout.fraction**SIZE_POWER)
-        old, folder = start.graphs if start else Graphs([]), self.context.work / "path"
-        graphs = self.step.run(holdout.fitted, on_sample, old, folder / len(self.tried))
-        splitter, size = splitter_task(self.step.options.model, graphs), graphs.n_coefficients
-        trial = holdout.trial(setting.penalty, size, splitter, began)
-        self.context.progress.say(
-            f"penalty {setting.penalty:.3g}, length scale {setting.length_scale:g}: {size:,} "
-            f"coefficients, held-out masked perplexity {PathStep.of(trial).masked_perplexity:,.1f}"
-        )
-        self.tried.append(_Attempt(setting, graphs, trial))
-        return self.tried[-1]
-
-
-def store_parts(
-    parts: Parts, _counts: sp.csr_array, held: sp.csr_array, tiles: list[range], folder: Location
-) -> Allocation:
-    copy = parts._replace(location=folder / "parts", n_tiles=len(tiles))
-    sums = [copy.write(tile, held[rows.start : rows.stop]) for tile, rows in enumerate(tiles)]
-    return Allocation(copy, add_up(*sums))

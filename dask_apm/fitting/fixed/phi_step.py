@@ -3,80 +3,28 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.corpus_store.segments import read_segment, write_counts
 from dask_apm.engine import Delayed, Runner, task
 from dask_apm.engine.plan import Load, Plan, Ranges, plan_step
 from dask_apm.evaluate.annealing import constant_task
+from dask_apm.fitting.fixed.parts import Allocation, Parts
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
-from dask_apm.fitting.solver.regressions import Regressions, Solution
+from dask_apm.fitting.solver.passes import Designs, Passes, Placement
+from dask_apm.fitting.solver.regressions import Regressions, Solution, map_blocks
 from dask_apm.formulas.formula import FixedLengthFormula
-from dask_apm.formulas.pieces.component import SMOOTHING, Component, PartSums, multinomials
+from dask_apm.formulas.pieces.component import SMOOTHING, Component, multinomials
 from dask_apm.formulas.pieces.layers import Layers, Regularizer, Ridges
 from dask_apm.kernels.design import design_bytes
-from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
+from dask_apm.kernels.records import Array, Design, WorkingSet
 from dask_apm.options import Annealing, Options
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
-from dask_apm.storage.location import Location, unique_name
-from dask_apm.topics.splitter import Splitter, part_lengths, whole_documents
+from dask_apm.storage.location import Location
+from dask_apm.topics.splitter import splitter_of
 from dask_apm.topics.store import csr_arrays, read_csr
-
-
-class Parts(NamedTuple):
-    """In Zarr, by tile: a row for each document, and the column topic·p + word."""
-
-    location: Location
-    n_topics: int
-    n_words: int
-    n_tiles: int
-
-    @property
-    def tiles(self) -> range:
-        return range(self.n_tiles)
-
-    def next(self) -> Self:
-        """A new place beside this one."""
-        return self._replace(location=self.location.parent / unique_name())
-
-    def read(self, tile: int) -> sp.csr_array:
-        return read_segment(self.location / tile, self.n_topics * self.n_words)
-
-    def of_topic(self, tile: int, topic: int) -> sp.csr_array:
-        """Its parts that are not empty."""
-        own = self.read(tile)[:, topic * self.n_words : (topic + 1) * self.n_words]
-        return own[np.flatnonzero(np.diff(own.indptr))]
-
-    def write(self, tile: int, parts: sp.csr_array) -> PartSums:
-        write_counts(self.location / tile, parts)
-        lengths, values = part_lengths(parts, self.n_topics), parts.data.astype(float)
-        rows = row_numbers(parts)
-        squares = values**2 / lengths[rows, parts.indices // self.n_words]
-        tokens, holders, squares = (
-            np.bincount(parts.indices, terms, parts.shape[1]).reshape(self.n_topics, -1)
-            for terms in (values, None, squares)
-        )
-        return PartSums(np.count_nonzero(lengths, axis=0), tokens, holders, squares)
-
-
-class Allocation(NamedTuple):
-    """Of every token to a topic."""
-
-    parts: Parts
-    sums: PartSums
-
-
-def move_documents(
-    tile: int, parts: Parts, new: Parts, splitter: Splitter, afresh: bool
-) -> PartSums:
-    old = parts.read(tile)
-    split = splitter.split(whole_documents(old, parts.n_words), None if afresh else old)
-    sums = new.write(tile, split.parts)
-    return sums._replace(log_likelihood=split.log_likelihood.sum(), gain=split.gain.sum())
 
 
 class Setting(NamedTuple):
@@ -100,9 +48,14 @@ class Graphs(NamedTuple):
 
     def components(self) -> list[Component | Delayed]:
         return [
-            task(load_component, place, *own[2:]) if (place := self.place(topic)) else own
-            for topic, own in enumerate(self.edge_free)
+            task(load_component, place, *edge_free[2:])
+            if (place := self.place(topic))
+            else edge_free
+            for topic, edge_free in enumerate(self.edge_free)
         ]
+
+    def splitter(self, kind: str) -> Delayed:
+        return task(splitter_of, kind, None, *self.components())
 
 
 class _TopicProblem(NamedTuple):
@@ -117,10 +70,10 @@ class _TopicProblem(NamedTuple):
     stretch: float  # for those, to make up for a change in the damping
 
     def design(self, tile: int) -> Design | None:
-        own = self.parts.of_topic(tile, self.topic)
-        if not own.nnz:
+        counts = self.parts.of_topic(tile, self.topic)
+        if not counts.nnz:
             return None
-        return self.formula.design(own, self.edge_free)._replace(smoothing=SMOOTHING)
+        return self.formula.design(counts, self.edge_free)._replace(smoothing=SMOOTHING)
 
 
 @dataclass(frozen=True)
@@ -138,7 +91,7 @@ class PhiStep:
         (parts, sums), formula, scale = allocation, self.formula, setting.length_scale
         topics, used = multinomials(sums, scale), np.flatnonzero(sums.n_parts).tolist()
         scales, damping = formula.penalty_scales(sums), formula.damping(scale)
-        schedule, results = ByRange(self._plan(allocation, len(used)), self.runner), []
+        plan, results = self._plan(allocation, len(used)), []
         for topic in used:
             n, edge_free = int(sums.n_parts[topic]), topics[topic]
             regularizer = Regularizer(
@@ -150,11 +103,11 @@ class PhiStep:
                 ridges=Ridges(edge=formula.edge_ridge * edge_free.mean_length),
             )
             warm = old.place(topic), old.damping / damping
-            goal = _TopicProblem(topic, parts, formula, edge_free, regularizer, *warm)
+            problem = _TopicProblem(topic, parts, formula, edge_free, regularizer, *warm)
             cold = working_set.without_edges(regularizer.centers)
-            shared = goal, self.accuracy, self.options.max_neighbors
-            solved = map_blocks(regress_block, cold, regularizer, schedule, *shared)
-            finished = task(finish_topic, goal, folder / topic, *solved)
+            shared = problem, self.accuracy, self.options.max_neighbors
+            solved = map_blocks(regress_block, cold, regularizer, plan, self.runner, *shared)
+            finished = task(finish_topic, problem, folder / topic, *solved)
             constant: Delayed | float = 0.0
             if self.annealing:
                 component = task(operator.getitem, finished, 0)
@@ -173,8 +126,8 @@ class PhiStep:
         (_, _, n_words, n_tiles), sums = allocation
         entries, n_entries = sums.holders.sum(axis=1), int(sums.holders.sum())
         sizes = [
-            design_bytes(own // n_tiles, (n_parts // n_tiles, 1), 1, n_words)
-            for own, n_parts in zip(entries, sums.n_parts, strict=True)
+            design_bytes(size // n_tiles, (n_parts // n_tiles, 1), 1, n_words)
+            for size, n_parts in zip(entries, sums.n_parts, strict=True)
         ]
         ranges = Ranges.of(n_tiles, n_entries // len(sizes), n_words)
         # A tile is read with the parts of all topics, and may be all of one.
@@ -184,27 +137,27 @@ class PhiStep:
 
 
 def regress_block(
-    words: Array, schedule: Schedule, goal: _TopicProblem, accuracy: float, max_neighbors: int
+    words: Array, placement: Placement, problem: _TopicProblem, accuracy: float, max_neighbors: int
 ) -> Solution:
-    regularizer = goal.regularizer
-    name = goal.parts.location.url, goal.topic, goal.edge_free.length_scale
-    passes = Passes(Designs(name, goal.design), schedule)
+    regularizer = problem.regularizer
+    name = problem.parts.location.url, problem.topic, problem.edge_free.length_scale
+    passes = Passes(Designs(name, problem.design), placement)
     tokens = regularizer.n_documents * np.exp(regularizer.log_rates)
     regressions = Regressions(passes, regularizer, tokens, max_neighbors)
-    if goal.warm is None:
+    if problem.warm is None:
         cold = working_set.without_edges(regularizer.centers)
         return regressions.solve(working_set.take(cold, words), accuracy)
-    warm = working_set.take(read_regressions(goal.warm), words)
-    warm.values[warm.features > 0] *= goal.stretch
+    warm = working_set.take(read_regressions(problem.warm), words)
+    warm.values[warm.features > 0] *= problem.stretch
     return regressions.solve_warm(warm, accuracy, accuracy)
 
 
-def finish_topic(goal: _TopicProblem, place: Location, *blocks: Solution) -> tuple[Any, ...]:
+def finish_topic(problem: _TopicProblem, place: Location, *blocks: Solution) -> tuple[Any, ...]:
     """Returns the topic, the sizes of its regressions, and how many did not settle."""
     regressions = working_set.join([block.coefficients for block in blocks])
     (intercepts,), (coefficients,), _ = Layers(1).to_topics(regressions)
     edges = (coefficients + coefficients.T) / 4
-    component = goal.formula.component(goal.edge_free, intercepts, edges)
+    component = problem.formula.component(problem.edge_free, intercepts, edges)
     write_regressions(place, regressions, component)
     n_unsettled = sum(block.n_unsettled for block in blocks)
     return component, np.diff(coefficients.indptr), n_unsettled

@@ -1,4 +1,4 @@
-"""What to warn of after a fit: topics that are not to be trusted, or a corpus that seems wrong."""
+"""What to warn of: a fit that fell short, topics that are suspect, or a re-fit's odd corpus."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,9 @@ import numpy as np
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, tasks_over
+from dask_apm.fitting.common.context import Result
 from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.options import Options, is_multinomial
 from dask_apm.text.rules import other_function
 from dask_apm.text.withholding import with_hashed_lines, without_unused_words
 from dask_apm.topics.changes import likeness, profiles
@@ -22,6 +24,7 @@ _MOST_LISTED = 5
 # A count is huge at this many mean documents, and leads a topic with this part of its tokens.
 _HUGE, _LEADING = 10, 0.05
 
+# Settings of the text rules: those that change no word, and what a user would call the others.
 _NOT_COMPARED = (
     *("n_documents", "n_characters", "n_characters_read", "lines"),
     "dictionary_version",
@@ -38,26 +41,50 @@ _CLEANING = {
 }
 
 
-class _HugeCount(NamedTuple):
-    tokens: float  # that it gives to the topic
-    value: int
-    word: int
-    document: str
+def fit_warnings(result: Result, options: Options) -> list[str]:
+    messages = []
+    if not result.converged and len(result.history) == options.max_iter:
+        messages.append(
+            f"the fit stopped at max_iter={options.max_iter} before it converged to "
+            f"tol={options.tol:g}; raise max_iter to go further"
+        )
+    if not (is_multinomial(options.model) or any(topic["n_edges"] for topic in result.topics)):
+        messages.append("the model has no edges; lower the penalty, or fit more documents")
+    if result.n_full:
+        messages.append(
+            f"{result.n_full:,} of the words reached max_neighbors={options.max_neighbors}, so "
+            "their regressions may lack edges; raise max_neighbors or the penalty"
+        )
+    if result.n_unsettled:
+        messages.append(
+            f"the regressions of {result.n_unsettled:,} of the words did not settle; "
+            "look for extreme counts, or raise the penalty"
+        )
+    if result.revived:
+        messages.append(
+            f"topics {list(result.revived)} were left empty, and were restarted from their "
+            "likeliest documents; the corpus may have fewer than n_topics topics"
+        )
+    if unused := [number for number, topic in enumerate(result.topics) if not topic["prevalence"]]:
+        messages.append(f"no document uses topics {unused}; lower n_topics, or try another seed")
+    return messages
 
 
-def doubts(model: StoredModel, copy: WorkingCopy, runner: Runner, *, is_refit: bool) -> list[str]:
-    """The topics of a fit that stopped early may have yet to part, and it has its own warning."""
+def topic_warnings(
+    model: StoredModel, copy: WorkingCopy, runner: Runner, *, is_refit: bool
+) -> list[str]:
+    # The topics of a fit that stopped early may not have separated yet.
     copies = _near_copies(model.by_word("share")) if model.manifest["converged"] else []
-    deserted = _deserted(model, copy, runner) if is_refit and model.has_prior else []
-    return copies + deserted + _huge_counts(model, copy, runner)
+    unused = _without_documents(model, copy, runner) if is_refit and model.has_prior else []
+    return copies + unused + _huge_counts(model, copy, runner)
 
 
 def _near_copies(share: Array) -> list[str]:
-    by_share, by_relevance = (likeness(own, own) for own in (share, profiles(share)))
+    by_share, by_relevance = (likeness(rows, rows) for rows in (share, profiles(share)))
     pairs = np.argwhere(np.triu((by_share > _SAME_SHARES) | (by_relevance > _SAME_RELEVANCE), 1))
     if not pairs.size:
         return []
-    listed = ", ".join(f"{one} and {other}" for one, other in pairs[:_MOST_LISTED])
+    listed = ", ".join(f"{first} and {second}" for first, second in pairs[:_MOST_LISTED])
     more = f" (and {len(pairs) - _MOST_LISTED:,} more pairs)" * (len(pairs) > _MOST_LISTED)
     return [
         f"topics {listed}{more} are near copies, with almost the same words; the corpus may have "
@@ -65,7 +92,7 @@ def _near_copies(share: Array) -> list[str]:
     ]
 
 
-def _deserted(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
+def _without_documents(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
     """The prior holds a topic to its words even when their documents have gone."""
     leading = set().union(*runner.compute(tasks_over(leading_topics, copy.tiles, model)))
     if not (topics := sorted(set(model.topics) - leading)):
@@ -81,12 +108,20 @@ def leading_topics(tile: int, model: StoredModel) -> set[int]:
     return set(model.by_document("weights", tile)[is_filled].argmax(axis=1).tolist())
 
 
+class _HugeCount(NamedTuple):
+    tokens: float  # that it gives to the topic
+    value: int
+    word: int
+    document: str
+
+
 def _huge_counts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
     least = _HUGE * model.manifest["corpus_mean_length"]
-    parts = runner.compute(tasks_over(find_huge_counts, copy.tiles, copy, model, least))
-    tokens, led = np.sum([own for own, _ in parts], axis=0), dict[_HugeCount, list[int]]()
+    tasks = tasks_over(find_huge_counts, copy.tiles, copy, model, least)
+    tile_tokens, tile_counts = zip(*runner.compute(tasks), strict=True)
+    tokens, led = np.sum(tile_tokens, axis=0), dict[_HugeCount, list[int]]()
     for topic in model.topics:
-        counts = [own[topic] for _, own in parts if own]
+        counts = [by_topic[topic] for by_topic in tile_counts if by_topic]
         if counts and (largest := max(counts)).tokens > _LEADING * tokens[topic]:
             led.setdefault(largest._replace(tokens=0), []).append(topic)
     return [
@@ -115,7 +150,7 @@ def find_huge_counts(
 
 
 def other_corpus_warning(model: StoredModel, corpus: StoredCorpus, known: Known) -> str | None:
-    """Few documents that are gone from the same store were removed or left out on purpose."""
+    """Before a re-fit. A few documents that are gone from the same store went on purpose."""
     n_fitted = sum(model.manifest["tile_sizes"])
     sizes = (
         f"the corpus has {corpus.n_documents:,} documents, and the model was fitted to {n_fitted:,}"
@@ -150,7 +185,7 @@ def _other_rules(old: dict[str, Any], corpus: StoredCorpus) -> list[str]:
 
 
 def _rules(corpus: dict[str, Any]) -> dict[tuple[str, str], Any]:
-    """Each that is in force, by what a user would call it and by its own name."""
+    """The text rules in force, by what a user would call it and by its own name."""
     tokenizer: dict[str, Any] = dict(
         with_hashed_lines(corpus["tokenizer"]) or {}, split=corpus.get("split")
     )

@@ -1,19 +1,13 @@
 """Choosing the number of topics: from a corpus to a table with one recommended row.
 
-The work is done on a sample of about a million stored counts, of which a tenth of the documents is
-held out. Each seed finds topics in its own random half of the rest, because seeds that see the same
-documents agree too well to tell one number from another. So `agreement` is lower than that of two
-fits of your whole corpus. The first three scores are taken before any edge is fitted, when the
-topics are nearly settled. The perplexity is that of the first seed's topics after one alternation.
-All numbers share one penalty and one graph to start from, which keeps the cost low.
-
-The topics of the default formula are nearly settled before it fits any edge, so the seeds are
-compared at that stage. All fits share one sample, one penalty and one graph to start from.
+Each seed finds topics in its own random half of the sample that a penalty is chosen on. The default
+formula's topics are nearly settled before it fits any edge, so the seeds are compared at that
+stage. To keep the cost low, all numbers of topics share one penalty and one graph to start from.
 """
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -24,26 +18,25 @@ import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 
 from dask_apm.corpus_store.corpus import StoredCorpus
-from dask_apm.corpus_store.working import WorkingCopy, choose_words, write_working_copy
+from dask_apm.corpus_store.working import Moments, WorkingCopy, choose_words, write_working_copy
 from dask_apm.engine import Runner, task, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import pair_means
 from dask_apm.evaluate.prediction import perplexity
-from dask_apm.fitting.common.context import Workbench, carry_regressions
 from dask_apm.fitting.common.holdout import SIZE_POWER, Holdout, draw_holdout
 from dask_apm.fitting.common.progress import Progress
+from dask_apm.fitting.common.warm import carry_regressions
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
-from dask_apm.fitting.poisson.alternation import Alternation
-from dask_apm.fitting.poisson.path import scorer_at, search_penalties, store_sample
-from dask_apm.fitting.poisson.problem import ROUGH_STEP, PoissonProblem
+from dask_apm.fitting.poisson.alternation import ROUGH_STEP, Alternation
+from dask_apm.fitting.poisson.path import choose_penalty, scorer_at, store_sample
+from dask_apm.fitting.poisson.problem import PoissonProblem
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.formulas.pieces import consensus
 from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.prior import prior_weights, tile_weights
-from dask_apm.formulas.pieces.problem import Problem, check_enough_documents
-from dask_apm.formulas.pieces.starts import join_documents
+from dask_apm.formulas.pieces.problem import Problem, check_enough_documents, join_documents
 from dask_apm.kernels.records import Array, WorkingSet
 from dask_apm.options import Options
 from dask_apm.storage.location import Location
@@ -58,9 +51,8 @@ RULE = (
 #: Fits to noise agree by about 0.3, since their topics are matched as well as they can be.
 LEAST_AGREEMENT = 0.5
 
-_DIVERSE_WORDS = 25
-
-_COHERENT_WORDS = 10
+_COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity"]
+_DIVERSE_WORDS, _COHERENT_WORDS = 25, 10
 _STREAM = 3  # Keeps the halves apart from the other draws of a seed.
 
 
@@ -73,7 +65,7 @@ def choice_table(
     runner: Runner,
     progress: Progress,
 ) -> pd.DataFrame:
-    """`options` have the largest of the `numbers`."""
+    """The `numbers` rise, and `options` have the largest."""
     require_shared(corpus.version.root, runner)
     check_enough_documents(options.n_topics, corpus.n_documents)
     chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
@@ -82,16 +74,17 @@ def choice_table(
     runner = runner.making_room(needs._replace(alone=needs.alone * n_seeds // 2))  # A half each.
     progress.phase("reading counts")
     copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
-    sizes = moments.n_filled, moments.n_entries, moments.tokens
-    bench = Workbench(
-        problem=Problem(replace(options, n_topics=1), copy, *sizes),
-        formula=formula,
-        moments=moments,
-        runner=runner,
-        progress=progress,
-        work=work,
-    )
-    table = pd.DataFrame(survey(bench, numbers, n_seeds))
+    counts = Problem.of(replace(options, n_topics=1), copy, moments, skips_empty=True)
+    single = PoissonProblem.with_formula(counts, formula, moments)
+    state = partial(one_topic, copy), partial(store_sample, single)
+    holdout = draw_holdout(single, runner, progress, work / "path", *state)
+    if not holdout or holdout.training.problem.n_documents < 2 * numbers[-1]:
+        raise InputError(
+            f"{single.n_documents:,} non-empty documents are too few to try {numbers[-1]} topics: "
+            "a tenth of those with two words are held out, and each fit gets half of the rest"
+        )
+    rows = _score_numbers(holdout, single, moments, numbers, n_seeds)
+    table = pd.DataFrame(list(rows), columns=_COLUMNS)
     table["recommended"] = table.n_topics == recommend(table)
     is_stable = table.agreement.max() >= LEAST_AGREEMENT
     table.attrs["rule"] = RULE if is_stable else "the fewest topics, since no number was stable"
@@ -112,8 +105,8 @@ def agreement(weights: Sequence[Array]) -> float:
     A topic whose weight never varies correlates with nothing.
     """
     means = []
-    for one, other in itertools.combinations(map(_standardised, weights), 2):
-        correlations = np.einsum("ia,ib->ab", one, other)
+    for first, second in itertools.combinations(map(_standardised, weights), 2):
+        correlations = np.einsum("ia,ib->ab", first, second)
         means.append(correlations[linear_sum_assignment(correlations, maximize=True)].mean())
     return float(np.mean(means))
 
@@ -129,66 +122,48 @@ def diversity(share: Array) -> float:
     return np.unique(words).size / words.size
 
 
-class SurveyRow(NamedTuple):
-    n_topics: int
-    agreement: float
-    npmi: float
-    diversity: float
-    masked_perplexity: float
+def one_topic(copy: WorkingCopy, tile: int) -> Array:
+    return np.ones((copy.tile_sizes[tile], 1))
+
+
+def _score_numbers(
+    holdout: Holdout, single: PoissonProblem, moments: Moments, numbers: Sequence[int], n_seeds: int
+) -> Iterator[tuple[float, ...]]:
+    """The rows of the table. `single` is the problem of one topic on the whole corpus."""
+    sample, progress, first_seed = holdout.training.problem, holdout.progress, single.options.seed
+    penalty, graph = _single_graph(holdout, single)
+
+    progress.phase("finding topics")
+    progress.say(f"Trying {len(numbers)} numbers of topics with {n_seeds} seeds each")
+    counts = task(join_documents, *tasks_over(sample.copy.counts, sample.copy.tiles))
+    halves = tasks_over(draw_half, range(first_seed, first_seed + n_seeds), counts, numbers[-1])
+    scoring = [task(score_topics, counts, *tasks_over(half_topics, halves, n)) for n in numbers]
+    results = holdout.runner.compute(scoring)
+
+    progress.phase("fitting graphs")
+    for number, (agreed, npmi, distinct, topics) in zip(numbers, results, strict=True):
+        problem = _with_topics(sample, number, moments).at_penalty(penalty)
+        yield number, agreed, npmi, distinct, _masked_perplexity(holdout, problem, graph, topics)
+        shown = f"agreement {agreed:.3f}, " if number > 1 else ""
+        progress.say(f"n_topics={number}: {shown}NPMI {npmi:.3f}")
+        progress.count()
+
+
+def _single_graph(holdout: Holdout, single: PoissonProblem) -> tuple[float, Phi]:
+    """The penalty on the sample's scale, and the model of one topic at that penalty."""
+    (sample, start), penalty = holdout.training, single.regularizer.penalty
+    if single.options.penalty == "auto":
+        penalty = choose_penalty(holdout, single).penalty
+    penalty /= holdout.fraction**SIZE_POWER
+    alternation = Alternation(sample.at_penalty(penalty), holdout.runner)
+    point = alternation.begin(tasks_over(start.weights, sample.copy.tiles), start.next())
+    return penalty, sample.layers.to_topics(alternation.advance(point, ROUGH_STEP).coefficients)
 
 
 class _Half(NamedTuple):
     counts: sp.csr_array
     space: consensus.Space
     seed: int
-
-
-def survey(bench: Workbench, numbers: Sequence[int], n_seeds: int) -> list[SurveyRow]:
-    """`bench` is that of a fit of one topic, and `numbers` rise."""
-    single, progress = PoissonProblem.of(bench), bench.progress
-    read, keep = partial(one_topic, single.copy), partial(store_sample, single)
-    holdout = draw_holdout(bench, read, keep, skips_empty=True)
-    if not holdout or holdout.fitted[0].n_documents < 2 * numbers[-1]:
-        raise InputError(
-            f"{single.n_documents:,} non-empty documents are too few to try {numbers[-1]} topics: "
-            "a tenth of those with two words are held out, and each fit gets half of the rest"
-        )
-    penalty, graph = _single_graph(holdout, single, progress)
-
-    progress.phase("finding topics")
-    progress.say(f"Trying {len(numbers)} numbers of topics with {n_seeds} seeds each")
-    copy, first = holdout.fitted[0].copy, single.options.seed
-    sample = task(join_documents, *tasks_over(copy.counts, copy.tiles))
-    halves = tasks_over(draw_half, range(first, first + n_seeds), sample, numbers[-1])
-    fits = [tasks_over(half_topics, halves, number) for number in numbers]
-    results = bench.runner.compute([task(score_topics, sample, *own) for own in fits])
-
-    progress.phase("fitting graphs")
-    rows = []
-    for number, (scores, topics) in zip(numbers, results, strict=True):
-        problem = _with_topics(holdout.fitted[0], number, bench).at_penalty(penalty)
-        row = SurveyRow._make(
-            [number, *scores, _masked_perplexity(holdout, problem, graph, topics)]
-        )
-        rows.append(row)
-        agreed = f"agreement {row.agreement:.3f}, " * (number > 1)
-        progress.say(f"n_topics={number}: {agreed}NPMI {row.npmi:.3f}")
-        progress.count()
-    return rows
-
-
-def one_topic(copy: WorkingCopy, tile: int) -> Array:
-    return np.ones((copy.tile_sizes[tile], 1))
-
-
-def _single_graph(holdout: Holdout, whole: PoissonProblem, progress: Progress) -> tuple[float, Phi]:
-    """The penalty on the sample's scale, and the model of one topic at that penalty."""
-    (sample, start), scale = holdout.fitted, holdout.fraction**SIZE_POWER
-    found = whole.options.penalty == "auto" and search_penalties(holdout, whole, progress)
-    penalty = (found or whole.regularizer).penalty / scale
-    alternation = Alternation(sample.at_penalty(penalty), holdout.runner, Progress())
-    point = alternation.begin(tasks_over(start.weights, sample.copy.tiles), start.next().location)
-    return penalty, sample.layers.to_topics(alternation.advance(point, ROUGH_STEP).coefficients)
 
 
 def draw_half(seed: int, sample: sp.csr_array, most_topics: int) -> _Half:
@@ -202,27 +177,27 @@ def half_topics(half: _Half, n_topics: int) -> Array:
     return consensus.topics_in_memory(half.counts, half.space, n_topics, half.seed)
 
 
-def score_topics(sample: sp.csr_array, *fits: Array) -> tuple[tuple[float, float, float], Array]:
+def score_topics(sample: sp.csr_array, *fits: Array) -> tuple[float, float, float, Array]:
     """Agreement, NPMI and diversity on the whole sample; and the first seed's topics."""
     weights = [prior_weights(plain_tile(sample), topics) for topics in fits]
-    tokens = [(sample.T @ own).T for own in weights]
-    shares = [own / np.maximum(own.sum(axis=1, keepdims=True), 1) for own in tokens]
+    tokens = [(sample.T @ by_document).T for by_document in weights]
+    shares = [by_word / np.maximum(by_word.sum(axis=1, keepdims=True), 1) for by_word in tokens]
     present = (sample > 0).astype(np.int64).tocsc()
     npmi = np.mean([_npmi(present, share) for share in shares])
     agreed = agreement(weights) if len(fits[0]) > 1 else np.nan
-    return (agreed, float(npmi), float(np.mean(list(map(diversity, shares))))), fits[0]
+    return agreed, float(npmi), float(np.mean(list(map(diversity, shares)))), fits[0]
 
 
 def _npmi(present: sp.csc_array, share: Array) -> float:
     topics, words = leading_words(share, _COHERENT_WORDS)
-    columns = (present[:, words[topics == topic]] for topic in range(len(share)))
-    scores = [pair_means((own.T @ own).toarray(), present.shape[0])[0] for own in columns]
-    return float(np.mean(scores))
+    by_topic = (present[:, words[topics == topic]] for topic in range(len(share)))
+    meetings = ((columns.T @ columns).toarray() for columns in by_topic)
+    return float(np.mean([pair_means(counts, present.shape[0])[0] for counts in meetings]))
 
 
-def _with_topics(sample: PoissonProblem, n_topics: int, bench: Workbench) -> PoissonProblem:
+def _with_topics(sample: PoissonProblem, n_topics: int, moments: Moments) -> PoissonProblem:
     formula = sample.formula
-    whole = formula.regularizer(bench.moments, formula.layers(n_topics), sample.mean_length)
+    whole = formula.regularizer(moments, formula.layers(n_topics), sample.mean_length)
     return replace(
         sample,
         options=replace(sample.options, n_topics=n_topics),
@@ -234,21 +209,22 @@ def _masked_perplexity(
     holdout: Holdout, problem: PoissonProblem, graph: Phi, topics: Array
 ) -> float:
     """After one alternation, which is when the graphs have learnt nearly all that they will."""
-    began, alternation = time.perf_counter(), Alternation(problem, holdout.runner, Progress())
+    began, alternation = time.perf_counter(), Alternation(problem, holdout.runner)
     weights = tasks_over(tile_weights, problem.copy.tiles, problem, topics)
-    location = holdout.fitted[1].next().location
-    start = alternation.begin(weights, location, _shared_by_all(graph, problem), topics)
+    state = holdout.training.start.next()
+    start = alternation.begin(weights, state, topics, _shared_by_all(graph, problem))
     point = alternation.advance(start, ROUGH_STEP)
     scorer, size = task(scorer_at, point.state, problem), alternation.n_coefficients(point)
     trial = holdout.trial(problem.regularizer.penalty, size, scorer, began)
-    for own in (start, point):
-        own.state.location.remove()
-    return perplexity(trial.surprise.mean())
+    start.state.location.remove()
+    point.state.location.remove()
+    return perplexity(trial.log_loss.mean())
 
 
 def _shared_by_all(single: Phi, problem: PoissonProblem) -> WorkingSet:
+    """Regressions in which every topic has the nodes and the graph of a single one."""
     if (n_topics := problem.options.n_topics) > 1:
-        nodes, none = np.repeat(single.nodes, n_topics, axis=0), single.shared
-        single = Phi(nodes, [none] * n_topics, single.own[0])
+        nodes, no_edges = np.repeat(single.nodes, n_topics, axis=0), single.shared
+        single = Phi(nodes, [no_edges] * n_topics, single.by_topic[0])
     layers = problem.layers.from_topics(single, problem.regularizer.node_prior)
     return carry_regressions(*layers, np.arange(problem.copy.n_words))

@@ -16,29 +16,29 @@ from dask_apm.fitting.common.progress import Progress
 from dask_apm.kernels.jit import awaits_caching
 from dask_apm.kernels.newton import add_statistics
 
-_one_helper = threading.Lock()
+_one_process = threading.Lock()
 
 
 @contextlib.contextmanager
 def compile_ahead(runner: Runner) -> Iterator[None]:
-    """If no Poisson MRF has been fitted here yet, and there is a core and memory to spare."""
+    """Start that process, if the cache is empty and there is a core and memory to spare."""
     has_core = type(runner) is Runner and runner.threads > 1  # Workers compile for themselves.
     has_room = has_core and runner.resources().memory >= LIBRARY_BYTES
     has_python = sys.executable and not hasattr(sys, "frozen")  # Else it is some application.
     is_useful = has_room and has_python and awaits_caching(add_statistics)
     with contextlib.ExitStack() as stack:
-        if is_useful and _one_helper.acquire(blocking=False):
-            stack.callback(_one_helper.release)
-            with contextlib.suppress(OSError):  # The fit compiles whatever the helper does not.
-                helper = subprocess.Popen(
+        if is_useful and _one_process.acquire(blocking=False):
+            stack.callback(_one_process.release)
+            with contextlib.suppress(OSError):  # The fit compiles whatever is missing.
+                process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "dask_apm.kernels.rehearsal"],
                     env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                 )
-                stack.enter_context(helper)
-                stack.callback(helper.kill)
+                stack.enter_context(process)
+                stack.callback(process.kill)
         yield
 
 

@@ -1,13 +1,7 @@
-"""One fit, from a corpus to a published model, going on from a checkpoint if there is one.
-
-- A seed is looked up as it is, and then as the corpus's text rules would store it, so "Taxes" finds
-  `tax` and "New York" finds `new_york`. One that is not among the fitted words is left out with a
-  warning that says why. If a topic is left with none, a new fit is refused.
-"""
+"""One fit, from a corpus to a published model, going on from a checkpoint if there is one."""
 
 import contextlib
 import dataclasses
-import difflib
 import json
 import zlib
 from collections.abc import Callable
@@ -22,16 +16,18 @@ from dask_apm.engine import Runner, choose_runner
 from dask_apm.engine.memory import parse_memory
 from dask_apm.engine.tasks import release
 from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.errors import ExistsError, InputError
+from dask_apm.errors import ExistsError
 from dask_apm.evidence.edges import store_evidence
-from dask_apm.fitting.common.context import Context, Init, Warm, check_init
+from dask_apm.fitting.common.context import Context, Init, check_init
 from dask_apm.fitting.common.progress import Progress
+from dask_apm.fitting.common.warm import WarmStart
 from dask_apm.fitting.fixed.fit import fit_fixed_length
-from dask_apm.fitting.jobs.checks import doubts
+from dask_apm.fitting.jobs.checks import fit_warnings, topic_warnings
 from dask_apm.fitting.jobs.compiling import announce_compilation, compile_ahead
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
+from dask_apm.fitting.jobs.seeds import Seeds, check_seeding, find_seeds
 from dask_apm.fitting.poisson.fit import fit_poisson
-from dask_apm.formulas.formula import Formula, PoissonFormula
+from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.pieces.problem import Problem, check_enough_documents
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, flag
@@ -39,9 +35,7 @@ from dask_apm.storage.arrays import checksum
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
-from dask_apm.text.rules import TextRules
 from dask_apm.text.withholding import with_hashed_lines, without_unused_words
-from dask_apm.topics.names import checked_name
 from dask_apm.topics.store import StoredModel, describe_documents, named_topics
 
 _CORPUS_FACTS = (
@@ -49,73 +43,6 @@ _CORPUS_FACTS = (
     *("tokenizer", "text_column", "split", "n_duplicates"),
     *("origin", "n_removed", "n_corrected", "where", "cluster_column"),
 )
-
-
-class Seeds(NamedTuple):
-    """By seeded topic."""
-
-    names: tuple[str, ...] = ()
-    places: tuple[Array, ...] = ()  # among the fitted words
-    warnings: tuple[str, ...] = ()
-
-
-def check_seeding(options: Options, formula: Formula, init: object) -> None:
-    if not options.seed_words:
-        return
-    is_refit = isinstance(init, Warm)
-    if init is not None and not is_refit:
-        raise InputError("seed_words and init both say where the topics start; give only one")
-    if not (isinstance(formula, PoissonFormula) and formula.prior):
-        raise InputError(
-            f"model={options.model!r} with variant={options.variant!r} cannot keep a topic with "
-            "its seed words; they need the default variant, with model='apm' or 'pmrf-mixture'"
-            + ". A re-fit keeps its seeds, so fit a new model"
-            * is_refit
-        )
-
-
-def find_seeds(options: Options, corpus: StoredCorpus, chosen: Array, *, is_refit: bool) -> Seeds:
-    """A re-fit goes on even if all of a topic's seeds have left the vocabulary."""
-    if not options.seed_words:
-        return Seeds()
-    fitted = {word: place for place, word in enumerate(corpus.vocabulary.word[chosen])}
-    known, places, warnings = set(corpus.vocabulary.word), [], []
-    for name, given in options.seed_words.items():
-        words = {own: [own] if own in known else _as_stored(own, corpus) for own in given}
-        usable = {
-            own: parts[0] for own, parts in words.items() if len(parts) == 1 and parts[0] in fitted
-        }
-        found = sorted({fitted[word] for word in usable.values()})
-        reasons = "; ".join(
-            f"{own!r:.80} {_why_absent(parts, known, list(fitted))}"
-            for own, parts in words.items()
-            if own not in usable
-        )
-        if not (found or is_refit):
-            raise InputError(f"no seed word of {name!r:.80} is in the vocabulary: {reasons}")
-        if reasons:
-            warnings.append(f"some seed words of {name!r:.80} are left out: {reasons}")
-        places.append(np.array(found, np.int64))
-    return Seeds(tuple(map(checked_name, options.seed_words)), tuple(places), tuple(warnings))
-
-
-def _as_stored(seed: str, corpus: StoredCorpus) -> list[str]:
-    """The words that the corpus's text rules make of it, as "tax" of "Taxes"."""
-    rules = TextRules.restore(None, corpus.version.manifest["tokenizer"])
-    if rules.refusal:  # It holds counts, or was split by a function that is not at hand.
-        return [seed]
-    counts, found = rules.count([seed], "seed word {}".format, rules.new_tally())
-    return [found[int(column)].as_py() for column in counts.indices] or [seed]
-
-
-def _why_absent(parts: list[str], known: set[str], fitted: list[str]) -> str:
-    word, *more = parts
-    if more:
-        return "is several words to this corpus (list them apart, or ingest it with that phrase)"
-    if word in known:
-        return "is in too few documents for min_df and max_words"
-    alike = ", ".join(map(repr, difflib.get_close_matches(word.lower(), fitted, cutoff=0.75)))
-    return f"is not in the corpus, which has {alike}" if alike else "is not in the corpus"
 
 
 class Execution(NamedTuple):
@@ -135,17 +62,16 @@ class Execution(NamedTuple):
         return cls(runner, folder, storage_options, flag("progress", progress))
 
 
-@dataclasses.dataclass(frozen=True)
-class Admitted:
-    """A corpus that the job has been found to suit."""
+class FitInputs(NamedTuple):
+    """What a job fits, once it has been checked."""
 
     corpus: StoredCorpus
-    chosen: Array  # its words
+    chosen: Array  # the places of the words to fit
     init: Init
-    runner: Runner
-    call: dict[str, Any]
-    resumes: bool
     seeds: Seeds
+    runner: Runner  # with no more threads than the memory allows
+    call: dict[str, Any]  # what tells this call's checkpoint from another's
+    resumes: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -159,15 +85,21 @@ class Job:
     progress: Progress
 
     def __post_init__(self) -> None:
-        check_seeding(self.options, self.formula, self.init)
+        if self.options.seed_words:
+            has_init = self.init is not None
+            check_seeding(self.options, self.formula, has_init=has_init, is_refit=self.is_refit)
+
+    @property
+    def is_refit(self) -> bool:
+        return isinstance(self.init, WarmStart)
 
     def run(
         self, source: StoredCorpus | Callable[[Location], StoredCorpus], work_dir: Location | None
     ) -> Version:
         """`source` is a corpus, or stores one in the folder that it is given."""
         earlier, replaces = self.inspect()
-        # Before anything is written, unless the corpus itself must be.
-        admitted = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
+        # A refusal comes before anything is written, unless the corpus has yet to be stored.
+        inputs = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
         with self.start_draft(replaces) as new, contextlib.ExitStack() as stack:
             require_shared(new.data, self.runner)
             if self.options.model not in FIXED_LENGTH_MODELS:
@@ -177,48 +109,44 @@ class Job:
             if callable(source):
                 corpus = source(work)
                 earlier = latest_record(self.root)  # A running fit may have gone on meanwhile.
-                admitted = self.admit(corpus, earlier)
-            assert admitted is not None
-            record = earlier if admitted.resumes else Record(earlier.number)
+                inputs = self.admit(corpus, earlier)
+            assert inputs is not None
+            record = earlier if inputs.resumes else Record(earlier.number)
             if is_published(self.root, earlier.owner):
                 record = record._replace(published=earlier.owner)
-            record = record._replace(owner=new.path, work=work.name, call=admitted.call)
+            record = record._replace(owner=new.path, work=work.name, call=inputs.call)
             checkpoint = stack.enter_context(take_over(self.root, record))
-            if earlier.position is not None and not admitted.resumes:
+            if earlier.position is not None and not inputs.resumes:
                 self.progress.say("Giving up the checkpoint of another call")
             _remove_working_files(earlier, new, work_dir)
-            manifest = self._fit(admitted, new, work, checkpoint)
+            manifest = self._fit(inputs, new, work, checkpoint)
             work.remove()
             checkpoint.require_owned()
-            return self.publish(new, manifest, admitted.corpus)
-
-    def start_draft(self, replaces: bool) -> contextlib.AbstractContextManager[Draft]:
-        return draft(self.root, "model", overwrite=replaces)
-
-    def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
-        return new.commit(manifest)
+            return self.publish(new, manifest, inputs.corpus)
 
     def inspect(self) -> tuple[Record, bool]:
         """The checkpoint, and whether a model may be replaced. Refuses what it can foresee."""
         earlier = latest_record(self.root)
-        # A fit that was killed between its commit and its last tidying up is still to be finished.
-        own = earlier.owner, earlier.published
-        replaces = self.overwrite or any(is_published(self.root, path) for path in own)
+        replaces = self.overwrite or was_committed(earlier, self.root)
         next_number(self.root, "model", overwrite=replaces)
-        can_resume(earlier, describe_options(self.options), self.root, overwrite=self.overwrite)
+        self._can_resume(earlier, _describe_options(self.options))
         return earlier, replaces
 
-    def admit(self, corpus: StoredCorpus, earlier: Record) -> Admitted:
+    def admit(self, corpus: StoredCorpus, earlier: Record) -> FitInputs:
+        """Choose the words, and check the corpus against the options, checkpoint and memory."""
         options = self.options
         require_shared(corpus.version.root, self.runner)
         check_enough_documents(options.n_topics, corpus.n_documents)
         init = check_init(self.init, corpus.n_documents, options.n_topics)
         chosen = choose_words(corpus.vocabulary, options.min_df, options.max_words)
-        call = describe_options(options) | describe_inputs(corpus, init)
-        resumes = can_resume(earlier, call, self.root, overwrite=self.overwrite)
-        needs = fit_needs(Extent.of(corpus, chosen), options, self.formula)
-        seeds = find_seeds(options, corpus, chosen, is_refit=isinstance(init, Warm))
-        return Admitted(corpus, chosen, init, self.runner.making_room(needs), call, resumes, seeds)
+        # The corpus is known by its content, since a store may be moved, or ingested again.
+        content = [corpus.n_documents, corpus.version.manifest["digest"]]
+        call = _describe_options(options) | {"corpus": content, "init": _describe_init(init)}
+        resumes = self._can_resume(earlier, call)
+        needs, seeds = fit_needs(Extent.of(corpus, chosen), options, self.formula), Seeds()
+        if options.seed_words:
+            seeds = find_seeds(options.seed_words, corpus, chosen, is_refit=self.is_refit)
+        return FitInputs(corpus, chosen, init, seeds, self.runner.making_room(needs), call, resumes)
 
     def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
         """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
@@ -230,54 +158,88 @@ class Job:
             extent = Extent.of_sample(sample[:, sure], n_documents, options)
             self.runner.making_room(fit_needs(extent, options, self.formula))
 
+    def start_draft(self, replaces: bool) -> contextlib.AbstractContextManager[Draft]:
+        return draft(self.root, "model", overwrite=replaces)
+
     def _fit(
-        self, admitted: Admitted, new: Draft, work: Location, checkpoint: Checkpoint
+        self, inputs: FitInputs, new: Draft, work: Location, checkpoint: Checkpoint
     ) -> Manifest:
         """Write the model's arrays to the draft, and return the manifest that describes them."""
-        options, progress, data = self.options, self.progress, new.data
-        corpus, chosen, runner = admitted.corpus, admitted.chosen, admitted.runner
+        options, progress = self.options, self.progress
+        corpus, chosen, init, seeds, runner, *_ = inputs
         progress.phase("reading counts")
         copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
-        n_documents = self.formula.n_documents(moments)
-        check_enough_documents(options.n_topics, n_documents, "non-empty ")
-        describe_documents(corpus, copy, data, runner)
+        problem = Problem.of(options, copy, moments, self.formula.skips_empty, seeds.places)
+        check_enough_documents(options.n_topics, problem.n_documents, "non-empty ")
+        describe_documents(corpus, copy, new.data, runner)
         progress.say(
             f"Fitting {options.n_topics} topic{'s' * (options.n_topics > 1)} to "
             f"{corpus.n_documents:,} documents and {chosen.size:,} of {corpus.n_words:,} words"
         )
-        for message in (seeds := admitted.seeds).warnings:  # Now too, while stopping is cheap.
+        for message in seeds.warnings:  # Now too, while stopping is cheap.
             progress.say(message)
-        sizes = n_documents, moments.n_entries, moments.tokens
         context = Context(
-            problem=Problem(options, copy, *sizes, seeds=seeds.places),
+            problem=problem,
             formula=self.formula,
             moments=moments,
+            corpus=corpus,
+            words=corpus.vocabulary.word[chosen],
+            init=init,
             runner=runner,
             progress=progress,
-            corpus=corpus,
-            init=admitted.init,
-            words=corpus.vocabulary.word[chosen],
-            data=data,
             work=work,
+            data=new.data,
             checkpoint=checkpoint,
         )
         fit = fit_fixed_length if options.model in FIXED_LENGTH_MODELS else fit_poisson
         with announce_compilation(progress):
             result = fit(context)
-            manifest = result.manifest(
-                options, _facts_of(corpus), int(chosen.size), copy.tile_sizes
-            )
+            manifest = result.manifest(options, _facts_of(corpus), chosen.size, copy.tile_sizes)
             manifest |= {"metadata": corpus.metadata, "has_hashes": True}
-            fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
-            manifest["topics"] = store_evidence(fitted, copy, corpus, runner, work)
+            model = self.drafted_model(new, manifest)
+            manifest["topics"] = store_evidence(model, copy, corpus, runner, work)
 
         last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
-        manifest["warnings"] += [
+        manifest["warnings"] = [
+            *fit_warnings(result, options),
             *seeds.warnings,
-            *doubts(fitted, copy, runner, is_refit=isinstance(admitted.init, Warm)),
+            *topic_warnings(model, copy, runner, is_refit=self.is_refit),
         ]
         return named_topics(manifest, dict(enumerate(seeds.names)))
+
+    def drafted_model(self, new: Draft, manifest: Manifest) -> StoredModel:
+        """The model in a draft, to be read before it is published."""
+        return StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
+
+    def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
+        return new.commit(manifest)
+
+    def _can_resume(self, earlier: Record, call: dict[str, Any]) -> bool:
+        """Another call's progress is given up only with `overwrite`."""
+        if earlier.call is None:
+            return False
+        differences = [
+            f"another {name}"
+            if name in ("corpus", "init")
+            else f"{name}={earlier.call.get(name)!r} (not {value!r})"
+            for name, value in call.items()
+            if earlier.call.get(name) != value
+        ]
+        if self.overwrite or not differences:
+            return not differences and earlier.position is not None
+        what = "re-fit" if was_refit(earlier.call) else "fit"
+        if (theirs := earlier.call.get("release")) != call["release"]:
+            raise ExistsError(
+                f"{self.root} holds an unfinished {what} by other code: version {theirs} of "
+                f"dask_apm, where this is {call['release']}; resume it with that code, or use the "
+                "overwrite option to give it up"
+            )
+        details = "" if was_refit(earlier.call) else f" with {' and '.join(differences)}"
+        raise ExistsError(
+            f"{self.root} holds an unfinished {what}{details}; repeat that call to resume it, or "
+            "use the overwrite option to give it up"
+        )
 
 
 def _facts_of(corpus: StoredCorpus) -> dict[str, Any]:
@@ -297,25 +259,16 @@ def _remove_working_files(earlier: Record, new: Draft, work_dir: Location | None
         (work_dir / earlier.work).remove()
 
 
-def describe_options(options: Options) -> dict[str, Any]:
+def _describe_options(options: Options) -> dict[str, Any]:
     # As a list, since their order gives the topics' numbers.
     seeds = options.seed_words and [[name, *words] for name, words in options.seed_words.items()]
     return {"release": release(), **dataclasses.asdict(options), "seed_words": seeds}
 
 
-def describe_inputs(corpus: StoredCorpus, init: Init) -> dict[str, Any]:
-    """By their content, since a store may be moved, or ingested again."""
-    return {"corpus": [corpus.n_documents, corpus.version.manifest["digest"]], "init": _mark(init)}
-
-
-def is_refit(call: dict[str, Any]) -> bool:
-    return isinstance(call["init"], list)
-
-
-def _mark(init: Init) -> int | list[Any] | None:
+def _describe_init(init: Init) -> int | list[Any] | None:
     if init is None:
         return None
-    if isinstance(init, Warm):
+    if isinstance(init, WarmStart):
         return [*init.model.manifest["data"], init.mean_length]
     if isinstance(init, np.ndarray):
         return checksum(init)
@@ -324,29 +277,11 @@ def _mark(init: Init) -> int | list[Any] | None:
     return zlib.crc32(facts, checksum(init.by_word("nodes")))
 
 
-def can_resume(record: Record, call: dict[str, Any], root: Location, *, overwrite: bool) -> bool:
-    """Another call's progress is given up only with `overwrite`."""
-    if record.call is None:
-        return False
-    if (theirs := record.call.get("release")) != call["release"] and not overwrite:
-        raise ExistsError(
-            f"{root} holds an unfinished {'re-fit' if is_refit(record.call) else 'fit'} by other "
-            f"code: version {theirs} of dask_apm, where this is {call['release']}; resume it with "
-            "that code, or use the overwrite option to give it up"
-        )
-    differences = [
-        _difference(name, record.call.get(name), value)
-        for name, value in call.items()
-        if record.call.get(name) != value
-    ]
-    if differences and not overwrite:
-        what = "re-fit" if is_refit(record.call) else f"fit with {' and '.join(differences)}"
-        raise ExistsError(
-            f"{root} holds an unfinished {what}; repeat that call to resume it, or use the "
-            "overwrite option to give it up"
-        )
-    return not differences and record.position is not None
+def was_refit(call: dict[str, Any]) -> bool:
+    """Only the `WarmStart` of a re-fit is described by a list."""
+    return isinstance(call["init"], list)
 
 
-def _difference(name: str, old: Any, new: Any) -> str:
-    return f"another {name}" if name in ("corpus", "init") else f"{name}={old!r} (not {new!r})"
+def was_committed(earlier: Record, root: Location) -> bool:
+    """Whether the checkpoint is that of a fit which was killed between its commit and its end."""
+    return any(is_published(root, path) for path in (earlier.owner, earlier.published))

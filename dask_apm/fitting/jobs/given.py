@@ -11,7 +11,7 @@ from scipy.special import softmax
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.evaluate.annealing import constant_task
-from dask_apm.fitting.common.result import Result, finish_model
+from dask_apm.fitting.common.context import Result, finish_model
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.formulas.pieces.component import Component
 from dask_apm.kernels.records import Array
@@ -88,7 +88,7 @@ def write_model(
         store.write_topic(data, topic, edges * (1 + fixed), edges if fixed else None)
         store.write_strength(data, topic, sp.triu(edges, format="csr"))
     more = {store.INTERCEPTS: nodes} if fixed else dict.fromkeys(store.SCALES, np.ones(n_words))
-    facts = [{"prevalence": 1 / n_topics, **store.component_facts(own)} for own in components]
+    facts = [{"prevalence": 1 / n_topics, **store.component_facts(topic)} for topic in components]
     topics = finish_model(data, store.WordArrays(words, nodes, share), facts, **more)
     mean_length = float(np.mean([component.mean_length for component in components]))
     scale = components[0].length_scale if fixed and not is_multinomial(options.model) else None
@@ -98,7 +98,7 @@ def write_model(
 
 def _with_constants(components: list[Component], options: Options) -> list[Component]:
     annealing = Annealing(formula_for(options).n_chains(options.n_topics), seed=options.seed)
-    tasks = [constant_task(one, one.mean_length, annealing) for one in components]
+    tasks = [constant_task(topic, topic.mean_length, annealing) for topic in components]
     pairs = zip(components, Runner().compute(tasks), strict=True)
     return [component._replace(constant=value) for component, value in pairs]
 
@@ -119,8 +119,8 @@ def _read_graphs(edges: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:
 def _matrices(edges: Any) -> list[Any]:
     if isinstance(edges, xr.DataArray):
         edges = edges.compute().data
-    if isinstance(edges, list | tuple) and any(len(getattr(one, "shape", ())) > 1 for one in edges):
-        return [matrix for one in edges for matrix in _matrices(one)]
+    if isinstance(edges, list | tuple) and any(len(getattr(m, "shape", ())) > 1 for m in edges):
+        return [matrix for part in edges for matrix in _matrices(part)]
     if not (sp.issparse(edges) or isinstance(edges, sparse.SparseArray)):
         edges = _numbers(edges, "edges")
     if edges.ndim not in (2, 3) or 0 in edges.shape:

@@ -1,4 +1,4 @@
-"""What a fit will need, from the corpus's manifest and vocabulary alone.
+"""The memory, tasks and disk that a fit will need, from the corpus's sizes alone.
 
 The number of edges is not known in advance, and is not counted.
 """
@@ -14,11 +14,10 @@ from dask_apm.engine.plan import Load, Ranges, plan_step
 from dask_apm.engine.rows import tile_groups
 from dask_apm.engine.tasks import FAN_IN
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.poisson.problem import may_extrapolate
+from dask_apm.fitting.poisson.alternation import may_extrapolate
 from dask_apm.formulas.formula import Formula, PoissonFormula
-from dask_apm.formulas.pieces import starts
 from dask_apm.formulas.pieces.layers import Layers
-from dask_apm.formulas.pieces.problem import sample_fraction
+from dask_apm.formulas.pieces.problem import START_SAMPLE, sample_fraction
 from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial
@@ -73,7 +72,7 @@ class Extent(NamedTuple):
         )
 
 
-def expected_load(extent: Extent, options: Options, formula: Formula) -> Load:
+def _expected_load(extent: Extent, options: Options, formula: Formula) -> Load:
     n_words, n_entries = extent.n_words, extent.n_entries
     layers, used, n_copies = Layers(1), 1.0, options.n_topics  # A problem for each topic.
     if isinstance(formula, PoissonFormula):
@@ -99,10 +98,10 @@ def fit_needs(extent: Extent, options: Options, formula: Formula) -> Needs:
     by_word, by_document = 8 * n_topics * extent.n_words, 8 * n_topics * extent.tile_documents
     per_thread = max(
         extent.reading_bytes,
-        expected_load(extent, options, formula).least_bytes,
+        _expected_load(extent, options, formula).least_bytes,
         _SUMMARY_BYTES * extent.tile_entries + 8 * by_document,
     )
-    wanted = max(starts.SAMPLE_TOKENS / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
+    wanted = max(START_SAMPLE / extent.n_tokens, holdout.SAMPLE_ENTRIES / extent.n_entries)
     fraction = sample_fraction(wanted, n_topics, extent.n_documents)
     sample = fraction * (_SAMPLING_BYTES * extent.n_entries + 40 * n_topics * extent.n_documents)
     sample += formula.start_bytes(n_topics, fraction * extent.n_documents, extent.n_words)
@@ -114,7 +113,7 @@ def plan_facts(
     extent: Extent, options: Options, formula: Formula, resources: Resources
 ) -> dict[str, Any]:
     """The plan of the first Φ step. A pass is that of the gradient, which is the largest."""
-    load, is_fixed = expected_load(extent, options, formula), options.model in FIXED_LENGTH_MODELS
+    load, is_fixed = _expected_load(extent, options, formula), options.model in FIXED_LENGTH_MODELS
     needs = fit_needs(extent, options, formula)
     facts = {
         "n_documents": extent.n_documents,
@@ -137,7 +136,7 @@ def plan_facts(
     facts["reads_in_last_pass"] = options.n_topics + 6
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
     n_states = 2  # The old and the new.
-    if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula.is_accelerated):
+    if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula):
         n_states = 6  # A refused one too, and each with extrapolated weights.
     return facts | {"disk_uncompressed": 8 * extent.n_entries + n_states * state}
 

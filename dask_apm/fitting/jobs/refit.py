@@ -1,30 +1,4 @@
-"""A fit that follows the latest version of a model: its options, and what it publishes.
-
-- Options: As stored, with the λ and c that were chosen, and L̄. Later re-fits inherit an override.
-  `n_topics` and `seed_words` are fixed.
-- Formula: The stored one. Giving another `variant` than its name asks for the formula that a new
-  fit of that variant would take.
-- Words: Chosen again by `min_df` and `max_words`, and matched by name. One that enters starts at
-  its corpus rate, without edges.
-- Documents: Old ones are known by their ids, and start from their weights. New and corrected ones,
-  and all those of another store than the fitted one or a copy, start from `transform`. Then all are
-  optimised.
-- Condition: That of the selection that was fitted, unless the corpus is a selection itself.
-- Graphs: Start from the old ones. A word whose old regression now does worse than none, as when a
-  new document makes it overflow, starts again alone.
-- Topics: Keep their numbers, names and seed words. Their prior learns from the new documents alone.
-  A new subject takes over part of a topic, and gets none of its own.
-
-The inherited λ suits the corpus that it was chosen on. When that has doubled, `penalty="auto"`
-chooses again and usually finds more edges, and `mean_length="auto"` measures L̄ again. Another
-formula, or a `model` of another family, inherits neither. In a fixed-length model, each topic's own
-mean length follows its parts.
-
-Before the work, a `FitWarning` says if the corpus lacks most of the fitted documents, has other
-text rules, or is another store with fewer documents. In another store, a document is known by its
-counts. The version that such a store replaces is kept even with `keep=1`. To stop a job at this
-point, make the warning an error with Python's `warnings.simplefilter`.
-"""
+"""A fit that follows the latest version of a model: what it inherits, and what it publishes."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -34,9 +8,9 @@ from typing import Any
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import Runner
 from dask_apm.errors import ExistsError, InputError, InputTypeError
-from dask_apm.fitting.common.context import Warm
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.jobs.fit import Job, is_refit
+from dask_apm.fitting.common.warm import WarmStart
+from dask_apm.fitting.jobs.fit import Job, was_committed, was_refit
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
@@ -48,7 +22,6 @@ from dask_apm.storage.versions import (
     Version,
     draft,
     drop_versions,
-    is_published,
     open_version,
     version_numbers,
 )
@@ -62,9 +35,11 @@ _CHOSEN = ("penalty", "length_scale")
 
 @dataclasses.dataclass(frozen=True)
 class Inheritance:
+    """The options, formula and start of a re-fit: the stored ones, unless overridden."""
+
     options: Options
     formula: Formula
-    warm: Warm
+    warm: WarmStart
     is_overridden: bool
 
     @classmethod
@@ -90,8 +65,10 @@ class Inheritance:
         # A penalty means nothing in another objective, and a model from parameters had none.
         keeps_edges = is_multinomial(asked.model) == is_multinomial(stored["model"])
         is_alike = keeps_formula and keeps_edges and bool(manifest["history"])
-        chosen = {name: manifest[name] if is_alike else None for name in _CHOSEN}
-        inherited = stored | {name: "auto" if own is None else own for name, own in chosen.items()}
+        inherited = stored | {
+            name: manifest[name] if is_alike and manifest[name] is not None else "auto"
+            for name in _CHOSEN
+        }
         options = Options(**inherited | overrides)
 
         mean_length = manifest["corpus_mean_length"] if is_alike else None
@@ -103,7 +80,7 @@ class Inheritance:
         elif length is not None:
             length = positive("mean_length", length, "'auto' or ", 1e-6)
             is_overridden, mean_length = is_overridden or length != mean_length, length
-        return cls(options, formula, Warm(model, is_alike, mean_length), is_overridden)
+        return cls(options, formula, WarmStart(model, is_alike, mean_length), is_overridden)
 
     def job(self, known: Known, runner: Runner, progress: Progress, keep: int) -> "RefitJob":
         root, warm = self.warm.model.version.root, dataclasses.replace(self.warm, known=known)
@@ -133,23 +110,20 @@ def settle_unchanged(model: StoredModel, corpus: StoredCorpus, keep: int) -> Sto
             facts = model.manifest["corpus"] | {"where": where}
             model = StoredModel(new.amend(lambda _: {"corpus": facts}))
     versions = [open_version(root, "model", number) for number in version_numbers(root)]
-    if all(is_same_store(StoredModel(own), corpus) for own in versions):
+    if all(is_same_store(StoredModel(version), corpus) for version in versions):
         drop_versions(versions, keep)
     return model
 
 
 @dataclasses.dataclass(frozen=True)
 class RefitJob(Job):
-    """Its `init` is a `Warm`, and with `overwrite` it gives up the checkpoint of another re-fit."""
+    """It starts from a `WarmStart`, and gives up the checkpoint of any other re-fit."""
 
     keep: int = 1
 
     def inspect(self) -> tuple[Record, bool]:
         earlier = latest_record(self.root)
-        is_finished = any(
-            is_published(self.root, own) for own in (earlier.owner, earlier.published)
-        )
-        if earlier.call and not (is_refit(earlier.call) or is_finished):
+        if earlier.call and not (was_refit(earlier.call) or was_committed(earlier, self.root)):
             raise ExistsError(
                 f"{self.root} holds a fit that is unfinished or still running; let that call "
                 f"finish, or remove {self.root / CHECKPOINT} to give it up"
@@ -163,9 +137,8 @@ class RefitJob(Job):
         old, length = self.init.model, self.init.mean_length
         if length is not None:
             manifest |= {"corpus_mean_length": length, "inherits_mean_length": True}
-        fitted = StoredModel(Version(self.root, new.number, {"data": [new.path], **manifest}))
         words, frequency, _ = corpus.vocabulary
-        changes = summarise(old, fitted, words[frequency > 0])
+        changes = summarise(old, self.drafted_model(new, manifest), words[frequency > 0])
 
         def following(before: Version) -> Manifest:
             """Topics may have been renamed during the fit, in a version after `old`."""

@@ -1,8 +1,13 @@
-"""One alternation: a Φ step over word blocks, then a W step over tiles."""
+"""The alternations: each is a Φ step over blocks of words, and then a W step over tiles.
 
+`next_steps` is the whole schedule: from the gains so far it says how exactly to run the next
+alternation, or that the fit has converged. Accuracies are gains per token.
+"""
+
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +16,58 @@ import numpy as np
 from dask_apm.engine import Delayed, Runner, once, task, tasks_over
 from dask_apm.engine.plan import Load, Ranges, plan_step
 from dask_apm.fitting.common.progress import Iteration, Progress
-from dask_apm.fitting.poisson.problem import PoissonProblem, Situation, State, Step, next_steps
+from dask_apm.fitting.poisson.problem import PoissonProblem, State
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import ByRange, Designs, Passes, Schedule, map_blocks
-from dask_apm.fitting.solver.regressions import Regressions, Solution
+from dask_apm.fitting.solver.passes import Designs, Passes, Placement
+from dask_apm.fitting.solver.regressions import Regressions, Solution, map_blocks
+from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.kernels.vectors import TOPIC_GROUP
-from dask_apm.storage.location import Location
+from dask_apm.options import Options, is_mixture
+
+# While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
+# and more only if that promised this much.
+_WARM_ACCURACY = 0.1
+# New documents surprise some words, and more steps for those alone save a whole alternation.
+_REFIT_ACCURACY = 0.03
+# A document's weights may leave this part of the last alternation's gain untaken.
+_WEIGHTS_ACCURACY = 0.1
+# Times `tol`. The alternations to come finish what a first Φ step leaves.
+_FIRST_SLACK = 300
+# An alternation that gains more than this part of the last one's gain shows a slow drift.
+_SLOW = 0.5
+# Momentum grows as Nesterov's does, up to this.
+_MOST_MOMENTUM = 0.9
+
+
+class Step(NamedTuple):
+    """How one alternation is to be run."""
+
+    phi_accuracy: float
+    weights_accuracy: float
+    #: If given, a word that is better off without its coefficients starts again, and gets this.
+    restart_accuracy: float | None = None
+    #: How many alternations in a row, with this one, store extrapolated weights for the next.
+    streak: int = 0
+    #: Whether a Newton step comes before the first search, which would else pick edges that only
+    #: make up for nodes that are far off.
+    searches_late: bool = False
+    #: Whether each topic's gradient is searched, even if the formula allows a shortlist. One such
+    #: step finds the few edges that a shortlist misses, and later ones keep them.
+    is_thorough: bool = False
+
+    @property
+    def is_extrapolated(self) -> bool:
+        """Whether Φ is fitted to where W is heading."""
+        return self.streak > 1
+
+    @property
+    def momentum(self) -> float:
+        return min((self.streak + 1) / (self.streak + 3), _MOST_MOMENTUM) if self.streak else 0.0
+
+
+#: A step of the penalty path only has to tell one λ from the next.
+ROUGH_STEP = Step(phi_accuracy=0.02, weights_accuracy=1e-3)
 
 
 class Point(NamedTuple):
@@ -32,31 +82,93 @@ class Point(NamedTuple):
     streak: int = 0  # of the step that led to it
 
 
+def next_steps(
+    problem: PoissonProblem, point: Point, history: Sequence[Iteration], *, is_warm: bool
+) -> list[Step]:
+    """The ways to run the next alternation: the first that lowers the objective, or else the last,
+    is kept. There are none if the fit has converged.
+
+    A fit `is_warm` if it began with the coefficients of an earlier model.
+    """
+    options, formula, objectives = problem.options, problem.formula, [r.objective for r in history]
+    gains = (-np.diff(objectives, prepend=objectives[:1]) / problem.mean_length).tolist()
+    tol, is_single = options.tol, options.n_topics == 1
+    weights_accuracy = last_promise(_WEIGHTS_ACCURACY * max([tol, *gains[-1:]]), formula)
+    if not gains:
+        if is_warm:
+            return [Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)]
+        if formula.takes_shortcuts and not is_single and options.max_iter > 1:
+            rough = min(_FIRST_SLACK * tol, _WARM_ACCURACY)
+            return [Step(max(tol, rough), weights_accuracy, searches_late=True)]
+        return [Step(tol, weights_accuracy, is_thorough=True)]
+
+    if len(gains) == 1 and is_single and not (is_warm or point.n_unsettled):
+        return []  # Φ is exact, and W cannot move.
+    # An extrapolation may gain little only because it went too far, so it never ends a fit.
+    if len(gains) > 1 and gains[-1] < tol and point.streak <= 1:
+        return []
+
+    is_drifting = len(gains) > 2 and gains[-1] > _SLOW * gains[-2]
+    streak = int(is_drifting and may_extrapolate(options, formula))
+    plain = Step(max(tol, _WARM_ACCURACY), weights_accuracy, streak=streak)
+    plain = plain._replace(is_thorough=len(gains) == 1)
+    if not point.streak or gains[-1] < tol:
+        return [plain]
+    return [plain._replace(streak=point.streak + 1), plain]
+
+
+def last_promise(accuracy: float, formula: PoissonFormula) -> float:
+    """What the last Newton step for a document's weights may promise, to leave `accuracy` untaken.
+
+    Each step squares the error, so a step after that would only confirm it.
+    """
+    return max(accuracy, math.sqrt(accuracy)) if formula.takes_shortcuts else accuracy
+
+
+def may_extrapolate(options: Options, formula: PoissonFormula) -> bool:
+    return formula.is_accelerated and not is_mixture(options.model)  # Whole documents cannot drift.
+
+
 @dataclass(frozen=True)
 class Alternation:
     problem: PoissonProblem
     runner: Runner
-    progress: Progress
+    progress: Progress = field(default_factory=Progress)
 
     def begin(
         self,
         start: Sequence[Delayed],
-        location: Location,
-        warm: WorkingSet | None = None,
+        state: State,
         prior_topics: Array = NO_TOPICS,
+        warm: WorkingSet | None = None,
     ) -> Point:
         """Store the weights that `start` gives for each tile, and `warm` or a Φ without edges."""
-        problem, state = self.problem, State(location)
-        coefficients = warm or working_set.without_edges(problem.regularizer.centers)
+        coefficients = warm or working_set.without_edges(self.problem.regularizer.centers)
         state.write_coefficients(coefficients, prior_topics)
-        shared = once(problem), once(state)
+        shared = once(self.problem), once(state)
         tile_bytes = self.runner.compute(
             [task(store_start, tile, weights, *shared) for tile, weights in enumerate(start)]
         )
         return Point(state, np.array(tile_bytes), coefficients, prior_topics)
 
+    def run(
+        self, point: Point, history: tuple[Iteration, ...] = (), *, is_warm: bool = False
+    ) -> Iterator[tuple[Point, tuple[Iteration, ...]]]:
+        """Yields after each alternation, until the fit converges or reaches `max_iter`."""
+        while len(history) < self.problem.options.max_iter and (
+            steps := next_steps(self.problem, point, history, is_warm=is_warm)
+        ):
+            began, old = time.perf_counter(), point
+            for step in steps:
+                point = self.advance(old, step)
+                if point.objective < old.objective:
+                    break
+            size, seconds = self.n_coefficients(point), time.perf_counter() - began
+            history = (*history, Iteration(len(history) + 1, point.objective, size, seconds))
+            yield point, history
+
     def advance(self, point: Point, step: Step) -> Point:
-        """The old state stays."""
+        """One alternation. It writes a new state, and leaves the old one."""
         problem, old = self.problem, replace(point.state, is_extrapolated=step.is_extrapolated)
         self.progress.phase("fitting graphs")
         parts: list[Solution] = self.over_blocks(phi_step, point._replace(state=old), step)
@@ -73,16 +185,16 @@ class Alternation:
         return Point(new, np.array(tile_bytes), coefficients, point.prior_topics, *facts)
 
     def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
-        """``function(words, schedule, problem, state, *more)`` for each block of words."""
+        """``function(words, placement, problem, state, *more)`` for each block of words."""
         problem, sizes, n_words = self.problem, point.tile_bytes, self.problem.copy.n_words
         ranges = Ranges.of(sizes.size, problem.n_entries, n_words)
         total, largest = int(sizes.sum()), int(sizes.max())
         entries = problem.n_entries * largest // total
         load = Load(ranges, n_words, len(problem.layers), total, largest, entries)
-        schedule = ByRange(plan_step(self.runner.resources(), load), self.runner)
-        shared = problem, point.state, *more
-        results = map_blocks(function, point.coefficients, problem.regularizer, schedule, *shared)
-        return results if schedule.plan.by_range else self.runner.compute(results)
+        plan, shared = plan_step(self.runner.resources(), load), (problem, point.state, *more)
+        rows = point.coefficients
+        results = map_blocks(function, rows, problem.regularizer, plan, self.runner, *shared)
+        return results if plan.by_range else self.runner.compute(results)
 
     def n_coefficients(self, point: Point) -> int:
         return int(np.sum(point.coefficients.features >= len(self.problem.layers)))
@@ -94,7 +206,7 @@ def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State
 
 
 def regressions_at(
-    problem: PoissonProblem, state: State, schedule: Schedule, step: Step
+    problem: PoissonProblem, state: State, placement: Placement, step: Step
 ) -> Regressions:
     # With one topic, the thorough step is the only one, and nothing may escape it.
     is_final = step.is_thorough and problem.options.n_topics == 1
@@ -102,16 +214,16 @@ def regressions_at(
     # The gradients of one group of topics cost little more than their sum.
     shortlists = may_screen and not step.is_thorough and problem.options.n_topics > TOPIC_GROUP
     name = state.location.url, state.is_extrapolated, shortlists
-    passes = Passes(Designs(name, partial(state.design, problem, shortlists)), schedule)
+    passes = Passes(Designs(name, partial(state.design, problem, shortlists)), placement)
     search = problem.options.max_neighbors, may_screen, shortlists
     return Regressions(passes, problem.regularizer, problem.tokens, *search)
 
 
 def phi_step(
-    words: Array, schedule: Schedule, problem: PoissonProblem, state: State, step: Step
+    words: Array, placement: Placement, problem: PoissonProblem, state: State, step: Step
 ) -> Solution:
     working = working_set.take(state.coefficients(), words)
-    regressions = regressions_at(problem, state, schedule, step)
+    regressions = regressions_at(problem, state, placement, step)
     if step.searches_late:
         working = replace(regressions, max_neighbors=0).solve(working, np.inf).coefficients
     if step.restart_accuracy is not None:
@@ -128,33 +240,3 @@ def weights_step(
     if step.momentum:
         new.write_extrapolated(number, State(old.location).weights(number), step.momentum)
     return loss, n_bytes
-
-
-class Descent(NamedTuple):
-    alternation: Alternation
-    is_warm: bool = False  # whether it began with the coefficients of an earlier model
-
-    def steps(self, point: Point, history: Sequence[Iteration]) -> list[Step]:
-        """There are none if the fit has converged."""
-        problem, objectives = self.alternation.problem, [row.objective for row in history]
-        gains = -np.diff(objectives, prepend=objectives[:1]) / problem.mean_length
-        allowed = problem.formula.is_accelerated, problem.formula.takes_shortcuts
-        facts = self.is_warm, gains.tolist(), point.streak, point.n_unsettled
-        return next_steps(Situation._make((problem.options, *allowed, *facts)))
-
-    def run(
-        self, point: Point, history: tuple[Iteration, ...] = ()
-    ) -> Iterator[tuple[Point, tuple[Iteration, ...]]]:
-        """After each alternation, up to `max_iter` of them."""
-        alternation = self.alternation
-        while len(history) < alternation.problem.options.max_iter and (
-            steps := self.steps(point, history)
-        ):
-            began, old = time.perf_counter(), point
-            for step in steps:
-                point = alternation.advance(old, step)
-                if point.objective < old.objective:
-                    break
-            size, seconds = alternation.n_coefficients(point), time.perf_counter() - began
-            history = (*history, Iteration(len(history) + 1, point.objective, size, seconds))
-            yield point, history

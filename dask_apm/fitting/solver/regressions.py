@@ -1,4 +1,4 @@
-"""The Φ step for one block of words: an L1 Poisson regression per word, with W fixed.
+"""The Φ step: an L1 Poisson regression per word, with W fixed.
 
 A round makes three kinds of pass over the tiles, each of which only adds up statistics:
 
@@ -7,27 +7,24 @@ A round makes three kinds of pass over the tiles, each of which only adds up sta
 3. the loss along that step.
 
 A word leaves after a round that promised little. Nothing that happens to it depends on the
-other words of the block, or on how they are batched to fit the memory.
+other words of its block, or on how they are batched to fit the memory.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine.plan import Plan, deal_blocks
 from dask_apm.fitting.solver import working_set
-from dask_apm.fitting.solver.passes import Curvature, Losses, Passes
-from dask_apm.fitting.solver.search import (
-    Screened,
-    Seekers,
-    SteepestEdge,
-    Violations,
-    joined,
-    shortlisted_violations,
-)
+from dask_apm.fitting.solver.passes import Batch, Passes, Placement, TileCache, in_batches
+from dask_apm.fitting.solver.search import Screened, SearchRows, SteepestEdge, find_violations
 from dask_apm.fitting.solver.working_set import select
 from dask_apm.formulas.pieces.layers import Layers, Regularizer
-from dask_apm.kernels.records import Array, WorkingSet, row_numbers
+from dask_apm.kernels import newton
+from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 
 _MAX_ROUNDS = 200
 # The step sizes of successive passes. Most words take the whole step and need only the first.
@@ -35,6 +32,25 @@ _STEP_SIZES = [[1.0], [0.5, 0.25], *(4.0 ** -np.arange(2, 26).reshape(-1, 4))]
 _ARMIJO = 1e-4
 # A promised fall below this part of the objective is lost in rounding.
 _ROUNDING = 1e-13
+
+
+def map_blocks(
+    function: Callable[..., Any],
+    working: WorkingSet,
+    regularizer: Regularizer,
+    plan: Plan,
+    runner: Runner,
+    *shared: Any,
+) -> list[Any]:
+    """``function(words, placement, *shared)`` for all the rows of `working`.
+
+    That is a task for each block of words or, in a plan by range, the result of one call here.
+    """
+    if plan.by_range:
+        return [function(working.words, Placement(plan, runner), *shared)]
+    blocks = deal_blocks(_row_costs(working, regularizer), plan.n_blocks)
+    in_task = Placement(plan, cache=TileCache() if plan.keeps_tiles else None)
+    return tasks_over(function, (working.words[rows] for rows in blocks), in_task, *shared)
 
 
 class Solution(NamedTuple):
@@ -50,7 +66,7 @@ class Regressions:
     max_neighbors: int
     #: Whether only words that meet enough are candidates for an edge. If not, all pairs are.
     is_screened: bool = False
-    #: Whether they are `shortlist`ed too, for which the designs must be built.
+    #: Whether they are shortlisted too, for which the designs must be built.
     shortlists: bool = False
 
     @property
@@ -93,29 +109,26 @@ class Regressions:
     def emptying_penalty(self, working: WorkingSet) -> float:
         """The least λ at which no edge would join these rows."""
         layers = Layers(1) if self.shortlists else self.regularizer.layers
-        found = self.passes.run(SteepestEdge(self.regularizer, layers), Seekers(working))
+        found = self.passes.run(SteepestEdge(self.regularizer, layers), SearchRows(working))
         return max(penalty for _, penalty in found)
 
     def _grow(self, working: WorkingSet, screened: Screened | None) -> WorkingSet:
-        rows, seekers = np.arange(working.words.size), Seekers(working)
+        """Add the edges that most violate the optimality conditions, with the value 0."""
+        rows, search = np.arange(working.words.size), SearchRows(working)
         if screened is not None:
-            if not (rows := screened.seeking(working)).size:
+            if not (rows := screened.rows_with_candidates(working)).size:
                 return working
-            seekers = screened.seekers(working_set.take(working, rows))
-        joining, features = self._violations(seekers)
+            search = screened.search(working_set.take(working, rows))
+        joining, features = find_violations(
+            self.passes, search, self.regularizer, self.max_neighbors, shortlists=self.shortlists
+        )
         return working_set.extend(working, rows[joining], features)
-
-    def _violations(self, seekers: Seekers) -> tuple[Array, Array]:
-        regularizer, most = self.regularizer, self.max_neighbors
-        if self.shortlists:
-            return shortlisted_violations(self.passes, seekers, regularizer, most)
-        return joined(self.passes.run(Violations(regularizer, regularizer.layers, most), seekers))
 
     def _step(self, working: WorkingSet) -> tuple[Array, Array, Array]:
         """One Newton step: the new values, and per row its promise and whether it failed."""
         targets = np.empty_like(working.values)
         promised, objective = np.empty((2, working.words.size))
-        for rows, step in self.passes.run(Curvature(self.regularizer), working):
+        for rows, step in self.passes.run(_Curvature(self.regularizer), working):
             targets[working_set.positions(working, rows)], promised[rows], objective[rows] = step
         promised[promised < _ROUNDING * (np.abs(objective) + self.tokens[working.words])] = 0
 
@@ -143,6 +156,67 @@ class Regressions:
 
     def objective(self, working: WorkingSet) -> Array:
         objective = np.empty(working.words.size)
-        for rows, own in self.passes.run(Losses(self.regularizer), working):
-            objective[rows] = own
+        for rows, values in self.passes.run(_Losses(self.regularizer), working):
+            objective[rows] = values
         return objective
+
+
+def _row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
+    """About the nanoseconds for each document that a round takes, by row.
+
+    They grow with the square of the neighbors that a document holds. A common word will come to
+    have common neighbors, if it has none yet. The factors are rough, and only balance blocks.
+    """
+    presence = -np.expm1(-np.exp(regularizer.log_rates))
+    edges = working.features.astype(np.int64) - len(regularizer.layers)
+    held = np.bincount(row_numbers(working), presence[edges % presence.size] * (edges >= 0))
+    held = np.maximum(held, 10 * np.sqrt(presence[working.words]))
+    return 4 + presence.sum() / 20 + held + held**2 / 8
+
+
+@dataclass(frozen=True)
+class _Losses:
+    """A pass for the objective of each row."""
+
+    regularizer: Regularizer
+    dtype: ClassVar[Any] = np.float64
+
+    def batches(self, working: WorkingSet, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        blocks = [np.arange(working.words.size)]
+        if n_blocks > 1:
+            blocks = deal_blocks(_row_costs(working, self.regularizer), n_blocks)
+        batches = in_batches(blocks, 8 * self._row_sizes(working), batch_bytes)
+        return [(rows, working_set.take(working, rows)) for rows in batches]
+
+    def _row_sizes(self, working: WorkingSet) -> Array:
+        return np.ones(working.words.size, np.int64)
+
+    def size(self, working: WorkingSet) -> int:
+        return working.words.size
+
+    def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
+        newton.add_losses(design, working, sums)
+
+    def finish(self, working: WorkingSet, sums: Array) -> Any:
+        return sums[: working.words.size] + self.regularizer.by_row(working)
+
+
+class _Curvature(_Losses):
+    """A pass for the losses, the gradient and the Hessians of the working sets."""
+
+    def _row_sizes(self, working: WorkingSet) -> Array:
+        return newton.hessian_sizes(working)
+
+    def size(self, working: WorkingSet) -> int:
+        return newton.statistics_size(working)
+
+    def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
+        summed = newton.as_statistics(working, sums)
+        newton.add_statistics(design, working, len(self.regularizer.layers), summed)
+
+    def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
+        """Where a Newton step leads, and by row what it promises and the objective."""
+        summed = newton.as_statistics(working, np.require(sums, requirements="W"))
+        terms = self.regularizer.terms(working)
+        step = newton.newton_targets(working, len(self.regularizer.layers), summed, terms)
+        return *step, super().finish(working, sums)

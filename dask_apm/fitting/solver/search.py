@@ -1,10 +1,9 @@
-"""The passes that find which of the candidate edges should join.
+"""The search for the edges that should join the working sets.
 
-In a large corpus most of them may, so the verdicts are kept as bits, eight neighbors to a byte.
-
-The topics' gradients of a pair add up to that of its shared edge, which costs as little as one
-topic's. Only where that sum comes near the lasso are the topics' own worked out. This misses a pair
-that attracts in one topic about as much as it repels in the others.
+The plain search takes the gradient of every pair of words in every layer. Two shortcuts narrow it,
+and docs/models.md says what each can miss. *Screening* keeps the pairs that meet often enough. A
+*shortlist* keeps those whose gradient, summed over the topics, comes near the lasso: that sum is
+the gradient of the shared edge, and costs as little as one topic's.
 """
 
 from dataclasses import dataclass
@@ -40,24 +39,7 @@ _NEAR = 0.7
 _LENGTH = 3
 
 
-def lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
-    """The lasso of a word's edges, before the neighbor's scale."""
-    return _NEARLY * regularizer.n_documents * regularizer.penalty * regularizer.scales[0][words]
-
-
-def room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
-    """How many edges may join each row in one round."""
-    n_held = np.diff(working.indptr) - len(regularizer.layers)
-    return np.minimum(np.maximum(n_held, _LEAST_GROWTH), max_neighbors - n_held)
-
-
-def joined(found: list[tuple[Array, Any]]) -> tuple[Array, Array]:
-    """Each batch has found some of its rows, and a value for each. These are those of all."""
-    rows = np.concatenate([batch[own] for batch, (own, _) in found])
-    return rows, np.concatenate([values for _, (_, values) in found])
-
-
-class Seekers(NamedTuple):
+class SearchRows(NamedTuple):
     """Rows that look for edges, `WORD_LANES` to a panel."""
 
     working: WorkingSet
@@ -77,7 +59,7 @@ class Seekers(NamedTuple):
         every_lane = np.full(neighbors.size, 2**WORD_LANES - 1, np.uint16)
         return Candidates(np.arange(n_panels + 1) * n_words, neighbors, every_lane)
 
-    def bare(self) -> Self:
+    def without_edges(self) -> Self:
         """With rows that hold no edge, so that no candidate is passed over."""
         words = self.working.words
         return self._replace(
@@ -91,67 +73,103 @@ class Seekers(NamedTuple):
             at = working_set.positions(candidates, panels)
             indptr = working_set.indptr_of(np.diff(candidates.indptr)[panels])
             candidates = Candidates(indptr, candidates.neighbors[at], candidates.lanes[at])
-        return rows, Seekers(working_set.take(self.working, rows), candidates)
+        return rows, SearchRows(working_set.take(self.working, rows), candidates)
+
+
+def find_violations(
+    passes: Passes,
+    search: SearchRows,
+    regularizer: Regularizer,
+    max_neighbors: int,
+    *,
+    shortlists: bool,
+) -> tuple[Array, Array]:
+    """The rows and features that most violate the condition |gradient| ≤ lasso."""
+    if not shortlists:
+        kind = _Violations(regularizer, regularizer.layers, max_neighbors)
+        return _joined(passes.run(kind, search))
+    rows, neighbors = _joined(passes.run(_Shortlisting(regularizer, Layers(1)), search))
+    if not rows.size:
+        return rows, neighbors
+    places, sizes = np.unique(rows, return_counts=True)
+    shortlist = Shortlist(working_set.indptr_of(sizes), neighbors[np.argsort(rows, kind="stable")])
+    listed = _ShortlistedRows(working_set.take(search.working, places), shortlist)
+    rows, features = _joined(passes.run(_ShortlistViolations(regularizer, max_neighbors), listed))
+    return places[rows], features
+
+
+def _joined(found: list[tuple[Array, Any]]) -> tuple[Array, Array]:
+    """Each batch has found some of its rows, and a value for each. These are those of all."""
+    rows = np.concatenate([batch[places] for batch, (places, _) in found])
+    return rows, np.concatenate([values for _, (_, values) in found])
+
+
+def _lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
+    """The lasso of a word's edges, before the neighbor's scale."""
+    return _NEARLY * regularizer.n_documents * regularizer.penalty * regularizer.scales[0][words]
+
+
+def _room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
+    """How many edges may join each row in one round."""
+    n_held = np.diff(working.indptr) - len(regularizer.layers)
+    return np.minimum(np.maximum(n_held, _LEAST_GROWTH), max_neighbors - n_held)
 
 
 @dataclass(frozen=True)
-class Gradient:
-    """Of the candidate edges, by panel of words, topic, candidate and word of the panel."""
+class _Gradient:
+    """A pass for the gradient, by panel of words, topic, candidate and word of the panel."""
 
     regularizer: Regularizer
     #: The regularizer's. With `Layers(1)`, the sum over the topics takes their place.
     layers: Layers
     dtype: ClassVar[Any] = np.float32
 
-    def _sizes(self, seekers: Seekers) -> Array:
-        return seekers.widths(self.regularizer.log_rates.size) * self.layers.n_topics * WORD_LANES
+    def _sizes(self, search: SearchRows) -> Array:
+        return search.widths(self.regularizer.log_rates.size) * self.layers.n_topics * WORD_LANES
 
-    def batches(self, seekers: Seekers, batch_bytes: int, n_blocks: int) -> list[Batch]:
-        sizes = 4 * self._sizes(seekers)
+    def batches(self, search: SearchRows, batch_bytes: int, n_blocks: int) -> list[Batch]:
+        sizes = 4 * self._sizes(search)
         return [
-            seekers.batch(panels) for panels in interleaved_batches(sizes, batch_bytes, n_blocks)
+            search.batch(panels) for panels in interleaved_batches(sizes, batch_bytes, n_blocks)
         ]
 
-    def size(self, seekers: Seekers) -> int:
-        return int(self._sizes(seekers).sum())
+    def size(self, search: SearchRows) -> int:
+        return int(self._sizes(search).sum())
 
-    def add(self, design: Design, seekers: Seekers, sums: Array) -> None:
-        candidates = seekers.listed(self.regularizer.log_rates.size)
-        add_block_gradient(design, seekers.working, candidates, self.layers.n_topics, sums)
+    def add(self, design: Design, search: SearchRows, sums: Array) -> None:
+        candidates = search.listed(self.regularizer.log_rates.size)
+        add_block_gradient(design, search.working, candidates, self.layers.n_topics, sums)
 
     def _worst(
-        self, seekers: Seekers, sums: Array, bounds: Array, room: Array
+        self, search: SearchRows, sums: Array, bounds: Array, room: Array
     ) -> tuple[Array, Array]:
         gradient, spans = np.require(sums, requirements="W"), self.layers.spans
         scales, places = self.regularizer.scales[1].astype(np.float32), working_set.indptr_of(room)
-        candidates = seekers.listed(scales.size)
-        return worst_violations(
-            gradient, seekers.working, candidates, spans, scales, bounds, places
-        )
+        candidates = search.listed(scales.size)
+        return worst_violations(gradient, search.working, candidates, spans, scales, bounds, places)
 
 
-class SteepestEdge(Gradient):
-    def finish(self, seekers: Seekers, sums: Array) -> float:
+class SteepestEdge(_Gradient):
+    def finish(self, search: SearchRows, sums: Array) -> float:
         """The least λ at which no edge would join these rows."""
-        scales, seekers = self.regularizer.scales[0][seekers.working.words], seekers.bare()
-        _, sizes = self._worst(seekers, sums, np.zeros(scales.size), np.ones(scales.size, np.int64))
+        scales, search = self.regularizer.scales[0][search.working.words], search.without_edges()
+        _, sizes = self._worst(search, sums, np.zeros(scales.size), np.ones(scales.size, np.int64))
         return float(np.max(sizes / scales)) / self.regularizer.n_documents
 
 
 @dataclass(frozen=True)
-class Violations(Gradient):
+class _Violations(_Gradient):
     max_neighbors: int
 
-    def finish(self, seekers: Seekers, sums: Array) -> tuple[Array, Array]:
-        """The rows and features that most violate the condition |gradient| ≤ lasso."""
-        regularizer, working = self.regularizer, seekers.working
-        room = room_to_grow(working, regularizer, self.max_neighbors)
-        features, _ = self._worst(seekers, sums, lasso_bounds(regularizer, working.words), room)
+    def finish(self, search: SearchRows, sums: Array) -> tuple[Array, Array]:
+        regularizer, working = self.regularizer, search.working
+        room = _room_to_grow(working, regularizer, self.max_neighbors)
+        features, _ = self._worst(search, sums, _lasso_bounds(regularizer, working.words), room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
 
 
 @dataclass(frozen=True)
-class Screening:
+class _Screening:
     """Counts the meetings of some words with all others, which do not depend on Φ or W."""
 
     regularizer: Regularizer
@@ -171,7 +189,7 @@ class Screening:
     def finish(self, words: Array, sums: Array) -> Array:
         regularizer, sums = self.regularizer, np.require(sums, requirements="W")
         factors = np.exp(regularizer.log_rates[words])
-        given = factors, lasso_bounds(regularizer, words), regularizer.scales[1]
+        given = factors, _lasso_bounds(regularizer, words), regularizer.scales[1]
         found = screen_pairs(
             sums.reshape(words.size + 1, -1), *(a.astype(np.float32) for a in given)
         )
@@ -179,7 +197,7 @@ class Screening:
 
 
 class Screened(NamedTuple):
-    """The candidates of some words."""
+    """The candidates of some words. In a large corpus most pairs are, so each takes one bit."""
 
     places: Array  # by word, its row
     bits: Array  # by row and neighbor
@@ -187,24 +205,24 @@ class Screened(NamedTuple):
 
     @classmethod
     def of(cls, words: Array, passes: Passes, regularizer: Regularizer) -> Self:
-        rows, parts = zip(*passes.run(Screening(regularizer), words), strict=True)
+        rows, parts = zip(*passes.run(_Screening(regularizer), words), strict=True)
         places = np.zeros(regularizer.log_rates.size, np.int64)
         places[words[np.concatenate(rows)]] = np.arange(words.size)
         sizes = [np.bitwise_count(part).sum(axis=1, dtype=np.int64) for part in parts]
         return cls(places, np.vstack(parts), np.concatenate(sizes))
 
-    def seeking(self, working: WorkingSet) -> Array:
+    def rows_with_candidates(self, working: WorkingSet) -> Array:
         """The rows with any candidate. Those with about as many have many in common, so they come
         together and share a panel.
         """
         sizes = self.sizes[self.places[working.words]]
         return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
 
-    def seekers(self, working: WorkingSet) -> Seekers:
+    def search(self, working: WorkingSet) -> SearchRows:
         panels = np.split(self.places[working.words], range(0, working.words.size, WORD_LANES)[1:])
         neighbors, lanes = zip(*(_union(self.bits[rows]) for rows in panels), strict=True)
-        indptr = working_set.indptr_of(np.array([own.size for own in neighbors]))
-        return Seekers(working, Candidates(indptr, *map(np.concatenate, (neighbors, lanes))))
+        indptr = working_set.indptr_of(np.array([panel.size for panel in neighbors]))
+        return SearchRows(working, Candidates(indptr, *map(np.concatenate, (neighbors, lanes))))
 
 
 def _union(bits: Array) -> tuple[Array, Array]:
@@ -215,44 +233,30 @@ def _union(bits: Array) -> tuple[Array, Array]:
     return (8 * used[places] + offsets).astype(np.uint32), lanes[places, offsets]
 
 
-def shortlisted_violations(
-    passes: Passes, seekers: Seekers, regularizer: Regularizer, max_neighbors: int
-) -> tuple[Array, Array]:
-    """The rows and features that should join."""
-    rows, neighbors = joined(passes.run(NearMisses(regularizer, Layers(1)), seekers))
-    if not rows.size:
-        return rows, neighbors
-    listed, sizes = np.unique(rows, return_counts=True)
-    shortlist = Shortlist(working_set.indptr_of(sizes), neighbors[np.argsort(rows, kind="stable")])
-    finalists = Finalists(working_set.take(seekers.working, listed), shortlist)
-    rows, features = joined(passes.run(LayerViolations(regularizer, max_neighbors), finalists))
-    return listed[rows], features
-
-
-class NearMisses(Gradient):
-    def finish(self, seekers: Seekers, sums: Array) -> tuple[Array, Array]:
+class _Shortlisting(_Gradient):
+    def finish(self, search: SearchRows, sums: Array) -> tuple[Array, Array]:
         """The rows and neighbors of the shortlist, whether or not they have an edge already."""
-        regularizer, working = self.regularizer, seekers.working
-        room = _LENGTH * room_to_grow(working, regularizer, np.iinfo(np.int32).max)
-        bounds = _NEAR * lasso_bounds(regularizer, working.words)
-        features, _ = self._worst(seekers.bare(), sums, bounds, room)
+        regularizer, working = self.regularizer, search.working
+        room = _LENGTH * _room_to_grow(working, regularizer, np.iinfo(np.int32).max)
+        bounds = _NEAR * _lasso_bounds(regularizer, working.words)
+        features, _ = self._worst(search.without_edges(), sums, bounds, room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0] - 1
 
 
-class Finalists(NamedTuple):
+class _ShortlistedRows(NamedTuple):
     working: WorkingSet
     shortlist: Shortlist
 
     def batch(self, rows: Array) -> Batch:
         indptr, neighbors = self.shortlist
         at = working_set.positions(self.shortlist, rows)
-        own = Shortlist(working_set.indptr_of(np.diff(indptr)[rows]), neighbors[at])
-        return rows, Finalists(working_set.take(self.working, rows), own)
+        shortlist = Shortlist(working_set.indptr_of(np.diff(indptr)[rows]), neighbors[at])
+        return rows, _ShortlistedRows(working_set.take(self.working, rows), shortlist)
 
 
 @dataclass(frozen=True)
-class LayerViolations:
-    """The gradient by shortlisted pair and layer."""
+class _ShortlistViolations:
+    """A pass for the gradient by shortlisted pair and layer."""
 
     regularizer: Regularizer
     max_neighbors: int
@@ -262,22 +266,21 @@ class LayerViolations:
     def _width(self) -> int:
         return -(-len(self.regularizer.layers) // WORD_LANES) * WORD_LANES
 
-    def batches(self, finalists: Finalists, batch_bytes: int, n_blocks: int) -> list[Batch]:
+    def batches(self, listed: _ShortlistedRows, batch_bytes: int, n_blocks: int) -> list[Batch]:
         # Judging a sum takes a copy of it, and a byte for the verdict.
-        sizes = 9 * self._width * np.diff(finalists.shortlist.indptr)
-        return [finalists.batch(rows) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
+        sizes = 9 * self._width * np.diff(listed.shortlist.indptr)
+        return [listed.batch(rows) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
 
-    def size(self, finalists: Finalists) -> int:
-        return self._width * finalists.shortlist.neighbors.size
+    def size(self, listed: _ShortlistedRows) -> int:
+        return self._width * listed.shortlist.neighbors.size
 
-    def add(self, design: Design, finalists: Finalists, sums: Array) -> None:
-        add_pair_gradients(design, *finalists, sums)
+    def add(self, design: Design, listed: _ShortlistedRows, sums: Array) -> None:
+        add_pair_gradients(design, *listed, sums)
 
-    def finish(self, finalists: Finalists, sums: Array) -> tuple[Array, Array]:
-        """The rows and features that most violate the condition |gradient| ≤ lasso."""
-        regularizer, (working, shortlist) = self.regularizer, finalists
+    def finish(self, listed: _ShortlistedRows, sums: Array) -> tuple[Array, Array]:
+        regularizer, (working, shortlist) = self.regularizer, listed
         rows, neighbors = row_numbers(shortlist), shortlist.neighbors
-        lasso = lasso_bounds(regularizer, working.words)[rows] * regularizer.scales[1][neighbors]
+        lasso = _lasso_bounds(regularizer, working.words)[rows] * regularizer.scales[1][neighbors]
         sizes = np.abs(sums).reshape(lasso.size, self._width)
         places = np.flatnonzero(sizes > lasso.astype(np.float32)[:, None])
         pairs, layers = np.divmod(places, self._width)
@@ -288,5 +291,5 @@ class LayerViolations:
         new = np.flatnonzero(held.take(np.searchsorted(held, keys), mode="clip") != keys)
         new = new[np.lexsort((-excess[new], rows[new]))]
         ranks = np.arange(new.size) - np.searchsorted(rows[new], rows[new])
-        new = new[ranks < room_to_grow(working, regularizer, self.max_neighbors)[rows[new]]]
+        new = new[ranks < _room_to_grow(working, regularizer, self.max_neighbors)[rows[new]]]
         return rows[new], features[new]

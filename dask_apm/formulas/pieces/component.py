@@ -1,8 +1,11 @@
-"""One fixed-length Poisson MRF. For counts x of length L,
+"""One fixed-length Poisson MRF, the sums that it is fitted from, and its modes.
+
+For counts x of length L,
 
     log P(x | L) = θᵀx + ω(L)·xᵀΦx − Σ_s log x_s! − A_L,    ω(L) = 1 / (1 + (L / (c·L̄))²)
 
-What Φ adds to the multinomial's log partition is a_L = A_L − L·logsumexp(θ) + log L!.
+What Φ adds to the multinomial's log partition is a_L = A_L − L·logsumexp(θ) + log L!. The modes,
+and their measure F, are defined in `kernels/modes.py`.
 """
 
 from collections.abc import Iterator
@@ -17,7 +20,8 @@ from dask_apm.kernels.modes import climb_neighborhoods
 from dask_apm.kernels.records import Array, Csr, row_numbers
 from dask_apm.options import MAX_LENGTH
 
-# A neighborhood is a word and this many of the neighbors that it attracts most.
+# A word's neighborhood is itself and this many of the neighbors that it attracts most. Most climbs
+# stay within one.
 _NEIGHBORS = 31
 _MOST_NEIGHBORHOODS = 1500
 # These get a neighborhood in any case, since negative edges can leave one word to fill a document.
@@ -83,6 +87,41 @@ def longest_length(counts: sp.csr_array) -> int:
     return longest
 
 
+class PartSums(NamedTuple):
+    """Sums over the parts that are not empty, and over the moves that led to them."""
+
+    n_parts: Array  # by topic
+    tokens: Array  # Σ z_s, by topic and word
+    holders: Array  # Σ 1 where z_s > 0
+    squares: Array  # Σ z_s² / L
+    log_likelihood: float = 0.0
+    gain: float = 0.0
+
+    def noise(self, rare: float = 0.0) -> tuple[Array, Array]:
+        """By topic, for s and for t. Between unrelated words, the mean gradient of an edge has
+        about their product as its standard deviation. `rare` keeps one meeting from making an edge.
+        """
+        n = np.maximum(self.n_parts, 1)[:, None]
+        lengths, floor = self.tokens.sum(axis=1, keepdims=True) / n, rare / np.sqrt(n)
+        return np.sqrt((self.tokens / n + floor) / n), np.sqrt(lengths * self.squares / n + floor)
+
+    def held(self, values: Array) -> tuple[Array, Array]:
+        """The `values` of the words that each topic has, and how many parts hold each."""
+        return values[self.holders > 0], self.holders[self.holders > 0]
+
+
+def multinomials(sums: PartSums, length_scale: float = 1.0) -> list[Component]:
+    """A topic without documents stands for the whole corpus, until it has some again."""
+    used = sums.n_parts > 0
+    means = np.where(used[:, None], sums.tokens, sums.tokens.sum(axis=0))
+    means /= np.where(used, sums.n_parts, sums.n_parts.sum())[:, None]
+    no_edges = sp.csr_array((means.shape[1],) * 2)
+    return [
+        Component(np.log(rates / rates.sum()), no_edges, float(mean.sum()), length_scale)
+        for mean, rates in zip(means, means + SMOOTHING, strict=True)
+    ]
+
+
 def largest_coupling(component: Component) -> float:
     """Of ω(L)·(L − 1), over all lengths."""
     length = min(1 + np.hypot(1, component.reach), MAX_LENGTH)
@@ -95,8 +134,8 @@ def narrow_modes(nodes: Array, edges: Csr, coupling: float) -> Iterator[tuple[Ar
     climb_neighborhoods(nodes, edges, _OVERSHOOT * coupling, groups)
     values, taken = climb_neighborhoods(nodes, edges, coupling, groups), np.zeros(nodes.size)
     for row in np.argsort(-values, kind="stable"):
-        own = slice(groups.indptr[row], groups.indptr[row + 1])
-        words, chances = groups.columns[own], np.exp(groups.values[own])
+        span = slice(groups.indptr[row], groups.indptr[row + 1])
+        words, chances = groups.columns[span], np.exp(groups.values[span])
         if np.minimum(chances, 2 * taken[words]).sum() < _SAME:
             taken[words] = np.maximum(taken[words], chances)
             yield words, chances
@@ -135,38 +174,3 @@ def _neighborhoods(nodes: Array, edges: Csr, coupling: float) -> Csr:
     rows, columns = np.r_[words[near], centers], np.r_[neighbors[near], centers]
     members = sp.csr_array((np.ones(rows.size), (rows, columns)), (nodes.size,) * 2)[centers]
     return as_csr(members, float)._replace(values=np.zeros(members.nnz))
-
-
-class PartSums(NamedTuple):
-    """Sums over the parts that are not empty, and over the moves that led to them."""
-
-    n_parts: Array  # by topic
-    tokens: Array  # Σ z_s, by topic and word
-    holders: Array  # Σ 1 where z_s > 0
-    squares: Array  # Σ z_s² / L
-    log_likelihood: float = 0.0
-    gain: float = 0.0
-
-    def noise(self, rare: float = 0.0) -> tuple[Array, Array]:
-        """By topic, for s and for t. Between unrelated words, the mean gradient of an edge has
-        about their product as its standard deviation. `rare` keeps one meeting from making an edge.
-        """
-        n = np.maximum(self.n_parts, 1)[:, None]
-        lengths, floor = self.tokens.sum(axis=1, keepdims=True) / n, rare / np.sqrt(n)
-        return np.sqrt((self.tokens / n + floor) / n), np.sqrt(lengths * self.squares / n + floor)
-
-    def held(self, values: Array) -> tuple[Array, Array]:
-        """The `values` of the words that each topic has, and how many parts hold each."""
-        return values[self.holders > 0], self.holders[self.holders > 0]
-
-
-def multinomials(sums: PartSums, length_scale: float = 1.0) -> list[Component]:
-    """A topic without documents stands for the whole corpus, until it has some again."""
-    used = sums.n_parts > 0
-    means = np.where(used[:, None], sums.tokens, sums.tokens.sum(axis=0))
-    means /= np.where(used, sums.n_parts, sums.n_parts.sum())[:, None]
-    no_edges = sp.csr_array((means.shape[1],) * 2)
-    return [
-        Component(np.log(rates / rates.sum()), no_edges, float(mean.sum()), length_scale)
-        for mean, rates in zip(means, means + SMOOTHING, strict=True)
-    ]

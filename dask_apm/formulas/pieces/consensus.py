@@ -1,7 +1,9 @@
-"""A start that comes back from seed to seed: the clusters that many runs of k-means agree on.
+"""The default start: the clusters of documents that many runs of k-means agree on.
 
+A sample's TF-IDF rows are projected on their leading singular vectors, and clustered on the sphere.
 The best single run differs from seed to seed, since many partitions are nearly as good. So the
-centers of all runs are clustered in their turn, which keeps those that most runs found.
+centers of all runs are clustered in their turn, which keeps those that most runs found. No step
+depends on the order of the words.
 """
 
 from typing import NamedTuple
@@ -11,14 +13,8 @@ import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
 from dask_apm.formulas.pieces.documents import plain_tile
-from dask_apm.formulas.pieces.prior import (
-    count_words,
-    prior_weights,
-    tile_weights,
-    topics_from,
-)
-from dask_apm.formulas.pieces.problem import Problem
-from dask_apm.formulas.pieces.starts import SAMPLE_ENTRIES, join_documents, sample_tile
+from dask_apm.formulas.pieces.prior import count_words, prior_weights, tile_weights, topics_from
+from dask_apm.formulas.pieces.problem import Problem, join_documents, sample_tasks
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import row_products
 
@@ -41,8 +37,7 @@ class Space(NamedTuple):
 
 
 def consensus_start(problem: Problem, runner: Runner) -> list[Delayed]:
-    chance = problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
-    sample = task(join_documents, *tasks_over(sample_tile, problem.copy.tiles, chance, problem))
+    sample = task(join_documents, *sample_tasks(problem, problem.n_entries))
     n_topics, seed = problem.options.n_topics, problem.options.seed
     space = task(embed, sample, n_topics, seed, problem.seeds)
     runs = tasks_over(run_k_means, range(_RUNS), space, n_topics, seed)
@@ -52,7 +47,7 @@ def consensus_start(problem: Problem, runner: Runner) -> list[Delayed]:
 
 def topics_in_memory(counts: sp.csr_array, wide: Space, n_topics: int, seed: int) -> Array:
     """The start and the prior of a fit in one task, in a space that serves more topics too."""
-    points = unit_rows(wide.points[:, : _n_directions(n_topics)])
+    points = _unit_rows(wide.points[:, : _n_directions(n_topics)])
     space = Space(points, points[:0])
     runs = [run_k_means(run, space, n_topics, seed) for run in range(_RUNS)]
     weights = prior_weights(plain_tile(counts), agreed_topics(counts, space, seed, (), *runs))
@@ -64,7 +59,9 @@ def _n_directions(n_topics: int) -> int:
 
 
 def embedding_bytes(n_topics: int, n_documents: float, n_words: int) -> float:
-    return working_bytes(_n_directions(n_topics), n_documents, n_words)
+    """Three arrays by document and four by word are alive at once."""
+    width = min(_SPARE * _n_directions(n_topics) + 1, n_documents, n_words)
+    return 8 * width * (3 * n_documents + 4 * n_words)
 
 
 def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ...]) -> Space:
@@ -73,9 +70,9 @@ def embed(counts: sp.csr_array, n_topics: int, seed: int, seeds: tuple[Array, ..
     if seeds:
         # A seeded subject may be too small to show among the leading directions.
         subjects = [_subject(rows, words) for words in seeds]
-        directions = orthonormal(np.column_stack([directions, *subjects]))
+        directions = _orthonormal(np.column_stack([directions, *subjects]))
     pinned = sp.csr_array(np.reshape(subjects, (-1, rows.shape[1]))) @ directions
-    return Space(unit_rows(rows @ directions), pinned)
+    return Space(_unit_rows(rows @ directions), pinned)
 
 
 def _subject(rows: sp.csr_array, words: Array) -> Array:
@@ -85,8 +82,8 @@ def _subject(rows: sp.csr_array, words: Array) -> Array:
     """
     holders = rows[:, words]
     means = (holders.T @ rows).toarray() / np.maximum(holders.sum(axis=0), _TINY)[:, None]
-    by_seed = unit_rows(means - rows.mean(axis=0) * means.any(axis=1, keepdims=True))
-    return unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
+    by_seed = _unit_rows(means - rows.mean(axis=0) * means.any(axis=1, keepdims=True))
+    return _unit_rows(by_seed.sum(axis=0, keepdims=True))[0]
 
 
 def run_k_means(run: int, space: Space, n_topics: int, seed: int) -> Array:
@@ -101,7 +98,7 @@ def agreed_topics(
     found = space._replace(points=np.vstack(runs))
     random = np.random.default_rng([seed, _RUNS])
     tries = (_k_means(found, n_topics, random) for _ in runs)
-    centers = max(tries, key=lambda own: row_products(found.points, own).max(axis=1).sum())
+    centers = max(tries, key=lambda tried: row_products(found.points, tried).max(axis=1).sum())
     clusters = row_products(space.points, centers).argmax(axis=1)
     sizes = np.bincount(clusters, minlength=n_topics)
     order = np.r_[:n_pinned, n_pinned + np.argsort(-sizes[n_pinned:], kind="stable")]
@@ -120,7 +117,7 @@ def _k_means(space: Space, n_clusters: int, random: np.random.Generator) -> Arra
         members = sp.csc_array((np.ones(len(points)), clusters, starts), (n_clusters, len(points)))
         sums = members @ points
         moves = sums.any(axis=1) & (np.arange(n_clusters) >= len(space.pinned))
-        centers[moves] = unit_rows(sums[moves])
+        centers[moves] = _unit_rows(sums[moves])
     return centers
 
 
@@ -156,24 +153,18 @@ def leading_directions(rows: sp.csr_array, n_directions: int, seed: int) -> Arra
     points = np.random.default_rng(seed).normal(size=(rows.shape[0], width))
     for _ in range(_PASSES):
         stop_if_cancelled()
-        directions = orthonormal(rows.T @ points)
+        directions = _orthonormal(rows.T @ points)
         points = rows @ directions
-    return _times(directions, _axes(points)[1][:, :n_directions])
+    return row_products(directions, _axes(points)[1][:, :n_directions].T)
 
 
-def working_bytes(n_directions: int, n_documents: float, n_words: int) -> float:
-    """Three arrays by document and four by word are alive at once."""
-    width = min(_SPARE * n_directions + 1, n_documents, n_words)
-    return 8 * width * (3 * n_documents + 4 * n_words)
-
-
-def orthonormal(columns: Array) -> Array:
+def _orthonormal(columns: Array) -> Array:
     """A basis for the same space."""
     variances, axes = _axes(columns)
-    return _times(columns, axes / np.sqrt(variances))
+    return row_products(columns, (axes / np.sqrt(variances)).T)
 
 
-def unit_rows(points: Array) -> Array:
+def _unit_rows(points: Array) -> Array:
     """Rows of zeros stay as they are."""
     lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
     return points / np.where(lengths > 0, lengths, 1)
@@ -184,7 +175,3 @@ def _axes(points: Array) -> tuple[Array, Array]:
     variances, axes = np.linalg.eigh(row_products(points.T, points.T))
     kept = np.flatnonzero(variances > _ROUNDING * variances[-1])[::-1]
     return variances[kept], axes[:, kept]
-
-
-def _times(left: Array, right: Array) -> Array:
-    return row_products(left, right.T)

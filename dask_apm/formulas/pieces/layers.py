@@ -1,4 +1,7 @@
-"""Layers: the parts of Φ that are fitted and penalised apart, and that add up to the topics."""
+"""The layers of Φ, which add up to the topics, and the regularizer that penalises each apart.
+
+What the topics share is fitted as one more layer, whose weight is 1 in every document.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
@@ -20,7 +23,7 @@ Scales: TypeAlias = tuple[Array, Array]
 
 class Phi(NamedTuple):
     nodes: Array  # θ: topic × word
-    own: list[sp.csr_array]  # Θ_j is own[j] + shared, word × neighbor
+    by_topic: list[sp.csr_array]  # Θ_j is by_topic[j] + shared, word × neighbor
     shared: sp.csr_array
 
 
@@ -65,7 +68,7 @@ class Layers:
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
         """The layers' nodes and graphs that give `phi` with the least ridge."""
-        return phi.nodes, phi.own
+        return phi.nodes, phi.by_topic
 
 
 class SharedLayers(Layers):
@@ -83,13 +86,14 @@ class SharedLayers(Layers):
         return np.column_stack([of_topics, np.ones(len(of_topics))])
 
     def to_topics(self, regressions: WorkingSet) -> Phi:
-        nodes, (*own, shared), _ = super().to_topics(regressions)
-        return Phi(nodes[:-1] + nodes[-1], own, shared)
+        nodes, (*by_topic, shared), _ = super().to_topics(regressions)
+        return Phi(nodes[:-1] + nodes[-1], by_topic, shared)
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
-        center, ridge, own = prior
-        common = center + own * (phi.nodes - center).sum(axis=0) / (ridge + self.n_topics * own)
-        return np.vstack([phi.nodes - common, common]), [*phi.own, phi.shared]
+        center, ridge, deviation_ridge = prior
+        pull = deviation_ridge * (phi.nodes - center).sum(axis=0)
+        common = center + pull / (ridge + self.n_topics * deviation_ridge)
+        return np.vstack([phi.nodes - common, common]), [*phi.by_topic, phi.shared]
 
 
 class Ridges(NamedTuple):

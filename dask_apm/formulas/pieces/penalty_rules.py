@@ -1,38 +1,7 @@
 """How far to go along a penalty path, and which of its steps to take.
 
-- λ is divided by. `"robust"`: 4, then 2, then √2 as it nears the noise penalty. `"paper"`: 2.
-- Score. `"robust"`: log of the masked perplexity, plus 0.035 for every 100,000 coefficients.
-  `"paper"`: Pseudo-likelihood.
-- Chosen. `"robust"`: Of the steps within a standard error of the best, the nearest to the noise
-  penalty. `"paper"`: The best.
-- Never chosen. `"robust"`: More coefficients than the sample has stored counts. `"paper"`: A step
-  with p or more coefficients at which recall falls by two standard errors.
-- The path ends. `"robust"`: When a step gains less than twice its price: clearly less and with p or
-  more coefficients, or not clearly more and below the noise penalty. Also once the coefficients
-  pass half the stored counts. `"paper"`: When a step with p or more coefficients is not the best.
-- λ stays above. `"robust"`: Half the noise penalty. `"paper"`: A hundredth of it.
-- The fit starts from. `"robust"`: The usual start, so passing the chosen λ gives the same model.
-  `"paper"`: The weights that the chosen step gives.
-
-- After its first step, the default formula tries fixed multiples of the noise penalty (32, 8, 4, 2,
-  √2, 1 and so on), so that the choice does not hang on where the first edge happened to appear.
-- The default formula holds the weights at the prior's along the path, which makes each word's
-  regression a problem of its own. It fits about 1,000 words, evenly spaced from the commonest to
-  the rarest, and scales their coefficients and scores up to all. With more words than that, the
-  path's columns are estimates.
-- The price on coefficients trades the last few percent of perplexity for a model that is a third of
-  the size and much quicker to fit. For prediction alone, try half the chosen λ.
-- The limit on coefficients is for corpora with near copies, whose held-out documents reward a model
-  that learns the rest by heart.
-- `"paper"` follows the authors' rule. Their score fits the weights to the words that it scores and
-  can rise while a model overfits, so the check on recall is an addition.
-- The noise penalty is the λ at which an edge between typical words must stand 0.3 · log(1 + p)
-  standard deviations from zero, and at least 2. It is used as it is, and the path is empty, when
-  fewer than 20 documents have two distinct words, or no edge appears above the least λ. Since ties
-  go to it, a corpus of pure noise still gets some weak edges.
-- From a sample with a part f of the documents, λ is multiplied by f^0.4, and the path shows it so.
-  Noise alone would allow f^0.5, at which a very large corpus fills with negligible edges. The
-  path's other columns describe the sample.
+Distances are measured from the *noise penalty*, the λ that noise alone would call for.
+docs/models.md states the rules for users.
 """
 
 import math
@@ -57,8 +26,8 @@ _LEAST_ERROR = 1e-3
 _DEEPEST = 0.5
 # Times the noise penalty. Above these the best λ is likely to be far off, and steps are longer.
 _VERY_FAR, _FAR = 8, 2.5
-_LEAST_STRIDE = 1.2  # A rung that is nearer is passed over.
-_ROUNDING = 1 - 1e-9  # It must not decide on which side of a limit a rung lies.
+_LEAST_STRIDE = 1.2  # A step of the ladder that is nearer is passed over.
+_ROUNDING = 1 - 1e-9  # It must not decide on which side of a limit a step lies.
 # The published start is random, so its topics must form along the path: a step takes up to this
 # many alternations, and all of about 15 steps no more than `max_iter`.
 _MOST_ALTERNATIONS, _USUAL_STEPS = 3, 15
@@ -69,7 +38,7 @@ class Trial(NamedTuple):
     n_coefficients: int
     is_rich: bool  # with a coefficient for each word, on average
     recall: Array  # these three by held-out document
-    surprise: Array
+    log_loss: Array  # of the masked words
     likelihood: Array
     seconds: float = 0.0
 
@@ -162,7 +131,7 @@ class MaskedRule(PenaltyRule):
         """Of the steps within a standard error of the best, the nearest to `noise_penalty`."""
         if len(trials) > 1 and trials[-1].n_coefficients > self.n_entries:
             trials = trials[:-1]
-        best = min(trials, key=lambda trial: trial.surprise.mean() + _PRICE * trial.n_coefficients)
+        best = min(trials, key=lambda trial: trial.log_loss.mean() + _PRICE * trial.n_coefficients)
         tied = [np.less_equal(*_net_gain(trial, best, _PRICE)) for trial in trials]
         distances = np.abs(np.log([trial.penalty / self.noise_penalty for trial in trials]))
         return int(np.argmin(np.where(tied, distances, np.inf)))
@@ -182,13 +151,15 @@ class LadderRule(MaskedRule):
 
 
 class SampledRule(LadderRule):
+    """The same steps, on a sample of the words."""
+
     most_words = 1000
 
 
 def _net_gain(before: Trial, after: Trial, price: float) -> tuple[float, float]:
     """The fall in the log of the masked perplexity, less the price of the new coefficients."""
     added = after.n_coefficients - before.n_coefficients
-    return _mean_and_error(before.surprise - after.surprise - price * added)
+    return _mean_and_error(before.log_loss - after.log_loss - price * added)
 
 
 def _mean_and_error(values: Array) -> tuple[float, float]:

@@ -54,10 +54,9 @@ def update_prior(
     To learn from those again would move the topics a little at every re-fit, news or no news.
     """
     pairs = zip(weights, earlier.is_old, strict=True)
-    old_weights = [task(np.multiply, own, is_old[:, None]) for own, is_old in pairs]
-    every, old = (
-        _smoothed(_sum_words(problem, runner, own), problem.seeds) for own in (weights, old_weights)
-    )
+    old_weights = [task(np.multiply, tile, is_old[:, None]) for tile, is_old in pairs]
+    every = _smoothed(_sum_words(problem, runner, weights), problem.seeds)
+    old = _smoothed(_sum_words(problem, runner, old_weights), problem.seeds)
     stays = earlier.topics.any(axis=0)
     scales = old[:, stays].sum(axis=1) / earlier.topics.sum(axis=1)
     return _normalised(every + stays * (scales[:, None] * earlier.topics - old))
@@ -65,7 +64,7 @@ def update_prior(
 
 def _sum_words(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> WordCounts:
     copy = once(problem.copy)
-    return runner.sum([task(count_tile, tile, own, copy) for tile, own in enumerate(weights)])
+    return runner.sum([task(count_tile, tile, rows, copy) for tile, rows in enumerate(weights)])
 
 
 def count_tile(tile: int, weights: Array, copy: WorkingCopy) -> WordCounts:
@@ -83,11 +82,11 @@ def topics_from(counts: WordCounts, seeds: Sequence[Array]) -> Array:
 
 def _smoothed(counts: WordCounts, seeds: Sequence[Array]) -> Array:
     """A seed word counts only for the topics that it seeds, wherever it occurs."""
-    owns = np.zeros_like(counts.by_topic)
+    is_seed = np.zeros_like(counts.by_topic)
     for topic, words in enumerate(seeds):
-        owns[topic, words] = 1
-    n_owners = owns.sum(axis=0)
-    seeded = owns * counts.by_topic.sum(axis=0) / np.maximum(n_owners, 1)
+        is_seed[topic, words] = 1
+    n_owners = is_seed.sum(axis=0)
+    seeded = is_seed * counts.by_topic.sum(axis=0) / np.maximum(n_owners, 1)
     return np.where(n_owners > 0, seeded, counts.by_topic) + _SMOOTHING
 
 

@@ -1,4 +1,7 @@
-"""The published starts, at random and by k-means, and the sample that a start is found on."""
+"""The starts of the formulas other than the default: at random, by k-means, and by PLSA.
+
+A start gives a task for each tile, whose result is its documents' weights up to a factor per row.
+"""
 
 import itertools
 from typing import NamedTuple
@@ -9,14 +12,23 @@ import scipy.sparse as sp
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
 from dask_apm.engine.rows import uniform_by_row
-from dask_apm.formulas.pieces.problem import Problem
-from dask_apm.kernels.records import Array
+from dask_apm.formulas.pieces.documents import plain_tile
+from dask_apm.formulas.pieces.problem import Problem, join_documents, sample_tasks
+from dask_apm.kernels.plsa import em_pass, log_likelihood
+from dask_apm.kernels.records import Array, Tile
 
-#: About the size of the sample that a start is found on: in tokens, or for some in stored counts.
-SAMPLE_TOKENS = SAMPLE_ENTRIES = 10**6
-# The tiles' samples take the random streams from this one on.
-_FIRST_STREAM = 4
 _RESTARTS, _MAX_PASSES = 10, 100  # of k-means, as in the authors' code
+
+_TRIES, _TRIAL_PASSES = 4, 60  # of PLSA
+# Topics that share most of their words take this long to part.
+_FINAL_PASSES = 300
+# Among many topics, plain EM spreads a document thinly and mixes subjects. So the later passes
+# discount slight topics: not at all for a few topics, and by the most for many.
+_FEW_TOPICS, _MANY_TOPICS, _MOST_DISCOUNT = 5, 25, 4.0
+_FOLD_IN_PASSES = 50
+_SMOOTHING = 0.01
+# Smaller weights start at zero, which the Φ step skips. The W step can bring them back.
+_NEGLIGIBLE_WEIGHT = 0.1
 
 
 def random_start(problem: Problem, _runner: Runner) -> list[Delayed]:
@@ -30,18 +42,6 @@ def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
     return -np.log1p(-uniform_by_row(rows, n_topics, seed))
 
 
-def sample_tasks(problem: Problem) -> list[Delayed]:
-    chance = problem.sample_fraction(SAMPLE_TOKENS / problem.tokens.sum())
-    return tasks_over(sample_tile, problem.copy.tiles, chance, problem)
-
-
-def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:
-    """A draw for each document: a stride could fall in step with the corpus's order."""
-    counts = problem.copy.counts(tile)
-    random = np.random.default_rng([problem.options.seed, _FIRST_STREAM + tile])
-    return counts[np.flatnonzero(random.random(counts.shape[0]) < chance)]
-
-
 class _Clusters(NamedTuple):
     fit: float  # a constant, less the sum of squares
     centers: Array
@@ -49,15 +49,11 @@ class _Clusters(NamedTuple):
 
 def k_means_start(problem: Problem, runner: Runner) -> list[Delayed]:
     """The best of several runs. A document's highest score, of any sign, marks its cluster."""
-    sample, options = task(join_documents, *sample_tasks(problem)), problem.options
+    options = problem.options
+    sample = task(join_documents, *sample_tasks(problem, problem.tokens.sum()))
     runs = tasks_over(k_means, range(_RESTARTS), sample, options.n_topics, options.seed)
     (centers,) = runner.compute([task(best_centers, *runs)])
     return tasks_over(score_tile, problem.copy.tiles, problem.copy, centers)
-
-
-def join_documents(*parts: sp.csr_array) -> sp.csr_array:
-    counts = sp.vstack(parts, format="csr", dtype=float)
-    return counts[np.flatnonzero(np.diff(counts.indptr))]
 
 
 def k_means(restart: int, counts: sp.csr_array, n_topics: int, seed: int) -> _Clusters:
@@ -88,3 +84,65 @@ def score_tile(tile: int, copy: WorkingCopy, centers: Array) -> Array:
 
 def _nearness(counts: sp.csr_array, centers: Array) -> Array:
     return 2 * (counts @ centers.T) - np.sum(centers**2, axis=1)
+
+
+def plsa_start(problem: Problem, runner: Runner) -> list[Delayed]:
+    """Topics without edges, from the best of a few tries on a sample. Every tile is folded in."""
+    sample = task(join_sample, *sample_tasks(problem, problem.tokens.sum()))
+    best = task(finish_best, sample, *tasks_over(try_topics, range(_TRIES), sample, problem))
+    # As a task, it would give each tile a copy of a graph that lists all the tiles.
+    return tasks_over(fold_in, problem.copy.tiles, *runner.compute([best]), problem)
+
+
+def join_sample(*parts: sp.csr_array) -> Tile:
+    return _damped(sp.vstack(parts, format="csr"))
+
+
+class _Try(NamedTuple):
+    likelihood: float
+    by_word: Array  # β: word × topic
+    weights: Array
+
+
+def try_topics(restart: int, sample: Tile, problem: Problem) -> _Try:
+    """A short run of EM from random topics."""
+    n_topics = problem.options.n_topics
+    random = np.random.default_rng([problem.options.seed, restart])
+    by_word = problem.tokens[:, None] * random.exponential(size=(problem.tokens.size, n_topics))
+    weights = np.full((sample.offsets.size, n_topics), 1 / n_topics)
+    return _run_em(sample, by_word / by_word.sum(axis=0), weights, _TRIAL_PASSES)
+
+
+def finish_best(sample: Tile, *runs: _Try) -> Array:
+    best = max(runs, key=lambda run: run.likelihood)
+    parted = _run_em(sample, best.by_word, best.weights.copy(), _FINAL_PASSES // 2)
+    discount = _discount(best.by_word.shape[1])
+    return _run_em(sample, parted.by_word, parted.weights, _FINAL_PASSES // 2, discount).by_word
+
+
+def _discount(n_topics: int) -> float:
+    return float(np.interp(n_topics, [_FEW_TOPICS, _MANY_TOPICS], [0, _MOST_DISCOUNT]))
+
+
+def _run_em(
+    sample: Tile, by_word: Array, weights: Array, n_passes: int, discount: float = 0.0
+) -> _Try:
+    for _ in range(n_passes):
+        stop_if_cancelled()
+        expected = np.full_like(by_word, _SMOOTHING)
+        em_pass(sample, by_word, weights, expected, discount)
+        by_word = expected / expected.sum(axis=0)
+    return _Try(log_likelihood(sample, by_word, weights), by_word, weights)
+
+
+def fold_in(tile: int, by_word: Array, problem: Problem) -> Array:
+    documents, unused = _damped(problem.copy.counts(tile)), np.zeros_like(by_word)
+    weights = np.ones((documents.offsets.size, by_word.shape[1]))
+    for _ in range(_FOLD_IN_PASSES):
+        em_pass(documents, by_word, weights, unused, _discount(by_word.shape[1]))
+    return weights * (weights >= _NEGLIGIBLE_WEIGHT * weights.max(axis=1, keepdims=True))
+
+
+def _damped(counts: sp.csr_array) -> Tile:
+    """Square roots of the counts, so that one much repeated word does not claim a topic."""
+    return plain_tile(counts.sqrt())

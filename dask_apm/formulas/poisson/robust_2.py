@@ -1,35 +1,7 @@
 """APM given each document's length, with a layer that the topics share. See docs/models.md.
 
-The start works on a seeded sample of about a million stored counts, and at least 100 documents a
-topic.
-
-1. A document becomes a row of TF-IDF values, from the square roots of its counts. It is projected
-   on the 3k leading singular vectors (at most 300), and scaled to length 1.
-2. Spherical k-means runs 40 times. Many partitions are nearly equally good, so the best run would
-   differ from seed to seed. The centers of all runs are therefore clustered in their turn, which
-   keeps those that most runs found.
-3. Each document goes to its nearest center, and each cluster's word counts make a first topic. The
-   topics are numbered from the largest cluster down.
-
-No step depends on the order of the words.
-
-The prior holds the weights near a_i, those that document i gets from topics without edges.
-
-- a_i: EM shares out the square roots of the document's counts among the prior's topics, with ½
-  added to each topic's part in every pass. At the end, ½ is taken off each part, and what is left
-  above zero is normalised. If nothing is left, the parts are normalised as they are.
-- The prior's topics: For each word, Σ_i w_ij sqrt(x_is) + ½, normalised. The sum is over all
-  documents, with the weights that the first topics give them, or those of `init`.
-- In a re-fit: The stored topics stand in for the old documents, and the new documents and words are
-  added. So re-fits without news do not move them. They keep what they learnt from documents that
-  were removed, until new ones outweigh it. After removing a whole subject, fit a new model.
-
-With seed words, a seeded topic's center is fixed in the direction in which the documents that hold
-its seeds differ from all documents, and that direction joins the singular vectors. In the prior's
-topics, every occurrence of a seed counts for the topics that it seeds.
-
-The numbers in the start and the prior were chosen on the corpora of docs/evaluation.md and on
-planted topics.
+This is the default. It starts from `pieces/consensus.py`, and holds the weights near those of
+`pieces/prior.py`.
 """
 
 import numpy as np
