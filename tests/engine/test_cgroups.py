@@ -1,10 +1,12 @@
 """The memory limits of control groups, in made-up trees of /proc and /sys."""
 
+from functools import partial
+
 import pytest
 from helpers.cluster import fit, loopback_client
 
 from dask_apm.engine import choose_runner, memory
-from dask_apm.engine.memory import machine_memory
+from dask_apm.engine.memory import group_limit
 from dask_apm.errors import TooLargeError
 
 GB = 10**9
@@ -45,9 +47,8 @@ def make_tree(root, groups, mounts, limits):
     ],
     ids=["own", "above", "high", "container", "v1 own", "v1 above", "v1 container"],
 )
-def test_the_smallest_limit_counts(groups, mounts, limits, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_ROOT", make_tree(tmp_path, groups, mounts, limits))
-    assert machine_memory() == GB
+def test_the_smallest_limit_counts(groups, mounts, limits, tmp_path):
+    assert group_limit(make_tree(tmp_path, groups, mounts, limits)).size == GB
 
 
 @pytest.mark.parametrize(
@@ -60,16 +61,14 @@ def test_the_smallest_limit_counts(groups, mounts, limits, tmp_path, monkeypatch
         ("nonsense", V2, {}),
     ],
 )
-def test_no_limit(groups, mounts, limits, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_ROOT", tmp_path)
-    assert memory.group_limit() is None  # As on another system than Linux.
-    make_tree(tmp_path, groups, mounts, limits)
-    assert memory.group_limit() is None
+def test_no_limit(groups, mounts, limits, tmp_path):
+    assert group_limit(tmp_path) is None  # As on another system than Linux.
+    assert group_limit(make_tree(tmp_path, groups, mounts, limits)) is None
 
 
 def test_a_fit_too_large_for_its_job_is_refused(corpus, tmp_path, monkeypatch):
     tree = make_tree(tmp_path, STEP, V2, {"job/memory.max": 450 * 10**6})
-    monkeypatch.setattr(memory, "_ROOT", tree)
+    monkeypatch.setattr(memory, "group_limit", partial(group_limit, tree))
     with pytest.raises(TooLargeError, match="this machine has 450MB"):
         fit(corpus)
 
@@ -77,7 +76,8 @@ def test_a_fit_too_large_for_its_job_is_refused(corpus, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_workers_are_held_to_their_groups(tmp_path):
     def move(root):
-        memory._ROOT = root
+        unmoved = getattr(memory.group_limit, "func", memory.group_limit)
+        memory.group_limit = partial(unmoved, root)
 
     def tree(name, size):
         return make_tree(tmp_path / name, STEP, V2, {"job/memory.max": size})
@@ -91,6 +91,6 @@ def test_workers_are_held_to_their_groups(tmp_path):
         client.run(move, tree("shared", 3 * GB))
         assert limit() == 1.5 * GB
         for number, (address, worker) in enumerate(client.cluster.scheduler.workers.items()):
-            client.run(move, tree(f"own{number}", 3 * GB), workers=[address])
+            client.run(move, tree(f"worker{number}", 3 * GB), workers=[address])
             worker.memory_limit = 0  # As with `--memory-limit 0`.
         assert limit() == 3 * GB

@@ -13,7 +13,6 @@ import dask.config
 import pytest
 import zarr
 from distributed import Client, get_task_stream
-from helpers import slow
 from helpers.cluster import files_of, fit, loopback_client, wait_until
 from helpers.models import assert_same_model
 
@@ -70,12 +69,10 @@ def die_in(client, name, marker):
     client.run(install)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    [
-        "fitting.solver.regressions.Regressions._step",
-        slow("formulas.pieces.documents.improve_weights"),
-    ],
+    ["fitting.solver.regressions.Regressions.solve", "formulas.pieces.documents.improve_weights"],
     ids=["phi step", "w step"],
 )
 def test_a_worker_is_killed(tiled, expected, client, name, tmp_path):
@@ -124,6 +121,7 @@ def test_workers_join_and_then_the_scheduler_is_lost(tiled, expected, tmp_path, 
     assert_same_model(fit(tiled, out=tmp_path), expected, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [os.remove, lambda path: path.write_bytes(b"x" * 99)])
 def test_a_damaged_chunk(tiled, client, tmp_path, damage):
     store = shutil.copytree(tiled, tmp_path / "corpus")
@@ -133,6 +131,7 @@ def test_a_damaged_chunk(tiled, client, tmp_path, damage):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_version(tiled, client, tmp_path):
     def pretend(version):
         dask_apm.__version__ = version
@@ -167,8 +166,9 @@ def test_an_empty_cluster_is_waited_for_and_a_small_worker_is_named(caplog):
             runner.resources()
 
 
-def test_too_many_workers_are_refused_before_any_starts(tiled, tmp_path, capsys):
-    assert main(["fit", str(tiled), str(tmp_path), "--workers", "100000"]) == 2
+def test_too_many_workers_are_refused_before_any_starts(counts, tmp_path, capsys):
+    dask_apm.ingest(counts, store := tmp_path / "corpus")
+    assert main(["fit", str(store), str(tmp_path / "model"), "--workers", "100000"]) == 2
     assert "lower the workers option" in capsys.readouterr().err
 
 

@@ -1,7 +1,6 @@
 """Calls from inside a cluster's own tasks, as in a sweep over seeds."""
 
 import contextlib
-import logging
 from functools import partial
 
 import dask
@@ -9,7 +8,8 @@ import dask.array as da
 import dask.bag as db
 import numpy as np
 import pytest
-from distributed import Client, get_client, get_task_stream, worker_client
+from distributed import get_client, get_task_stream, worker_client
+from helpers.cluster import loopback_client
 from helpers.models import assert_same_model
 
 import dask_apm
@@ -49,15 +49,9 @@ def outside(counts, tmp_path_factory):
 @pytest.fixture(scope="module", params=["threads", "processes"])
 def client(request, outside):
     """The default client, with as many threads as there are seeds."""
-    with Client(
-        processes=request.param == "processes",
-        n_workers=1,
-        threads_per_worker=2,
-        protocol="tcp://",  # Between threads, the default looks for an outside route.
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,
+    is_apart = request.param == "processes"
+    with loopback_client(
+        1, processes=is_apart, threads_per_worker=2, set_as_default=True
     ) as client:
         yield client
 

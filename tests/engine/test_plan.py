@@ -6,12 +6,12 @@ import tracemalloc
 import dask
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 from helpers.cluster import fit
 from helpers.models import assert_same_model
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.engine import tasks
 from dask_apm.engine.memory import Needs, Resources
 from dask_apm.engine.plan import Load, Ranges, deal_blocks, plan_step
 from dask_apm.errors import TooLargeError
@@ -64,24 +64,20 @@ def test_a_refusal_names_the_limit_that_is_enough():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["apm", "multinomial-mixture"])
-def test_the_memory_that_a_refusal_names_is_enough(tiled, tmp_path, model, monkeypatch, unfinished):
+def test_the_memory_that_a_refusal_names_is_enough(tiled, tmp_path, model, unfinished):
     options = {"model": model, "max_iter": 1, "penalty": 0.02 if model == "apm" else "auto"}
     expected = fit(tiled, **options)
     with pytest.raises(TooLargeError, match="raise the memory option") as refused:
         fit(tiled, memory="1MB", out=tmp_path / "model", **options)
     assert not list(tmp_path.iterdir())
-    needed, peaks, run = re.search(r"needs (\d+MB)", str(refused.value))[1], [], tasks._run
+    needed, peaks = re.search(r"needs (\d+MB)", str(refused.value))[1], []
 
-    def traced(*arguments):
-        tracemalloc.start()
-        try:
-            return run(*arguments)
-        finally:
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
+    def note_peak(*_):
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
 
-    monkeypatch.setattr(tasks, "_run", traced)
-    with dask.config.set(num_workers=1):
+    tracing = Callback(pretask=lambda *_: tracemalloc.start(), posttask=note_peak)
+    with dask.config.set(num_workers=1), tracing:
         assert_same_model(fit(tiled, memory=needed, **options), expected)
     assert max(peaks) <= dask.utils.parse_bytes(needed) <= 4 * max(peaks)
 

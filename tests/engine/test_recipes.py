@@ -45,9 +45,9 @@ def stall_until_retired(client):
             while dask_worker.status.name == "running":
                 time.sleep(0.05)
             time.sleep(1)
-            return step(*arguments)
+            return solve(*arguments)
 
-        step, Regressions._step = Regressions._step, stalling
+        solve, Regressions.solve = Regressions.solve, stalling
 
     found = {}
     wait_until(lambda: found.update(client.run(install)) or found)
@@ -65,7 +65,9 @@ def test_a_job_that_retires_is_replaced(corpus, tmp_path, monkeypatch, on_line, 
                 fit(corpus, out=tmp_path / "model", client=client, progress=True)
         finally:
             watchdog.cancel()
-        workers.update(one["worker"] for one in stream.data if "phi_step" in str(one["key"]))
+        workers.update(
+            record["worker"] for record in stream.data if "phi_step" in str(record["key"])
+        )
         events.extend(event for _, event in client.get_events(retired[0]))
 
     (recipe,) = [code for code in code_blocks("python", "docs/clusters.md") if "SLURM" in code]

@@ -19,11 +19,11 @@ import pandas as pd
 import pytest
 from dask.utils import key_split
 from distributed import get_task_stream
-from helpers import cluster, slow
+from helpers import cluster
 from helpers.cluster import loopback_client
 from helpers.groups import with_columns
 from helpers.ingest import contents
-from helpers.models import assert_same_model
+from helpers.models import assert_same_model, planted_corpus
 
 import dask_apm
 from dask_apm.engine.cluster import ClusterRunner
@@ -31,12 +31,11 @@ from dask_apm.engine.plan import Plan, Ranges, plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
 from dask_apm.fitting.poisson import alternation, problem
-from dask_apm.fitting.solver.passes import ByRange, Designs, Passes
+from dask_apm.fitting.solver.passes import Designs, Passes, Placement
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster.fit, max_iter=2, tol=0.05)
-
-CASES = [("apm", "robust"), slow("apm", "paper"), slow("pmrf-mixture", "robust")]
+quick_fit = partial(fit, max_words=32)
 
 
 @pytest.fixture(scope="module")
@@ -45,11 +44,57 @@ def client():
         yield client
 
 
+@pytest.fixture(scope="module")
+def threads_client():
+    """Its workers are threads of this process, which start at once."""
+    with loopback_client(processes=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def expected(tiled):
+    with warnings.catch_warnings(action="ignore", category=dask_apm.FitWarning):
+        return quick_fit(tiled)
+
+
+@pytest.fixture
+def small_ranges(monkeypatch):
+    """Even a small corpus is summed in as many ranges as its tiles allow."""
+    monkeypatch.setattr(Ranges, "of", lambda n, *_: Ranges(range(n), n.bit_length() - 1))
+
+
+def change_plans(monkeypatch, **changes):
+    monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(**changes))
+
+
 def workers_that_ran(stream, name):
     return {record["worker"] for record in stream.data if str(record["key"]).startswith(name)}
 
 
-@pytest.mark.parametrize(("model", "variant"), CASES)
+def test_same_model_with_any_threads_and_memory(tiled, expected, unfinished):
+    with dask.config.set(num_workers=5):
+        assert_same_model(quick_fit(tiled, memory="60MB"), expected, 0)
+
+
+def test_same_model_on_a_cluster(tiled, expected, threads_client, unfinished):
+    with get_task_stream(threads_client) as stream:
+        assert_same_model(quick_fit(tiled, client=threads_client), expected, 0)
+    assert workers_that_ran(stream, "phi_step")
+
+
+@pytest.mark.usefixtures("small_ranges", "unfinished")
+def test_same_bits_when_threads_take_ranges_of_documents(tiled):
+    """Sixteen words are one block, so that a second thread has nothing to do but take a range."""
+    with dask.config.set(num_workers=1):
+        whole = fit(tiled, max_words=16)
+    with dask.config.set(num_workers=7):
+        assert_same_model(fit(tiled, max_words=16), whole, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "variant"), [("apm", "robust"), ("apm", "paper"), ("pmrf-mixture", "robust")]
+)
 def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     options = {"model": model, "variant": variant}
     expected = fit(tiled, **options)
@@ -61,8 +106,9 @@ def test_same_model_everywhere(tiled, client, model, variant, unfinished):
     assert_same_model(fit(tiled, memory="20MB", **options), expected)
 
 
-def test_same_evidence_and_contrast_everywhere(counts, model, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_apm.corpus_store.corpus._TILE_DOCUMENTS", 100)
+@pytest.mark.slow
+def test_same_evidence_and_contrast_everywhere(model, client, tmp_path):
+    counts = planted_corpus(n_documents=5000, n_words=40, n_edges=6, seed=1).counts  # Two tiles.
     rows = np.arange(len(counts))
     corpus = with_columns(counts, tmp_path / "corpus", party=rows % 2, author=rows % 37)
     graph = partial(model.graph, min_z=0, corpus=corpus, cluster="author")
@@ -91,7 +137,7 @@ def test_same_choice_of_topics_everywhere(corpus, client):
     "options",
     [
         {"model": "lpmrf", "penalty": "auto", "max_iter": 2},
-        slow({"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1}),
+        {"model": "lpmrf-mixture", "variant": "paper", "length_scale": 2, "max_iter": 1},
     ],
     ids=["robust", "paper"],
 )
@@ -116,15 +162,13 @@ def test_same_fixed_length_model_everywhere(tiled, client, options, monkeypatch,
     "options",
     [
         {"penalty": "auto", "max_iter": 2},
-        slow({"variant": "paper", "max_iter": 2}),
+        {"variant": "paper", "max_iter": 2},
         {"model": "lpmrf-mixture", "length_scale": 2, "max_iter": 1},
     ],
     ids=["robust", "paper", "fixed-length"],
 )
-def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypatch, unfinished):
-    """Sixteen words are one block, so that a second thread has nothing to do but take a range."""
-    for name in ("_LEAST_ENTRIES", "_ENTRIES_PER_WORD"):
-        monkeypatch.setattr(f"dask_apm.engine.plan.{name}", 1)
+@pytest.mark.usefixtures("small_ranges", "unfinished")
+def test_same_bits_when_workers_take_ranges_of_documents(tiled, client, options):
     small = partial(fit, tiled, max_words=16, **options)
     with dask.config.set(num_workers=1):
         whole = small()
@@ -135,6 +179,7 @@ def test_same_bits_when_split_by_document_range(tiled, client, options, monkeypa
         assert_same_model(small(), whole, 0)
 
 
+@pytest.mark.slow
 def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
     def decode(tile):
         return tile, os.getpid(), time.time_ns(), np.zeros(10**7, np.uint8)
@@ -151,7 +196,7 @@ def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
             sums[design[0] :: 4] = design[1:3]
 
     plan = Plan(Ranges(range(4), 1), keeps_tiles=True, by_range=True, batch_bytes=1, n_blocks=1)
-    passes = Passes(Designs("tiles", decode), ByRange(plan, ClusterRunner(client=client)))
+    passes = Passes(Designs("tiles", decode), Placement(plan, ClusterRunner(client=client)))
     first, second = (passes.run(Origins(), None)[0][1] for _ in range(2))
     assert set(first[0]) == set(client.run(os.getpid).values())
     np.testing.assert_array_equal(first, second)
@@ -160,7 +205,7 @@ def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
 @pytest.mark.slow
 def test_same_levels_everywhere(tiled, client, monkeypatch, capsys, unfinished):
     monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1)
-    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem.SAMPLE_DOCUMENTS", 10)
     expected = fit(tiled, progress=True)
     assert capsys.readouterr().err.count("on a sample of") == 2
     assert_same_model(fit(tiled, client=client), expected)
@@ -199,14 +244,14 @@ def test_same_scores_on_a_cluster(tiled, client, unfinished):
 @pytest.mark.slow
 def test_same_model_when_every_word_is_a_batch(tiled, monkeypatch, unfinished):
     expected = fit(tiled, max_words=20)
-    monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(batch_bytes=1))
+    change_plans(monkeypatch, batch_bytes=1)
     assert_same_model(fit(tiled, max_words=20), expected)
 
 
 @pytest.mark.slow
-def test_same_model_however_the_corpus_was_cut(tiled, large, tmp_path, unfinished):
+def test_same_model_however_the_corpus_was_cut(expected, large, tmp_path, unfinished):
     corpus = dask_apm.ingest(da.from_array(large, (2500, 30)), tmp_path / "other")
-    assert_same_model(fit(corpus), fit(tiled), 0)
+    assert_same_model(quick_fit(corpus), expected, 0)
 
 
 @pytest.mark.slow
@@ -221,7 +266,7 @@ def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
     with dask.config.set(num_workers=1):
         fit(tiled, max_iter=1)
         assert len(built) == 3
-        monkeypatch.setattr("dask_apm.engine.plan._KEPT_SHARE", 0)
+        change_plans(monkeypatch, keeps_tiles=False, n_blocks=1)
         fit(tiled, max_iter=1)
     assert len(built) > 30
     assert all(offsets() is None for offsets in built)
@@ -239,11 +284,11 @@ def test_the_current_client_and_relative_paths(large, client, tmp_path, monkeypa
     np.testing.assert_array_equal(weights.compute(scheduler=client), weights.compute())
 
 
-def test_an_error_on_a_worker_reaches_the_caller(large, client, tmp_path):
+def test_an_error_on_a_worker_reaches_the_caller(large, threads_client, tmp_path):
     bad = large.copy()
     bad[8000, 41] = -2
     with pytest.raises(dask_apm.Error, match="row 8000, column 41"):
-        dask_apm.ingest(da.from_array(bad, (3000, 30)), tmp_path / "store", client=client)
+        dask_apm.ingest(da.from_array(bad, (3000, 30)), tmp_path / "store", client=threads_client)
     assert not list(tmp_path.iterdir())
 
 
@@ -258,6 +303,7 @@ def test_text_is_split_on_the_workers(convert, client, ingest):
     ingest.refuses(convert([*texts, b"bytes", *texts]), "neither a string", client=client)
 
 
+@pytest.mark.slow
 def test_a_store_that_workers_cannot_see(tiled, client):
     with pytest.raises(dask_apm.Error, match="a worker cannot see memory://"):
         fit(tiled, client=client, out="memory://only-here/model")
@@ -268,6 +314,7 @@ def test_a_store_that_workers_cannot_see(tiled, client):
         corpus.counts.compute(scheduler=client)
 
 
+@pytest.mark.slow
 def test_persisting_the_weights_of_a_plain_array(model, counts, corpus, client):
     with client.as_current():
         persisted = client.persist(model.transform(counts, words=corpus.words).data)
@@ -277,16 +324,16 @@ def test_persisting_the_weights_of_a_plain_array(model, counts, corpus, client):
 
 @pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
 @pytest.mark.parametrize("options", [{}, {"model": "multinomial-mixture", "variant": "paper"}])
-def test_no_task_of_a_tile_depends_on_all_tiles(tiled, options, monkeypatch, unfinished):
+def test_no_task_of_a_tile_depends_on_all_tiles(corpus, options, monkeypatch, unfinished):
     """Each task carries its ancestors, so the driver's memory would grow with the tiles squared."""
     compute, graphs = Runner.compute, []
 
     def watched(runner, tasks):
-        graphs.append({key_split(key) for one in tasks for key in one.dask})
+        graphs.append({key_split(key) for task in tasks for key in task.dask})
         return compute(runner, tasks)
 
     monkeypatch.setattr(Runner, "compute", watched)
-    fit(tiled, max_iter=1, **options)
+    fit(corpus, max_iter=1, **options)
     sampling, storing = (names for names in graphs if names & {"sample_tile", "store_start"})
     assert "store_start" not in sampling
     assert "sample_tile" not in storing
@@ -309,12 +356,12 @@ def test_a_sum_holds_few_parts_at_once():
 
 
 def test_log_lines_off_a_terminal(corpus, capsys, unfinished):
-    fit(corpus, max_iter=2, progress=True)
+    fit(corpus, variant="paper", tol=0, progress=True)
     out, err = capsys.readouterr()
     assert re.findall(r"iteration (\d)/2: objective", err) == ["1", "2"]
     assert out == ""
     assert "\r" not in err
-    fit(corpus, max_iter=2)
+    fit(corpus, variant="paper")
     assert capsys.readouterr() == ("", "")
 
 

@@ -1,11 +1,9 @@
 """A call says when its cluster has no worker left, and when it goes on."""
 
-import logging
 import threading
 
 import pytest
-from distributed import Client
-from helpers.cluster import fit, wait_until
+from helpers.cluster import fit, loopback_client, wait_until
 from helpers.models import assert_same_model
 
 from dask_apm.engine import choose_runner
@@ -20,16 +18,7 @@ BACK = "The cluster has a worker again; going on"
 @pytest.fixture
 def client():
     """Its workers are threads, which come and go quickly."""
-    with Client(
-        processes=False,
-        n_workers=1,
-        protocol="tcp://",  # Between threads, the default looks for an outside route.
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        set_as_default=False,
-        silence_logs=logging.CRITICAL,
-    ) as client:
+    with loopback_client(1, processes=False, threads_per_worker=2) as client:
         yield client
 
 
@@ -75,7 +64,7 @@ def test_a_quiet_fit_warns_through_the_logger(corpus, client, caplog, monkeypatc
     monkeypatch.setattr("dask_apm.fitting.common.progress.Progress.advance", advance)
     fit(corpus, client=client)
     assert logged(caplog) == [GONE, BACK] * 2
-    assert {one.levelname for one in caplog.records if one.name == "dask_apm"} == {"WARNING"}
+    assert {line.levelname for line in caplog.records if line.name == "dask_apm"} == {"WARNING"}
 
 
 def test_other_calls_warn_too(client, caplog):

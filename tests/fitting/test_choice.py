@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
@@ -14,7 +15,7 @@ from dask_apm.fitting.jobs.choice import agreement, diversity, recommend
 COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity", "recommended"]
 
 
-@pytest.mark.parametrize("n_subjects", [3, 6])
+@pytest.mark.parametrize("n_subjects", [3, slow(6)])
 def test_a_planted_number_is_found(n_subjects):
     counts, _ = blended_corpus(n_subjects, 1000)
     numbers = range(n_subjects + 2, n_subjects - 3, -1)
@@ -28,7 +29,7 @@ def test_a_planted_number_is_found(n_subjects):
 def test_a_corpus_of_one_subject_gets_one_topic():
     counts = np.random.default_rng(0).poisson(0.5, (400, 60))
     with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
-        table = dask_apm.choose_topics(counts, [1, 3, 6], penalty=0.1, progress=False)
+        table = dask_apm.choose_topics(counts, [1, 3, 6], n_seeds=2, penalty=0.1, progress=False)
     assert list(table.recommended) == [True, False, False]
 
 
@@ -89,6 +90,7 @@ def test_mistakes_are_named(corpus, numbers, options, message, tmp_path):
 def test_the_command(tmp_path, capsys):
     dask_apm.ingest(blended_corpus(3)[0], store := tmp_path / "corpus")
     command = ["choose-topics", str(store), "--n-topics", "1,2", "3", "--penalty", "0.1"]
+    command += ["--n-seeds", "2"]
     assert main([*command, "--plot", str(tmp_path / "topics.svg")]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "Recommended: 3, the most topics" in printed

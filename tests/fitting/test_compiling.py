@@ -36,7 +36,12 @@ def test_one_line_tells_of_the_kernels_and_none_of_other_code(capsys):
 def test_the_helper_compiles_for_the_types_that_a_fit_has():
     dask_apm.fit(blended_corpus(6)[0], 6, tol=1)
     modules = [module for name, module in sys.modules.items() if "dask_apm.kernels." in name]
-    kernels = {own for one in modules for own in vars(one).values() if hasattr(own, "signatures")}
+    kernels = {
+        value
+        for module in modules
+        for value in vars(module).values()
+        if hasattr(value, "signatures")
+    }
     before = {kernel: kernel.signatures for kernel in kernels}
     rehearsal.rehearse()
     assert {kernel: kernel.signatures for kernel in kernels} == before

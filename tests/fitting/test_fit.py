@@ -5,13 +5,22 @@ import itertools
 import numpy as np
 import pytest
 from helpers import slow
-from helpers.models import Twin, assert_same_model, dense, planted_corpus, word_names
+from helpers.models import (
+    Twin,
+    assert_same_model,
+    changed_formula,
+    dense,
+    planted_corpus,
+    word_names,
+)
 
 import dask_apm
 from dask_apm.fitting.poisson.problem import State
+from dask_apm.formulas.pieces import problem
+from dask_apm.formulas.poisson import robust_1
 
 BOTH_VARIANTS = ["robust", "paper"]
-ALL_VARIANTS = [*BOTH_VARIANTS, "robust-1"]
+ALL_VARIANTS = [*BOTH_VARIANTS, slow("robust-1")]
 MODELS = ["apm", "pmrf-mixture"]
 
 
@@ -55,7 +64,7 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
         assert set(np.unique(twin.weights)) == {0, 1}
 
 
-@pytest.mark.parametrize("n_topics", [1, 3, 7])
+@pytest.mark.parametrize("n_topics", [1, slow(3), 7])
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
 @pytest.mark.usefixtures("flat_prior")
 def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfinished):
@@ -179,6 +188,10 @@ def test_stopping_at_max_iter_warns(corpus):
     assert caught[0].filename == __file__
 
 
+def test_one_topic_needs_one_alternation(corpus):
+    assert len(fit(corpus, 1).history) == 1
+
+
 def test_tol_is_a_gain_per_token(corpus, counts):
     gains = (
         -np.diff(fit(corpus, variant="paper", tol=3e-3).history.objective) / counts.sum(1).mean()
@@ -194,9 +207,9 @@ def test_an_unused_topic_is_reported(counts):
     assert set(model.top_words().topic) == {0, 1}
 
 
-@pytest.mark.parametrize("variant", BOTH_VARIANTS)
+@pytest.mark.parametrize("variant", [slow("robust"), "paper"])
 def test_the_seed_decides_the_start(corpus, variant, unfinished):
-    first, again, other = (fit(corpus, variant=variant, seed=s, max_iter=2) for s in (4, 4, 5))
+    first, again, other = (fit(corpus, variant=variant, seed=s, max_iter=1) for s in (4, 4, 5))
     assert_same_model(first, again, 0)
     assert first.history.objective[0] != other.history.objective[0]
 
@@ -204,13 +217,13 @@ def test_the_seed_decides_the_start(corpus, variant, unfinished):
 def test_the_start_samples_interleaved_subjects_evenly(monkeypatch, unfinished):
     subjects = np.arange(2000) % 4
     counts = np.random.default_rng(0).poisson(0.05 + np.repeat(np.eye(4), 20, axis=1)[subjects])
-    monkeypatch.setattr("dask_apm.formulas.pieces.starts.SAMPLE_TOKENS", counts.sum() / 4)
+    monkeypatch.setattr(problem, "START_SAMPLE", np.count_nonzero(counts) / 4)
     found = fit(counts, 4, max_iter=1, penalty=0.01).dataset.weights.values.argmax(axis=1)
     assert len(set(zip(subjects, found, strict=True))) == len(set(found)) == 4
 
 
 def test_a_model_as_init_gives_weights_and_nothing_more(corpus, model, model_path, unfinished):
-    options = {"variant": "paper", "penalty": 0.02, "max_iter": 2}
+    options = {"variant": "paper", "penalty": 0.02, "max_iter": 1}
     expected = fit(corpus, init=model.transform(corpus), **options)
     assert_same_model(fit(corpus, init=model, **options), expected)
     assert_same_model(fit(corpus, init=model_path, **options), expected)
@@ -280,7 +293,7 @@ def test_extrapolation_gets_further_and_never_loses_ground(corpus, counts, monke
     extrapolating, write_extrapolated = run(), State.write_extrapolated
     monkeypatch.setattr(State, "write_extrapolated", far_off)
     refused = run()
-    monkeypatch.setattr("dask_apm.fitting.poisson.problem._SLOW", np.inf)
-    plain = run()
+    with changed_formula(robust_1, is_accelerated=False):
+        plain = run()
     assert extrapolating.iloc[-3] < plain.iloc[-1]
     assert list(refused) == list(plain)

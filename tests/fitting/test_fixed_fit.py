@@ -18,12 +18,13 @@ import dask_apm
 from dask_apm.cli import main
 from dask_apm.formulas.fixed.capped_1 import make_sound
 from dask_apm.formulas.pieces.component import Component
-from dask_apm.options import FIXED_LENGTH_MODELS
 
 COUNTS, SUBJECTS, PAIRS = subject_corpus(600, seed=0)
 COUNTS[7] = 0
 HELD_OUT = subject_corpus(900, seed=0)[0][600:]
 FILLED = COUNTS.any(axis=1)
+# The quick ones have blends with edges, and whole documents without.
+KINDS = ["lpmrf", slow("lpmrf-mixture"), slow("multinomial"), "multinomial-mixture"]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def fit(source, n_topics=3, **options):
 
 @pytest.mark.filterwarnings("ignore::dask_apm.RefutedWarning")
 @pytest.mark.parametrize("variant", ["robust", slow("paper")])
-@pytest.mark.parametrize("kind", FIXED_LENGTH_MODELS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_kind(store, kind, variant, tmp_path):
     model = fit(store, model=kind, variant=variant)
     dataset, weights = model.dataset, model.dataset.weights.values
@@ -56,7 +57,7 @@ def test_every_kind(store, kind, variant, tmp_path):
     found = {
         (t, *sorted([int(s[1:]), int(n[1:])])) for t, s, n, *_ in edges.itertuples(index=False)
     }
-    planted = {(topic, *pair) for topic, own in zip(topics, PAIRS, strict=True) for pair in own}
+    planted = {(topic, *pair) for topic, pairs in zip(topics, PAIRS, strict=True) for pair in pairs}
     if kind.startswith("multinomial"):
         assert not found
     else:  # The published regressions take a part's length for edges among all its words.
@@ -102,7 +103,7 @@ def test_a_published_phi_step_is_optimal_on_each_topics_documents():
     assert not topics_of(model)[0].edges[59].any()
 
 
-@pytest.mark.parametrize("lengths", [[9], range(1, 10)])
+@pytest.mark.parametrize("lengths", [slow([9]), range(1, 10)])
 def test_competing_for_the_length_makes_no_edges(lengths):
     random = np.random.default_rng(0)
     counts = random.multinomial(random.choice(lengths, 8000), np.ones(10) / 10)
@@ -116,6 +117,7 @@ def test_competing_for_the_length_makes_no_edges(lengths):
         assert (truth - topic.exact(held_out).sum()) / held_out.sum() < 0.002
 
 
+@pytest.mark.slow
 def test_the_default_recovers_the_edges_of_its_own_samples():
     upper = np.diag([0.06, 0, -0.15, 0] * 5, 1)
     counts = dask_apm.from_parameters(np.zeros(21), upper + upper.T, mean_length=12).sample(
@@ -136,7 +138,7 @@ def test_the_default_is_capped_and_keeps_the_word_frequencies(store):
     assert abs(samples / samples.sum() - COUNTS.sum(axis=0) / COUNTS.sum()).sum() / 2 < 0.06
 
 
-@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("sign", [1, slow(-1)])
 def test_modes_that_the_cap_leaves_are_cut(sign):
     """A clique of edges that are each below the cap, and words that shun all others."""
     n_words, inside = 200, np.arange(200) < 25
@@ -192,7 +194,7 @@ def test_auto_keeps_what_is_given(store):
     assert fit(store, 1).penalty_path.empty
 
 
-@pytest.mark.parametrize("kind", FIXED_LENGTH_MODELS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_an_emptied_topic_is_restarted_and_reported(store, kind):
     with pytest.warns(dask_apm.FitWarning, match=r"topics \[2\] were left empty") as caught:
         model = fit(store, model=kind, init=np.eye(3)[np.minimum(SUBJECTS, 1)])
@@ -201,13 +203,13 @@ def test_an_emptied_topic_is_restarted_and_reported(store, kind):
     assert np.isfinite(model.history.objective).all()
 
 
-@pytest.mark.parametrize("variant", ["robust", "paper"])
+@pytest.mark.parametrize("variant", ["robust", slow("paper")])
 @pytest.mark.parametrize("kind", ["lpmrf", "multinomial-mixture"])
 def test_more_topics_than_the_documents_can_fill(kind, variant):
     counts = np.tile([3, 1, 2], (6, 1))
     with pytest.warns(dask_apm.FitWarning) as caught:
         model = fit(counts, 4, model=kind, variant=variant, penalty="auto", length_scale="auto")
-    assert any("no document uses topics" in str(one.message) for one in caught)
+    assert any("no document uses topics" in str(warning.message) for warning in caught)
     assert np.isfinite(model.log_rates(counts)).all()
     assert model.sample(2, length=4).sum() == 8
 

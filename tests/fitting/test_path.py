@@ -6,7 +6,7 @@ from helpers.models import assert_same_model, planted_corpus
 
 import dask_apm
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.poisson import path
+from dask_apm.fitting.poisson import fit as poisson_fit
 from dask_apm.formulas.pieces.penalty_rules import PublishedRule, Trial
 from dask_apm.options import Options
 
@@ -25,11 +25,11 @@ def drawn(monkeypatch):
 
     def draw(*arguments, **options):
         split = holdout.draw_holdout(*arguments, **options)
-        for copy in (split.fitted[0].copy, split.held_out):
+        for copy in (split.training.problem.copy, split.held_out):
             parts.append(np.vstack([copy.counts(tile).toarray() for tile in copy.tiles]))
         return split
 
-    monkeypatch.setattr(path, "draw_holdout", draw)
+    monkeypatch.setattr(poisson_fit, "draw_holdout", draw)
     return parts
 
 

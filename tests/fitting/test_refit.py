@@ -68,7 +68,7 @@ def with_a_new_word(rows):
 @pytest.mark.parametrize(
     "options",
     [
-        {"model": "apm"},
+        {"model": "apm", "penalty": 0.03},
         *(slow({"model": name}) for name in MODELS if name != "apm" and "lpmrf" not in name),
         {"model": "lpmrf", "penalty": 0.03, "length_scale": 2},
         slow({"model": "lpmrf-mixture", "penalty": 0.03, "length_scale": 2}),
@@ -206,10 +206,10 @@ def test_only_the_last_versions_are_kept(growing):
 def test_an_overflow_is_repaired_for_that_word_alone(tmp_path, monkeypatch):
     growing = Growing(tmp_path)
     old = growing.start(1, variant="paper", penalty=0.1)
-    surprise = COUNTS[400:401].copy()
-    surprise[0, 0] = 50_000
-    assert old.log_rates(surprise, words=WORDS).max() > 709
-    growing.append(surprise)
+    extreme = COUNTS[400:401].copy()
+    extreme[0, 0] = 50_000
+    assert old.log_rates(extreme, words=WORDS).max() > 709
+    growing.append(extreme)
 
     starts, solve = [], Regressions.solve
 
@@ -221,13 +221,13 @@ def test_an_overflow_is_repaired_for_that_word_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(Regressions, "solve", spy)
     with pytest.warns(dask_apm.FitWarning, match="one huge count"):
         model = growing.refit()
-    has_edges = np.array([own for _, own in sorted(starts)])
+    has_edges = np.array([is_warm for _, is_warm in sorted(starts)])
     before = dense(old.dataset.coefficients)
     untouched = before.any(axis=(0, 2)) & ~before[:, :, 0].any(axis=0) & (np.arange(60) > 0)
     assert untouched.sum() > 10
     assert has_edges[untouched].all()
-    assert not has_edges[old.log_rates(surprise, words=WORDS).values[0] > 709].any()
-    counts = np.vstack([COUNTS[:400], surprise])
+    assert not has_edges[old.log_rates(extreme, words=WORDS).values[0] > 709].any()
+    counts = np.vstack([COUNTS[:400], extreme])
     assert Twin(model, counts).objective() == pytest.approx(model.history.objective.iloc[-1])
 
 
@@ -262,7 +262,9 @@ def test_compare_against_dense_arrays(growing, capsys):
     novelty = strength * abs(after[at] - before[at]) / np.maximum(abs(before[at]), abs(after[at]))
     assert novelty[np.lexsort((-novelty, edges.topic))] == pytest.approx(novelty)
 
-    shares = [own.dataset.share.compute().reindex(word=words, fill_value=0) for own in (old, new)]
+    shares = [
+        model.dataset.share.compute().reindex(word=words, fill_value=0) for model in (old, new)
+    ]
     np.testing.assert_allclose(
         changes.topics.word_shift, abs(shares[1] - shares[0]).sum("word") / 2
     )

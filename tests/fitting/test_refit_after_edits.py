@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.cluster import files_of, fit
-from helpers.models import assert_same_model, word_names
+from helpers.models import assert_same_model, planted_corpus, word_names
 
 import dask_apm
-from dask_apm.corpus_store import corpus as stored
 from dask_apm.fitting.poisson import alternation
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit stopped at max_iter")
@@ -19,20 +19,32 @@ def texts_of(counts):
     return [" ".join(np.repeat(word_names(counts.shape[1]), row)) for row in counts]
 
 
-@pytest.fixture(scope="module")
-def table(counts):
+def table_of(counts):
     names = [f"d{row}" for row in range(len(counts))]
     return pd.DataFrame({"id": names, "day": np.arange(len(counts)), "text": texts_of(counts)})
 
 
+def start(rows, folder):
+    dask_apm.ingest(rows, folder / "corpus", metadata_columns=["day"])
+    fit(folder / "corpus", out=folder / "model", max_iter=1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def table(counts):
+    return table_of(counts)
+
+
 @pytest.fixture(scope="module")
 def started(table, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("edits")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stored, "_TILE_DOCUMENTS", 128)
-        dask_apm.ingest(table[:300], folder / "corpus", metadata_columns=["day"])
-        fit(folder / "corpus", out=folder / "model")
-    return folder
+    return start(table[:300], tmp_path_factory.mktemp("edits"))
+
+
+@pytest.fixture(scope="module")
+def two_tiles(tmp_path_factory):
+    """A table, and the folder with a corpus and a model of its first 4,500 rows."""
+    table = table_of(planted_corpus(n_documents=4600, n_words=30, n_edges=5, seed=1).counts)
+    return table, start(table[:4500], tmp_path_factory.mktemp("tiles"))
 
 
 @pytest.fixture
@@ -45,14 +57,18 @@ def refit(corpus, path, **options):
     return dask_apm.refit(corpus, path, progress=False, **options)
 
 
-@pytest.mark.parametrize("change", ["removal", "compaction", "window"])
-def test_old_documents_start_from_their_own_weights(paths, table, monkeypatch, change):
-    starts, store_start = [], alternation.store_start
-    monkeypatch.setattr(
-        alternation, "store_start", lambda *given: starts.append(given[1]) or store_start(*given)
-    )
-    (store, path), old = paths, dask_apm.open_model(paths[1])
-    fresh = pd.concat([table[200:201].assign(text=table.text[0]), table[300:]])
+@pytest.mark.parametrize("change", ["removal", slow("compaction"), slow("window")])
+def test_old_documents_start_from_their_own_weights(two_tiles, tmp_path, monkeypatch, change):
+    def noted(tile, weights, *more):
+        starts[tile] = weights
+        return store_start(tile, weights, *more)
+
+    starts, store_start = {}, alternation.store_start
+    monkeypatch.setattr(alternation, "store_start", noted)
+    table, folder = two_tiles[0], shutil.copytree(two_tiles[1], tmp_path / "copy")
+    store, path = folder / "corpus", folder / "model"
+    old = dask_apm.open_model(path)
+    fresh = pd.concat([table[200:201].assign(text=table.text[0]), table[4500:]])
     corpus = dask_apm.ingest(fresh, store, append=True, replace=True).where("day >= 100")
     if change != "window":
         corpus = dask_apm.remove(store, where="day < 100")
@@ -63,9 +79,10 @@ def test_old_documents_start_from_their_own_weights(paths, table, monkeypatch, c
     # The fit stopped early, so its weights are not those that `transform` gives.
     expected = old.transform(corpus).values
     is_old = ~table.id[100:].isin(fresh.id).to_numpy()
-    assert np.abs(expected[is_old] - old.dataset.weights.values[100:][is_old[:200]]).max() > 0
-    expected[is_old] = old.dataset.weights.values[100:][is_old[:200]]
-    np.testing.assert_array_equal(starts[0], expected)
+    stored = old.dataset.weights.values[100:][is_old[:4400]]
+    assert np.abs(expected[is_old] - stored).max() > 0
+    expected[is_old] = stored
+    np.testing.assert_array_equal(np.vstack([starts[0], starts[1]]), expected)
     found = old.top_documents(400, corpus=corpus)
     np.testing.assert_array_equal(found.weight, expected[found.document, found.topic])
 
@@ -87,7 +104,7 @@ def test_a_corpus_that_lacks_most_documents(paths, table, ingest, counts, has_id
     assert_same_model(dask_apm.open_model(paths[1], version=1), old, 0)
 
 
-def test_the_same_documents_stored_anew_are_no_surprise(paths, table, ingest):
+def test_the_same_documents_stored_anew_raise_no_warning(paths, table, ingest):
     assert refit(ingest(table.text[::-1].tolist()), paths[1]).dataset.sizes["document"] == 400
 
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from helpers import slow
 from helpers.models import word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
@@ -23,10 +24,12 @@ def fit(counts=COUNTS, n_topics=5, **options):
 def subjects(model):
     """The planted subject of each topic's most relevant words."""
     words = model.top_words(5, by="relevance")
-    return [set(own) for _, own in (words.word.str[1:].astype(int) // 20).groupby(words.topic)]
+    return [
+        set(blocks) for _, blocks in (words.word.str[1:].astype(int) // 20).groupby(words.topic)
+    ]
 
 
-@pytest.mark.parametrize("model", ["apm", "pmrf-mixture"])
+@pytest.mark.parametrize("model", ["apm", slow("pmrf-mixture")])
 def test_seeded_topics_come_first_and_the_free_ones_take_the_rest(model):
     fitted = fit(model=model)
     assert fitted.names[:2] == ["last", "first"]
@@ -37,7 +40,7 @@ def test_seeded_topics_come_first_and_the_free_ones_take_the_rest(model):
 
 def test_a_subject_too_small_to_be_found_gets_its_topic():
     counts = COUNTS[(TRUTH[:, 4] < 0.1) | (np.arange(len(COUNTS)) < 120)]
-    assert not any(4 in own for own in subjects(fit(counts, 3, seed_words=None)))
+    assert not any(4 in found for found in subjects(fit(counts, 3, seed_words=None)))
     assert subjects(fit(counts, 3, seed_words={"small": "w80, w81, w82"}))[0] == {4}
 
 
@@ -54,7 +57,7 @@ def test_seeds_and_names_last_through_refits(tmp_path):
     kept = [column for column, word in enumerate(WORDS) if word not in SEEDS["last"]]
     with pytest.warns(dask_apm.FitWarning) as caught:
         dask_apm.refit(COUNTS[:, kept], out, words=np.array(WORDS)[kept], progress=False)
-    assert any("'w80' is not in the corpus" in str(own.message) for own in caught)
+    assert any("'w80' is not in the corpus" in str(warning.message) for warning in caught)
     with pytest.raises(TypeError, match="seed_words is no option that a re-fit can override"):
         dask_apm.refit(store, out, seed_words={"other": ["w3"]})
 
@@ -64,7 +67,7 @@ def test_absent_seeds_are_reported_with_the_reason():
     counts[1:, 3], counts[0, 3] = 0, 1
     with pytest.warns(dask_apm.FitWarning) as caught:
         fit(counts, seed_words={"first": ["w0", "w3", "ww10"]})
-    (message,) = (str(own.message) for own in caught)
+    (message,) = (str(warning.message) for warning in caught)
     assert "'w3' is in too few documents" in message
     assert "'ww10' is not in the corpus, which has 'w10'" in message
 
@@ -94,8 +97,8 @@ def test_bad_seeds_leave_nothing(options, message, tmp_path):
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_the_flag_takes_words_as_people_write_them(tmp_path, capsys):
     random = np.random.default_rng(0)
-    own = [["rain", "cloud", "storm", "wind"], ["tax", "bank", "loan", "new york"]]
-    texts = [" and ".join(random.choice(own[row % 2], 8)) for row in range(80)]
+    vocabularies = [["rain", "cloud", "storm", "wind"], ["tax", "bank", "loan", "new york"]]
+    texts = [" and ".join(random.choice(vocabularies[row % 2], 8)) for row in range(80)]
     dask_apm.ingest(texts, store := tmp_path / "corpus", lemmas="english", phrases=["new york"])
     seeds = ["--seed-words", "Money=Taxes", "--seed-words", "Money=New York"]
     assert main(["fit", str(store), str(tmp_path / "m"), "--n-topics", "2", *seeds, "--json"]) == 0

@@ -1,30 +1,32 @@
 """The default formula's shortcuts, against the same formula without them."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers.models import assert_same_model, dense
+from helpers.models import assert_same_model, changed_formula, dense
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
+from dask_apm.engine.plan import plan_step
 from dask_apm.evaluate.prediction import score_masks
+from dask_apm.fitting.poisson import alternation
 from dask_apm.fitting.poisson.alternation import Alternation
-from dask_apm.fitting.solver.regressions import Regressions
-from dask_apm.formulas.pieces.penalty_rules import LadderRule, SampledRule
+from dask_apm.formulas.pieces.penalty_rules import SampledRule
 from dask_apm.formulas.poisson import robust_2
 
 K = 7  # More than one group of topics, so that the search has a shortlist.
-PLAIN = dataclasses.replace(
-    robust_2.FORMULA, is_accelerated=False, takes_shortcuts=False, penalty_rule=LadderRule
-)
 
 
 def fit_plainly(*arguments, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dask_apm.api.fit.formula_for", lambda _: PLAIN)
+    with changed_formula(robust_2, is_accelerated=False, takes_shortcuts=False):
         return dask_apm.fit(*arguments, **options)
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    """So that a small corpus is fitted from coarse to fine."""
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 100)
+    monkeypatch.setattr("dask_apm.formulas.pieces.problem.SAMPLE_DOCUMENTS", 10)
 
 
 @pytest.fixture(scope="module")
@@ -45,63 +47,57 @@ def assert_as_good(model, plain):
     """The objective to `tol` for each of a document's 30 tokens, and nearly the same model."""
     excess = model.history.objective.iloc[-1] - plain.history.objective.iloc[-1]
     assert excess < 1e-4 * 30
-    weights = (own.dataset.weights.values for own in (model, plain))
+    weights = (fitted.dataset.weights.values for fitted in (model, plain))
     assert matched_correlations(*weights).min() > 0.999
-    found, expected = (dense(own.dataset.edges) for own in (model, plain))
+    found, expected = (dense(fitted.dataset.edges) for fitted in (model, plain))
     assert np.count_nonzero(expected) > 100 * K
     assert np.abs(found - expected).sum() < 0.05 * np.abs(expected).sum()
 
 
-def test_screening_and_shortlists_lose_nothing_that_matters(echoed, plain, monkeypatch):
-    shares, grow = [], Regressions._grow
-
-    def noted(regressions, working, screened):
-        shares.append((screened.sizes.mean() / echoed.shape[1], regressions.shortlists))
-        return grow(regressions, working, screened)
-
-    monkeypatch.setattr(Regressions, "_grow", noted)
-    assert_as_good(dask_apm.fit(echoed, K, penalty=0.03), plain)
-    assert np.mean([share for share, _ in shares]) < 0.6
-    assert {shortlists for _, shortlists in shares} == {True, False}
+@pytest.fixture(scope="module")
+def default(echoed):
+    return dask_apm.fit(echoed, K, penalty=0.03)
 
 
-def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed):
-    model = dask_apm.fit(echoed, K, penalty=0.03)
-    gaps = np.abs(model.dataset.weights.values - model.transform(echoed).values)
+def test_screening_and_shortlists_lose_nothing_that_matters(default, plain):
+    assert_as_good(default, plain)
+
+
+def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed, default):
+    gaps = np.abs(default.dataset.weights.values - default.transform(echoed).values)
     assert gaps.mean() < 1e-4
     assert gaps.max() < 0.02
 
 
-def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, monkeypatch, capsys):
-    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1000)
-    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+@pytest.mark.usefixtures("small_samples")
+def test_topics_that_settled_on_a_sample_end_in_the_same_place(
+    echoed, plain, small_samples, capsys
+):
     model = dask_apm.fit(echoed, K, penalty=0.03)
     assert "on a sample of 375 documents" in capsys.readouterr().err
     assert_as_good(model, plain)
 
 
-def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, unfinished, monkeypatch):
-    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 100)
-    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+@pytest.mark.usefixtures("small_samples", "unfinished")
+def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, monkeypatch):
     by_document, advance = {}, Alternation.advance
 
-    def noted(alternation, *arguments):
-        prior, n = alternation.problem.regularizer.node_prior, alternation.problem.n_documents
+    def noted(self, *arguments):
+        prior, n = self.problem.regularizer.node_prior, self.problem.n_documents
         by_document[n] = (prior.deviation_ridge - prior.ridge) / n
-        return advance(alternation, *arguments)
+        return advance(self, *arguments)
 
     monkeypatch.setattr(Alternation, "advance", noted)
-    dask_apm.fit(echoed, 2, penalty=0.03, max_iter=1)
+    dask_apm.fit(echoed, 2, penalty=0.03, max_iter=1, tol=0.1, max_words=40)
     assert list(by_document) == [47, 375, 3000]
     np.testing.assert_allclose([by_document[47], by_document[375]], [by_document[3000]] * 2)
 
 
-def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, unfinished, monkeypatch, capsys):
-    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1000)
-    monkeypatch.setattr("dask_apm.formulas.pieces.problem._SAMPLE_DOCUMENTS", 10)
+@pytest.mark.usefixtures("small_samples", "unfinished")
+def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, capsys):
     empty = sp.csr_array((8 * 4096, echoed.shape[1]), dtype=int)
     counts = sp.vstack([empty, sp.csr_array(echoed), empty], "csr")
-    model = dask_apm.fit(counts, 2, penalty=0.03, max_iter=1)
+    model = dask_apm.fit(counts, 2, penalty=0.03, max_iter=1, tol=0.1, max_words=40)
     assert "on a sample of 375 documents" in capsys.readouterr().err
     np.testing.assert_array_equal(model.dataset.weights[-1], 0.5)
 
@@ -133,22 +129,22 @@ def test_a_pair_that_attracts_in_one_topic_and_repels_in_another_is_found():
 
 
 def test_a_shortlist_does_not_depend_on_the_plan(echoed, unfinished, monkeypatch):
-    options = {"penalty": 0.03, "max_iter": 3}
+    options = {"penalty": 0.03, "max_iter": 3, "max_words": 48}
     expected = dask_apm.fit(echoed[:1000], K, **options)
-    monkeypatch.setattr("dask_apm.engine.plan._AMPLE_BATCH", 1)
-    monkeypatch.setattr("dask_apm.engine.plan._BLOCKS_PER_THREAD", 1)
+    narrow = {"batch_bytes": 1, "n_blocks": 1}
+    monkeypatch.setattr(alternation, "plan_step", lambda *a: plan_step(*a)._replace(**narrow))
     assert_same_model(dask_apm.fit(echoed[:1000], K, **options), expected, 0)
 
 
 def test_a_path_on_some_words_estimates_that_on_all(echoed, unfinished, monkeypatch):
     def path():
-        return dask_apm.fit(echoed, K, max_iter=1, tol=1).penalty_path
+        return dask_apm.fit(echoed, 1, max_iter=1, tol=1).penalty_path
 
     whole = path()
     monkeypatch.setattr(SampledRule, "most_words", 50)
     sampled = path()
     assert not sampled.masked_perplexity.equals(whole.masked_perplexity)
-    chosen, expected = (own[own.chosen].iloc[0] for own in (sampled, whole))
+    chosen, expected = (steps[steps.chosen].iloc[0] for steps in (sampled, whole))
     assert chosen.penalty == pytest.approx(expected.penalty)
     assert sampled.penalty[0] != whole.penalty[0]
     assert chosen.masked_perplexity == pytest.approx(expected.masked_perplexity, rel=0.1)

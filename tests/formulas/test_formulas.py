@@ -67,6 +67,7 @@ def test_a_new_variant_is_fitted_stored_and_refitted(add_formula, corpus, counts
     assert_follows_the_new_formula(dask_apm.refit(corpus, out, progress=False), counts)
 
 
+@pytest.mark.slow
 def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_path):
     def refit(name, **overrides):
         return dask_apm.refit(corpus, tmp_path / name, progress=False, **overrides)
@@ -92,6 +93,7 @@ def test_a_copied_formula_cannot_replace_a_released_one(add_formula, corpus):
         fit(corpus, variant="robust-2")
 
 
+@pytest.mark.slow
 def test_a_new_default_leaves_the_fixed_length_models_alone(add_formula, corpus):
     before = fit(corpus, model="lpmrf", length_scale=2, max_iter=1)
     assert len(set(before.top_edges(5, min_z=0).strength)) > 1

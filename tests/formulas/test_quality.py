@@ -49,11 +49,11 @@ def test_the_speeches_give_the_same_topics_again_and_take_a_seed(data, tmp_path)
     corpus = dask_apm.ingest(data / "state_union", tmp_path / "corpus", **reading)
     fit = partial(dask_apm.fit, corpus, 8, penalty=0.05, max_words=2000)
     free = [fit(seed=seed) for seed in (0, 1)]
-    assert matched_correlations(*(own.dataset.weights.values for own in free)).mean() > 0.85
+    assert matched_correlations(*(model.dataset.weights.values for model in free)).mean() > 0.85
 
     seeded = fit(seed_words={"Energy": ["oil", "gas", "energy"]})
     assert {"energy", "oil"} <= set(seeded.top_words(10, by="relevance").word[:10])
-    npmi = [dask_apm.coherence(own, corpus, by="relevance").npmi for own in (free[0], seeded)]
+    npmi = [dask_apm.coherence(model, corpus, by="relevance").npmi for model in (free[0], seeded)]
     assert npmi[1][1:].mean() > npmi[0].mean() - 0.02
 
 

@@ -66,6 +66,7 @@ def test_agrees_with_skglm(single, classic3, word):
     assert_agrees_with_skglm(single, classic3[1].toarray(), word)
 
 
+@pytest.mark.slow  # skglm compiles its solver in every process.
 def test_agrees_with_skglm_on_made_up_counts(corpus, counts):
     model = dask_apm.fit(corpus, 1, tol=1e-10, **PAPER)
     found = np.array([assert_agrees_with_skglm(model, counts, word) for word in range(40)])

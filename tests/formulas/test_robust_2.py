@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from helpers import slow
 from helpers.models import assert_same_model, released_stores, word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
@@ -33,7 +34,7 @@ def test_the_directions_are_the_singular_vectors():
     assert consensus.leading_directions(rows[[0, 0, 1]], 4, seed=0).shape == (len(WORDS), 2)
 
 
-@pytest.mark.parametrize("shape", [(6000, 200), (200, 6000)])
+@pytest.mark.parametrize("shape", [(6000, 200), slow((200, 6000))])
 def test_the_memory_that_is_planned_for_the_start_is_enough(shape):
     counts = sp.random_array(shape, density=0.02, rng=0, format="csr") + sp.eye_array(*shape)
     counts = counts[np.flatnonzero(np.diff(counts.indptr))]
@@ -55,12 +56,12 @@ def test_any_seed_finds_the_subjects_and_numbers_them_alike():
 @pytest.mark.filterwarnings("ignore:.*near copies")
 def test_the_order_of_the_words_does_not_matter():
     order = np.random.default_rng(0).permutation(len(WORDS))
-    plain, shuffled = fit(COUNTS, 6), fit(COUNTS[:, order], 6)
+    plain, shuffled = fit(COUNTS, 6, tol=0.01), fit(COUNTS[:, order], 6, tol=0.01)
     np.testing.assert_allclose(plain.dataset.prior_topics[:, order], shuffled.dataset.prior_topics)
     np.testing.assert_allclose(weights(plain), weights(shuffled), atol=1e-3)
 
 
-@pytest.mark.parametrize("penalty", [0.005, 0.02, 0.2])
+@pytest.mark.parametrize("penalty", [0.005, slow(0.02), slow(0.2)])
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_subjects_with_no_word_in_common_stay_apart(penalty):
     random, subjects = np.random.default_rng(0), np.arange(80) % 2
@@ -78,8 +79,8 @@ def test_transform_and_every_form_of_the_model_follow_the_prior(tmp_path):
     copy = dask_apm.open_model(tmp_path / "copy")
     np.testing.assert_allclose(copy.transform(COUNTS, words=WORDS), weights(model), atol=1e-4)
     scores = [
-        dask_apm.pseudo_likelihood(own, COUNTS, words=WORDS).per_token.item()
-        for own in (model, model.dataset.sel(topic=[3, 1, 0, 2]), model.dataset.sel(topic=[0, 1]))
+        dask_apm.pseudo_likelihood(form, COUNTS, words=WORDS).per_token.item()
+        for form in (model, model.dataset.sel(topic=[3, 1, 0, 2]), model.dataset.sel(topic=[0, 1]))
     ]
     assert scores[0] == pytest.approx(scores[1])
     assert scores[2] < scores[0]
@@ -97,7 +98,7 @@ def test_corpora_with_nothing_to_cluster(counts):
     np.testing.assert_allclose(model.dataset.prior_topics.sum("word"), 1)
 
 
-@pytest.mark.parametrize("is_same_store", [True, False])
+@pytest.mark.parametrize("is_same_store", [True, slow(False)])
 def test_refits_without_news_leave_the_prior_as_it_is(is_same_store, tmp_path):
     corpus = dask_apm.ingest(COUNTS, tmp_path / "corpus")
     before = fit(corpus, out=tmp_path / "model").dataset.prior_topics.values

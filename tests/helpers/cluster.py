@@ -9,16 +9,16 @@ import dask_apm
 
 
 def loopback_client(n_workers=2, **options):
-    return Client(
-        n_workers=n_workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        set_as_default=False,
-        silence_logs=logging.CRITICAL,
-        **options,
-    )
+    usual = {
+        "threads_per_worker": 1,
+        "protocol": "tcp://",  # Between threads, the default looks for an outside route.
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "set_as_default": False,
+        "silence_logs": logging.CRITICAL,
+    }
+    return Client(n_workers=n_workers, **usual | options)
 
 
 def fit(store, **options):

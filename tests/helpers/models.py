@@ -1,13 +1,17 @@
 """Generated corpora, and the model's formulas again in plain dense numpy."""
 
+import contextlib
+import dataclasses
 import re
 import tarfile
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from scipy.stats import gmean
 
 import dask_apm
+from dask_apm.formulas.lookup import formula_named
 from helpers import ROOT
 
 
@@ -67,10 +71,24 @@ def dense(array):
 
 
 def assert_same_model(left, right, tolerance=1e-8):
-    for name, variable in left.dataset.data_vars.items():
-        expected = dense(right.dataset[name])
-        np.testing.assert_allclose(dense(variable), expected, rtol=0, atol=tolerance, err_msg=name)
+    # One computation for each model reads every stored array once.
+    ours, theirs = (model.dataset.compute(scheduler="sync") for model in (left, right))
+    for name in ours.data_vars:
+        found, expected = dense(ours[name]), dense(theirs[name])
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, err_msg=name)
     np.testing.assert_allclose(left.history.objective, right.history.objective, rtol=tolerance)
+
+
+@contextlib.contextmanager
+def changed_formula(module, **changes):
+    """Fits take the formula of this module with some of its choices changed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "FORMULA", dataclasses.replace(module.FORMULA, **changes))
+        formula_named.cache_clear()
+        try:
+            yield
+        finally:
+            formula_named.cache_clear()
 
 
 def topic_counts(counts, topics, alpha, accuracy):
@@ -118,10 +136,10 @@ class Twin:
             self.layers = np.concatenate([self.coefficients - shared, [shared]])
             self.layer_weights = np.column_stack([self.weights, np.ones(n)])
             # The shared node is not stored: it lies where the ridge is least.
-            own = 0.5 + np.sqrt(x.sum(axis=0) / k)
-            common = own * self.shifts.sum(axis=0) / (0.5 + k * own)
+            ridge = 0.5 + np.sqrt(x.sum(axis=0) / k)
+            common = ridge * self.shifts.sum(axis=0) / (0.5 + k * ridge)
             self.shifts = np.vstack([self.shifts - common, common])
-            self.node_ridges = np.vstack([[own] * k, np.full(p, 0.5)]) / n
+            self.node_ridges = np.vstack([[ridge] * k, np.full(p, 0.5)]) / n
         self.prior_weights, self.precisions = self.weights, np.zeros((n, 1))
         if dataset.attrs["formula"] == "robust-2" and k > 1:
             self.prior_weights = prior_weights(x, dataset.prior_topics.values)
@@ -170,8 +188,8 @@ def with_shares(share, words=None, edges=None):
 def relevant_words(model, n):
     """Each topic's first words by relevance, worked out one word at a time."""
     share, lists = model.dataset.share.to_pandas(), []
-    for _, own in share.iterrows():
-        gains = {word: p * np.log(p / share[word].mean()) for word, p in own.items() if p > 0}
+    for _, row in share.iterrows():
+        gains = {word: p * np.log(p / share[word].mean()) for word, p in row.items() if p > 0}
         lists.append(sorted(gains, key=gains.get, reverse=True)[:n])
     return lists
 

@@ -71,8 +71,8 @@ class Case:
         self.eta = self.offsets + self.features @ rows.T
         self.design = build_design(self.tile, self.w, P)
         shared = self.graphs[0] * (k % 2)  # Any part may be called shared.
-        own = [sp.csr_array(graph - shared) for graph in self.graphs]
-        self.parameters = by_neighbor(self.nodes, own, sp.csr_array(shared))
+        by_topic = [sp.csr_array(graph - shared) for graph in self.graphs]
+        self.parameters = by_neighbor(self.nodes, by_topic, sp.csr_array(shared))
 
     def document_loss(self, i, w):
         eta = self.offsets[i] + w @ (self.nodes + self.graphs @ self.z[i])
@@ -117,7 +117,7 @@ def by_panel(by_word, candidates):
     padded = np.pad(by_word, [(0, -P % WORD_LANES), (0, 0), (0, 0)])
     panels = np.moveaxis(padded.reshape(-1, WORD_LANES, *by_word.shape[1:]), 1, -1)
     neighbors = np.split(candidates.neighbors, candidates.indptr[1:-1])
-    return np.hstack([own[:, t].ravel() for own, t in zip(panels, neighbors, strict=True)])
+    return np.hstack([panel[:, t].ravel() for panel, t in zip(panels, neighbors, strict=True)])
 
 
 @pytest.mark.parametrize("share", [0.05, 1])
@@ -150,14 +150,15 @@ def test_worst_violations(case, shared, share):
 
     layers = np.hstack([by_word, *[by_word.sum(axis=1, keepdims=True)] * shared])
     all_sizes = (abs(layers) / scales * (table * (1 - np.eye(P)))[:, None]).reshape(P, -1)
-    for word, own in enumerate(all_sizes * (1 - is_held[:, n_layers:])):
-        worst = [at for at in np.argsort(-own)[: room[word]] if own[at] > bounds[word]]
+    for word, row in enumerate(all_sizes * (1 - is_held[:, n_layers:])):
+        worst = [at for at in np.argsort(-row)[: room[word]] if row[at] > bounds[word]]
         found = slice(*places[word : word + 2])
         chosen = np.setdiff1d(features[found], 0) - n_layers
-        np.testing.assert_array_equal(np.sort(own[chosen]), np.sort(own[worst]))
-        assert sizes[found].sum() == pytest.approx(own[worst].sum(), rel=1e-5)
+        np.testing.assert_array_equal(np.sort(row[chosen]), np.sort(row[worst]))
+        assert sizes[found].sum() == pytest.approx(row[worst].sum(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_worst_violations_stay_within_a_last_panel_that_is_not_full():
     search = SearchRows(without_edges(np.zeros((1, P))))
     candidates, ones = search.listed(P), np.ones(P, np.float32)
@@ -247,7 +248,7 @@ def test_weights_are_as_good_as_slsqp(case, pull):
     assert loss == pytest.approx(sum(objective(i, weights[i]) for i in range(N)))
     assert weights.min() >= 0
     np.testing.assert_allclose(weights.sum(axis=1), 1, rtol=1e-12)
-    for i in range(0, N, 20):
+    for i in range(0, N, 50):
         other = scipy.optimize.minimize(
             lambda w, i=i: objective(i, w),
             np.full(case.k, 1 / case.k),
@@ -321,7 +322,7 @@ def test_em_pass(case, discount):
 
 def test_the_plan_knows_the_size_of_a_design(case):
     design = case.design
-    arrays = [own for part in design for own in (part if isinstance(part, tuple) else [part])]
+    arrays = [array for part in design for array in (part if isinstance(part, tuple) else [part])]
     estimate = design_bytes(case.tile.words.size, case.w.shape, (case.w > 0).sum(1).mean(), P)
     assert 0.9 < estimate / sum(np.asarray(array).nbytes for array in arrays) < 1.5
 

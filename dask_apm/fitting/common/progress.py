@@ -46,29 +46,28 @@ class Progress:
         self.say(f"Resuming from the checkpoint after iteration {len(history)}")
 
 
-class _Shown(Progress):
-    def warn(self, message: str) -> None:
-        self.say(message)
-
-
-class _Log(_Shown):
+class _Log(Progress):
     def __init__(self, max_iter: int) -> None:
         self._max_iter = max_iter
 
     def say(self, message: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
 
+    warn = say
+
     def advance(self, last: Iteration) -> None:
         count = f"{last.iteration}/{self._max_iter}"
         self.say(f"iteration {count}: {last.describe()}, {last.seconds:.1f} s")
 
 
-class _Bar(_Shown):
+class _Bar(Progress):
     def __init__(self, bar: "tqdm[None]") -> None:
         self._bar = bar
 
     def say(self, message: str) -> None:
         self._bar.write(message, file=sys.stderr)
+
+    warn = say
 
     def phase(self, name: str) -> None:
         self._bar.set_description_str(name)

@@ -147,7 +147,7 @@ def regress_block(
     if problem.warm is None:
         cold = working_set.without_edges(regularizer.centers)
         return regressions.solve(working_set.take(cold, words), accuracy)
-    warm = working_set.take(read_regressions(problem.warm), words)
+    warm = working_set.take(_read_regressions(problem.warm), words)
     warm.values[warm.features > 0] *= problem.stretch
     return regressions.solve_warm(warm, accuracy, accuracy)
 
@@ -172,7 +172,7 @@ def write_regressions(place: Location, regressions: WorkingSet, component: Compo
     write_arrays(place, arrays | {"nodes": component.nodes})
 
 
-def read_regressions(place: Location) -> WorkingSet:
+def _read_regressions(place: Location) -> WorkingSet:
     return WorkingSet(*read_arrays(place, *WorkingSet._fields))
 
 
@@ -180,7 +180,7 @@ def read_coefficients(place: Location | None, topic: Component) -> tuple[Array, 
     """The intercepts of the topic's regressions, and the rest."""
     if place is None:
         return topic.nodes + np.log(topic.mean_length), sp.csr_array(topic.edges.shape)
-    (intercepts,), (coefficients,), _ = Layers(1).to_topics(read_regressions(place))
+    (intercepts,), (coefficients,), _ = Layers(1).to_topics(_read_regressions(place))
     return intercepts, coefficients
 
 

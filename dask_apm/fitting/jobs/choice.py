@@ -44,7 +44,7 @@ from dask_apm.topics.tables import leading_words
 
 # Too few topics merge subjects, and too many split them, in ways that differ from fit to fit.
 _WIDEST_MARGIN, _ENOUGH = 0.05, 0.99
-RULE = (
+_RULE = (
     "the most topics whose agreement is close to the best: within the best row's own distance "
     f"from 1, but never further than {_WIDEST_MARGIN}, and {_ENOUGH} is always close enough"
 )
@@ -87,7 +87,7 @@ def choice_table(
     table = pd.DataFrame(list(rows), columns=_COLUMNS)
     table["recommended"] = table.n_topics == recommend(table)
     is_stable = table.agreement.max() >= LEAST_AGREEMENT
-    table.attrs["rule"] = RULE if is_stable else "the fewest topics, since no number was stable"
+    table.attrs["rule"] = _RULE if is_stable else "the fewest topics, since no number was stable"
     return table
 
 

@@ -82,9 +82,9 @@ class Inheritance:
             is_overridden, mean_length = is_overridden or length != mean_length, length
         return cls(options, formula, WarmStart(model, is_alike, mean_length), is_overridden)
 
-    def job(self, known: Known, runner: Runner, progress: Progress, keep: int) -> "RefitJob":
+    def job(self, known: Known, runner: Runner, progress: Progress, keep: int) -> "_RefitJob":
         root, warm = self.warm.model.version.root, dataclasses.replace(self.warm, known=known)
-        return RefitJob(self.options, self.formula, warm, root, True, runner, progress, keep)
+        return _RefitJob(self.options, self.formula, warm, root, True, runner, progress, keep)
 
     def is_current(self, corpus: StoredCorpus) -> bool:
         """Whether the model is already one of this corpus, with these options."""
@@ -116,7 +116,7 @@ def settle_unchanged(model: StoredModel, corpus: StoredCorpus, keep: int) -> Sto
 
 
 @dataclasses.dataclass(frozen=True)
-class RefitJob(Job):
+class _RefitJob(Job):
     """It starts from a `WarmStart`, and gives up the checkpoint of any other re-fit."""
 
     keep: int = 1

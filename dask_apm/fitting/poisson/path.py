@@ -170,7 +170,7 @@ def scorer_at(state: State, problem: PoissonProblem) -> Scorer:
     return Scorer(problem.options.model, problem.formula, problem.mean_length, parameters, places)
 
 
-class SampleScorer(NamedTuple):
+class _SampleScorer(NamedTuple):
     """Scores some words, with each document's weights where the prior expects them."""
 
     problem: PoissonProblem
@@ -191,8 +191,10 @@ class SampleScorer(NamedTuple):
         return (likelihoods - log_factorials(observed)) * counts.shape[1] / self.words.size
 
 
-def sample_scorer(problem: PoissonProblem, fitted: WorkingSet, prior_topics: Array) -> SampleScorer:
+def sample_scorer(
+    problem: PoissonProblem, fitted: WorkingSet, prior_topics: Array
+) -> _SampleScorer:
     blank = working_set.without_edges(problem.regularizer.centers)
     others = working_set.select(blank, ~np.isin(blank.words, fitted.words))
     phi = problem.layers.to_topics(working_set.join([fitted, others]))
-    return SampleScorer(problem, by_neighbor(*phi, prior_topics), fitted.words)
+    return _SampleScorer(problem, by_neighbor(*phi, prior_topics), fitted.words)

@@ -42,7 +42,7 @@ def test_a_subject_that_leaves_the_corpus(tmp_path):
     fit(counts, 3, out=tmp_path / "model")
     with pytest.warns(dask_apm.FitWarning) as caught:
         dask_apm.refit(counts[weights[:, 0] < 0.05], tmp_path / "model", progress=False)
-    assert any("no longer lead any document" in str(own.message) for own in caught)
+    assert any("no longer lead any document" in str(warning.message) for warning in caught)
 
 
 def test_a_long_document_is_no_huge_count():
