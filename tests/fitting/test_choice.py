@@ -33,6 +33,7 @@ def test_a_corpus_of_one_subject_gets_one_topic():
     assert list(table.recommended) == [True, False, False]
 
 
+@pytest.mark.slow
 def test_the_scores_are_near_those_of_a_whole_fit():
     counts, _ = blended_corpus(4, 2600)
     train, test = counts[:2000], counts[2000:]
@@ -87,16 +88,23 @@ def test_mistakes_are_named(corpus, numbers, options, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_command(tmp_path, capsys):
+@pytest.fixture
+def command(tmp_path):
     dask_apm.ingest(blended_corpus(3)[0], store := tmp_path / "corpus")
-    command = ["choose-topics", str(store), "--n-topics", "1,2", "3", "--penalty", "0.1"]
-    command += ["--n-seeds", "2"]
+    options = ["--n-topics", "1,2", "3", "--penalty", "0.1", "--n-seeds", "2"]
+    return ["choose-topics", str(store), *options]
+
+
+def test_the_command(command, tmp_path, capsys):
     assert main([*command, "--plot", str(tmp_path / "topics.svg")]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "Recommended: 3, the most topics" in printed
     assert "try larger ones" in printed
     assert "Recommended number of topics: 3" in (tmp_path / "topics.svg").read_text()
 
+
+@pytest.mark.slow
+def test_the_command_in_json(command, capsys):
     assert main([*command, "--json"]) == 0
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [row["recommended"] for row in rows] == [False, False, True]

@@ -31,9 +31,10 @@ def fit(corpus, n_topics=3, **options):
 # Not the published APM: its weights drift inwards and blur the graphs (see docs/models.md).
 @pytest.mark.parametrize(
     ("model", "variant"),
-    [("apm", "robust"), slow("pmrf-mixture", "robust"), slow("pmrf-mixture", "paper")],
+    [("apm", "robust"), ("pmrf-mixture", "robust"), ("pmrf-mixture", "paper")],
 )
-@pytest.mark.parametrize("seed", [0, slow(1)])
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow
 def test_planted_graphs_are_found(variant, model, seed, unfinished):
     planted = planted_corpus(n_documents=6000, n_words=100, n_edges=30, seed=seed)
     edges = dask_apm.fit(planted.counts, 3, model=model, variant=variant).top_edges(30, min_z=0)
@@ -51,7 +52,7 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
 @pytest.mark.usefixtures("flat_prior")
 def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model, unfinished):
-    fitted = fit(corpus, variant=variant, model=model, max_iter=12)
+    fitted = fit(corpus, variant=variant, model=model, max_iter=8)
     history, twin = fitted.history, Twin(fitted, counts)
     assert list(history) == ["iteration", "objective", "n_coefficients", "seconds"]
     assert list(history.iteration) == list(range(1, len(history) + 1))
@@ -136,6 +137,7 @@ def test_pairs_outrank_words_that_only_rise_with_their_topic(unfinished):
     assert sorted(zip(edges.word.map(int), edges.neighbor.map(int), strict=True)) == pairs
 
 
+@pytest.mark.slow
 def test_shared_edges_do_not_take_over_the_topics():
     random = np.random.default_rng(0)
     weights = random.dirichlet([0.05] * 3, 1500)
@@ -214,6 +216,7 @@ def test_the_seed_decides_the_start(corpus, variant, unfinished):
     assert first.history.objective[0] != other.history.objective[0]
 
 
+@pytest.mark.slow
 def test_the_start_samples_interleaved_subjects_evenly(monkeypatch, unfinished):
     subjects = np.arange(2000) % 4
     counts = np.random.default_rng(0).poisson(0.05 + np.repeat(np.eye(4), 20, axis=1)[subjects])

@@ -103,7 +103,8 @@ def test_a_published_phi_step_is_optimal_on_each_topics_documents():
     assert not topics_of(model)[0].edges[59].any()
 
 
-@pytest.mark.parametrize("lengths", [slow([9]), range(1, 10)])
+@pytest.mark.parametrize("lengths", [[9], range(1, 10)])
+@pytest.mark.slow
 def test_competing_for_the_length_makes_no_edges(lengths):
     random = np.random.default_rng(0)
     counts = random.multinomial(random.choice(lengths, 8000), np.ones(10) / 10)
@@ -128,6 +129,7 @@ def test_the_default_recovers_the_edges_of_its_own_samples():
         assert topic.edges[np.triu(upper == value, 1)].mean() == pytest.approx(value, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_default_is_capped_and_keeps_the_word_frequencies(store):
     model = fit(store, 1, penalty=0.02)
     (topic,) = topics_of(model)

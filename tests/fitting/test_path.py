@@ -64,6 +64,7 @@ def test_the_published_rule_halves_from_the_largest_gradient(planted, drawn):
     assert best.masked_perplexity == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_choice_predicts_new_documents_better_than_its_surroundings(planted):
     def perplexity(penalty):
         model = dask_apm.fit(planted[:1000], 1, penalty=penalty)
@@ -75,6 +76,7 @@ def test_the_choice_predicts_new_documents_better_than_its_surroundings(planted)
 
 
 @pytest.mark.filterwarnings("ignore:the model has no edges")
+@pytest.mark.slow
 def test_bursts_of_unrelated_words_call_for_a_larger_penalty():
     counts = np.random.default_rng(0).poisson(0.05, (2000, 200))
     plain, bursty = (dask_apm.fit(scale * counts, 1) for scale in (1, 100))

@@ -88,7 +88,8 @@ def test_every_kind_keeps_its_topics_and_learns_a_word(tmp_path, options):
     share = new.dataset.share.sel(word=["novel", "w10"]).values
     assert share[:, 0].argmax() == share[:, 1].argmax()
     if "multinomial" not in options.get("model", ""):
-        assert dense(new.dataset.edges.sel(word="novel", neighbor=["w10"])).max() > 0
+        word, neighbor = new.dataset.indexes["word"].get_indexer(["novel", "w10"])
+        assert dense(new.dataset.edges)[:, word, neighbor].max() > 0
     with pytest.raises(dask_apm.Error, match="none of the model's words"):
         dask_apm.refit(COUNTS, growing.path)
     assert_same_model(growing.refit(), new, 0)

@@ -95,7 +95,7 @@ def test_a_compaction_calls_for_no_refit(paths):
     assert files_of(path) == before
 
 
-@pytest.mark.parametrize("has_ids", [False, True])
+@pytest.mark.parametrize("has_ids", [False, slow(True)])
 def test_a_corpus_that_lacks_most_documents(paths, table, ingest, counts, has_ids):
     old = dask_apm.open_model(paths[1])
     others = table.assign(text=texts_of(counts + 1))
@@ -118,8 +118,8 @@ def test_a_window_that_jumps(paths):
     [
         ({"extra_stop_words": ["w1"]}, "stop words"),
         ({"tokenizer": str.split}, "tokenizer"),
-        ({"phrases": ["w1 w2"]}, "phrases"),
-        ({"split": 1000}, "split"),
+        slow({"phrases": ["w1 w2"]}, "phrases"),
+        slow({"split": 1000}, "split"),
     ],
 )
 def test_a_corpus_with_other_text_rules(paths, table, ingest, options, message):

@@ -38,6 +38,7 @@ def test_seeded_topics_come_first_and_the_free_ones_take_the_rest(model):
     assert list(fitted.dataset.attrs["options"]["seed_words"].items()) == list(SEEDS.items())
 
 
+@pytest.mark.slow
 def test_a_subject_too_small_to_be_found_gets_its_topic():
     counts = COUNTS[(TRUTH[:, 4] < 0.1) | (np.arange(len(COUNTS)) < 120)]
     assert not any(4 in found for found in subjects(fit(counts, 3, seed_words=None)))

@@ -70,9 +70,8 @@ def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed, defaul
 
 
 @pytest.mark.usefixtures("small_samples")
-def test_topics_that_settled_on_a_sample_end_in_the_same_place(
-    echoed, plain, small_samples, capsys
-):
+@pytest.mark.slow
+def test_topics_that_settled_on_a_sample_end_in_the_same_place(echoed, plain, capsys):
     model = dask_apm.fit(echoed, K, penalty=0.03)
     assert "on a sample of 375 documents" in capsys.readouterr().err
     assert_as_good(model, plain)
@@ -94,6 +93,7 @@ def test_every_sample_has_the_corpus_s_ridge_on_the_topics(echoed, monkeypatch):
 
 
 @pytest.mark.usefixtures("small_samples", "unfinished")
+@pytest.mark.slow
 def test_tiles_of_empty_documents_stay_out_of_the_sample(echoed, capsys):
     empty = sp.csr_array((8 * 4096, echoed.shape[1]), dtype=int)
     counts = sp.vstack([empty, sp.csr_array(echoed), empty], "csr")
@@ -115,6 +115,7 @@ def test_one_topic_finds_words_that_keep_the_same_company_and_never_meet():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_pair_that_attracts_in_one_topic_and_repels_in_another_is_found():
     """Its gradients cancel in their sum, which is all that a shortlist sees."""
     random = np.random.default_rng(0)
@@ -128,6 +129,7 @@ def test_a_pair_that_attracts_in_one_topic_and_repels_in_another_is_found():
     assert np.count_nonzero(abs(edges) > 0.1) == 2
 
 
+@pytest.mark.slow
 def test_a_shortlist_does_not_depend_on_the_plan(echoed, unfinished, monkeypatch):
     options = {"penalty": 0.03, "max_iter": 3, "max_words": 48}
     expected = dask_apm.fit(echoed[:1000], K, **options)
@@ -138,7 +140,7 @@ def test_a_shortlist_does_not_depend_on_the_plan(echoed, unfinished, monkeypatch
 
 def test_a_path_on_some_words_estimates_that_on_all(echoed, unfinished, monkeypatch):
     def path():
-        return dask_apm.fit(echoed, 1, max_iter=1, tol=1).penalty_path
+        return dask_apm.fit(echoed, 1, max_iter=1, tol=1, max_words=160).penalty_path
 
     whole = path()
     monkeypatch.setattr(SampledRule, "most_words", 50)

@@ -54,6 +54,7 @@ def test_any_seed_finds_the_subjects_and_numbers_them_alike():
 
 
 @pytest.mark.filterwarnings("ignore:.*near copies")
+@pytest.mark.slow
 def test_the_order_of_the_words_does_not_matter():
     order = np.random.default_rng(0).permutation(len(WORDS))
     plain, shuffled = fit(COUNTS, 6, tol=0.01), fit(COUNTS[:, order], 6, tol=0.01)

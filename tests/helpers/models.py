@@ -60,7 +60,9 @@ def planted_corpus(n_documents, n_words, n_edges, seed, n_topics=3, n_shared=0):
     counts = np.zeros((n_documents, n_words), int)
     for _ in range(20):
         for word in range(n_words):
-            log_rate = nodes[topics, word] + np.sum(counts * graphs[topics, word], axis=1)
+            near = np.flatnonzero(graphs[:, word].any(axis=0))
+            pull = np.sum(counts[:, near] * graphs[:, word, near][topics], axis=1)
+            log_rate = nodes[topics, word] + pull
             counts[:, word] = np.minimum(random.poisson(np.exp(log_rate)), 5)
     return Planted(counts, topics, edges)
 
