@@ -48,10 +48,8 @@ class Graphs(NamedTuple):
 
     def components(self) -> list[Component | Delayed]:
         return [
-            task(load_component, place, *edge_free[2:])
-            if (place := self.place(topic))
-            else edge_free
-            for topic, edge_free in enumerate(self.edge_free)
+            task(load_component, place, *topic[2:]) if (place := self.place(number)) else topic
+            for number, topic in enumerate(self.edge_free)
         ]
 
     def splitter(self, kind: str) -> Delayed:

@@ -119,8 +119,9 @@ def _read_graphs(edges: Any, n_topics: int, n_words: int) -> list[sp.csr_array]:
 def _matrices(edges: Any) -> list[Any]:
     if isinstance(edges, xr.DataArray):
         edges = edges.compute().data
-    if isinstance(edges, list | tuple) and any(len(getattr(m, "shape", ())) > 1 for m in edges):
-        return [matrix for part in edges for matrix in _matrices(part)]
+    parts = edges if isinstance(edges, list | tuple) else ()
+    if any(len(getattr(part, "shape", ())) > 1 for part in parts):
+        return [matrix for part in parts for matrix in _matrices(part)]
     if not (sp.issparse(edges) or isinstance(edges, sparse.SparseArray)):
         edges = _numbers(edges, "edges")
     if edges.ndim not in (2, 3) or 0 in edges.shape:

@@ -130,7 +130,8 @@ def plan_facts(
     if not is_multinomial(options.model):
         facts |= _step_facts(load, resources, options.n_topics if is_fixed else 1)
     groups = len(tile_groups(extent.n_tiles, options.n_topics))
-    last = options.n_topics * (_with_sums(groups) + 3) + 2 * extent.n_tiles
+    n_sums = -(-(groups - 1) // (FAN_IN - 1))
+    last = options.n_topics * (groups + n_sums + 3) + 2 * extent.n_tiles
     by_tile = 2 * extent.n_tiles  # The start and a sum have two tasks for a tile, at most.
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
     facts["reads_in_last_pass"] = options.n_topics + 6
@@ -158,7 +159,3 @@ def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, An
         "tasks_per_pass": n_tasks * n_copies,
         "reads_per_pass": n_reads * n_copies,
     }
-
-
-def _with_sums(n_tasks: int) -> int:
-    return n_tasks + -(-(n_tasks - 1) // (FAN_IN - 1))

@@ -90,7 +90,8 @@ def next_steps(
 
     A fit `is_warm` if it began with the coefficients of an earlier model.
     """
-    options, formula, objectives = problem.options, problem.formula, [r.objective for r in history]
+    options, formula = problem.options, problem.formula
+    objectives = [row.objective for row in history]
     gains = (-np.diff(objectives, prepend=objectives[:1]) / problem.mean_length).tolist()
     tol, is_single = options.tol, options.n_topics == 1
     weights_accuracy = last_promise(_WEIGHTS_ACCURACY * max([tol, *gains[-1:]]), formula)
