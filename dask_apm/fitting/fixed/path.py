@@ -44,8 +44,8 @@ def choose_setting(
     )
     if "auto" not in (penalty, scale):
         return setting, []
-    state, folder = (parts.read, partial(store_parts, parts)), context.work / "path"
-    holdout = draw_holdout(context.problem, context.runner, context.progress, folder, *state)
+    folder, keep = context.work / "path", partial(store_parts, parts)
+    holdout = draw_holdout(context.problem, step.runner, context.progress, folder, parts.read, keep)
     if holdout is None:
         return setting, []
 

@@ -76,8 +76,8 @@ def choice_table(
     copy, moments = write_working_copy(corpus, chosen, work / "tiles", runner)
     counts = Problem.of(replace(options, n_topics=1), copy, moments, skips_empty=True)
     single = PoissonProblem.with_formula(counts, formula, moments)
-    state = partial(one_topic, copy), partial(store_sample, single)
-    holdout = draw_holdout(single, runner, progress, work / "path", *state)
+    read, keep = partial(one_topic, copy), partial(store_sample, single)
+    holdout = draw_holdout(single, runner, progress, work / "path", read, keep)
     if not holdout or holdout.training.problem.n_documents < 2 * numbers[-1]:
         raise InputError(
             f"{single.n_documents:,} non-empty documents are too few to try {numbers[-1]} topics: "

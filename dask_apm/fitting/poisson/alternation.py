@@ -28,7 +28,7 @@ from dask_apm.options import Options, is_mixture
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
 # and more only if that promised this much.
 _WARM_ACCURACY = 0.1
-# New documents surprise some words, and more steps for those alone save a whole alternation.
+# New documents move some words' regressions far, and more steps for those save an alternation.
 _REFIT_ACCURACY = 0.03
 # A document's weights may leave this part of the last alternation's gain untaken.
 _WEIGHTS_ACCURACY = 0.1

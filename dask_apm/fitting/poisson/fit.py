@@ -89,9 +89,10 @@ def _begin(problem: PoissonProblem, context: Context) -> _PoissonPosition:
     alternation = Alternation(problem, runner, progress)
     point, path = _first_point(alternation, context), PenaltyPath(problem.regularizer.penalty)
     if problem.options.penalty == "auto":
-        state, folder = (point.state.weights, partial(store_sample, problem)), context.work / "path"
-        skips = formula.skips_empty
-        if holdout := draw_holdout(problem, runner, progress, folder, *state, skips_empty=skips):
+        read, keep = point.state.weights, partial(store_sample, problem)
+        folder, skips = context.work / "path", formula.skips_empty
+        holdout = draw_holdout(problem, runner, progress, folder, read, keep, skips_empty=skips)
+        if holdout:
             path = choose_penalty(holdout, problem, point.prior_topics)
     if path.start and not context.warm:
         point = alternation.begin(path.start, point.state.next(), point.prior_topics)
@@ -104,11 +105,8 @@ def _begin(problem: PoissonProblem, context: Context) -> _PoissonPosition:
 
 def _first_point(alternation: Alternation, context: Context) -> Point:
     """The starting weights and, if there is a prior on them, its topics."""
-    problem, runner, state = (
-        alternation.problem,
-        context.runner,
-        State(context.checkpoint.new_state()),
-    )
+    problem, runner = alternation.problem, context.runner
+    state = State(context.checkpoint.new_state())
     prior, tiles, start = problem.prior, problem.copy.tiles, context.start()
     if prior and context.init is None:
         topics = prior.learn(problem, runner, start)

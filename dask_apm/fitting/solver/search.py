@@ -33,7 +33,7 @@ _LANE_BITS = (1 << np.arange(WORD_LANES)).astype(np.uint16)
 #: By a byte's value, its eight bits.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.uint16)
 
-# Of the lasso. On text, the sum reaches this for 99 in 100 of the edges that are a topic's own.
+# A shortlist's bound, as a part of the lasso. On text, 99 in 100 of a topic's own edges reach it.
 _NEAR = 0.7
 # A row's shortlist has at most this many times the edges that may join it, were there no limit.
 _LENGTH = 3
