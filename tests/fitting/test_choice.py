@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
@@ -14,7 +15,7 @@ from dask_apm.fitting.jobs.choice import agreement, diversity, recommend
 COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity", "recommended"]
 
 
-@pytest.mark.parametrize("n_subjects", [3, 6])
+@pytest.mark.parametrize("n_subjects", [3, slow(6)])
 def test_a_planted_number_is_found(n_subjects):
     counts, _ = blended_corpus(n_subjects, 1000)
     numbers = range(n_subjects + 2, n_subjects - 3, -1)
@@ -28,10 +29,11 @@ def test_a_planted_number_is_found(n_subjects):
 def test_a_corpus_of_one_subject_gets_one_topic():
     counts = np.random.default_rng(0).poisson(0.5, (400, 60))
     with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
-        table = dask_apm.choose_topics(counts, [1, 3, 6], penalty=0.1, progress=False)
+        table = dask_apm.choose_topics(counts, [1, 3, 6], n_seeds=2, penalty=0.1, progress=False)
     assert list(table.recommended) == [True, False, False]
 
 
+@pytest.mark.slow
 def test_the_scores_are_near_those_of_a_whole_fit():
     counts, _ = blended_corpus(4, 2600)
     train, test = counts[:2000], counts[2000:]
@@ -86,15 +88,23 @@ def test_mistakes_are_named(corpus, numbers, options, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_command(tmp_path, capsys):
+@pytest.fixture
+def command(tmp_path):
     dask_apm.ingest(blended_corpus(3)[0], store := tmp_path / "corpus")
-    command = ["choose-topics", str(store), "--n-topics", "1,2", "3", "--penalty", "0.1"]
+    options = ["--n-topics", "1,2", "3", "--penalty", "0.1", "--n-seeds", "2"]
+    return ["choose-topics", str(store), *options]
+
+
+def test_the_command(command, tmp_path, capsys):
     assert main([*command, "--plot", str(tmp_path / "topics.svg")]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "Recommended: 3, the most topics" in printed
     assert "try larger ones" in printed
     assert "Recommended number of topics: 3" in (tmp_path / "topics.svg").read_text()
 
+
+@pytest.mark.slow
+def test_the_command_in_json(command, capsys):
     assert main([*command, "--json"]) == 0
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [row["recommended"] for row in rows] == [False, False, True]

@@ -6,7 +6,7 @@ from helpers.models import assert_same_model, planted_corpus
 
 import dask_apm
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.poisson import path
+from dask_apm.fitting.poisson import fit as poisson_fit
 from dask_apm.formulas.pieces.penalty_rules import PublishedRule, Trial
 from dask_apm.options import Options
 
@@ -25,11 +25,11 @@ def drawn(monkeypatch):
 
     def draw(*arguments, **options):
         split = holdout.draw_holdout(*arguments, **options)
-        for copy in (split.fitted[0].copy, split.held_out):
+        for copy in (split.training.problem.copy, split.held_out):
             parts.append(np.vstack([copy.counts(tile).toarray() for tile in copy.tiles]))
         return split
 
-    monkeypatch.setattr(path, "draw_holdout", draw)
+    monkeypatch.setattr(poisson_fit, "draw_holdout", draw)
     return parts
 
 
@@ -64,6 +64,7 @@ def test_the_published_rule_halves_from_the_largest_gradient(planted, drawn):
     assert best.masked_perplexity == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_choice_predicts_new_documents_better_than_its_surroundings(planted):
     def perplexity(penalty):
         model = dask_apm.fit(planted[:1000], 1, penalty=penalty)
@@ -75,6 +76,7 @@ def test_the_choice_predicts_new_documents_better_than_its_surroundings(planted)
 
 
 @pytest.mark.filterwarnings("ignore:the model has no edges")
+@pytest.mark.slow
 def test_bursts_of_unrelated_words_call_for_a_larger_penalty():
     counts = np.random.default_rng(0).poisson(0.05, (2000, 200))
     plain, bursty = (dask_apm.fit(scale * counts, 1) for scale in (1, 100))
