@@ -22,11 +22,8 @@ from dask_apm.api import HOMES as _HOMES
 from dask_apm.errors import Error, FitWarning, IngestWarning, RefutedWarning
 
 if TYPE_CHECKING:
-    from dask_apm.api.choice import choose_topics
     from dask_apm.api.compare import compare
-    from dask_apm.api.contrast import contrast
     from dask_apm.api.corpus import Corpus, compact, ingest, open_corpus, remove
-    from dask_apm.api.effects import effects
     from dask_apm.api.evaluate import (
         coherence,
         evocation,
@@ -37,10 +34,10 @@ if TYPE_CHECKING:
         word_prediction,
     )
     from dask_apm.api.explore import explore
-    from dask_apm.api.fit import fit
+    from dask_apm.api.fit import choose_topics, fit, refit
     from dask_apm.api.given import from_parameters
+    from dask_apm.api.groups import contrast, effects
     from dask_apm.api.model import Model, open_model
-    from dask_apm.api.refit import refit
 
 __version__ = "0.2.0"
 __all__ = [

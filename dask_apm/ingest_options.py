@@ -1,7 +1,7 @@
 """The options of `ingest`, each declared once. Its docstring says what they mean.
 
-The signature of `ingest` and the flags of the commands are derived from these classes. Only the
-standard library is imported, so that ``dask-apm --help`` is quick.
+The signatures of `ingest`, `explore` and the methods that take new documents are derived from these
+classes, and so are the commands' flags. Nothing heavy is imported, so that ``--help`` is quick.
 """
 
 import dataclasses
@@ -11,12 +11,22 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
+from dask_apm.errors import InputTypeError
+from dask_apm.options import Options
+
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 _Path: TypeAlias = str | os.PathLike[str]
 #: The names of words or the ids of documents, or a file with one on each line.
 Labels: TypeAlias = Iterable[str | int] | Mapping[int, str] | _Path
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+#: The options of `fit` that `explore` takes.
+EXPLORE_FIT_OPTIONS = ("max_words", "seed")
+_SET_BY_EXPLORE = ("append", "replace", "clean", "preview")
+_ONLY_FOR_COUNTS = ("words", "word_column", "count_column", "layer", "rows")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,3 +105,31 @@ def takes_options(options: Callable[P, Any]) -> Callable[[Callable[..., R]], _Wi
         return cast("_WithOptions[P, R]", function)
 
     return decorate
+
+
+ExploreOptions: Any = dataclasses.make_dataclass(
+    "ExploreOptions",
+    [
+        (option.name, option.type, option.default)
+        for option in (*dataclasses.fields(Options), *dataclasses.fields(IngestOptions))
+        if option.name in (*EXPLORE_FIT_OPTIONS, *option_names(IngestOptions))
+        and option.name not in (*_SET_BY_EXPLORE, *_ONLY_FOR_COUNTS)
+    ],
+    kw_only=True,
+)
+
+
+def shows_options(options: type) -> Callable[[_Function], _Function]:
+    """As `takes_options`, for a function with any other parameters, whose type stays as it is."""
+
+    def decorate(function: _Function) -> _Function:
+        takes_options(options)(function)
+        return function
+
+    return decorate
+
+
+def require_known(given: Iterable[str], options: type, taker: str) -> None:
+    known = option_names(options)
+    if unknown := sorted(set(given) - set(known)):
+        raise InputTypeError(f"{unknown[0]} is no option for {taker} {', '.join(known)}")

@@ -15,7 +15,7 @@ from helpers.models import planted_corpus, word_names
 import dask_apm
 from dask_apm.corpus_store.ingesting import entries, stage
 from dask_apm.options import VARIANTS
-from dask_apm.reading import bags, entry_files, labelled, rows
+from dask_apm.reading import count_files, labelled, rows
 
 DATA = Path(os.environ.get("DASK_APM_DATA", ROOT.parent / "shared/data"))
 
@@ -160,9 +160,9 @@ def small_batches(monkeypatch):
     """So that a few documents take the paths of many."""
     for module in (rows, entries):
         monkeypatch.setattr(module, "BATCH_DOCUMENTS", 3)
-    for module in (bags, entry_files):
+    for module in (count_files, count_files):
         monkeypatch.setattr(module, "BATCH_CHARACTERS", 40)
-    for module in (labelled, bags):
+    for module in (labelled, count_files):
         monkeypatch.setattr(module, "RUN_ENTRIES", 20)
     monkeypatch.setattr(rows, "BATCH_ENTRIES", 7)
     monkeypatch.setattr(stage, "BATCH_NAMES", 100)

@@ -16,7 +16,7 @@ def word_prediction(log_rates, counts):
     n = counts.shape[0]
     draws = uniform_by_row(range(n), 1, 0)[:, 0]
     scores = score_masks(counts, log_rates, draws, default_masks(n), 10)
-    return scores.recall.mean(), scores.reciprocal_rank.mean(), np.exp(scores.surprise.mean())
+    return scores.recall.mean(), scores.reciprocal_rank.mean(), np.exp(scores.surprisal.mean())
 
 
 def ridge_scores(train, test):

@@ -6,7 +6,8 @@ HOMES = {
     **dict.fromkeys(["Model", "open_model"], "model"),
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "evaluate"),
-    **{name: name for name in ("compare", "contrast", "effects", "explore", "fit", "refit")},
-    "choose_topics": "choice",
+    **dict.fromkeys(["choose_topics", "fit", "refit"], "fit"),
+    **dict.fromkeys(["contrast", "effects"], "groups"),
+    **{name: name for name in ("compare", "explore")},
     "from_parameters": "given",
 }

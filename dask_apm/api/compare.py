@@ -103,7 +103,7 @@ def compare(
             "none, since it was made from parameters or by an earlier release; leave min_z out"
         )
     pairs = both.matched() if match else both.by_number()
-    if not match and (mismatch := both.doubt()):
+    if not match and (mismatch := both.mismatch()):
         if match is None and both.common.size:
             pairs, match = both.matched(), True
             mismatch += ", so they are paired by their words, as with match=True (--match)"

@@ -15,7 +15,7 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.evaluate import coherence as _coherence
 from dask_apm.evaluate import evocation as _evocation
 from dask_apm.evaluate import exact, partition, prediction
-from dask_apm.evaluate import perplexity as _perplexity
+from dask_apm.evaluate import partition as _perplexity
 from dask_apm.evaluate.evocation import pair_matrix, read_ratings
 from dask_apm.ingest_options import Labels
 from dask_apm.kernels.records import Array

@@ -15,12 +15,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dask_apm.api.choice import choose_topics
 from dask_apm.api.corpus import ingest
-from dask_apm.api.fit import fit
-from dask_apm.api.keywords import EXPLORE_FIT_OPTIONS, ExploreOptions, require_known
+from dask_apm.api.fit import choose_topics, fit, run_refit
 from dask_apm.api.model import Model, open_model
-from dask_apm.api.refit import run_refit
 from dask_apm.api.resuming import (
     CORPUS,
     MODEL,
@@ -36,18 +33,17 @@ from dask_apm.corpus_store.editing import compact_corpus, remove_hashed, removed
 from dask_apm.corpus_store.ingesting.survey import REPEATED, survey
 from dask_apm.corpus_store.metadata import thread_name
 from dask_apm.engine import choose_runner
-from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import tidy_on_sigterm
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
-from dask_apm.ingest_options import option_names
+from dask_apm.ingest_options import EXPLORE_FIT_OPTIONS, ExploreOptions, option_names, require_known
 from dask_apm.options import Options, flag
 from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path
 from dask_apm.report.text import records
-from dask_apm.storage.credentials import without_query
-from dask_apm.storage.location import Location, PathLike, names_local
+from dask_apm.storage.location import Location, PathLike, names_local, without_query
 from dask_apm.storage.versions import version_numbers
 from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
 
@@ -180,7 +176,7 @@ class Exploration:
             options["tokenizer"] = items_checksum(map(str, tokenizer(_SAMPLE_TEXT)))
         given = {
             "texts": source_checksum(self._source, self._storage_options),
-            "stop words": zlib.crc32(ascii(request.stop_lists.own).encode()),
+            "stop words": zlib.crc32(ascii(request.stop_lists.listed).encode()),
             "options": flags(_ALWAYS | options),
             "defaults": _DEFAULTS,
         }

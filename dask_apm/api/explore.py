@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dask_apm.api.exploration import Exploration, page_in
-from dask_apm.api.keywords import ExploreOptions, shows_options
 from dask_apm.api.model import Model
+from dask_apm.ingest_options import ExploreOptions, shows_options
 from dask_apm.report.escapes import printable
 from dask_apm.report.text import paragraph
 from dask_apm.storage.location import PathLike

@@ -1,25 +1,42 @@
-"""Fitting a model."""
+"""Fitting a model, bringing one up to date, and choosing the number of topics."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
 
 from dask_apm.api.model import Model, opened
-from dask_apm.api.resolving import location_of, pinned_corpus, resolve_corpus
+from dask_apm.api.resolving import (
+    as_fitted,
+    fitted_request,
+    location_of,
+    pinned_corpus,
+    resolve_corpus,
+)
 from dask_apm.engine import MaybeClient
-from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.engine.workspace import temporary_place
-from dask_apm.errors import FitWarning
+from dask_apm.engine.workspace import temporary_place, tidy_on_sigterm
+from dask_apm.errors import FitWarning, InputError, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
+from dask_apm.fitting.jobs.checks import other_corpus_warning
+from dask_apm.fitting.jobs.choice import LEAST_AGREEMENT, choice_table
 from dask_apm.fitting.jobs.fit import Execution, Job
+from dask_apm.fitting.jobs.refit import Inheritance, settle_unchanged
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.ingest_options import Labels
-from dask_apm.options import Options, by_name, flag
+from dask_apm.options import Options, by_name, flag, whole_number
 from dask_apm.reading.arrays import sample_zarr_array
 from dask_apm.reading.formats import zarr_format
 from dask_apm.reading.request import Request
+from dask_apm.report.escapes import printable
+from dask_apm.report.pictures import picture_path
+from dask_apm.report.results import format_changes
 from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.versions import open_version
+from dask_apm.topics.inference import recognise
+from dask_apm.topics.recognition import is_same_store
 from dask_apm.topics.store import StoredModel
 
 
@@ -154,7 +171,7 @@ def fit(
             root = Location.of(out, storage_options)
         job = Job(options, formula, start, root, overwrite, runner, reporter)
         if callable(source) and place and zarr_format(place) == "array":
-            job.admit_sample(*sample_zarr_array(place))
+            job.check_sample(*sample_zarr_array(place))
         version = job.run(source, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=2)
@@ -164,3 +181,205 @@ def fit(
 def stored_init(init: Any, storage_options: dict[str, Any] | None) -> Any:
     init = opened(init, storage_options)
     return init._stored if isinstance(init, Model) else init
+
+
+class Outcome(NamedTuple):
+    model: StoredModel
+    is_new: bool
+
+    def __str__(self) -> str:
+        if self.is_new:
+            return format_changes(self.model.manifest["changes"], self.model)
+        return f"Nothing to do: version {self.model.version.number} was fitted to this corpus"
+
+
+def refit(
+    corpus: Any,
+    path: Model | PathLike,
+    /,
+    *,
+    keep: int = 3,
+    words: Labels | None = None,
+    work_dir: PathLike | None = None,
+    client: MaybeClient = None,
+    memory: int | str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    progress: bool = True,
+    **overrides: Any,
+) -> Model:
+    """Fit a stored model again to a corpus that has changed, and publish it as the next version.
+
+    Topics keep their numbers and names, and words are matched by name and may enter or leave. Old
+    documents are known by their ids, and start from their weights; new and corrected ones start
+    from `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed,
+    this fits nothing, and returns the latest version.
+
+    Parameters
+    ----------
+    corpus
+        The whole corpus, old documents and new, as for `fit`. A model that was fitted to a
+        selection keeps its condition. Another selection replaces that, as for a sliding window.
+    path
+        The model's store, or a `Model` that is in it. The latest version is the one to follow.
+    keep
+        How many versions to keep, the new one included. Those that only rename do not count.
+    words, work_dir, client, memory, storage_options
+        As for `fit`.
+    progress
+        Report on stderr, ending with a summary of what changed. False reports no progress.
+    **overrides
+        Options of `fit` that decide a model, except `n_topics`; and ``mean_length``, L̄, as a number
+        or "auto". By default they are the stored ones, with the penalty and the length scale that
+        were chosen. Later re-fits inherit what is overridden.
+
+    Warns
+    -----
+    FitWarning
+        As `fit` does. And before the work, when the corpus lacks most of the fitted documents, has
+        other text rules, or is another and smaller one. If it is another store, the version that
+        is followed then stays whatever `keep` is.
+
+    Examples
+    --------
+    >>> ingest("today.csv", "news.zarr", append=True).n_documents
+    900
+    >>> refit("news.zarr", "model.zarr").dataset.sizes["document"]
+    900
+    """
+    execution = by_name(Execution.of, locals())
+    outcome = run_refit(corpus, path, execution, keep=keep, words=words, overrides=overrides)
+    if progress and sys.stderr:
+        print(outcome, file=sys.stderr)
+    return Model(outcome.model)
+
+
+def run_refit(
+    corpus: Any, path: Any, execution: Execution, *, keep: int, words: Any, overrides: Any
+) -> Outcome:
+    runner, folder, storage_options, progress = execution
+    keep, is_open = whole_number("keep", keep, 1), isinstance(path, Model)
+    root = path._stored.version.root if is_open else Location.of(path, storage_options)
+    old = StoredModel(open_version(root, "model"))
+    inherited = Inheritance.of(old, overrides)
+    with tidy_on_sigterm():
+        stored = pinned_corpus(
+            corpus, Request(words=words, storage_options=storage_options), runner
+        )
+        request = fitted_request(old, {"words": words, "storage_options": storage_options})
+        request = request.with_earlier_duplicates()
+        stored = stored or resolve_corpus(corpus, request, runner, folder)
+        stored = as_fitted(stored, old, runner, needs_condition=True)
+        if inherited.is_current(stored):
+            return Outcome(settle_unchanged(old, stored, keep), is_new=False)
+        with report_progress(inherited.options.max_iter, enabled=progress) as reporter:
+            runner.wait_for_workers(reporter.warn)
+            if where := stored.version.manifest.get("where"):
+                reporter.say(f"Keeping to the documents where {printable(where)}")
+            known = recognise(old, stored, runner)
+            if mismatch := other_corpus_warning(old, stored, known):
+                keep = keep if is_same_store(old, stored) else max(keep, 2)
+                way_back = f". To go back, save version {old.version.number} over the model"
+                warnings.warn(mismatch + way_back * (keep > 1), FitWarning, stacklevel=3)
+            version = inherited.job(known, runner, reporter, keep).run(stored, folder)
+    for message in version.manifest["warnings"]:
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return Outcome(StoredModel(version), is_new=True)
+
+
+def choose_topics(
+    corpus: Any,
+    n_topics: Iterable[int],
+    *,
+    n_seeds: int = 3,
+    penalty: float | Literal["auto"] = Options.penalty,
+    words: Labels | None = None,
+    max_words: int | None = Options.max_words,
+    min_df: int = Options.min_df,
+    seed: int = Options.seed,
+    plot: PathLike | None = None,
+    work_dir: PathLike | None = None,
+    client: MaybeClient = None,
+    memory: int | str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Score several numbers of topics for the default model, and recommend one.
+
+    A tenth of a sample of the documents is held out, and each seed finds topics in its own random
+    half of the rest. The recommended number is the largest whose topics come back nearly as well
+    as those of any other. ``attrs["rule"]`` of the result states the rule exactly.
+
+    Parameters
+    ----------
+    corpus
+        As for `fit`.
+    n_topics
+        The numbers to try.
+    n_seeds
+        How many fits to compare for each number, at least 2.
+    seed
+        The first of their seeds.
+    plot
+        A file to draw the scores in, in PNG, SVG or PDF. It needs the extra ``plot``.
+    work_dir
+        Where to keep working files. Every worker must see it. By default, a temporary folder.
+    penalty, words, max_words, min_df, client, memory, storage_options, progress
+        As for `fit`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each number, rising: n_topics; agreement, the mean correlation of the seeds'
+        document weights once their topics are matched; npmi, the coherence of a topic's 10 most
+        relevant words; diversity, the part of all topics' 25 most relevant words that are distinct;
+        masked_perplexity, of the held-out documents; and recommended, which is true in one row.
+
+    Warns
+    -----
+    FitWarning
+        When no row has an agreement of 0.5. The fewest topics are then recommended.
+
+    Examples
+    --------
+    >>> scores = choose_topics("news.zarr", [2, 6], n_seeds=2, penalty=0.2)
+    >>> scores[["n_topics", "recommended"]]
+       n_topics  recommended
+    0         2         True
+    1         6        False
+    """
+    execution = by_name(Execution.of, locals())
+    numbers, n_seeds = _numbers(n_topics), whole_number("n_seeds", n_seeds, 2)
+    options = Options(numbers[-1], penalty=penalty, max_words=max_words, min_df=min_df, seed=seed)
+    if plot is not None:
+        picture = picture_path(plot)
+    runner, folder = execution.runner, execution.work_dir
+    with tidy_on_sigterm(), report_progress(len(numbers), enabled=execution.progress) as reporter:
+        runner.wait_for_workers(reporter.warn)
+        request = Request(words=words, storage_options=storage_options)
+        stored = resolve_corpus(corpus, request, runner, folder)
+        work = temporary_place(runner, folder, location_of(corpus, storage_options))
+        try:
+            table = choice_table(stored, numbers, n_seeds, options, work, runner, reporter)
+        finally:
+            work.remove()
+    if table.agreement.max() < LEAST_AGREEMENT:
+        message = (
+            "no number of topics was stable; the corpus may be too small for those that were "
+            "tried, or have only one subject"
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
+    if plot is not None:
+        from dask_apm.report.plots import draw_choice
+
+        draw_choice(table, picture)
+    return table
+
+
+def _numbers(given: object) -> list[int]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputTypeError(
+            f"n_topics must list the numbers to try, as in [5, 10, 20]; got {given!r:.80}"
+        )
+    if not (numbers := {Options(number).n_topics for number in given}):
+        raise InputError("n_topics lists no number to try")
+    return sorted(numbers)

@@ -12,7 +12,6 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from dask_apm.api.keywords import require_known, shows_options
 from dask_apm.api.resolving import as_fitted, fitted_request, scored_corpus
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
@@ -21,7 +20,7 @@ from dask_apm.evaluate.partition import log_partition
 from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
-from dask_apm.ingest_options import SourceOptions, option_names
+from dask_apm.ingest_options import SourceOptions, option_names, require_known, shows_options
 from dask_apm.options import (
     MIN_Z,
     SIGNS,

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from dask_apm.api.keywords import ExploreOptions
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner, task
 from dask_apm.errors import ExistsError, InputError
+from dask_apm.ingest_options import ExploreOptions
 from dask_apm.reading.finding import find_files
 from dask_apm.storage.location import Location, PathLike
 from dask_apm.storage.versions import Kind, kind_of, open_version, version_numbers

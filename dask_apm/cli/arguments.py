@@ -9,8 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from dask_apm import __version__, options
-from dask_apm.cli.parser import AllConditions, Parser, json_object, number_or_word, whole_numbers
-from dask_apm.cli.signatures import options_of
+from dask_apm.cli.parser import (
+    AllConditions,
+    Parser,
+    json_object,
+    number_or_word,
+    options_of,
+    whole_numbers,
+)
 from dask_apm.ingest_options import option_names
 
 _AddArguments: TypeAlias = Callable[[Parser], None]

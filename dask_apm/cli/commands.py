@@ -12,18 +12,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import dask.system
+
 import dask_apm
 from dask_apm.api.corpus import run_removal
+from dask_apm.api.fit import run_refit, stored_init
 from dask_apm.api.model import Model
-from dask_apm.api.refit import run_refit
+from dask_apm.api.resolving import location_of, resolve_corpus
 from dask_apm.cli.demo import library_docstrings
-from dask_apm.cli.dry_run import plan_fit
-from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine import Runner
+from dask_apm.engine.memory import Needs, Resources, machine_memory
+from dask_apm.engine.workspace import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
-from dask_apm.fitting.jobs.fit import Execution
+from dask_apm.fitting.common.progress import report_progress
+from dask_apm.fitting.jobs.fit import Execution, Job
+from dask_apm.fitting.jobs.needs import Extent, fit_needs, plan_facts
+from dask_apm.formulas.lookup import formula_for
 from dask_apm.ingest_options import SourceOptions, option_names
 from dask_apm.options import Annealing, Options, by_name, whole_number
+from dask_apm.reading.arrays import sample_zarr_array
+from dask_apm.reading.formats import zarr_format
+from dask_apm.reading.request import Request
 from dask_apm.report import exports, text
 from dask_apm.report.escapes import printable
 from dask_apm.report.pictures import picture_path
@@ -306,3 +316,41 @@ def _explore(
 def _closing(facts: Facts) -> tuple[str, str]:
     repeating = "\n  ".join(["These commands do the same:", *map(printable, facts["commands"])])
     return repeating, _OPEN.format(Path(facts["file"]).as_uri())
+
+
+def plan_fit(store: Any, given: dict[str, Any], n_workers: int | None) -> dict[str, Any]:
+    """`given` has the options of `fit`. Refuses what can be foreseen with no writing."""
+    options = by_name(Options, given)
+    runner, _, secrets, shows_progress = by_name(Execution.of, given)
+    if n_workers:
+        runner = _Imagined(runner.memory, n_workers)
+    source, root = location_of(store, secrets), Location.of(given["out"], secrets)
+    with report_progress(options.max_iter, enabled=shows_progress) as progress:
+        runner.wait_for_workers(progress.warn)
+    formula, init = formula_for(options), stored_init(given["init"], secrets)
+    job = Job(options, formula, init, root, given["overwrite"], runner, progress)
+    earlier, _ = job.check_destination()
+    if source and zarr_format(source) == "array":
+        sample = sample_zarr_array(source)
+        job.check_sample(*sample)
+        extent, resumes = Extent.of_sample(*sample, options), {}
+    else:
+        request = Request(words=given["words"], storage_options=secrets)
+        corpus = resolve_corpus(store, request, Runner())
+        inputs = job.check_inputs(corpus, earlier)
+        resumes = {"resumes": inputs.resumes}
+        extent = Extent.of(corpus, inputs.chosen)
+    resources = runner.making_room(fit_needs(extent, options, formula)).resources()
+    return plan_facts(extent, options, formula, resources) | resumes
+
+
+class _Imagined(Runner):
+    """Workers that are not started. Any beyond this machine's cores are on machines like it."""
+
+    def resources(self) -> Resources:
+        limit = machine_memory() // min(self.threads, dask.system.CPU_COUNT)
+        return Resources(self.threads, 1, self.threads, limit, self.memory)
+
+    def making_room(self, needs: Needs) -> Runner:
+        needs.require(self.resources(), "a worker")
+        return self

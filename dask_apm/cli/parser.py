@@ -3,24 +3,104 @@
 A flag has its option's name, type and default. Its help is the option's entry in the docstring,
 less the sentences that begin with "In Python". An option that may be False also gets a flag
 ``--no-…``, whose help is the sentence that begins with "False".
+
+Signatures and docstrings are read from the source, since importing a function would load Dask and
+numba, and make ``--help`` take seconds.
 """
 
 import argparse
+import ast
+import builtins
+import collections
 import contextlib
+import functools
+import inspect
 import json
 import os
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, NoReturn, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin
 
-from dask_apm import options
-from dask_apm.cli.signatures import Option, options_of
+from dask_apm import api, ingest_options, options
 from dask_apm.ingest_options import CleaningOptions, ColumnOptions, SourceOptions, option_names
+
+# What a signature's names stand for. Any other is a type that a command line gives as text.
+_NAMES = collections.ChainMap(
+    *map(vars, (options, ingest_options, builtins)),
+    collections.defaultdict(lambda: Any),
+)
 
 # No text can stand for a function or a client, and the commands add the last flag themselves.
 _NOT_DERIVED = ("tokenizer", "client", "storage_options")
 _GROUPS = {"tables": ColumnOptions, "reading": SourceOptions, "cleaning": CleaningOptions}
+
+
+class Option(NamedTuple):
+    name: str
+    annotation: Any
+    default: Any
+    meaning: str
+    is_named: bool  # in the signature, and not one of its ``**options``
+
+
+def options_of(function: str) -> dict[str, Option]:
+    """Those of a name such as "fit" or "Model.report": all its parameters that have a default."""
+    definition = _definition(function)
+    arguments = definition.args
+    defaults = [
+        *zip(arguments.args[-len(arguments.defaults) :], arguments.defaults, strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    found = [
+        (argument.arg, _value(argument.annotation), _value(default), True)
+        for argument, default in defaults
+        if default
+    ]
+    for decorator in definition.decorator_list:  # Its argument declares the ``**options``.
+        fields = inspect.signature(_value(decorator.args[0])).parameters.values()
+        found += [(field.name, field.annotation, field.default, False) for field in fields]
+    return {
+        name: Option(name, annotation, default, _meaning(function, name), is_named)
+        for name, annotation, default, is_named in found
+    }
+
+
+def _meaning(function: str, name: str) -> str:
+    """An option that a docstring leaves out is as for `ingest`."""
+    entry = _entries(function).get(name, "" if function == "ingest" else "As for `ingest`.")
+    other = re.fullmatch(r"As for `([\w.]+)`\.", entry)
+    return _meaning(other[1], name) if other else entry
+
+
+@functools.cache
+def _entries(function: str) -> dict[str, str]:
+    """The numpydoc section Parameters, by name."""
+    docstring = ast.get_docstring(_definition(function)) or ""
+    section = docstring.partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    return {
+        name: " ".join(text.split())
+        for names, text in re.findall(r"^(\S.*)((?:\n .*)+)", section, re.MULTILINE)
+        for name in names.split(", ")
+    }
+
+
+def _definition(function: str) -> Any:
+    path = function.split(".")
+    node: Any = _module(api.HOMES[path[0]])
+    for name in path:
+        node = next(child for child in node.body if getattr(child, "name", None) == name)
+    return node
+
+
+@functools.cache
+def _module(name: str) -> ast.Module:
+    return ast.parse(Path(api.__file__).with_name(f"{name}.py").read_bytes())
+
+
+def _value(expression: Any) -> Any:
+    return eval(compile(ast.Expression(expression), "<signature>", "eval"), {}, _NAMES)
 
 
 class Parser(argparse.ArgumentParser):

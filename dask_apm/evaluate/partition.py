@@ -1,13 +1,15 @@
-"""The log partition of fixed-length topics: estimates, bounds, and whether they agree.
+"""The log partition of fixed-length topics, and the perplexity that follows from it.
 
 a_L is what the edges add to the multinomial's log partition at the length L. Annealed importance
 sampling (AIS) estimates it, and can miss a mode that holds most of the mass. So every estimate is
 checked against an exact lower bound. docs/evaluation.md gives the formulas.
+
+For perplexity, documents are scored twice: with the approximate normalisers, and with their lower bounds.
 """
 
 import itertools
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +19,11 @@ import xarray as xr
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from scipy.special import gammaln, logsumexp
 
-from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task
+from dask_apm.corpus_store.corpus import StoredCorpus
+from dask_apm.corpus_store.segments import Span
+from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError, RefutedWarning
+from dask_apm.evaluate import prediction
 from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
 from dask_apm.formulas.pieces.component import (
     Component,
@@ -33,6 +38,9 @@ from dask_apm.kernels.modes import climb, two_word_sums
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
 from dask_apm.topics import selection
+from dask_apm.topics.inference import unknown_words
+from dask_apm.topics.selection import component_tasks, kind_of, topic_coordinates, word_positions
+from dask_apm.topics.splitter import Splitter, splitter_of
 
 _PAIRS = 10
 # The sums over two words cost L² in all. Beyond this they are hardly above their own mode's bound.
@@ -285,3 +293,56 @@ def _largest_eigenvalue(edges: sp.csr_array) -> float:
     except ArpackNoConvergence:  # The largest lie close together, as in a long chain of words.
         values, vectors = eigsh(edges, 1, which="LA", v0=start, tol=_ROUGHLY)
     return float(values[0] + np.sqrt(np.sum((edges @ vectors - values * vectors) ** 2)))
+
+
+def perplexity(
+    dataset: xr.Dataset, corpus: StoredCorpus, annealing: Annealing, runner: Runner
+) -> xr.Dataset:
+    positions, components = word_positions(dataset, corpus), component_tasks(dataset)
+    if not corpus.vocabulary.tokens[positions >= 0].any():
+        raise InputError("no document has any of the model's words")
+    verdicts = runner.compute(verdict_tasks(dataset, components, None, annealing))
+    splitters = task(both_splitters, kind_of(dataset), positions, verdicts, *components)
+    parts = runner.compute(tasks_over(score_span, corpus.tiles(), splitters))
+    values, highest, lengths = (np.concatenate(part) for part in zip(*parts, strict=True))
+
+    figure, at_least = (
+        prediction.perplexity(-logs.sum() / lengths.sum()) for logs in (values, highest)
+    )
+    warning = objection(dataset, verdicts)
+    if not warning and np.mean((values - highest)[lengths > 0]) > LEAST_EXCESS:
+        warning = shortfall(dataset, verdicts, np.unique(lengths))
+    if warning and at_least > figure:
+        warning = f"the perplexity of {figure:,.4g} is at least {at_least:,.4g} in truth; {warning}"
+    warn_caller(warning)
+    return xr.Dataset(
+        {
+            "perplexity": figure,
+            "at_least": at_least,
+            "refuted": bool(warning),
+            "constant": ("topic", [verdict.constant for verdict in verdicts]),
+            "log_likelihood": ("document", values),
+            "length": ("document", lengths),
+        },
+        coords={**topic_coordinates(dataset), "document": pd.RangeIndex(values.size)},
+        attrs=unknown_words(corpus, positions),
+    )
+
+
+def both_splitters(
+    kind: str, positions: Array, verdicts: list[Verdict], *components: Component
+) -> tuple[Splitter, Splitter]:
+    """With the approximate normalisers, and with their lower bounds."""
+    pairs = zip(components, verdicts, strict=True)
+    estimated = (component._replace(constant=verdict.constant) for component, verdict in pairs)
+    splitter = splitter_of(kind, positions, *estimated)
+    return splitter, replace(splitter, normalisers=[verdict.bound for verdict in verdicts])
+
+
+def score_span(span: Span, splitters: tuple[Splitter, Splitter]) -> tuple[Array, Array, Array]:
+    approximate, bounded = splitters
+    counts = approximate.counts(span)
+    split = approximate.split(counts)
+    # Under the bounds a document may prefer other topics, and must be given its best.
+    highest = [bounded.split(counts, start).log_likelihood for start in (split.parts, None)]
+    return split.log_likelihood, np.maximum(*highest), counts.sum(axis=1)

@@ -30,14 +30,14 @@ class Scores(NamedTuple):
 
     recall: Array
     reciprocal_rank: Array
-    surprise: Array  # the surprisal, −log of the masked word's chance
+    surprisal: Array  # −log of the masked word's chance
     n_masks: Array
 
 
 class _Totals(NamedTuple):
     recall: float
     reciprocal_rank: float
-    surprise: float
+    surprisal: float
     n_predictions: int
     n_documents: int
 
@@ -61,7 +61,7 @@ def word_prediction(
         {
             "recall": totals.recall / n,
             "mrr": totals.reciprocal_rank / n,
-            "masked_perplexity": perplexity(totals.surprise / n),
+            "masked_perplexity": perplexity(totals.surprisal / n),
             "n_documents": n,
             "n_predictions": totals.n_predictions,
         },

@@ -14,9 +14,8 @@ from typing import IO, Any
 import fsspec
 
 from dask_apm.errors import InputError, NoFilesError, NotFoundError
-from dask_apm.storage.credentials import without_query
 from dask_apm.storage.files import UNREADABLE, File, open_local, unreadable
-from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.location import Location, PathLike, without_query
 
 # What systems and editors leave among a folder's files, and what Spark and Hadoop do.
 _CLUTTER = re.compile(

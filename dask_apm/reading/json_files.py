@@ -12,7 +12,7 @@ from typing import Any
 
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import TEXT_NAMES, Headings
-from dask_apm.reading.records import Item, item_rows, plan_items, take_head
+from dask_apm.reading.iterables import Item, item_rows, plan_items, take_head
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Table
 from dask_apm.storage.files import MAX_CHARACTERS, READ_CHARACTERS, File, too_long

@@ -13,9 +13,8 @@ import xarray as xr
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.reading.arrays import from_array, from_npz, is_array, open_zarr_array
-from dask_apm.reading.bags import from_lda_c
+from dask_apm.reading.count_files import from_lda_c, from_matrix_market, from_ten_x, from_uci
 from dask_apm.reading.counts import Matrix
-from dask_apm.reading.entry_files import from_matrix_market, from_ten_x, from_uci
 from dask_apm.reading.finding import find_files
 from dask_apm.reading.formats import find_format, zarr_format
 from dask_apm.reading.frames import from_frame
@@ -31,9 +30,8 @@ from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batches
 from dask_apm.reading.table_files import from_table_files
-from dask_apm.storage.credentials import without_query
 from dask_apm.storage.files import File
-from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.location import Location, PathLike, without_query
 
 #: The options that each has a use for.
 _COUNT_FORMATS: dict[str, Sequence[str]] = {

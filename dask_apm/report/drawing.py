@@ -14,7 +14,7 @@ import pandas as pd
 from dask_apm.kernels.records import Array
 from dask_apm.options import FAINT_Z
 from dask_apm.topics import tables
-from dask_apm.topics.changes import likeness
+from dask_apm.topics.changes import similarities
 from dask_apm.topics.store import StoredModel
 
 #: The backgrounds of the sub-themes' words, the largest first. Any further ones go without.
@@ -174,7 +174,7 @@ class CorpusMap(NamedTuple):
     shares: Array  # by word, of all tokens
     edges: pd.DataFrame  # `drawable_rows` with their topic and row, the strongest first
     pairs: Array  # their ends, as places in `words`
-    likeness: Array  # of each two topics' words, from 0 to 1
+    similarities: Array  # of each two topics' words, from 0 to 1
 
     @property
     def is_leading(self) -> Array:
@@ -216,7 +216,7 @@ def corpus_map(
         tables.prevalences(model) @ share[:, words],
         edges.reset_index(drop=True),
         places[edges[["word", "neighbor"]].to_numpy(int)],
-        likeness(share, share),
+        similarities(share, share),
     )
 
 

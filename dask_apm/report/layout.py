@@ -73,8 +73,8 @@ def map_points(found: CorpusMap) -> Array:
         is_bridge = found.topics[word] != found.topics[neighbor]
         network.add_edge(word, neighbor, weight=_BRIDGE if is_bridge else 0.8)
     first, second = (topics[side] for side in np.triu_indices(topics.size, 1))
-    unlikeness = pd.Series(-found.likeness[first, second]).rank(pct=True)
-    lengths = (_NEAREST + (_FARTHEST - _NEAREST) * unlikeness) * (topics.size / 8) ** 0.5
+    dissimilarity = pd.Series(-found.similarities[first, second]).rank(pct=True)
+    lengths = (_NEAREST + (_FARTHEST - _NEAREST) * dissimilarity) * (topics.size / 8) ** 0.5
     network.add_weighted_edges_from(zip(n_words + first, n_words + second, lengths, strict=True))
     distances = shortest_path(nx.to_scipy_sparse_array(network), directed=False)
     # Classical scaling gives a start from which no topic has to cross another.

@@ -133,10 +133,10 @@ def format_changes(
     )
     lines = [heading.format_map(changes)]
     for change in WORD_CHANGES:
-        if words := changes.get(f"words_{change}"):  # Format 1 has only their numbers.
+        if words := changes[f"words_{change}"]:
             lines.append(wrap(f"  {change:14}", _and_more(words, changes[f"n_words_{change}"])))
     for way in _WAYS:
-        if words := changes.get(f"{way}_words"):  # Earlier releases stored only the topics'.
+        if words := changes[f"{way}_words"]:
             lines.append(wrap(f"  {way:14}", words))
     parts, names = ["\n".join(lines)], topic_names(new)
     old_names = topic_names(old) if old else names
@@ -151,7 +151,7 @@ def format_changes(
         parts.append(_topic_changes(title, notes, facts))
     if unpaired := changes.get("unpaired"):
         parts.append("\n".join(map(_unpaired, unpaired)))
-    if changes.get("rising_words"):
+    if changes["rising_words"]:
         parts.append(paragraph(_WORDS_NOTE))
     if note := edges_note(changes, new):
         parts.append(paragraph(note))
@@ -165,7 +165,7 @@ def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
         return None
     if changes.get("min_z", MIN_Z) <= 0:
         return "All fitted edges are compared, so many of their changes may be chance."
-    match changes.get("untested"):  # Format 1 compared all edges, and lacks it.
+    match changes["untested"]:
         case [] if not has_changes:
             return "No edge appeared in a topic's graph, vanished from it or changed sign."
         case []:

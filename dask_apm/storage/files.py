@@ -18,8 +18,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from dask_apm.errors import Error, InputError, NotFoundError
-from dask_apm.storage.credentials import without_secrets
-from dask_apm.storage.location import PathLike
+from dask_apm.storage.location import PathLike, without_secrets
 
 MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
 READ_CHARACTERS = 1 << 16

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 #: What the manifest of a corpus has gained since format 1. Each is null where it does not apply.
-LATER_CORPUS_FIELDS = (
+_LATER_CORPUS_FIELDS = (
     *("split", "n_sources", "path_pattern", "n_duplicates", "column_names"),
     *("n_removed", "n_corrected", "cluster_column"),
 )
@@ -23,7 +23,7 @@ _RELAXED_RULES = (0, 1, 4)
 def migrated(manifest: dict[str, Any], kind: str) -> dict[str, Any]:
     """It goes by the fields and not by the format, since a later version may have copied them."""
     if kind == "corpus":
-        return _corpus(manifest, manifest["metadata"], LATER_CORPUS_FIELDS)
+        return _corpus(manifest, manifest["metadata"], _LATER_CORPUS_FIELDS)
     manifest = _filled(manifest, {"has_prior": False})
     if "data" in (fitted := manifest["corpus"]):  # A model from parameters has no corpus store.
         manifest["corpus"] = _corpus(fitted, manifest["metadata"], _LATER_FACTS_OF_CORPUS)

@@ -71,7 +71,7 @@ class StopLists(NamedTuple):
 
     languages: list[str]
     common: list[str]  # those of the languages
-    own: list[str]  # the user's entries
+    listed: list[str]  # the user's entries
     is_auto: bool
 
     @classmethod

@@ -82,7 +82,7 @@ class Overlap:
         """
         shares = [_normalised(share[:, self.common]) for share in self.shares]
         is_lone = min(map(len, shares)) == 1
-        return likeness(*(shares if is_lone else map(profiles, shares)))
+        return similarities(*(shares if is_lone else map(profiles, shares)))
 
     def by_number(self) -> list[tuple[int, int]]:
         if len(self.old.topics) != len(self.new.topics):
@@ -99,7 +99,7 @@ class Overlap:
         new, old = linear_sum_assignment(self.similarity.T, maximize=True)
         return list(zip(old.tolist(), new.tolist(), strict=True))
 
-    def doubt(self) -> str | None:
+    def mismatch(self) -> str | None:
         """Why their topics, of which they have as many, should not be compared by number."""
         if self.old.version.root == self.new.version.root:
             return None  # A store holds re-fits of one model, however far they have moved.
@@ -120,7 +120,7 @@ class Overlap:
         return None
 
 
-def likeness(these: Array, those: Array) -> Array:
+def similarities(these: Array, those: Array) -> Array:
     """The Bhattacharyya coefficient of each two rows, which are distributions over the words."""
     return np.minimum(np.sqrt(these) @ np.sqrt(those).T, 1)
 

@@ -147,7 +147,7 @@ def load_scorer(model: StoredModel, positions: Array) -> AnyScorer:
 
 
 def load_parameters(model: StoredModel) -> Parameters:
-    by_topic = [model.own(topic) for topic in model.topics]
+    by_topic = [model.added(topic) for topic in model.topics]
     prior_topics = model.by_word(PRIOR_TOPICS) if model.has_prior else NO_TOPICS
     return by_neighbor(model.by_word("nodes"), by_topic, model.shared(), prior_topics)
 

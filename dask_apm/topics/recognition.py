@@ -78,7 +78,7 @@ def _has_only_grown(model: StoredModel, corpus: StoredCorpus) -> bool:
     return (
         is_same_store(model, corpus)
         and found["data"][: len(fitted["data"])] == fitted["data"]
-        and all(fitted.get(name) == found[name] for name in ("n_removed", "n_corrected"))
+        and all(fitted[name] == found[name] for name in ("n_removed", "n_corrected"))
         and not (fitted.get("where") or found.get("where"))
     )
 

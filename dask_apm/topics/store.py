@@ -239,7 +239,7 @@ class StoredModel:
         if name == "edges" and not self.is_fixed_length:
             return symmetrise(self.matrix("coefficients", topic))
         if name == "coefficients":
-            return self.own(topic) + self.shared()
+            return self.added(topic) + self.shared()
         group = self.data / "topics" / topic
         upper = read_csr(group, "strength" if name in EdgeEvidence._fields else name)
         if name in EdgeEvidence._fields:
@@ -258,7 +258,7 @@ class StoredModel:
             )
         return EdgeEvidence(*read_arrays(self.data / "topics" / topic, *EdgeEvidence._fields))
 
-    def own(self, topic: int) -> sp.csr_array:
+    def added(self, topic: int) -> sp.csr_array:
         """What a topic adds to the shared coefficients."""
         return read_csr(self.data / "topics" / topic, "coefficients")
 

@@ -14,7 +14,7 @@ from helpers.ingest import bags, contents, ids, previews
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.corpus_store import ledger, writing
+from dask_apm.corpus_store import ledger, segments
 
 NEWS = pd.DataFrame(
     {
@@ -27,7 +27,7 @@ NEWS = pd.DataFrame(
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "SEGMENT_DOCUMENTS", 2)
+    monkeypatch.setattr(segments, "SEGMENT_DOCUMENTS", 2)
     return tmp_path / "store"
 
 

@@ -17,7 +17,7 @@ from helpers.stores import assert_identical
 import dask_apm
 from dask_apm.cli import main
 from dask_apm.corpus_store import corpus as stored
-from dask_apm.corpus_store import writing
+from dask_apm.corpus_store import segments
 from dask_apm.storage.location import Location
 
 pytestmark = pytest.mark.usefixtures("unfinished")
@@ -211,7 +211,7 @@ def test_a_selection_is_lazy_and_can_be_narrowed(whole, monkeypatch):
 @pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_fit_equals_one_on_those_documents_alone(counts, ingest, monkeypatch, options):
     monkeypatch.setattr(stored, "TILE_DOCUMENTS", 100)
-    monkeypatch.setattr(writing, "SEGMENT_DOCUMENTS", 70)
+    monkeypatch.setattr(segments, "SEGMENT_DOCUMENTS", 70)
     table = pd.DataFrame(counts, columns=word_names(40))
     table = table.assign(id=table.index.astype(str), group=RANDOM.integers(3, size=400))
     given = {"metadata_columns": ["group"], "id_column": "id"}

@@ -75,7 +75,7 @@ def test_tied_words_score_as_in_random_order():
     scores = score_masks(counts, lambda rest: np.zeros(rest.shape), np.zeros(1), 2, 3)
     assert scores.recall == pytest.approx(3 / 4)
     assert scores.reciprocal_rank == pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4)
-    assert scores.surprise == pytest.approx(math.log(4))
+    assert scores.surprisal == pytest.approx(math.log(4))
 
 
 def test_masks_follow_the_seed_and_the_row_whichever_task_has_it(model, corpus, counts):

@@ -160,5 +160,5 @@ def test_scores_on_a_sample_of_the_words_are_scaled_up_to_all():
         return np.zeros((rest.shape[0], sample.size))
 
     scores = score_masks(counts.astype(int), equal_rates, np.zeros(1), 3, 10, sample)
-    assert np.exp(scores.surprise) == pytest.approx(4 * 91)
+    assert np.exp(scores.surprisal) == pytest.approx(4 * 91)
     assert scores.recall == pytest.approx(10 / (4 * 91))

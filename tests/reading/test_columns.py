@@ -123,7 +123,7 @@ def test_an_append_does_not_give_up_ids(tmp_path):
 def test_ids_that_were_written_in_rounds_are_all_known(tmp_path, small_batches, monkeypatch):
     records = [{"id": f"d{n}", "text": f"word{n} cats"} for n in range(30)]
     whole = dask_apm.ingest(records, tmp_path / "whole")
-    monkeypatch.setattr("dask_apm.corpus_store.writing.ROUND_DOCUMENTS", 5)
+    monkeypatch.setattr("dask_apm.corpus_store.segments.ROUND_DOCUMENTS", 5)
     first = dask_apm.ingest(records[:12], tmp_path / "rounds")
     assert len(first._stored.version.manifest["ledger"]) > 1
     with pytest.warns(dask_apm.IngestWarning, match="skipped 12 documents"):

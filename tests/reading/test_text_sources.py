@@ -308,7 +308,7 @@ def test_a_failure_midway_leaves_the_old_store_as_it_was(error, tmp_path, small_
 
 
 def test_a_stream_is_read_only_a_little_ahead(ingest, small_batches, monkeypatch):
-    monkeypatch.setattr("dask_apm.reading.records.HEAD_ITEMS", 2)
+    monkeypatch.setattr("dask_apm.reading.iterables.HEAD_ITEMS", 2)
     split, ahead = [], []
 
     def documents():

@@ -11,9 +11,14 @@ from dask_apm.corpus_store.editing import Corrections, rewrite
 from dask_apm.corpus_store.ingesting.documents import OTHER_IDS
 from dask_apm.corpus_store.ledger import Ledger, numbers_of, rows_of
 from dask_apm.corpus_store.metadata import Column, ColumnProfile, read_values, settle_again
-from dask_apm.corpus_store.segments import read_segment, read_texts, renumbered
+from dask_apm.corpus_store.segments import (
+    Written,
+    read_segment,
+    read_texts,
+    renumbered,
+    write_segments,
+)
 from dask_apm.corpus_store.selection import find_named, measure
-from dask_apm.corpus_store.writing import Written, write_segments
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array

@@ -28,12 +28,12 @@ from dask_apm.corpus_store.segments import (
     SEGMENT_DOCUMENTS,
     SEGMENT_ENTRIES,
     Slice,
+    add_segment,
     read_span,
     read_texts,
 )
-from dask_apm.corpus_store.writing import add_segment
 from dask_apm.engine import Runner
-from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import tidy_on_sigterm
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.reading.finding import path_columns
 from dask_apm.reading.receipts import Receipts

@@ -13,11 +13,10 @@ from dask_apm.corpus_store.ingesting.entries import prepare_long_table, prepare_
 from dask_apm.corpus_store.ingesting.kept_columns import cluster_name, with_cluster_column_kept
 from dask_apm.corpus_store.ingesting.stage import Prepared, Stage
 from dask_apm.corpus_store.ledger import Ledger, write_part
-from dask_apm.corpus_store.writing import Written, write_pieces
+from dask_apm.corpus_store.segments import Written, write_pieces
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs
-from dask_apm.engine.signals import tidy_on_sigterm
-from dask_apm.engine.workspace import require_shared
+from dask_apm.engine.workspace import require_shared, tidy_on_sigterm
 from dask_apm.errors import IngestWarning
 from dask_apm.reading.counts import Matrix
 from dask_apm.reading.labels import numbered
@@ -26,7 +25,6 @@ from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
 from dask_apm.reading.sources import open_source
 from dask_apm.storage.location import Location
-from dask_apm.storage.migrations import LATER_CORPUS_FIELDS
 from dask_apm.storage.versions import Draft, Manifest, draft
 
 _MOST_WARNINGS = 8
@@ -36,6 +34,8 @@ _EMPTY: Manifest = {
     "digest": "0",
     "segments": [],
     "ledger": [],
+    **dict.fromkeys(["tokenizer", "text_column", "split", "n_sources", "n_duplicates"]),
+    **dict.fromkeys(["n_removed", "n_corrected", "cluster_column"]),
 }
 
 
@@ -109,7 +109,6 @@ def read_into(
         "origin": new.path,
         "generated_words": prepared.matrix.words is None,
         "metadata": list(prepared.metadata),
-        **dict.fromkeys(["tokenizer", "text_column", *LATER_CORPUS_FIELDS]),
         "source_format": source_format,
         "path_pattern": request.path_pattern,
         "column_names": request.column_names,

@@ -133,4 +133,4 @@ def score_held_out(
     n_masks = -(-PREDICTIONS // sum(held_out.tile_sizes))
     scores = score_masks(counts, scorer.log_rates, draws, n_masks, TOP, words)
     scored = counts if words is None else counts[np.flatnonzero(counts[:, words].sum(axis=1))]
-    return np.array([scores.recall, scores.surprise, scorer.pseudo_likelihoods(scored)])
+    return np.array([scores.recall, scores.surprisal, scorer.pseudo_likelihoods(scored)])

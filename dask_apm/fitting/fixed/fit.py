@@ -195,7 +195,7 @@ def carry_topic(
     topic, edge_free = item
     rates = edge_free.nodes + np.log(edge_free.mean_length)
     intercepts = carry_values(model.by_word(INTERCEPTS)[topic], positions, rates)
-    regressions = carry_regressions(intercepts[None], [model.own(topic)], positions)
+    regressions = carry_regressions(intercepts[None], [model.added(topic)], positions)
     edges = carry_graph(model.matrix("edges", topic), positions, rates.size)
     write_regressions(folder / topic, regressions, edge_free._replace(edges=edges))
 

@@ -12,7 +12,7 @@ from dask_apm.fitting.common.context import Result
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.options import Options, is_multinomial
 from dask_apm.text.rules import other_function
-from dask_apm.topics.changes import likeness, profiles
+from dask_apm.topics.changes import profiles, similarities
 from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel
 
@@ -80,7 +80,7 @@ def topic_warnings(
 
 
 def _near_copies(share: Array) -> list[str]:
-    by_share, by_relevance = (likeness(rows, rows) for rows in (share, profiles(share)))
+    by_share, by_relevance = (similarities(rows, rows) for rows in (share, profiles(share)))
     pairs = np.argwhere(np.triu((by_share > _SAME_SHARES) | (by_relevance > _SAME_RELEVANCE), 1))
     if not pairs.size:
         return []

@@ -97,9 +97,9 @@ class Job:
         self, source: StoredCorpus | Callable[[Location], StoredCorpus], work_dir: Location | None
     ) -> Version:
         """`source` is a corpus, or stores one in the folder that it is given."""
-        earlier, replaces = self.inspect()
+        earlier, replaces = self.check_destination()
         # A refusal comes before anything is written, unless the corpus has yet to be stored.
-        inputs = self.admit(source, earlier) if isinstance(source, StoredCorpus) else None
+        inputs = self.check_inputs(source, earlier) if isinstance(source, StoredCorpus) else None
         with self.start_draft(replaces) as new, contextlib.ExitStack() as stack:
             require_shared(new.data, self.runner)
             if self.options.model not in FIXED_LENGTH_MODELS:
@@ -109,7 +109,7 @@ class Job:
             if callable(source):
                 corpus = source(work)
                 earlier = latest_record(self.root)  # A running fit may have gone on meanwhile.
-                inputs = self.admit(corpus, earlier)
+                inputs = self.check_inputs(corpus, earlier)
             assert inputs is not None
             record = earlier if inputs.resumes else Record(earlier.number)
             if is_published(self.root, earlier.owner):
@@ -124,7 +124,7 @@ class Job:
             checkpoint.require_owned()
             return self.publish(new, manifest, inputs.corpus)
 
-    def inspect(self) -> tuple[Record, bool]:
+    def check_destination(self) -> tuple[Record, bool]:
         """The checkpoint, and whether a model may be replaced. Refuses what it can foresee."""
         earlier = latest_record(self.root)
         replaces = self.overwrite or was_committed(earlier, self.root)
@@ -132,7 +132,7 @@ class Job:
         self._can_resume(earlier, _describe_options(self.options))
         return earlier, replaces
 
-    def admit(self, corpus: StoredCorpus, earlier: Record) -> FitInputs:
+    def check_inputs(self, corpus: StoredCorpus, earlier: Record) -> FitInputs:
         """Choose the words, and check the corpus against the options, checkpoint and memory."""
         options = self.options
         require_shared(corpus.version.root, self.runner)
@@ -148,7 +148,7 @@ class Job:
             seeds = find_seeds(options.seed_words, corpus, chosen, is_refit=self.is_refit)
         return FitInputs(corpus, chosen, init, seeds, self.runner.making_room(needs), call, resumes)
 
-    def admit_sample(self, sample: sp.csr_array, n_documents: int) -> None:
+    def check_sample(self, sample: sp.csr_array, n_documents: int) -> None:
         """Refuse counts that have yet to be stored, if the words that are sure to stay show why."""
         options = self.options
         check_enough_documents(options.n_topics, n_documents)

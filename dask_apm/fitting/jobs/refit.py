@@ -121,7 +121,7 @@ class _RefitJob(Job):
 
     keep: int = 1
 
-    def inspect(self) -> tuple[Record, bool]:
+    def check_destination(self) -> tuple[Record, bool]:
         earlier = latest_record(self.root)
         if earlier.call and not (was_refit(earlier.call) or was_committed(earlier, self.root)):
             raise ExistsError(

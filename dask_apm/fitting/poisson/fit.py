@@ -138,7 +138,7 @@ def _carry_layers(warm: WarmStart, words: Array, problem: PoissonProblem) -> Wor
     model, positions, prior = warm.model, warm.positions(words), problem.regularizer.node_prior
     rates = np.tile(prior.center, (len(model.topics), 1))
     nodes = carry_values(model.by_word("nodes"), positions, rates)
-    phi = Phi(nodes, [model.own(topic) for topic in model.topics], model.shared())
+    phi = Phi(nodes, [model.added(topic) for topic in model.topics], model.shared())
     return carry_regressions(*problem.layers.from_topics(phi, prior), positions)
 
 

@@ -24,8 +24,7 @@ from dask_apm.report.exports import new_file, output_path, require_free
 from dask_apm.report.page.columns import choose_column, page_groups, page_timeline
 from dask_apm.report.page.content import page_content
 from dask_apm.report.page.passages import page_json, page_passages
-from dask_apm.storage.credentials import without_query
-from dask_apm.storage.location import PathLike
+from dask_apm.storage.location import PathLike, without_query
 from dask_apm.topics.store import StoredModel
 
 _SCRIPTS = (
