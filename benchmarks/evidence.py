@@ -57,7 +57,7 @@ def with_columns(counts, words, columns, path):
     """Kept columns come with texts, so the counts are written out as words."""
     words = np.array(words, object)
     rows = (slice(*counts.indptr[row : row + 2]) for row in range(counts.shape[0]))
-    texts = [" ".join(np.repeat(words[counts.indices[own]], counts.data[own])) for own in rows]
+    texts = [" ".join(np.repeat(words[counts.indices[row]], counts.data[row])) for row in rows]
     options = {"tokenizer": str.split, "stop_words": None, "metadata_columns": list(columns)}
     options["cluster_column"] = next(iter({"unit", "film"} & set(columns)), None)
     table = pd.DataFrame(columns).assign(text=texts)
@@ -68,7 +68,9 @@ def without_edges(model, lengths, random):
     """Documents with the fitted ones' lengths and weights, whose words are drawn independently."""
     dataset = model.dataset
     share, weights = dataset.share.values, dataset.weights.values
-    rows = (random.multinomial(n, own @ share) for n, own in zip(lengths, weights, strict=True))
+    rows = (
+        random.multinomial(n, mixture @ share) for n, mixture in zip(lengths, weights, strict=True)
+    )
     return sp.vstack([sp.csr_array(row[None]) for row in rows], format="csr")
 
 
@@ -114,8 +116,8 @@ def graphs(folder):
             "median topic": np.median(np.bincount(graph.topic[graph.weight > 0], None, n_topics)),
             "expected by chance": graph.attrs["n_expected_by_chance"],
         }
-        for kind, own in unlinked.items():
-            other = with_columns(*own, {"unit": units}, folder / "unlinked.zarr")
+        for kind, counted in unlinked.items():
+            other = with_columns(*counted, {"unit": units}, folder / "unlinked.zarr")
             scores[kind] = len(dask_apm.fit(other, n_topics, **QUIET).graph())
         tables.add("Graphs", name, scores)
         for has_faint, title in (True, "Median picture"), (False, "Without its faint edges"):
@@ -139,13 +141,13 @@ def replication(folder):
             half = with_columns(counts[rows], words, {"unit": units[rows]}, folder / "half.zarr")
             model = dask_apm.fit(half, n_topics, **QUIET)
             edges = held_out(model, counts[~rows], words, model.graph(sign="positive", min_z=2))
-            for kind, own in edges.groupby(np.where(edges.z_score < 3, "Faint", "Established")):
+            for kind, group in edges.groupby(np.where(edges.z_score < 3, "Faint", "Established")):
                 scores = {
-                    "edges": len(own),
-                    "testable": (own.V >= TESTABLE).sum(),
-                    "% of those keep their sign": 100 * (own.S[own.V >= TESTABLE] > 0).mean(),
-                    "% of all": 100 * (own.S > 0).mean(),
-                    "lift": 1 + own.S.sum() / own.V.sum(),
+                    "edges": len(group),
+                    "testable": (group.V >= TESTABLE).sum(),
+                    "% of those keep their sign": 100 * (group.S[group.V >= TESTABLE] > 0).mean(),
+                    "% of all": 100 * (group.S > 0).mean(),
+                    "lift": 1 + group.S.sum() / group.V.sum(),
                 }
                 tables.add(kind, name, scores)
     tables.print()
@@ -165,8 +167,8 @@ def groupings(folder):
         units = units_of(corpus, cluster)
         parts = itertools.islice(itertools.cycle([(0.5, 0.5), (0.6, 0.3, 0.1)]), N_GROUPINGS)
         columns = {
-            f"g{number}": random.choice(len(own), units.max() + 1, p=own)[units]
-            for number, own in enumerate(parts)
+            f"g{number}": random.choice(len(shares), units.max() + 1, p=shares)[units]
+            for number, shares in enumerate(parts)
         }
         labelled = with_columns(
             corpus.to_scipy(), corpus.words, columns | {"unit": units}, folder / "groupings.zarr"
@@ -174,7 +176,7 @@ def groupings(folder):
         found = []
         for by in columns:
             result = dask_apm.contrast(model, labelled, by)
-            found.append([(own.q_value < 0.05).any() for own in (result.edges, result.words)])
+            found.append([(table.q_value < 0.05).any() for table in (result.edges, result.words)])
         scores = dict(zip(["an edge", "a word"], np.sum(found, axis=0), strict=True))
         tables.add(f"Of {N_GROUPINGS} random groupings, those that find", name, scores)
     tables.print()
@@ -188,7 +190,7 @@ def coverage(folder):
         units, rows = units_of(corpus, cluster), {}
         for size in sizes:
             drawn = (random.choice(units.max() + 1, size, False) for _ in range(N_DRAWS))
-            columns = {f"g{number}": np.isin(units, own) for number, own in enumerate(drawn)}
+            columns = {f"g{number}": np.isin(units, chosen) for number, chosen in enumerate(drawn)}
             path = folder / "small.zarr"
             labelled = with_columns(
                 corpus.to_scipy(), corpus.words, columns | {"unit": units}, path
@@ -200,8 +202,8 @@ def coverage(folder):
             covers = ((effects.low <= 0) & (effects.high >= 0)).groupby(effects.topic).mean()
             contrasts = (dask_apm.contrast(model, labelled, by) for by in list(columns)[:N_SMALL])
             found = [
-                (own.edges.q_value < 0.05).any() or (own.words.q_value < 0.05).any()
-                for own in contrasts
+                (result.edges.q_value < 0.05).any() or (result.words.q_value < 0.05).any()
+                for result in contrasts
             ]
             rows[str(size)] = 100 * covers.mean(), 100 * covers.min(), 100 * np.mean(found)
         titles = (
@@ -210,7 +212,7 @@ def coverage(folder):
             "% of contrasts that find anything",
         )
         for number, title in enumerate(titles):
-            tables.add(title, name, {size: own[number] for size, own in rows.items()})
+            tables.add(title, name, {size: figures[number] for size, figures in rows.items()})
     tables.print()
 
 

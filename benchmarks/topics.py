@@ -42,7 +42,9 @@ def fit_apm(counts, n_topics, seed, _path):
     model = dask_apm.fit(counts, n_topics, min_df=1, seed=seed, progress=False)
     share = np.zeros((n_topics, counts.shape[1]))
     share[:, model.dataset.word.values.astype(int)] = model.dataset.share.values
-    return Fitted(share, model.dataset.weights.values, lambda own: model.transform(own).values)
+    return Fitted(
+        share, model.dataset.weights.values, lambda documents: model.transform(documents).values
+    )
 
 
 def fit_lda(priors, counts, n_topics, seed, path):
@@ -59,8 +61,8 @@ def fit_k_means(counts, n_topics, seed, _path):
         KMeans(n_topics, n_init=10, random_state=seed),
     ).fit(counts)
 
-    def transform(own):
-        return np.eye(n_topics)[pipeline.predict(own)]
+    def transform(documents):
+        return np.eye(n_topics)[pipeline.predict(documents)]
 
     tokens = (counts.T @ (weights := transform(counts))).T
     return Fitted(tokens / tokens.sum(axis=1, keepdims=True), weights, transform)
@@ -86,8 +88,8 @@ def topic_scores(fitted, split):
 def between_halves(fit, counts, n_topics, seed, path):
     order = np.random.default_rng(seed).permutation(counts.shape[0])
     halves = (counts[np.sort(order[side::2])] for side in (0, 1))
-    fits = (fit(own, n_topics, seed + n, f"{path}-half-{n}") for n, own in enumerate(halves))
-    return agreement([own.transform(counts) for own in fits])
+    fits = (fit(half, n_topics, seed + n, f"{path}-half-{n}") for n, half in enumerate(halves))
+    return agreement([fitted.transform(counts) for fitted in fits])
 
 
 def compare(name, models, n_seeds, cache, tables):
@@ -97,7 +99,7 @@ def compare(name, models, n_seeds, cache, tables):
         fit, add = MODELS[label], partial(tables.add, f"{name}, k={n_topics}", label)
         fits = [fit(split.train, n_topics, seed, path) for seed, path in enumerate(paths)]
         for pair in itertools.combinations(fits, 2):
-            add({"Seeds agree": agreement([own.weights for own in pair])})
+            add({"Seeds agree": agreement([fitted.weights for fitted in pair])})
         for seed, path in enumerate(paths if name in HALVED else ()):
             add({"Halves agree": between_halves(fit, split.train, n_topics, seed, path)})
         for fitted in fits:

@@ -65,4 +65,4 @@ def fold_in(lda, counts):
 
 
 def word_prediction(lda, counts):
-    return masks.word_prediction(lambda own: np.log(fold_in(lda, own) @ lda.topics), counts)
+    return masks.word_prediction(lambda masked: np.log(fold_in(lda, masked) @ lda.topics), counts)

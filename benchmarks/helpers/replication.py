@@ -25,20 +25,20 @@ def held_out(model, counts, words, edges):
     holds = counts[:, pd.Index(words).get_indexer(known)].toarray() > 0
     expected = chances(holds, weights, dataset.share.values)
     parts = []
-    for topic, own in edges.groupby("topic"):
+    for topic, pairs in edges.groupby("topic"):
         rows = weights[:, topic] >= weights.max(axis=1) / 2
-        s, t = known.get_indexer(own.word), known.get_indexer(own.neighbor)
+        s, t = known.get_indexer(pairs.word), known.get_indexer(pairs.neighbor)
         (x_s, c_s), (x_t, c_t) = (
             (holds[np.ix_(rows, ends)], expected[np.ix_(rows, ends)]) for ends in (s, t)
         )
         total = ((x_s - c_s) * (x_t - c_t)).sum(axis=0)
-        parts.append(own.assign(S=total, V=(c_s * (1 - c_s) * c_t * (1 - c_t)).sum(axis=0)))
+        parts.append(pairs.assign(S=total, V=(c_s * (1 - c_s) * c_t * (1 - c_t)).sum(axis=0)))
     return pd.concat(parts)
 
 
 def shuffled(counts, random):
     """The same tokens and the same lengths, dealt out anew."""
     tokens = counts.tocoo()
-    rows, words = (np.repeat(own, tokens.data) for own in tokens.coords)
+    rows, words = (np.repeat(axis, tokens.data) for axis in tokens.coords)
     ones = np.ones(rows.size, np.int64)
     return type(counts)((ones, (rows, random.permutation(words))), counts.shape)

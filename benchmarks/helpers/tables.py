@@ -23,8 +23,10 @@ class Tables:
 
     def print(self):
         for title, rows in self.cells.items():
-            columns = list(dict.fromkeys(column for own in rows.values() for column in own))
+            columns = list(dict.fromkeys(column for figures in rows.values() for column in figures))
             print(f"\n| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
-            for row, own in rows.items():
-                cells = (self.cell(name, own[name]) if name in own else "" for name in columns)
+            for row, figures in rows.items():
+                cells = (
+                    self.cell(name, figures[name]) if name in figures else "" for name in columns
+                )
                 print(f"| {row} | {' | '.join(cells)} |")

@@ -34,7 +34,7 @@ def time_in_turns(jobs):
                     results[number] = pipe.recv()
                 _each(processes, psutil.Process.suspend)
                 seconds[number] += time.perf_counter() - began
-    return [(own, results[number]) for number, own in enumerate(seconds)]
+    return [(time, results[number]) for number, time in enumerate(seconds)]
 
 
 @contextlib.contextmanager

@@ -62,7 +62,7 @@ def medians(calls, n_runs):
     """The calls take turns, so that a slow phase of the machine falls on all alike."""
     rounds = [{name: in_new_process(*call) for name, call in calls.items()} for _ in range(n_runs)]
     return {
-        name: [statistics.median(own[name][at] for own in rounds) for at in (0, 1)]
+        name: [statistics.median(turn[name][at] for turn in rounds) for at in (0, 1)]
         for name in calls
     }
 

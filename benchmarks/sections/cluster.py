@@ -36,7 +36,9 @@ def workers(bench):
     times, objectives = zip(*time_in_turns(jobs), strict=True)
     assert len(set(objectives)) == 1
     names = "One worker", "Two workers", "Two threads, without a `Client`"
-    rows = [(n, seconds(own), f"{times[0] / own:.2f}") for n, own in zip(names, times, strict=True)]
+    rows = [
+        (n, seconds(time), f"{times[0] / time:.2f}") for n, time in zip(names, times, strict=True)
+    ]
     return table(("", "By the clock", "Speed-up"), rows)
 
 
@@ -91,7 +93,7 @@ def from_file_to_report(source, n_words):
     for (stage, began), (_, ended) in itertools.pairwise(marks):
         totals[stage] = totals.get(stage, 0) + ended - began
     rows = [
-        (stage, seconds(own)) for stage, own in [*totals.items(), ("All", sum(totals.values()))]
+        (stage, seconds(time)) for stage, time in [*totals.items(), ("All", sum(totals.values()))]
     ]
     return (
         f"{table(('Stage', 'By the clock'), rows)}\n\nThe file has {sizes['document']:,} documents "

@@ -33,7 +33,7 @@ def time_lda(store, options):
 
 def lda(bench):
     given = [work.sized(bench) for work in workloads.BESIDE_LDA]
-    found = side_by_side([(timer, *own) for own in given for timer in (time_lda, time_fit)])
+    found = side_by_side([(timer, *case) for case in given for timer in (time_lda, time_fit)])
     rows = [
         (work.corpus, work.n_topics, *_cells(fit), seconds(peer), f"**{fit.seconds / peer:.2f}**")
         for work, peer, fit in zip(workloads.BESIDE_LDA, found[::2], found[1::2], strict=True)

@@ -45,7 +45,7 @@ def after_a_tenth(load, n_topics, seed):
     with tempfile.TemporaryDirectory() as folder:
         models = grown(train[old], train[new], words, n_topics, Path(folder))
         stale, (warm, seconds), (cold, cold_seconds) = models
-        before, after = (own.dataset.weights.values.argmax(axis=1) for own in (stale, warm))
+        before, after = (model.dataset.weights.values.argmax(axis=1) for model in (stale, warm))
         excess = masked(warm, test, words) / masked(cold, test, words) - 1
         costs = seconds, seconds / cold_seconds, len(warm.history), len(cold.history)
         return *costs, excess, np.mean(before == after[: old.size])
@@ -70,14 +70,15 @@ def gap_closed(late):
     counts, _, words, classes = corpora.bbc()
     is_test = np.random.default_rng(0).random(classes.size) < 0.1
     old, new = (
-        counts[np.flatnonzero(~is_test & own)] for own in (classes != late, classes == late)
+        counts[np.flatnonzero(~is_test & is_chosen)]
+        for is_chosen in (classes != late, classes == late)
     )
     with tempfile.TemporaryDirectory() as folder:
         stale, (warm, _), (cold, _) = grown(old, new, words, 5, Path(folder))
         # Only the words that all three know, so that the same ones are masked.
         known = np.flatnonzero(np.isin(words, stale.dataset.word))
         test, names = counts[np.flatnonzero(is_test)][:, known], [words[at] for at in known]
-        before, after, best = (masked(own, test, names) for own in (stale, warm, cold))
+        before, after, best = (masked(model, test, names) for model in (stale, warm, cold))
     return (before - after) / (before - best)
 
 
@@ -92,7 +93,9 @@ def appends(bench):
         by_day = [
             timed(dask_apm.ingest, train[d], daily, words=words, append=True)[1] for d in days
         ]
-        fits = [[timed(dask_apm.fit, own, 3)[1] for own in (whole, daily)] for _ in range(n_runs)]
+        fits = [
+            [timed(dask_apm.fit, corpus, 3)[1] for corpus in (whole, daily)] for _ in range(n_runs)
+        ]
     (once, many), (first, *_, last) = np.median(fits, axis=0), np.array_split(by_day[1:], 7)
     return (
         "When four of BBC's five classes are fitted with k = 5 and the fifth is appended, a "

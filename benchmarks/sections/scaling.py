@@ -30,7 +30,7 @@ def on_workers(counts, n_workers):
 
 def annealing_seconds(n_edges):
     random = np.random.default_rng(0)
-    rows, columns = (own for own in np.triu_indices(WORDS, 1))
+    rows, columns = (axis for axis in np.triu_indices(WORDS, 1))
     chosen = random.choice(rows.size, n_edges, replace=False)
     layout = random.normal(0, 0.01, n_edges), (rows[chosen], columns[chosen])
     upper = sp.csr_array(layout, (WORDS, WORDS))

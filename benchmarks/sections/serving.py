@@ -47,8 +47,8 @@ def serve(path, n_calls):
     model, texts, memory = dask_apm.open_model(path), short_texts()[: n_calls // 2], []
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
         seconds = median_seconds(model, texts)  # This also fills the cache of lemmas.
-        for own in ([], itertools.islice(itertools.cycle(texts), n_calls)):
-            for text in own:
+        for calls in ([], itertools.islice(itertools.cycle(texts), n_calls)):
+            for text in calls:
                 model.transform([text]).to_numpy()
             gc.collect()
             memory.append(psutil.Process().memory_info().rss)

@@ -48,5 +48,5 @@ def startup(bench):
     with tempfile.TemporaryDirectory() as cache:
         for name in ("A fit of Classic3 with k = 3, and an empty cache", "The same again"):
             runs[name] = time_command("-c", fit, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-    rows = [(name, *map(seconds, own)) for name, own in runs.items()]
+    rows = [(name, *map(seconds, times)) for name, times in runs.items()]
     return table(("", "By the clock", "CPU time"), rows)

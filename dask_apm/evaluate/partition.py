@@ -4,7 +4,7 @@ a_L is what the edges add to the multinomial's log partition at the length L. An
 sampling (AIS) estimates it, and can miss a mode that holds most of the mass. So every estimate is
 checked against an exact lower bound. docs/evaluation.md gives the formulas.
 
-For perplexity, documents are scored twice: with the approximate normalisers, and with their lower bounds.
+Perplexity is scored twice: with the approximate normalisers, and with their lower bounds.
 """
 
 import itertools
