@@ -36,8 +36,8 @@ install --requirement floors.txt pytest
 cd "$checkout"
 # Unlike `python -m pytest`, this imports the wheel, whose kernels the demo has compiled.
 "$bin/pytest" --quiet -p no:cacheprovider --basetemp "$scratch/tests" -m "not (slow or data)" \
-    tests/api tests/cli tests/corpus/test_tokenizer.py tests/corpus/test_text_sources.py \
-    tests/corpus/test_spreadsheets.py tests/corpus/test_json.py tests/corpus/test_bibliographies.py \
+    tests/api tests/cli tests/text/test_tokenizer.py \
+    tests/reading/test_{text_sources,spreadsheets,json,bibliographies}.py \
     tests/storage/test_formats.py tests/report/test_page.py
 
 # A git URL holds only what is committed.

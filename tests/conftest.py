@@ -160,8 +160,7 @@ def small_batches(monkeypatch):
     """So that a few documents take the paths of many."""
     for module in (rows, entries):
         monkeypatch.setattr(module, "BATCH_DOCUMENTS", 3)
-    for module in (count_files, count_files):
-        monkeypatch.setattr(module, "BATCH_CHARACTERS", 40)
+    monkeypatch.setattr(count_files, "BATCH_CHARACTERS", 40)
     for module in (labelled, count_files):
         monkeypatch.setattr(module, "RUN_ENTRIES", 20)
     monkeypatch.setattr(rows, "BATCH_ENTRIES", 7)

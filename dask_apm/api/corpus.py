@@ -16,7 +16,7 @@ from dask_apm.corpus_store.segments import read_span
 from dask_apm.corpus_store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.ingest_options import IngestOptions, Labels, takes_options
+from dask_apm.ingest_options import IngestOptions, Labels, require_known, takes_options
 from dask_apm.reading.labels import read_names
 from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
@@ -233,6 +233,7 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     >>> ingest("today.csv", "today.zarr", metadata_columns=["date"]).n_documents
     300
     """
+    require_known(options, IngestOptions, "ingest, which takes")
     request = Request.of(IngestOptions(**options))
     root, runner = Location.of(path, request.storage_options), choose_runner(request.client)
     if request.append and kind_of(root) == "corpus" and version_numbers(root):

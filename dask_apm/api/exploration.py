@@ -33,7 +33,7 @@ from dask_apm.corpus_store.editing import compact_corpus, remove_hashed, removed
 from dask_apm.corpus_store.ingesting.survey import REPEATED, survey
 from dask_apm.corpus_store.metadata import thread_name
 from dask_apm.engine import choose_runner
-from dask_apm.engine.workspace import tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution

@@ -17,7 +17,8 @@ from dask_apm.api.resolving import (
     resolve_corpus,
 )
 from dask_apm.engine import MaybeClient
-from dask_apm.engine.workspace import temporary_place, tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import FitWarning, InputError, InputTypeError
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.checks import other_corpus_warning

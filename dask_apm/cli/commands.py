@@ -22,7 +22,7 @@ from dask_apm.api.resolving import location_of, resolve_corpus
 from dask_apm.cli.demo import library_docstrings
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs, Resources, machine_memory
-from dask_apm.engine.workspace import tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, StoreError
 from dask_apm.evaluate.coherence import MAX_TOP
 from dask_apm.fitting.common.progress import report_progress

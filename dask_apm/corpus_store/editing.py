@@ -37,7 +37,8 @@ from dask_apm.corpus_store.segments import (
 from dask_apm.corpus_store.selection import find_hashed, find_named, rows_where
 from dask_apm.corpus_store.withholding import after_removal
 from dask_apm.engine import Runner, tasks_over
-from dask_apm.engine.workspace import require_shared, tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import IngestWarning, InputError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.receipts import current_receipts

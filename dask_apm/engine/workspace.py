@@ -1,10 +1,6 @@
-"""Temporary files: a place that every worker can reach, and tidying up when a job is stopped."""
+"""Finding a place for temporary files that the driver and every worker can reach."""
 
-import contextlib
-import signal
 import tempfile
-import threading
-from collections.abc import Iterator
 
 from dask_apm.engine.runner import Runner
 from dask_apm.errors import StoreError
@@ -35,21 +31,3 @@ def temporary_place(runner: Runner, work_dir: Location | None, corpus: Location 
         "found no folder for temporary files that can be written and that every worker sees; "
         "name one with the work_dir option"
     )
-
-
-@contextlib.contextmanager
-def tidy_on_sigterm() -> Iterator[None]:
-    """Unwind as Ctrl-C would, unless the program has a handler of its own."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, _stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def _stop(number: int, _frame: object) -> None:
-    raise SystemExit(128 + number)

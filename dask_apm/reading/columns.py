@@ -87,7 +87,8 @@ class Headings:
 
 
 def key_of(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", name).casefold()
+    """A byte-order mark stays in the first heading of a table that the user has read."""
+    return re.sub(r"[\s_.\ufeff-]", "", name).casefold()
 
 
 def possible_names(given: Any) -> list[str]:

@@ -10,6 +10,7 @@ and so cut a single column of prose at its commas.
 import importlib.util
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ _NO_SEPARATOR = "\x1f"  # Where there is one column, a comma is part of the text
 _SPACES = ""  # Each cell is a word, and the last is the rest of the line.
 _HEAD_CHARACTERS = 1 << 22  # The header of a table of counts lists a whole vocabulary.
 _HEADER_WIDTH = 1 << 17  # So much of each line is enough to tell the header of a table of text.
+_QUOTED_CELL = re.compile(r'"[^"]*+"')
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
@@ -85,22 +87,36 @@ def _headers(head: list[str], where: str, request: Request) -> Iterator[tuple[st
 
 
 def _marks_for_names(head: list[str], given: Header) -> list[str]:
-    """The separators that part most rows, in a file whose `column_names` are given."""
-    if not (last := len(given.cells) - 1):
+    """The separators that a file may have whose `column_names` are given."""
+    if (width := len(given.cells)) == 1:
         return [_NO_SEPARATOR]
-    # Where the text comes last, spaces may part the cells, and a mark may be its punctuation.
-    ends_in_text = given.is_usable and given.chosen().positions[0] == last
-
-    def is_punctuation(mark: str, line: str) -> bool:
-        before, _, after = line.lstrip(" ").partition(mark)
-        return ends_in_text and mark in ",;" and " " in before and after.startswith(" ")
+    if even := even_rows(head):
+        return [even[0]]
+    # The rows are uneven, and `_even` will name the fault. But where the text comes last, spaces
+    # may part the cells, and a mark that comes after one is punctuation.
+    ends_in_text = given.is_usable and given.chosen().positions[0] == width - 1
 
     def parts_most_rows(mark: str) -> bool:
-        rows = [(head[n - 1], cells) for n, cells in rows_of(head, mark) if not is_blank(cells)]
-        n_parted = sum(len(cells) > 1 and not is_punctuation(mark, line) for line, cells in rows)
+        rows = [cells for _, cells in rows_of(head, mark) if not is_blank(cells)]
+        is_anywhere = mark == "\t" or not ends_in_text
+        n_parted = sum(len(cells) > 1 and (is_anywhere or " " not in cells[0]) for cells in rows)
         return 2 * n_parted > len(rows)
 
     return list(filter(parts_most_rows, "\t|;,")) or [_SPACES if ends_in_text else ","]
+
+
+def even_rows(lines: Sequence[str]) -> tuple[str, list[Sequence[str]]] | None:
+    """A mark under which nearly all rows are as wide as each other, and those rows."""
+    bare = _QUOTED_CELL.sub("", "".join(lines))
+    for mark in "\t|;,":
+        rows = [cells for _, cells in rows_of(lines, mark) if not is_blank(cells)]
+        if mark == "\t" and len(rows) < sum(not line.isspace() for line in lines):
+            rows = [line.rstrip("\n").split(mark) for line in lines if not line.isspace()]
+        widths = Counter(map(len, rows)).most_common(1)
+        is_prose = mark in ",;" and 2 * bare.count(f"{mark} ") > bare.count(mark)
+        if widths and widths[0][0] > 1 and widths[0][1] >= 0.9 * len(rows) and not is_prose:
+            return mark, [cells for cells in rows if len(cells) == widths[0][0]]
+    return None
 
 
 def _fit(separator: str, header: Header) -> tuple[int, ...]:

@@ -1,11 +1,10 @@
-"""The files that a source's paths stand for, and the columns that their names give."""
+"""The files that a source's paths stand for."""
 
 import functools
 import glob
 import os
 import posixpath
 import re
-import unicodedata
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -23,9 +22,6 @@ _CLUTTER = re.compile(
     r"|(_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|Thumbs\.db)$)"
 )
 _NO_PARQUET_DATA = re.compile(r"(^|/)_[^/=]*(/|$)")  # A partition may be _year=2020.
-
-_PARTS = re.compile(r"(\{[^{}/]*\}|\*+)")
-_MOST_PARTS = 12  # Matching a name that does not fit takes time that grows fast with their number.
 
 
 def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> list[File]:
@@ -176,57 +172,3 @@ def _members(file: File, in_company: bool) -> list[File]:
         return archive.open(members[path])
 
     return [File(path, start, open_member, is_named) for path in members]
-
-
-class PathPattern:
-    """Such as {year}-{president}.txt. It fits the end of a path, so a file needs no folder."""
-
-    def __init__(self, pattern: Any) -> None:
-        self._given = pattern
-        if not isinstance(pattern, str):
-            raise self._refusal("which is no string")
-        parts = _PARTS.split(unicodedata.normalize("NFC", pattern).removeprefix("./"))
-        self.columns = [part[1:-1].strip() for part in parts[1::2] if part[0] == "{"]
-        if any("{" in text or "}" in text for text in parts[::2]) or "" in self.columns:
-            raise self._refusal("in which each pair of braces must hold a name")
-        if not self.columns or len(set(self.columns)) < len(self.columns):
-            raise self._refusal("which must name at least one column, and each only once")
-        if "**" in parts or any(":" in name for name in self.columns):
-            raise self._refusal("which may hold neither ** nor a format after a name")
-        if len(parts[1::2]) > _MOST_PARTS:
-            raise self._refusal(f"which has more names and stars than the limit of {_MOST_PARTS}")
-        self._depth = pattern.removeprefix("./").count("/") + 1
-        self._expression = re.compile("".join(map(_expression, parts)))
-
-    def values(self, file: File) -> tuple[str, ...]:
-        end = "/".join(unicodedata.normalize("NFC", file.path).split("/")[-self._depth :])
-        if not (match := self._expression.fullmatch(end)):
-            raise InputError(f"the path_pattern {self._given!r} does not fit {file}")
-        return match.groups()
-
-    def check(self, files: Sequence[File]) -> None:
-        """Before any is read. A stray file would take the name of the wrong folder."""
-        for file in files:
-            self.values(file)
-            if self._depth > 1 and file.name.count("/") != files[0].name.count("/"):
-                raise InputError(
-                    f"the path_pattern {self._given!r} names folders, but {files[0]} and {file} "
-                    "lie at different depths; name the files of one depth, as with 'folder/*/*.txt'"
-                )
-
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(
-            f"path_pattern is {self._given!r:.80}, {reason}; it is written like "
-            "'{year}-{president}.txt' or '{group}/*'"
-        )
-
-
-def _expression(part: str) -> str:
-    """A column takes as little as it can, but does not end inside a word or a number."""
-    if part.startswith("{"):
-        return r"([^/]+?)(?!(?<=\d)\d|(?<=[^\W\d_])[^\W\d_])"
-    return "[^/]*" if part.startswith("*") else re.escape(part)
-
-
-def path_columns(pattern: str | None) -> list[str]:
-    return [] if pattern is None else PathPattern(pattern).columns

@@ -16,8 +16,8 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.ingest_options import CleaningOptions, ColumnOptions, IngestOptions, option_names
 from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, flag, one_of
-from dask_apm.reading.finding import path_columns
 from dask_apm.reading.labels import check_length, read_labels
+from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.values import COUNTED_DATES
 from dask_apm.text.cleaning.lemmas import dictionary_version
 from dask_apm.text.cleaning.settings import Asked, Cleaning
@@ -100,7 +100,7 @@ class Request(IngestOptions):
 
     @property
     def path_columns(self) -> list[str]:
-        return path_columns(self.path_pattern)
+        return [] if self.path_pattern is None else PathPattern(self.path_pattern).columns
 
     @cached_property
     def asked(self) -> Asked:

@@ -7,17 +7,18 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.reading.bibliographies import TAGS, Bibliography, Record, read_tagged, tagged_format
+from dask_apm.reading.bibliographies import TAGS, Bibliography, Record
 from dask_apm.reading.columns import from_table, has_wos_tags, is_bibliography, key_of
 from dask_apm.reading.delimited import first_lines, open_delimited
 from dask_apm.reading.excel import open_excel
-from dask_apm.reading.finding import PathPattern
 from dask_apm.reading.json_files import read_json
 from dask_apm.reading.parquet import read_parquet
+from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import Batches, Layout, Row, Table, array_name, counted_note
 from dask_apm.reading.sheets import Sheet
+from dask_apm.reading.tagged import read_tagged, tagged_format
 from dask_apm.reading.wide import from_wide
 from dask_apm.storage.files import READ_CHARACTERS, File, read_on
 

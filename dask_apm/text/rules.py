@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from types import CodeType
 from typing import Any
 
 from dask_apm.errors import InputError, InputTypeError, StoreError
@@ -156,13 +157,15 @@ class TextRules:
         return settings
 
     def _described_function(self) -> dict[str, Any]:
-        """Its name, and a checksum of its tokens for the probe, if it takes that text."""
+        """Its name, and a checksum of the strings in its code and of its tokens for the probe."""
         name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
         try:
             (tokens,) = self._call([_PROBE], str)
         except Exception:
             return {"function": name, "function_checksum": None}
-        checksum = zlib.crc32(ascii(sorted(tokens)).encode())  # A set has no fixed order.
+        strings = _strings_in(getattr(self.function, "__code__", None)) - {self.function.__doc__}
+        # Sorted, since the function may return a set, which has no fixed order.
+        checksum = zlib.crc32(ascii([sorted(tokens), sorted(strings)]).encode())
         return {"function": name, "function_checksum": f"{checksum:08x}"}
 
     def new_tally(self) -> Tally:
@@ -247,6 +250,13 @@ def token_texts(tokens: Iterable[Any], place: str) -> list[str]:
         if not isinstance(text, str):
             raise InputTypeError(f"{place} has the token {text!r:.80}, which is not a string")
     return texts
+
+
+def _strings_in(constant: Any) -> set[str]:
+    """Such as a pattern or a separator. Unlike bytecode, they are the same in every Python."""
+    if isinstance(constant, CodeType):
+        return set().union(*map(_strings_in, constant.co_consts))
+    return {constant} if isinstance(constant, str) else set()
 
 
 def other_function(stored: dict[str, Any], given: dict[str, Any]) -> str | None:

@@ -353,12 +353,17 @@ def longer_than(n):
     [
         (str.split, str.split, str.splitlines),
         (lambda text: text.split(), lambda words: words.split(), lambda text: text.split(",")),
+        (
+            lambda text: text.split("::"),
+            lambda line: line.split("::"),
+            lambda text: text.split(";;"),
+        ),
         (longer_than(1), longer_than(1), longer_than(2)),
         (lambda text: set(text.split()), lambda text: sorted({*text.split()}), lambda text: [text]),
     ],
 )
 def test_an_append_with_another_tokenizer(append, first, same, other):
-    append(["cats and dogs"], tokenizer=first)
+    append(["cats::and dogs"], tokenizer=first)
     append(["owls"], tokenizer=same)
     with warns("split by the tokenizer"):
         append(["bats"], tokenizer=other)

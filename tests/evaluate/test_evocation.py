@@ -54,15 +54,9 @@ def test_ties_count_at_their_mean():
     assert scores == [5, 35, 65, 88, 88]
 
 
+@pytest.mark.parametrize("by", ["strength", "edges"])
 @pytest.mark.parametrize(
-    ("by", "topics"),
-    [
-        ("strength", None),
-        ("edges", None),
-        # pydata-sparse compiles for seconds to select from an array.
-        pytest.param("strength", [2, 0], marks=pytest.mark.slow),
-        pytest.param("edges", 1, marks=pytest.mark.slow),
-    ],
+    "topics", [None, *(pytest.param(some, marks=pytest.mark.slow) for some in ([2, 0], 1))]
 )
 def test_a_model_is_ranked_by_topic_and_by_its_mean(model, by, topics):
     s, t = np.triu_indices(40, 1)

@@ -24,7 +24,7 @@ def exact_partitions(topics, lengths=LENGTHS):
 
 @pytest.mark.parametrize("n_words", [2, 3, 5])
 def test_estimates_and_bounds(n_words):
-    topics = [random_topic(n_words, sign, seed % 2) for seed, sign in enumerate(reversed(SIGNS))]
+    topics = [random_topic(n_words, sign, seed) for sign in SIGNS for seed in range(2)]
     result, exact = dask_apm.log_partition(model_of(*topics), LENGTHS), exact_partitions(topics)
     assert result.estimate.dims == ("topic", "length")
     assert np.all(abs(result.estimate - exact) <= 4 * result.std_error + 1e-12)
@@ -227,7 +227,7 @@ def test_ten_thousand_words_and_a_huge_document():
 
 
 def test_exact_probabilities():
-    topics = [random_topic(5, sign, seed) for seed, sign in enumerate(SIGNS)]
+    topics = [random_topic(5, sign, seed) for sign in SIGNS for seed in range(2)]
     model = model_of(*topics, words=list("abcde"))
     result = dask_apm.exact_probabilities(model, length=7)
     counts = result.counts.values

@@ -107,24 +107,21 @@ def assert_same_numbers(found, expected):
     np.testing.assert_allclose(found[..., 4], expected[..., 4], rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("is_clustered", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize(
-    ("ours", "theirs", "cluster"),
+    ("ours", "theirs"),
     [
-        ("party + bs(year, df=4)", None, None),
-        ("party + bs(year, df=4)", None, "author"),
-        (
-            "~ C(party, base='R') * log(`page count`)",
-            "C(party, Treatment('R')) * np.log(pages)",
-            "author",
-        ),
-        ("C(date.year) + bs(date, df=5)", "C(date_year) + bs(years, df=5)", "speech"),
-        ("is_live + cr(year, df=3)", "is_live + cr(year, df=3, constraints='center')", None),
-        ("I(date >= '2020') + I(party == 'I')", "I(date_year >= 2020) + I(party == 'I')", "speech"),
-        ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])", None),
+        ("party + bs(year, df=4)", None),
+        ("~ C(party, base='R') * log(`page count`)", "C(party, Treatment('R')) * np.log(pages)"),
+        ("C(date.year) + bs(date, df=5)", "C(date_year) + bs(years, df=5)"),
+        ("is_live + cr(year, df=3)", "is_live + cr(year, df=3, constraints='center')"),
+        ("I(date >= '2020') + I(party == 'I')", "I(date_year >= 2020) + I(party == 'I')"),
+        ("0 + odd + bs(year, knots=[1990, 1970])", "0 + odd + bs(year, knots=[1970, 1990])"),
     ],
 )
-def test_it_agrees_with_dense_matrices(path, table, ours, theirs, cluster):
-    """A speech's documents are neighbors, and an author's are few and scattered."""
+def test_it_agrees_with_dense_matrices(path, table, ours, theirs, is_clustered):
+    # A speech's documents are neighbors, and an author's are few and scattered.
+    cluster = ("speech" if "date" in ours else "author") if is_clustered else None
     found = dask_apm.effects(path, ours, cluster=cluster)
     for topic, rows in found.groupby("topic"):
         fit = reference(table, theirs or ours, topic)

@@ -34,7 +34,7 @@ def test_they_are_those_of_clubsandwich():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [2, 5, 30])
+@pytest.mark.parametrize("size", [2, 3, 5, 10, 30])
 @pytest.mark.parametrize("is_clustered", [False, True])
 def test_they_cover_in_random_groupings(size, is_clustered):
     """Most documents have no weight on most topics, so a small group often has none at all."""

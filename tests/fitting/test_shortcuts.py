@@ -138,9 +138,10 @@ def test_a_shortlist_does_not_depend_on_the_plan(echoed, unfinished, monkeypatch
     assert_same_model(dask_apm.fit(echoed[:1000], K, **options), expected, 0)
 
 
+@pytest.mark.slow
 def test_a_path_on_some_words_estimates_that_on_all(echoed, unfinished, monkeypatch):
     def path():
-        return dask_apm.fit(echoed, 1, max_iter=1, tol=1, max_words=160).penalty_path
+        return dask_apm.fit(echoed, K, max_iter=1, tol=1).penalty_path
 
     whole = path()
     monkeypatch.setattr(SampledRule, "most_words", 50)

@@ -9,7 +9,7 @@ import zipfile
 import openpyxl
 import pandas as pd
 import pytest
-from helpers.ingest import bags, contents, previews
+from helpers.ingest import bags, contents, ids, previews
 
 import dask_apm
 
@@ -324,3 +324,29 @@ def test_named_columns_whose_cells_have_several_lines(mark, ingest):
     texts = ["Otters swim.\nHerons wade,\nand stand.", "Weirs\nhold\nwater."]
     path = ingest.file("a.csv", "".join(f'Ann Lee{mark}"{text}"\n' for text in texts))
     assert previews(ingest(path, column_names=["name", "text"])) == texts
+
+
+def test_an_escaped_underscore_in_a_cell(ingest, tmp_path):
+    source = workbook(tmp_path / "a.xlsx", Data=[["text"], ["_x005F_x0041_ ax005F_b"]])
+    assert previews(ingest(source)) == ["_x0041_ ax005F_b"]
+
+
+@pytest.mark.parametrize(
+    ("names", "form", "texts"),
+    [
+        ("label,text", "news {}", ["Sales of 12,000", "Debt of 1,500,000", "None", "Some 40,000"]),
+        ("label,text", "news {}", ["Otters | Reuters", "Herons | AP | UK", "Eels"]),
+        ("text,label", "{},news", ["otters swim; and dive", "herons fish; then rest"]),
+    ],
+)
+def test_punctuation_is_no_separator_of_named_columns(names, form, texts, ingest):
+    path = ingest.file("a.csv", "\n".join(map(form.format, texts)))
+    assert previews(ingest(path, column_names=names)) == texts
+
+
+def test_a_byte_order_mark_that_another_reader_has_left(ingest):
+    path = ingest.file("a.csv", "\ufeffid,text\na,otters\nb,herons\n")
+    with path.open(encoding="utf-8") as file:
+        assert ids(ingest(csv.DictReader(file))) == ["a", "b"]
+    record = "\ufeffTY  - JOUR\nTI  - Otters\nAB  - Herons\nER  - \n".encode("utf-16-le")
+    assert ingest(ingest.file("a.txt", record), encoding="utf-16-le").words == ["otters", "herons"]

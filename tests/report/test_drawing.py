@@ -77,7 +77,7 @@ def test_sub_themes_have_their_own_colors_and_places():
     np.testing.assert_array_equal(nearest, drawing.themes)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 4, 5])
+@pytest.mark.parametrize("seed", range(6))
 def test_labels_keep_apart_and_within_the_width(seed):
     drawing, width = (
         draw(random_graph(seed, 30 * (1 + seed)), RANKED, "both", 80),

@@ -22,7 +22,7 @@ WITHIN, BETWEEN = [{"coral", "reef"}, {"wheat", "maize"}, {"judge", "jury"}], {"
 
 @pytest.fixture(scope="module")
 def keywords(tmp_path_factory):
-    """A model of lists of a few keywords, nearly all from label field."""
+    """A model of lists of a few keywords, nearly all from one field."""
     random, lists = np.random.default_rng(0), []
     for field in itertools.islice(itertools.cycle(FIELDS.values()), 1500):
         chosen = set(random.choice(field, 3, replace=False).tolist())
@@ -82,7 +82,8 @@ def test_the_figure_keeps_a_topics_words_together_and_apart(keywords):
     plt.close(figure)
 
 
-@pytest.mark.parametrize(("version", "name"), [(1, "apm"), (2, "lpmrf"), (1, "multinomial")])
+@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.slow), 2])
+@pytest.mark.parametrize("name", ["apm", "lpmrf", "multinomial"])
 def test_a_released_model_has_one(version, name, tmp_path):
     model = dask_apm.open_model(released_stores(version, tmp_path) / name)
     plt.close(model.plot())

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -131,13 +132,14 @@ def test_another_call_touches_nothing(stopped, corpus, counts):
     assert_identical(fit(corpus, out=stopped, seed=4, overwrite=True), fit(corpus, seed=4))
 
 
-def test_the_checkpoint_of_other_code_does_not_resume(stopped, corpus, undisturbed, capsys):
+def test_edited_code_does_not_resume(stopped, corpus, undisturbed, capsys):
     (file,) = stopped.glob("checkpoint/records/*/zarr.json")
     record = json.loads(file.read_text())
-    record["attributes"]["call"]["release"] = "0.0.1"
+    call = record["attributes"]["call"]
+    call["release"] = re.sub(r"\(source \w+\)", "(source edited)", call["release"])
     file.write_text(json.dumps(record))
     before = files_of(stopped)
-    with pytest.raises(dask_apm.Error, match=r"other code: version 0\.0\.1 .*\(source \w+\)"):
+    with pytest.raises(dask_apm.Error, match=r"other code: .*\(source edited\).*\(source \w+\)"):
         fit(corpus, out=stopped)
     assert files_of(stopped) == before
     assert_identical(fit(corpus, out=stopped, overwrite=True, progress=True), undisturbed)

@@ -82,13 +82,13 @@ def test_on_macos_the_drive_is_flushed_before_anything_older_goes(counts, tmp_pa
 
 
 @pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "._model", "lost+found/"])
-def test_clutter_blocks_no_folder(tmp_path, name):
+def test_clutter_blocks_no_folder(corpus, tmp_path, name):
     (Path.mkdir if name.endswith("/") else Path.touch)(tmp_path / name)
-    dask_apm.ingest(np.eye(2), tmp_path)
+    fit(corpus, out=tmp_path, max_iter=1, max_words=10)
     for folder in ("data", "manifests"):
         (tmp_path / folder / ".DS_Store").touch()
-    dask_apm.ingest(np.eye(3), tmp_path, overwrite=True)
-    assert dask_apm.open_corpus(tmp_path).n_documents == 3
+    fit(corpus, out=tmp_path, max_iter=1, max_words=10, overwrite=True)
+    assert dask_apm.open_model(tmp_path, version=2).dataset.sizes["topic"] == 3
     assert (tmp_path / name).exists()
 
 

@@ -15,14 +15,10 @@ from dask_apm.kernels.sampling import alias_table
 LEVEL = 1e-3
 
 
+@pytest.mark.parametrize("sign", SIGNS)
 @pytest.mark.parametrize(
-    ("sign", "n_words", "length"),
-    [
-        ("mixed", 5, 4),
-        pytest.param("positive", 3, 12, marks=pytest.mark.slow),
-        pytest.param("negative", 5, 12, marks=pytest.mark.slow),
-        pytest.param("mixed", 5, 12, marks=pytest.mark.slow),
-    ],
+    ("n_words", "length"),
+    [(5, 4), *(pytest.param(n_words, 12, marks=pytest.mark.slow) for n_words in (3, 5))],
 )
 def test_frequencies_at_a_length(sign, n_words, length):
     topic = random_topic(n_words, sign, 3)

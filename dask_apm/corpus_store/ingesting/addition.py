@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus_store.column_types import ColumnProfile, settle_again
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.editing import Corrections, rewrite
 from dask_apm.corpus_store.ingesting.documents import OTHER_IDS
 from dask_apm.corpus_store.ledger import Ledger, numbers_of, rows_of
-from dask_apm.corpus_store.metadata import Column, ColumnProfile, read_values, settle_again
+from dask_apm.corpus_store.metadata import Column, read_values
 from dask_apm.corpus_store.segments import (
     Written,
     read_segment,

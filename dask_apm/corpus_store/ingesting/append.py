@@ -33,9 +33,8 @@ from dask_apm.corpus_store.segments import (
     read_texts,
 )
 from dask_apm.engine import Runner
-from dask_apm.engine.workspace import tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import EmptyError, InputError
-from dask_apm.reading.finding import path_columns
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
@@ -126,7 +125,7 @@ def _following(manifest: Manifest, request: Request) -> Request:
             )
     columns = by_heading(manifest)
     unasked = tuple(heading for heading, column in columns.items() if column.get("is_unasked"))
-    in_paths = {*request.path_columns, *path_columns(manifest["path_pattern"])}
+    in_paths = {*request.path_columns, *Request(path_pattern=manifest["path_pattern"]).path_columns}
     stored = {name: manifest[name] for name in _INHERITED}
     stored["metadata_columns"] = [name for name in columns if name not in {*unasked, *in_paths}]
     if request.ids is not None:

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from dask_apm.corpus_store.column_types import ColumnProfile
 from dask_apm.corpus_store.ingesting.advice import CHECKED_CHARACTERS, copy_hashes
 from dask_apm.corpus_store.ingesting.kept_columns import read_kept_cells
 from dask_apm.corpus_store.ingesting.sample import candidates, documents_in, table_of
 from dask_apm.corpus_store.ingesting.stage import get_table, put_table, read_numbers
-from dask_apm.corpus_store.metadata import ColumnProfile
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.request import Request

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from dask_apm.corpus_store.column_types import ColumnProfile, source_column, thread_column
 from dask_apm.corpus_store.ingesting import advice
 from dask_apm.corpus_store.ingesting.counting import (
     SOURCE_ARRAY,
@@ -22,13 +23,7 @@ from dask_apm.corpus_store.ingesting.counting import (
 from dask_apm.corpus_store.ingesting.kept_columns import settle_columns
 from dask_apm.corpus_store.ingesting.sample import Sample
 from dask_apm.corpus_store.ingesting.stage import Numbering, Prepared, Stage, get_table
-from dask_apm.corpus_store.metadata import (
-    THREAD,
-    Column,
-    ColumnProfile,
-    source_column,
-    thread_column,
-)
+from dask_apm.corpus_store.metadata import THREAD, Column
 from dask_apm.engine import task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from dask_apm.corpus_store.column_types import ColumnProfile
 from dask_apm.corpus_store.ingesting.kept_columns import read_kept_cells, settle_columns
 from dask_apm.corpus_store.ingesting.stage import (
     Numbering,
@@ -24,7 +25,6 @@ from dask_apm.corpus_store.ingesting.stage import (
     put_table,
     read_numbers,
 )
-from dask_apm.corpus_store.metadata import ColumnProfile
 from dask_apm.engine import row_ranges, task
 from dask_apm.errors import EmptyError, InputError
 from dask_apm.kernels.records import Array

@@ -16,7 +16,8 @@ from dask_apm.corpus_store.ledger import Ledger, write_part
 from dask_apm.corpus_store.segments import Written, write_pieces
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import Needs
-from dask_apm.engine.workspace import require_shared, tidy_on_sigterm
+from dask_apm.engine.signals import tidy_on_sigterm
+from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import IngestWarning
 from dask_apm.reading.counts import Matrix
 from dask_apm.reading.labels import numbered

@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dask_apm.corpus_store.metadata import (
-    SOURCE,
-    THREAD,
+from dask_apm.corpus_store.column_types import (
     CameAs,
-    Column,
     ColumnProfile,
-    find_grouping,
-    is_derived,
     profile_column,
     settle,
     settle_again,
+)
+from dask_apm.corpus_store.metadata import (
+    SOURCE,
+    THREAD,
+    Column,
+    find_grouping,
+    is_derived,
     thread_name,
     without_period,
 )

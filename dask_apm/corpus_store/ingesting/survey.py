@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dask_apm.corpus_store.column_types import ColumnProfile, settle
 from dask_apm.corpus_store.ingesting.advice import likely_language
 from dask_apm.corpus_store.ingesting.counting import CountingPlan, parse_batch
 from dask_apm.corpus_store.ingesting.kept_columns import read_kept_cells
 from dask_apm.corpus_store.ledger import totals_of
-from dask_apm.corpus_store.metadata import FEW_VALUES, ColumnProfile, settle
+from dask_apm.corpus_store.metadata import FEW_VALUES
 from dask_apm.engine import Delayed, Runner
 from dask_apm.errors import InputError
 from dask_apm.reading.counts import Matrix
