@@ -97,7 +97,7 @@ def test_the_tutorial_explores_in_python(few_news):
     code, _after_the_demo = code_blocks("python", "docs/tutorial.md")
     exec(code, {})
     assert Path("from-python/report.html").is_file()
-    assert Path("edges.csv").is_file()
+    assert Path("graphs.csv").is_file()
 
 
 def test_dask_has_the_commands_of_the_kubernetes_recipe():

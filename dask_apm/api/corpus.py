@@ -178,28 +178,31 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     extra_stop_words
         A file of more stop words, one on each line. In Python, also a list.
     clean
-        Give `boilerplate`, `numbers`, `phrases` and `lemmas` their clean values, and drop handles
-        such as @name. What they learn is stored, and is used for appends and new documents.
+        Drop `boilerplate`, `numbers` and handles such as @name, and use `phrases` and `lemmas`.
+        What they learn is stored, and is used for appends and new documents.
         In Python, `Corpus.cleaning` lists it.
     boilerplate
-        "drop" (clean) or "keep" the lines and sentences that recur across documents, copyright
-        notices, and the frame of mail. Or a file that names the lines, so that none is learnt.
-        In Python, also a list.
+        "drop" or "keep" the lines and sentences that recur across documents, copyright notices, and
+        the frame of mail. Or a file that names the lines, so that none is learnt. Cleaning drops
+        them by default. In Python, also a list.
     numbers
-        "drop" (clean) or "keep" words with no letter.
+        "drop" or "keep" words with no letter. Cleaning drops them by default.
     phrases
-        "auto" (clean) finds phrases, and counts each as one word such as new_york. Or "none", or a
-        file with a phrase on each line. In Python, also a list. False joins no phrases.
+        "auto", the default of cleaning, finds phrases and counts each as one word such as new_york.
+        Or "none", or a file with a phrase on each line. In Python, also a list. False joins no
+        phrases.
     lemmas
-        The language in which the forms of a word count as one, or "none". The clean value is the
-        language of the stop words. False keeps the forms apart.
+        The language in which the forms of a word count as one, or "none". Cleaning takes that of
+        the stop words by default. False keeps the forms apart.
     duplicates
         "drop" skips documents that repeat an earlier one, such as retweets.
     split
         "paragraph" or a number of words: take each text as passages. They keep its columns, and
         the column "source" has its id.
-    word_column, count_column
-        In a long table of document, word and count, whose `id_column` names the documents.
+    word_column
+        The column of the words in a long table, whose `id_column` names the documents.
+    count_column
+        The column of the counts in a long table.
     sheet
         The sheet of a workbook that has several with documents.
     column_names

@@ -24,7 +24,6 @@ from dask_apm.api.resuming import (
     ExploredFolder,
     Given,
     flags,
-    items_checksum,
     paths_in,
     source_checksum,
 )
@@ -46,6 +45,7 @@ from dask_apm.report.text import records
 from dask_apm.storage.location import Location, PathLike, names_local, without_query
 from dask_apm.storage.versions import version_numbers
 from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
+from dask_apm.text.rules import TextRules
 
 _PAGE = "report.html"
 _ALWAYS: dict[str, Any] = {"clean": True, "preview": "all"}
@@ -53,7 +53,6 @@ _DEFAULTS = 3  # It rises when the same call comes to make another corpus.
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
 _KEPT_VERSIONS = 3
-_SAMPLE_TEXT = "The U.S. didn't cut 2 well-known rates, said José in 北京."
 
 
 class Exploration:
@@ -75,6 +74,7 @@ class Exploration:
         self._folder = ExploredFolder(
             Location.of(out, self._storage_options),
             flag("overwrite", options.pop("overwrite", ExploreOptions.overwrite)),
+            may_differ="tokenizer" in options,
         )
         self._out = os.fspath(out).removeprefix("file://")
         self._corpus, self._model = (f"{self._out.rstrip('/')}/{name}" for name in (CORPUS, MODEL))
@@ -173,7 +173,9 @@ class Exploration:
         if ids := options.get("ids"):
             options["ids"] = source_checksum(ids.items() if isinstance(ids, Mapping) else ids, None)
         if tokenizer := options.get("tokenizer"):
-            options["tokenizer"] = items_checksum(map(str, tokenizer(_SAMPLE_TEXT)))
+            options["tokenizer"] = TextRules(
+                tokenizer, frozenset(), frozenset()
+            ).described_function()
         given = {
             "texts": source_checksum(self._source, self._storage_options),
             "stop words": zlib.crc32(ascii(request.stop_lists.listed).encode()),

@@ -55,13 +55,15 @@ def explore(
         independent.
     overwrite
         Replace stores in the folder that were made from other texts or with other options.
+        In Python, a `tokenizer` may have changed unseen, so with one they are always replaced.
     **options
         The other options of `ingest` that describe texts. They are always cleaned, and kept whole.
 
     Returns
     -------
     Model
-        It also has ``decisions``, a list of sentences, and ``page``, the full path of the page.
+        It also has ``decisions``, a list of sentences, and ``page``, the full path of the page. A
+        copy of it lacks those two.
 
     Examples
     --------

@@ -319,7 +319,7 @@ def choose_topics(
     n_seeds
         How many fits to compare for each number, at least 2.
     seed
-        The first of their seeds.
+        The seed of the first fit for each number.
     plot
         A file to draw the scores in, in PNG, SVG or PDF. It needs the extra ``plot``.
     work_dir

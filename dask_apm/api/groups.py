@@ -144,7 +144,7 @@ def effects(
         compared by the mean gap between their curves.
     cluster
         A kept column, or a period such as "date.week", whose documents may be alike. By default it
-        is the fitted corpus's `cluster_column`. False takes the documents for independent.
+        is the fitted corpus's column of clusters. False takes the documents for independent.
     where
         Only the documents that meet this condition, such as "year >= 1980".
         In Python, `Corpus.where` has the rules.

@@ -186,7 +186,7 @@ class Model:
             the fit stored. Held-out documents confirm them.
         cluster
             A kept column, such as the speech or the author, within which documents are not
-            independent. By default it is the corpus's `cluster_column`. False takes the documents
+            independent. By default it is the corpus's column of clusters. False takes them
             for independent.
         client, work_dir
             As for `fit`. Scoring a `corpus` takes a temporary copy of its counts.

@@ -32,6 +32,8 @@ Given: TypeAlias = dict[str, Any]
 class ExploredFolder:
     root: Location
     overwrite: bool
+    #: A function among the options may have changed unseen, so `overwrite` then keeps no store.
+    may_differ: bool = False
 
     def has(self, store: str) -> bool:
         return bool(kind_of(self.root / store) and version_numbers(self.root / store))
@@ -67,7 +69,8 @@ class ExploredFolder:
     def make(self, store: str, given: Given, work: Callable[[], object]) -> bool:
         """Run the `work` that writes a store. False if an earlier call has finished it."""
         self.require_free(store, given)
-        if is_new := not (_same(self.given(store), given) and self.has(store)):
+        is_done = _same(self.given(store), given) and self.has(store)
+        if is_new := not is_done or (self.overwrite and self.may_differ):
             # The record of a finished store stays until its replacement is there.
             self.remember(store + _BEGUN, given, None)
             work()

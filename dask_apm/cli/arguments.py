@@ -172,7 +172,7 @@ def _rename(parser: Parser) -> None:
 @_command("say how groups of documents use and connect words differently")
 def _contrast(parser: Parser) -> None:
     _model(parser)
-    parser.positional("store", "STORE", "A corpus with kept columns, from ingest.")
+    parser.positional("store", "STORE", "A corpus with kept columns, or a file as for ingest.")
     parser.positional("by", "COLUMN", "Makes the groups, such as party or date.year.")
     meaning = "Draw the neighbors of --word, as in neighbors.png."
     parser.add_argument("--plot", metavar="FILE", help=meaning)

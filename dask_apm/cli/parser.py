@@ -186,7 +186,7 @@ def _reading(name: str, kinds: list[Any]) -> dict[str, Any]:
 def _help(meaning: str, names: Collection[str]) -> tuple[str, str]:
     """For a flag, and for its negation. The options of these `names` are called by their flags."""
     for name in names:
-        meaning = meaning.replace(f"`{name}`", f"--{name.replace('_', '-')}")
+        meaning = re.sub(f"(?<!`)`{name}`", f"--{name.replace('_', '-')}", meaning)
     sentences = re.split(r"(?<=\.) (?=[A-Z\"])", meaning.replace("`", "").replace("%", "%%"))
     kept = [text for text in sentences if not text.startswith(("In Python", "False "))]
     negation = "".join(text[6:] for text in sentences if text.startswith("False "))

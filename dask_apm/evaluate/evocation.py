@@ -260,20 +260,16 @@ def _csv(path: Path) -> Iterator[_Rating]:
 
 def _rows(path: Path) -> dict[int, list[str]]:
     """The cells of each line that has any, without the empty ones at its end."""
-    if not (text := read_text(path, "scores").rstrip()):
-        return {}
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    try:
-        # The last line shows the separator, whereas the first may be a title.
-        separator = sniffer.sniff(text.rpartition("\n")[2], _SEPARATORS).delimiter
+    text, tables = read_text(path, "scores"), []
+    for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(
-            f"cannot read {path} as a table ({error}); each line down to the last needs a word, a "
-            "neighbor and a score, with tabs, semicolons, commas or spaces between them"
-        ) from error
+        try:
+            tables.append([(reader.line_num, [cell.strip() for cell in row]) for row in reader])
+        except csv.Error as error:
+            raise InputError(f"cannot read {path} as a table: {error}") from error
+    # A title or a note may seem to hold a score under a separator that is not the table's.
+    n_scores = [sum(_has_score(cells) for _, cells in rows) for rows in tables]
+    rows = next(rows for rows, n in zip(tables, n_scores, strict=True) if 2 * n >= max(n_scores))
     for _, cells in rows:
         while cells and not cells[-1]:
             cells.pop()

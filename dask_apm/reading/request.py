@@ -31,6 +31,12 @@ METADATA_OPTIONS = ("metadata_columns", "date_format")
 _SPECIFIC = ("words", "sheet", "column_names", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
 
 
+class UnfitOptionError(InputError):
+    """An option that has no use for the kind of source."""
+
+    option = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request(IngestOptions):
     """The options are checked on creation. Files that they name are read once, on first use."""
@@ -163,7 +169,9 @@ class Request(IngestOptions):
 
     def refuses(self, what: str, *names: str) -> None:
         if given := next(filter(self.is_given, names), None):
-            raise InputError(f"the {given} option does not apply to {what}")
+            error = UnfitOptionError(f"the {given} option does not apply to {what}")
+            error.option = given
+            raise error
 
     def is_given(self, name: str) -> bool:
         value, default = getattr(self, name), getattr(Request, name)

@@ -140,7 +140,7 @@ class TextRules:
         settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
         if "text" in kinds and self.function is not None:
             settings = {"method": "callable", "stop_words": sorted(self.stop_words)}
-            settings |= self._described_function()
+            settings |= self.described_function()
         elif "text" in kinds:
             settings = {"method": _BUILT_IN, "stop_words": sorted(self.stop_words)}
             settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}
@@ -156,7 +156,7 @@ class TextRules:
             }
         return settings
 
-    def _described_function(self) -> dict[str, Any]:
+    def described_function(self) -> dict[str, Any]:
         """Its name, and a checksum of the strings in its code and of its tokens for the probe."""
         name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
         try:

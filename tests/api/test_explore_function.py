@@ -151,3 +151,23 @@ def test_dask_collections_on_a_client(explored, table, tmp_path):
     assert_same_model(model, explored, 0)
     bag = db.from_sequence(table.to_dict("records"), npartitions=2)
     assert_same_model(dask_apm.explore(bag, tmp_path / "b", **OPTIONS), explored, 0)
+
+
+def test_overwriting_follows_a_tokenizer_that_has_changed_unseen(table, tmp_path):
+    dropped, options = set(), {"max_words": 25, "progress": False, "overwrite": True}
+
+    def split(text):
+        words = text.encode("latin-1").decode("latin-1").split()  # It refuses other scripts.
+        return [word for word in words if word not in dropped]
+
+    before = dask_apm.explore(table, tmp_path, 1, tokenizer=split, **options).dataset.word.values
+    dropped.add(before[0])
+    after = dask_apm.explore(table, tmp_path, 1, tokenizer=split, **options).dataset.word.values
+    assert before[0] not in after
+
+
+def test_counts_are_refused_before_their_own_options_are_asked_for(tmp_path):
+    path = tmp_path / "counts.mtx"
+    path.write_text("%%MatrixMarket matrix coordinate integer general\n2 3 1\n1 1 1\n")
+    with pytest.raises(dask_apm.Error, match="explore reads texts"):
+        dask_apm.explore(path, tmp_path / "out")

@@ -110,6 +110,8 @@ def test_princeton_ratings_are_pooled_over_senses_and_directions(tmp_path, name)
         "null;café;12,5\n007;NA;3,0\n",
         "\ufeffnull\tcafé\t12,5\n007\tNA\t3,0\n\n",
         '"","word","neighbor","score"\n"1","null","café",12.5\n"2","007","NA",3\n',
+        "word,neighbor,score,note\nnull,café,12.5,\n007,NA,3,odd; check\n",
+        "null,café,12.5\n007,NA,3\nrock 'n' roll,music,5\n",
         "null,NA,None\nnull,café,12.5\n007,NA,3\n",
         "null,NA,?\nnull,café,10\ncafé,null,15\n007,NA,3\nNA,NA,50\n",
     ],

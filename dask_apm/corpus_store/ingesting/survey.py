@@ -16,9 +16,8 @@ from dask_apm.corpus_store.ledger import totals_of
 from dask_apm.corpus_store.metadata import FEW_VALUES
 from dask_apm.engine import Delayed, Runner
 from dask_apm.errors import InputError
-from dask_apm.reading.counts import Matrix
-from dask_apm.reading.request import Request
-from dask_apm.reading.rows import Batch, Layout
+from dask_apm.reading.request import Request, UnfitOptionError
+from dask_apm.reading.rows import Batch, Batches, Layout
 from dask_apm.reading.sources import open_source
 from dask_apm.text.stop_lists import stop_list
 from dask_apm.text.tokenizer import arrow_texts, only_texts, quick_hashes
@@ -43,11 +42,15 @@ def survey(source: Any, request: Request) -> Survey:
 
 
 def _open(source: Any, request: Request) -> tuple[Layout, Iterator[Batch]]:
-    # Without cleaning, which would be refused for counts with a message about that option.
     runner = Runner()
-    rows = open_source(source, replace(request, clean=False), [], runner)
-    if isinstance(rows, Matrix) or not rows.layout.texts:
-        raise InputError("explore reads texts, and these are counts; use ingest, fit and report")
+    try:
+        rows = open_source(source, replace(request, clean=True), [], runner)
+    except UnfitOptionError as error:
+        if error.option != "clean":
+            raise
+        message = "explore reads texts, and these are counts; use ingest, fit and report"
+        raise InputError(message) from None
+    assert isinstance(rows, Batches)
     parts = (runner.compute([p])[0] if isinstance(p, Delayed) else p for p in rows.parts)
     return rows.layout, itertools.chain.from_iterable(parts)
 
