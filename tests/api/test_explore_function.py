@@ -154,15 +154,16 @@ def test_dask_collections_on_a_client(explored, table, tmp_path):
 
 
 def test_overwriting_follows_a_tokenizer_that_has_changed_unseen(table, tmp_path):
-    dropped, options = set(), {"max_words": 25, "progress": False, "overwrite": True}
+    texts, dropped = [text.removesuffix(NOTICE) for text in table.text], set()
+    options = {"max_words": 25, "progress": False, "overwrite": True}
 
     def split(text):
         words = text.encode("latin-1").decode("latin-1").split()  # It refuses other scripts.
         return [word for word in words if word not in dropped]
 
-    before = dask_apm.explore(table, tmp_path, 1, tokenizer=split, **options).dataset.word.values
+    before = dask_apm.explore(texts, tmp_path, 1, tokenizer=split, **options).dataset.word.values
     dropped.add(before[0])
-    after = dask_apm.explore(table, tmp_path, 1, tokenizer=split, **options).dataset.word.values
+    after = dask_apm.explore(texts, tmp_path, 1, tokenizer=split, **options).dataset.word.values
     assert before[0] not in after
 
 

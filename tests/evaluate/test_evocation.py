@@ -139,7 +139,7 @@ def test_phrases_under_a_title(tmp_path):
         (b"w1,w2,5\nword,neighbor,score\nw1,w3,5\n", "line 2: the score must be"),
         (b'w1,w2,5\n"w1,w3,5\nw1",w4,5\n', "runs over several lines"),
         (b"w1,w2\nw1,w3\n", "no line with three columns"),
-        (b"w1,w2,5\nend\n", "each line down to the last needs a word"),
+        (b"w1,w2,5\nend\n", "line 2: expected word, neighbor and score"),
         (b"w1;w2;1,234\n", "decimals or thousands"),
         ("w1,café,5".encode("latin-1"), "not UTF-8"),
         (b"W1,W2,5\n", "none of the 1 rated pairs"),
