@@ -237,7 +237,7 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     300
     """
     require_known(options, IngestOptions, "ingest, which takes")
-    request = Request.of(IngestOptions(**options))
+    request = Request(**options)
     root, runner = Location.of(path, request.storage_options), choose_runner(request.client)
     if request.append and kind_of(root) == "corpus" and version_numbers(root):
         old = StoredCorpus(open_version(root, "corpus"))

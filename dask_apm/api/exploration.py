@@ -18,15 +18,7 @@ import xarray as xr
 from dask_apm.api.corpus import ingest
 from dask_apm.api.fit import choose_topics, fit, run_refit
 from dask_apm.api.model import Model, open_model
-from dask_apm.api.resuming import (
-    CORPUS,
-    MODEL,
-    ExploredFolder,
-    Given,
-    flags,
-    paths_in,
-    source_checksum,
-)
+from dask_apm.api.resuming import CORPUS, MODEL, ExploredFolder, Given, flags, source_checksum
 from dask_apm.corpus_store.clusters import alike_columns, with_cluster_column
 from dask_apm.corpus_store.editing import compact_corpus, remove_hashed, removed_ids
 from dask_apm.corpus_store.ingesting.survey import REPEATED, survey
@@ -38,6 +30,7 @@ from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.ingest_options import EXPLORE_FIT_OPTIONS, ExploreOptions, option_names, require_known
 from dask_apm.options import Options, flag
+from dask_apm.reading.finding import paths_in
 from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path

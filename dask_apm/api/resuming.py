@@ -6,9 +6,8 @@ checksums, and options as the flags of a command line, whether they came from on
 
 import dataclasses
 import json
-import os
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -17,8 +16,8 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import choose_runner, task
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.ingest_options import ExploreOptions
-from dask_apm.reading.finding import find_files
-from dask_apm.storage.location import Location, PathLike
+from dask_apm.reading.finding import find_files, paths_in
+from dask_apm.storage.location import Location
 from dask_apm.storage.versions import Kind, kind_of, open_version, version_numbers
 
 CORPUS, MODEL = "corpus.zarr", "model.zarr"
@@ -133,14 +132,6 @@ def flags(options: Mapping[str, Any]) -> list[str]:
             text = ("all" if name == "max_words" else "none") if value is None else str(value)
             words += [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]
     return words
-
-
-def paths_in(source: Any) -> Sequence[PathLike]:
-    """There are none in a source that holds the documents themselves."""
-    if isinstance(source, str | os.PathLike):
-        return [source]
-    is_list = isinstance(source, list | tuple)
-    return source if is_list and source and isinstance(source[0], os.PathLike) else []
 
 
 def source_checksum(source: Any, storage_options: dict[str, Any] | None) -> int:

@@ -24,6 +24,14 @@ _CLUTTER = re.compile(
 _NO_PARQUET_DATA = re.compile(r"(^|/)_[^/=]*(/|$)")  # A partition may be _year=2020.
 
 
+def paths_in(source: Any) -> Sequence[PathLike]:
+    """There are none in a source that holds the documents themselves."""
+    if isinstance(source, str | os.PathLike):
+        return [source]
+    is_list = isinstance(source, list | tuple)
+    return source if is_list and source and isinstance(source[0], os.PathLike) else []
+
+
 def find_files(paths: Sequence[PathLike], options: dict[str, Any] | None) -> list[File]:
     """The files that paths, folders, zip archives and glob patterns stand for, in that order."""
     found = [_expand(path, options) for path in paths]

@@ -18,6 +18,7 @@ from dask_apm.errors import EmptyError, InputError, InputTypeError
 from dask_apm.reading.columns import Headings, as_rows, choose, dotted_names, from_table, key_of
 from dask_apm.reading.count_files import from_gensim
 from dask_apm.reading.counts import Matrix
+from dask_apm.reading.finding import paths_in
 from dask_apm.reading.request import TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import (
     BATCH_CHARACTERS,
@@ -129,8 +130,7 @@ def small_or_not(source: Any) -> tuple[Any, bool]:
                 return itertools.chain(head, source), False
         source = head
     if isinstance(source, list | tuple):
-        is_paths = bool(source) and isinstance(source[0], os.PathLike)
-        return source, len(source) <= SMALL_DOCUMENTS and not is_paths
+        return source, len(source) <= SMALL_DOCUMENTS and not paths_in(source)
     is_held = sp.issparse(source) or isinstance(source, np.ndarray | pd.DataFrame | pd.Series)
     return source, is_held and bool(source.shape) and source.shape[0] <= SMALL_DOCUMENTS
 

@@ -54,10 +54,6 @@ class Request(IngestOptions):
     #: The headings of columns to keep if a table of texts has them.
     wanted: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, options: IngestOptions) -> "Request":
-        return cls(**vars(options))
-
     def __post_init__(self) -> None:
         for name, normalise in _NORMALISERS.items():
             object.__setattr__(self, name, normalise(getattr(self, name)))

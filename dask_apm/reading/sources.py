@@ -15,7 +15,7 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.reading.arrays import from_array, from_npz, is_array, open_zarr_array
 from dask_apm.reading.count_files import from_lda_c, from_matrix_market, from_ten_x, from_uci
 from dask_apm.reading.counts import Matrix
-from dask_apm.reading.finding import find_files
+from dask_apm.reading.finding import find_files, paths_in
 from dask_apm.reading.formats import find_format, zarr_format
 from dask_apm.reading.frames import from_frame
 from dask_apm.reading.iterables import from_bag, from_iterable
@@ -53,10 +53,8 @@ def open_source(
         head = list(itertools.islice(source, 1))
         source = itertools.chain(head, source)
         source = list(source) if head and isinstance(head[0], os.PathLike) else source
-    if isinstance(source, str | os.PathLike):
-        return _from_paths([source], request, notes, receipts)
-    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
-        return _from_paths(source, request, notes, receipts)
+    if paths := paths_in(source):
+        return _from_paths(paths, request, notes, receipts)
     if request.format is not None:
         raise InputError(f"the format option applies to files, not to a {type(source).__name__}")
     request.refuses(f"a {type(source).__name__}", "path_pattern")
