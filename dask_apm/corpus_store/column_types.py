@@ -108,7 +108,7 @@ def profile_column(
 
 
 def settle(
-    evidence: Mapping[str, ColumnProfile],
+    profiles: Mapping[str, ColumnProfile],
     date_format: str | None,
     unasked: Collection[str],
     notes: list[str],
@@ -117,7 +117,7 @@ def settle(
 ) -> list[Column]:
     """The columns of a new corpus, from the profile of each heading. Warnings go to `notes`."""
     reserved = _RESERVED | ({SOURCE} if is_split else set())
-    columns, n_notes, profiles = [], len(notes), evidence
+    columns, n_notes = [], len(notes)
     if date_format in COUNTED_DATES:
         profiles = _counting_only_dates(profiles, date_format, notes)
     for position, (heading, profile) in enumerate(profiles.items()):

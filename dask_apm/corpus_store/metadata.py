@@ -13,10 +13,7 @@ import pandas as pd
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.values import (
-    is_absent,
-    parse,
-)
+from dask_apm.reading.values import is_absent, parse
 
 #: What a manifest holds of a column: its name, array, type and format; and, for appending, its
 #: heading in the source, the notations that fit its values so far ("ways"), and if it has gaps.

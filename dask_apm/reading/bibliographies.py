@@ -37,8 +37,6 @@ TAGS = {
     ),
     "medline": Tags(("TI", "BTI"), ("AB", "OAB"), ("DP",), "PMID", ("PMID",)),
 }
-
-
 _TEXTS = ("title", "abstract")
 
 
