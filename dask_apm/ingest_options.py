@@ -25,7 +25,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: The options of `fit` that `explore` takes.
 EXPLORE_FIT_OPTIONS = ("max_words", "seed")
-_SET_BY_EXPLORE = ("append", "replace", "clean", "preview")
+_SET_BY_EXPLORE = ("append", "replace", "clean", "preview", "language")
 _ONLY_FOR_COUNTS = ("words", "word_column", "count_column", "layer", "rows")
 
 
@@ -63,6 +63,7 @@ class SourceOptions(ColumnOptions):
 class CleaningOptions:
     """What is dropped from the text. A corpus stores them, and all later documents follow."""
 
+    language: str | None = None
     stop_words: _Path | Iterable[str] | None = "auto"
     extra_stop_words: _Path | Iterable[str] | None = None
     clean: bool = False
@@ -70,6 +71,8 @@ class CleaningOptions:
     numbers: Literal["drop", "keep"] | None = None
     phrases: Literal["auto", False] | _Path | Iterable[str] | None = None
     lemmas: str | Literal[False] | None = None
+    synonyms: Mapping[str, str] | _Path | None = None
+    term_separator: str | None = None
     duplicates: Literal["keep", "drop"] = "keep"
 
 

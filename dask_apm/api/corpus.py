@@ -172,11 +172,14 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         of the text itself.
     tokenizer
         A function from a text to its tokens, in place of the built-in rules.
+    language
+        Such as "fr", or several as "fr,en". It decides the stop words, the lemmas, and how Chinese,
+        Japanese and Thai are split into words.
     stop_words
-        A language such as "fr", several as "fr,en", a file, or "none". "auto" is English for text,
+        A language, a file, or "none". "auto" takes those of `language`, or else English for text
         and none for lists of tokens. In Python, also a list or None.
     extra_stop_words
-        A file of more stop words, one on each line. In Python, also a list.
+        A file of more stop words or phrases, one on each line. In Python, also a list.
     clean
         Drop `boilerplate`, `numbers` and handles such as @name, and use `phrases` and `lemmas`.
         What they learn is stored, and is used for appends and new documents.
@@ -193,7 +196,12 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         phrases.
     lemmas
         The language in which the forms of a word count as one, or "none". Cleaning takes that of
-        the stop words by default. False keeps the forms apart.
+        the text by default. False keeps the forms apart.
+    synonyms
+        A file of two columns, such as a thesaurus of VOSviewer: a word or phrase, and what it
+        counts as, or nothing to drop it. In Python, also a dict like {"corn": "maize"}.
+    term_separator
+        Such as ";". Each text is then a list of terms, such as keywords, and each term one word.
     duplicates
         "drop" skips documents that repeat an earlier one, such as retweets.
     split

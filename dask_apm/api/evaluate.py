@@ -344,7 +344,12 @@ def _resolve(
 ) -> tuple[xr.Dataset, StoredCorpus, Runner]:
     dataset, runner = _dataset_of(model, storage_options), choose_runner(client)
     earlier = dataset.attrs.get("corpus", {})
-    request = Request(words=words, storage_options=storage_options, earlier=earlier)
+    request = Request(
+        words=words,
+        storage_options=storage_options,
+        earlier=earlier,
+        earlier_words=lambda: dataset.word.values.tolist(),
+    )
     request = request.with_earlier_split()
     shape = dataset.sizes.get("topic", 1), dataset.sizes.get("word", 1)
     return dataset, *scored_corpus(corpus, request, shape, runner)

@@ -42,7 +42,7 @@ from dask_apm.text.rules import TextRules
 
 _PAGE = "report.html"
 _ALWAYS: dict[str, Any] = {"clean": True, "preview": "all"}
-_DEFAULTS = 3  # It rises when the same call comes to make another corpus.
+_DEFAULTS = 4  # It rises when the same call comes to make another corpus.
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
 _KEPT_VERSIONS = 3
@@ -88,8 +88,8 @@ class Exploration:
         for name, text in ("language", language), ("title", title):
             if not isinstance(text, str | None):
                 raise InputTypeError(f"{name} must be a string, got {text!r:.80}")
-        if language and self._ingest_options.setdefault("stop_words", language) != language:
-            raise InputError("give the language option or the stop_words option, not both")
+        if language:
+            self._ingest_options["language"] = language
         if page.exists():
             page_path(page, self._folder.overwrite)
         self._require_outside()
@@ -122,8 +122,11 @@ class Exploration:
         )
         if cluster is not None:
             options["cluster_column"] = cluster
-        if language and options.get("stop_words", "auto") == "auto":
-            options["stop_words"] = language
+        is_named = request.language or (
+            request.is_given("stop_words") and request.stop_lists.stopped
+        )
+        if language and not is_named:
+            options["language"] = language
             advice = self._either("--language CODE", "language=CODE")
             self._decide(f"Found the language to be {language}. To overrule it, add {advice}.")
         if kept := self._columns(verdicts) if kept is None else kept:
@@ -161,6 +164,8 @@ class Exploration:
         for name in ("stop_words", "extra_stop_words", "boilerplate", "phrases"):
             if isinstance(options.get(name), list):
                 options[name] = "list"
+        if "synonyms" in options:
+            options["synonyms"] = zlib.crc32(ascii(request.asked.synonyms).encode())
         if isinstance(names := options.get("column_names"), list):
             options["column_names"] = ",".join(map(str, names))
         if ids := options.get("ids"):

@@ -39,12 +39,12 @@ def explore(
     n_topics
         The number of topics. By default it is chosen.
     language
-        Such as "fr", or several as "fr,en". It decides the stop words and the lemmas. By default
-        it is found.
+        Such as "fr", or several as "fr,en". It decides the stop words, the lemmas and the
+        splitting into words. By default it is found.
     title
         The page's heading. By default it has the name of the source's file.
     stop_words
-        In place of `language`, a file of stop words, or "none". In Python, also a list.
+        In place of those of `language`, a file of stop words, or "none". In Python, also a list.
     max_words, seed
         As for `fit`.
     metadata_columns

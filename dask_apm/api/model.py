@@ -603,7 +603,11 @@ class Model:
     def _pin(self, corpus: Any, options: dict[str, Any], *, is_split: bool = False) -> StoredCorpus:
         """All the documents. New texts stay whole, unless `is_split` or the `options` cut them."""
         require_known(options, SourceOptions, _NEW_DOCUMENTS)
-        request = Request(**options, earlier=self._stored.manifest["corpus"])
+        request = Request(
+            **options,
+            earlier=self._stored.manifest["corpus"],
+            earlier_words=self._stored.words.tolist,
+        )
         if is_split:
             request = request.with_earlier_split()
         return self._read(corpus, request, choose_runner(), False)[0]

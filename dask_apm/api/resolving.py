@@ -87,7 +87,11 @@ def fitted_request(model: StoredModel, options: dict[str, Any], *columns: object
         headings.get(name, name) for name in map(without_period, names) if name not in derived
     ]
     request = Request(
-        **options, earlier=fitted, earlier_threads=thread_name(kept), wanted=tuple(wanted)
+        **options,
+        earlier=fitted,
+        earlier_words=model.words.tolist,
+        earlier_threads=thread_name(kept),
+        wanted=tuple(wanted),
     )
     return request.with_earlier_split()
 

@@ -277,6 +277,8 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
     "metadata_columns": {"action": "extend", "type": _names, "metavar": "NAME,NAME"},
     **{name: {"metavar": "LIST"} for name in ("stop_words", "boilerplate", "phrases")},
     **{name: {"metavar": "CODE"} for name in ("language", "lemmas")},
+    "synonyms": {"metavar": "FILE"},
+    "term_separator": {"metavar": "MARK"},
     "init": {"metavar": "MODEL"},
     "plot": {"metavar": "FILE"},
     "memory": {"metavar": "SIZE"},

@@ -15,6 +15,7 @@ from dask_apm.text.cleaning.boilerplate import STOCK_LINES
 from dask_apm.text.cleaning.cleaner import Cleaner, units_of
 from dask_apm.text.cleaning.settings import FIRST_LINE, Cleaning, Tally
 from dask_apm.text.cleaning.streams import in_parts
+from dask_apm.text.rules import stored_languages
 
 #: The ``tokenizer`` of a manifest.
 _Settings: TypeAlias = Any
@@ -43,6 +44,9 @@ def without_unused_words(corpus: StoredCorpus) -> _Settings:
     names = map(cleaner.fold, cleaning.phrase_names)
     kept = [n for n, name in enumerate(names) if cleaning.phrases == "list" or name in used]
     used.update(cleaner.fold("\t".join(cleaning.phrase_tokens[n] for n in kept)).split("\t"))
+    # The forms of a word also count in a phrase, after a negation, and where they are dropped.
+    used.update(cleaning.stopped_lemmas, "_".join(used).split("_"), [""])
+    used.update([cleaner.lexicon.word_of.get(form, form) for form in used])
     first = FIRST_LINE + len(cleaning.lines)
     entries = [*range(first), *(first + n for n in kept)]
     return _changed(
@@ -50,6 +54,7 @@ def without_unused_words(corpus: StoredCorpus) -> _Settings:
         phrase_names=[cleaning.phrase_names[n] for n in kept],
         phrase_tokens=[cleaning.phrase_tokens[n] for n in kept],
         capitalized=dict(pair for pair in cleaning.capitalized.items() if used.intersection(pair)),
+        forms={word: forms for word, forms in cleaning.forms.items() if word in used},
         n_documents=_taken(cleaning.n_documents, entries),
         n_characters=_taken(cleaning.n_characters, entries),
     )
@@ -86,7 +91,7 @@ def _cleaner(settings: _Settings) -> Cleaner | None:
     if not (settings and (cleaning := settings.get("cleaning"))):
         return None
     stop_words = frozenset(settings["stop_words"])
-    return Cleaner(Cleaning(**cleaning), stop_words, settings.get("is_turkish", False))
+    return Cleaner(Cleaning(**cleaning), stop_words, stored_languages(settings))
 
 
 def _changed(settings: Mapping[str, Any], **changes: Any) -> _Settings:

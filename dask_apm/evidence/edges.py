@@ -28,6 +28,8 @@ from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
 from dask_apm.storage.location import Location
+from dask_apm.text.cleaning.kin import phrases_with_parts, share_a_stem
+from dask_apm.text.cleaning.settings import stored_cleaning
 from dask_apm.topics import store
 from dask_apm.topics.store import CHANCE_LEVELS, EdgeEvidence, StoredModel
 from dask_apm.topics.tables import is_supported, word_ranks
@@ -66,6 +68,7 @@ class TopicSums(NamedTuple):
     baseline: Baseline
     overall: Residuals  # of all topics' edges and of each word with itself, in all documents
     edges: Residuals  # of its signed edges, in the documents whose main topic it is
+    alike: Array  # the flat indices of the pairs that say one thing twice
 
     @property
     def least_part(self) -> float:
@@ -187,13 +190,15 @@ def _tasks(
     share, reader = task(StoredModel.by_word, held, "share"), once(read)
     few = joined(runs, row_ranges(len(runs), -(-len(runs) // _MOST_RUNS)))
     baseline, ranks = residuals.baseline_task(share, reader, few, size), task(word_ranks, share)
-    union = task(all_pairs, held, topics, pairs)
+    union, alike = task(all_pairs, held, topics, pairs), task(alike_pairs, held)
     overall = residuals.residuals_task(baseline, union, reader, few, None)
     longer = joined(runs, tile_groups(len(runs), len(topics)))
     for number in topics:
         linked = task(pairs, held, number)
         edges = residuals.residuals_task(baseline, linked, reader, longer, number)
-        topic = task(TopicSums, number, task(getitem, ranks, number), baseline, overall, edges)
+        topic = task(
+            TopicSums, number, task(getitem, ranks, number), baseline, overall, edges, alike
+        )
         tasks.append(task(finish, held, topic))
     return tasks
 
@@ -206,6 +211,14 @@ def all_pairs(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> sp.co
         edges = pairs(model, topic)
         union += sp.csr_array((np.ones(edges.nnz, bool), edges.coords), edges.shape)
     return union.sorted_indices().tocoo()
+
+
+def alike_pairs(model: StoredModel) -> Array:
+    """That a text with "Jackie Chan" also has "Chan" tells nothing of its topic."""
+    cleaning = stored_cleaning(model.manifest["corpus"])
+    words = model.words.tolist() if cleaning.phrase_names or cleaning.negations else []
+    pairs = np.sort(phrases_with_parts(words, cleaning), axis=1)
+    return pairs[:, 0] * len(words) + pairs[:, 1]
 
 
 def score_topic(model: StoredModel, topic: TopicSums) -> Scored:
@@ -221,7 +234,10 @@ def score_topic(model: StoredModel, topic: TopicSums) -> Scored:
 def rank_topic(model: StoredModel, topic: TopicSums) -> dict[str, Any]:
     (z_score, belongs, effect), pairs = _score_pairs(topic), topic.edges.pairs
     evidence = EdgeEvidence(topic.edges.support, np.where(belongs, z_score, 0))
-    values = _strength(topic, effect, is_supported(pairs.data, evidence.z_score))
+    may_lead = is_supported(pairs.data, evidence.z_score)
+    if stored_cleaning(model.manifest["corpus"]).lemmas:  # moral + morality is true, but no news.
+        may_lead[may_lead] = ~share_a_stem(*(model.words[ends[may_lead]] for ends in pairs.coords))
+    values = _strength(topic, effect, may_lead)
     ranked = sp.coo_array((values, pairs.coords), pairs.shape)
     return save_topic(topic.number, model, ranked, Scored(evidence, _chance_edges(topic)))
 
@@ -261,7 +277,8 @@ def _score_pairs(topic: TopicSums) -> _PairScores:
     fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
     n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
     effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
-    return _PairScores(z_score, belongs | is_within, effect)
+    is_alike = np.isin(np.ravel_multi_index((s, t), pairs.shape), topic.alike)
+    return _PairScores(z_score, (belongs | is_within) & ~is_alike, effect * ~is_alike)
 
 
 def _more_meetings(sums: PairSums, divisor: Array) -> tuple[Array, Array]:
@@ -294,11 +311,11 @@ def _falls_short(within: PairSums, sums: PairSums) -> Array:
     return within.total - part * sums.total < -_SHORTFALL * np.sqrt(variance + 1)
 
 
-def _strength(topic: TopicSums, effect: Array, has_evidence: Array) -> Array:
+def _strength(topic: TopicSums, effect: Array, may_lead: Array) -> Array:
     """Even an edge without any effect keeps its sign."""
     ranks = topic.ranks[np.array(topic.edges.pairs.coords)]
     aboutness = 1 / np.prod(1 + ranks / _HALF_BOOST_RANK, axis=0)
-    value = effect * (1 + _BOOST * has_evidence * aboutness) / (1 + _BOOST)
+    value = effect * (1 + _BOOST * may_lead * aboutness) / (1 + _BOOST)
     return np.copysign(np.maximum(value, _LEAST_STRENGTH), topic.edges.pairs.data)
 
 

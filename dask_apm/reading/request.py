@@ -18,6 +18,7 @@ from dask_apm.kernels.records import Array
 from dask_apm.options import FORMATS, KEEP_OR_DROP, ORIENTATIONS, flag, one_of
 from dask_apm.reading.labels import check_length, read_labels
 from dask_apm.reading.path_pattern import PathPattern
+from dask_apm.reading.synonyms import read_synonyms
 from dask_apm.reading.values import COUNTED_DATES
 from dask_apm.text.cleaning.lemmas import dictionary_version
 from dask_apm.text.cleaning.settings import Asked, Cleaning
@@ -43,6 +44,8 @@ class Request(IngestOptions):
 
     #: What is stored of an earlier corpus, whose treatment of text this one is to follow.
     earlier: Mapping[str, Any] | None = None
+    #: Gives its words, which new forms of them are to join.
+    earlier_words: Callable[[], Iterable[str]] = tuple
     #: The name of that corpus's column of threads, if it has one.
     earlier_threads: str | None = None
     #: The headings of the columns that it keeps only because it came from a bibliography.
@@ -76,6 +79,8 @@ class Request(IngestOptions):
                 one_of(name, getattr(self, name), choices)
         if self.tokenizer is not None and not callable(self.tokenizer):
             raise InputTypeError(f"tokenizer must be a function, got {self.tokenizer!r:.80}")
+        if self.term_separator is not None and (self.tokenizer or self.split):
+            raise InputError("the term_separator option goes with neither tokenizer nor split")
         if self.date_format is not None:
             _check_date_format(self.date_format)
         if twice := [name for name in self.path_columns if name in self.metadata]:
@@ -106,12 +111,11 @@ class Request(IngestOptions):
 
     @cached_property
     def asked(self) -> Asked:
-        given = self.clean, self.boilerplate, self.numbers, self.phrases, self.lemmas
-        return Asked.read(*given, self.encoding)
+        return Asked.read(self, read_synonyms(self.synonyms, self.encoding), self.encoding)
 
     @cached_property
     def stop_lists(self) -> StopLists:
-        return StopLists.read(self.stop_words, self.extra_stop_words, self.encoding)
+        return StopLists.read(self.language, self.stop_words, self.extra_stop_words, self.encoding)
 
     @cached_property
     def word_list(self) -> Array | None:
@@ -139,22 +143,22 @@ class Request(IngestOptions):
         if self.earlier is None:
             return TextRules.new(self.tokenizer, self.stop_lists, self.asked)
         stored = TextRules.restore(self.tokenizer, self.earlier.get("tokenizer"))
-        if self.is_given("stop_words") or self.is_given("extra_stop_words"):
-            given = stored.stopping(self.stop_lists)
-            if stored.stop_words not in (given.stop_words, given.token_stop_words):
-                raise InputError(
-                    "the corpus has other stop words, which an append cannot change; leave out "
-                    "the stop_words and extra_stop_words options to use them"
-                )
+        is_given = any(map(self.is_given, ("language", "stop_words", "extra_stop_words")))
+        if is_given and not stored.has_stop_lists(self.stop_lists):
+            raise InputError(
+                "the corpus has other stop words, which an append cannot change; leave out the "
+                "language, stop_words and extra_stop_words options to use them"
+            )
         cleaning = stored.cleaning or Cleaning()
         if option := cleaning.differing(self.asked, stored.with_lists(self.asked).cleaning):
             raise InputError(
                 f"the corpus was stored with another value of the {option} option, which an append "
                 "cannot change; leave it out to use the stored rules, or ingest everything anew"
             )
-        if cleaning.lemmas and cleaning.dictionary_version != dictionary_version():
+        dictionary, *_ = (cleaning.dictionary_version or "").split(",")
+        if cleaning.lemmas and dictionary != dictionary_version():
             notes.append(
-                f"the corpus's lemmas came from {cleaning.dictionary_version}, and "
+                f"the corpus's lemmas came from {dictionary}, and "
                 f"here are {dictionary_version()}, so some forms may now count as other words"
             )
         return stored

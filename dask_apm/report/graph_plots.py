@@ -17,8 +17,9 @@ from dask_apm.kernels.records import Array
 from dask_apm.options import MIN_Z
 from dask_apm.report import drawing
 from dask_apm.report import edges as notes
+from dask_apm.report.fonts import as_text
 from dask_apm.report.layout import map_points, place_map, place_words
-from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
+from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import graph_min_z
@@ -111,6 +112,7 @@ def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
     axes, labels = figure.add_axes((0, 0, 1, 1)), []
     fonts = drawing.font_sizes(picture.shares, _FONTS)
     axes.set_axis_off()
+    plain = as_text(*picture.words, picture.title, picture.caption)
 
     def measure(artist: Any) -> Array:
         return np.array(artist.get_window_extent().size) * _POINTS / figure.dpi
@@ -119,7 +121,7 @@ def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
         picture.words, picture.fills, fonts, picture.is_bold, strict=True
     ):
         box = {"boxstyle": "round,pad=0.2", "facecolor": fill, "edgecolor": "none"}
-        look = {"size": size, "weight": "bold" if is_bold else "normal", "bbox": box, **AS_TEXT}
+        look = {"size": size, "weight": "bold" if is_bold else "normal", "bbox": box, **plain}
         labels.append(axes.text(0, 0, short_label(word), ha="center", va="center", **look))
     sizes = np.array(list(map(measure, labels)))
     area = np.prod(sizes + gap, axis=1).sum()
@@ -134,12 +136,12 @@ def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
         axes.plot(*centres[ends].T, linewidth=width, zorder=1, **_LINES[kind])
 
     title = short_label(picture.title, _LONGEST_TITLE)
-    heading = axes.text(0, 0, title, size=13, weight="bold", va="bottom", **AS_TEXT)
+    heading = axes.text(0, 0, title, size=13, weight="bold", va="bottom", **plain)
     width, bottom = (centres + sizes / 2).max(axis=0)
     width = max(width, _LEAST_WIDTH, measure(heading)[0])
     text = picture.caption + f" {notes.FAINT_NOTE}" * (_FAINT in kinds)
     text = textwrap.fill(text, int(width / _LETTER))
-    caption = axes.text(0, -_MARGIN, text, size=_SMALL, color=GREY, va="bottom", **AS_TEXT)
+    caption = axes.text(0, -_MARGIN, text, size=_SMALL, color=GREY, va="bottom", **plain)
     heading.set_y(above := -_MARGIN - measure(caption)[1] - 4)
     top = above - measure(heading)[1] - _MARGIN
 
@@ -170,5 +172,5 @@ def _legend(axes: Axes, keys: Sequence[tuple[Any, str]], width: float, top: floa
         columnspacing=1,
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **AS_TEXT)
+        text.set(text=name, **as_text(name))
     return legend

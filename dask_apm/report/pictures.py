@@ -2,14 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.report.escapes import printable
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
-#: For users' text. Otherwise matplotlib reads what stands between dollar signs as a formula.
-AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def short_label(label: object, longest: int = 30) -> str:

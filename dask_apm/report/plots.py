@@ -19,7 +19,8 @@ from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import MAX_Q
 from dask_apm.evidence.effects.design import as_dates
 from dask_apm.evidence.effects.estimates import ExpectedPrevalence
-from dask_apm.report.pictures import AS_TEXT, BLUE, GREY, ORANGE, short_label
+from dask_apm.report.fonts import as_text
+from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import NAME_COORDINATE
 
 _CHOICE_TITLES = {
@@ -105,7 +106,7 @@ def plot_log_partition(result: xr.Dataset) -> Figure:
         title, size = f"Topic {topic.topic.item()}", "large"
         if NAME_COORDINATE in topic.coords:
             title, size = f"{title}: {short_label(topic[NAME_COORDINATE].item())}", "medium"
-        axes.set_title(title, size=size, **AS_TEXT)
+        axes.set_title(title, size=size, **as_text(title))
         axes.set_xlabel("length")
     figure.supylabel("log partition, less the multinomial's", size="medium")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
@@ -168,14 +169,13 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
     step = -(-len(groups) // 60)
     names = [short_label(group) for group in groups[::step]]
     is_turned = len(groups) > _MOST_WRITTEN or max(map(len, names)) > 7
-    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **AS_TEXT)
-    axes.set_yticks(range(len(chosen)), map(short_label, chosen), **AS_TEXT)
+    axes.set_xticks(range(0, len(groups), step), names, rotation=90 * is_turned, **as_text(*names))
+    axes.set_yticks(range(len(chosen)), map(short_label, chosen), **as_text(*chosen))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     within = "" if facts["topic"] is None else f", in topic {facts['topic']}"
-    figure.suptitle(
-        f"Neighbors of {short_label(word)}, by {short_label(facts['by'])}{within}", **AS_TEXT
-    )
+    title = f"Neighbors of {short_label(word)}, by {short_label(facts['by'])}{within}"
+    figure.suptitle(title, **as_text(title))
     note = f"* differs from the other groups (q < {MAX_Q}); unsure cells are paler"
     figure.supxlabel(note + "\ngrey: too few counts" * bool(np.isnan(links).any()), size="small")
     ticks = 2.0 ** np.arange(-int(limit / np.log(2)), int(limit / np.log(2)) + 1)
@@ -202,10 +202,11 @@ def draw_effects(curves: Sequence[ExpectedPrevalence], names: Sequence[str], pat
             title += f"\nThe {len(margin.values)} commonest of {margin.n_values} levels"
         if len(topics) < len(names):
             title += f"\nThe {len(topics)} largest of {len(names)} topics"
-        section.suptitle(title, weight="bold", **AS_TEXT)
+        section.suptitle(title, weight="bold", **as_text(title))
         for place, topic in enumerate(topics):
             axes = section.add_subplot(n_rows, n_columns, place + 1)
-            axes.set_title(short_label(f"{topic}: {names[topic]}"), size="medium", **AS_TEXT)
+            name = short_label(f"{topic}: {names[topic]}")
+            axes.set_title(name, size="medium", **as_text(name))
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(color="#e8e8e8")
             if margin.kind == "category":
@@ -224,7 +225,7 @@ def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labell
     axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=BLUE, zorder=2)
     axes.plot(curve.estimate[:, topic], places, "o", color=BLUE, ms=5)
     labels = [short_label(level) * is_labelled for level in curve.margin.values]
-    axes.set_yticks(places, labels, **AS_TEXT)
+    axes.set_yticks(places, labels, **as_text(*labels))
     axes.set_ylim(len(places) - 0.5, -0.5)
     axes.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
 

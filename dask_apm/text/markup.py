@@ -72,10 +72,23 @@ _ADDRESS = "|".join(
 )
 _ADDRESS_HINT = rf"://|(?i:www\d?\.|mailto:)|@|\.(?:{_DOMAINS}|be|me)\b"
 
+# R writes a character that its locale lacks as <U+1F600>, or as its bytes.
+_R_ESCAPES = re.compile(r"(?:<U\+[0-9A-Fa-f]{4,8}>)+")
+# What stands where a link, a picture or a name was taken out.
+_MARKS = (
+    "link|url|uri|hyperlink|image|img|photo|picture|pic|video|gif|audio|media|attachment|sticker|"
+    "emoji|user|username|mention|e-?mail|redacted|lien|enlace|imagen|imagem|bild|foto|ссылка|"
+    "图片|链接|视频|表情|画像|사진"
+)
+_PLACEHOLDER = rf"(?i)[\[{{<](?:{_MARKS})[\]}}>]|(?:<[89a-f][0-9a-f]>)+"
+
 
 def as_arrow(texts: Sequence[str]) -> Any:
     """Half an emoji, which UTF-8 cannot hold, becomes a question mark."""
-    return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:
+        return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
 
 
 def matches(strings: Any, pattern: str) -> Array:
@@ -121,6 +134,20 @@ def without_markup(texts: Any) -> Any:
 def without_addresses(texts: Any, replacement: str = " ") -> Any:
     """Without links and e-mail addresses, none of which holds a space."""
     return replaced(texts, _ADDRESS_HINT, (_ADDRESS, replacement))
+
+
+def without_placeholders(texts: Any) -> Any:
+    """Without marks such as [link], and with the characters that R's escapes stand for."""
+
+    def unescaped(some: Any) -> Any:
+        return as_arrow([_R_ESCAPES.sub(_escaped, text) for text in some.to_pylist()])
+
+    return replaced(rewritten(texts, r"<U\+", unescaped), _PLACEHOLDER, (_PLACEHOLDER, ","))
+
+
+def _escaped(escapes: re.Match[str]) -> str:
+    codes = (int(digits, 16) for digits in escapes[0][3:-1].split("><U+"))
+    return "".join(chr(code) if 0xA0 < code <= 0x10FFFF else " " for code in codes)
 
 
 def _without_tags(texts: Any) -> Any:

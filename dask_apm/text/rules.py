@@ -9,18 +9,20 @@ from typing import Any
 
 from dask_apm.errors import InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
-from dask_apm.text import tokenizer
+from dask_apm.text import scripts, tokenizer
 from dask_apm.text.cleaning import learning
 from dask_apm.text.cleaning.cleaner import Cleaner, given_tokens
-from dask_apm.text.cleaning.settings import METHOD, Asked, Cleaning, Tally
-from dask_apm.text.cleaning.streams import whole_words
-from dask_apm.text.markup import as_arrow, without_addresses, without_markup
-from dask_apm.text.stop_lists import StopLists, function_words
-from dask_apm.text.tokenizer import Counted, fold, only_texts, spaced, valid, with_turkish_i
+from dask_apm.text.cleaning.forms import KnownWords
+from dask_apm.text.cleaning.settings import FIRST_METHOD, METHOD, Asked, Cleaning, Tally
+from dask_apm.text.markup import as_arrow, without_addresses, without_markup, without_placeholders
+from dask_apm.text.stop_lists import StopLists, words_of
+from dask_apm.text.stop_words import stop_words, with_function_words
+from dask_apm.text.tokenizer import Counted, only_texts, spaced, with_turkish_i
 
 #: The stored names of the built-in rules. A corpus keeps its words, so new rules need a new name.
-#: The first is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish.
-_FIRST, _BUILT_IN = "unicode-1", "unicode-2"
+#: The first is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish, and
+#: the third placeholders and the other `scripts`.
+_FIRST, _SECOND, _BUILT_IN = "unicode-1", "unicode-2", "unicode-3"
 _MISSING = {
     "callable": "the corpus's text was split by the function {function}, and no code is stored; "
     "pass it again as the tokenizer option (of ingest, before a re-fit or an evaluation), or "
@@ -49,75 +51,97 @@ class TextRules:
     stop_words: frozenset[str]  # for text
     token_stop_words: frozenset[str]  # for lists of tokens
     method: str = _BUILT_IN
-    is_turkish: bool = False
+    languages: tuple[str, ...] = ()  # whose writing has rules of its own
     cleaning: Cleaning | None = None
     refusal: str = ""  # why text cannot be split
 
     @classmethod
     def new(cls, function: Any, lists: StopLists, asked: Asked) -> "TextRules":
-        is_turkish = function is None and lists.languages[:1] == ["tr"]
-        is_turkish |= function is None and (asked.lemmas or [])[:1] == ["tr"]
-        if (cleaning := asked.settled(lists.languages)) and cleaning.clean:
-            cleaning = replace(cleaning, function_words=function_words(lists.languages))
-        rules = cls(function, frozenset(), frozenset(), _BUILT_IN, is_turkish, cleaning)
-        return rules.stopping(lists).with_lists(asked)
+        if asked.term_separator and lists.is_auto:
+            lists = lists._replace(languages=[], stopped=[])
+        written = () if function else scripts.ruled_languages(lists.languages or asked.lemmas or [])
+        if scripts.needs_splitter(written) and not asked.term_separator:
+            scripts.splitter_name()  # It may be missing.
+        is_built_in, cleaning = function is None, asked.settled(lists.languages)
+        stopped = stop_words(lists, cleaning, written, is_built_in=is_built_in)
+        cleaning = with_function_words(cleaning, lists, written, is_built_in=is_built_in)
+        cleaning = replace(cleaning, stop_phrases=stopped.phrases)
+        rules = cls(function, stopped.for_text, stopped.for_tokens, _BUILT_IN, written)
+        return (
+            rules if cleaning == Cleaning() else replace(rules, cleaning=cleaning).with_lists(asked)
+        )
 
     @classmethod
     def restore(cls, function: Any, settings: dict[str, Any] | None) -> "TextRules":
         settings = settings or {"method": "counts", "stop_words": []}
         method, stop_words = settings["method"], frozenset(settings["stop_words"])
         cleaning = settings.get("cleaning")
-        if method not in (_FIRST, _BUILT_IN, *_MISSING):
+        if method not in (_FIRST, _SECOND, _BUILT_IN, *_MISSING):
             raise StoreError(f"this release does not know the tokenizer {method!r}: upgrade")
-        if cleaning and cleaning["method"] != METHOD:
+        if cleaning and cleaning["method"] not in (FIRST_METHOD, METHOD):
             raise StoreError(
                 f"this release does not know the rules {cleaning['method']!r}: upgrade"
             )
         if method not in _MISSING and function is not None:
             raise InputError("the corpus's text was split by the built-in tokenizer; pass no other")
+        if (splitter := settings.get("splitter")) and splitter != scripts.splitter_name():
+            raise StoreError(
+                f"the corpus's text was split into words by {splitter}, and here is "
+                f"{scripts.splitter_name()}, which has other words; install the release of icu4py "
+                "that made it, or ingest everything anew"
+            )
         return cls(
             function,
             stop_words,
             frozenset(settings.get("token_stop_words", stop_words)),
             method,
-            settings.get("is_turkish", False),
+            stored_languages(settings),
             cleaning and Cleaning(**cleaning),
             "" if function is not None else _MISSING.get(method, "").format_map(settings),
         )
 
-    def stopping(self, lists: StopLists) -> "TextRules":
-        """With the entries of these lists, in the form in which these rules look them up."""
-
-        def whole(entries: list[str]) -> frozenset[str]:
-            return frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
-
-        _, common, listed, is_auto = lists
-        for_tokens = whole(listed if is_auto else common + listed)
-        if self.function is not None:
-            return replace(self, stop_words=whole(common + listed), token_stop_words=for_tokens)
-        if self.is_turkish:
-            listed = list(map(with_turkish_i, listed))
-        # The user's "covid-19" must stop the words that it becomes. A language's phrase must not.
-        single = [entry for entry in common if len(spaced(entry).split()) == 1]
-        words = spaced(" ".join(single)).split()
-        is_whole = self.cleaning and self.cleaning.keeps_compounds
-        words += whole_words(listed) if is_whole else spaced(" ".join(listed)).split()
-        for_text = frozenset(word.strip("'") for word in words)
-        return replace(self, stop_words=for_text, token_stop_words=for_tokens)
+    def has_stop_lists(self, lists: StopLists) -> bool:
+        """For stored rules. Earlier releases had other lists, which only their bulk can tell."""
+        cleaning = self.cleaning or Cleaning()
+        given, listed = (
+            stop_words(some, cleaning, self.languages, is_built_in=self.function is None)
+            for some in (lists, lists._replace(stopped=[]))
+        )
+        if self.method == _BUILT_IN:
+            return self.stop_words in given[:2] and given.phrases == cleaning.stop_phrases
+        if not lists.stopped:
+            # They stopped each word of a phrase.
+            parts = set(spaced(" ".join(listed.phrases)).split())
+            return self.stop_words in (*given[:2], given.for_text | parts)
+        shared, fewer = (
+            self.stop_words & given.for_text,
+            min(self.stop_words, given.for_text, key=len),
+        )
+        is_alike = listed.for_text <= shared and 2 * len(shared) > len(fewer)
+        return is_alike or self.stop_words == given.for_tokens
 
     def with_lists(self, asked: Asked) -> "TextRules":
         if not self.cleaning:
             return self
         return replace(self, cleaning=learning.with_lists(self._cleaner, asked).settings)
 
-    def learnt(self, documents: list[Any], copies: Array, asked: Asked) -> "TextRules":
+    def learnt(
+        self, documents: list[Any], copies: Array, lists: StopLists, asked: Asked
+    ) -> "TextRules":
         """From a sample of distinct documents, each of which stands for some `copies`."""
+        documents = self._with_terms(documents)
         is_text = [isinstance(document, str) for document in documents]
         if 2 * sum(is_text) < len(documents):
             cleaner, as_given = self._token_cleaner, True
             if self.token_stop_words != self.stop_words and asked.lemmas is None:
                 # The language is that of the stop words, and "auto" gives these none.
-                cleaner = cleaner.with_settings(lemmas=[], function_words=[])
+                cleaner = cleaner.with_settings(
+                    lemmas=[],
+                    function_words=[],
+                    function_phrases=[],
+                    stopped_lemmas=[],
+                    negations={},
+                )
             tokens = given_tokens([row for row in documents if not isinstance(row, str)])
         else:
             texts = [document for document in documents if isinstance(document, str)]
@@ -127,8 +151,18 @@ class TextRules:
                 tokens = given_tokens(self._call(texts, lambda row: f"the text {texts[row]!r:.60}"))
             else:
                 tokens = cleaner.tokens(chunks, tally)
-        cleaner = learning.learn_words(cleaner, tokens, as_given=as_given)
+        if as_given and asked.lemmas is None:  # Korean that comes in tokens has lost its particles.
+            cleaner = cleaner.with_settings(
+                lemmas=[c for c in cleaner.settings.lemmas if c != "ko"]
+            )
+        # Where the language is not known, any stop word may stand inside a phrase.
+        links = words_of(lists.languages, "links") if lists.stopped else list(cleaner.stop_words)
+        cleaner = learning.learn_words(cleaner, tokens, links, as_given=as_given)
         return replace(self, cleaning=cleaner.settings)
+
+    @property
+    def has_terms(self) -> bool:
+        return bool(self.cleaning and self.cleaning.term_separator)
 
     @property
     def reads_saved_lists(self) -> bool:
@@ -146,8 +180,10 @@ class TextRules:
             settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}
         elif kinds == {"saved"}:
             settings["method"] = _BUILT_IN
-        if self.is_turkish:
-            settings["is_turkish"] = True
+        if self.languages:
+            settings["languages"] = list(self.languages)
+        if scripts.needs_splitter(self.languages):
+            settings["splitter"] = scripts.splitter_name()
         if self.cleaning:
             settings["cleaning"] = asdict(self.cleaning) | {
                 "n_documents": tally.n_documents.tolist(),
@@ -185,6 +221,7 @@ class TextRules:
 
     def count(self, documents: list[Any], place: Callable[[int], str], tally: Tally) -> Counted:
         """Each document is a text or a list of tokens."""
+        documents = self._with_terms(documents)
         texts = only_texts(documents)
         lists = [() if isinstance(document, str) else document for document in documents]
         if not any(lists):
@@ -195,6 +232,21 @@ class TextRules:
             counted = tokenizer.count_tokens(lists, self.token_stop_words)
         others = [self._count_texts(texts, place, tally)] if any(texts) else []
         return tokenizer.added([*others, counted])
+
+    def vocabulary(self, words: Callable[[], Iterable[str]]) -> KnownWords | None:
+        """Of earlier `words`, for the counted forms to join. None where those are words already."""
+        if not (self.cleaning and self.cleaning.lemmas) or self.cleaning.method == FIRST_METHOD:
+            return None
+        return KnownWords(self._cleaner.lexicon, words())
+
+    def _with_terms(self, documents: list[Any]) -> list[Any]:
+        """With lists in place of texts, if there is a term separator."""
+        if not (self.cleaning and (separator := self.cleaning.term_separator)):
+            return documents
+        # A blank line parts the cells of several columns.
+        cells = (row.split("\n\n") if isinstance(row, str) else row for row in documents)
+        lists = ([term for cell in row for term in cell.split(separator)] for row in cells)
+        return [[" ".join(self._cleaner.fold(term).split()) for term in row] for row in lists]
 
     def _count_texts(self, texts: list[str], place: Callable[[int], str], tally: Tally) -> Counted:
         if self.refusal and any(texts):
@@ -209,9 +261,11 @@ class TextRules:
         plain = as_arrow(texts)
         if self.method != _FIRST:
             plain = without_addresses(without_markup(plain))
-        if self.is_turkish:
-            stems = tokenizer.without_turkish_suffixes(plain).to_pylist()
-            plain = as_arrow(list(map(with_turkish_i, stems)))
+        if self.method == _BUILT_IN:
+            plain = without_placeholders(plain)
+        plain = scripts.in_words(plain, self.languages)
+        if scripts.is_turkish(self.languages):
+            plain = as_arrow(list(map(with_turkish_i, plain.to_pylist())))
         return tokenizer.count_texts(plain, self.stop_words)
 
     def _call(self, texts: Sequence[str], place: Callable[[int], str]) -> list[list[str]]:
@@ -236,11 +290,16 @@ class TextRules:
     @cached_property
     def _cleaner(self) -> Cleaner:
         assert self.cleaning
-        return Cleaner(self.cleaning, self.stop_words, self.is_turkish)
+        return Cleaner(self.cleaning, self.stop_words, self.languages)
 
     @cached_property
     def _token_cleaner(self) -> Cleaner:
         return replace(self._cleaner, stop_words=self.token_stop_words)
+
+
+def stored_languages(settings: dict[str, Any]) -> tuple[str, ...]:
+    """Before the third rules, only Turkish had rules of its own."""
+    return ("tr",) if settings.get("is_turkish") else tuple(settings.get("languages", ()))
 
 
 def token_texts(tokens: Iterable[Any], place: str) -> list[str]:

@@ -1,97 +1,69 @@
-"""Stop lists: by language, or the user's own.
+"""The languages that have a stop list, and the stop words that a user asks for.
 
-A search engine's long list would drop "world", "state" or "война". So the short lists of function
-words that bm25s carries come first, and stopwordsiso serves the other languages.
+The lists in `languages.toml` hold function words alone. A search engine's long list would also drop
+"world", "estado" or "好".
 """
 
+import functools
 import os
+import tomllib
 from collections.abc import Iterable
+from importlib.resources import files
 from typing import Any, NamedTuple
-
-import stopwordsiso
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.storage.files import local_path, read_word_list
-from dask_apm.text.tokenizer import fold
-
-_SHORT = {
-    **{"da": "danish", "de": "german", "en": "english", "es": "spanish", "fr": "french"},
-    **{"it": "italian", "nl": "dutch", "no": "norwegian", "pt": "portuguese", "ru": "russian"},
-    "sv": "swedish",
-}
-_CODES = {name: code for code, name in _SHORT.items()}
-# Function words that the English list lacks, and that would lead every topic.
-_MORE_ENGLISH = """
-    also although among another cannot could either etc even ever every however many may might
-    much must neither shall since though thus upon us via whether whose within without would yet
-    """
-
-#: Function words beyond a language's stop list. They would lead the topics of a clean corpus, and
-#: make phrases such as celle_ci. A plain ingest keeps them.
-_FUNCTION_WORDS = {
-    "en": """
-        e.g. i.e. a.m. p.m. n't ain't let's that's there's here's what's who's can't one ones anyone
-        anybody anything someone somebody something everyone everybody everything nobody nothing
-        else others per onto toward towards unless whereas whatever whoever whenever therefore
-        """,
-    "fr": """
-        plus moins très aussi ainsi alors comme donc dont où car ni si quand lorsque lorsqu puis
-        puisque tandis cependant toutefois également encore déjà entre sous vers chez sans selon
-        depuis dès avant après pendant durant lors parmi contre jusqu jusque afin cet cette ça cela
-        ceci celui celle ceux celles ci là lequel laquelle lesquels lesquelles duquel auquel leurs
-        elles tout toute tous toutes chaque autre autres plusieurs quelque quelques certains
-        certaines tel telle tels telles non peut peuvent être avoir
-        """,
-    "de": """
-        dass sowie sowohl beim ab seit gegenüber innerhalb jedoch dabei dadurch dafür daher darauf
-        deshalb außerdem bereits schon mehr wurde wurden worden sei seien konnte könnte soll sollen
-        müssen deren z.b. d.h. u.a. bzw
-        """,
-    "es": """
-        así aunque según tras hacia bajo mediante además cada cuyo cuya cuales si sino pues mientras
-        tan aquel aquella puede pueden ser haber sido
-        """,
-    "it": """
-        fra dopo prima senza sotto verso presso durante oltre mentre quando però quindi così già
-        ogni altro altra altri altre alcuni alcune tale tali può possono essere avere
-        """,
-    "pt": """
-        sobre sob após desde durante contra porque porém pois embora enquanto assim ainda onde cada
-        outro outra outros outras todo toda todos todas pode podem ter sido
-        """,
-    "nl": """
-        tussen tijdens volgens sinds via zoals waar waarin waarbij waardoor terwijl echter wel we
-        alle elk elke sommige werden zou zullen
-        """,
-}
 
 
 class StopLists(NamedTuple):
-    """The entries that the options ``stop_words`` and ``extra_stop_words`` stand for."""
+    """What the options ``language``, ``stop_words`` and ``extra_stop_words`` stand for."""
 
-    languages: list[str]
-    common: list[str]  # those of the languages
+    languages: list[str]  # of the text
+    stopped: list[str]  # the languages whose stop lists apply
     listed: list[str]  # the user's entries
     is_auto: bool
 
     @classmethod
-    def read(cls, given: Any, extra: Any, encoding: str) -> "StopLists":
+    def read(cls, language: Any, given: Any, extra: Any, encoding: str) -> "StopLists":
+        languages = [] if language is None else _known_languages(language)
         is_auto = isinstance(given, str) and given == "auto"
-        languages, listed = _named("en" if is_auto else given, encoding)
-        common = [word for code in languages for word in stop_list(code)]
+        stopped, listed = (languages or ["en"], []) if is_auto else _named(given, encoding)
         listed += given_list(extra, "extra_stop_words", encoding)
-        return cls(languages, common, listed, is_auto)
+        return cls(languages or stopped, stopped, listed, is_auto and not languages)
+
+    @property
+    def common(self) -> list[str]:
+        """The entries of the languages."""
+        return [word for code in self.stopped for word in stop_list(code)]
 
 
-def language_codes(given: str) -> list[str]:
-    """Of names such as "fr" or "French, en"."""
-    names = [name.strip().lower() for name in given.split(",")]
-    return [_CODES.get(name, name) for name in names]
+@functools.cache
+def _languages() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(files(__package__).joinpath("languages.toml").read_text("utf-8"))
 
 
 def all_languages() -> list[str]:
-    """Those with the short lists come first."""
-    return [*_SHORT, *sorted(stopwordsiso.langs() - set(_SHORT))]
+    """The more widely written come first."""
+    return list(_languages())
+
+
+def language_codes(given: str) -> list[str]:
+    """Of names such as "fr", "zh-TW" or "French, en"."""
+    codes = {facts["name"].lower(): code for code, facts in _languages().items()}
+    names = [name.strip().lower() for name in given.split(",")]
+    return [codes.get(name, name[:2] if name[2:3] == "-" else name) for name in names]
+
+
+def _known_languages(given: Any) -> list[str]:
+    if not isinstance(given, str):
+        raise InputTypeError(f"language must be a string, got {given!r:.80}")
+    if not set(codes := language_codes(given)) <= _languages().keys():
+        raise InputError(f"language is {given!r:.80}, which is not one of {_choices()}")
+    return codes
+
+
+def _choices() -> str:
+    return ", ".join(sorted(_languages()))
 
 
 def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
@@ -100,12 +72,12 @@ def _named(given: Any, encoding: str) -> tuple[list[str], list[str]]:
         return [], given_list(given, "stop_words", encoding)
     if given.lower() == "none":
         return [], []
-    if set(codes := language_codes(given)) <= stopwordsiso.langs():
+    if "." not in given and set(codes := language_codes(given)) <= _languages().keys():
         return codes, []
     if not local_path(given, "stop_words").exists():
         raise InputError(
             f"stop_words is {given!r}, which is neither a file nor one of the languages "
-            f"{', '.join(sorted(stopwordsiso.langs()))}"
+            f"{_choices()}"
         )
     return [], given_list(given, "stop_words", encoding)
 
@@ -119,17 +91,24 @@ def given_list(given: Any, option: str, encoding: str) -> list[str]:
     return entries
 
 
-def stop_list(code: str) -> Iterable[str]:
-    if code not in _SHORT:
-        return stopwordsiso.stopwords(code)
-    from bm25s import stopwords  # Only now, since bm25s starts JAX where that is installed.
-
-    if code != "en":
-        return getattr(stopwords, f"STOPWORDS_{_SHORT[code].upper()}")
-    # Contractions are looked up whole here, so the "won" of "won't" is not needed.
-    return {*stopwords.STOPWORDS_EN_PLUS, *_MORE_ENGLISH.split()} - {"won", "don", "haven"}
+def stop_list(code: str) -> list[str]:
+    return words_of([code], "words") + words_of([code], "negations")
 
 
-def function_words(languages: Iterable[str]) -> list[str]:
-    words = " ".join(_FUNCTION_WORDS.get(code, "") for code in languages).split()
-    return sorted(set(map(fold, words)))
+def words_of(codes: Iterable[str], kind: str) -> list[str]:
+    """`languages.toml` describes each kind."""
+    return [word for code in codes for word in _languages().get(code, {}).get(kind, "").split()]
+
+
+def negation_shapes(codes: Iterable[str]) -> dict[str, str]:
+    """For each negation, how a word that it negates is written, such as "not_{}".
+
+    The shape is empty for a word that a negation does not reach across.
+    """
+    shapes = dict.fromkeys(words_of(codes, "negation_ends"), "")
+    for code in reversed(list(codes)):
+        if negations := words_of([code], "negations"):
+            follows = _languages()[code].get("negation_follows")
+            shape = f"{{}}_{negations[0]}" if follows else f"{negations[0]}_{{}}"
+            shapes |= dict.fromkeys(negations, shape)
+    return shapes

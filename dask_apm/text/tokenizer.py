@@ -37,7 +37,6 @@ _SEPARATORS = regex.compile(
     r"[^\p{L}\p{M}\p{N}'\n](?<!l·(?=l)|\p{Hebrew}[׳״](?=\p{Hebrew}))\p{M}*|(?<=^|['\n])\p{M}+"
 )
 _CYRILLIC_APOSTROPHE = regex.compile(r"'(?<=\p{Cyrillic}')(?=\p{Cyrillic})")
-_TURKISH_SUFFIX = r"([\p{L}\p{M}\p{N}])['’ʼ][\p{L}\p{M}]+"
 
 
 class Counted(NamedTuple):
@@ -47,6 +46,8 @@ class Counted(NamedTuple):
 
 def fold(text: str) -> str:
     """One spelling for all that differs only in case or in how Unicode encodes it."""
+    if text.isascii():
+        return text.lower()
     text = _composed(text).casefold()
     text = unicodedata.normalize("NFKC", text.replace("i\u0307", "i"))  # from the Turkish İ
     return text.replace("’", "'").replace("ʼ", "'")
@@ -55,7 +56,9 @@ def fold(text: str) -> str:
 def _composed(text: str) -> str:
     if text.isascii():
         return text
-    return unicodedata.normalize("NFKC", _STACKED_MARKS.sub(r"\1", _INVISIBLE.sub("", text)))
+    if not (text.isalpha() and max(text) < "\u0600"):  # Else it is one word, with no such sign.
+        text = _STACKED_MARKS.sub(r"\1", _INVISIBLE.sub("", text))
+    return unicodedata.normalize("NFKC", text)
 
 
 def normal(text: str) -> str:
@@ -72,11 +75,6 @@ def with_cyrillic_apostrophes(text: str) -> str:
 def with_turkish_i(text: str) -> str:
     """Turkish has two letters i, and the capital of the one without a dot is I."""
     return text.replace("I\u0307", "i").replace("İ", "i").replace("I", "ı")
-
-
-def without_turkish_suffixes(texts: Any) -> Any:
-    """What follows an apostrophe, as in Ankara'nın, is the ending of a name."""
-    return pc.replace_substring_regex(texts, _TURKISH_SUFFIX, r"\1")
 
 
 def spaced(text: str) -> str:

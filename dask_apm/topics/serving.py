@@ -23,6 +23,7 @@ from dask_apm.engine.rows import computed_rows
 from dask_apm.reading.iterables import plain_documents
 from dask_apm.reading.labels import numbered
 from dask_apm.reading.request import Request
+from dask_apm.text.cleaning.forms import KnownWords
 from dask_apm.text.rules import TextRules
 from dask_apm.topics import inference
 from dask_apm.topics.names import shown_names
@@ -35,12 +36,18 @@ class FewDocuments(NamedTuple):
     attributes: dict[str, int]
 
 
+class _Rules(NamedTuple):
+    rules: TextRules
+    vocabulary: KnownWords | None
+    notes: list[str]
+
+
 class Server:
     """Keeps what every call needs. Nothing of a call stays, and threads may share it."""
 
     def __init__(self, model: StoredModel) -> None:
         self._model = model
-        self._last_rules: tuple[TextRules, list[str]] | None = None
+        self._last_rules: _Rules | None = None
 
     @cached_property
     def scorer(self) -> inference.AnyScorer:
@@ -80,11 +87,11 @@ class Server:
             return None
         if (documents := plain_documents(source)) is None:
             return None
-        rules, notes = self._rules(options.get("tokenizer"))
-        counts, found = rules.count(documents, "document {}".format, rules.new_tally())
+        rules, vocabulary, notes = self._rules(options.get("tokenizer"))
+        counted = rules.count(documents, "document {}".format, rules.new_tally())
+        counts, found = vocabulary.joined(counted) if vocabulary else counted
         words = found.to_numpy(zero_copy_only=False)
-        is_built_in = rules.function is None and isinstance(documents[0], str)
-        warn(notes + unsplit(words, is_built_in=is_built_in))
+        warn(notes + unsplit(words, rules, is_text=isinstance(documents[0], str)))
 
         positions = np.array([self._positions.get(word, -1) for word in words], np.int64)
         known = np.flatnonzero(positions >= 0)
@@ -93,12 +100,14 @@ class Server:
         labels = _numbered_labels(len(documents), len(self._model.topics))
         return FewDocuments([fitted_counts], labels, inference.unknown_counts(tokens, positions))
 
-    def _rules(self, tokenizer: Any) -> tuple[TextRules, list[str]]:
-        """And what to say of them. They take long to prepare, so the last ones are kept."""
+    def _rules(self, tokenizer: Any) -> _Rules:
+        """They take long to prepare, so the last ones are kept."""
         if (last := self._last_rules) is None or last[0].function is not tokenizer:
             notes: list[str] = []
             request = Request(tokenizer=tokenizer, earlier=self._model.manifest["corpus"])
-            last = self._last_rules = request.text_rules(notes), notes
+            rules = request.text_rules(notes)
+            last = _Rules(rules, rules.vocabulary(self._model.words.tolist), notes)
+            self._last_rules = last
         return last
 
 

@@ -242,7 +242,7 @@ def test_it_finds_the_language(table, explore, n_english, language):
     texts = french.where(table.index >= n_english, table.text.str.replace(" ", " of the "))
     table.assign(text=texts).to_csv("fr.csv")
     facts = explore("fr.csv", *CALL[1:], "--n-topics", 1)
-    assert f"--stop-words {language} " in facts["commands"][0]
+    assert f"--language {language} " in facts["commands"][0]
     assert not {"des", "the"} & set(dask_apm.open_corpus("a/corpus.zarr").words)
 
 
@@ -270,7 +270,7 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         ("counts.npz", "explore reads texts"),
         ("news.csv --n-topics 0", "n_topics must be"),
         ("news.csv --language klingon", "klingon"),
-        ("news.csv --language fr --stop-words en", "not both"),
+        ("news.csv --language elvish", "language is 'elvish'"),
         ("news.csv --text-column body", "no column 'body'"),
         ("undated.csv --date-format %Y/%m/%d/%H", "fits none"),
         (".", "inside ."),

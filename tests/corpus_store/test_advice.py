@@ -49,6 +49,6 @@ def test_many_duplicates_get_a_warning(ingest, small_batches):
 )
 def test_another_languages_stop_words_get_a_warning(language, text, declared, ingest):
     ingest.noting([text], stop_words=declared)
-    assert f"--stop-words {language}" in ingest.notes
+    assert f"--language {language}" in ingest.notes
     for quiet in (language, None):
         assert ingest([text], stop_words=quiet).n_documents == 1

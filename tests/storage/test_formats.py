@@ -57,7 +57,7 @@ def test_a_model_knows_its_lines_by_their_hashes(released):
     model = dask_apm.open_model(released(3) / "letters")
     assert "my phone" not in json.dumps(model._stored.manifest)
     assert model._stored.manifest["corpus"]["where"] == "day == 2"
-    assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otter": 1}]
+    assert bags(dask_apm.Corpus(model._pin(["Otters.\nSent from my phone"], {}))) == [{"otters": 1}]
 
 
 def test_an_old_corpus_knows_a_mail_that_now_gives_more_words(tmp_path):

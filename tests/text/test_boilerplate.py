@@ -203,7 +203,7 @@ def test_the_frame_of_mail_goes(signature, newline, ingest):
 
 def test_a_reply_keeps_only_the_common_words_of_its_subject(ingest):
     texts = [f"From: x\nSubject: Re: Pompous otters\n\n{body}" for body in around(["otters"] * 30)]
-    assert without_fillers(bags(ingest(texts, clean=True))) == [{"otter": 2}] * 30
+    assert without_fillers(bags(ingest(texts, clean=True))) == [{"otters": 2}] * 30
 
 
 def test_a_name_above_prose_starts_no_signature(ingest):

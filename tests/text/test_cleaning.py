@@ -67,28 +67,6 @@ def test_with_nothing_to_drop_random_text_has_the_plain_words(seed, n_texts, ing
     assert bags(cleaned) == bags(plain)
 
 
-@pytest.mark.parametrize(
-    ("language", "text", "words"),
-    [
-        ("en", "Families taxes tax mice studied zorgles", "family tax tax mouse study zorgles"),
-        ("en", "playing gone wives greed bloke running gifs", "play go wife greed bloke run gif"),
-        ("fr", "Les chevaux étaient très beaux", "cheval beau"),
-        slow("de", "Straßen Straße Häuser", "strasse strasse haus"),  # Its dictionary is large.
-        slow("ru", "Войны война", "война война"),
-        ("fr,en", "chevaux children", "cheval child"),
-        ("zh", "families", "families"),
-    ],
-)
-def test_forms_count_as_one_readable_word(language, text, words, ingest):
-    assert bags(ingest([text], clean=True, stop_words=language)) == [Counter(words.split())]
-
-
-def test_a_name_is_not_taken_for_a_form(ingest):
-    inserts = ["Mars", "AIDS", "the Serbs", "Serb", "taxes", "Williams", "William"] * 5
-    found = without_fillers(bags(ingest(around(inserts), lemmas="en")))
-    assert found[:6] == [{word: 1} for word in ["mars", "aids", "serb", "serb", "tax", "williams"]]
-
-
 def test_phrases_are_found(ingest):
     inserts = [
         "United States",
@@ -116,7 +94,7 @@ def test_found_phrases_are_those_of_gensims_score(ingest):
         for n in range(20)
         for _ in range(150)
     ]
-    texts = around(inserts)
+    texts = [f"{a[:-1]} {b}" for a, b in zip(sentences(3000), around(inserts), strict=True)]
     tokens = [text.lower().rstrip(".").split() for text in texts]
     theirs = models.Phrases(tokens, min_count=5, threshold=0.5, scoring="npmi").export_phrases()
     assert 5 < len(theirs) < 19
@@ -151,7 +129,7 @@ def test_phrases_are_placed_as_by_plain_search(seed):
 def test_tokens_and_a_tokenizer_are_cleaned_too(ingest):
     texts = [f"{text}\nSent from my phone" for text in around(["New York 12 @ann taxes"] * 6)]
     found = ingest(texts, clean=True, tokenizer=lambda text: text.lower().replace(".", "").split())
-    assert without_fillers(bags(found)) == [{"new_york": 1, "tax": 1}] * 6
+    assert without_fillers(bags(found)) == [{"new_york": 1, "taxes": 1}] * 6
     lists = [text.lower()[:-1].split() for text in around(["new york 12 @ann taxes , the"] * 6)]
     assert without_fillers(bags(ingest(lists, clean=True)))[0] == {
         "new_york": 1,

@@ -105,8 +105,8 @@ def test_plain_text_is_counted_as_by_scikit_learn(ingest, small_batches):
     [
         ("auto", "world won dans été covid 19"),
         ("English", "world won dans été covid 19"),
-        ("fr", "the world won will"),
-        ("fr, en", "world won"),
+        ("fr", "the world won will été"),
+        ("fr, en", "world won été"),
         ("none", "the world won will dans été covid 19"),
         ({"WORLD", "E\u0301te\u0301", "COVID-19"}, "the won will dans"),
         ([], "the world won will dans été covid 19"),
@@ -173,7 +173,7 @@ def test_a_function_splits_the_raw_text(ingest):
 
 def test_text_without_spaces_gets_a_warning(ingest):
     ingest.noting(["今天天气很好我们去公园。", "明天可能会下雨吧。"])
-    assert "jieba" in ingest.notes
+    assert 'language="zh"' in ingest.notes
 
 
 TEXTS = [f"Le {'chat miaule' if n % 2 else 'chien aboie'} the fort{n % 5}" for n in range(40)]

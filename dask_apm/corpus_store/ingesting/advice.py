@@ -12,6 +12,9 @@ from dask_apm.text.cleaning.cleaner import Cleaner, find_handles, prepared
 from dask_apm.text.cleaning.learning import learn_lines
 from dask_apm.text.cleaning.settings import Cleaning, dropped_note
 from dask_apm.text.cleaning.streams import Stream, chunks_of
+from dask_apm.text.markup import without_placeholders
+from dask_apm.text.rules import TextRules
+from dask_apm.text.scripts import language_of_script, needs_splitter
 from dask_apm.text.stop_lists import all_languages, stop_list
 from dask_apm.text.tokenizer import Counted, arrow_texts, fold, quick_hashes
 
@@ -19,6 +22,7 @@ from dask_apm.text.tokenizer import Counted, arrow_texts, fold, quick_hashes
 CHECKED_CHARACTERS = 200_000
 # It clearly matters where it is in this many documents, this share of them, and of their words.
 _LEAST_DOCUMENTS, _SHARE_OF_DOCUMENTS, _SHARE_OF_WORDS = 20, 0.1, 0.02
+_LEAST_COPIES, _SHARE_OF_COPIES = 10, 0.02
 _MUCH = 1 / 3  # of the text
 _SHORTEST_COPY = 6  # distinct words. People may well give the same shorter answer.
 _COMMONEST, _LEAST_FOREIGN, _FOREIGN_SHARE = 10, 3, 0.15
@@ -44,7 +48,9 @@ def has_copies(hashes: Array, n_documents: int) -> list[str]:
     """From the `copy_hashes` of all the documents."""
     hashes.sort()
     n_copies = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-    if not _matters(n_copies, n_documents):
+    # Far fewer copies make a topic, if they are all of one text.
+    many = max(_LEAST_COPIES, int(_SHARE_OF_COPIES * n_documents))
+    if not (_matters(n_copies, n_documents) or (hashes[many:] == hashes[:-many]).any()):
         return []
     return [
         f"{n_copies:,} of the {n_documents:,} documents are copies of an earlier one, and will "
@@ -58,7 +64,7 @@ def has_boilerplate(sample: Sample, mean_length: float, stop_words: frozenset[st
     if copies.sum() < _LEAST_DOCUMENTS:
         return []
     asked = Cleaner(Cleaning(clean=True, boilerplate="drop"), stop_words)
-    unmarked = prepared(texts)
+    unmarked = without_placeholders(prepared(texts))
     cleaner, left, tally = learn_lines(asked, unmarked.to_pylist(), copies)
     is_handle = find_handles(left, tally)
     before = _n_words(chunks_of(unmarked))
@@ -106,11 +112,13 @@ def much_dropped(shares: dict[str, float], n_documents: int, is_appending: bool)
 
 def other_language(words: Array, totals: Array, declared: Sequence[str]) -> list[str]:
     if not (found := likely_language(words, totals, declared)):
-        return []
+        is_korean = "ko" not in declared and language_of_script(_some(words)) == "ko"
+        advice = 'each Korean particle makes another word; give language="ko" (--language ko)'
+        return [advice] * is_korean
     language, shown = found
     return [
         f"the commonest words, such as {', '.join(map(repr, shown[:3]))}, are stop words of "
-        f'another language; give stop_words="{language}" (--stop-words {language})'
+        f'another language; give language="{language}" (--language {language})'
     ]
 
 
@@ -146,14 +154,20 @@ def _some(words: Array) -> Any:
     return arrow_texts(words[:: 1 + words.size // 10_000].tolist())
 
 
-def unsplit(words: Array, *, is_built_in: bool) -> list[str]:
-    sample = _some(words)
-    if is_built_in and not pc.string_is_ascii(sample).false_count:
+def unsplit(words: Array, rules: TextRules, *, is_text: bool) -> list[str]:
+    sample, is_built_in = _some(words), is_text and rules.function is None
+    if (
+        rules.has_terms
+        or needs_splitter(rules.languages)
+        or (is_built_in and not pc.string_is_ascii(sample).false_count)
+    ):
         return []
     found = sample.filter(pc.match_substring_regex(sample, _UNSPACED if is_built_in else _SENTENCE))
     if len(found) <= len(sample) / 5:
         return []
     advice = "a list or tuple is taken for the tokens of one document"
     if is_built_in:
-        advice = "for text without spaces pass a tokenizer, such as jieba.lcut for Chinese"
+        advice = "text without spaces needs a tokenizer"
+        if code := language_of_script(sample):
+            advice = f'ingest with language="{code}" (--language {code}) to split them'
     return [f"whole phrases such as {found[0].as_py()!r:.60} count as one word; {advice}"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def append_corpus(
 ) -> tuple[StoredCorpus, Appended]:
     """Publishes a version only for new or corrected documents, new clusters or a file to record."""
     with tidy_on_sigterm(), draft(old.version.root, "corpus", after=old.version) as new:
-        request, notes = _following(old.version.manifest, request), list[str]()
+        request, notes = _following(old, request), list[str]()
         cluster = cluster_name(old.metadata, request)
         receipts = Receipts(old.ledger("sources"), corrects=request.replace)
         stage = Stage(new.data, runner, progress)
@@ -115,8 +116,9 @@ def append_corpus(
         return StoredCorpus(new.commit(manifest)) if manifest else old, outcome
 
 
-def _following(manifest: Manifest, request: Request) -> Request:
-    """To read as the corpus with this manifest was read, where the user says nothing else."""
+def _following(corpus: StoredCorpus, request: Request) -> Request:
+    """To read as this corpus was read, where the user says nothing else."""
+    manifest = corpus.version.manifest
     for name, given in (("split", request.split), ("preview", request.preview == "all" and "all")):
         if given and given != manifest[name]:
             raise InputError(
@@ -135,6 +137,7 @@ def _following(manifest: Manifest, request: Request) -> Request:
     request = replace(
         request.inheriting(**stored),
         earlier=manifest,
+        earlier_words=partial(corpus.ledger, "word"),
         earlier_threads=thread_name(manifest["metadata"]),
         earlier_unasked=unasked,
         preview=request.preview and manifest["preview"],

@@ -295,8 +295,14 @@ def keep_only(batch: CountedBatch, is_kept: Array, folder: Location) -> CountedB
 def renumber(file: Location, numbers: Location, n_words: int) -> sp.csr_array:
     words, counts = get_table(file).values()
     columns = read_numbers(numbers, words.flatten())
-    parts = np.array(counts.flatten(), np.int64), columns, np.array(words.offsets)
-    return sp.csr_array(parts, (len(words), n_words)).sorted_indices()
+    values = np.asarray(counts.flatten(), np.int64) * (columns >= 0)
+    parts = values, columns.clip(0), np.array(words.offsets)
+    matrix = sp.csr_array(parts, (len(words), max(1, n_words)))
+    # Two forms may have become one word, and a form of a stop word has the number -1.
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    matrix.resize(len(words), n_words)
+    return matrix
 
 
 def labels_of(

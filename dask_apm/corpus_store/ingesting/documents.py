@@ -67,6 +67,10 @@ def prepare_documents(rows: Batches, request: Request, notes: list[str], stage: 
     if found.ids and (fault := found.ids.duplicate()):
         found.give_up_ids(fault, "make the ids distinct")
     words = found.words.finish()
+    if vocabulary := plan.rules.vocabulary(request.earlier_words):
+        places, joined = vocabulary.join(words)
+        found.words.renumber(places)
+        words = np.array(joined, object)
     # New documents may well be empty, but a corpus to fit is not.
     if not words.size and request.earlier is None:
         raise InputError(
@@ -102,7 +106,7 @@ def _learn(
         return n_documents
 
     stage.run(hold_batches, parts, plan, consume=consume, unit="documents read")
-    rules = plan.rules.learnt(*sample.contents(), request.asked)
+    rules = plan.rules.learnt(*sample.contents(), request.stop_lists, request.asked)
     return ([batch] for batch in held), plan._replace(rules=rules)
 
 
@@ -113,8 +117,8 @@ def _text_facts(
     plan, findings = found.plan, found.findings
     is_built_in = "text" in findings.kinds and request.tokenizer is None
     notes += advice.only_numbers(words) if is_built_in else []
-    notes += advice.unsplit(words, is_built_in=is_built_in)
-    if "text" in findings.kinds:
+    notes += advice.unsplit(words, plan.rules, is_text="text" in findings.kinds)
+    if "text" in findings.kinds and not plan.rules.has_terms:
         mean_length = found.n_characters / found.n_documents
         notes += advice.has_boilerplate(found.sample, mean_length, plan.rules.stop_words)
         notes += advice.has_copies(np.concatenate(found.copy_hashes), found.n_documents)

@@ -78,7 +78,8 @@ def write_corpus(
             added = manifest["n_documents"], manifest["n_words"]
             outcome = Appended(*added, *skipped, dropped=dropped)
         is_text = (manifest["tokenizer"] or {}).get("method") not in (None, "tokens")
-        if is_text and request.earlier is None and (declared := request.stop_lists.languages):
+        is_text &= request.earlier is None and request.term_separator is None
+        if is_text and (declared := request.stop_lists.stopped):
             notes += other_language(written.ledger.word, written.ledger.totals, declared)
         manifest = with_ledger(manifest, written.ledger, receipts, new)
         warn(skipped_notes(0, n_duplicates, receipts or Receipts()) + notes)

@@ -92,6 +92,13 @@ class Numbering:
         self._number()
         return self._known.to_numpy(zero_copy_only=False)
 
+    def renumber(self, numbers: Array) -> None:
+        """After `finish`, with a new number for each name."""
+        self.files = [
+            put(self._folder, numbers[np.frombuffer(file.read(), np.int64)].tobytes())
+            for file in self.files
+        ]
+
     def _number(self) -> None:
         start, waiting = len(self._known), self._waiting
         coded = pa.concat_arrays([self._known, *waiting]).dictionary_encode()

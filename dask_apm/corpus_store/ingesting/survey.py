@@ -19,6 +19,8 @@ from dask_apm.errors import InputError
 from dask_apm.reading.request import Request, UnfitOptionError
 from dask_apm.reading.rows import Batch, Batches, Layout
 from dask_apm.reading.sources import open_source
+from dask_apm.text.markup import as_arrow
+from dask_apm.text.scripts import language_of_script
 from dask_apm.text.stop_lists import stop_list
 from dask_apm.text.tokenizer import arrow_texts, only_texts, quick_hashes
 
@@ -81,8 +83,10 @@ def _language(batches: Iterable[Batch], layout: Layout, request: Request) -> str
         if isinstance(documents, list)
         for text in only_texts(documents)
     ]
-    if not any(texts):
+    if not any(texts) or plan.rules.has_terms:
         return None
+    if code := language_of_script(as_arrow(texts)):
+        return code
     plain = replace(plan.rules, cleaning=None, stop_words=frozenset())
     counts, spellings = plain.count(texts, str, plain.new_tally())
     words, totals = spellings.to_numpy(False), totals_of(counts).totals

@@ -32,12 +32,20 @@ _NOT_COMPARED = (
     "function",
     "function_checksum",
 )
-_TOKENIZER = {"method": "tokenizer", "is_turkish": "stop words"}
+_TOKENIZER = {
+    "method": "tokenizer",
+    "is_turkish": "language",
+    "languages": "language",
+    "splitter": "tokenizer",
+}
 _CLEANING = {
     **dict.fromkeys(["line_hashes", "subject_hashes"], "boilerplate"),
     **dict.fromkeys(["phrase_names", "phrase_tokens"], "phrases"),
-    **dict.fromkeys(["method", "clean", "function_words"], "cleaning"),
-    "capitalized": "lemmas",
+    **dict.fromkeys(
+        ["method", "clean", "function_words", "function_phrases", "negations"], "cleaning"
+    ),
+    **dict.fromkeys(["capitalized", "forms"], "lemmas"),
+    **dict.fromkeys(["stop_phrases", "stopped_lemmas"], "stop words"),
 }
 
 

@@ -63,7 +63,9 @@ def _as_stored(seed: str, corpus: StoredCorpus) -> list[str]:
     rules = TextRules.restore(None, corpus.version.manifest["tokenizer"])
     if rules.refusal:  # It holds counts, or was split by a function that is not at hand.
         return [seed]
-    counts, found = rules.count([seed], "seed word {}".format, rules.new_tally())
+    counted = rules.count([seed], "seed word {}".format, rules.new_tally())
+    vocabulary = rules.vocabulary(lambda: corpus.ledger("word"))
+    counts, found = vocabulary.joined(counted) if vocabulary else counted
     return [found[int(column)].as_py() for column in counts.indices] or [seed]
 
 

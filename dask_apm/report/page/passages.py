@@ -19,6 +19,7 @@ from dask_apm.report.documents import Query, search_corpus
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.content import TopicEdges
 from dask_apm.text.rules import TextRules
+from dask_apm.text.scripts import needs_splitter
 from dask_apm.text.tokenizer import fold
 from dask_apm.topics.inference import match_words
 from dask_apm.topics.store import StoredModel
@@ -194,7 +195,8 @@ class WordFinder:
         self._texts, self._pieces = texts, [_CHUNK.split(text) for text in texts]
         chunks = {chunk for pieces in self._pieces for chunk in pieces[1::2]}
         chunks.update(part for word in words for part in word.split("_") if part)
-        self.counted_as = _counted_as(rules, sorted(chunks))
+        self.counted_as = _counted_as(rules, sorted(chunks), words)
+        self._is_spaced = not needs_splitter(rules.languages)
 
     def occurrences(self, number: int, words: Sequence[str]) -> list[Occurrence]:
         """In one of the texts, in order. Of two that overlap, the longer stays."""
@@ -203,7 +205,7 @@ class WordFinder:
         chunks, found = [self.counted_as[chunk] for chunk in pieces[1::2]], []
         for word in words:
             parts = [token for part in word.split("_") for token in self.counted_as.get(part, ())]
-            runs = _runs(chunks, word, parts if "_" in word else [])
+            runs = _runs(chunks, word, parts if "_" in word else []) if self._is_spaced else []
             spans = [(ends[2 * first], ends[2 * last + 1]) for first, last in runs]
             # A tokenizer of the user's own may cut anywhere.
             spans = spans or [match.span() for match in _spelt_out(word).finditer(text)]
@@ -215,12 +217,18 @@ class WordFinder:
         return kept
 
 
-def _counted_as(rules: TextRules, chunks: list[str]) -> dict[str, tuple[str, ...]]:
+def _counted_as(
+    rules: TextRules, chunks: list[str], known: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
     if rules.refusal or not chunks:
         return {chunk: (fold(chunk),) for chunk in chunks}
     cleaning = rules.after_splitting.cleaning
     rules = replace(rules, cleaning=cleaning and replace(cleaning, phrase_names=[]))
-    counts, words = rules.count(chunks, str, rules.new_tally())
+    counted, vocabulary = (
+        rules.count(chunks, str, rules.new_tally()),
+        rules.vocabulary(lambda: known),
+    )
+    counts, words = vocabulary.joined(counted) if vocabulary else counted
     listed, bounds = words.take(counts.indices).to_pylist(), itertools.pairwise(counts.indptr)
     return {chunk: tuple(listed[a:b]) for chunk, (a, b) in zip(chunks, bounds, strict=True)}
 

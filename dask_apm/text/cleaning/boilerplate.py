@@ -86,6 +86,14 @@ class Units:
         return starts[has_words], stops[has_words]
 
     @cached_property
+    def closings(self) -> tuple[Array, Array]:
+        """The start and stop of each document's last word, where a sign-off stands."""
+        words = np.flatnonzero(self.is_word)
+        bounds = np.searchsorted(words, self.chunks.starts)
+        lasts = words[bounds[1:][np.diff(bounds) > 1] - 1]
+        return lasts, lasts + 1
+
+    @cached_property
     def is_word(self) -> Array:
         """A reply's subject has a rule of its own, and so is in no unit."""
         return (self.chunk_hashes != 0)[self.chunks.ids] & ~self.in_reply_subject
@@ -214,9 +222,10 @@ class ListedLines:
         self._hashes = pd.Index(np.array(list(owners), np.uint64))
         self._owners = np.array(list(owners.values()), np.int64)
 
-    def spans(self, units: Units) -> tuple[Array, Array, Array]:
+    def spans(self, units: Units, *, with_closings: bool) -> tuple[Array, Array, Array]:
         """Their starts and stops, and which line each is."""
         kinds = [units.spans, *([units.runs(self._stop_words)] if self._has_runs else [])]
+        kinds += [units.closings] if with_closings else []
         starts, stops = map(np.concatenate, zip(*kinds, strict=True))
         found = self._hashes.get_indexer(units.hashes(starts, stops))
         at = np.flatnonzero(found >= 0)
@@ -244,18 +253,21 @@ def notice_spans(units: Units) -> tuple[Array, Array]:
     """From a sign of copyright to the end of its sentence or line."""
     chunks, ids = units.chunks, units.chunks.ids
     starts = np.flatnonzero(chunks.matches(r"(?i)^[(\[]?(?:©|copyright\b|\(c\))")[ids])
-    sign, after = ids[starts], ids[starts + 1]
+    if not starts.size:
+        return starts, starts
     piece = np.searchsorted(units.piece_bounds, starts, "right")
-    opens = units.piece_bounds[piece - 1] == starts
-    is_dated = chunks.matches(_YEAR)[after] & ~chunks.matches(r"[.,;]$")[sign]
+
+    def has(pattern: str, step: int = 0) -> Array:
+        return matches(chunks.strings.take(ids[starts + step]), pattern)
+
+    is_dated = has(_YEAR, 1) & ~has(r"[.,;]$")
     # Without an owner's name, "Copyright 2019" may open any sentence, and "(c) 2000" any clause.
-    is_named = chunks.matches(r"^(?:[^\p{Ll}]|by$|the$)")[ids[starts + 2]]
-    is_dated &= is_named | chunks.matches("©")[sign]
+    is_dated &= has(r"^(?:[^\p{Ll}]|by$|the$)", 2) | has("©")
     in_lists = chunks.rows(np.flatnonzero(chunks.matches(r"^\(?[bB]\)")[ids]))
-    is_dated &= ~(chunks.matches(r"(?i)^\(c\)")[sign] & np.isin(chunks.rows(starts), in_lists))
-    is_dated |= chunks.matches(r"©(?:19|20)\d\d")[sign]
-    is_notice = is_dated | chunks.matches(r"(?i)^(?:©|\(c\))")[after]
-    is_notice |= opens & chunks.matches("©")[sign]
+    is_dated &= ~(has(r"(?i)^\(c\)") & np.isin(chunks.rows(starts), in_lists))
+    is_dated |= has(r"©(?:19|20)\d\d")
+    is_notice = is_dated | has(r"(?i)^(?:©|\(c\))", 1)
+    is_notice |= (units.piece_bounds[piece - 1] == starts) & has("©")
     starts, stops = starts[is_notice], units.piece_bounds[piece[is_notice]]
     # Before an abstract, a notice often has no full stop. It then ends with its capitals.
     small = np.append(np.flatnonzero(chunks.matches(r"^\p{Ll}")[ids]), ids.size)

@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 
 from dask_apm.kernels.records import Array
 from dask_apm.text import tokenizer
-from dask_apm.text.cleaning import boilerplate
+from dask_apm.text.cleaning import boilerplate, negation
 from dask_apm.text.cleaning.boilerplate import Units
-from dask_apm.text.cleaning.lemmas import lemmas_of
+from dask_apm.text.cleaning.first_lemmas import first_lemma
+from dask_apm.text.cleaning.forms import Lexicon
 from dask_apm.text.cleaning.mail import without_attachments, without_frame
 from dask_apm.text.cleaning.phrases import BREAKS, CONTENT, LINKS, Places, find_places, insides
-from dask_apm.text.cleaning.settings import ENTRY, FIRST_LINE, Cleaning, Tally
+from dask_apm.text.cleaning.replacements import Replacements, replacements
+from dask_apm.text.cleaning.settings import ENTRY, FIRST_LINE, FIRST_METHOD, Cleaning, Tally
 from dask_apm.text.cleaning.streams import (
     BREAK,
     HANDLE,
@@ -29,7 +31,15 @@ from dask_apm.text.cleaning.streams import (
     tokens_of,
 )
 from dask_apm.text.hashes import hash_words
-from dask_apm.text.markup import as_arrow, matches, replaced, without_addresses, without_markup
+from dask_apm.text.markup import (
+    as_arrow,
+    matches,
+    replaced,
+    without_addresses,
+    without_markup,
+    without_placeholders,
+)
+from dask_apm.text.scripts import is_turkish
 from dask_apm.text.tokenizer import Counted
 
 
@@ -41,13 +51,14 @@ class _TokenTable(NamedTuple):
     keys: Any  # by which phrases know it, in an Arrow array
     roles: Array  # in a phrase that is learnt
     is_number: Array
+    forms: Any  # folded, in an Arrow array
 
 
 @dataclass(frozen=True)
 class Cleaner:
     settings: Cleaning
     stop_words: frozenset[str]
-    is_turkish: bool = False
+    languages: tuple[str, ...] = ()  # whose writing has rules of its own
 
     def with_settings(self, **changes: Any) -> "Cleaner":
         return replace(self, settings=replace(self.settings, **changes))
@@ -94,7 +105,7 @@ class Cleaner:
         return self.without_boilerplate(units_of(texts, tally), tally)
 
     def without_boilerplate(self, units: Units, tally: Tally) -> Stream:
-        starts, stops, lines = self._lines.spans(units)
+        starts, stops, lines = self._lines.spans(units, with_closings=not self._is_first)
         fixed = {
             "signature": boilerplate.signature_spans(units),
             "copyright": boilerplate.notice_spans(units),
@@ -109,17 +120,27 @@ class Cleaner:
 
     def tokens(self, chunks: Stream, tally: Tally) -> Stream:
         is_handle = find_handles(chunks, tally) if self.settings.clean else None
-        options = {"is_turkish": self.is_turkish, "whole": self.settings.keeps_compounds}
-        return tokens_of(chunks, self._all_stop_words, is_handle, **options)
+        if not self._is_first:
+            chunks = chunks._replace(strings=without_placeholders(chunks.strings))
+        whole = self.settings.keeps_compounds
+        return tokens_of(
+            chunks, self._all_stop_words, is_handle, languages=self.languages, whole=whole
+        )
+
+    def entry_tokens(self, entries: Sequence[str]) -> list[list[str]]:
+        """Of each entry of a user's list, as a text that has it would give them."""
+        chunks = chunks_of(prepared([entry.replace("_", " ") for entry in entries]))
+        lists = self.tokens(chunks, Tally(self.settings)).as_lists()
+        return ["\t".join(tokens).strip("\t").split("\t") for tokens in lists]
 
     def fold(self, text: str) -> str:
-        text = tokenizer.fold(tokenizer.with_turkish_i(text) if self.is_turkish else text)
+        text = tokenizer.fold(self._with_turkish_i(text))
         return tokenizer.with_cyrillic_apostrophes(text)
 
     def look_up(self, tokens: Any, *, as_given: bool = False) -> _TokenTable:
         """Tokens that are given keep their case and their length, as they do without cleaning."""
         spellings = tokens.to_pylist()
-        forms = as_arrow(self._folded(spellings))
+        forms = as_arrow(folded := self._folded(spellings))
         bare = pc.utf8_trim(forms, "'")
         words, is_link = tokens if as_given else bare, self._is_stopped(bare)
         if not as_given:
@@ -134,31 +155,41 @@ class Cleaner:
             is_break |= np.asarray(pc.match_substring_regex(tokens, r"^@\w"))
 
         keys = forms
-        if self.settings.lemmas:
+        if self._is_first and self.settings.lemmas:
             has_digit = np.asarray(pc.match_substring_regex(forms, r"\d"))
             has_lemma = ~(is_link | is_break | is_number | has_digit)
             inflected = [spellings[at] for at in np.flatnonzero(has_lemma).tolist()]
-            lemmas = as_arrow(self._lemmas(inflected, forms.filter(has_lemma).to_pylist()))
+            lemmas = as_arrow(self._first_lemmas(inflected, forms.filter(has_lemma).to_pylist()))
             keys = pc.replace_with_mask(forms, has_lemma, lemmas)
-            is_link |= self._is_stopped(keys)
+        elif word_of := self.lexicon.word_of:
+            keys = as_arrow(list(map(word_of.get, folded, folded)))
+        if keys is not forms:
+            is_link |= self._is_stopped(keys) | np.asarray(pc.equal(keys, ""))
             words = pc.if_else(pc.equal(keys, forms), words, keys)
+        if self.settings.synonyms:  # They hold against any other rule.
+            synonyms = self.replacements.of_words
+            is_named = np.array([bool(synonyms.get(key)) for key in keys.to_pylist()], bool)
+            is_link, is_break = is_link & ~is_named, is_break & ~is_named
+            words = pc.if_else(is_named, keys, words)
         roles = np.where(is_break, BREAKS, np.where(is_link, LINKS, CONTENT)).astype(np.int8)
         is_counted = roles == CONTENT
         if as_given:  # Punctuation may be counted, but joins no phrase.
             roles[~np.asarray(pc.match_substring_regex(tokens, r"[\p{L}\p{N}]"))] = BREAKS
-        return _TokenTable(words, is_counted, keys, roles, is_number & is_break)
+        return _TokenTable(words, is_counted, keys, roles, is_number & is_break, forms)
+
+    def _with_turkish_i(self, text: str) -> str:
+        return tokenizer.with_turkish_i(text) if is_turkish(self.languages) else text
 
     def _folded(self, spellings: list[str]) -> list[str]:
         folded = self.fold("\n".join(spellings)).split("\n")
         # Only a token that was given can hold a newline.
         return folded if len(folded) == len(spellings) else list(map(self.fold, spellings))
 
-    def _lemmas(self, spellings: list[str], forms: list[str]) -> list[str]:
+    def _first_lemmas(self, spellings: list[str], forms: list[str]) -> list[str]:
         """Folding makes ss of ß, which a dictionary would not know. So it comes afterwards."""
-        small = map(
-            str.lower, map(tokenizer.with_turkish_i, spellings) if self.is_turkish else spellings
-        )
-        usual = self._folded(lemmas_of(small, self.settings.lemmas))
+        small = (self._with_turkish_i(spelling).lower() for spelling in spellings)
+        languages = tuple(self.settings.lemmas)
+        usual = self._folded([first_lemma(word, languages) for word in small])
         return list(map(self.settings.capitalized.get, forms, usual))
 
     def _is_stopped(self, words: Any) -> Array:
@@ -166,23 +197,40 @@ class Cleaner:
 
     def _count(self, tokens: Stream, table: _TokenTable, tally: Tally) -> Counted:
         tally.add_places("number", tokens, table.is_number[tokens.ids])
-        ids, words, is_counted = tokens.ids, table.words, table.is_counted[tokens.ids]
-        if self.settings.phrase_names:
+        ids, words, is_counted = tokens.ids.copy(), table.words, table.is_counted[tokens.ids]
+        kinds = self._negation_kinds(table)[ids]
+        if len(names := self._phrase_names):
             places = self._phrase_places(tokens, table.keys)
-            tally.add_phrases(places.phrases, tokens.rows(places.starts))
-            names, ids = self._phrase_names, ids.copy()
-            ids[places.starts] = len(words) + places.phrases
-            is_counted &= ~insides(places, ids.size)
-            is_counted[places.starts] = ~self._is_stopped(names)[places.phrases]
+            stored = places.phrases - len(self.replacements.of_phrases)
+            tally.add_phrases(stored[stored >= 0], tokens.rows(places.starts[stored >= 0]))
+            is_inside, is_kept = insides(places, ids.size), self._is_phrase_counted[places.phrases]
+            is_counted[is_inside], kinds[is_inside] = False, negation.PASSED
+            ids[places.starts], is_counted[places.starts] = len(words) + places.phrases, is_kept
+            kinds[places.starts] = np.where(is_kept, negation.TARGET, negation.PASSED)
             words = pa.concat_arrays([words, names])
+        negations, negated = negation.negated_places(kinds)
+        if negated.size:
+            forms = table.forms.take(tokens.ids[negations])
+            joined = self._negations.joined(forms, words.take(ids[negated]))
+            ids[negated], is_counted[negated] = len(words) + np.arange(negated.size), True
+            words = pa.concat_arrays([words, joined])
         counted = Stream(ids, tokens.starts, words).kept(is_counted)
         rows = np.repeat(np.arange(tokens.n_documents), np.diff(counted.starts))
         distinct = words.dictionary_encode()
         counts, used = tokenizer.tally(rows, distinct.indices.take(counted.ids), tokens.n_documents)
         return Counted(counts, distinct.dictionary.take(used))
 
+    def _negation_kinds(self, table: _TokenTable) -> Array:
+        kinds = np.where(table.roles == BREAKS, negation.END, negation.PASSED).astype(np.int8)
+        kinds[table.is_number] = negation.BAR
+        # A general verb says little, but "not like" says much.
+        is_verb = np.asarray(pc.is_in(table.keys, self._general_verbs))
+        kinds[(table.roles == CONTENT) | is_verb] = negation.TARGET
+        return self._negations.marked(table.forms, kinds)
+
     def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
         listed, starts = self._phrase_keys
+        keys = self._as_phrase_keys(keys)
         coded = np.asarray(pa.concat_arrays([keys, listed]).dictionary_encode().indices)
         in_text, flat = coded[tokens.ids], coded[len(keys) :]
         in_text[tokens.starts[1:] - 1] = coded.size  # No phrase may run into the next document.
@@ -193,14 +241,49 @@ class Cleaner:
         places = find_places(in_text, [flat[starts[n] : starts[n + 1]].tolist() for n in possible])
         return places._replace(phrases=possible[places.phrases])
 
+    def _as_phrase_keys(self, keys: Any) -> Any:
+        """A learnt phrase has its forms from the sample. A listed one may come in any other."""
+        settings = self.settings
+        is_listed = settings.phrases == "list" or settings.stop_phrases or settings.synonyms
+        if self._is_first or not (is_listed and settings.lemmas):
+            return keys
+        return as_arrow(list(map(self.lexicon.key, keys.to_pylist())))
+
     @cached_property
     def _phrase_keys(self) -> tuple[Any, list[int]]:
-        phrases = Stream.of_lists([joined.split("\t") for joined in self.settings.phrase_tokens])
-        return self.look_up(phrases.strings).keys.take(phrases.ids), phrases.starts.tolist()
+        stored = (joined.split("\t") for joined in self.settings.phrase_tokens)
+        phrases = Stream.of_lists([*map(list, self.replacements.of_phrases), *stored])
+        keys = self._as_phrase_keys(self.look_up(phrases.strings).keys)
+        return keys.take(phrases.ids), phrases.starts.tolist()
 
     @cached_property
     def _phrase_names(self) -> Any:
-        return as_arrow(self.settings.phrase_names)
+        return as_arrow([*self.replacements.of_phrases.values(), *self.settings.phrase_names])
+
+    @cached_property
+    def _is_phrase_counted(self) -> Array:
+        is_named = np.array(list(map(bool, self.replacements.of_phrases.values())), bool)
+        return np.append(is_named, ~self._is_stopped(self._phrase_names[is_named.size :]))
+
+    @cached_property
+    def _general_verbs(self) -> Any:
+        return as_arrow(sorted(set(self.settings.stopped_lemmas) - self.stop_words))
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.settings, self._all_stop_words, self.replacements.of_words)
+
+    @cached_property
+    def replacements(self) -> Replacements:
+        return replacements(self.settings, self.fold, self.entry_tokens)
+
+    @cached_property
+    def _negations(self) -> negation.Negations:
+        return negation.Negations(self.settings.negations)
+
+    @property
+    def _is_first(self) -> bool:
+        return self.settings.method == FIRST_METHOD
 
     @cached_property
     def subject_hashes(self) -> Array:

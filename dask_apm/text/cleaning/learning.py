@@ -1,16 +1,17 @@
 """Filling in the cleaning settings: from the user's lists, and from a sample of the documents."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from dask_apm.kernels.records import Array
-from dask_apm.text.cleaning import lemmas
 from dask_apm.text.cleaning.boilerplate import STOCK_LINES, Units
-from dask_apm.text.cleaning.cleaner import Cleaner, prepared, units_of
-from dask_apm.text.cleaning.phrases import collocations
+from dask_apm.text.cleaning.cleaner import Cleaner, units_of
+from dask_apm.text.cleaning.forms import Spelling, inflects, learn_forms
+from dask_apm.text.cleaning.lemmas import dictionary_version
+from dask_apm.text.cleaning.phrases import CONTENT, collocations
 from dask_apm.text.cleaning.recurring import common_words, recurring_lines
 from dask_apm.text.cleaning.settings import FIRST_LINE, Asked, Tally
 from dask_apm.text.cleaning.streams import BREAK, Stream, chunks_of, phrase_name
@@ -22,10 +23,7 @@ def with_lists(cleaner: Cleaner, asked: Asked) -> Cleaner:
     if isinstance(asked.boilerplate, list):
         cleaner = cleaner.with_settings(lines=_distinct_lines(asked.boilerplate))
     if isinstance(asked.phrases, list):
-        entries = prepared([entry.replace("_", " ") for entry in asked.phrases])
-        tokens = cleaner.tokens(chunks_of(entries), Tally(cleaner.settings))
-        by_entry = np.split(tokens.strings.to_numpy(False)[tokens.ids], tokens.starts[1:-1])
-        phrases = ["\t".join(phrase).strip("\t").split("\t") for phrase in by_entry]
+        phrases = cleaner.entry_tokens(asked.phrases)
         longest_first = sorted(filter(lambda words: len(words) > 1, phrases), key=len, reverse=True)
         cleaner = _with_phrases(cleaner, longest_first, cleaner.fold)
     return cleaner
@@ -48,25 +46,42 @@ def learn_lines(
     return cleaner.with_settings(subject_words=common_words(units)), chunks, tally
 
 
-def learn_words(cleaner: Cleaner, tokens: Stream, *, as_given: bool) -> Cleaner:
-    """The names that keep their form among lemmas, and the phrases."""
-    if languages := cleaner.settings.lemmas:
-        # After a small letter, a capital is neither a sentence's nor a title's.
-        inner, nouns = _uses_after(tokens, r"^\p{Ll}"), _uses_after(tokens, "^the$")
-        stopped = lemmas.stopped_lemmas(cleaner.stop_words, languages)
-        function_words = {*cleaner.settings.function_words, *map(cleaner.fold, stopped)}
-        cleaner = cleaner.with_settings(
-            dictionary_version=lemmas.dictionary_version(),
-            function_words=sorted(function_words - cleaner.stop_words),
-            capitalized=lemmas.capitalized_lemmas(inner, nouns, languages, cleaner.fold),
-        )
+def learn_words(
+    cleaner: Cleaner, tokens: Stream, links: Sequence[str], *, as_given: bool
+) -> Cleaner:
+    """The forms of each word, and the phrases, inside which `links` such as "of" may stand."""
+    if cleaner.settings.lemmas:
+        forms = learn_forms(_spellings(cleaner, tokens, as_given), cleaner.lexicon)
+        cleaner = cleaner.with_settings(forms=forms, dictionary_version=dictionary_version())
     if cleaner.settings.phrases != "auto":
         return cleaner
     table = cleaner.look_up(tokens.strings, as_given=as_given)
     keys, spellings = table.keys.dictionary_encode().indices, tokens.strings.to_pylist()
-    found = collocations(_without_repeats(tokens), np.asarray(keys), table.roles)
+    # So may an initial, the 's of a possessive, and the d' of a French name.
+    opens = np.asarray(pc.is_in(pc.utf8_trim(table.forms, "'"), as_arrow(links)))
+    opens |= tokens.matches(r"^(?:'s|[B-HJ-Z]|\w')$")
+    found = collocations(_without_repeats(tokens), np.asarray(keys), table.roles, opens)
     phrases = [[spellings[token] for token in phrase] for phrase in found]
     return _with_phrases(cleaner, phrases, str if as_given else cleaner.fold)
+
+
+def _spellings(cleaner: Cleaner, tokens: Stream, as_given: bool) -> list[Spelling]:
+    """Those that are commonest inside sentences come first."""
+
+    def n_after(pattern: str) -> Array:
+        follows = np.roll(tokens.matches(pattern)[tokens.ids], 1)
+        return np.bincount(tokens.ids[follows], minlength=len(tokens.strings))
+
+    table = cleaner.look_up(tokens.strings, as_given=as_given)
+    n_uses = np.bincount(tokens.ids, minlength=len(tokens.strings))
+    # The forms of a general verb are dropped, but count as one after a negation.
+    is_added = np.asarray(pc.is_in(table.forms, as_arrow(cleaner.settings.stopped_lemmas)))
+    at = np.flatnonzero(((table.roles == CONTENT) | is_added) & (n_uses > 0))
+    numbers = n_uses, n_after(r"^\p{Ll}"), n_after("^the$") > 1
+    at = at[np.lexsort([-numbers[0][at], -numbers[1][at]])]
+    columns = table.forms.take(at).to_pylist(), tokens.strings.take(at).to_pylist()
+    rows = zip(*columns, *(column[at].tolist() for column in numbers), strict=True)
+    return [Spelling(*row) for row in rows if inflects(row[0])]
 
 
 def _without_repeats(tokens: Stream) -> Stream:
@@ -74,15 +89,6 @@ def _without_repeats(tokens: Stream) -> Stream:
     hashes = pd.util.hash_array(np.arange(1, len(tokens.strings) + 1)) * ~tokens.matches("^$")
     is_first = ~pd.Series(np.add.reduceat(hashes[tokens.ids], tokens.starts[:-1])).duplicated()
     return tokens.kept(np.repeat(is_first.to_numpy(), np.diff(tokens.starts)))
-
-
-def _uses_after(tokens: Stream, pattern: str) -> Counter[str]:
-    """Of the spellings that follow a token with this pattern more than once."""
-    follows = np.roll(tokens.matches(pattern)[tokens.ids], 1)
-    uses = np.bincount(tokens.ids[follows], minlength=len(tokens.strings))
-    used = np.flatnonzero((uses > 1) & tokens.matches(r"^[\p{L}\p{M}]+$"))
-    spellings = tokens.strings.take(used).to_pylist()
-    return Counter(dict(zip(spellings, uses[used].tolist(), strict=True)))
 
 
 def _with_phrases(

@@ -19,6 +19,10 @@ BREAKS, LINKS, CONTENT = range(3)
 # Normalised pointwise mutual information (Bouma 2009) is 0 by chance, and 1 for words that are
 # never apart.
 _LEAST_NPMI = 0.5
+# A phrase takes the place of its words. Where it is much of what a text says, as "verify my
+# identity" is of a query, that parts the text from those that say the same in another way. So
+# either both words are mostly in the phrase, or it is a small share of the words of its texts.
+_MOSTLY_BOUND, _SMALL_SHARE = 0.5, 0.2
 _MOST_LINKS = 2  # as in state of the union
 _MIXER = 0x2545F4914F6CDD1D
 _MOST_TOKENS = 5  # More are a sentence, which nobody would read as one word.
@@ -76,12 +80,18 @@ def insides(places: Places, size: int) -> Array:
     return covered(places.starts + 1, places.stops, size)
 
 
-def collocations(tokens: Stream, key_of: Array, role_of: Array) -> list[list[int]]:
-    """Each phrase as the tokens of its commonest wording, in the order in which they should win."""
+def collocations(tokens: Stream, key_of: Array, role_of: Array, opens: Array) -> list[list[int]]:
+    """Each phrase as the tokens of its commonest wording, in the order in which they should win.
+
+    `opens` says which tokens may be the first of the links between two words.
+    """
     keys, phrases = key_of[tokens.ids], list[list[int]]()
     places = Places(*np.empty((3, 0), np.int64))
     for _ in range(_ROUNDS):
-        new = [keys[start:stop].tolist() for start, stop in _pairs(tokens, keys, role_of, places)]
+        new = [
+            keys[start:stop].tolist()
+            for start, stop in _pairs(tokens, keys, role_of, opens, places)
+        ]
         if not new:
             break
         phrases = new + phrases
@@ -101,7 +111,9 @@ def _in_use(tokens: Stream, phrases: list[list[int]], places: Places) -> list[li
     return [phrase for phrase, n in zip(phrases, n_documents, strict=True) if n >= LEAST_DOCUMENTS]
 
 
-def _pairs(tokens: Stream, keys: Array, role_of: Array, places: Places) -> list[tuple[int, int]]:
+def _pairs(
+    tokens: Stream, keys: Array, role_of: Array, opens: Array, places: Places
+) -> list[tuple[int, int]]:
     """One place of each collocation of two terms, the best first. A term is a word or a phrase."""
     n_keys, roles = int(keys.max(initial=0)) + 1, role_of[tokens.ids]
     terms = keys.copy()
@@ -115,6 +127,7 @@ def _pairs(tokens: Stream, keys: Array, role_of: Array, places: Places) -> list[
     may_join = is_content & (uses[terms] >= LEAST_DOCUMENTS)
     is_near = (heads[1:] - ends[:-1] <= _MOST_LINKS) & (terms[1:] != terms[:-1])
     is_near &= ends[1:] - heads[:-1] <= _MOST_TOKENS
+    is_near &= (heads[1:] == ends[:-1]) | opens[tokens.ids[ends[:-1]]]
     left = np.flatnonzero(may_join[:-1] & may_join[1:] & is_near)
     # The links between the terms are part of a pair's identity, which is hashed to 64 bits.
     codes: Array = terms[left].astype(np.int64) * uses.size + terms[left + 1]
@@ -128,11 +141,15 @@ def _pairs(tokens: Stream, keys: Array, role_of: Array, places: Places) -> list[
     left, codes = left[is_common], codes[is_common]
     firsts = first_in_document(codes, tokens.rows(heads[left]))
     pairs, at, n_documents = np.unique(codes[firsts], return_index=True, return_counts=True)
+    lengths = np.bincount(tokens.rows(heads[is_content]), minlength=tokens.n_documents)
+    share = np.bincount(codes, 2 / lengths[tokens.rows(heads[left])])[pairs] / together[pairs]
 
     left = left[firsts[at]]
     joint = together[pairs] / n_tokens
     apart = uses[terms[left]] / n_tokens * uses[terms[left + 1]] / n_tokens
     npmi = np.log(joint / apart) / -np.log(joint)
-    chosen = np.flatnonzero((npmi >= _LEAST_NPMI) & (n_documents >= LEAST_DOCUMENTS))
+    bound = together[pairs] / np.maximum(uses[terms[left]], uses[terms[left + 1]])
+    is_apt = (npmi >= _LEAST_NPMI) & ((bound >= _MOSTLY_BOUND) | (share <= _SMALL_SHARE))
+    chosen = np.flatnonzero(is_apt & (n_documents >= LEAST_DOCUMENTS))
     left = left[chosen[np.argsort(-npmi[chosen], kind="stable")]]
     return list(zip(heads[left].tolist(), ends[left + 1].tolist(), strict=True))

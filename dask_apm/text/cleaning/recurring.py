@@ -72,7 +72,25 @@ def recurring_lines(units: Units, copies: Array, stop_words: frozenset[str]) -> 
     is_entry = _form_entries(units, [spans.places(is_chosen), runs.places(is_pasted)], in_note)
     is_chosen, is_pasted = is_chosen & ~is_entry[0], is_pasted & ~is_entry[1]
     lines = [chosen[unit] for unit in _without_compounds(units, spans, is_chosen)]
-    return lines + _passages(units, runs, is_pasted, spans.covering(is_chosen))
+    passages = _passages(units, runs, is_pasted, spans.covering(is_chosen))
+    return lines + passages + _sign_offs(units, is_distinct)
+
+
+def _sign_offs(units: Units, is_distinct: Array) -> list[str]:
+    """A name that closes most documents and is seldom anywhere else, as an agency's does."""
+    lasts, hashes = units.closings[0], units.chunk_hashes[units.chunks.ids]
+    lasts = lasts[is_distinct[units.chunks.rows(lasts)]]
+    _, firsts, n_closed = np.unique(hashes[lasts], return_index=True, return_counts=True)
+    # Where another word closes many too, they are answers to a closing question.
+    if np.count_nonzero(n_closed >= max(LEAST_DOCUMENTS, _ANSWER_SHARE * lasts.size)) != 1:
+        return []
+    last, n_most = lasts[firsts[n_closed.argmax()]], n_closed.max()
+    n_uses = np.count_nonzero(
+        hashes[np.repeat(is_distinct, np.diff(units.chunks.starts))] == hashes[last]
+    )
+    is_sign_off = n_most >= max(_COMMON, _MOST * lasts.size, _MOST * n_uses)
+    text = units.text(last, last + 1)
+    return [text] if is_sign_off and text[0].isupper() and len(text) > 2 else []
 
 
 def common_words(units: Units) -> list[str]:

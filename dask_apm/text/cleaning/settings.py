@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.errors import InputError
+from dask_apm.ingest_options import CleaningOptions
 from dask_apm.kernels.records import Array
 from dask_apm.options import KEEP_OR_DROP, flag, one_of
 from dask_apm.storage.files import local_path
-from dask_apm.text.cleaning.lemmas import has_dictionary
+from dask_apm.text.cleaning.lemmas import has_lemmas
 from dask_apm.text.cleaning.streams import Stream, document_frequencies
 from dask_apm.text.stop_lists import given_list, language_codes
 
 #: The stored name of the rules in this folder. A corpus keeps its words, so new rules need another.
-METHOD = "clean-1"
+METHOD, FIRST_METHOD = "clean-2", "clean-1"
 #: The rules that need no list, and what each drops.
 _FIXED_RULES = {
     "header": "a mail's header, but for its subject and what else was written",
@@ -49,31 +50,42 @@ class Asked:
     numbers: str | None
     phrases: str | list[str] | None
     lemmas: list[str] | None
+    synonyms: dict[str, str] | None
+    term_separator: str | None
 
     @classmethod
     def read(
-        cls, clean: Any, boilerplate: Any, numbers: Any, phrases: Any, lemmas: Any, encoding: str
+        cls, given: CleaningOptions, synonyms: dict[str, str] | None, encoding: str
     ) -> "Asked":
-        phrases = "none" if phrases is False else phrases
+        phrases = "none" if given.phrases is False else given.phrases
+        separator = given.term_separator
+        if separator is not None and not (isinstance(separator, str) and separator):
+            raise InputError(f"term_separator must be a string such as ';', got {separator!r:.80}")
         return cls(
-            flag("clean", clean),
-            _word_or_list("boilerplate", boilerplate, KEEP_OR_DROP, encoding),
-            None if numbers is None else one_of("numbers", numbers, KEEP_OR_DROP),
+            flag("clean", given.clean),
+            _word_or_list("boilerplate", given.boilerplate, KEEP_OR_DROP, encoding),
+            None if given.numbers is None else one_of("numbers", given.numbers, KEEP_OR_DROP),
             _word_or_list("phrases", phrases, ("auto", "none"), encoding),
-            _languages(lemmas),
+            _languages(given.lemmas),
+            synonyms,
+            separator and (separator.strip() or separator),
         )
 
-    def settled(self, languages: Sequence[str]) -> "Cleaning | None":
-        """With the clean values where none is given. None if every option is off."""
-        usual = [code for code in languages if self.clean and has_dictionary(code)]
-        cleaning = Cleaning(
+    def settled(self, languages: Sequence[str]) -> "Cleaning":
+        """With the clean values where none is given. Terms are taken as they are listed."""
+        is_prose = self.clean and not self.term_separator
+        # With its particles, a Korean word is a different one in every sentence.
+        usual = [code for code in languages if self.clean or code == "ko"]
+        usual = [] if self.term_separator else usual
+        return Cleaning(
             self.clean,
-            _named(self.boilerplate) or ("drop" if self.clean else "keep"),
+            _named(self.boilerplate) or ("drop" if is_prose else "keep"),
             self.numbers or ("drop" if self.clean else "keep"),
-            _named(self.phrases) or ("auto" if self.clean else "none"),
-            usual if self.lemmas is None else self.lemmas,
+            _named(self.phrases) or ("auto" if is_prose else "none"),
+            list(filter(has_lemmas, usual)) if self.lemmas is None else self.lemmas,
+            synonyms=self.synonyms or {},
+            term_separator=self.term_separator,
         )
-        return None if cleaning == Cleaning() else cleaning
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class Cleaning:
     method: str = METHOD
     dictionary_version: str | None = None
     function_words: list[str] = field(default_factory=list)
+    function_phrases: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     subject_words: list[str] = field(default_factory=list)
     #: What matching needs of those two, in hex, where their words are withheld.
@@ -96,6 +109,12 @@ class Cleaning:
     phrase_names: list[str] = field(default_factory=list)
     phrase_tokens: list[str] = field(default_factory=list)  # joined by tabs
     capitalized: dict[str, str] = field(default_factory=dict)
+    forms: dict[str, str] = field(default_factory=dict)  # joined by tabs
+    stopped_lemmas: list[str] = field(default_factory=list)
+    negations: dict[str, str] = field(default_factory=dict)
+    stop_phrases: list[str] = field(default_factory=list)
+    synonyms: dict[str, str] = field(default_factory=dict)
+    term_separator: str | None = None
     n_documents: list[int] = field(default_factory=list)  # for each of the `entries`
     n_characters: list[int] = field(default_factory=list)  # that each of them dropped
     n_characters_read: int = 0
@@ -144,10 +163,10 @@ def _word_or_list(option: str, given: Any, words: Sequence[str], encoding: str) 
 def _languages(given: Any) -> list[str] | None:
     if given is None or given is False or (isinstance(given, str) and given == "none"):
         return None if given is None else []
-    if not isinstance(given, str) or not all(map(has_dictionary, codes := language_codes(given))):
+    if not isinstance(given, str) or not all(map(has_lemmas, codes := language_codes(given))):
         raise InputError(
-            f"lemmas must be False, or a language that simplemma has a dictionary for, such as "
-            f"'en' or 'fr'; got {given!r:.80}"
+            "lemmas must be False, or a language that has a dictionary, such as 'en' or 'fr'; "
+            f"got {given!r:.80}"
         )
     return codes
 
@@ -202,7 +221,7 @@ class Tally:
 
 def cleaning_table(corpus: Mapping[str, Any]) -> pd.DataFrame:
     """From a corpus's manifest, or what a model holds of it. Each rule's commonest come first."""
-    settings = _settings(corpus)
+    settings = stored_cleaning(corpus)
     entries = zip(settings.entries, settings.n_documents, _shares(settings), strict=False)
     rows = [(rule, text or "(withheld)", n, share) for (rule, text), n, share in entries if n]
     if n_duplicates := corpus.get("n_duplicates"):
@@ -214,7 +233,7 @@ def cleaning_table(corpus: Mapping[str, Any]) -> pd.DataFrame:
 
 def dropped_shares(corpus: Mapping[str, Any]) -> dict[str, float]:
     """The share of the characters that each rule dropped, the largest first."""
-    settings, totals = _settings(corpus), defaultdict[str, float](float)
+    settings, totals = stored_cleaning(corpus), defaultdict[str, float](float)
     for (rule, _), share in zip(settings.entries, _shares(settings), strict=False):
         totals[rule] += share or 0
     ranked = sorted(totals, key=totals.__getitem__, reverse=True)
@@ -239,11 +258,13 @@ def _shares(settings: Cleaning) -> list[float | None]:
 
 def cleaning_options(corpus: Mapping[str, Any]) -> dict[str, str]:
     """Empty if all are off."""
-    if (settings := _settings(corpus)) == Cleaning():
+    if (settings := stored_cleaning(corpus)) == Cleaning():
         return {}
     options = {name: getattr(settings, name) for name in ("boilerplate", "numbers", "phrases")}
-    return options | {"lemmas": ",".join(settings.lemmas) or "none"}
+    options["lemmas"] = ",".join(settings.lemmas) or "none"
+    more = {"synonyms": settings.synonyms and "list", "term_separator": settings.term_separator}
+    return options | {name: value for name, value in more.items() if value}
 
 
-def _settings(corpus: Mapping[str, Any]) -> Cleaning:
+def stored_cleaning(corpus: Mapping[str, Any]) -> Cleaning:
     return Cleaning(**(corpus.get("tokenizer") or {}).get("cleaning", {}))

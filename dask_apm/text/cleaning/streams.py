@@ -17,12 +17,8 @@ import regex
 from dask_apm.kernels.records import Array
 from dask_apm.text import markup
 from dask_apm.text.markup import as_arrow, replaced, without_addresses
-from dask_apm.text.tokenizer import (
-    fold,
-    normal,
-    with_cyrillic_apostrophes,
-    without_turkish_suffixes,
-)
+from dask_apm.text.scripts import in_words, without_joiners
+from dask_apm.text.tokenizer import fold, normal, with_cyrillic_apostrophes
 
 #: Chunks of their own: the end of a line, the place of something that was dropped, and the starts
 #: of a reply's subject and of a signature. `plain_spacing` takes these characters out of a text.
@@ -40,6 +36,8 @@ BREAK = ""
 #: As on Twitter, Mastodon and Reddit.
 HANDLE = r"(?:^|[^\w\x{c0}-\x{52f}])(?:@[\w]+(?:[.@-]\w+)*|/?u/\w[\w-]{2,})"
 
+# Letters that are in their normal form already.
+_SIMPLE = r"^[0-9a-zA-ZÀ-ÖØ-öø-ıĴ-ľŁ-ňŊ-žЀ-џ]+$"
 _RUN = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*+"
 # Catalan has a dot inside words, and Hebrew its marks of abbreviation.
 _WORD = rf"{_RUN}(?:(?:(?<=[lL])·(?=[lL])|(?<=\p{{Hebrew}})[׳״](?=\p{{Hebrew}})|'){_RUN})*+"
@@ -80,6 +78,9 @@ class Stream(NamedTuple):
         """The documents that hold these places of `ids`, which are in order."""
         sizes = np.diff(np.searchsorted(positions, self.starts))
         return np.repeat(np.arange(self.n_documents, dtype=np.int32), sizes)
+
+    def as_lists(self) -> list[list[str]]:
+        return pa.LargeListArray.from_arrays(self.starts, self.strings.take(self.ids)).to_pylist()
 
     def matches(self, pattern: str) -> Array:
         """For each of the `strings`."""
@@ -154,7 +155,7 @@ def tokens_of(
     stop_words: Collection[str],
     is_handle: Array | None,
     *,
-    is_turkish: bool,
+    languages: Sequence[str],
     whole: bool,
 ) -> Stream:
     """With `whole`, compounds such as covid-19 are one token. With `is_handle`, handles go."""
@@ -167,20 +168,20 @@ def tokens_of(
         strings = replaced(strings, "@|u/", (HANDLE, ","))
     if whole:  # Amazon.com is Amazon.
         strings = replaced(strings, r"\.[cone]", (r"(\w)\.(?:com|org|net|edu)\b", r"\1"))
-    forms = _forms(without_turkish_suffixes(strings) if is_turkish else strings, whole)
+    forms = _forms(in_words(strings, languages), whole)
     parts = forms.expanded(_at_apostrophes(forms.strings, stop_words, whole))
     # A phrase goes on in the next line, but not after a blank one.
     return chunks.kept(~newline | np.roll(newline, 1)).expanded(parts)
 
 
-def whole_words(entries: Sequence[str]) -> list[str]:
-    """The folded words of a list, with its compounds and contractions whole."""
-    forms = _forms(as_arrow(" ".join(entries).split()), whole=True).strings.to_pylist()
-    return [with_cyrillic_apostrophes(fold(form)) for form in forms if form != BREAK]
+def entry_words(entries: Sequence[str], *, whole: bool) -> list[list[str]]:
+    """The folded words of each entry of a list, with its contractions whole."""
+    forms = _forms(as_arrow([" ".join(entry.split()) for entry in entries]), whole).as_lists()
+    return [[with_cyrillic_apostrophes(fold(form)) for form in row if form] for row in forms]
 
 
 def phrase_name(tokens: list[str]) -> str:
-    return "_".join(tokens).replace("_'", "'").replace("'_", "'")
+    return without_joiners("_".join(tokens).replace("_'", "'").replace("'_", "'"))
 
 
 @functools.cache
@@ -193,8 +194,9 @@ def _pattern(whole: bool) -> Any:
 def _forms(chunks: Any, whole: bool) -> Stream:
     """Each chunk as a document. Most are one word and its punctuation, and need no pattern."""
     bare = pc.ascii_rtrim(chunks, ',.;:!?)"')
-    is_closed = pc.and_(pc.ascii_is_alnum(bare), pc.greater(pc.binary_length(bare), 3))
-    is_mixed = pc.invert(pc.or_(pc.ascii_is_alnum(chunks), is_closed))
+    is_word = pc.match_substring_regex(bare, _SIMPLE)
+    is_simple = pc.or_(pc.equal(bare, chunks), pc.greater(pc.utf8_length(bare), 3))
+    is_mixed = pc.invert(pc.and_(is_word, is_simple))
     with_break = pc.binary_join_element_wise(
         bare, *(pa.scalar(text, bare.type) for text in (BREAK, " "))
     )
