@@ -11,6 +11,7 @@ from dask_apm.errors import InputError, InputTypeError
 from dask_apm.storage.files import local_path, read_lines
 from dask_apm.text.tokenizer import fold
 
+_HEADING_ROWS = 10  # A title may stand above it.
 _HEADINGS = (
     {"label", "word", "term", "keyword", "from", "old", "original", "variant", "synonym"},
     {"replace by", "replace with", "replacement", "to", "new", "synonym", "preferred", "canonical"},
@@ -37,21 +38,33 @@ def read_synonyms(given: Any, encoding: str) -> dict[str, str] | None:
 
 
 def _pairs_in(path: Any, encoding: str) -> list[tuple[str, str]]:
+    """Those under known headings, or else those of a file that has only the two columns."""
     lines = read_lines(local_path(path, "synonyms"), "synonyms", encoding)
-    text = "\n".join(lines.values())
-    if not (delimiter := next((mark for mark in "\t;," if mark in text), None)):
-        raise InputError(f"synonyms in {path} must be two columns, parted by tabs or commas")
-    pairs = []
-    for number, line in lines.items():
-        entry, *targets = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if any(targets[1:]) or not entry:
-            raise InputError(
-                f"line {number} of {path} must be a word and what it is replaced by, in two "
-                f"columns; got {line!r:.80}"
+    tables = {
+        mark: list(csv.reader(lines.values(), delimiter=mark, skipinitialspace=True))
+        for mark in "\t;,"
+    }
+    for rows in tables.values():
+        for number, row in enumerate(rows[:_HEADING_ROWS]):
+            cells = [_key(cell).replace("_", " ") for cell in row]
+            left, right = (
+                [n for n, cell in enumerate(cells) if cell in names] for names in _HEADINGS
             )
-        pairs.append((entry, "".join(targets)))
-    cells = zip(pairs[0], _HEADINGS, strict=True)
-    return pairs[all(_key(cell).replace("_", " ") in names for cell, names in cells) :]
+            if left and right and left[0] != right[-1]:
+                filled = (row + [""] * len(cells) for row in rows[number + 1 :])
+                return [(row[left[0]], row[right[-1]]) for row in filled if row[left[0]]]
+    # A name may hold a comma, so the first mark that parts any line is the one.
+    if not (
+        rows := next((rows for rows in tables.values() if max(map(len, rows), default=0) > 1), [])
+    ):
+        raise InputError(f"synonyms in {path} must be two columns, parted by tabs or commas")
+    for number, row in zip(lines, rows, strict=False):
+        if any(row[2:]) or (any(row) and not row[0]):
+            raise InputError(
+                f"line {number} of {path} must be a word and what it is replaced by; with more "
+                "columns, head those two 'label' and 'replace by'"
+            )
+    return [(row[0], "".join(row[1:])) for row in rows if any(row)]
 
 
 def _resolved(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

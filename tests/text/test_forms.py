@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from helpers import slow
 from helpers.ingest import bags
-from helpers.texts import around, without_fillers
+from helpers.texts import around, sentences, without_fillers
 from simplemma.strategies.dictionaries import DefaultDictionaryFactory
 
 import dask_apm
@@ -81,3 +81,17 @@ def test_english_lemmas_of_the_first_rules_are_those_of_release_0_2():
     words = sorted({word.lower() for word in DefaultDictionaryFactory().get_dictionary("en")})
     lemmas = " ".join(first_lemma(word, ("en",)).lower() for word in words)
     assert zlib.crc32(lemmas.encode()) == 2669756251
+
+
+def test_a_phrase_is_not_linked_to_its_parts_and_kin_do_not_lead(ingest):
+    pairs = ["Jackie Chan, Chan", "works, not works", "moral, morality", "otter, heron"]
+    corpus = ingest(around(pairs * 40) + sentences(600), clean=True, phrases=["jackie chan"])
+    model = dask_apm.fit(corpus, 1, progress=False)
+
+    def edges(**options):
+        table = model.top_edges(100_000, **options)
+        return [{a, b} for a, b in zip(table.word, table.neighbor, strict=True)]
+
+    assert {"jackie_chan", "chan"} in edges(min_z=0)
+    assert edges()[:2] == [{"otter", "heron"}, {"moral", "morality"}]
+    assert not {"chan", "works"} & set().union(*edges())

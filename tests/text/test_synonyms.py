@@ -39,6 +39,7 @@ def test_synonyms_hold_against_the_stop_list_but_not_against_punctuation(ingest)
         "label\treplace by\ncorn\tmaize\nstudy\t\n",
         "\ufeffLabel\tReplace by\r\ncorn\tmaize\r\n\r\nstudy\r\n",
         '"from","to"\n"corn","maize"\n"study",""\n',
+        "My thesaurus,,\nnote,replace by,label\nfood,maize,corn\n,,\n,,study\n",
         "corn;maize\nstudy;\n",
         "study,\ncorn, maize",
     ],

@@ -152,7 +152,7 @@ def test_escapes_and_marks_give_no_words(text, words, clean, ingest):
 @pytest.mark.parametrize(
     ("language", "text", "words"),
     [
-        ("zh", "今天的公交车在2008年的iPhone上", "今天 公交车 2008年 iphone"),
+        ("zh", "今天的公交车在iPhone上", "今天 公交车 iphone"),
         ("ja", "東京の図書館でデータを", "東京 図書館 データ"),
         ("th", "แมวกินปลา", "แมว กิน ปลา"),
         ("ko", "학교는, 학교가, 학교에서, 학교를", "학교 학교 학교 학교"),
@@ -162,6 +162,11 @@ def test_escapes_and_marks_give_no_words(text, words, clean, ingest):
 )
 def test_a_script_is_split_and_spelt_in_one_way(language, text, words, clean, ingest):
     assert words_of(ingest, text, clean=clean, language=language) == Counter(words.split())
+
+
+def test_a_unit_stays_with_its_number(ingest):
+    assert ingest(["2008年的比赛"], language="zh").words == ["2008年", "比赛"]
+    assert ingest(["2008年的比赛"], language="zh", clean=True).words == ["比赛"]
 
 
 def test_the_splitter_is_stored_by_name(ingest, tmp_path, monkeypatch):

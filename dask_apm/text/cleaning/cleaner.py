@@ -42,6 +42,8 @@ from dask_apm.text.markup import (
 from dask_apm.text.scripts import is_turkish
 from dask_apm.text.tokenizer import Counted
 
+_NUMBER_WITH_UNIT = "^[0-9]+[一-鿿가-힣]$"
+
 
 class _TokenTable(NamedTuple):
     """What the rules make of each distinct token."""
@@ -146,6 +148,8 @@ class Cleaner:
         if not as_given:
             is_link |= ~tokenizer.has_word_length(words)
         is_number = ~matches(forms, r"\p{L}")
+        if not self._is_first:  # With its unit, as in 2008年.
+            is_number |= np.asarray(pc.match_substring_regex(forms, _NUMBER_WITH_UNIT))
         is_break = np.asarray(pc.equal(pc.utf8_trim_whitespace(tokens), BREAK))
         is_number &= ~is_break
         if self.settings.numbers == "drop":
