@@ -38,7 +38,7 @@ from dask_apm.report.text import records
 from dask_apm.storage.location import Location, PathLike, names_local, without_query
 from dask_apm.storage.versions import version_numbers
 from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
-from dask_apm.text.rules import TextRules
+from dask_apm.text.user_tokenizers import described_function
 
 _PAGE = "report.html"
 _ALWAYS: dict[str, Any] = {"clean": True, "preview": "all"}
@@ -171,9 +171,7 @@ class Exploration:
         if ids := options.get("ids"):
             options["ids"] = source_checksum(ids.items() if isinstance(ids, Mapping) else ids, None)
         if tokenizer := options.get("tokenizer"):
-            options["tokenizer"] = TextRules(
-                tokenizer, frozenset(), frozenset()
-            ).described_function()
+            options["tokenizer"] = described_function(tokenizer)
         given = {
             "texts": source_checksum(self._source, self._storage_options),
             "stop words": zlib.crc32(ascii(request.stop_lists.listed).encode()),

@@ -71,6 +71,8 @@ def _resolved(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """One that is replaced by another entry follows that on."""
     spellings, targets = dict[str, str](), dict[str, str]()
     for entry, target in pairs:
+        if not any(letter.isalnum() for letter in entry):
+            raise InputError(f"synonyms must replace words, and {entry!r} has no letter or digit")
         spellings[key := _key(entry)] = " ".join(entry.split())
         if _key(earlier := targets.setdefault(key, target)) != _key(target):
             raise InputError(f"synonyms replace {entry!r} by {earlier!r} and by {target!r}")

@@ -136,13 +136,13 @@ def without_addresses(texts: Any, replacement: str = " ") -> Any:
     return replaced(texts, _ADDRESS_HINT, (_ADDRESS, replacement))
 
 
-def without_placeholders(texts: Any) -> Any:
+def without_placeholders(texts: Any, replacement: str = ",") -> Any:
     """Without marks such as [link], and with the characters that R's escapes stand for."""
 
     def unescaped(some: Any) -> Any:
         return as_arrow([_R_ESCAPES.sub(_escaped, text) for text in some.to_pylist()])
 
-    return replaced(rewritten(texts, r"<U\+", unescaped), _PLACEHOLDER, (_PLACEHOLDER, ","))
+    return replaced(rewritten(texts, r"<U\+", unescaped), _PLACEHOLDER, (_PLACEHOLDER, replacement))
 
 
 def _escaped(escapes: re.Match[str]) -> str:

@@ -1,13 +1,11 @@
 """How a corpus's text becomes words: the settings that are given, stored and used again."""
 
-import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from types import CodeType
 from typing import Any
 
-from dask_apm.errors import InputError, InputTypeError, StoreError
+from dask_apm.errors import InputError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.text import scripts, tokenizer
 from dask_apm.text.cleaning import learning
@@ -16,8 +14,9 @@ from dask_apm.text.cleaning.forms import KnownWords
 from dask_apm.text.cleaning.settings import FIRST_METHOD, METHOD, Asked, Cleaning, Tally
 from dask_apm.text.markup import as_arrow, without_addresses, without_markup, without_placeholders
 from dask_apm.text.stop_lists import StopLists, words_of
-from dask_apm.text.stop_words import stop_words, with_function_words
-from dask_apm.text.tokenizer import Counted, only_texts, spaced, with_turkish_i
+from dask_apm.text.stop_words import stop_words, was_made_of, with_function_words
+from dask_apm.text.tokenizer import Counted, fold, only_texts, with_turkish_i
+from dask_apm.text.user_tokenizers import called, described_function
 
 #: The stored names of the built-in rules. A corpus keeps its words, so new rules need a new name.
 #: The first is `tokenizer` alone. The second also knows markup, links, saved lists and Turkish, and
@@ -32,15 +31,6 @@ _MISSING = {
     "counts": "the corpus was made of counts, so how to split text is not known; give counts, "
     "lists of tokens, or a function as the tokenizer option",
 }
-
-#: Stores know a user's tokenizer by what it makes of this text, which must therefore never change.
-_PROBE = (
-    "The Otters weren't swimming in O'Brien's well-known rivers, and a U.S. study (2019) of 12,000 "
-    "says so!\nRT @heron: <b>COVID-19</b> &amp; #tides; see https://example.org/a_b?c=3.5 :-)\n\n"
-    "Internationalization\tis better|worse. Les élèves aiment l'été. Die Straßen waren größer. "
-    "Выдры плавают в реке. 水獭在河里游泳。"
-    "カワウソが川で泳いでいます。수달이 강에서 헤엄친다. นากว่ายน้ำในแม่น้ำ"
-)
 
 
 @dataclass(frozen=True)
@@ -101,24 +91,18 @@ class TextRules:
         )
 
     def has_stop_lists(self, lists: StopLists) -> bool:
-        """For stored rules. Earlier releases had other lists, which only their bulk can tell."""
+        """Whether these stored rules were made with them."""
         cleaning = self.cleaning or Cleaning()
         given, listed = (
             stop_words(some, cleaning, self.languages, is_built_in=self.function is None)
             for some in (lists, lists._replace(stopped=[]))
         )
-        if self.method == _BUILT_IN:
-            return self.stop_words in given[:2] and given.phrases == cleaning.stop_phrases
-        if not lists.stopped:
-            # They stopped each word of a phrase.
-            parts = set(spaced(" ".join(listed.phrases)).split())
-            return self.stop_words in (*given[:2], given.for_text | parts)
-        shared, fewer = (
-            self.stop_words & given.for_text,
-            min(self.stop_words, given.for_text, key=len),
-        )
-        is_alike = listed.for_text <= shared and 2 * len(shared) > len(fewer)
-        return is_alike or self.stop_words == given.for_tokens
+        if self.method != _BUILT_IN:
+            return self.stop_words in given[:2] or was_made_of(
+                self.stop_words, lists.stopped, listed
+            )
+        is_same = self.stop_words in given[:2] and given.phrases == cleaning.stop_phrases
+        return is_same and set(scripts.ruled_languages(lists.languages)) <= {*self.languages}
 
     def with_lists(self, asked: Asked) -> "TextRules":
         if not self.cleaning:
@@ -129,7 +113,7 @@ class TextRules:
         self, documents: list[Any], copies: Array, lists: StopLists, asked: Asked
     ) -> "TextRules":
         """From a sample of distinct documents, each of which stands for some `copies`."""
-        documents = self._with_terms(documents)
+        documents = self.with_terms(documents)
         is_text = [isinstance(document, str) for document in documents]
         if 2 * sum(is_text) < len(documents):
             cleaner, as_given = self._token_cleaner, True
@@ -146,9 +130,12 @@ class TextRules:
         else:
             texts = [document for document in documents if isinstance(document, str)]
             cleaner, chunks, tally = learning.learn_lines(self._cleaner, texts, copies[is_text])
-            if as_given := self.function is not None:
+            as_given = self.function is not None
+            if self.function is not None:
                 texts = list(cleaner.for_function(texts, tally))
-                tokens = given_tokens(self._call(texts, lambda row: f"the text {texts[row]!r:.60}"))
+                tokens = given_tokens(
+                    called(self.function, texts, lambda row: f"the text {texts[row]!r:.60}")
+                )
             else:
                 tokens = cleaner.tokens(chunks, tally)
         if as_given and asked.lemmas is None:  # Korean that comes in tokens has lost its particles.
@@ -174,7 +161,7 @@ class TextRules:
         settings: dict[str, Any] = {"method": "tokens", "stop_words": for_tokens}
         if "text" in kinds and self.function is not None:
             settings = {"method": "callable", "stop_words": sorted(self.stop_words)}
-            settings |= self.described_function()
+            settings |= described_function(self.function)
         elif "text" in kinds:
             settings = {"method": _BUILT_IN, "stop_words": sorted(self.stop_words)}
             settings |= {"token_stop_words": for_tokens} if "saved" in kinds else {}
@@ -191,18 +178,6 @@ class TextRules:
                 "n_characters_read": tally.n_read,
             }
         return settings
-
-    def described_function(self) -> dict[str, Any]:
-        """Its name, and a checksum of the strings in its code and of its tokens for the probe."""
-        name = getattr(self.function, "__qualname__", type(self.function).__qualname__)
-        try:
-            (tokens,) = self._call([_PROBE], str)
-        except Exception:
-            return {"function": name, "function_checksum": None}
-        strings = _strings_in(getattr(self.function, "__code__", None)) - {self.function.__doc__}
-        # Sorted, since the function may return a set, which has no fixed order.
-        checksum = zlib.crc32(ascii([sorted(tokens), sorted(strings)]).encode())
-        return {"function": name, "function_checksum": f"{checksum:08x}"}
 
     def new_tally(self) -> Tally:
         return Tally(self.cleaning or Cleaning())
@@ -221,7 +196,7 @@ class TextRules:
 
     def count(self, documents: list[Any], place: Callable[[int], str], tally: Tally) -> Counted:
         """Each document is a text or a list of tokens."""
-        documents = self._with_terms(documents)
+        documents = self.with_terms(documents)
         texts = only_texts(documents)
         lists = [() if isinstance(document, str) else document for document in documents]
         if not any(lists):
@@ -239,23 +214,25 @@ class TextRules:
             return None
         return KnownWords(self._cleaner.lexicon, words())
 
-    def _with_terms(self, documents: list[Any]) -> list[Any]:
+    def with_terms(self, documents: list[Any]) -> list[Any]:
         """With lists in place of texts, if there is a term separator."""
         if not (self.cleaning and (separator := self.cleaning.term_separator)):
             return documents
         # A blank line parts the cells of several columns.
-        cells = (row.split("\n\n") if isinstance(row, str) else row for row in documents)
-        lists = ([term for cell in row for term in cell.split(separator)] for row in cells)
-        return [[" ".join(self._cleaner.fold(term).split()) for term in row] for row in lists]
+        texts = [row if isinstance(row, str) else "\n\n".join(row) for row in documents]
+        plain = without_placeholders(without_markup(as_arrow(texts)), " ").to_pylist()
+        folded = (self._cleaner.fold(text).replace(fold(separator), "\n\n") for text in plain)
+        lists = ((" ".join(term.split()) for term in text.split("\n\n")) for text in folded)
+        return [list(filter(None, terms)) for terms in lists]
 
     def _count_texts(self, texts: list[str], place: Callable[[int], str], tally: Tally) -> Counted:
         if self.refusal and any(texts):
             raise InputError(self.refusal)
         if self.function is not None and self.cleaning:
-            tokens = self._call(self._cleaner.for_function(texts, tally), place)
+            tokens = called(self.function, self._cleaner.for_function(texts, tally), place)
             return self._cleaner.count_tokens(tokens, tally)
         if self.function is not None:
-            return tokenizer.count_tokens(self._call(texts, place), self.stop_words)
+            return tokenizer.count_tokens(called(self.function, texts, place), self.stop_words)
         if self.cleaning:
             return self._cleaner.count_texts(texts, tally)
         plain = as_arrow(texts)
@@ -267,25 +244,6 @@ class TextRules:
         if scripts.is_turkish(self.languages):
             plain = as_arrow(list(map(with_turkish_i, plain.to_pylist())))
         return tokenizer.count_texts(plain, self.stop_words)
-
-    def _call(self, texts: Sequence[str], place: Callable[[int], str]) -> list[list[str]]:
-        assert self.function is not None
-        documents = []
-        for row, text in enumerate(texts):
-            try:
-                found = self.function(text) if text else []
-                is_list = isinstance(found, Iterable) and not isinstance(found, str | bytes | dict)
-                tokens = list(found) if is_list else None
-            except Exception as error:
-                error.add_note(f"The tokenizer raised this for {place(row)}.")
-                raise
-            if tokens is None:
-                raise InputTypeError(
-                    f"the tokenizer must return tokens, and gave a {type(found).__name__} for "
-                    f"{place(row)}"
-                )
-            documents.append(token_texts(tokens, place(row)))
-        return documents
 
     @cached_property
     def _cleaner(self) -> Cleaner:
@@ -300,30 +258,3 @@ class TextRules:
 def stored_languages(settings: dict[str, Any]) -> tuple[str, ...]:
     """Before the third rules, only Turkish had rules of its own."""
     return ("tr",) if settings.get("is_turkish") else tuple(settings.get("languages", ()))
-
-
-def token_texts(tokens: Iterable[Any], place: str) -> list[str]:
-    """Strings, or tokens such as spaCy's that have a ``text``."""
-    texts = [token if isinstance(token, str) else getattr(token, "text", token) for token in tokens]
-    for text in texts:
-        if not isinstance(text, str):
-            raise InputTypeError(f"{place} has the token {text!r:.80}, which is not a string")
-    return texts
-
-
-def _strings_in(constant: Any) -> set[str]:
-    """Such as a pattern or a separator. Unlike bytecode, they are the same in every Python."""
-    if isinstance(constant, CodeType):
-        return set().union(*map(_strings_in, constant.co_consts))
-    return {constant} if isinstance(constant, str) else set()
-
-
-def other_function(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
-    """How the tokenizers of two stored settings differ, if both are the user's functions."""
-    if "function" not in stored or "function" not in given:
-        return None
-    if stored["function"] != given["function"]:
-        return f"{stored['function']}, and this by {given['function']}"
-    if len({stored["function_checksum"], given["function_checksum"]} - {None}) > 1:
-        return f"{stored['function']}, and this by another function of that name"
-    return None

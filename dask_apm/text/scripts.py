@@ -16,9 +16,12 @@ _SPLIT = "zh", "ja", "th"
 _RUN = regex.compile(f"([{_UNSPACED}]+)")
 _WITHIN_RUN = regex.compile(f"(?<=[{_UNSPACED}])_(?=[{_UNSPACED}])")
 _UNIT = regex.compile(r"(?<=\d) +([年月日号號时時点點分秒岁歲元円米万萬亿億人名]) ")
-# Chinese and Thai negate a word by a syllable before it, so "not tasty" is written as one word.
+# ICU's dictionary has "I not" and "very good", which would hide a negation or cut "tasty" in two.
+_BOUNDARY = regex.compile("(?<=[我你他她它们們也都并並还還就却卻])(?=[不没沒])|(?<=很|不太|不是)")
+# Chinese and Thai negate a word by a syllable before it, so "not very tasty" is one word.
 _NEGATION = regex.compile(
-    r"(?<![^ \n])[也都并並还還就很]?(不|[没沒]|ไม่)(?: ?(?:[太会會能有]|ค่อย|ได้))? (?=[^ \n])"
+    r"(?<![^ \n])(不|[没沒]|ไม่)(?: ?(?:[是很太会會能有]|特[别別]|非常|[那怎][么麼]|ค่อย|ได้))*"
+    r" ([^ \n]+)"
 )
 
 # Keyboards for Arabic and for Persian have their own codes for letters that look the same, and most
@@ -60,6 +63,12 @@ def with_one_spelling(texts: Any, languages: Sequence[str]) -> Any:
     return texts
 
 
+def other_spellings(word: str) -> list[str]:
+    """Of a listed word, for tokens that are given and so keep their letters."""
+    persian = word.replace("ی", "ي").replace("ک", "ك")
+    return [word.replace("ا", alef, 1) for alef in "أإآ" if "ا" in word[:3]] + [persian]
+
+
 def ruled_languages(languages: Sequence[str]) -> tuple[str, ...]:
     """Those for which `in_words` has something to do."""
     others = [code for code in languages if code in _SPLIT or code in _LETTERS]
@@ -90,18 +99,27 @@ def _split(texts: Any) -> Any:
     # One call for all the runs, since a breaker takes longer to start than to split a clause.
     parts = list(map(_RUN.split, texts.to_pylist()))
     runs = "\n".join(run for of_text in parts for run in of_text[1::2])
-    words = _lone_characters().sub("", " ".join(WordBreaker(runs, "und")))
-    split = iter(_NEGATION.sub(r"\1", words).split("\n"))
+    words = " ".join(word for word in WordBreaker(_BOUNDARY.sub(" ", runs), "und") if word != " ")
+    split = iter(_NEGATION.sub(_negated, _lone_characters().sub("", words)).split("\n"))
     for of_text in parts:
         of_text[1::2] = [f" {next(split)} " for _ in of_text[1::2]]
     # A character after a number is its unit, as in 2008年.
     return as_arrow([_UNIT.sub(r"\1 ", "".join(of_text)).strip(" ") for of_text in parts])
 
 
+def _negated(match: Any) -> str:
+    return match[0] if match[2] in _function_words() else match[1] + match[2]
+
+
+@functools.cache
+def _function_words() -> frozenset[str]:
+    return frozenset(word for code in _SPLIT for word in stop_list(code))
+
+
 @functools.cache
 def _lone_characters() -> Any:
     """The space between two. ICU leaves a word or a name that it lacks in single characters."""
-    stopped = "".join(word for code in ("zh", "ja") for word in stop_list(code) if len(word) == 1)
+    stopped = "".join(sorted(word for word in _function_words() if len(word) == 1))
     lone = rf"[\p{{Han}}--[{stopped}]]"
     return regex.compile(rf"(?V1) (?<=(?:^|[ \n]){lone} )(?={lone}(?:[ \n]|$))")
 

@@ -7,7 +7,7 @@ The lists in `languages.toml` hold function words alone. A search engine's long 
 import functools
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -92,7 +92,11 @@ def given_list(given: Any, option: str, encoding: str) -> list[str]:
 
 
 def stop_list(code: str) -> list[str]:
-    return words_of([code], "words") + words_of([code], "negations")
+    return [
+        word
+        for kind in ("words", "negations", "leading_negations")
+        for word in words_of([code], kind)
+    ]
 
 
 def words_of(codes: Iterable[str], kind: str) -> list[str]:
@@ -100,15 +104,14 @@ def words_of(codes: Iterable[str], kind: str) -> list[str]:
     return [word for code in codes for word in _languages().get(code, {}).get(kind, "").split()]
 
 
-def negation_shapes(codes: Iterable[str]) -> dict[str, str]:
-    """For each negation, how a word that it negates is written, such as "not_{}".
-
-    The shape is empty for a word that a negation does not reach across.
-    """
-    shapes = dict.fromkeys(words_of(codes, "negation_ends"), "")
-    for code in reversed(list(codes)):
-        if negations := words_of([code], "negations"):
-            follows = _languages()[code].get("negation_follows")
-            shape = f"{{}}_{negations[0]}" if follows else f"{negations[0]}_{{}}"
-            shapes |= dict.fromkeys(negations, shape)
-    return shapes
+def negation_roles(codes: Sequence[str]) -> dict[str, list[str]]:
+    """For each word that bears on negation: its role, and how a negated word is written."""
+    roles = {word: ["ends", ""] for word in words_of(codes, "negation_ends")}
+    roles |= {word: ["undoes", ""] for word in words_of(codes, "negation_undone_by")}
+    for code in reversed(codes):
+        usual = _languages()[code].get("negation", "leads")
+        for kind, role in ("negations", usual), ("leading_negations", "leads"):
+            if words := words_of([code], kind):
+                shape = f"{{}}_{words[0]}" if role == "follows" else f"{words[0]}_{{}}"
+                roles |= {word: [role, shape] for word in words}
+    return roles

@@ -8,8 +8,8 @@ from dask_apm.text import scripts
 from dask_apm.text.cleaning.settings import Cleaning
 from dask_apm.text.cleaning.streams import entry_words
 from dask_apm.text.markup import as_arrow
-from dask_apm.text.stop_lists import StopLists, negation_shapes, words_of
-from dask_apm.text.tokenizer import fold, valid, with_turkish_i
+from dask_apm.text.stop_lists import StopLists, all_languages, negation_roles, stop_list, words_of
+from dask_apm.text.tokenizer import fold, spaced, valid, with_turkish_i
 
 
 class StopWords(NamedTuple):
@@ -27,9 +27,12 @@ def stop_words(
         return frozenset(valid(fold(entry.strip())) for entry in entries) - {""}
 
     common, listed = lists.common, lists.listed
-    for_tokens = whole(listed if lists.is_auto else common + listed)
+    as_given = whole(
+        common + [s for word in common for s in scripts.other_spellings(word)] + listed
+    )
+    for_tokens = whole(listed) if lists.is_auto else as_given
     if cleaning.term_separator or not is_built_in:
-        return StopWords(whole(common + listed), for_tokens, [])
+        return StopWords(as_given, for_tokens, [])
     listed = [part.strip() for entry in listed for part in re.split("[,;]", valid(entry))]
     spelt = scripts.in_words(as_arrow(listed), languages).to_pylist()
     spelt = list(map(with_turkish_i, spelt)) if scripts.is_turkish(languages) else spelt
@@ -46,7 +49,7 @@ def with_function_words(
     """With what cleaning drops beside the stop words, and the negations that it keeps."""
     codes = lists.stopped if cleaning.clean and not cleaning.term_separator else []
     fillers, verbs = (_spelt(words_of(codes, kind), languages) for kind in ("fillers", "verbs"))
-    shapes = negation_shapes(codes)
+    roles = negation_roles(codes)
     # A language's list has all its words' forms, but for the particles of Korean.
     inflected = lists._replace(stopped=[code for code in lists.stopped if code == "ko"])
     stopped = stop_words(inflected, cleaning, languages, is_built_in=is_built_in).for_text
@@ -55,8 +58,20 @@ def with_function_words(
         function_words=sorted({*fillers, *verbs}),
         function_phrases=words_of(codes, "phrases"),
         stopped_lemmas=sorted({*verbs, *(stopped if cleaning.lemmas else ())}),
-        negations=dict(zip(_spelt([*shapes], languages), shapes.values(), strict=True)),
+        negations=dict(zip(_spelt([*roles], languages), roles.values(), strict=True)),
     )
+
+
+def was_made_of(stored: frozenset[str], codes: list[str], listed: StopWords) -> bool:
+    """For the stop words of an earlier release, which had other lists and no stop phrases."""
+    wanted = listed.for_text.union(spaced(" ".join(listed.phrases)).split())
+    if not codes:
+        return stored == wanted
+    lengths = {code: len(stop_list(code)) for code in all_languages()}
+    shared = {code: len(stored.intersection(stop_list(code))) for code in lengths}
+    most = max(1, *shared.values())
+    is_alike = all(shared[code] >= min(most, lengths[code] / 3) for code in codes)
+    return is_alike and listed.for_text <= stored
 
 
 def _spelt(words: list[str], languages: tuple[str, ...]) -> list[str]:

@@ -9,6 +9,7 @@ from dask_apm.text.rules import TextRules
 
 CLEAN = Request(clean=True, phrases=["state of the union", "new york"]).text_rules([])
 PLAIN = Request().text_rules([])
+TERMS = Request(term_separator=";").text_rules([])
 UNKNOWN = TextRules.restore(None, {"method": "tokens", "stop_words": []})
 
 
@@ -30,6 +31,7 @@ def excerpt(rules, text, words):
         ),
         (CLEAN, "The State of the Union, a state", ["state_of_the_union"], ["State of the Union"]),
         (CLEAN, "New York is not old York", ["york", "new_york"], ["New York", "York"]),
+        (TERMS, "Public health; Health ; x", ["health"], ["Health"]),
         (UNKNOWN, "I like C++ and 机器学习很好", ["C++", "学习"], ["C++", "学习"]),
     ],
 )

@@ -26,10 +26,25 @@ def test_synonyms_take_the_forms_of_their_words(ingest):
     assert bags(corpus) == [{"voiture": 2}, {"patate": 1}]
 
 
-def test_synonyms_hold_against_the_stop_list_but_not_against_punctuation(ingest):
-    synonyms = {"information technology": "IT", ".NET": "dotnet", "R": "rlang"}
-    assert bags(ingest(["Information technology, a net, R"], synonyms=synonyms)) == [
-        {"it": 1, "net": 1, "rlang": 1}
+def test_synonyms_hold_against_the_stop_list_and_the_splitting(ingest):
+    synonyms = {"information technology": "IT", ".NET": "dotnet", "R": "rlang", "cpp": "C++"}
+    text = "Information technology, a net, R, C, (c++), cpp, .Net, ASP.NET"
+    assert bags(ingest([text], synonyms=synonyms)) == [
+        {"it": 1, "net": 2, "rlang": 1, "c++": 2, "dotnet": 1, "asp": 1}
+    ]
+
+
+def test_a_plural_that_a_synonym_counts_as_keeps_its_singular(ingest):
+    assert bags(ingest(["child, kids"], synonyms={"kid": "children"}, clean=True)) == [
+        {"children": 2}
+    ]
+
+
+def test_terms_are_duplicates_only_if_they_are_the_same(ingest):
+    texts = ["C++; R&amp;D", "C#; R&D", "a b; c", "a; b c", "c++；r&d"]
+    assert bags(ingest.noting(texts, term_separator=";", duplicates="drop")) == [
+        dict.fromkeys(terms, 1)
+        for terms in (["c++", "r&d"], ["c#", "r&d"], ["a b", "c"], ["a", "b c"])
     ]
 
 
@@ -55,6 +70,7 @@ def test_a_thesaurus_in_a_file(content, ingest):
         ({"synonyms": {"a": "b", "b": "a"}}, "go round in a circle"),
         ({"synonyms": {"corn": "maize", "Corn": "grain"}}, "by 'maize' and by 'grain'"),
         ({"synonyms": {"maize": ["corn"]}}, "one string for each"),
+        ({"synonyms": {"": "x"}}, "has no letter or digit"),
         ({"synonyms": ["corn"]}, "must be a file, or a dict"),
         ({"term_separator": ""}, "term_separator must be a string"),
         ({"term_separator": ";", "split": 5}, "neither tokenizer nor split"),

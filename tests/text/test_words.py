@@ -11,7 +11,7 @@ from helpers.texts import around, sentences, without_fillers
 import dask_apm
 from dask_apm.cli import main
 from dask_apm.text import scripts
-from dask_apm.text.stop_lists import all_languages, negation_shapes, stop_list
+from dask_apm.text.stop_lists import all_languages, negation_roles, stop_list
 
 
 def words_of(ingest, text, **options):
@@ -40,7 +40,7 @@ def test_every_language_stops_its_list(ingest):
     assert len(all_languages()) == 58
     for code in all_languages():
         assert len(stop_list(code)) > 25
-        assert {word for word, shape in negation_shapes([code]).items() if shape} <= set(
+        assert {word for word, (_, shape) in negation_roles([code]).items() if shape} <= set(
             stop_list(code)
         )
 
@@ -73,6 +73,11 @@ def test_a_stop_entry_of_several_words_stops_that_phrase(
         ("en", "whether it works or not. Fine", "works fine"),
         ("fr", "Le colis n'est pas arrivé", "colis pas_arrivé"),
         ("fr", "Je ne mange pas de viande", "pas_mange viande"),
+        ("en", "Good coffee but no more. My wife does not.", "good coffee wife"),
+        ("fr", "Il ne mange que du pain, mais ça marche pas", "mange pain pas_marche"),
+        ("es", "Es buena pero no para mí", "buena"),
+        ("ko", "음식 안 좋다", "음식 안_좋다"),
+        ("zh", "很好吃。不是很好吃。我不喜欢", "好吃 不好吃 不喜欢"),
         ("es", "La comida no es buena", "comida no_buena"),
         slow("de", "Das Essen schmeckt nicht.", "essen nicht_schmeckt"),
         ("zh", "好吃。不好吃。不太满意", "好吃 不好吃 不满意"),
@@ -177,6 +182,16 @@ def test_the_splitter_is_stored_by_name(ingest, tmp_path, monkeypatch):
     monkeypatch.setattr(scripts, "splitter_name", lambda: "icu-999")
     with pytest.raises(dask_apm.Error, match=r"split into words by icu-\d+, and here is icu-999"):
         dask_apm.ingest(["公园"], store, append=True)
+
+
+def test_arabic_stop_words_are_known_among_given_tokens(ingest):
+    assert ingest([["في", "إلى", "أن", "مدرسة"]], language="ar").words == ["مدرسة"]
+
+
+def test_an_append_cannot_bring_a_language_with_rules_of_its_own(tmp_path):
+    dask_apm.ingest(["otter"], tmp_path, stop_words="none")
+    with pytest.raises(dask_apm.Error, match="leave out the language"):
+        dask_apm.ingest(["公园"], tmp_path, append=True, language="zh", stop_words="none")
 
 
 def test_korean_without_its_language_is_told_how(ingest):

@@ -28,8 +28,9 @@ from dask_apm.text.cleaning.mail import THREAD_ARRAY, Threads, threads_in
 from dask_apm.text.cleaning.settings import Tally
 from dask_apm.text.hashes import fingerprints
 from dask_apm.text.passages import passages
-from dask_apm.text.rules import TextRules, token_texts
+from dask_apm.text.rules import TextRules
 from dask_apm.text.tokenizer import Counted, arrow_texts, only_texts
+from dask_apm.text.user_tokenizers import token_texts
 
 PREVIEW_CHARACTERS = 200
 #: The array of the column that says which row of the source a passage is from.
@@ -228,7 +229,7 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
             more["n_characters"] = sum(map(len, texts := only_texts(documents)))
             more["sample"] = put_table(folder, candidates(texts, CHECKED_CHARACTERS))
         if plan.drops_duplicates:
-            more["fingerprints"] = fingerprints(documents)
+            more["fingerprints"] = fingerprints(rules.with_terms(documents))
         if plan.preview:
             shown = _whole if plan.preview == "all" else _preview
             labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}

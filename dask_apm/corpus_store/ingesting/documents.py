@@ -35,8 +35,8 @@ from dask_apm.reading.rows import Batches, counted_note, place_of
 from dask_apm.storage.location import Location
 from dask_apm.text.cleaning.mail import THREAD_ARRAY, Threads, is_threaded
 from dask_apm.text.cleaning.settings import dropped_shares
-from dask_apm.text.rules import other_function
 from dask_apm.text.tokenizer import quick_hashes
+from dask_apm.text.user_tokenizers import other_function
 
 #: Cleaning learns its rules from a sample of this size.
 SAMPLE_CHARACTERS = 8_000_000

@@ -11,7 +11,7 @@ from dask_apm.engine import Runner, tasks_over
 from dask_apm.fitting.common.context import Result
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.options import Options, is_multinomial
-from dask_apm.text.rules import other_function
+from dask_apm.text.user_tokenizers import other_function
 from dask_apm.topics.changes import profiles, similarities
 from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel

@@ -192,7 +192,9 @@ class WordFinder:
     """Finds words in texts by the corpus's rules, so that it marks "mice" for "mouse"."""
 
     def __init__(self, rules: TextRules, texts: Sequence[str], words: Sequence[str]) -> None:
-        self._texts, self._pieces = texts, [_CHUNK.split(text) for text in texts]
+        marks = regex.escape((rules.cleaning and rules.cleaning.term_separator) or "")
+        chunk = regex.compile(rf"([^{marks}\s](?:[^{marks}]*[^{marks}\s])?)") if marks else _CHUNK
+        self._texts, self._pieces = texts, [chunk.split(text) for text in texts]
         chunks = {chunk for pieces in self._pieces for chunk in pieces[1::2]}
         chunks.update(part for word in words for part in word.split("_") if part)
         self.counted_as = _counted_as(rules, sorted(chunks), words)

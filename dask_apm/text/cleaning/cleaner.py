@@ -99,6 +99,7 @@ class Cleaner:
         plain = without_addresses(as_arrow(self.readable(texts, tally)))
         if self.settings.clean:
             plain = replaced(plain, "@|u/", (HANDLE, " "))
+        plain = plain if self._is_first else without_placeholders(plain, " ")
         return plain.to_pylist()
 
     def chunks(self, texts: Sequence[str], tally: Tally) -> Stream:
@@ -121,6 +122,11 @@ class Cleaner:
         return boilerplate.without_spans(units, *spans[:2])
 
     def tokens(self, chunks: Stream, tally: Tally) -> Stream:
+        if rules := self.replacements.stand_ins:
+            chunks = chunks._replace(strings=replaced(chunks.strings, r"[+#]|\.\w", *rules))
+        return self._tokens(chunks, tally)
+
+    def _tokens(self, chunks: Stream, tally: Tally) -> Stream:
         is_handle = find_handles(chunks, tally) if self.settings.clean else None
         if not self._is_first:
             chunks = chunks._replace(strings=without_placeholders(chunks.strings))
@@ -132,7 +138,7 @@ class Cleaner:
     def entry_tokens(self, entries: Sequence[str]) -> list[list[str]]:
         """Of each entry of a user's list, as a text that has it would give them."""
         chunks = chunks_of(prepared([entry.replace("_", " ") for entry in entries]))
-        lists = self.tokens(chunks, Tally(self.settings)).as_lists()
+        lists = self._tokens(chunks, Tally(self.settings)).as_lists()
         return ["\t".join(tokens).strip("\t").split("\t") for tokens in lists]
 
     def fold(self, text: str) -> str:

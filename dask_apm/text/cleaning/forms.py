@@ -95,7 +95,8 @@ class Lexicon:
 
     @cached_property
     def _negations(self) -> list[list[str]]:
-        return [shape.split("{}") for shape in set(self.settings.negations.values()) if shape]
+        shapes = {shape for _, shape in self.settings.negations.values() if shape}
+        return [shape.split("{}") for shape in sorted(shapes)]
 
 
 def inflects(form: str) -> bool:
@@ -105,6 +106,12 @@ def inflects(form: str) -> bool:
 
 def learn_forms(spellings: Sequence[Spelling], lexicon: Lexicon) -> dict[str, str]:
     """The common words, and those that `Lexicon.key` would mistake, each with its other forms."""
+    # What a synonym counts as gathers its forms as any word does, and names them.
+    targets = dict.fromkeys(filter(None, lexicon.synonyms.values()))
+    spellings = [
+        *spellings,
+        *(Spelling(word, word, 0, 0, False) for word in filter(inflects, targets)),
+    ]
     uses = Counter[str]()
     for form, _, n_uses, _, _ in spellings:
         uses[form] = uses.get(form, 0) + n_uses
@@ -112,8 +119,8 @@ def learn_forms(spellings: Sequence[Spelling], lexicon: Lexicon) -> dict[str, st
     inflected, n_inflected = [pair for pair in lemmas.items() if pair[0] != pair[1]], Counter[str]()
     for form, lemma in inflected:
         n_inflected[lemma] += uses[form]
-    apart |= {form for form, _ in inflected if n_inflected[form] >= _INFLECTED_SHARE * uses[form]}
-    lemmas |= {form: form for form in [*apart, *lexicon.word_of]}
+    apart |= {form for form, _ in inflected if n_inflected[form] > _INFLECTED_SHARE * uses[form]}
+    lemmas |= {form: form for form in [*apart, *(lexicon.word_of.keys() - targets)]}
 
     groups = defaultdict[str, list[str]](list)
     for form in uses:
@@ -129,7 +136,9 @@ def learn_forms(spellings: Sequence[Spelling], lexicon: Lexicon) -> dict[str, st
             continue  # Most are so, and need no more thought.
         is_fixed = root in lexicon.word_of or root in lexicon.stop_words
         is_common = len(forms) > 1 and sum(map(uses.__getitem__, forms)) >= _COMMON
-        if is_fixed or is_common or any(lexicon.key(form) != root for form in forms):
+        if not is_fixed and (target := next((form for form in forms if form in targets), None)):
+            stored[target] |= {root, *forms} - {target}
+        elif is_fixed or is_common or any(lexicon.key(form) != root for form in forms):
             word = lexicon.word_of.get(root, root) if is_fixed else _shown(root, forms, uses)
             stored[word] |= {root, *forms} - {word}
     return {word: "\t".join(sorted(forms)) for word, forms in sorted(stored.items())}

@@ -3,7 +3,7 @@
 As a word of its own, "not" would lead every topic. Dropped, it would make a complaint into praise.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,17 @@ from dask_apm.text.markup import as_arrow
 #: What a token is to a negation: a function word that it reaches across, a word that it may negate,
 #: a word that bars it, or the end of a clause.
 PASSED, TARGET, BAR, END = range(4)
-_LEADING, _FOLLOWING = 4, 5  # negations, which come before their word or after it
+_UNDOES, _LEADS, _CLOSES, _FOLLOWS = range(4, 8)
+#: By the roles that `languages.toml` describes.
+_KINDS = {"ends": BAR, "undoes": _UNDOES, "leads": _LEADS, "closes": _CLOSES, "follows": _FOLLOWS}
 _REACH = 3  # tokens, as in "not a very good"
 
 
 class Negations:
-    def __init__(self, shapes: Mapping[str, str]) -> None:
-        """As `stop_lists.negation_shapes` gives them."""
-        self._forms, self._shapes = as_arrow(list(shapes)), list(shapes.values())
-        kinds = [_FOLLOWING if s[:1] == "{" else _LEADING if s else BAR for s in self._shapes]
+    def __init__(self, roles: Mapping[str, Sequence[str]]) -> None:
+        """As `stop_lists.negation_roles` gives them."""
+        self._forms, self._shapes = as_arrow(list(roles)), [shape for _, shape in roles.values()]
+        kinds = [_KINDS[role] for role, _ in roles.values()]
         self._kinds = np.array([*kinds, PASSED], np.int8)  # The last is for the number -1.
 
     def marked(self, forms: Any, kinds: Array) -> Array:
@@ -41,14 +43,15 @@ class Negations:
 
 def negated_places(kinds: Array) -> tuple[Array, Array]:
     """Where the negations that found a word stand, and where those words do."""
-    at = np.flatnonzero(kinds >= _LEADING)
-    leads = kinds[at] == _LEADING
+    at = np.flatnonzero(kinds >= _LEADS)
     before, after = _nearest(kinds, at, -1), _nearest(kinds, at, 1)
-    # One that closes its clause negates what came before, as in "ich mag das nicht".
-    places = np.where(leads & (kinds[after] != END), after, before)
+    # One that closes its clause negates what came before, as in "das schmeckt mir nicht".
+    looks_back = (kinds[at] == _FOLLOWS) | ((kinds[at] == _CLOSES) & (kinds[after] == END))
+    places = np.where(looks_back, before, after)
     is_found = kinds[places] == TARGET
+    is_found[is_found] = kinds[places[is_found] + 1] != _UNDOES
     # The "pas" of "ne mange pas" is the same negation, whose word is negated already.
-    is_found[1:] &= ~(leads[1:] & is_found[:-1] & (before[1:] == places[:-1]))
+    is_found[1:] &= ~((kinds[at[1:]] == _CLOSES) & is_found[:-1] & (before[1:] == places[:-1]))
     return at[is_found], places[is_found]
 
 
@@ -56,5 +59,5 @@ def _nearest(kinds: Array, starts: Array, step: int) -> Array:
     """The first place in reach that is no function word, or else the last place in reach."""
     places = starts + step
     for _ in range(_REACH - 1):  # Every document has an END, which is also before the first one.
-        places = places + step * ((kinds[places] == PASSED) | (kinds[places] >= _LEADING))
+        places = places + step * ((kinds[places] == PASSED) | (kinds[places] >= _LEADS))
     return places

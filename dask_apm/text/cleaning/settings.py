@@ -111,7 +111,7 @@ class Cleaning:
     capitalized: dict[str, str] = field(default_factory=dict)
     forms: dict[str, str] = field(default_factory=dict)  # joined by tabs
     stopped_lemmas: list[str] = field(default_factory=list)
-    negations: dict[str, str] = field(default_factory=dict)
+    negations: dict[str, list[str]] = field(default_factory=dict)
     stop_phrases: list[str] = field(default_factory=list)
     synonyms: dict[str, str] = field(default_factory=dict)
     term_separator: str | None = None
