@@ -142,7 +142,12 @@ def without_placeholders(texts: Any, replacement: str = ",") -> Any:
     def unescaped(some: Any) -> Any:
         return as_arrow([_R_ESCAPES.sub(_escaped, text) for text in some.to_pylist()])
 
-    return replaced(rewritten(texts, r"<U\+", unescaped), _PLACEHOLDER, (_PLACEHOLDER, replacement))
+    def rewrite(some: Any) -> Any:
+        return replaced(
+            rewritten(some, r"<U\+", unescaped), _PLACEHOLDER, (_PLACEHOLDER, replacement)
+        )
+
+    return rewritten(texts, r"[\[{<]", rewrite)
 
 
 def _escaped(escapes: re.Match[str]) -> str:

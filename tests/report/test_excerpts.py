@@ -31,6 +31,7 @@ def excerpt(rules, text, words):
         ),
         (CLEAN, "The State of the Union, a state", ["state_of_the_union"], ["State of the Union"]),
         (CLEAN, "New York is not old York", ["york", "new_york"], ["New York", "York"]),
+        (CLEAN, "In fact a new-york flat", ["new_york"], ["new-york"]),
         (TERMS, "Public health; Health ; x", ["health"], ["Health"]),
         (UNKNOWN, "I like C++ and 机器学习很好", ["C++", "学习"], ["C++", "学习"]),
     ],

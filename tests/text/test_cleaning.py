@@ -96,7 +96,7 @@ def test_found_phrases_are_those_of_gensims_score(ingest):
     ]
     texts = [f"{a[:-1]} {b}" for a, b in zip(sentences(3000), around(inserts), strict=True)]
     tokens = [text.lower().rstrip(".").split() for text in texts]
-    theirs = models.Phrases(tokens, min_count=5, threshold=0.5, scoring="npmi").export_phrases()
+    theirs = models.Phrases(tokens, min_count=5, threshold=0.6, scoring="npmi").export_phrases()
     assert 5 < len(theirs) < 19
     assert set(ingest(texts, phrases="auto").cleaning.text) == set(theirs)
 

@@ -129,6 +129,11 @@ def test_a_phrase_does_not_take_over_a_short_text(ingest):
     assert "verify_identity" in ingest(long + sentences(400, 1), clean=True).words
 
 
+def test_a_phrase_takes_in_the_word_that_always_stands_beside_it(ingest):
+    corpus = ingest(around(["world war ii"] * 6 + ["world"] * 400), clean=True)
+    assert corpus.cleaning.text.tolist() == ["world_war_ii"]
+
+
 @pytest.mark.parametrize(
     ("language", "phrase", "fragment"),
     [("en", "cost of living", "construct a widget"), ("fr", "chemin de fer", "ouvrir une porte")],

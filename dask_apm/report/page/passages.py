@@ -225,7 +225,9 @@ def _counted_as(
     if rules.refusal or not chunks:
         return {chunk: (fold(chunk),) for chunk in chunks}
     cleaning = rules.after_splitting.cleaning
-    rules = replace(rules, cleaning=cleaning and replace(cleaning, phrase_names=[]))
+    rules = replace(
+        rules, cleaning=cleaning and replace(cleaning, phrase_names=[], phrase_tokens=[])
+    )
     counted, vocabulary = (
         rules.count(chunks, str, rules.new_tally()),
         rules.vocabulary(lambda: known),

@@ -154,7 +154,7 @@ class Cleaner:
         if not as_given:
             is_link |= ~tokenizer.has_word_length(words)
         is_number = ~matches(forms, r"\p{L}")
-        if not self._is_first:  # With its unit, as in 2008年.
+        if not (self._is_first or "".join(folded).isascii()):  # With its unit, as in 2008年.
             is_number |= np.asarray(pc.match_substring_regex(forms, _NUMBER_WITH_UNIT))
         is_break = np.asarray(pc.equal(pc.utf8_trim_whitespace(tokens), BREAK))
         is_number &= ~is_break

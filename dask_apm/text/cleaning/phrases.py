@@ -18,11 +18,13 @@ BREAKS, LINKS, CONTENT = range(3)
 
 # Normalised pointwise mutual information (Bouma 2009) is 0 by chance, and 1 for words that are
 # never apart.
-_LEAST_NPMI = 0.5
+_LEAST_NPMI = 0.6
 # A phrase takes the place of its words. Where it is much of what a text says, as "verify my
 # identity" is of a query, that parts the text from those that say the same in another way. So
 # either both words are mostly in the phrase, or it is a small share of the words of its texts.
 _MOSTLY_BOUND, _SMALL_SHARE = 0.5, 0.2
+# A phrase that has the same word beside it this often is a fragment without it, as "war ii" is.
+_FRAGMENT_SHARE = 0.8
 _MOST_LINKS = 2  # as in state of the union
 _MIXER = 0x2545F4914F6CDD1D
 _MOST_TOKENS = 5  # More are a sentence, which nobody would read as one word.
@@ -150,6 +152,8 @@ def _pairs(
     npmi = np.log(joint / apart) / -np.log(joint)
     bound = together[pairs] / np.maximum(uses[terms[left]], uses[terms[left + 1]])
     is_apt = (npmi >= _LEAST_NPMI) & ((bound >= _MOSTLY_BOUND) | (share <= _SMALL_SHARE))
+    for term in terms[left], terms[left + 1]:
+        is_apt |= (term >= n_keys) & (together[pairs] >= _FRAGMENT_SHARE * uses[term])
     chosen = np.flatnonzero(is_apt & (n_documents >= LEAST_DOCUMENTS))
     left = left[chosen[np.argsort(-npmi[chosen], kind="stable")]]
     return list(zip(heads[left].tolist(), ends[left + 1].tolist(), strict=True))
