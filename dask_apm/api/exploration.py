@@ -164,6 +164,8 @@ class Exploration:
         for name in ("stop_words", "extra_stop_words", "boilerplate", "phrases"):
             if isinstance(options.get(name), list):
                 options[name] = "list"
+        if not request.language and request.is_given("stop_words") and request.stop_lists.stopped:
+            options["language"] = options.pop("stop_words")  # They mean the same.
         if "synonyms" in options:
             options["synonyms"] = zlib.crc32(ascii(request.asked.synonyms).encode())
         if isinstance(names := options.get("column_names"), list):
