@@ -75,6 +75,7 @@ def prose(ample_counts, ample_path, tmp_path_factory):
     texts = [filler.join(random.permutation(np.repeat(words, row))) for row in ample_counts]
     folder = tmp_path_factory.mktemp("prose")
     options = {"phrases": ["health care", "états unis"], "lemmas": "en", "preview": "all"}
+    options["synonyms"] = {"mice": "mouse"}
     corpus = dask_apm.ingest([*texts, *words], folder / "c", boilerplate="keep", **options)
     model = dask_apm.fit(corpus, 3, penalty=0.01, tol=0.01, out=folder / "m", progress=False)
     return model, corpus, model.report(folder / "prose.html", corpus=corpus)
