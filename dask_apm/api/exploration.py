@@ -122,10 +122,7 @@ class Exploration:
         )
         if cluster is not None:
             options["cluster_column"] = cluster
-        is_named = request.language or (
-            request.is_given("stop_words") and request.stop_lists.stopped
-        )
-        if language and not is_named:
+        if language and not (request.language or _stops_a_language(request)):
             options["language"] = language
             advice = self._either("--language CODE", "language=CODE")
             self._decide(f"Found the language to be {language}. To overrule it, add {advice}.")
@@ -164,7 +161,7 @@ class Exploration:
         for name in ("stop_words", "extra_stop_words", "boilerplate", "phrases"):
             if isinstance(options.get(name), list):
                 options[name] = "list"
-        if not request.language and request.is_given("stop_words") and request.stop_lists.stopped:
+        if not request.language and _stops_a_language(request):
             options["language"] = options.pop("stop_words")  # They mean the same.
         if "synonyms" in options:
             options["synonyms"] = zlib.crc32(ascii(request.asked.synonyms).encode())
@@ -351,6 +348,10 @@ def page_in(out: PathLike, option: str) -> Path:
     if not names_local(os.fspath(out)):
         raise InputError(f"{option} must be a local folder, since a browser opens the page there")
     return Path(os.fspath(out).removeprefix("file://"), _PAGE).expanduser()
+
+
+def _stops_a_language(request: Request) -> bool:
+    return request.is_given("stop_words") and bool(request.stop_lists.stopped)
 
 
 def _rereadable(source: Any) -> Any:

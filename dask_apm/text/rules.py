@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dask_apm.errors import InputError, StoreError
@@ -15,7 +15,7 @@ from dask_apm.text.cleaning.settings import FIRST_METHOD, METHOD, Asked, Cleanin
 from dask_apm.text.markup import as_arrow, without_addresses, without_markup, without_placeholders
 from dask_apm.text.stop_lists import StopLists, words_of
 from dask_apm.text.stop_words import stop_words, was_made_of, with_function_words
-from dask_apm.text.tokenizer import Counted, fold, only_texts, with_turkish_i
+from dask_apm.text.tokenizer import Counted, fold, only_texts
 from dask_apm.text.user_tokenizers import called, described_function
 
 #: The stored names of the built-in rules. A corpus keeps its words, so new rules need a new name.
@@ -93,11 +93,15 @@ class TextRules:
     def has_stop_lists(self, lists: StopLists) -> bool:
         """Whether these stored rules were made with them."""
         cleaning = self.cleaning or Cleaning()
-        given, listed = (
-            stop_words(some, cleaning, self.languages, is_built_in=self.function is None)
-            for some in (lists, lists._replace(stopped=[]))
+        read = partial(
+            stop_words,
+            cleaning=cleaning,
+            languages=self.languages,
+            is_built_in=self.function is None,
         )
+        given = read(lists)
         if self.method != _BUILT_IN:
+            listed = read(lists._replace(stopped=[]))
             return self.stop_words in given[:2] or was_made_of(
                 self.stop_words, lists.stopped, listed
             )
@@ -208,6 +212,13 @@ class TextRules:
         others = [self._count_texts(texts, place, tally)] if any(texts) else []
         return tokenizer.added([*others, counted])
 
+    def count_as(
+        self, known: KnownWords | None, documents: list[Any], place: Callable[[int], str]
+    ) -> Counted:
+        """A few documents, whose forms join the words of a `vocabulary`."""
+        counted = self.count(documents, place, self.new_tally())
+        return known.joined(counted) if known else counted
+
     def vocabulary(self, words: Callable[[], Iterable[str]]) -> KnownWords | None:
         """Of earlier `words`, for the counted forms to join. None where those are words already."""
         if not (self.cleaning and self.cleaning.lemmas) or self.cleaning.method == FIRST_METHOD:
@@ -240,10 +251,7 @@ class TextRules:
             plain = without_addresses(without_markup(plain))
         if self.method == _BUILT_IN:
             plain = without_placeholders(plain)
-        plain = scripts.in_words(plain, self.languages)
-        if scripts.is_turkish(self.languages):
-            plain = as_arrow(list(map(with_turkish_i, plain.to_pylist())))
-        return tokenizer.count_texts(plain, self.stop_words)
+        return tokenizer.count_texts(scripts.ready_to_fold(plain, self.languages), self.stop_words)
 
     @cached_property
     def _cleaner(self) -> Cleaner:

@@ -10,6 +10,7 @@ import regex
 from dask_apm.errors import require_extra
 from dask_apm.text.markup import as_arrow, replaced, rewritten
 from dask_apm.text.stop_lists import stop_list
+from dask_apm.text.tokenizer import with_turkish_i
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ーｰﾞﾟ"
 _SPLIT = "zh", "ja", "th"
@@ -51,6 +52,14 @@ def in_words(texts: Any, languages: Sequence[str]) -> Any:
     if needs_splitter(languages):
         texts = rewritten(texts, f"[{_UNSPACED}]", _split)
     return with_one_spelling(texts, languages)
+
+
+def ready_to_fold(texts: Any, languages: Sequence[str]) -> Any:
+    """`in_words`, for texts whose capitals are no longer needed."""
+    texts = in_words(texts, languages)
+    return (
+        as_arrow(list(map(with_turkish_i, texts.to_pylist()))) if is_turkish(languages) else texts
+    )
 
 
 def with_one_spelling(texts: Any, languages: Sequence[str]) -> Any:

@@ -9,7 +9,7 @@ from dask_apm.text.cleaning.settings import Cleaning
 from dask_apm.text.cleaning.streams import entry_words
 from dask_apm.text.markup import as_arrow
 from dask_apm.text.stop_lists import StopLists, all_languages, negation_roles, stop_list, words_of
-from dask_apm.text.tokenizer import fold, spaced, valid, with_turkish_i
+from dask_apm.text.tokenizer import fold, spaced, valid
 
 
 class StopWords(NamedTuple):
@@ -34,8 +34,7 @@ def stop_words(
     if cleaning.term_separator or not is_built_in:
         return StopWords(as_given, for_tokens, [])
     listed = [part.strip() for entry in listed for part in re.split("[,;]", valid(entry))]
-    spelt = scripts.in_words(as_arrow(listed), languages).to_pylist()
-    spelt = list(map(with_turkish_i, spelt)) if scripts.is_turkish(languages) else spelt
+    spelt = scripts.ready_to_fold(as_arrow(listed), languages).to_pylist()
     rows = entry_words(spelt + _spelt(common, languages), whole=cleaning.keeps_compounds)
     # An entry of several words, as covid-19 is without cleaning, stops only that phrase.
     phrases = {e for e, row in zip(listed, rows, strict=False) if len(row) > 1 or "_" in e}
@@ -50,14 +49,16 @@ def with_function_words(
     codes = lists.stopped if cleaning.clean and not cleaning.term_separator else []
     fillers, verbs = (_spelt(words_of(codes, kind), languages) for kind in ("fillers", "verbs"))
     roles = negation_roles(codes)
-    # A language's list has all its words' forms, but for the particles of Korean.
-    inflected = lists._replace(stopped=[code for code in lists.stopped if code == "ko"])
-    stopped = stop_words(inflected, cleaning, languages, is_built_in=is_built_in).for_text
+    stopped = set(verbs)
+    if cleaning.lemmas:
+        # A language's list has all its words' forms, but for the particles of Korean.
+        inflected = lists._replace(stopped=[code for code in lists.stopped if code == "ko"])
+        stopped |= stop_words(inflected, cleaning, languages, is_built_in=is_built_in).for_text
     return replace(
         cleaning,
         function_words=sorted({*fillers, *verbs}),
         function_phrases=words_of(codes, "phrases"),
-        stopped_lemmas=sorted({*verbs, *(stopped if cleaning.lemmas else ())}),
+        stopped_lemmas=sorted(stopped),
         negations=dict(zip(_spelt([*roles], languages), roles.values(), strict=True)),
     )
 

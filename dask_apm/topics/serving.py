@@ -88,8 +88,7 @@ class Server:
         if (documents := plain_documents(source)) is None:
             return None
         rules, vocabulary, notes = self._rules(options.get("tokenizer"))
-        counted = rules.count(documents, "document {}".format, rules.new_tally())
-        counts, found = vocabulary.joined(counted) if vocabulary else counted
+        counts, found = rules.count_as(vocabulary, documents, "document {}".format)
         words = found.to_numpy(zero_copy_only=False)
         warn(notes + unsplit(words, rules, is_text=isinstance(documents[0], str)))
 
@@ -102,7 +101,7 @@ class Server:
 
     def _rules(self, tokenizer: Any) -> _Rules:
         """They take long to prepare, so the last ones are kept."""
-        if (last := self._last_rules) is None or last[0].function is not tokenizer:
+        if (last := self._last_rules) is None or last.rules.function is not tokenizer:
             notes: list[str] = []
             request = Request(tokenizer=tokenizer, earlier=self._model.manifest["corpus"])
             rules = request.text_rules(notes)

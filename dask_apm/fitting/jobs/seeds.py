@@ -41,10 +41,11 @@ def find_seeds(
     """A topic that is left without seeds stops a new fit, but not a re-fit."""
     fitted = {word: place for place, word in enumerate(corpus.vocabulary.word[chosen])}
     known, places, warnings = set(corpus.vocabulary.word), [], []
+    stored = _as_stored(set().union(*seed_words.values()) - known, corpus)
     for name, seeds in seed_words.items():
         found, absent = set(), []
         for seed in dict.fromkeys(seeds):
-            words = [seed] if seed in known else _as_stored(seed, corpus)
+            words = stored.get(seed) or [seed]
             if len(words) == 1 and words[0] in fitted:
                 found.add(fitted[words[0]])
             else:
@@ -58,15 +59,18 @@ def find_seeds(
     return Seeds(tuple(map(checked_name, seed_words)), tuple(places), tuple(warnings))
 
 
-def _as_stored(seed: str, corpus: StoredCorpus) -> list[str]:
-    """The words that the corpus's text rules make of it, as "tax" of "Taxes"."""
+def _as_stored(seeds: set[str], corpus: StoredCorpus) -> dict[str, list[str]]:
+    """The words that the corpus's text rules make of each, as "tax" of "Taxes"."""
+    if not seeds:
+        return {}
     rules = TextRules.restore(None, corpus.version.manifest["tokenizer"])
     if rules.refusal:  # It holds counts, or was split by a function that is not at hand.
-        return [seed]
-    counted = rules.count([seed], "seed word {}".format, rules.new_tally())
-    vocabulary = rules.vocabulary(lambda: corpus.ledger("word"))
-    counts, found = vocabulary.joined(counted) if vocabulary else counted
-    return [found[int(column)].as_py() for column in counts.indices] or [seed]
+        return {}
+    vocabulary, stored = rules.vocabulary(corpus.vocabulary.word.tolist), {}
+    for seed in seeds:
+        counts, found = rules.count_as(vocabulary, [seed], "seed word {}".format)
+        stored[seed] = found.take(counts.indices).to_pylist()
+    return stored
 
 
 def _why_absent(parts: list[str], known: set[str], fitted: list[str]) -> str:

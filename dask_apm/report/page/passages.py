@@ -228,11 +228,7 @@ def _counted_as(
     rules = replace(
         rules, cleaning=cleaning and replace(cleaning, phrase_names=[], phrase_tokens=[])
     )
-    counted, vocabulary = (
-        rules.count(chunks, str, rules.new_tally()),
-        rules.vocabulary(lambda: known),
-    )
-    counts, words = vocabulary.joined(counted) if vocabulary else counted
+    counts, words = rules.count_as(rules.vocabulary(lambda: known), chunks, str)
     listed, bounds = words.take(counts.indices).to_pylist(), itertools.pairwise(counts.indptr)
     return {chunk: tuple(listed[a:b]) for chunk, (a, b) in zip(chunks, bounds, strict=True)}
 

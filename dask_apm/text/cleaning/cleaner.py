@@ -138,7 +138,7 @@ class Cleaner:
     def entry_tokens(self, entries: Sequence[str]) -> list[list[str]]:
         """Of each entry of a user's list, as a text that has it would give them."""
         chunks = chunks_of(prepared([entry.replace("_", " ") for entry in entries]))
-        lists = self._tokens(chunks, Tally(self.settings)).as_lists()
+        lists = self._tokens(chunks, Tally(self.settings)).as_lists().to_pylist()
         return ["\t".join(tokens).strip("\t").split("\t") for tokens in lists]
 
     def fold(self, text: str) -> str:
@@ -208,18 +208,19 @@ class Cleaner:
     def _count(self, tokens: Stream, table: _TokenTable, tally: Tally) -> Counted:
         tally.add_places("number", tokens, table.is_number[tokens.ids])
         ids, words, is_counted = tokens.ids.copy(), table.words, table.is_counted[tokens.ids]
-        kinds = self._negation_kinds(table)[ids]
+        is_inside = np.zeros(ids.size, bool)
         if len(names := self._phrase_names):
             places = self._phrase_places(tokens, table.keys)
             stored = places.phrases - len(self.replacements.of_phrases)
             tally.add_phrases(stored[stored >= 0], tokens.rows(places.starts[stored >= 0]))
-            is_inside, is_kept = insides(places, ids.size), self._is_phrase_counted[places.phrases]
-            is_counted[is_inside], kinds[is_inside] = False, negation.PASSED
-            ids[places.starts], is_counted[places.starts] = len(words) + places.phrases, is_kept
-            kinds[places.starts] = np.where(is_kept, negation.TARGET, negation.PASSED)
+            is_counted &= ~(is_inside := insides(places, ids.size))
+            ids[places.starts] = len(words) + places.phrases
+            is_counted[places.starts] = self._is_phrase_counted[places.phrases]
             words = pa.concat_arrays([words, names])
-        negations, negated = negation.negated_places(kinds)
-        if negated.size:
+        if self.settings.negations:
+            kinds = self._negation_kinds(table)[ids]
+            kinds[is_inside] = negation.PASSED
+            negations, negated = negation.negated_places(kinds)
             forms = table.forms.take(tokens.ids[negations])
             joined = self._negations.joined(forms, words.take(ids[negated]))
             ids[negated], is_counted[negated] = len(words) + np.arange(negated.size), True
@@ -231,12 +232,14 @@ class Cleaner:
         return Counted(counts, distinct.dictionary.take(used))
 
     def _negation_kinds(self, table: _TokenTable) -> Array:
+        """Of each distinct token, and then of each phrase."""
         kinds = np.where(table.roles == BREAKS, negation.END, negation.PASSED).astype(np.int8)
         kinds[table.is_number] = negation.BAR
         # A general verb says little, but "not like" says much.
         is_verb = np.asarray(pc.is_in(table.keys, self._general_verbs))
         kinds[(table.roles == CONTENT) | is_verb] = negation.TARGET
-        return self._negations.marked(table.forms, kinds)
+        of_phrases = np.where(self._is_phrase_counted, negation.TARGET, negation.PASSED)
+        return np.append(self._negations.marked(table.forms, kinds), of_phrases.astype(np.int8))
 
     def _phrase_places(self, tokens: Stream, keys: Any) -> Places:
         listed, starts = self._phrase_keys

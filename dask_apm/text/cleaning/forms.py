@@ -48,9 +48,7 @@ class Lexicon:
     @cached_property
     def word_of(self) -> dict[str, str]:
         """For each stored form."""
-        groups = self.settings.forms.items()
-        found = {form: word for word, forms in groups for form in [word, *forms.split("\t")]}
-        return {form: word for form, word in found.items() if form} | dict(self.synonyms)
+        return self.settings.word_of_form | dict(self.synonyms)
 
     def lemma(self, spelling: str) -> str:
         """Estado is a form of the stop word estar, and must not go with it."""

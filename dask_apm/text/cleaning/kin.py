@@ -16,8 +16,7 @@ _SHORTEST_STEM, _STEM_SHARE = 4, 0.75  # letters, and of the shorter word
 
 def phrases_with_parts(words: Sequence[str], settings: Cleaning) -> Array:
     """Pairs of places in `words`: a phrase or a negated word, and a word or phrase within it."""
-    forms = ((word, joined.split("\t")) for word, joined in settings.forms.items())
-    word_of = {form: word for word, listed in forms for form in listed}
+    word_of = settings.word_of_form
     tokens = dict(zip(settings.phrase_names, settings.phrase_tokens, strict=True))
     parts = (fold(tokens.get(word, word)).replace("_", "\t").split("\t") for word in words)
     keys = [tuple(word_of.get(part, part) for part in of_word) for of_word in parts]

@@ -63,14 +63,10 @@ _CLITICS = {"ko": f"(?:{_KOREAN})$", "ar": r"^و(?=\w{4})"}
 _ARTICLE = re.compile(r"^[وف]?(?:[بك]?ال|لل)(?=\w{3})")
 
 
-def has_dictionary(language: str) -> bool:
+def has_lemmas(language: str) -> bool:
     from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
-    return _CODES.get(language, language) in SUPPORTED_LANGUAGES
-
-
-def has_lemmas(language: str) -> bool:
-    return language in _CLITICS or has_dictionary(language)
+    return language in _CLITICS or _CODES.get(language, language) in SUPPORTED_LANGUAGES
 
 
 def dictionary_version() -> str:

@@ -25,8 +25,7 @@ class Negations:
     def __init__(self, roles: Mapping[str, Sequence[str]]) -> None:
         """As `stop_lists.negation_roles` gives them."""
         self._forms, self._shapes = as_arrow(list(roles)), [shape for _, shape in roles.values()]
-        kinds = [_KINDS[role] for role, _ in roles.values()]
-        self._kinds = np.array([*kinds, PASSED], np.int8)  # The last is for the number -1.
+        self._kinds = np.array([_KINDS[role] for role, _ in roles.values()], np.int8)
 
     def marked(self, forms: Any, kinds: Array) -> Array:
         """The `kinds` of these folded tokens, with the negations among them."""

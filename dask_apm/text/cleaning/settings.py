@@ -128,6 +128,11 @@ class Cleaning:
         return self.boilerplate == "drop" or self.phrases == "auto" or bool(self.lemmas)
 
     @property
+    def word_of_form(self) -> dict[str, str]:
+        groups = ((word, [word, *forms.split("\t")]) for word, forms in self.forms.items())
+        return {form: word for word, forms in groups for form in forms if form}
+
+    @property
     def entries(self) -> list[tuple[str, str]]:
         """The rule and the text of all that is counted while documents are cleaned."""
         lines = [("boilerplate", line) for line in self.lines]

@@ -79,8 +79,9 @@ class Stream(NamedTuple):
         sizes = np.diff(np.searchsorted(positions, self.starts))
         return np.repeat(np.arange(self.n_documents, dtype=np.int32), sizes)
 
-    def as_lists(self) -> list[list[str]]:
-        return pa.LargeListArray.from_arrays(self.starts, self.strings.take(self.ids)).to_pylist()
+    def as_lists(self) -> Any:
+        """An Arrow array, with a list of strings for each document."""
+        return pa.LargeListArray.from_arrays(self.starts, self.strings.take(self.ids))
 
     def matches(self, pattern: str) -> Array:
         """For each of the `strings`."""
@@ -145,8 +146,7 @@ def chunks_of(texts: Any) -> Stream:
 def texts_of(chunks: Stream) -> Any:
     """Texts again, with single spaces."""
     chunks = chunks.kept(~chunks.having(_GAP))
-    lists = pa.LargeListArray.from_arrays(chunks.starts, chunks.strings.take(chunks.ids))
-    texts = pc.binary_join(lists, pa.scalar(" ", chunks.strings.type))
+    texts = pc.binary_join(chunks.as_lists(), pa.scalar(" ", chunks.strings.type))
     return pc.ascii_trim_whitespace(pc.replace_substring_regex(texts, f" ?{NEWLINE} ?", "\n"))
 
 
@@ -177,7 +177,9 @@ def tokens_of(
 def entry_words(entries: Sequence[str], *, whole: bool) -> list[list[str]]:
     """The folded words of each entry of a list, with its contractions whole."""
     forms = _forms(as_arrow([" ".join(entry.split()) for entry in entries]), whole).as_lists()
-    return [[with_cyrillic_apostrophes(fold(form)) for form in row if form] for row in forms]
+    return [
+        [with_cyrillic_apostrophes(fold(form)) for form in row if form] for row in forms.to_pylist()
+    ]
 
 
 def phrase_name(tokens: list[str]) -> str:
