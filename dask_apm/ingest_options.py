@@ -35,7 +35,7 @@ class ColumnOptions:
 
     text_column: str | int | Iterable[str | int] | None = None
     id_column: str | int | Literal[False] | None = None
-    metadata_columns: Iterable[str] | None = None
+    metadata_columns: Iterable[str] | _Path | None = None
     date_format: str | None = None
     word_column: str | int | None = None
     count_column: str | int | None = None

@@ -32,7 +32,8 @@ FAINT_Z = 2.0
 ENOUGH_CLUSTERS = 20
 WORD_RANKINGS = ("share", "relevance")
 FORMATS = (
-    *("text", "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline"),
+    *("text", "lines", "pdf", "word", "subtitles", "mbox"),
+    *("csv", "json", "jsonl", "excel", "parquet", "stata", "spss", "wos", "ris", "medline"),
     *("uci", "lda-c", "mtx", "10x", "npz", "h5ad"),
 )
 GRAPH_FORMATS = ("gexf", "graphml")

@@ -35,7 +35,7 @@ from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path
 from dask_apm.report.text import records
-from dask_apm.storage.location import Location, PathLike, names_local, without_query
+from dask_apm.storage.location import Location, PathLike, names_local, on_disk, without_query
 from dask_apm.storage.versions import version_numbers
 from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
 from dask_apm.text.user_tokenizers import described_function
@@ -69,7 +69,7 @@ class Exploration:
             flag("overwrite", options.pop("overwrite", ExploreOptions.overwrite)),
             may_differ="tokenizer" in options,
         )
-        self._out = os.fspath(out).removeprefix("file://")
+        self._out = on_disk(out)
         self._corpus, self._model = (f"{self._out.rstrip('/')}/{name}" for name in (CORPUS, MODEL))
         self._fit_options = {
             name: options.pop(name) for name in EXPLORE_FIT_OPTIONS if name in options
@@ -103,8 +103,8 @@ class Exploration:
 
     def _require_outside(self) -> None:
         for source in [os.fspath(path) for path in paths_in(self._source)]:
-            place = Path(source.removeprefix("file://")).expanduser().resolve()
-            if Path(self._out).expanduser().resolve().is_relative_to(place):
+            place = Path(on_disk(source)).resolve()
+            if Path(self._out).resolve().is_relative_to(place):
                 raise InputError(
                     f"{self._either('--out', 'out')} {self._out} is inside {source}, where its "
                     "files would be read as texts; give a folder outside it"
@@ -114,7 +114,10 @@ class Exploration:
         """Returns all that decides the corpus."""
         options, folder = dict(self._ingest_options), self._folder
         kept, cluster = options.pop("metadata_columns", None), options.pop("cluster_column", None)
-        request = Request(clean=True, storage_options=self._storage_options, **options)
+        table = Request(metadata_columns=kept).covariates
+        request = Request(
+            clean=True, storage_options=self._storage_options, covariates=table, **options
+        )
         given = self._corpus_given(request)
         folder.require_free(CORPUS, given)
         language, verdicts = folder.remembered(
@@ -126,7 +129,8 @@ class Exploration:
             options["language"] = language
             advice = self._either("--language CODE", "language=CODE")
             self._decide(f"Found the language to be {language}. To overrule it, add {advice}.")
-        if kept := self._columns(verdicts) if kept is None else kept:
+        kept = self._columns(verdicts) if kept is None else kept
+        if table is not None or kept:
             options["metadata_columns"] = kept
         removed, n_unknown = folder.remembered(
             "removed", given, lambda: self._removed(request, given)
@@ -150,7 +154,7 @@ class Exploration:
         if shares := dropped_shares(folder.corpus().version.manifest):
             lister = self._either("dask-apm info", "Corpus.cleaning")
             self._decide(f"Cleaning dropped {dropped_note(shares)}; {lister} lists what went.")
-        if kept and self._is_command:
+        if self._is_command and kept:
             options["metadata_columns"] = ",".join(kept)
         self._note("ingest", *paths_in(self._source), self._corpus, *flags(_ALWAYS | options))
         return given
@@ -167,6 +171,8 @@ class Exploration:
             options["synonyms"] = zlib.crc32(ascii(request.asked.synonyms).encode())
         if isinstance(names := options.get("column_names"), list):
             options["column_names"] = ",".join(map(str, names))
+        if request.covariates is not None:
+            options["metadata_columns"] = source_checksum(request.covariates, self._storage_options)
         if ids := options.get("ids"):
             options["ids"] = source_checksum(ids.items() if isinstance(ids, Mapping) else ids, None)
         if tokenizer := options.get("tokenizer"):
@@ -347,7 +353,7 @@ def page_in(out: PathLike, option: str) -> Path:
         raise InputTypeError(f"{option} must be the path of a folder, got {out!r:.80}")
     if not names_local(os.fspath(out)):
         raise InputError(f"{option} must be a local folder, since a browser opens the page there")
-    return Path(os.fspath(out).removeprefix("file://"), _PAGE).expanduser()
+    return Path(on_disk(out), _PAGE)
 
 
 def _stops_a_language(request: Request) -> bool:
@@ -364,7 +370,13 @@ def _rereadable(source: Any) -> Any:
 def _plain_option(name: str, value: Any) -> Any:
     """Many values as a list, which is the same in every process."""
     is_heading = isinstance(value, tuple) and name.endswith("_column")  # As a DataFrame's may be.
-    if is_heading or isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+    is_table = hasattr(value, "columns")
+    if (
+        is_heading
+        or isinstance(value, str | Mapping)
+        or is_table
+        or not isinstance(value, Iterable)
+    ):
         return value
     return sorted(value, key=str) if isinstance(value, Set) else list(value)
 

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from dask_apm.cli.arguments import parse
+from dask_apm.cli.arguments import for_command, parse
 from dask_apm.errors import Error
 from dask_apm.report.escapes import printable
 
@@ -15,17 +15,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some word's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parse(arguments)
+
+    def advise(message: str) -> None:
+        _say(for_command(message, args.command))
+
     try:
         from dask_apm.cli import commands
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: advise(f"warning: {message}")
             result = commands.run(args)
         print(result.as_json() if args.json else result.text, flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
-        _say(_with_notes(f"error: {error}", error))
+        advise(_with_notes(f"error: {error}", error))
         return 2
     except MemoryError as error:
         _say(f"error: out of memory. {error}")

@@ -4,6 +4,7 @@ Most flags are derived from a public function. Those that stand here belong to t
 """
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -22,6 +23,7 @@ from dask_apm.ingest_options import option_names
 _AddArguments: TypeAlias = Callable[[Parser], None]
 #: For each command: its summary, and what adds its arguments.
 COMMANDS: dict[str, tuple[str, _AddArguments]] = {}
+_ADVICE = re.compile(r"\((?P<flag>--[a-z-]+)[^()]*\)|\bthe (?P<option>\w+) option\b(?! of)")
 _COUNTS = "A corpus, or a Zarr, xarray or AnnData store of counts."
 
 
@@ -47,6 +49,23 @@ def command_parser(name: str) -> Parser:
         parser.add_argument("--storage-options", type=json_object, metavar="JSON", help=meaning)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
     return parser
+
+
+def for_command(message: str, name: str) -> str:
+    """Advice is worded for `ingest`. Another command may call its flag otherwise, or lack it."""
+
+    def adapted(advice: re.Match[str]) -> str:
+        flags, of_ingest = command_parser(name).flags, command_parser("ingest").flags
+        flag = advice["flag"] or f"--{advice['option'].replace('_', '-')}"
+        if flag == "--format" and "--source-format" in flags:
+            return advice[0].replace("format", "source-format", 1)
+        if flag == "--tokenizer":
+            return f"{advice[0]} in Python"
+        if flag in flags or flag not in of_ingest:
+            return advice[0]
+        return "(an option of ingest)" if advice["flag"] else f"{advice[0]} of ingest"
+
+    return _ADVICE.sub(adapted, message)
 
 
 def _command(summary: str) -> Callable[[_AddArguments], None]:
@@ -195,6 +214,8 @@ def _transform(parser: Parser) -> None:
     parser.positional("file", "FILE", f"Ends in .{', .'.join(options.TABLE_FORMATS)}.")
     meaning = "Of FILE, where its name does not tell it."
     parser.add_argument("--format", choices=options.TABLE_FORMATS, help=meaning)
+    meaning = "Of SOURCE, where its name does not tell it."
+    parser.groups["reading"].add_argument("--source-format", choices=options.FORMATS, help=meaning)
     parser.derive("Model.export", ["overwrite"])
     _reads_new_documents(parser, "Model.transform")
 

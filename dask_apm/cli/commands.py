@@ -236,6 +236,7 @@ def transform(
     model: str, store: str, file: str, where: str | None, overwrite: bool, **options: Any
 ) -> Facts:
     opened, form = _open(model, options), options.pop("format")
+    options["format"] = options.pop("source_format")
     pin = partial(opened._pin, _selected(_GivenPath(store), where, options), options)
     return exports.export_transformed(opened._stored, pin, file, form, overwrite=overwrite)
 

@@ -114,6 +114,10 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
+    @property
+    def flags(self) -> set[str]:
+        return {flag for action in self._actions for flag in action.option_strings}
+
     def positional(self, name: str, metavar: str, meaning: str, **settings: Any) -> None:
         self.add_argument(name, metavar=metavar, help=meaning, **settings)
 

@@ -34,6 +34,7 @@ _RESERVED = {
 }
 _TEXT: Notation = ("text", "plain")
 _SAMPLE = 20  # values
+_ONES = str.maketrans("23456789", "11111111")
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datetime|timestamp|created.?at))(?![A-Za-z])|[a-z]Date$"
 )
@@ -91,7 +92,12 @@ def profile_column(
     def fits_the_others(notation: Notation) -> bool:
         return len(sample) > 1 and all(parse(text, notation) is not None for text in sample[1:])
 
+    shapes, may_be_dates = set[str](), True
     for number, text in enumerate(present):
+        # Which notations of numbers fit a value depends on its marks and zeros alone.
+        if (shape := text.translate(_ONES)) in shapes and not may_be_dates:
+            continue
+        shapes.add(shape)
         values = {form: value for form in fitting if (value := parse(text, form)) is not None}
         if not values and number:
             return replace(found, first=quoted(present[0]), odd_value=quoted(text))
@@ -100,6 +106,7 @@ def profile_column(
         if not values:
             return replace(found, first=quoted(text))
         fitting = list(values)
+        may_be_dates = any(kind == "date" for kind, _ in fitting)
         for earlier, later in itertools.combinations(fitting, 2):
             may_clash = earlier[0] == later[0] and later[1] != "iso"
             if may_clash and values[earlier] != values[later] and (earlier, later) not in ambiguous:

@@ -29,6 +29,7 @@ THREAD = "thread"
 _YEARS = {"decade": 10, "year": 1}
 _FREQUENCIES = {"quarter": "Q", "month": "M", "week": "W", "day": "D"}
 _PERIODS = (*_YEARS, *_FREQUENCIES)
+_SHARE_OF_YEARS = 0.95  # The others may be slips, or a code for a gap.
 #: A column with at most so many is shown group by group, without being asked for.
 FEW_VALUES = 20
 
@@ -105,8 +106,9 @@ class Grouping(NamedTuple):
 
 def holds_years(name: str, values: pd.Series) -> bool:
     """Whether a column of numbers does, by its name or by its values."""
-    is_year = (values % 1 == 0) & (values >= 1500) & (values < 2100)
-    return name.lower() == "year" or bool(is_year[values.notna()].all())
+    values = values.dropna()
+    n_years = ((values % 1 == 0) & (values >= 1500) & (values < 2100)).sum()
+    return name.lower() == "year" or bool(n_years >= _SHARE_OF_YEARS * values.size > 0)
 
 
 def without_period(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from dask_apm.reading.columns import Headings, text_table
+from dask_apm.reading.columns import Headings, text_table, unasked_columns
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Row, Table, counted_note, place_of
 from dask_apm.storage.files import File
@@ -75,7 +75,7 @@ class Bibliography:
             used.add(tags.id)
         stored = [name for name in request.earlier_texts if name in fields]
         texts = columns.several(request.text_column or stored or _TEXTS, "text_column")
-        unasked = _unasked([tag for tag in fields if tag not in used], request)
+        unasked = unasked_columns([tag for tag in fields if tag not in used], request)
         request = replace(request, metadata_columns=[*request.metadata, *unasked])
         if "abstract" in unfilled and "title" not in unfilled and request.text_column is None:
             notes.append(
@@ -128,15 +128,6 @@ class Bibliography:
                 number,
                 {**record, **texts, "year": str(int(found[1] + found[2])) if found else ""},
             )
-
-
-def _unasked(fields: Sequence[str], request: Request) -> tuple[str, ...]:
-    """All of them, unless the user has chosen. An append keeps those that the corpus has."""
-    if request.earlier is not None:
-        fields = [name for name in fields if name in request.earlier_unasked]
-    elif request.is_given("metadata_columns"):
-        return ()
-    return tuple(name for name in fields if name not in request.metadata + request.path_columns)
 
 
 def _first(record: Mapping[str, str], tags: Sequence[str]) -> str:

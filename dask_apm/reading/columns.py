@@ -1,6 +1,7 @@
 """Which column of a table holds what."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,16 @@ TEXT_NAMES = (
     *("commenttext", "message", "tweet", "post", "sentence", "paragraph", "speech", "transcript"),
     "tokens",
 )
+#: A table with one of each has its text in both. The first name that is present counts.
+_TITLE_NAMES = (
+    *("title", "articletitle", "documenttitle", "itemtitle", "papertitle", "primarytitle"),
+    *("displayname", "titel", "titre", "título", "title题名", "题名", "标题"),
+)
+_ABSTRACT_NAMES = (
+    *("abstract", "abstractnote", "abstracttext", "abstractinvertedindex", "selftext"),
+    *("zusammenfassung", "résumé", "resumen", "resumo", "summary摘要", "摘要"),
+)
+_WHOLE_TEXT_NAMES = ("text", "fulltext", "rawtext", "content", "body", "tokens")
 #: These may also name the documents of a table of counts.
 TEXT_OR_ID = ("document", "doc")
 ID_NAMES = ("id", "docid", "documentid")
@@ -24,6 +35,7 @@ WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only wo
 _DOCUMENT_NAMES = (*TEXT_OR_ID, "docid", "documentid")
 _SHOWN = 30  # A survey has some twenty columns before its first question.
 
+PLAIN_LINES = "Plain lines have the format 'lines' (--format lines)"
 _ANY_TABLE = ("id_column", "sheet", "column_names", *METADATA_OPTIONS)
 
 
@@ -38,6 +50,9 @@ class Headings:
     def __init__(self, names: Sequence[Any], where: str) -> None:
         self.names, self.where = [str(name).strip() for name in names], where
         self.keys = [key_of(name) for name in self.names]
+        self._by_key = defaultdict[str, list[int]](list)
+        for position, key in enumerate(self.keys):
+            self._by_key[key].append(position)
 
     def __str__(self) -> str:
         names = [name for name in self.names if name]
@@ -60,30 +75,43 @@ class Headings:
     def find(self, given: Any, obvious: Sequence[str], option: str) -> int | None:
         if given is not None:
             return None if given is False else self.named(given, option)
-        found = self._positions([name.lower() for name in self.names], obvious[:1])
-        found = (
-            found or self._positions(self.keys, obvious[:1]) or self._positions(self.keys, obvious)
-        )
+        found = self._positions(obvious[:1])
+        exact = [position for position in found if self.names[position].lower() == obvious[0]]
+        found = exact or found or self._positions(obvious)
         if len(found) > 1:
             rivals = " and ".join(repr(self.names[position]) for position in found)
             raise InputError(f"{self.where} has the columns {rivals}; choose with {option}")
         return found[0] if found else None
 
     def has(self, obvious: Sequence[str]) -> bool:
-        return bool(self._positions(self.keys, obvious))
+        return bool(self._positions(obvious))
+
+    def title_and_abstract(self) -> list[int]:
+        """Their positions, or none unless it has both."""
+        firsts = (
+            next((at for name in names for at in self._positions([name])), None)
+            for names in (_TITLE_NAMES, _ABSTRACT_NAMES)
+        )
+        found = [position for position in firsts if position is not None]
+        return found if len(found) == 2 else []
 
     def kept(self, request: Request) -> dict[str, int]:
         """The position of each of the `metadata_columns`."""
         names = (n for n in request.metadata if n != request.asked_threads or self._called(n))
         return {name: self.named(name, "metadata_columns") for name in names}
 
-    def _called(self, name: Any) -> list[int]:
-        found = self._positions(self.names, [str(name).strip()])
-        return found or self._positions(self.keys, [key_of(str(name))])
+    def all(self) -> dict[str, int]:
+        """The position of each. Only the first may lack a name, as where it names the rows."""
+        named = {name: self.named(name, "metadata_columns") for name in self.names if name}
+        return named if all(self.names[:1]) else {"": 0} | named
 
-    @staticmethod
-    def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-        return [position for position, name in enumerate(names) if name and name in wanted]
+    def _called(self, name: Any) -> list[int]:
+        name = str(name).strip()
+        alike = self._by_key.get(key := key_of(name), []) if name else []
+        return [at for at in alike if self.names[at] == name] or (alike if key else [])
+
+    def _positions(self, keys: Sequence[str]) -> list[int]:
+        return sorted({at for key in keys if key for at in self._by_key.get(key, ())})
 
 
 def key_of(name: str) -> str:
@@ -113,12 +141,14 @@ def _parts(given: Any) -> list[Any]:
 def is_long(columns: Headings, request: Request) -> bool:
     if request.word_column is not None or request.count_column is not None:
         return True
-    is_text = request.text_column is not None or columns.has(TEXT_NAMES[:1])
+    is_text = request.text_column is not None or request.keeps_all or columns.has(TEXT_NAMES[:1])
     return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
 
 
 def is_bibliography(columns: Headings, request: Request) -> bool:
     """Whether it is a table of Web of Science, and no one column is meant for its text."""
+    if request.keeps_all:
+        return False
     if request.text_column is not None:
         is_one = key_of(str(request.text_column)) in columns.keys
         return has_wos_tags(columns) and not is_one
@@ -134,6 +164,8 @@ def has_wos_tags(columns: Headings) -> bool:
 
 def choose(columns: Headings, request: Request, *, is_typed: bool) -> ChosenColumns:
     """Without `is_typed`, the headings are a row of cells that may prove to be data."""
+    if request.keeps_all:  # Its first column stands in for the text that a table must have.
+        return with_kept({"text": 0}, columns.all(), is_typed=is_typed)
     if is_long(columns, request):
         return with_kept(_long_fields(columns, request), columns.kept(request), is_typed=is_typed)
     obvious: Sequence[str] = ID_NAMES
@@ -166,6 +198,18 @@ def text_table(
     )
 
 
+def unasked_columns(fields: Sequence[str], request: Request) -> tuple[str, ...]:
+    """Of the `fields` that a format keeps by default: all of them, unless the user has chosen.
+
+    An append keeps those that the corpus has.
+    """
+    if request.earlier is not None:
+        fields = [name for name in fields if name in request.earlier_unasked]
+    elif request.is_given("metadata_columns"):
+        return ()
+    return tuple(name for name in fields if name not in request.metadata + request.path_columns)
+
+
 def with_kept(fields: dict[str, int], kept: dict[str, int], **layout: Any) -> ChosenColumns:
     """From the positions of the `fields` and of the `kept` headings, and the rest of a layout."""
     fields = fields | {array_name(n): position for n, position in enumerate(kept.values())}
@@ -183,15 +227,17 @@ def _texts(columns: Headings, id_: int | None, request: Request, is_typed: bool)
     free = Headings(
         ["" if n in taken else name for n, name in enumerate(columns.names)], columns.where
     )
+    if (both := free.title_and_abstract()) and not free.has(_WHOLE_TEXT_NAMES):
+        return both
     among = free if free.has(TEXT_NAMES) and not columns.has(TEXT_NAMES[:1]) else columns
     if (text := among.find(None, TEXT_NAMES, "text_column")) is not None:
         return [text]
     others = [position for position, name in enumerate(free.names) if name]
-    if len(others) == 1 and (is_typed or id_ is not None):
+    if len(others) == 1 and (is_typed or id_ is not None or len(columns.names) == 1):
         return others
     advice = (
-        ". Is its header missing? Then give column_names. Plain lines have the format 'lines', "
-        "and a table of counts needs its other columns named as id_column or metadata_columns"
+        f". Is its header missing? Then give column_names. {PLAIN_LINES}, and a table of counts "
+        "needs its other columns named as id_column or metadata_columns"
     ) * (not is_typed)
     raise InputError(
         f"cannot tell which column of {columns.where} holds the text; choose with the "
@@ -207,7 +253,7 @@ def _long_fields(columns: Headings, request: Request) -> dict[str, int]:
     if not is_told and any(key in texts and n not in kept for n, key in enumerate(columns.keys)):
         raise InputError(
             f"{columns.where} may hold text, or a count of a word in each row; give the "
-            f"text_column or the word_column among {columns}"
+            f"text_column option or the word_column option among {columns}"
         )
     fields = {}
     for field, obvious in (("word", WORD_NAMES), ("count", COUNT_NAMES), ("id", document_names)):

@@ -80,10 +80,14 @@ def _headers(head: list[str], where: str, request: Request) -> Iterator[tuple[st
             yield mark, header
             return
     starts = [line[:_HEADER_WIDTH] for line in head]
-    for mark in (*SEPARATORS, _NO_SEPARATOR):
+    whole = find_header(rows_of(starts, _NO_SEPARATOR), where, request)
+    for mark in SEPARATORS:
         header = find_header(rows_of(starts, mark), where, request)
-        if len(header.cells) > 1 or mark == _NO_SEPARATOR:
+        # Below the heading of an only column, a mark with a space after it is punctuation.
+        is_text = header.number > whole.number and not header.is_sure and _is_prose(starts, mark)
+        if len(header.cells) > 1 and not is_text:
             yield mark, header
+    yield _NO_SEPARATOR, whole
 
 
 def _marks_for_names(head: list[str], given: Header) -> list[str]:
@@ -107,22 +111,26 @@ def _marks_for_names(head: list[str], given: Header) -> list[str]:
 
 def even_rows(lines: Sequence[str]) -> tuple[str, list[Sequence[str]]] | None:
     """A mark under which nearly all rows are as wide as each other, and those rows."""
-    bare = _QUOTED_CELL.sub("", "".join(lines))
     for mark in "\t|;,":
         rows = [cells for _, cells in rows_of(lines, mark) if not is_blank(cells)]
         if mark == "\t" and len(rows) < sum(not line.isspace() for line in lines):
             rows = [line.rstrip("\n").split(mark) for line in lines if not line.isspace()]
         widths = Counter(map(len, rows)).most_common(1)
-        is_prose = mark in ",;" and 2 * bare.count(f"{mark} ") > bare.count(mark)
-        if widths and widths[0][0] > 1 and widths[0][1] >= 0.9 * len(rows) and not is_prose:
+        is_even = widths and widths[0][0] > 1 and widths[0][1] >= 0.9 * len(rows)
+        if is_even and not _is_prose(lines, mark):
             return mark, [cells for cells in rows if len(cells) == widths[0][0]]
     return None
+
+
+def _is_prose(lines: Sequence[str], mark: str) -> bool:
+    bare = _QUOTED_CELL.sub("", "".join(lines))
+    return mark in ",;" and 2 * bare.count(f"{mark} ") > bare.count(mark)
 
 
 def _fit(separator: str, header: Header) -> tuple[int, ...]:
     """How well they fit the first rows. Known headings count most, and then rows of even width."""
     if separator == _NO_SEPARATOR:  # Any row fits one column, so only its heading speaks for it.
-        return False, header.is_usable or header.is_exact, header.is_exact, False
+        return False, header.n_known > 0, header.n_known > 0 and header.is_exact, False
     widths = len(header.cells), filled(header.cells)[-1] + 1
     n_even = sum(len(row) in widths or filled(row)[-1] + 1 in widths for _, row in header.below)
     is_even = n_even >= 0.9 * len(header.below) > 0

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from dask_apm.reading.sheets import (
     given_header,
 )
 from dask_apm.reading.wide import wide_header
-from dask_apm.storage.files import File
+from dask_apm.storage.files import MAX_UNPACKED, File, too_large
 
 
 def open_excel(file: File, request: Request, notes: list[str]) -> Sheet:
@@ -63,6 +64,7 @@ def _workbook(file: File) -> Iterator[Any]:
 
     with file.binary() as stream:
         try:
+            _check_strings(zipfile.ZipFile(stream), file)
             with warnings.catch_warnings(action="ignore"):  # About styles and the like.
                 book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             yield book
@@ -70,6 +72,13 @@ def _workbook(file: File) -> Iterator[Any]:
             raise
         except Exception as error:  # Those of zip, XML and openpyxl's own checks.
             raise InputError(f"cannot read {file} as an Excel workbook: {error}") from error
+
+
+def _check_strings(archive: zipfile.ZipFile, file: File) -> None:
+    """A workbook lists its strings apart from its sheets, and they are held whole."""
+    parts = (part for part in archive.infolist() if "sharedstrings" in part.filename.lower())
+    if sum(part.file_size for part in parts) > MAX_UNPACKED:
+        raise too_large(file, f"{MAX_UNPACKED:,} bytes of strings", "save it as CSV")
 
 
 def _records(sheet: Any) -> Iterator[GridRow]:

@@ -14,12 +14,12 @@ import fsspec
 
 from dask_apm.errors import InputError, NoFilesError, NotFoundError
 from dask_apm.storage.files import UNREADABLE, File, open_local, unreadable
-from dask_apm.storage.location import Location, PathLike, without_query
+from dask_apm.storage.location import Location, PathLike, on_disk, without_query
 
-# What systems and editors leave among a folder's files, and what Spark and Hadoop do.
+# What systems and editors leave among a folder's files, and what Spark, Hadoop and Apple Mail do.
 _CLUTTER = re.compile(
     r"(^|/)(\.(?!\.?/)|~\$|__MACOSX/|_temporary/"
-    r"|(_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|Thumbs\.db)$)"
+    r"|(_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|Thumbs\.db|table_of_contents)$)"
 )
 _NO_PARQUET_DATA = re.compile(r"(^|/)_[^/=]*(/|$)")  # A partition may be _year=2020.
 
@@ -69,7 +69,7 @@ def _expand(path: PathLike, options: dict[str, Any] | None) -> tuple[Any, str, l
 
 def _list(path: PathLike, location: Location) -> tuple[Any, str, list[str], bool]:
     # Not the location's own path: where a link leads, a file may have another suffix or none.
-    url = os.path.expanduser(os.fspath(path).removeprefix("file://"))
+    url = on_disk(path)
     if location.is_local:  # fsspec takes "::" in a name for a chain of protocols.
         filesystem, place = fsspec.filesystem("file"), os.path.abspath(url).replace(os.sep, "/")
     else:

@@ -1,5 +1,6 @@
 """Telling a source's format: by the user's word, by the files' names, or by their first lines."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -8,12 +9,15 @@ from dask_apm.options import FORMATS
 from dask_apm.reading.bibliographies import TAGS
 from dask_apm.reading.columns import Headings, has_wos_tags
 from dask_apm.reading.delimited import first_lines
+from dask_apm.reading.document_files import DOCUMENT_SUFFIXES
 from dask_apm.reading.lookalikes import (
     EXPORT_ADVICE,
     MARKUP_ADVICE,
     likely_structure,
+    not_documents,
     unreadable_format,
 )
+from dask_apm.reading.mailboxes import FROM_LINE
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
 from dask_apm.reading.tagged import tagged_format
@@ -22,7 +26,8 @@ from dask_apm.storage.location import Location
 from dask_apm.storage.versions import read_node
 
 _SUFFIXES = {
-    **dict.fromkeys(["", ".txt", ".text", ".md", ".rst"], "text"),
+    **dict.fromkeys(["", ".txt", ".text", ".md", ".rst", *DOCUMENT_SUFFIXES], "text"),
+    **dict.fromkeys([".mbox", ".mbx", ".eml"], "mbox"),
     **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
@@ -31,22 +36,26 @@ _SUFFIXES = {
     **dict.fromkeys([".ldac", ".lda-c"], "lda-c"),
     **dict.fromkeys([".ciw", ".isi"], "wos"),
     **dict.fromkeys([".nbib", ".medline"], "medline"),
+    **{".dta": "stata", ".sav": "spss", ".zsav": "spss"},
     **{".ris": "ris", ".uci": "uci", ".npz": "npz", ".h5ad": "h5ad"},
 }
 _PLAIN = ("text", "lines")
 _ADVICE = {
     **dict.fromkeys([".xls", ".xlsb", ".ods"], "save it as .xlsx or .csv"),
     **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it first"),
-    **dict.fromkeys([".pdf", ".doc", ".docx", ".odt", ".rtf"], "extract its text first"),
+    **dict.fromkeys([".doc", ".odt", ".rtf", ".pages"], "save it as .docx"),
+    **dict.fromkeys([".pst", ".ost", ".msg"], "export the mail as .mbox or .eml"),
+    **dict.fromkeys([".ass", ".ssa"], "convert it to .srt, as ffmpeg can"),
     **dict.fromkeys([".sgm", ".sgml", ".xml", ".html", ".htm"], MARKUP_ADVICE),
     **dict.fromkeys([".bib", ".bibtex", ".enw"], EXPORT_ADVICE),
-    **dict.fromkeys([".rds", ".rdata", ".rda", ".sav", ".dta"], "save its table as .csv"),
+    **dict.fromkeys([".rds", ".rdata", ".rda", ".por", ".sas7bdat"], "save its table as .csv"),
 }
 _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t]++[^\sa-df-z]++\s")
 # A first line of nothing but pairs. "2 10:30 11:00" could be text, but is far likelier counts.
 _LDA_C_START = re.compile(
     r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
 )
+_MAIL_START = re.compile(rf"(?m){FROM_LINE}\n[!-9;-~]+:")
 _TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 #: The ends of the names of the three files in a 10x folder.
@@ -62,7 +71,7 @@ def zarr_format(location: Location) -> str | None:
     # A web server may answer for a folder too, with a list of its files.
     url, known_suffixes = location.url, {*_SUFFIXES, ".zip"} - {""}
     may_be_list = url.startswith("http") and not (
-        "?" in url or _suffix(File(url, 0)) in known_suffixes
+        "?" in url or File(url, 0).suffix in known_suffixes
     )
     # A file is not probed for a store's metadata, which may be forbidden or get the file again.
     if not may_be_list and location.is_file():
@@ -83,82 +92,114 @@ def ten_x_files(files: Sequence[File]) -> list[list[File]]:
 def find_format(
     files: Sequence[File], request: Request, notes: list[str]
 ) -> tuple[str, Sequence[File]]:
-    """The one format of the files, and those among them to read."""
+    """The one format of the files, and those among them to read.
+
+    It is "text" for all files that are a document each.
+    """
     if request.format is not None:
-        return request.format, files
+        kind = "text" if request.format in DOCUMENT_SUFFIXES.values() else request.format
+        return kind, files
     matrices, features, barcodes = ten_x_files(files)
     if matrices and (features or barcodes):
         return "10x", files
     kinds: dict[str | None, list[File]] = {}
-    # A large bibliography is exported as many files.
-    look_inside = len(files) <= _LOOKED_INTO or any(
-        _format(file, request, True) in TAGS for file in files[:_LOOKED_INTO]
-    )
+    # A large bibliography is exported as many files, and a list's mail as one for each month.
+    firsts = {_format(file, request, True) for file in files[:_LOOKED_INTO] if _is_plain(file)}
+    look_inside = len(files) <= _LOOKED_INTO or not firsts.isdisjoint([*TAGS, "csv", "mbox"])
     for file in files:
         kinds.setdefault(_format(file, request, look_inside), []).append(file)
     unknown = kinds.pop(None, [])
     if culprits := [file for file in unknown if file.is_named or not kinds]:
         advice = f"give the format option, one of {', '.join(FORMATS)}"
-        advice = _ADVICE.get(_suffix(culprits[0]), advice)
+        advice = _ADVICE.get(culprits[0].suffix, advice)
         raise InputError(f"cannot tell the format of {culprits[0]}; {advice}")
+    if unknown:
+        note = counted_note("skipped a file of no known format", unknown[0], len(unknown))
+        notes.append("; to read it, ".join(filter(None, [note, _ADVICE.get(unknown[0].suffix)])))
+    texts = kinds.get("text", [])
+    # A month may have only one mail.
+    if "mbox" in kinds and all(_MAIL_START.match(_start(file, request)) for file in texts):
+        mail = {file.path for file in kinds["mbox"] + kinds.pop("text", [])}
+        kinds["mbox"] = [file for file in files if file.path in mail]
+    # Tables often come with a codebook.
+    elif 0 < 2 * len(texts) <= len(files) - len(unknown) and all(map(_may_be_codebook, texts)):
+        notes.append(counted_note("skipped a document beside the tables", texts[0], len(texts)))
+        del kinds["text"]
     if len(kinds) > 1:
         examples = ", ".join(f"{group[0]} ({kind})" for kind, group in kinds.items())
         raise InputError(
             f"the files are of several formats: {examples}; name those to read, or give a "
-            "pattern such as 'folder/*.txt'. A word list goes in the words option"
+            "pattern such as 'folder/*.txt'. A word list goes in the words option, and a table "
+            "about the documents in metadata_columns"
         )
-    if unknown:
-        note = "skipped a file of no known format"
-        notes.append(counted_note(note, unknown[0], len(unknown)))
-    ((kind, chosen),) = kinds.items()
-    if kind == "text" and (stored := (request.earlier or {}).get("source_format")) in _PLAIN:
-        return str(stored), chosen
-    return _kind_of_text(chosen, request, notes) if kind == "text" else str(kind), chosen
+    ((found, chosen),) = kinds.items()
+    if found != "text" or not (plain := list(filter(_is_plain, chosen))):
+        return str(found), chosen
+    if (stored := (request.earlier or {}).get("source_format")) in _PLAIN:
+        return str(stored) if plain == chosen else "text", chosen
+    return _kind_of_text(plain[0], len(chosen) == 1 and plain[0].is_named, request, notes), chosen
+
+
+def _is_plain(file: File) -> bool:
+    return _SUFFIXES.get(file.suffix) == "text" and file.suffix not in DOCUMENT_SUFFIXES
+
+
+def _start(file: File, request: Request) -> str:
+    with file.text(request.encoding, "replace") as stream:
+        return stream.read(1 << 12).removeprefix("\ufeff")
+
+
+def _may_be_codebook(file: File) -> bool:
+    return not (file.is_named or _is_plain(file))
 
 
 def _format(file: File, request: Request, look_inside: bool) -> str | None:
-    kind = _SUFFIXES.get(suffix := _suffix(file))
-    if not look_inside or not (kind == "text" or suffix == ".dat"):
+    kind = _SUFFIXES.get(file.suffix)
+    if not look_inside or not (_is_plain(file) or file.suffix == ".dat"):
         return kind
-    with file.text(request.encoding, "replace") as stream:
-        start = stream.read(1 << 12).removeprefix("\ufeff")
-    if start.startswith("%%MatrixMarket"):
+    if (start := _start(file, request)).startswith("%%MatrixMarket"):
         return "mtx"
     if _UCI_START.match(f"{start}\n") or file.plain_name.startswith("docword."):
         return "uci"
     if export := tagged_format(start):
         return export
-    rows = (re.split("[\t,;]", line.replace('"', "")) for line in start.splitlines()[:_TITLE_LINES])
-    of_tags = (
-        cells
-        for cells in rows
-        if 2 * sum(len(cell.strip()) == 2 for cell in cells) > len(cells) > 3
-    )
-    if any(has_wos_tags(Headings(cells, "")) for cells in of_tags):
-        return "wos"
+    if _MAIL_START.match(start) and _is_mailbox(file, request):
+        return "mbox"
+    for line in start.splitlines()[:_TITLE_LINES]:
+        if len(cells := re.split("[\t,;]", line.replace('"', ""))) < 2:
+            continue
+        are_tags = 2 * sum(len(cell.strip()) == 2 for cell in cells) > len(cells) > 3
+        if are_tags and has_wos_tags(Headings(cells, "")):
+            return "wos"
+        # A sentence, too, may list "title, abstract, keywords".
+        if not re.search("[,;] ", line) and Headings(cells, "").title_and_abstract():
+            return "csv"
     return "lda-c" if _LDA_C_START.match(start) else kind
 
 
-def _suffix(file: File) -> str:
-    stem, _, suffix = file.plain_name.replace(".parquet.gzip", ".parquet").rpartition(".")
-    return f".{suffix}" if stem and not suffix.isdigit() else ""  # as in business.001
+def _is_mailbox(file: File, request: Request) -> bool:
+    """Of one that starts a mail. In a folder of single mails, each stays a text with its name."""
+    if (request.earlier or {}).get("source_format") in _PLAIN:
+        return False
+    rest = itertools.islice(file.lines(request.encoding, "replace"), 1, None)
+    return file.is_named or any(re.match(FROM_LINE, line) for line in rest if line[:5] == "From ")
 
 
-def _kind_of_text(files: Sequence[File], request: Request, notes: list[str]) -> str:
-    is_one_file = len(files) == 1 and files[0].is_named
-    has_names = request.column_names and (is_one_file or "column_names" not in request.inherited)
-    if has_names or (is_one_file and request.text_column is not None):
+def _kind_of_text(first: File, is_alone: bool, request: Request, notes: list[str]) -> str:
+    has_names = request.column_names and (is_alone or "column_names" not in request.inherited)
+    if has_names or (is_alone and request.text_column is not None):
         return "csv"
     # A file that is to be split is a speech or a book, and no list of documents.
-    kind = "lines" if is_one_file and request.split is None else "text"
-    lines = first_lines(files[0], request.encoding, "replace")
-    so = f'format="{kind}" (--format {kind}) reads it as plain text'
-    if (looks := unreadable_format(lines)) and is_one_file:
-        raise InputError(f"{files[0]} looks like {looks}. Or {so}")
-    if looks := looks or likely_structure(lines, request, are_documents=kind == "lines"):
-        unit = f"each line of {files[0]}" if kind == "lines" else f"all of {files[0]}"
+    kind = "lines" if is_alone and request.split is None else "text"
+    lines = first_lines(first, request.encoding, "replace")
+    if (looks := unreadable_format(lines)) and is_alone:
+        raise InputError(f"{first} looks like {looks}")
+    if not looks and (cause := not_documents(lines, request, is_each_one=kind == "lines")):
+        raise InputError(f"the lines of {first} are not documents: {cause}")
+    if looks := looks or likely_structure(lines, request):
+        unit = f"each line of {first}" if kind == "lines" else f"all of {first}"
         notes.append(
-            f"{unit} was taken for a text, but the file looks like {looks}. Or {so} without "
-            "this warning"
+            f"{unit} was taken for a text, but the file looks like {looks}. If it is plain text "
+            f'after all, format="{kind}" (--format {kind}) silences this warning'
         )
     return kind

@@ -5,6 +5,7 @@ The fields of nested records have dotted names, such as data.selftext.
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from numbers import Number
 from typing import Any, TypeAlias
@@ -153,9 +154,12 @@ def is_empty(item: Any) -> bool:
 
 
 def plan_items(
-    head: Sequence[Any], where: str, request: Request
+    head: Sequence[Any], where: str, request: Request, *, is_json: bool = False
 ) -> tuple[Layout, list[Any] | None]:
-    """The layout and, for records, the key of each field."""
+    """The layout and, for records, the key of each field.
+
+    In a file that `is_json`, a dotted name may also lead into a list of records.
+    """
     if not head:
         raise EmptyError(f"there are no documents in {where}")
     if not isinstance(next(itertools.filterfalse(is_empty, head), None), Mapping):
@@ -171,14 +175,14 @@ def plan_items(
         name
         for name in dotted_names(request)
         if key_of(name) not in others
-        and any(_field(record, name, NoField) is not NoField for record in records)
+        and any(field_of(record, name, NoField) is not NoField for record in records)
     ]
     request.takes(where, *TEXT_OPTIONS, *TABLE_OPTIONS)
     start = f"the start of {where}" if len(head) >= HEAD_ITEMS else where
     try:
         layout, positions = choose(Headings(keys, start), request, is_typed=True)
     except InputError as error:
-        raise InputError(f"{error}{_nested_advice(records)}") from None
+        raise InputError(f"{error}{_nested_advice(records, is_json)}") from None
     return layout, [keys[position] for position in positions]
 
 
@@ -195,35 +199,40 @@ def item_rows(
             yield (
                 origin,
                 number,
-                [item[k] if k in item else _field(item, k, default) for k, default in fields],
+                [item[k] if k in item else field_of(item, k, default) for k, default in fields],
             )
         else:
             raise InputTypeError(f"{origin} {number} is not a record like the first: {item!r:.80}")
 
 
-def _field(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
+def field_of(record: Mapping[Any, Any], key: Any, default: Any) -> Any:
     """By its key, by one that differs as headings may, or by its dotted name."""
     if key in record:
         return record[key]
     name = str(key)
     outer, dot, inner = name.partition(".")
-    if dot and isinstance(below := _field(record, outer, None), Mapping):
-        return _field(below, inner, default)
+    if dot and isinstance(below := field_of(record, outer, None), Mapping):
+        return field_of(below, inner, default)
     wanted = key_of(name)
     return next((value for other, value in record.items() if key_of(str(other)) == wanted), default)
 
 
-def _nested_advice(records: Iterable[Mapping[Any, Any]]) -> str:
-    """For the end of a message that lists the columns."""
-    names = (name for record in records for name in _names(record, _LISTED_DEPTH) if "." in name)
-    listed = list(dict.fromkeys(itertools.islice(names, 100 * _MOST_LISTED)))[:_MOST_LISTED]
+def _nested_advice(records: Sequence[Mapping[Any, Any]], in_lists: bool) -> str:
+    """For the end of a message that lists the columns. Those with the most words come first."""
+    sizes = Counter[str]()
+    for record in records[:_MOST_LISTED]:
+        for name, text in _texts_in(record, _LISTED_DEPTH, in_lists):
+            sizes[name] += text.count(" ") if "." in name else -1
+    listed = [name for name, n_spaces in sizes.most_common(_MOST_LISTED) if n_spaces >= 0]
     return f". Nested fields have dotted names, such as {str(listed)[1:-1]}" * bool(listed)
 
 
-def _names(record: Mapping[Any, Any], depth: int) -> Iterator[str]:
-    """Of the fields that hold text."""
+def _texts_in(record: Mapping[Any, Any], depth: int, in_lists: bool) -> Iterator[tuple[str, str]]:
+    """Each with its dotted name."""
     for key, value in record.items():
+        if in_lists and isinstance(value, list) and value and isinstance(value[0], Mapping):
+            value = value[0]
         if isinstance(value, str) and value:
-            yield str(key)
+            yield str(key), value
         elif isinstance(value, Mapping) and depth > 1:
-            yield from (f"{key}.{name}" for name in _names(value, depth - 1))
+            yield from ((f"{key}.{n}", text) for n, text in _texts_in(value, depth - 1, in_lists))

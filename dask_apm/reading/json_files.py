@@ -1,4 +1,4 @@
-"""JSON files: a value on each line, or one array, which is streamed."""
+"""JSON files: a value on each line, one array, which is streamed, or objects over many lines."""
 
 import collections
 import decimal
@@ -6,16 +6,15 @@ import itertools
 import json
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dask_apm.errors import InputError
-from dask_apm.reading.columns import TEXT_NAMES, Headings
 from dask_apm.reading.iterables import Item, item_rows, plan_items, take_head
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Table
-from dask_apm.storage.files import MAX_CHARACTERS, READ_CHARACTERS, File, too_long
+from dask_apm.reading.wrapped import FIRST_PAGES, find_records, unwrapped
+from dask_apm.storage.files import MAX_CHARACTERS, READ_CHARACTERS, File, read_on, too_long
 
 MAX_DEPTH = 100  # of the arrays and objects in a JSON array, itself included
 
@@ -24,6 +23,8 @@ _DECODER = json.JSONDecoder(parse_float=decimal.Decimal, strict=False)  # The id
 _ARRAY_DECODER = json.JSONDecoder(
     parse_float=decimal.Decimal, strict=False, parse_constant=lambda _: None
 )
+_NOT_JSON = ValueError, RecursionError, decimal.DecimalException
+_NO_SPACE = re.compile(r"[^\s\ufeff]")
 # A line of JSON Lines may be a list of tokens, but does not start like this.
 _ARRAY_START = re.compile(r"\s*\[[ \t]*[{\n]")
 # What stands before the first item of an array, before the others, and after the last.
@@ -36,22 +37,20 @@ _MARK = re.compile(r"[,}]|\](?![\s\[\]]*+\Z)")
 
 
 def read_json(file: File, request: Request, notes: list[str]) -> Table:
-    if is_array := _is_array(file, request):
+    if _is_array(file, request):
         if _seems_cut_off(file):  # To find the place before any word is counted.
             collections.deque(_array_items(file, request.encoding), maxlen=0)
         items, origin = _array_items(file, request.encoding), f"{file}, item"
     else:
         items, origin = _line_items(file, request.encoding), f"{file}, line"
+    first = list(itertools.islice(items, FIRST_PAGES))
+    path, request = find_records([item for _, item in first], file, request, notes)
+    items, where = itertools.chain(first, items), file.path
+    if path is not None:
+        where = f"the list {path!r} of {file}" if path else where
+        items, origin = unwrapped(items, path, origin), f"{where}, record"
     head = take_head(items)
-    inner = _inner_records(head[0][1]) if len(head) == 1 and not is_array else None
-    try:
-        layout, keys = plan_items([item for _, item in head], file.path, request)
-    except InputError as error:
-        if inner:
-            raise InputError(f"{error}. {_wrapped(file, inner[0])}") from None
-        raise
-    if inner and Headings(list(inner[1]), "").has(TEXT_NAMES):
-        notes.append(_wrapped(file, inner[0]))
+    layout, keys = plan_items([item for _, item in head], where, request, is_json=True)
     return Table(layout, item_rows(itertools.chain(head, items), layout, keys, origin))
 
 
@@ -104,7 +103,7 @@ def _next_item(
         if (closing := _CLOSING.match(text, start)) and text[closing.end() :].strip("[ \n"):
             raise InputError(
                 f"{place(closing.end())}: more follows the JSON array; if each line is a document, "
-                "give the format 'jsonl'"
+                'give format="jsonl" (--format jsonl)'
             )
         if closing or not (rest := text[start:].lstrip()):
             return None
@@ -136,34 +135,35 @@ def _cause(error: Exception) -> str:
 
 
 def _line_items(file: File, encoding: str) -> Iterator[Item]:
+    is_first = True
     for number, line in enumerate(file.lines(encoding), 1):
         if line.isspace():
             continue
         try:
             item = _DECODER.decode(line)
-        except (ValueError, RecursionError, decimal.DecimalException) as error:
-            if number == 1 and line.strip() == "{":
-                advice = "or put each object on one line with jq -c"
-                raise InputError(f"{_wrapped(file, 'KEY')}, {advice}") from error
+        except _NOT_JSON as error:
+            if is_first and line.lstrip()[:1] == "{" and getattr(error, "pos", 0) == len(line):
+                yield from _objects(file, encoding)
+                return
             raise InputError(
                 f"{file}, line {number} is not JSON ({_cause(error)}): {line[:60].strip()!r}; JSON "
                 "Lines has one whole value on each line. Is the file truncated?"
             ) from error
+        is_first = False
         yield number, item
 
 
-def _inner_records(value: Any, depth: int = 3) -> tuple[str, Mapping[str, Any]] | None:
-    """Of a list of several records inside an object: its dotted name, and its first record."""
-    for key, inner in value.items() if depth and isinstance(value, Mapping) else ():
-        if isinstance(inner, list) and len(inner) > 1 and isinstance(inner[0], Mapping):
-            return key, inner[0]
-        if below := _inner_records(inner, depth - 1):
-            return f"{key}.{below[0]}", below[1]
-    return None
-
-
-def _wrapped(file: File, path: str) -> str:
-    return (
-        f"{file} is a JSON object, not an array or JSON Lines; if the documents are a list inside "
-        f"it, take them out first, as with jq {shlex.quote(f'.{path}')}"
-    )
+def _objects(file: File, encoding: str) -> Iterator[Item]:
+    """Those that take several lines each, with the number of their first. They are read whole."""
+    with file.text(encoding) as stream:
+        text = read_on("", stream.read, f"{file}, which is neither a JSON array nor JSON Lines,")
+    number, start, end = 1, 0, 0
+    while following := _NO_SPACE.search(text, end):
+        number, start = number + text.count("\n", start, following.start()), following.start()
+        try:
+            item, end = _DECODER.raw_decode(text, start)
+        except _NOT_JSON as error:
+            line = getattr(error, "lineno", number)
+            cause = f"({_cause(error)}). Is the file truncated?"
+            raise InputError(f"{file}, line {line} is not JSON {cause}") from error
+        yield number, item

@@ -1,6 +1,7 @@
 """Files that are named like plain text, and whose lines plainly have columns or tags.
 
-They are still read as text, with a warning that gives the options which would read them right.
+Where the lines cannot be documents, the file is refused. Otherwise it is read as text, with a
+warning that gives the options which would read it right.
 """
 
 import json
@@ -23,7 +24,8 @@ _UNREADABLE = (
     (
         r"^ *([0-9]+ of [0-9]+ DOCUMENTS?|Dokument [0-9]+ von [0-9]+|Length: [0-9]+ words) *$",
         "pages from Nexis",
-        f"{_TO_A_TABLE}, as R's LexisNexisTools does",
+        f"download each article as a Word file of its own and give their folder, or {_TO_A_TABLE}, "
+        "as R's LexisNexisTools does",
     ),
     # A whole page on each line is a document on each line.
     (
@@ -33,9 +35,22 @@ _UNREADABLE = (
     ),
     (r"^@[A-Za-z]+\{[^\s,]*,\s*\n\s*[\w-]+\s*=", "BibTeX", EXPORT_ADVICE),
     (r"^%0 \w.*\n%\S ", "EndNote's tagged records", EXPORT_ADVICE),
+    (r"\A%PDF-", "a PDF", 'give format="pdf" (--format pdf)'),
+    (
+        r"\AWEBVTT|^[0-9]+\n[0-9:,.]+ --> ",
+        "subtitles",
+        'give format="subtitles" (--format subtitles)',
+    ),
     (r"^PMID: [0-9]+( +\[.*\])?$", "PubMed's abstracts", "save them in the format PubMed"),
 )
-_FIELD = re.compile(r"([A-Z][A-Z0-9]{1,3}(?= )|%\S(?= )|[^\W\d][\w/-]*( \w+)?(?=: | ?= ))")
+_FIELD = re.compile(
+    r"(?P<code>[A-Z][A-Z0-9]|%\S)(?=[ \t])|[A-Z][A-Z0-9]{2,3}(?= )|\{[A-Za-z ]+\}(?=:)"
+    r"|[^\W\d][\w/-]*( \w+)?(?=: |：| ?= )"
+)
+# With any date before it, as chats, logs and transcripts have it.
+_TIME = re.compile(
+    r"\W{0,3}(([0-9]{1,4}[-/.] ?){2}[0-9]{1,4}\D{1,6}[0-9]{1,2}[:.]|[0-9]{1,2}:)[0-5][0-9]"
+)
 _ONLY_TAGS = re.compile(r"\s*(</?[A-Za-z][^<>]*>\s*)+")
 _CODE = re.compile(r"\S*[0-9]\S*")
 _LEAST_LINES = 3
@@ -48,11 +63,32 @@ def unreadable_format(lines: Sequence[str]) -> str | None:
     return next((f"{name}; {advice}" for _, name, advice in found), None)
 
 
-def likely_structure(lines: Sequence[str], request: Request, *, are_documents: bool) -> str | None:
-    """What the lines look like, with the options that read them so.
+def not_documents(lines: Sequence[str], request: Request, *, is_each_one: bool) -> str | None:
+    """Why not, and a way on, if most of them begin with a time or a tag.
 
-    Unless they `are_documents`, lines may start with a speaker's name or a mail's header.
+    Unless `is_each_one`, the file is one document, whose lines may begin with a time, a speaker's
+    name or a mail's field. Then only the codes of a database count as tags.
     """
+    filled = [line for line in lines if not line.isspace()]
+    timed = [match[0] for line in filled if is_each_one and (match := _TIME.match(line))]
+    fields = (match for line in filled if (match := _FIELD.match(line)))
+    uses = Counter(field[0] for field in fields if is_each_one or field["code"])
+    tags = [tag for tag, n in uses.items() if n > 1]
+    # A message may go on for some lines.
+    if len(timed) >= max(_LEAST_LINES, len(filled) / 3):
+        cause = f"they begin with times, such as {timed[0]!r}, as those of a chat or a log do"
+        advice = f"{_TO_A_TABLE} and a row for each message; docs/inputs.md shows how"
+    elif len(tags) >= _LEAST_LINES and 2 * sum(uses[tag] for tag in tags) > len(lines):
+        cause = f"they are tagged fields, such as {str(tags[:3])[1:-1]}"
+        advice = f"{EXPORT_ADVICE}, or {_TO_A_TABLE} and a row for each record"
+    else:
+        return None
+    table = _table(lines, request)
+    return f"{cause}. It looks like {table}" if table else f"{cause}; {advice}"
+
+
+def likely_structure(lines: Sequence[str], request: Request) -> str | None:
+    """What the lines look like, with the options that read them so."""
     filled = [line for line in lines if not line.isspace()]
     if filled and (
         all(map(_is_record, filled)) or re.match(r'\s*\[\s*\{\s*"', "".join(filled[:3]))
@@ -62,7 +98,7 @@ def likely_structure(lines: Sequence[str], request: Request, *, are_documents: b
         return None
     if 5 * sum(bool(_ONLY_TAGS.fullmatch(line)) for line in filled) > len(filled):
         return f"SGML, XML or HTML; {MARKUP_ADVICE}"
-    return _table(lines, request) or _spaced(filled) or (_tags(filled) if are_documents else None)
+    return _table(lines, request) or _spaced(filled)
 
 
 def _is_record(line: str) -> bool:
@@ -113,14 +149,6 @@ def _spaced(lines: Sequence[str]) -> str | None:
     has_labels = len(seconds) <= max(2, len(rows) / 5) and seconds.isdisjoint(stop_list("en"))
     names = ["id", *["label"] * has_labels, "text"]
     return f"lines that start with an id{' and a label' * has_labels}; {_giving(names)}"
-
-
-def _tags(lines: Sequence[str]) -> str | None:
-    uses = Counter(match[0] for line in lines if (match := _FIELD.match(line)))
-    tags = [tag for tag, n in uses.items() if n > 1]
-    if len(tags) >= 3 and 2 * sum(uses[tag] for tag in tags) > len(lines):
-        return f"records with tagged fields, such as {str(tags[:3])[1:-1]}; {_TO_A_TABLE}"
-    return None
 
 
 def _naming(rows: Sequence[Sequence[str]]) -> str:

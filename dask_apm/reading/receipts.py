@@ -45,6 +45,7 @@ class Receipts:
         self._seen_rows: set[int] = set()
         self._with_guessed_ids: list[tuple[File, Callable[[], Table]]] = []
         self._records: set[int] = set()
+        self._withdrawn: list[int] = []  # the keys of paths
         for kind, size, key, whole in [] if held is None else held.tolist():
             if kind == _PATH:
                 self._last[key] = size, whole
@@ -69,7 +70,9 @@ class Receipts:
 
     @property
     def rows(self) -> Array:
-        return np.array(self._issued, np.uint64).reshape(-1, 4)
+        rows = np.array(self._issued, np.uint64).reshape(-1, 4)
+        is_void = (rows[:, 0] == _PATH) & np.isin(rows[:, 2], np.array(self._withdrawn, np.uint64))
+        return rows[~(is_void | np.roll(is_void, -1))]  # A file's receipt precedes its path's.
 
     def _issue(self, kind: int, size: int, key: int, whole: int) -> None:
         self._issued.extend((kind, size, key, whole))
@@ -98,6 +101,15 @@ class Receipts:
         self._rereads |= self.matrix is not None
         return self.matrix is None or self._is_new(self.matrix, _MATRIX, n_documents, digest)
 
+    def is_new_document(self, file: File, text: str | None = None) -> bool:
+        """A file that is one document is known by its name, with its `text` or else its bytes."""
+        content = _hash_file(file, "packed", "")[1] if text is None else text
+        return self._is_new(file.path, _TEXT, 1, _hash_cells(file.plain_name, content))
+
+    def withdraw(self, file: File) -> None:
+        """It gave no document, and so is not to pass for stored when it comes again."""
+        self._withdrawn.append(_hash_cells(file.path, ""))
+
     def new_files(self, files: Sequence[File], kind: str, selector: str) -> list[File]:
         """`selector` says which part of each is read, in the format `kind`."""
         # Among others, an old file may have been corrected by a later one. Alone, it is meant.
@@ -110,15 +122,9 @@ class Receipts:
             if self._is_new(file.path, _BYTES, *_hash_file(file, kind, selector), selector)
         ]
 
-    def new_rows(
-        self, file: File, kind: str, table: Table, again: Callable[[], Table]
-    ) -> Iterator[Row]:
+    def new_rows(self, file: File, table: Table, again: Callable[[], Table]) -> Iterator[Row]:
         """Those of `table` that the corpus lacks, as far as can be told without its ids."""
-        if kind == "text":
-            for row in table.rows:
-                if self._is_new(file.path, _TEXT, 1, _hash_cells(file.plain_name, row[2][0])):
-                    yield row
-        elif "id" not in table.layout.fields:
+        if "id" not in table.layout.fields:
             yield from self._after_known_rows(file, iter(table.rows), again)
         else:
             if table.layout.guessed_ids:
@@ -227,7 +233,7 @@ def _hash_cells(*cells: Any) -> int:
 def _hash_file(file: File, kind: str, selector: str) -> tuple[int, int]:
     """Its size and its hash. Compression does not count."""
     size, hasher = 0, hashlib.sha256(_encoded([selector]))
-    with file.binary() if kind in ("parquet", "excel") else file.content() as stream:
+    with file.binary() if kind in ("parquet", "excel", "packed") else file.content() as stream:
         while piece := stream.read(_READ_BYTES):
             hasher.update(piece)
             size += len(piece)

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
+
+import pandas as pd
 
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.ingest_options import CleaningOptions, ColumnOptions, IngestOptions, option_names
@@ -20,6 +22,7 @@ from dask_apm.reading.labels import check_length, read_labels
 from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.synonyms import read_synonyms
 from dask_apm.reading.values import COUNTED_DATES
+from dask_apm.storage.location import names_local, without_query
 from dask_apm.text.cleaning.lemmas import dictionary_version
 from dask_apm.text.cleaning.settings import Asked, Cleaning
 from dask_apm.text.rules import TextRules
@@ -30,6 +33,7 @@ TABLE_OPTIONS = option_names(ColumnOptions)
 METADATA_OPTIONS = ("metadata_columns", "date_format")
 # Each of these applies to some kinds of source only.
 _SPECIFIC = ("words", "sheet", "column_names", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
+_TABLE_NAME = re.compile(r"(?i).\.([ct]sv|tab|txt|xls[xm]|parquet|dta|z?sav|jsonl?)(\.gz)?$")
 
 
 class UnfitOptionError(InputError):
@@ -48,7 +52,7 @@ class Request(IngestOptions):
     earlier_words: Callable[[], Iterable[str]] = tuple
     #: The name of that corpus's column of threads, if it has one.
     earlier_threads: str | None = None
-    #: The headings of the columns that it keeps only because it came from a bibliography.
+    #: The headings of the columns that it keeps by default, as of a bibliography or of mail.
     earlier_unasked: tuple[str, ...] = ()
     #: The options that were taken from it, and not given by the user.
     inherited: tuple[str, ...] = ()
@@ -56,8 +60,15 @@ class Request(IngestOptions):
     asked_threads: str | None = None
     #: The headings of columns to keep if a table of texts has them.
     wanted: tuple[str, ...] = ()
+    #: The DataFrame or the file that `metadata_columns` gave in place of headings.
+    covariates: Any = None
+    #: Whether the source is such a table, which has no text and all of whose columns are kept.
+    keeps_all: bool = False
 
     def __post_init__(self) -> None:
+        if (table := _table_in(self.metadata_columns)) is not None:
+            object.__setattr__(self, "covariates", table)
+            object.__setattr__(self, "metadata_columns", None)
         for name, normalise in _NORMALISERS.items():
             object.__setattr__(self, name, normalise(getattr(self, name)))
         for name in ("append", "overwrite", "replace", "progress"):
@@ -88,7 +99,7 @@ class Request(IngestOptions):
 
     @property
     def metadata(self) -> list[str]:
-        return list(self.metadata_columns or ())
+        return list(cast("list[str] | None", self.metadata_columns) or ())
 
     @property
     def earlier_texts(self) -> list[str]:
@@ -162,6 +173,10 @@ class Request(IngestOptions):
                 f"here are {dictionary_version()}, so some forms may now count as other words"
             )
         return stored
+
+    @cached_property
+    def drops_boilerplate(self) -> bool:
+        return (self.text_rules([]).cleaning or Cleaning()).boilerplate != "keep"
 
     def takes(self, what: str, *allowed: str, refuse: Sequence[str] = ()) -> None:
         """Refuse the options that would have no effect on this kind of source."""
@@ -249,6 +264,20 @@ def _text_column(given: Any) -> Any:
         return given
     headings = list(given)
     return headings[0] if len(headings) == 1 else headings
+
+
+def _table_in(given: Any) -> Any:
+    """None for headings. One such as data.json is a heading unless there is such a file."""
+    given = given[0] if isinstance(given, list) and len(given) == 1 else given
+    if isinstance(given, str):
+        is_named_so = _TABLE_NAME.search(without_query(given))
+        is_file = is_named_so and (
+            is_named_so[1].lower() != "json" or not names_local(given) or os.path.isfile(given)
+        )
+        return given if is_file else None
+    if hasattr(given, "to_pandas"):
+        return given.to_pandas()
+    return given if isinstance(given, pd.DataFrame | os.PathLike) else None
 
 
 def _metadata_columns(given: Any) -> list[str] | None:

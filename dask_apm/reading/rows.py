@@ -29,14 +29,17 @@ class NoField:
 
 
 class Layout(NamedTuple):
-    """A row's fields are its texts, or ``word`` and ``count``; any ``id``; then the metadata."""
+    """A row's fields are its texts, or ``word`` and ``count``; any ``id``; then the metadata.
+
+    A mailbox has the field ``thread`` too.
+    """
 
     fields: tuple[str, ...]
     is_typed: bool = True  # Whether a string is known to be no number, which a CSV cannot say.
     text_columns: tuple[str, ...] = ()  # their headings
     guessed_ids: str | None = None  # the heading of the ids, if only its name speaks for it
     kept: tuple[str, ...] = ()  # the headings of the metadata
-    unasked: tuple[str, ...] = ()  # those of them that are kept only as a bibliography's fields
+    unasked: tuple[str, ...] = ()  # those of them that are kept by default, as a bibliography's are
     from_path: tuple[str, ...] = ()  # those of the metadata that a path gives, and so are untyped
     others: tuple[str, ...] = ()  # the headings of the columns that are not read
 

@@ -15,6 +15,7 @@ from dask_apm.errors import EmptyError, InputError
 from dask_apm.reading.bibliographies import Record
 from dask_apm.reading.columns import (
     ID_NAMES,
+    PLAIN_LINES,
     TEXT_NAMES,
     ChosenColumns,
     Headings,
@@ -40,6 +41,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+]?[0-9][-0-9.,:/ ]*")
 _LONGEST_HEADING = 40
 
 _SURVEY_FIELDS = ("startdate", "recordeddate", "responseid")
+_IMPORT_IDS = ('{"ImportId', "{'ImportId")
 _TOTAL = re.compile(
     r"(?i)\s*((grand|sub|overall)[ -]?)?"
     r"(totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(ergebnis|summe)?|итого|合计|合計)"
@@ -86,21 +88,25 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
     first = rows[start]
 
     known = first.n_known + first.is_exact
+    # Any row will do for the header of an only column.
+    will_do = first.is_usable and (len(first.cells) > 1 or known > 0)
     for row in rows[start + 1 :] if first.n_known < 2 else ():
         if row.n_known + row.is_exact > known and _spans(row) and _could_head(row, request):
-            if row.n_known > 1 or (row.is_exact and not first.is_usable):
+            if row.n_known > 1 or (row.is_exact and not will_do):
                 return row
             if row.is_exact:
                 return _refused(first, f"may be row {first.number} or row {row.number}", where)
-            if not first.is_usable and _follows_a_gap(row, rows):
+            if not will_do and _follows_a_gap(row, rows):
                 return row
     # A header falls short of the table where a column has no heading.
     above = [row for row in rows[:start] if row.is_sure]
     if above and not first.is_sure:
         return above[-1]
-    if first.is_usable and not first.is_sure and (_has_number(first) or _recurs(first)):
+    if first.is_usable and not first.is_sure and _looks_like_data(first):
         cause = f"may be missing, as row {first.number} looks like data"
-        return _refused(first, cause, where, ", or give column_names if there is no header")
+        advice = ", or give column_names if there is no header"
+        advice += f". {PLAIN_LINES}" * (len(first.cells) == 1)
+        return _refused(first, cause, where, advice)
     return first
 
 
@@ -127,7 +133,8 @@ def _as_header(record: GridRow, below: Sequence[GridRow], where: str, request: R
         choice = error
     if is_long(columns, request) and not isinstance(choice, InputError):
         return Header(number, cells, choice, below, True, len(choice.positions))
-    if is_bibliography(columns, request):
+    has_both = request.text_column is None and columns.title_and_abstract()
+    if has_both or is_bibliography(columns, request):
         return Header(number, cells, choice, below, True, 2)
     wanted, id_ = request.text_column, request.id_column
     names = [] if wanted is None else possible_names(wanted)
@@ -154,6 +161,17 @@ def _could_head(row: Header, request: Request) -> bool:
         return True
     is_brief = all(len(str(cell)) <= _LONGEST_HEADING for cell in row.cells)
     return is_brief and bool(row.below) and not (_has_number(row) or _recurs(row))
+
+
+def _looks_like_data(row: Header) -> bool:
+    if len(row.cells) > 1 or not row.below or row.n_known:
+        return _has_number(row) or _recurs(row)
+    # An only column may have any name, and a survey's is its question. But a text is as long as
+    # the others.
+    heading = str(row.cells[0]).strip()
+    usual = np.median([len(str(cells[0]).split()) for _, cells in row.below])
+    is_long = len(heading.split()) >= np.clip(usual, 2, 4) or heading.endswith(tuple(".!。！"))
+    return _has_number(row) or _recurs(row) or (is_long and not heading.endswith(tuple("?:？：")))
 
 
 def _has_number(row: Header) -> bool:
@@ -249,7 +267,7 @@ def _survey_headings(header: Sequence[Any], below: Sequence[GridRow]) -> list[Se
     """Qualtrics follows its header with the questions and, in a CSV file, with import ids."""
     rows = [cells for _, cells in below[:2]]
     for n, cells in enumerate(rows):
-        if all(str(cells[at]).lstrip().startswith('{"ImportId"') for at in filled(cells)):
+        if all(str(cells[at]).lstrip()[:10] in _IMPORT_IDS for at in filled(cells)):
             return rows[: n + 1]
     for heading, cell in zip(header, rows[0] if rows else (), strict=False):
         # Its legacy format heads its own fields V1, V2 and so on.

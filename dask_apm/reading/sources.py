@@ -94,11 +94,15 @@ def _from_paths(
         request.refuses("a Zarr store", "path_pattern")
         matrix = _from_zarr(zarr_kind, location, request)
     else:
-        kind, files = find_format(find_files(paths, request.storage_options), request, notes)
+        files = find_files(paths, request.storage_options)
+        if isinstance(request.covariates, str | os.PathLike):  # It may lie among the documents.
+            table = find_files([request.covariates], request.storage_options)[0]
+            files = [file for file in files if file.path != table.path] or files
+        kind, chosen = find_format(files, request, notes)
         if kind not in _COUNT_FORMATS:
-            return from_table_files(kind, files, name, request, notes, receipts)
+            return from_table_files(kind, chosen, name, request, notes, receipts)
         request.refuses("a file of counts", "path_pattern")
-        matrix = _from_count_files(kind, files, name, request, notes)
+        matrix = _from_count_files(kind, chosen, name, request, notes)
     if receipts:
         receipts.matrix = str(location)
     return matrix

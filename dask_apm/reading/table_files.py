@@ -10,17 +10,20 @@ from dask_apm.errors import EmptyError, InputError
 from dask_apm.reading.bibliographies import TAGS, Bibliography, Record
 from dask_apm.reading.columns import from_table, has_wos_tags, is_bibliography, key_of
 from dask_apm.reading.delimited import first_lines, open_delimited
+from dask_apm.reading.document_files import read_documents
 from dask_apm.reading.excel import open_excel
 from dask_apm.reading.json_files import read_json
+from dask_apm.reading.mailboxes import Mailboxes
 from dask_apm.reading.parquet import read_parquet
 from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import METADATA_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Request
 from dask_apm.reading.rows import Batches, Layout, Row, Table, array_name, counted_note
 from dask_apm.reading.sheets import Sheet
-from dask_apm.reading.tagged import read_tagged, tagged_format
+from dask_apm.reading.survey_files import read_survey
+from dask_apm.reading.tagged import is_wos_file, read_tagged, tagged_format
 from dask_apm.reading.wide import from_wide
-from dask_apm.storage.files import READ_CHARACTERS, File, read_on
+from dask_apm.storage.files import File
 
 _FILES = Layout(("text", "id"))
 
@@ -32,6 +35,7 @@ _BIBLIOGRAPHY = (*TEXT_OPTIONS, "text_column", "id_column", *METADATA_OPTIONS)
 _OPTIONS = {
     "text": (*TEXT_OPTIONS, "id_column"),
     "lines": TEXT_OPTIONS,
+    "mbox": (*TEXT_OPTIONS, "id_column", "metadata_columns"),
     "csv": (*_COLUMNS, "column_names", "rows"),
     "excel": (*_COLUMNS, "column_names", "rows", "sheet"),
 }
@@ -52,6 +56,11 @@ def from_table_files(
         receipts = None
     if receipts and not (files := receipts.new_files(files, kind, _selector(request))):
         raise EmptyError(f"there are no new files in {name}")
+    if pattern := None if request.path_pattern is None else PathPattern(request.path_pattern):
+        pattern.check(files)
+    if kind == "text":
+        table = _from_documents(files, pattern, request, notes, receipts)
+        return from_table(table, name, request)._replace(format=kind)
     first = _SHEETS[kind](files[0], request, notes) if kind in _SHEETS else None
 
     def open_sheet(file: File, request: Request, notes: list[str]) -> Sheet:
@@ -64,10 +73,11 @@ def from_table_files(
     if kind in TAGS or (first and is_bibliography(first.headings, request)):
         bibliography = _bibliography(files, kind, request, notes)
     read: _Reader = bibliography.read if bibliography else _READERS.get(kind, read_sheet)
+    if kind == "mbox":
+        read = Mailboxes(name, request).read
     if receipts:
-        read = partial(_read_new, read, kind, receipts)
-    if request.path_pattern is not None:
-        (pattern := PathPattern(request.path_pattern)).check(files)
+        read = partial(_read_new, read, receipts)
+    if pattern:
         read = partial(_read_with_path, read, pattern)
 
     # Only the first file is opened until the rows are asked for.
@@ -79,6 +89,20 @@ def from_table_files(
     if bibliography and receipts:
         rows = receipts.new_records(rows, bibliography.identities)
     return from_table(Table(layout, rows), name, request)._replace(format=kind)
+
+
+def _from_documents(
+    files: Sequence[File],
+    pattern: PathPattern | None,
+    request: Request,
+    notes: list[str],
+    receipts: Receipts | None,
+) -> Table:
+    rows = (
+        (file.path, -1, (text, file.name, *(pattern.values(file) if pattern else ())))
+        for file, text in read_documents(files, request, notes, receipts)
+    )
+    return Table(_with_columns_of(pattern, _FILES) if pattern else _FILES, rows)
 
 
 def _bibliography(
@@ -98,7 +122,7 @@ def _wos_records(kind: str, request: Request, file: File, notes: list[str]) -> I
     """Web of Science's fields come tagged, or in a table with the tags for headings."""
     if kind == "wos":
         lines = first_lines(file, request.encoding)
-        if not lines or lines[0].startswith("FN ") or tagged_format("".join(lines)):
+        if not lines or is_wos_file(lines[0]) or tagged_format("".join(lines)):
             return read_tagged("wos", request.encoding, file, notes)
     bare = Request(encoding=request.encoding, sheet=request.sheet)
     sheet = _SHEETS.get(kind, open_delimited)(file, bare, notes)
@@ -144,18 +168,13 @@ def _described(layout: Layout) -> str:
 
 
 def _read_new(
-    read: _Reader,
-    kind: str,
-    receipts: Receipts,
-    file: File,
-    request: Request,
-    notes: list[str],
+    read: _Reader, receipts: Receipts, file: File, request: Request, notes: list[str]
 ) -> Table:
     def again() -> Table:
         return read(file, request, [])
 
     table = read(file, request, notes)
-    return table._replace(rows=receipts.new_rows(file, kind, table, again))
+    return table._replace(rows=receipts.new_rows(file, table, again))
 
 
 def _read_with_path(
@@ -163,10 +182,14 @@ def _read_with_path(
 ) -> Table:
     """With the columns that the file's path gives, in every row."""
     (layout, rows), values = read(file, request, notes), pattern.values(file)
-    added = tuple(array_name(len(layout.metadata) + n) for n in range(len(values)))
+    rows = ((origin, number, (*cells, *values)) for origin, number, cells in rows)
+    return Table(_with_columns_of(pattern, layout), rows)
+
+
+def _with_columns_of(pattern: PathPattern, layout: Layout) -> Layout:
+    added = tuple(array_name(len(layout.metadata) + n) for n in range(len(pattern.columns)))
     kept = (*layout.kept, *pattern.columns)
-    layout = layout._replace(fields=layout.fields + added, kept=kept, from_path=added)
-    return Table(layout, ((origin, number, (*cells, *values)) for origin, number, cells in rows))
+    return layout._replace(fields=layout.fields + added, kept=kept, from_path=added)
 
 
 def _selector(request: Request) -> str:
@@ -175,14 +198,6 @@ def _selector(request: Request) -> str:
     column = key_of(",".join(map(str, given)) if isinstance(given, list) else str(given))
     stored = key_of(",".join(request.earlier_texts))
     return f"{request.sheet or ''}\0{column if request.earlier and column != stored else ''}"
-
-
-def _read_whole(file: File, request: Request, _notes: list[str]) -> Table:
-    with file.text(request.encoding) as stream:
-        if len(text := stream.read(READ_CHARACTERS)) == READ_CHARACTERS:
-            place = f"{file}, which is one document unless the format is 'lines',"
-            text = read_on(text, stream.read, place)
-    return Table(_FILES, [(file.path, -1, (text, file.name))])
 
 
 def _read_lines(file: File, request: Request, notes: list[str]) -> Table:
@@ -206,9 +221,9 @@ def _lines(file: File, encoding: str, notes: list[str]) -> Iterator[Row]:
 
 
 _READERS: dict[str, _Reader] = {
-    "text": _read_whole,
     "lines": _read_lines,
     "json": read_json,
     "jsonl": read_json,
     "parquet": read_parquet,
+    **{kind: partial(read_survey, kind) for kind in ("stata", "spss")},
 }

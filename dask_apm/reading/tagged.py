@@ -1,101 +1,53 @@
 """Exports with a tag at the start of each field: Web of Science, RIS and MEDLINE.
 
-rispy and Biopython read the fields. They are given one record at a time, since they tell no line,
-rispy holds a whole file, and it passes over a record that lacks its first or its last tag.
+The three differ only in their tags, and in what a line without one means. rispy and Biopython take
+such a line for another item, and so cut a keyword that was wrapped.
 """
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
-
-import rispy
-from Bio import Medline
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from dask_apm.errors import InputError
 from dask_apm.reading.bibliographies import TAGS, Record
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 
-# The other fields of Web of Science go on to the next line where they are too long for one.
-_AN_ITEM_A_LINE = {*rispy.config.WOK_LIST_TYPE_TAGS, "BE", "C1", "ED"} - {"RI"}
-_PROSE = {*TAGS["ris"].title, *TAGS["ris"].abstract, "OAB", "BTI"}
+_PROSE = {tag for tags in TAGS.values() for tag in (*tags.title, *tags.abstract)}
 _FIRST_LINES = 12
 _TYPESET = str.maketrans("\u00a0–—", " --")  # what a word processor makes of a tag's end
-_RIS_TAG = re.compile(r"([A-Z][A-Z0-9]{1,5})( {1,3}|\t)-(?=\s|$)")
-_MEDLINE_TAG = re.compile(r"[A-Z][A-Z0-9 ]{3} ?-")
-
-
-class _RisParser(rispy.RisParser):
-    """Programs write longer tags, such as PMID, and other gaps than two spaces."""
-
-    gap = "  "
-
-    def parse_line(self, line: str) -> tuple[str | None, str]:
-        match = _RIS_TAG.match(line)
-        if match and match[1] == self.START_TAG:
-            self.gap = match[2]
-        # A line of an abstract may begin with "UK - ".
-        if match and (match[2] != " " or self.gap == " "):
-            return match[1], line[match.end() :].strip()
-        return None, line.strip()
-
-
-def _by_rispy(parser: Any, lines: list[str]) -> dict[str, list[str]]:
-    """Each field as the list of its lines. By default rispy would keep only a tag's first use."""
-    used = (tag for line in lines for tag in (line[:2], *line.split(None, 1)[:1]))
-    tags: dict[str | None, str] = {None: parser.START_TAG} | {tag: tag for tag in used}
-    reader = parser(mapping=tags, list_tags=tags, delimiter_tags_mapping={})
-    return reader.parse_lines(iter(lines))[0]
-
-
-def _wos_fields(lines: list[str]) -> Mapping[str, str]:
-    fields = _by_rispy(rispy.WokParser, lines)
-    return {tag: _joined(parts, tag in _AN_ITEM_A_LINE) for tag, parts in fields.items()}
-
-
-def _ris_fields(lines: list[str]) -> Mapping[str, str]:
-    fields = _by_rispy(_RisParser, lines)
-    return {tag: _joined(parts, tag not in _PROSE) for tag, parts in fields.items()}
-
-
-def _medline_fields(lines: list[str]) -> Mapping[str, str]:
-    # Biopython would make a tag of any line's first four characters.
-    lines = [line if _MEDLINE_TAG.match(line) else f"      {line.lstrip()}" for line in lines]
-    return {tag: _joined(parts, tag not in _PROSE) for tag, parts in Medline.read(lines).items()}
-
-
-def _joined(parts: str | list[str], are_items: bool) -> str:
-    return (
-        parts if isinstance(parts, str) else ("; " if are_items else " ").join(filter(None, parts))
-    )
 
 
 class _Dialect(NamedTuple):
     name: str
     start: re.Pattern[str]  # a record's first line
     end: re.Pattern[str] | None  # its last, unless it only ends where the next one starts
-    tag: re.Pattern[str]  # a field's first line
-    fields: Callable[[list[str]], Mapping[str, str]]
+    tag: re.Pattern[str]  # a field's first line: its name, and the gap after it
+    lists: Collection[str] = ()  # Their further lines are items. Those of other fields are wrapped.
 
 
 _DIALECTS = {
     "wos": _Dialect(
         "Web of Science",
-        re.compile(r"PT [A-Z]"),
+        re.compile(r"PT[ \t][A-Z]"),
         re.compile(r"ER\s*$"),
-        re.compile(r"[A-Z][A-Z0-9]( |$)"),
-        _wos_fields,
+        re.compile(r"([A-Z][A-Z0-9])([ \t]|$)"),
+        {"AF", "AU", "BA", "BE", "BF", "C1", "CA", "CR", "ED", "GP"},
     ),
     "ris": _Dialect(
         "RIS",
         re.compile(r"TY( {1,3}|\t)-(\s|$)"),
         re.compile(r"ER( {1,3}|\t)-\s*$"),
-        _RIS_TAG,
-        _ris_fields,
+        re.compile(r"([A-Z][A-Z0-9]{1,5})( {1,3}|\t)-(?=\s|$)"),
+        {"A1", "A2", "A3", "A4", "AD", "AU", "KW", "L1", "N1", "UR"},
     ),
     # ERIC writes this format too, with no PMID.
     "medline": _Dialect(
-        "MEDLINE", re.compile(r"PMID-|OWN - ERIC"), None, _MEDLINE_TAG, _medline_fields
+        "MEDLINE",
+        re.compile(r"PMID-|OWN - ERIC"),
+        None,
+        re.compile(r"(?=.{4} ?-)([A-Z][A-Z0-9]{0,3}) *()-"),
     ),
 }
 
@@ -106,19 +58,38 @@ def tagged_format(start: str) -> str | None:
     for kind, dialect in _DIALECTS.items():
         for first, second in itertools.pairwise(lines[:_FIRST_LINES]):
             # "PT J" is a journal's article, and "PT Barnum" is prose.
-            is_sure = kind != "wos" or len(first.strip()) == 4 or lines[0].startswith("FN ")
+            is_sure = kind != "wos" or len(first.strip()) == 4 or is_wos_file(lines[0])
             if dialect.start.match(first) and dialect.tag.match(second) and is_sure:
                 return kind
     return None
+
+
+def is_wos_file(first_line: str) -> bool:
+    return first_line.startswith(("FN ", "FN\t"))
 
 
 def read_tagged(kind: str, encoding: str, file: File, notes: list[str]) -> Iterator[Record]:
     dialect, origin, is_empty = _DIALECTS[kind], f"{file}, line", True
     for number, lines in _cut(file, encoding, dialect):
         is_empty = False
-        yield origin, number, dialect.fields(lines)
+        yield origin, number, _fields(lines, dialect)
     if is_empty:
         notes.append(f"{file} has no record of {dialect.name}")
+
+
+def _fields(lines: list[str], dialect: _Dialect) -> Mapping[str, str]:
+    """With semicolons between the items of each."""
+    pieces, name, gap = defaultdict[str, list[str]](list), "", None
+    for line in lines[:-1] if dialect.end else lines:
+        tag = dialect.tag.match(line)
+        # Where tags have a wider gap, a line that begins with "UK - " or "UK " is prose.
+        if tag and (tag[2] != " " or gap in (None, " ")):
+            name, line, gap = tag[1], line[tag.end() :], gap or tag[2]
+            is_item = name not in _PROSE
+        else:
+            is_item = name in dialect.lists
+        pieces[name] += ["; " if is_item else " ", line.strip()] if line.strip() else []
+    return {name: "".join(parts[1:]) for name, parts in pieces.items()}
 
 
 def _cut(file: File, encoding: str, dialect: _Dialect) -> Iterator[tuple[int, list[str]]]:

@@ -1,9 +1,10 @@
-"""Reading a cell as a number, a truth value, a date or a list of tokens."""
+"""Reading a cell as a number, a truth value, a date, a list of tokens or a text in pieces."""
 
 import ast
 import datetime
 import itertools
 import json
+import operator
 import re
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,6 +44,7 @@ _DAYS = (
     *("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_BEFORE_TIME = re.compile(r", (?=%[HI]|[0-9]{1,2}:)")
 DATES = (
     *("iso", "%Y-%m", "%Y-%m-%d %H:%M:%S UTC"),
     *("%a %b %d %H:%M:%S %z %Y", "%a, %d %b %Y %H:%M:%S %z"),  # of tweets, and of email
@@ -123,7 +125,8 @@ def _date(text: str, form: str) -> datetime.datetime | None:
     if form == "iso":
         time = datetime.datetime.fromisoformat(text)
     else:
-        time = datetime.datetime.strptime(text, form)
+        # Some locales put a comma before the time.
+        time = datetime.datetime.strptime(*(_BEFORE_TIME.sub(" ", part) for part in (text, form)))
     return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
@@ -161,6 +164,25 @@ def saved_list(cell: str) -> list[str] | None:
     except (SyntaxError, ValueError):
         return None
     return None if any(_PROSE.match(token) for token in tokens if " " in token) else tokens
+
+
+def assembled_text(cell: Any) -> str | None:
+    """Of a text that a web service gives in pieces. None if the cell is something else.
+
+    Styled parts stand among plain ones, as in ["a ", {"type": "bold", "text": "rake"}], and parts
+    that are all objects are paragraphs. OpenAlex gives the positions of each word.
+    """
+    if isinstance(cell, dict):
+        try:
+            words = {operator.index(at): word for word, places in cell.items() for at in places}
+            return " ".join(words[at] for at in sorted(words)) if words or not cell else None
+        except TypeError:
+            return None
+    if not isinstance(cell, list) or dict not in (kinds := set(map(type, cell))):
+        return None
+    parts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in cell]
+    are_texts = all(isinstance(part, str) for part in parts)
+    return ("" if str in kinds else "\n\n").join(parts) if are_texts else None
 
 
 def _unquoted(literal: str) -> str:

@@ -18,9 +18,10 @@ from typing import IO, Any
 import pyarrow as pa
 
 from dask_apm.errors import Error, InputError, NotFoundError
-from dask_apm.storage.location import PathLike, without_secrets
+from dask_apm.storage.location import PathLike, names_local, on_disk, without_secrets
 
 MAX_CHARACTERS = 128_000_000  # of a document, a line or a row
+MAX_UNPACKED = 500_000_000  # bytes of what is held whole
 READ_CHARACTERS = 1 << 16
 _R_LINE = re.compile(r'("(?P<row>[0-9]*)"[,; \t])?"(?P<word>([^"]|["\\]")+)"')
 
@@ -28,8 +29,17 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
-    "zst": lambda raw: pa.input_stream(raw, "zstd"),
+    "zst": lambda raw: io.BufferedReader(pa.input_stream(raw, "zstd")),
 }
+# Not latin-1, which accepts any bytes and has no curly quotes, dashes or euro sign.
+_USUAL_ENCODINGS = (
+    "give the encoding option, which is for all the files. It is utf-16 for what Excel, Notepad or "
+    'PowerShell saved as "Unicode", and mac-roman for Western text from an old Mac. Otherwise go '
+    "by the language: cp1252 for English and Western European, cp1250 for Central European, cp1251 "
+    "for Russian and other Cyrillic, cp1253 for Greek, cp1254 for Turkish, cp1255 for Hebrew, "
+    "cp1256 for Arabic and Persian, cp1257 for Baltic, cp874 for Thai, gb18030 for simplified "
+    "Chinese, cp950 for traditional Chinese, cp932 for Japanese and cp949 for Korean"
+)
 UNREADABLE = (
     OSError,
     EOFError,
@@ -68,6 +78,12 @@ class File:
         return stem if stem and suffix in _DECOMPRESSORS else name
 
     @property
+    def suffix(self) -> str:
+        """That of its format, such as .csv. A number, as in business.001, is none."""
+        stem, _, suffix = self.plain_name.replace(".parquet.gzip", ".parquet").rpartition(".")
+        return f".{suffix}" if stem and not suffix.isdigit() else ""
+
+    @property
     def is_compressed(self) -> bool:
         return self.path.rpartition(".")[2].lower() in _DECOMPRESSORS
 
@@ -94,11 +110,7 @@ class File:
             with self.content() as stream:
                 yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
         except UnicodeError as error:
-            advice = "name its encoding with the encoding option, such as cp1252, latin-1 or utf-16"
-            raise InputError(
-                f"{self} is not {(encoding or 'utf-8').removesuffix('-sig').upper()} text "
-                f"({_undecoded(error)}); {advice if encoding else 'save it as UTF-8'}"
-            ) from error
+            raise undecodable(self, encoding, _undecoded(error)) from error
 
     def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
         """Without the byte-order marks that stay at their starts where files were joined."""
@@ -108,7 +120,14 @@ class File:
                     return
                 if line[-1] != "\n":
                     line = read_on(line, stream.readline, f"{self}, line {number}", "\n")
+                if number == 1 and errors == "strict":
+                    self.require_text(line, encoding)
                 yield line.removeprefix("\ufeff") or "\n"
+
+    def require_text(self, start: str, encoding: str | None) -> None:
+        """An encoding of single bytes takes any file, also one in UTF-16."""
+        if 5 * start.count("\0") > len(start):
+            raise undecodable(self, encoding, f"it has null characters, as in {start[:8]!r}")
 
 
 def read_on(start: str, read: Callable[[int], str], place: str, end: str | None = None) -> str:
@@ -129,10 +148,20 @@ def too_long(place: str) -> InputError:
     )
 
 
+def too_large(file: File, limit: str, remedy: str = "split it, or leave it out") -> InputError:
+    return InputError(f"{file} unpacks to more than the limit of {limit}; {remedy}")
+
+
 def unreadable(path: str, error: Exception) -> Exception:
     if isinstance(error, Error):  # of a store that is written meanwhile
         return type(error)(*error.args)
     return InputError(f"cannot read {path}: {without_secrets(str(error), {})}")
+
+
+def undecodable(file: File, encoding: str | None, cause: str) -> InputError:
+    name = (encoding or "utf-8").removesuffix("-sig").upper()
+    advice = f", or {_USUAL_ENCODINGS}" if encoding else ""
+    return InputError(f"{file} is not {name} text ({cause}); save it as UTF-8{advice}")
 
 
 def _undecoded(error: UnicodeError) -> str:
@@ -142,9 +171,9 @@ def _undecoded(error: UnicodeError) -> str:
 
 
 def local_path(given: PathLike, name: str) -> Path:
-    if "://" in os.fspath(given):  # It is not shown, since it may hold a secret.
+    if not names_local(os.fspath(given)):  # It is not shown, since it may hold a secret.
         raise InputError(f"the file of {name} must be given as a local path, not as a URL")
-    return Path(os.path.expanduser(given))
+    return Path(on_disk(given))
 
 
 def read_lines(path: Path, name: str, encoding: str | None = None) -> dict[int, str]:

@@ -14,6 +14,7 @@ import shutil
 import stat
 import sys
 import threading
+import urllib.parse
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -31,6 +32,8 @@ from dask_apm.errors import Error, InputError, InputTypeError, StoreError
 
 _PASSWORD_IN_URL = re.compile(r"://[^/@:]*:[^@]*@")
 _QUERY = re.compile(r"(https?://[^\s?'\"]*)\?[^\s'\"]*")
+# The slash before a drive, as in file:///C:/texts, is no part of the path.
+_FILE_URL = re.compile(r"file://(localhost(?=/))?(/(?=[A-Za-z]:[/\\]))?")
 _SECRET_NAME = re.compile(r"(?i)key|secret|token|pass|auth|credential|connection_string|cookie")
 
 
@@ -63,6 +66,13 @@ def names_local(path: str) -> bool:
     return "://" not in path or path.startswith("file://")
 
 
+def on_disk(path: PathLike) -> str:
+    """The path that a local name stands for, which may begin with ~ or be a file URL."""
+    if url := _FILE_URL.match(name := os.fspath(path)):
+        name = urllib.parse.unquote(name[url.end() :])
+    return os.path.expanduser(name)
+
+
 def insisting(ask: Callable[[], _Answer]) -> _Answer:
     """Try a few times, as for a question whose answer says whether a commit took place."""
     for _ in range(_ATTEMPTS - 1):
@@ -92,7 +102,7 @@ class Location:
         if not url:
             raise InputError("expected a path or a URL, got an empty string")
         if names_local(url):
-            return cls(os.path.realpath(os.path.expanduser(url.removeprefix("file://"))))
+            return cls(os.path.realpath(on_disk(url)))
         refuse_password(url)
         if not isinstance(storage_options, Mapping | None):
             raise InputTypeError("storage_options must be a dictionary")

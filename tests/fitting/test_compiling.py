@@ -57,7 +57,7 @@ def helpers(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(compiling, "awaits_caching", lambda _: True)
-    monkeypatch.setattr(compiling.subprocess, "Popen", noted)
+    monkeypatch.setattr(subprocess, "Popen", noted)
     return started
 
 

@@ -47,7 +47,7 @@ def test_arrays_of_other_things(ingest):
     pages = ingest.file("c.json", '[{"id": 1.10, "text": "aa"}]\n[]\n[{"id": 2, "text": "bb"}]')
     assert ids(ingest(pages)) == ["1.10", "2"]
     lines = ingest.file("d.json", '["aa", "bb"]\n["cc"]\n')
-    ingest.refuses(lines, "line 2, item 3: more follows .* 'jsonl'")
+    ingest.refuses(lines, "line 2, item 3: more follows .*--format jsonl")
     assert bags(ingest(lines, format="jsonl")) == [{"aa": 1, "bb": 1}, {"cc": 1}]
     assert ingest(ingest.file("e.dump", '["aa", "bb"]'), format="json").n_documents == 2
 
@@ -67,8 +67,8 @@ def test_arrays_of_other_things(ingest):
             "line 2, item 2 is nested deeper than the limit of 100",
         ),
         ("[]", "no documents"),
-        (json.dumps({"data": {"posts": [{"text": "aa"}] * 2}, "n": 2}), r"jq \.data\.posts"),
-        (json.dumps({"posts": [{"text": "aa"}]}, indent=1), "is a JSON object, not an array"),
+        ('{\n "posts": [\n  {"text": "aa"},\n  {"te', "line 4 is not JSON .* truncated"),
+        ('{"results": [], "next": null}', "no documents"),
     ],
     ids=lambda value: value[:20],
 )
@@ -92,12 +92,6 @@ def test_a_cut_is_found_before_any_text_is_split(ingest):
     split, path = [], ingest.file("a.json", json.dumps([{"text": "aa"}] * 20_000)[:-1])
     ingest.refuses(path, "truncated", tokenizer=lambda text: split.append(text) or [text])
     assert not split
-
-
-def test_a_wrapper_with_a_text_of_its_own_gets_a_warning(ingest):
-    wrapper = {"description": "My posts", "posts": [{"text": "aa"}, {"text": "bb"}]}
-    assert ingest.noting(ingest.file("a.json", json.dumps(wrapper))).n_documents == 1
-    assert "jq .posts" in ingest.notes
 
 
 def test_dotted_names(ingest, tmp_path):

@@ -51,10 +51,6 @@ def test_naming_the_text_makes_it_a_table(ingest):
 @pytest.mark.parametrize(
     ("content", "likeness"),
     [
-        (
-            lines("Title: {label}\nYear: {n}\nBody: {text}"),
-            "tagged fields, such as 'Title', 'Year'",
-        ),
         (lines("<item n='{n}'>\n{text}\n</item>"), "SGML, XML or HTML"),
         ('"eel" "owl"\n"a.txt" 2 0\n"b.txt" 0 1\n', "a table of counts"),
         ('"doc_id" "text"\n"1" "d1" "Owls hunt"\n', "save it with write.csv"),

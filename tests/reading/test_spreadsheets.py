@@ -134,7 +134,7 @@ def test_tabs_with_no_quoting(ingest):
         ("id,text\n1,cats, dogs\n", "line 2: .*separator must be inside quotes"),
         ("id,text,note\n1,a,\n2,cats, dogs,\n", "line 3: .*separator must be inside quotes"),
         ("a,kind,b\n1,comment,x\n", "holds the text; .* among 'a', 'kind', 'b'"),
-        ("cats and dogs\nmice\n", "header missing.*the format 'lines'"),
+        ("cats and dogs\nmice\n", "may be missing.*the format 'lines'"),
         ("1,review,aa\n2,comment,bb\n", "may be missing, as row 1 looks like data"),
         ("pos,review,aa\nneg,comment,bb\n", "may be missing"),
         ("id,text\n", "no documents"),

@@ -20,9 +20,10 @@ from dask_apm.corpus_store.ingesting.sample import candidates, documents_in, tab
 from dask_apm.corpus_store.ingesting.stage import get_table, put_table, read_numbers
 from dask_apm.errors import InputTypeError
 from dask_apm.kernels.records import Array
+from dask_apm.reading.mailboxes import without_header
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batch, Layout, NoField, cell_text, is_missing, is_plain, place_of
-from dask_apm.reading.values import saved_list
+from dask_apm.reading.values import assembled_text, saved_list
 from dask_apm.storage.location import Location
 from dask_apm.text.cleaning.mail import THREAD_ARRAY, Threads, threads_in
 from dask_apm.text.cleaning.settings import Tally
@@ -145,6 +146,8 @@ def parse_batch(batch: Batch, plan: CountingPlan) -> ParsedBatch:
     texts, profiles = read_kept_cells(batch, plan.layout, plan.date_format)
     if plan.has_ids:
         texts["id"] = [cell_text(cell) for cell in batch.cells["id"]]
+    if THREAD_ARRAY in batch.cells:
+        texts[THREAD_ARRAY] = list(batch.cells[THREAD_ARRAY])
     labels = {
         name: arrow_texts(values) for name, values in {**texts, "origin": batch.origins}.items()
     }
@@ -180,10 +183,13 @@ def _document(batch: Batch, reads_saved_lists: bool, row: int, cell: Any) -> tup
         return "", "text"
     if is_missing(cell) or is_plain(cell):
         return cell_text(cell), "text"
+    if (whole := assembled_text(cell)) is not None:
+        return whole.strip(), "text"
     if isinstance(cell, Iterable) and not isinstance(cell, Mapping | bytes):
         return token_texts(cell, batch.place(row)), "tokens"
+    advice = "; name a field inside it as the text_column, with a dot" * isinstance(cell, Mapping)
     raise InputTypeError(
-        f"{batch.place(row)} is neither a string nor a list of tokens: {cell!r:.80}"
+        f"{batch.place(row)} is neither a string nor a list of tokens: {cell!r:.80}{advice}"
     )
 
 
@@ -216,7 +222,7 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
     if isinstance(documents, list):
         are_lists = bool(findings.kinds.keys() - {"text"})
         more["has_phrases"] = are_lists or any(" " in text for text in documents)
-        if plan.finds_threads and (threads := threads_in(documents)):
+        if plan.finds_threads and THREAD_ARRAY not in labels and (threads := threads_in(documents)):
             labels, more["threads"] = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}, threads
         if plan.split:
             documents, rows, numbers = _split(batch, plan, tally)
@@ -232,7 +238,9 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
             more["fingerprints"] = fingerprints(rules.with_terms(documents))
         if plan.preview:
             shown = _whole if plan.preview == "all" else _preview
-            labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}
+            is_mailbox = THREAD_ARRAY in plan.layout.fields
+            previews = map(shown, map(without_header, documents) if is_mailbox else documents)
+            labels = labels | {"preview": arrow_texts(list(previews))}
     else:
         counted = documents
     files = _put(folder, counted, labels | {"row": rows, "passage": numbers})

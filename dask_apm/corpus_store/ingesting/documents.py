@@ -189,6 +189,8 @@ class _Collector:
         request = self._request
         if request.earlier is not None:
             return self.plan.finds_threads
+        if THREAD_ARRAY in self.plan.layout.fields:
+            return True
         is_asked = request.asked_threads not in (None, *(column["heading"] for column in columns))
         return bool(self._threads) and (is_asked or is_threaded(self._threads, self.n_rows))
 

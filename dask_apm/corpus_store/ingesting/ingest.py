@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.ingesting.advice import other_language
+from dask_apm.corpus_store.ingesting.covariates import with_covariates
 from dask_apm.corpus_store.ingesting.documents import prepare_documents
 from dask_apm.corpus_store.ingesting.entries import prepare_long_table, prepare_matrix
 from dask_apm.corpus_store.ingesting.kept_columns import cluster_name, with_cluster_column_kept
@@ -20,6 +21,7 @@ from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import IngestWarning
 from dask_apm.reading.counts import Matrix
+from dask_apm.reading.covariates import read_covariates
 from dask_apm.reading.labels import numbered
 from dask_apm.reading.receipts import Receipts
 from dask_apm.reading.request import Request
@@ -95,12 +97,17 @@ def read_into(
     stage: Stage,
 ) -> Incoming:
     """The three steps of an ingest: open the source, make the first pass, and write segments."""
-    opened = open_source(source, request, notes, stage.runner, receipts)
+    table = None if request.covariates is None else read_covariates(request, notes)
+    rest = request if table is None else table.leaving(request)
+    opened = open_source(source, rest, notes, stage.runner, receipts)
     if isinstance(opened, Matrix):
-        prepared, source_format = prepare_matrix(opened, request, notes, stage), None
+        prepared, source_format = prepare_matrix(opened, rest, notes, stage), None
     else:
         prepare = prepare_long_table if opened.layout.is_long else prepare_documents
-        prepared, source_format = prepare(opened, request, notes, stage), opened.format
+        prepared, source_format = prepare(opened, rest, notes, stage), opened.format
+    if table is not None:
+        are_files = source_format == "text"
+        prepared = with_covariates(prepared, table, request, notes, stage.runner, are_files)
     if receipts and prepared.facts.get("id_column") is False:
         receipts.forget_ids()
     written, id_parts = _write(prepared, new, stage.runner)

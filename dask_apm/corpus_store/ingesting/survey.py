@@ -13,7 +13,7 @@ from dask_apm.corpus_store.ingesting.advice import likely_language
 from dask_apm.corpus_store.ingesting.counting import CountingPlan, parse_batch
 from dask_apm.corpus_store.ingesting.kept_columns import read_kept_cells
 from dask_apm.corpus_store.ledger import totals_of
-from dask_apm.corpus_store.metadata import FEW_VALUES
+from dask_apm.corpus_store.metadata import FEW_VALUES, Grouping, holds_years
 from dask_apm.engine import Delayed, Runner
 from dask_apm.errors import InputError
 from dask_apm.reading.request import Request, UnfitOptionError
@@ -26,6 +26,7 @@ from dask_apm.text.tokenizer import arrow_texts, only_texts, quick_hashes
 
 _LEAST_GROUP = 5  # documents, on average
 _LEAST_REPEATED = 0.05  # of a column's values, or it only names the documents
+_FIRST_VALUES = 1000  # which show whether a column holds years
 _LANGUAGE_BATCHES, _MIXED_SHARE = 4, 0.05
 #: The verdict on a column to keep because it may hold clusters, as one of authors does.
 REPEATED = "many values that recur"
@@ -58,7 +59,7 @@ def _open(source: Any, request: Request) -> tuple[Layout, Iterator[Batch]]:
 
 
 def _verdicts(source: Any, layout: Layout, request: Request) -> dict[str, str | None]:
-    if layout.metadata[: -len(layout.from_path) or None]:
+    if request.covariates is not None or layout.metadata[: -len(layout.from_path) or None]:
         return {}
     others = [name for name in layout.others if name not in request.path_columns]
     verdicts: dict[str, str | None] = {
@@ -104,19 +105,24 @@ def _judge(layout: Layout, batches: Iterable[Batch], request: Request) -> dict[s
     names, n_rows = [name for name in layout.kept if name not in request.path_columns], 0
     profiles = dict.fromkeys(names, ColumnProfile())
     values = {name: [np.empty(0, np.uint64)] for name in names}
+    firsts = {name: list[str]() for name in names}
     for batch in batches:
         texts, found = read_kept_cells(batch, layout, request.date_format)
         n_rows += len(batch.numbers)
         for name, cells, more in zip(names, texts.values(), found, strict=False):
             profiles[name] += more
-            values[name].append(quick_hashes(arrow_texts(list(filter(None, cells)))))
+            values[name].append(quick_hashes(arrow_texts(given := list(filter(None, cells)))))
+            firsts[name] += given[: _FIRST_VALUES - len(firsts[name])]
     unasked = () if request.date_format else names
     columns = settle(profiles, request.date_format, unasked, [], is_split=False)
-    most = min(FEW_VALUES, n_rows if request.split else n_rows // _LEAST_GROUP)
     verdicts: dict[str, str | None] = {}
     for name, column in zip(names, columns, strict=True):
-        is_year = name.lower() == "year" and column["type"] in ("integer", "real")
+        start = Grouping(column).values(np.array(firsts[name], object))
+        is_year = column["type"] in ("integer", "real") and holds_years(name, start)
         n_values = np.unique(filled := np.concatenate(values[name])).size
+        # The passages of one text are a group, but not by a PMID that only some texts have.
+        most = filled.size - (filled.size < n_rows)
+        most = min(FEW_VALUES, most if request.split else filled.size // _LEAST_GROUP)
         if n_values < 2:
             verdicts[name] = "only one value"
         elif column["type"] != "date" and profiles[name].resembles == "date":
@@ -131,5 +137,6 @@ def _judge(layout: Layout, batches: Iterable[Batch], request: Request) -> dict[s
         else:
             recur = filled.size - n_values >= _LEAST_REPEATED * n_rows
             is_name = column["type"] in ("text", "integer", "real")
-            verdicts[name] = REPEATED if recur and is_name else "too many values"
+            reason = "too many values" if n_values > FEW_VALUES else "values that seldom recur"
+            verdicts[name] = REPEATED if recur and is_name else reason
     return verdicts

@@ -1,9 +1,6 @@
 """The first fit on a machine: saying why it waits, and compiling in a second process."""
 
 import contextlib
-import os
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +9,7 @@ from numba.core import event
 
 from dask_apm.engine import Runner
 from dask_apm.engine.memory import LIBRARY_BYTES
+from dask_apm.engine.processes import has_python, start_module
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.kernels.jit import awaits_caching
 from dask_apm.kernels.newton import add_statistics
@@ -24,19 +22,12 @@ def compile_ahead(runner: Runner) -> Iterator[None]:
     """Start that process, if the cache is empty and there is a core and memory to spare."""
     has_core = type(runner) is Runner and runner.threads > 1  # Workers compile for themselves.
     has_room = has_core and runner.resources().memory >= LIBRARY_BYTES
-    has_python = sys.executable and not hasattr(sys, "frozen")  # Else it is some application.
-    is_useful = has_room and has_python and awaits_caching(add_statistics)
+    is_useful = has_room and has_python() and awaits_caching(add_statistics)
     with contextlib.ExitStack() as stack:
         if is_useful and _one_process.acquire(blocking=False):
             stack.callback(_one_process.release)
             with contextlib.suppress(OSError):  # The fit compiles whatever is missing.
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "dask_apm.kernels.rehearsal"],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                )
+                process = start_module("dask_apm.kernels.rehearsal")
                 stack.enter_context(process)
                 stack.callback(process.kill)
         yield

@@ -8,7 +8,13 @@ import pandas as pd
 
 from dask_apm.corpus_store.clusters import Clustering
 from dask_apm.corpus_store.corpus import StoredCorpus
-from dask_apm.corpus_store.metadata import FEW_VALUES, Column, is_derived, read_values
+from dask_apm.corpus_store.metadata import (
+    FEW_VALUES,
+    Column,
+    holds_years,
+    is_derived,
+    read_values,
+)
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import MAX_Q
@@ -117,10 +123,12 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
     dates = [column for column in kept if column["type"] == "date"]
     numbers = [column for column in kept if column["type"] in ("integer", "real")]
     if name is None:
-        # A bibliography's own dates say when a record was entered or exported.
+        years = [column for column in numbers if _holds_years(model, column)]
+        years.sort(key=lambda column: column["name"].lower() != "year")
+        # A bibliography's own dates say when a record was entered or exported. It has years too.
         asked = [column for column in dates if not column.get("is_unasked")]
-        years = [column for column in numbers if column["name"].lower() == "year"]
-        return next(iter(asked + years), None)
+        of_mail = [column for column in dates if column["name"] == "date"]
+        return next(iter(asked + years + of_mail), None)
     for column in dates + numbers:
         if column["name"] == name:
             return column
@@ -129,6 +137,11 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
         f"date_column is {name!r:.80}, and the model keeps no such column of dates or years; it "
         f"has {usable}. Columns are kept by the metadata_columns option of ingest"
     )
+
+
+def _holds_years(model: StoredModel, column: Column) -> bool:
+    values = read_values(model.by_document(column["array"], 0), column)
+    return holds_years(column["name"], pd.Series(values))
 
 
 def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:

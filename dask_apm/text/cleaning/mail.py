@@ -220,15 +220,20 @@ def threads_in(documents: Sequence[Any]) -> Threads | None:
 
 
 def thread_subject(text: str) -> tuple[str, bool] | None:
-    """A mail's subject in the form that its replies share, and whether it is one of them."""
+    """The `plain_subject` of a text that begins with a mail's header."""
     fields = _fields(header[0]) if (header := _HEADER.match(text)) else []
     if not (subject := next((value for name, value in fields if name in _SUBJECTS), "")):
         return None
     if "=?" in subject:  # Each program encodes accents, and the marks with them, in its own way.
         subject = str(HeaderRegistry()("subject", " ".join(subject.split())))
+    return found if (found := plain_subject(subject))[0] else None
+
+
+def plain_subject(subject: str) -> tuple[str, bool]:
+    """In the form that its replies share, and whether it is a reply's. "(no subject)" is empty."""
     subject, n_marks = _REPLY.subn("", unicodedata.normalize("NFC", subject).casefold())
     subject = _LIST_TAGS.sub("", " ".join(subject.split()))
-    return None if _NO_SUBJECT.fullmatch(subject) else (subject, n_marks > 0)
+    return "" if _NO_SUBJECT.fullmatch(subject) else subject, n_marks > 0
 
 
 def is_threaded(batches: Sequence[Threads], n_texts: int) -> bool:

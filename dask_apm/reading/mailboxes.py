@@ -1,0 +1,191 @@
+"""Mailboxes and single mails as tables, with a row for each mail.
+
+The standard library parses the mails. Its own reader of mbox needs a plain local file, and starts a
+mail at every line that begins with "From ", which the archives of lists leave in their bodies.
+"""
+
+import contextlib
+import datetime
+import email
+import email.policy
+import email.utils
+import functools
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from email.headerregistry import HeaderRegistry
+from typing import Any
+
+from dask_apm.errors import InputError
+from dask_apm.reading.columns import Headings, text_table, unasked_columns
+from dask_apm.reading.request import Request
+from dask_apm.reading.rows import Row, Table, counted_note
+from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
+from dask_apm.text.cleaning.mail import THREAD_ARRAY, plain_subject
+from dask_apm.text.markup import as_arrow, without_markup
+
+#: The line that opens each mail of a mailbox. Thunderbird may leave out the time.
+FROM_LINE = r"From (?:\S.* [0-9]{1,2}:[0-9]{2}[: ].*[0-9]{4}.*|- *|)\r?$"
+_IS_FROM_LINE = re.compile(rf"(?:\xef\xbb\xbf)?{FROM_LINE}".encode()).match
+_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?[!-9;-~]+:")
+_MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
+
+_COLUMNS = ("text", "id", "date", "sender", "recipients", "subject")
+_UNASKED = ("date", "sender")
+# A mail's type is asked for many times, and would be parsed anew each time.
+_POLICY = email.policy.default.clone(header_factory=functools.lru_cache(256)(HeaderRegistry()))
+
+
+class Mailboxes:
+    """The reader for the files of one source, in which a mail may come more than once."""
+
+    def __init__(self, name: str, request: Request) -> None:
+        columns, unasked = Headings(_COLUMNS, name), unasked_columns(_UNASKED, request)
+        wanted = replace(request, metadata_columns=[*request.metadata, *unasked])
+        layout, positions = text_table(columns, [0], 1, wanted, is_typed=True)
+        self._layout = layout._replace(
+            fields=(*layout.fields, THREAD_ARRAY), guessed_ids=None, unasked=unasked
+        )
+        self._positions = [*positions, len(_COLUMNS)]
+        self._encoding, self._has_header = request.encoding, request.drops_boilerplate
+        self._skips = request.id_column is not False and request.ids is None
+        # By hashes: what the mail of each id was like, and the thread of each id and subject.
+        self._contents: dict[int, int] = {}
+        self._threads: dict[int, str] = {}
+
+    def read(self, file: File, _request: Request, notes: list[str]) -> Table:
+        return Table(self._layout, self._rows(file, notes))
+
+    def _rows(self, file: File, notes: list[str]) -> Iterator[Row]:
+        origin, faults = f"{file}, line", defaultdict[str, list[int]](list)
+        for number, content in _mails(file):
+            try:
+                mail = email.message_from_bytes(content, policy=_POLICY)
+                body, fault = self._body(mail)
+            except (RecursionError, ValueError, IndexError, AttributeError) as error:
+                raise InputError(f"{origin} {number}: cannot read this mail: {error}") from None
+            fields = defaultdict(str, {k.lower(): v for k, v in reversed(list(mail.raw_items()))})
+            subject, recipients = self._words(fields["subject"]), self._words(fields["to"])
+            name, sender = _sender(self._words(fields["from"]))
+            date = _date(fields["date"]) or _date(mail.get_unixfrom() or "")
+            # A list's copy of a mail has a footer, and its subject a tag.
+            likeness = f"{sender} {date} {plain_subject(subject)[0]}"
+            id_ = next(iter(_MESSAGE_ID.findall(fields["message-id"])), "")
+            if not id_ or self._contents.get(hash(id_), hash(likeness)) != hash(likeness):
+                id_ = _digest(f"{likeness} {body}")
+            if hash(id_) in self._contents and self._skips:
+                faults["skipped a mail that came earlier"].append(number)
+                continue
+            self._contents[hash(id_)] = hash(likeness)
+            if fault:
+                faults[fault].append(number)
+            # Cleaning knows a mail by its header, and finds the signature by the sender's name.
+            head = f"From: {name}\nSubject: {subject}" if self._has_header else subject
+            thread = self._thread(id_, fields, subject)
+            cells = f"{head}\n\n{body}", id_, date, sender, recipients, subject, thread
+            yield origin, number, [cells[position] for position in self._positions]
+        notes += [counted_note(f, f"{origin} {at[0]}", len(at)) for f, at in faults.items()]
+
+    def _thread(self, id_: str, fields: dict[str, str], subject: str) -> str:
+        """A hash of the id of its first mail. A reply that names no other goes by its subject."""
+        earlier = _MESSAGE_ID.findall(f"{fields['references']} {fields['in-reply-to']}")
+        wording, is_reply = plain_subject(subject)
+        leads = [id_, *(earlier or [wording] * (is_reply and bool(wording)))]
+        known = (self._threads[hash(lead)] for lead in leads if hash(lead) in self._threads)
+        thread = next(known, None) or _digest([*earlier, id_][0])
+        self._threads[hash(wording)] = thread
+        for lead in (id_, *earlier):  # An export may have the newest mail first.
+            self._threads.setdefault(hash(lead), thread)
+        return thread
+
+    def _body(self, mail: Any) -> tuple[str, str]:
+        """Without attachments. Also returns the note that it needs, if any."""
+        texts, fault = [], ""
+        for part in _text_parts(mail):
+            text, is_whole = self._decoded(
+                part.get_payload(decode=True), part.get_content_charset()
+            )
+            if part.get_content_subtype() == "html":
+                text = without_markup(as_arrow([text]))[0].as_py()
+            texts.append(text.replace("\r\n", "\n").strip())
+            if not is_whole:
+                fault = "lost some letters of a mail that is not in the encoding that it names"
+        return "\n\n".join(
+            texts
+        ), fault if texts else "kept only the subject of a mail with no text"
+
+    def _decoded(self, content: bytes, charset: str | None) -> tuple[str, bool]:
+        """A mail names its own encoding, and one that does not has that of the option."""
+        try:
+            encoding = self._encoding if charset in (None, "us-ascii") else str(charset)
+            text = content.decode(encoding, "replace")
+        except (LookupError, ValueError):
+            return self._decoded(content, None)
+        return text, "\ufffd" not in text
+
+    def _words(self, field: str) -> str:
+        """Of a header's field, in which any word may be encoded."""
+        text = " ".join(self._decoded(field.encode(errors="surrogateescape"), None)[0].split())
+        return str(_POLICY.header_factory("subject", text)) if "=?" in text else text
+
+
+def without_header(text: str) -> str:
+    """A mail's subject and body, if it was given a header for the sake of cleaning."""
+    return re.sub(r"\AFrom: .*\nSubject:\s*", "", text)
+
+
+def _mails(file: File) -> Iterator[tuple[int, bytes]]:
+    """The number of each one's first line, and its bytes. A lone mail may lack a From line."""
+    first, size, lines = 0, 0, list[bytes]()
+    with file.content() as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_CHARACTERS + 1), b""), 1):
+            is_start = b"From " in line[:8] and _IS_FROM_LINE(line)
+            if not first and not line.isspace():
+                if not (is_start or _FIELD.match(line)):
+                    raise InputError(f"{file} is no mailbox or mail: it begins with {line[:40]!r}")
+                first, is_mailbox, line = number, is_start, line.removeprefix(b"\xef\xbb\xbf")
+            elif is_start and is_mailbox:
+                yield first, b"".join(lines)
+                first, size, lines, line = number, 0, [], line.removeprefix(b"\xef\xbb\xbf")
+            if (size := size + len(line)) > MAX_CHARACTERS:
+                raise too_long(f"{file}: the mail at line {first}")
+            if first:  # A mailbox puts a mark before a body's own lines that begin with From.
+                lines.append(line[1:] if line.startswith(b">From ") and is_mailbox else line)
+    if first:
+        yield first, b"".join(lines)
+
+
+def _text_parts(part: Any) -> Iterator[Any]:
+    """A mail's text may stand before and after a picture. Of alternatives, the plain one counts."""
+    if part.is_attachment():
+        return
+    if not part.is_multipart():
+        is_text = part.get_content_type() in ("text/plain", "text/html")
+        yield from [part] if is_text and part.get_payload().strip() else []
+    elif part.get_content_subtype() == "alternative":
+        yield from next(filter(None, (list(_text_parts(one)) for one in part.get_payload())), [])
+    else:
+        yield from (text for inner in part.get_payload() for text in _text_parts(inner))
+
+
+def _sender(field: str) -> tuple[str, str]:
+    """The name, and the address in lower case. A list's archive writes ann at example.org."""
+    field = re.sub(r"^(\S+) at (\S+\.\S+)", r"\1@\2", field)
+    if bracketed := re.fullmatch(r'"?(.*?)"? ?<([^<>]+)>', field):  # A name may hold a comma.
+        return bracketed[1], bracketed[2].lower()
+    name, address = email.utils.parseaddr(field)
+    return name, address.lower() if "@" in address else field
+
+
+def _date(field: str) -> str:
+    """In UTC, of a Date field or a From line. It is empty where there is none."""
+    with contextlib.suppress(ValueError, OverflowError, IndexError):
+        time = email.utils.parsedate_to_datetime(re.sub(r"^From .*?(?=\w{3} \w{3} +\d)", "", field))
+        return (time.astimezone(datetime.UTC) if time.tzinfo else time).isoformat()[:19]
+    return ""
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
