@@ -11,7 +11,18 @@ from functools import partial
 
 from helpers.measure import Bench, arguments, compile_kernels, in_new_process
 from helpers.page import publish
-from sections import cleaning, cluster, fits, ingest, refits, regressions, scaling, serving, startup
+from sections import (
+    cleaning,
+    cluster,
+    files,
+    fits,
+    ingest,
+    refits,
+    regressions,
+    scaling,
+    serving,
+    startup,
+)
 
 _WRITING = threading.Lock()
 #: These take one thread and count its CPU time, so two of them run at once. The longest are first.
@@ -31,6 +42,8 @@ ALONE = [
     cluster.memory,
     scaling.scaling,
     ingest.ingest,
+    files.pdfs,
+    files.kept_columns,
     cleaning.cleaning,
     refits.appends,
     serving.serving,

@@ -18,7 +18,7 @@ import pypdfium2.raw as pdfium
 from dask_apm.errors import InputError
 
 _BROKEN = "\ufffe"  # what PDFium makes of a hyphen at the end of a line, and of that line break
-_LINE = re.compile(rf"[^\s{_BROKEN}](?:[^\r\n{_BROKEN}]*[^\s{_BROKEN}])?{_BROKEN}?")
+_LINE = re.compile(rf"[^\s{_BROKEN}][^\r\n{_BROKEN}]*(?<!\s){_BROKEN}?")
 _SENTENCE_END = re.compile(r"""[.!?:…。！？؟।]["'”’»)\]」]*$|[^\W\d][.!?][0-9]{1,3}$""")
 # In Chinese and Japanese, a space comes only from the end of a line or from spread letters.
 _FALSE_SPACE = re.compile(r" (?<=[\u3000-\u9fff\uff00-\uffef] )(?=[\u3000-\u9fff\uff00-\uffef])")
@@ -59,17 +59,15 @@ def pdf_text(content: bytes, *, drops_heads: bool) -> tuple[str, str]:
         is_locked = error.err_code in (pdfium.FPDF_ERR_PASSWORD, pdfium.FPDF_ERR_SECURITY)
         cause = "is encrypted; save a copy without its password"
         raise InputError(cause if is_locked else "is damaged, or is no PDF") from None
-    text = "\n\n".join(_paragraphs(pages, drops_heads))
+    text, n_unknown = _NO_LETTER.subn("", "\n\n".join(_paragraphs(pages, drops_heads)))
     n_scans, remedy = sum(page.is_scan for page in pages), "run OCR on it, as with ocrmypdf"
-    if n_scans == len(pages) or not text:
+    if n_scans == len(pages) or not (text or n_unknown):
         raise InputError(f"is scanned, or has no text; {remedy}")
-    if 4 * len(_NO_LETTER.findall(text)) > len(text):
+    if 3 * n_unknown > len(text):
         raise InputError(f"has fonts that do not say which letters they show; {remedy} --force-ocr")
     # A cover is often a picture.
     remark = f"has scanned pages, whose text is lost; {remedy} --skip-text"
-    return _FALSE_SPACE.sub("", _NO_LETTER.sub("", text)), remark if 10 * n_scans > len(
-        pages
-    ) else ""
+    return _FALSE_SPACE.sub("", text), remark if 10 * n_scans > len(pages) else ""
 
 
 def _read_page(page: Any) -> _Page:
@@ -77,26 +75,34 @@ def _read_page(page: Any) -> _Page:
     letters, box, lines = page.get_textpage(), pdfium.FS_RECTF(), []
     raw, text = letters.raw, letters.get_text_range(errors="replace")
 
-    def box_of(position: int) -> tuple[float, float, float, float]:
-        index = pdfium.FPDFText_GetCharIndexFromTextIndex(raw, position)
+    # PDFium counts in UTF-16, where an emoji takes two places, and leaves some characters out.
+    is_aligned, shift = _n_units(text) == letters.count_chars(), 0
+
+    def box_of(at: int) -> tuple[float, float, float, float]:
+        index = at if is_aligned else pdfium.FPDFText_GetCharIndexFromTextIndex(raw, at)
         pdfium.FPDFText_GetLooseCharBox(raw, index, box)
         return box.top - box.bottom, box.bottom, box.left, box.right
 
-    shift = 0  # PDFium counts in UTF-16, where an emoji or a mathematical letter takes two places.
     for match in _LINE.finditer(text):
         line, start = match[0], match.start() + shift
-        shift += 0 if line.isascii() else len(line.encode("utf-16-le")) // 2 - len(line)
-        last = match.end() + shift - 1
-        middle = (start + last) // 2 + (line[(len(line) - 1) // 2] == " ")
-        # Either end may be a bullet or a footnote's mark, which is of another size.
-        a, b, c = sorted([box_of(start), box_of(middle), box_of(last)])
-        begin = min(a[2], b[2], c[2])
-        lines.append(_Line(line, begin, max(a[3], b[3], c[3]) - begin, b[1] - foot, b[0] or 1))
+        shift += 0 if line.isascii() else _n_units(line) - len(line)
+        usual = first = box_of(start)
+        last = box_of(end := match.end() + shift - 1)
+        if abs(first[0] - last[0]) > 1:  # One of them is a bullet or a footnote's mark.
+            middle = (start + end) // 2 + (line[(len(line) - 1) // 2] == " ")
+            usual = sorted([first, box_of(middle), last])[1]
+        begin = min(first[2], last[2])
+        width = max(first[3], last[3]) - begin
+        lines.append(_Line(line, begin, width, usual[1] - foot, usual[0] or 1))
     pictures = page.get_objects([pdfium.FPDF_PAGEOBJ_IMAGE]) if len(text) < _CAPTION else ()
     bounds = (picture.get_bounds() for picture in pictures)
     covered = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in bounds)
     page.close()
     return _Page(lines, top - foot, covered > (right - left) * (top - foot) / 2)
+
+
+def _n_units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
 
 
 def _running_heads(pages: Sequence[_Page]) -> list[set[_Line]]:
