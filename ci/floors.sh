@@ -37,7 +37,7 @@ cd "$checkout"
 # Unlike `python -m pytest`, this imports the wheel, whose kernels the demo has compiled.
 "$bin/pytest" --quiet -p no:cacheprovider --basetemp "$scratch/tests" -m "not (slow or data)" \
     tests/api tests/cli tests/text/test_tokenizer.py \
-    tests/reading/test_{text_sources,spreadsheets,json,bibliographies}.py \
+    tests/reading/test_{text_sources,spreadsheets,json,document_files,survey_files}.py \
     tests/storage/test_formats.py tests/report/test_page.py
 
 # A git URL holds only what is committed.

@@ -6,6 +6,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 from helpers import ROOT
 from helpers.models import code_blocks, word_names
+from packaging.requirements import Requirement
 
 import dask_apm
 from dask_apm.cli import main
@@ -26,7 +28,7 @@ IN_ORDER = (
     "docs/fixed-length.md",
 )
 # By the tests below, cli/test_cli.py, evidence/test_effects.py and engine/test_recipes.py.
-RUN_ELSEWHERE = "docs/tutorial.md", "docs/effects.md", "docs/clusters.md"
+RUN_ELSEWHERE = "docs/tutorial.md", "docs/inputs.md", "docs/effects.md", "docs/clusters.md"
 
 
 def test_public_names_are_documented():
@@ -98,6 +100,26 @@ def test_the_tutorial_explores_in_python(few_news):
     exec(code, {})
     assert Path("from-python/report.html").is_file()
     assert Path("graphs.csv").is_file()
+
+
+def test_the_recipe_for_a_chat_gives_its_messages(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = ["13/03/2024, 1:10 pm - Ann: Owls hunt:", "at dusk", "14/03/2024, 09:05 - Bo Li: Voles"]
+    Path("chat.txt").write_text("\n".join([*lines, "14/03/2024, 09:06 - Bo Li left"]), "utf-8")
+    exec(code_blocks("python", "docs/inputs.md")[0], {})
+    corpus = dask_apm.ingest("chat.csv", "chat.zarr", metadata_columns=["date", "sender"])
+    assert list(corpus.counts.preview.values) == ["Owls hunt:\nat dusk", "Voles"]
+    assert list(corpus.counts.sender.values) == ["Ann", "Bo Li"]
+
+
+def test_an_intel_mac_gets_a_numba_that_has_a_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    numbas = [one for one in map(Requirement, listed) if one.name == "numba"]
+    for machine, has_newer in ("x86_64", False), ("arm64", True):
+        mac = {"sys_platform": "darwin", "platform_machine": machine}
+        bounds = [one.specifier for one in numbas if not one.marker or one.marker.evaluate(mac)]
+        assert all("0.62.1" in bound for bound in bounds)
+        assert all("0.63.0" in bound for bound in bounds) == has_newer
 
 
 def test_dask_has_the_commands_of_the_kubernetes_recipe():

@@ -31,10 +31,8 @@ def write_speech(speech, path):
 
     paragraphs = speech.read_text("ascii", "ignore").replace("$", "").split("\n")
     lines = [line for text in paragraphs if text.strip() for line in [*textwrap.wrap(text, 95), ""]]
-    with (
-        matplotlib.rc_context({"pdf.use14corefonts": True, "font.weight": "medium"}),
-        PdfPages(path) as pages,
-    ):
+    settings = {"pdf.use14corefonts": True, "font.weight": "medium"}
+    with matplotlib.rc_context(settings), PdfPages(path) as pages:
         for start in range(0, len(lines), LINES):
             page = Figure((8.3, 11.7))
             page.text(0.1, 0.95, f"{speech.stem}, page {start // LINES + 1}")

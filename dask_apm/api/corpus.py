@@ -119,12 +119,12 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
     Parameters
     ----------
     source
-        A path, URL, folder or glob pattern, or a list of `pathlib.Path`: of text files, lines,
-        CSV, TSV, JSON, Excel or Parquet; of a bibliography from Web of Science, or as RIS or
-        MEDLINE; or of counts as a document-term table, UCI, LDA-C, Matrix Market, 10x, ``.npz``,
-        Zarr, xarray or AnnData. Or an object: a pandas or Dask DataFrame, a Dask bag, an iterable
-        of strings, token lists or records, a gensim corpus, an array of documents × words, an
-        xarray object or an AnnData.
+        A path, URL, folder or glob pattern, or a list of `pathlib.Path`: of text files, PDFs, Word
+        files, subtitles, mailboxes or lines; of tables as CSV, TSV, JSON, Excel, Parquet, Stata or
+        SPSS; of a bibliography from Web of Science, or as RIS or MEDLINE; or of counts as a
+        document-term table, UCI, LDA-C, Matrix Market, 10x, ``.npz``, Zarr, xarray or AnnData. Or
+        an object: a pandas or Dask DataFrame, a Dask bag, an iterable of strings, token lists or
+        records, a gensim corpus, an array of documents × words, an xarray object or an AnnData.
     path
         The folder or URL to store it at.
     words
@@ -144,18 +144,20 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         Replace a corpus that is there. Anything else is never replaced.
     format
         Where a file's name does not tell it; "text" is a document in each file. In Python, the
-        others are "lines", "csv", "json", "jsonl", "excel", "parquet", "wos", "ris", "medline",
-        "uci", "lda-c", "mtx", "10x", "npz" and "h5ad".
+        others are "lines", "pdf", "word", "subtitles", "mbox", "csv", "json", "jsonl", "excel",
+        "parquet", "stata", "spss", "wos", "ris", "medline", "uci", "lda-c", "mtx", "10x", "npz" and
+        "h5ad".
     encoding
         Of all text files, word lists included.
     text_column
-        Holds the text; by default the obvious one. Several, as in "Title,Abstract", are joined in
-        that order. A nested field has a dotted name.
+        Holds the text; by default the obvious one, or a title with its abstract. Several, as in
+        "Title,Keywords", are joined in that order. A nested field has a dotted name.
     id_column
         Names the documents; by default the obvious one. False numbers the documents.
     metadata_columns
-        Columns to keep, as coordinates of the counts and of a model's weights. By default none, or
-        all the fields of a bibliography.
+        Columns to keep, as coordinates of the counts and of a model's weights. By default none, but
+        all the fields of a bibliography, and a mail's date and sender. Or a file that has a table
+        of them, with a row for each document, as beside counts. In Python, also a DataFrame.
     cluster_column
         A column within whose values documents are not independent, such as the author or the film,
         or a period as in "date.week". It is kept, and graphs, contrasts and effects allow for it.
@@ -185,9 +187,9 @@ def ingest(source: Any, path: PathLike, **options: Any) -> Corpus:
         What they learn is stored, and is used for appends and new documents.
         In Python, `Corpus.cleaning` lists it.
     boilerplate
-        "drop" or "keep" the lines and sentences that recur across documents, copyright notices, and
-        the frame of mail. Or a file that names the lines, so that none is learnt. Cleaning drops
-        them by default. In Python, also a list.
+        "drop" or "keep" the lines and sentences that recur across documents, copyright notices, the
+        frame of mail and a PDF's running heads. Or a file that names the lines, so that none is
+        learnt. Cleaning drops them by default. In Python, also a list.
     numbers
         "drop" or "keep" words with no letter. Cleaning drops them by default.
     phrases

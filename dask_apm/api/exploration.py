@@ -42,7 +42,7 @@ from dask_apm.text.user_tokenizers import described_function
 
 _PAGE = "report.html"
 _ALWAYS: dict[str, Any] = {"clean": True, "preview": "all"}
-_DEFAULTS = 4  # It rises when the same call comes to make another corpus.
+_DEFAULTS = 5  # It rises when the same call comes to make another corpus.
 # The largest of these that the corpus has enough documents for are tried.
 _NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
 _KEPT_VERSIONS = 3

@@ -49,7 +49,8 @@ _FIELD = re.compile(
 )
 # With any date before it, as chats, logs and transcripts have it.
 _TIME = re.compile(
-    r"\W{0,3}(([0-9]{1,4}[-/.] ?){2}[0-9]{1,4}\D{1,6}[0-9]{1,2}[:.]|[0-9]{1,2}:)[0-5][0-9]"
+    r"\W{0,3}((?P<date>([0-9]{1,4}[-/.年月] ?){2}[0-9]{1,4})\D{1,6}[0-9]{1,2}[:.]|[0-9]{1,2}:)"
+    r"[0-5][0-9]"
 )
 _ONLY_TAGS = re.compile(r"\s*(</?[A-Za-z][^<>]*>\s*)+")
 _CODE = re.compile(r"\S*[0-9]\S*")
@@ -66,11 +67,11 @@ def unreadable_format(lines: Sequence[str]) -> str | None:
 def not_documents(lines: Sequence[str], request: Request, *, is_each_one: bool) -> str | None:
     """Why not, and a way on, if most of them begin with a time or a tag.
 
-    Unless `is_each_one`, the file is one document, whose lines may begin with a time, a speaker's
-    name or a mail's field. Then only the codes of a database count as tags.
+    Unless `is_each_one`, the file is one document, whose lines may begin as a transcript's or a
+    mail's do. Then only times with dates count, and of tags only the codes of a database.
     """
     filled = [line for line in lines if not line.isspace()]
-    timed = [match[0] for line in filled if is_each_one and (match := _TIME.match(line))]
+    timed = [time[0] for time in map(_TIME.match, filled) if time and (is_each_one or time["date"])]
     fields = (match for line in filled if (match := _FIELD.match(line)))
     uses = Counter(field[0] for field in fields if is_each_one or field["code"])
     tags = [tag for tag, n in uses.items() if n > 1]
@@ -142,7 +143,7 @@ def _spaced(lines: Sequence[str]) -> str | None:
         if any(row[1:] and row[1].startswith("__label__") for row in rows):
             return f"fastText's lines with several labels; {_TO_A_TABLE}"
         return f"lines that start with a label; {_naming([line.split(None, 1) for line in lines])}"
-    firsts = {row[0] for row in rows if _CODE.fullmatch(row[0])}
+    firsts = {row[0] for row in rows if _CODE.fullmatch(row[0]) and not _TIME.match(row[0])}
     if len(firsts) < max(len(rows), _LEAST_LINES) or min(map(len, rows)) < 3:
         return None
     seconds = {row[1].lower() for row in rows}

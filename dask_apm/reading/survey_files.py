@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +17,23 @@ _RUN_BYTES, _CELL_BYTES = 1 << 28, 64
 
 
 def read_survey(kind: str, file: File, request: Request, _notes: list[str]) -> Table:
+    if kind == "stata" and _lacks_its_end(file):
+        raise InputError(f"cannot read {file}: it lacks the end of a Stata file. Is it truncated?")
     _, about = _read(kind, file, request, metadataonly=True)
     names = about.column_names
     layout, positions = choose(Headings(names, file.path), request, is_typed=True)
     chosen = [names[position] for position in positions]
     row_bytes = sum(_CELL_BYTES + about.variable_storage_width[name] for name in chosen)
     return Table(layout, _rows(kind, file, request, chosen, max(1, _RUN_BYTES // row_bytes)))
+
+
+def _lacks_its_end(file: File) -> bool:
+    """The labels and the long texts are there, and pyreadstat would go without them."""
+    with file.content() as stream:
+        if stream.read(11) != b"<stata_dta>":  # An older format has no such marks.
+            return False
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - 1024))
+        return b"</stata_dta>" not in stream.read()
 
 
 def _rows(kind: str, file: File, request: Request, names: list[str], step: int) -> Iterator[Row]:

@@ -24,6 +24,7 @@ from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
 from dask_apm.reading.request import Request
+from dask_apm.report.page.columns import choose_column
 
 CALL = "my news.csv", "--out", "a", "--max-words", "30"  # A page of few words is quick to lay out.
 
@@ -261,6 +262,24 @@ def test_the_columns_of_any_table_are_judged_alike(table, kind):
         (table.to_parquet if kind == "parquet" else table.to_excel)(path, index=False)
     verdicts = survey([path], Request(clean=True)).verdicts
     assert [name for name, reason in verdicts.items() if not reason] == ["desk", "sent", "Year"]
+
+
+def test_years_are_kept_by_their_values_and_identifiers_are_no_groups(table, explore):
+    years, rows = pd.Series(np.arange(len(table)) % 40 + 1980), np.arange(len(table))
+    columns = {"Published": years.where(rows > 0), "PMID": pd.Series(rows + 900).where(rows < 4)}
+    table[["text"]].assign(**columns).to_csv("papers.csv", index=False)
+    decisions = " ".join(explore("papers.csv", "--out", "a", "--n-topics", 2)["decisions"])
+    assert "Kept the column 'Published'" in decisions
+    assert "Left out the column 'PMID'" in decisions
+    assert choose_column(dask_apm.open_model("a/model.zarr")._stored, None)["name"] == "Published"
+
+
+def test_a_table_of_covariates_is_part_of_the_call(table):
+    call = {"source": list(table.text), "out": "a", "n_topics": 2, "progress": False}
+    model = dask_apm.explore(**call, metadata_columns=table[["desk"]])
+    assert list(model.dataset.desk.values) == list(table.desk)
+    with pytest.raises(dask_apm.Error, match="overwrite"):
+        dask_apm.explore(**call, metadata_columns=table[["desk"]].assign(desk="home"))
 
 
 @pytest.mark.parametrize(

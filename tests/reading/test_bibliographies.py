@@ -1,6 +1,7 @@
 """The same three papers, as Web of Science, RIS and MEDLINE give them."""
 
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -133,6 +134,8 @@ def tab_separated(table):
     [
         *(("savedrecs.txt", TAGGED), ("a.ciw", TAGGED.partition("1.0\n")[2])),
         ("savedrecs.txt", tab_separated(TABLE)),
+        ("savedrecs.txt", re.sub(r"(?m)^(\ufeff?[A-Z][A-Z0-9]) |^   ", r"\1\t", TAGGED)),
+        ("savedrecs.txt", re.sub("(?m)^   ", "", re.sub(r"(?m)^(\W?\w\w) ", r"\1\t", TAGGED))),
         *(("a.ris", RIS), ("a.txt", RIS), ("a.nbib", MEDLINE), ("pubmed.txt", MEDLINE)),
         ("a.txt", RIS.replace("  - ", "\u00a0 –\u00a0")),
         ("a.nbib", MEDLINE.replace("  - ", "\u00a0 – ")),
@@ -170,6 +173,8 @@ def test_fields_with_several_values(ingest):
     assert ingest(ingest.file("a.ris", RIS)).counts.KW.values[0] == "dams; trout"
     corpus = ingest(ingest.file("a.nbib", MEDLINE))
     assert (corpus.counts.MH.values[0], ids(corpus)[0]) == ("Rivers/ analysis; Trout", "11")
+    wrapped = MEDLINE.replace("MH  - Trout", "OT  - soil\n      health\nOT  - mulch")
+    assert ingest(ingest.file("b.nbib", wrapped)).counts.OT.values[0] == "soil health; mulch"
 
 
 def test_fields_can_be_chosen(ingest):

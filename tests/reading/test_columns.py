@@ -2,6 +2,7 @@
 
 import dask.bag as db
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from helpers.ingest import bags, contents, ids, previews
@@ -131,3 +132,60 @@ def test_ids_that_were_written_in_rounds_are_all_known(tmp_path, small_batches, 
     assert contents(corpus) == contents(whole)
     digests = {stored._stored.version.manifest["digest"] for stored in (corpus, whole)}
     assert len(digests) == 1
+
+
+ROWS = [("Owls", "They hunt at dusk."), ("Voles", "")]
+
+
+@pytest.mark.parametrize(
+    ("title", "abstract"),
+    [
+        ("Article Title", "Abstract"),
+        ("Document Title", "abstract"),
+        ("Title", "Abstract Note"),
+        ("display_name", "abstract"),
+        ("title", "selftext"),
+        ("Title-题名", "Summary-摘要"),
+    ],
+)
+def test_a_title_comes_with_its_abstract(title, abstract, ingest, tmp_path):
+    table = pd.DataFrame(ROWS, columns=[title, abstract])[[abstract, title]]
+    table = table.assign(**{"Source Title": "Birds", "Comment": "Read it"})
+    expected = ["Owls\n\nThey hunt at dusk.", "Voles"]
+    assert previews(ingest(table)) == expected
+    for number in range(10):
+        ingest.file(f"in/savedrecs ({number}).txt", table.to_csv(sep="\t", index=False))
+    assert previews(ingest.noting(tmp_path / "in")) == expected * 10
+
+
+def test_a_title_that_is_kept_or_a_whole_text_leaves_the_abstract_alone(ingest):
+    table = pd.DataFrame(ROWS, columns=["title", "abstract"])
+    assert previews(ingest(table, metadata_columns=["title"])) == ["They hunt at dusk.", ""]
+    assert previews(ingest(table.assign(text="Whole paper"))) == ["Whole paper"] * 2
+
+
+@pytest.mark.parametrize(
+    "heading", ["Feedback", "Guest remarks", "What would you change, and why?"]
+)
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["The room was clean", "Friendly host", "Noisy street at night"],
+        ["soil health; compost; mulch", "rake; hedge; garden tools", "oven; dough; rye flour"],
+    ],
+)
+def test_an_only_column_is_the_text(heading, texts, ingest, tmp_path):
+    table = pd.DataFrame({heading: texts})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table.to_excel(tmp_path / "a.xlsx", index=False)
+    for name in ("a.csv", "a.xlsx"):
+        assert previews(ingest(tmp_path / name)) == texts
+    table.to_csv(tmp_path / "a.csv", index=False, header=False)
+    with pytest.raises(dask_apm.Error, match="column_names"):
+        ingest(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("written", ["05/23/2022, 13:45:07", "5/23/22, 1:45:07 PM"])
+def test_a_comma_may_stand_before_the_time(written, ingest):
+    corpus = ingest([{"text": "Owls", "created": written}], metadata_columns=["created"])
+    assert corpus.counts.created.values[0] == np.datetime64("2022-05-23T13:45:07")

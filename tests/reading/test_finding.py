@@ -14,6 +14,7 @@ import zarr
 from helpers.ingest import ids, previews
 
 import dask_apm
+from dask_apm.storage.location import on_disk
 
 CSV = b"id,text\na,Otters eat eels\nb,Herons nest\n"
 
@@ -136,3 +137,14 @@ def test_a_linked_folder_is_read_once(ingest, tmp_path):
         (tmp_path / name).symlink_to(tmp_path / "in")
     corpus = ingest(tmp_path / "in")
     assert (ids(corpus), previews(corpus)) == (expected, ["outside", "real", ".hidden"])
+
+
+def test_a_file_url_may_have_a_drive_and_escapes(ingest, tmp_path):
+    assert on_disk("file:///C:/My%20texts/a.csv") == on_disk("file://C:/My texts/a.csv")
+    assert on_disk("file:///C:/My%20texts/a.csv") == "C:/My texts/a.csv"
+    assert on_disk("file://localhost/tmp/100%") == "/tmp/100%"
+    assert on_disk("a%20b.csv") == "a%20b.csv"
+    path, words = ingest.file("my texts/é #1.csv", CSV), ingest.file("my texts/stop.txt", "eels")
+    store = tmp_path / "my texts/a store"
+    dask_apm.ingest(path.as_uri(), store.as_uri(), stop_words=words.as_uri())
+    assert dask_apm.open_corpus(store).words == ["otters", "eat", "herons", "nest"]

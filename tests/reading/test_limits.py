@@ -6,10 +6,13 @@ import os
 import platform
 import subprocess
 import sys
+import zipfile
 
+import pandas as pd
 import pytest
 from distributed.config import defaults
 
+from dask_apm.reading import excel
 from dask_apm.storage.files import MAX_CHARACTERS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux")
@@ -95,3 +98,11 @@ def test_tasks_reuse_freed_memory_unless_the_user_has_set_a_threshold(is_default
     )
     outside, inside = map(int, output.split())
     assert (inside < outside / 10) == is_default
+
+
+def test_a_workbook_whose_strings_are_past_the_limit(ingest, tmp_path, monkeypatch):
+    pd.DataFrame({"text": ["Owls hunt"]}).to_excel(path := tmp_path / "a.xlsx")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("xl/sharedStrings2.xml", " " * 10_001)
+    monkeypatch.setattr(excel, "MAX_UNPACKED", 10_000)
+    ingest.refuses(path, "unpacks to more than the limit of 10,000 bytes of strings")

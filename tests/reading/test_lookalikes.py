@@ -70,6 +70,35 @@ def test_a_folder_of_tables_gets_a_warning_and_one_of_interviews_none(ingest, tm
     assert "--column-names id,text" in ingest.notes
 
 
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("13/03/2024, 1:1{n} pm - Ann: {text}\nand more", "begin with times, such as '13/03"),
+        ("\u200e[13.03.24, 09:1{n}:07] Ann: {text}", "begin with times"),
+        ("2024年3月4日 09:1{n} Ann: {text}", "begin with times"),
+        ("[09:1{n}] <ann> {text}", "begin with times"),
+        ("00:0{n}:10 Ann\n{text}\n", "begin with times"),
+        ("Title: {label}\nYear: {n}\nBody: {text}", "tagged fields, such as 'Title', 'Year'"),
+        ("RT Journal Article\nT1 {label}\nAB {text}\n", "tagged fields, such as 'RT', 'T1'"),
+        ("{{Title}}: {label}\n{{Year}}: {n}\n{{Abstract}}: {text}", "tagged fields"),
+        ("题名：{label}\n年份：{n}\n摘要：{text}", "tagged fields"),
+    ],
+)
+def test_lines_that_are_not_documents_are_refused(template, cause, ingest):
+    ingest.refuses(path := ingest.file("a.txt", lines(template)), f"not documents: they .*{cause}")
+    assert ingest.noting(path, format="lines").n_documents >= 3
+
+
+def test_a_folder_may_hold_transcripts_and_no_records_or_chats(ingest, tmp_path):
+    ingest.file("in/b.txt", lines("[00:0{n}:10] Ann: {text}"))
+    assert ingest(tmp_path / "in").n_documents == 1
+    ingest.file("in/a.txt", lines("RT Journal Article\nT1 {label}\nAB {text}\n"))
+    ingest.refuses(tmp_path / "in", "a.txt are not documents")
+    chat = ingest.file("in/a.txt", lines("13/03/2024, 1:1{n} pm - Ann: {text}"))
+    ingest.refuses(tmp_path / "in", "a.txt are not documents")
+    ingest.refuses(chat, "a.txt are not documents", split="paragraph")
+
+
 def test_an_article_is_no_label(ingest):
     ingest.noting(ingest.file("a.txt", "0 The owl hunts\n1 A vole hides\n2 The rate fell\n"))
     assert "--column-names id,text" in ingest.notes

@@ -235,6 +235,7 @@ IMPORT_IDS = '"{""ImportId"":""startDate""}","{""ImportId"":""QID1_TEXT""}"\n'
         f"StartDate,Q1\nStart Date,What would you change?\n{IMPORT_IDS}",
         f'StartDate,Q1\nAnfangsdatum,"Was fehlt,\nund warum?"\n{IMPORT_IDS}',
         "StartDate,Q1\nStart Date,What would you change?\n",
+        "Begun,Q1\nBegun,What would you change?\n{'ImportId': 'start'},{'ImportId': 'QID1'}\n",
         "V8,Q1\nStartDate,What would you change?\n",
     ],
 )

@@ -178,19 +178,22 @@ def _is_last(lines: Sequence[_Line], n: int, ends_sentence: bool, leading: float
     """Whether line `n` is the last of its paragraph."""
     line, following = lines[n], lines[n + 1]
     height, step = max(line.height, following.height), line.bottom - following.bottom
-    is_apart = step > 1.2 * leading * height
-    if line.text[-1] == _BROKEN or abs(step) < height / 2:  # The second is a raised or sunk part.
+    is_beside = abs(step) < height / 2 and following.left > line.left  # as a raised figure is
+    if line.text[-1] == _BROKEN or is_beside:
         return False
-    if following.text[0].islower() and not (ends_sentence and is_apart):
+    if step > 1.2 * leading * height:
+        return True
+    if following.text[0].islower():
         return False
-    if is_apart or min(line.height, following.height) < 0.75 * height:
+    if min(line.height, following.height) < 0.75 * height:
         return True
     full = max(other.width for other in lines[max(0, n - 2) : n + 3])
     first_word = following.text.partition(" ")[0][:20]
     has_room = full - line.width > following.width * (len(first_word) + 3) / len(following.text)
     if not ends_sentence:  # It may be a heading, or an item of a list.
         return line.width < full / 2 or (has_room and line.text[-1] in ",;")
-    return step < 0 or has_room or following.left - line.left > height / 2
+    starts_column = step < height / 2
+    return starts_column or has_room or following.left - line.left > height / 2
 
 
 def _leading_into(text: str, following: str) -> str:
