@@ -14,7 +14,7 @@ TEXT_NAMES = (
     *("text", "texts", "fulltext", "rawtext", "content", "contents", "body", "document", "doc"),
     *("article", "abstract", "summary", "description", "review", "reviewtext", "comment"),
     *("commenttext", "message", "tweet", "post", "sentence", "paragraph", "speech", "transcript"),
-    "tokens",
+    *("selftext", "tokens"),
 )
 #: A table with one of each has its text in both. The first name that is present counts.
 _TITLE_NAMES = (
@@ -233,7 +233,9 @@ def _texts(columns: Headings, id_: int | None, request: Request, is_typed: bool)
     if (text := among.find(None, TEXT_NAMES, "text_column")) is not None:
         return [text]
     others = [position for position, name in enumerate(free.names) if name]
-    if len(others) == 1 and (is_typed or id_ is not None or len(columns.names) == 1):
+    # Beside an only column there may be pandas' index, or nothing after a last separator.
+    is_alone = sum(map(bool, columns.names)) == 1 and len(columns.names) <= 2
+    if len(others) == 1 and (is_typed or id_ is not None or is_alone):
         return others
     advice = (
         f". Is its header missing? Then give column_names. {PLAIN_LINES}, and a table of counts "

@@ -55,7 +55,7 @@ _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t
 _LDA_C_START = re.compile(
     r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
 )
-_MAIL_START = re.compile(rf"(?m){FROM_LINE}\n[!-9;-~]+:")
+_MAIL_START = re.compile(rf"{FROM_LINE.pattern}[!-9;-~]+:")
 _TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 #: The ends of the names of the three files in a 10x folder.
@@ -182,7 +182,7 @@ def _is_mailbox(file: File, request: Request) -> bool:
     if (request.earlier or {}).get("source_format") in _PLAIN:
         return False
     rest = itertools.islice(file.lines(request.encoding, "replace"), 1, None)
-    return file.is_named or any(re.match(FROM_LINE, line) for line in rest if line[:5] == "From ")
+    return file.is_named or any(map(FROM_LINE.match, rest))
 
 
 def _kind_of_text(first: File, is_alone: bool, request: Request, notes: list[str]) -> str:

@@ -27,9 +27,9 @@ from dask_apm.text.cleaning.mail import THREAD_ARRAY, plain_subject
 from dask_apm.text.markup import as_arrow, without_markup
 
 #: The line that opens each mail of a mailbox. Thunderbird may leave out the time.
-FROM_LINE = r"From (?:\S.* [0-9]{1,2}:[0-9]{2}[: ].*[0-9]{4}.*|- *|)\r?$"
-_IS_FROM_LINE = re.compile(rf"(?:\xef\xbb\xbf)?{FROM_LINE}".encode()).match
-_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?[!-9;-~]+:")
+FROM_LINE = re.compile(r"From (?:\S.* [0-9]{1,2}:[0-9]{2}[: ].*[0-9]{4}.*|- *|)\n")
+_FIELD = re.compile(r"[!-9;-~]+:")
+_BYTES = "latin-1"  # It gives each byte as a character. A mail is decoded once it is parsed.
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
 _COLUMNS = ("text", "id", "date", "sender", "recipients", "subject")
@@ -138,23 +138,23 @@ def without_header(text: str) -> str:
 
 def _mails(file: File) -> Iterator[tuple[int, bytes]]:
     """The number of each one's first line, and its bytes. A lone mail may lack a From line."""
-    first, size, lines = 0, 0, list[bytes]()
-    with file.content() as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_CHARACTERS + 1), b""), 1):
-            is_start = b"From " in line[:8] and _IS_FROM_LINE(line)
-            if not first and not line.isspace():
-                if not (is_start or _FIELD.match(line)):
-                    raise InputError(f"{file} is no mailbox or mail: it begins with {line[:40]!r}")
-                first, is_mailbox, line = number, is_start, line.removeprefix(b"\xef\xbb\xbf")
-            elif is_start and is_mailbox:
-                yield first, b"".join(lines)
-                first, size, lines, line = number, 0, [], line.removeprefix(b"\xef\xbb\xbf")
-            if (size := size + len(line)) > MAX_CHARACTERS:
-                raise too_long(f"{file}: the mail at line {first}")
-            if first:  # A mailbox puts a mark before a body's own lines that begin with From.
-                lines.append(line[1:] if line.startswith(b">From ") and is_mailbox else line)
+    first, size, lines, is_mailbox = 0, 0, list[str](), False
+    for number, line in enumerate(file.lines(_BYTES, "replace"), 1):
+        line = line.removeprefix("\xef\xbb\xbf")  # a byte-order mark
+        is_start = line.startswith("From ") and bool(FROM_LINE.match(line))
+        if not first and not line.isspace():
+            if not (is_start or _FIELD.match(line)):
+                raise InputError(f"{file} is no mailbox or mail: it begins with {line[:40]!r}")
+            first, is_mailbox = number, is_start
+        elif is_start and is_mailbox:
+            yield first, "".join(lines).encode(_BYTES)
+            first, size, lines = number, 0, []
+        if (size := size + len(line)) > MAX_CHARACTERS:
+            raise too_long(f"{file}: the mail at line {first}")
+        if first:  # A mailbox puts a mark before a body's own lines that begin with From.
+            lines.append(line[1:] if is_mailbox and line.startswith(">From ") else line)
     if first:
-        yield first, b"".join(lines)
+        yield first, "".join(lines).encode(_BYTES)
 
 
 def _text_parts(part: Any) -> Iterator[Any]:

@@ -89,7 +89,8 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
 
     known = first.n_known + first.is_exact
     # Any row will do for the header of an only column.
-    will_do = first.is_usable and (len(first.cells) > 1 or known > 0)
+    is_alone = len(filled(first.cells)) == 1
+    will_do = first.is_usable and not (is_alone and not known)
     for row in rows[start + 1 :] if first.n_known < 2 else ():
         if row.n_known + row.is_exact > known and _spans(row) and _could_head(row, request):
             if row.n_known > 1 or (row.is_exact and not will_do):
@@ -105,8 +106,11 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
     if first.is_usable and not first.is_sure and _looks_like_data(first):
         cause = f"may be missing, as row {first.number} looks like data"
         advice = ", or give column_names if there is no header"
-        advice += f". {PLAIN_LINES}" * (len(first.cells) == 1)
+        advice += f". {PLAIN_LINES}" * is_alone
         return _refused(first, cause, where, advice)
+    for row in rows[start + 1 : start + 2] if first.is_usable and not will_do else ():
+        if _follows_a_gap(row, rows) and not _looks_like_data(row):  # The first may be a title.
+            return _refused(first, f"may be row {first.number} or row {row.number}", where)
     return first
 
 
@@ -164,14 +168,15 @@ def _could_head(row: Header, request: Request) -> bool:
 
 
 def _looks_like_data(row: Header) -> bool:
-    if len(row.cells) > 1 or not row.below or row.n_known:
+    if len(headed := filled(row.cells)) > 1 or not row.below or row.n_known:
         return _has_number(row) or _recurs(row)
     # An only column may have any name, and a survey's is its question. But a text is as long as
     # the others.
-    heading = str(row.cells[0]).strip()
-    usual = np.median([len(str(cells[0]).split()) for _, cells in row.below])
+    heading = str(row.cells[headed[0]]).strip()
+    usual = np.median([len(str(pick(cells, headed)[0]).split()) for _, cells in row.below])
     is_long = len(heading.split()) >= np.clip(usual, 2, 4) or heading.endswith(tuple(".!。！"))
-    return _has_number(row) or _recurs(row) or (is_long and not heading.endswith(tuple("?:？：")))
+    is_name = any(map(str.isalpha, heading)) and not _recurs(row)
+    return not is_name or (is_long and not heading.endswith(tuple("?:？：")))
 
 
 def _has_number(row: Header) -> bool:

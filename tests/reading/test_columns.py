@@ -178,8 +178,11 @@ def test_an_only_column_is_the_text(heading, texts, ingest, tmp_path):
     table = pd.DataFrame({heading: texts})
     table.to_csv(tmp_path / "a.csv", index=False)
     table.to_excel(tmp_path / "a.xlsx", index=False)
-    for name in ("a.csv", "a.xlsx"):
+    table.to_csv(tmp_path / "indexed.csv")
+    for name in ("a.csv", "a.xlsx", "indexed.csv"):
         assert previews(ingest(tmp_path / name)) == texts
+    titled = ingest.file("titled.csv", "Survey\n\n" + table.to_csv(index=False))
+    ingest.refuses(titled, "may be row 1 or row 3")
     table.to_csv(tmp_path / "a.csv", index=False, header=False)
     with pytest.raises(dask_apm.Error, match="column_names"):
         ingest(tmp_path / "a.csv")

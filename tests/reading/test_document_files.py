@@ -115,7 +115,11 @@ def test_a_body_is_no_running_head(pages):
 
 
 def test_headings_columns_and_broken_words():
-    left = ["The kestrel hovers over the Anglo-", "Saxon meadow and waits for the har-", "vest of"]
+    left = [
+        "The kestrel hovers over the Anglo-",
+        "Saxon meadow and waits for the har-",
+        "vest of the wheat and of",
+    ]
     page = [
         (72, 730, "Birds", 16),
         *((72, 700 - 12 * n, line) for n, line in enumerate(left)),
@@ -123,8 +127,8 @@ def test_headings_columns_and_broken_words():
     ]
     assert paragraphs_in(pdf_bytes([page])) == [
         "Birds",
-        "The kestrel hovers over the Anglo-Saxon meadow and waits for the harvest of the barley, "
-        "when voles come out.",
+        "The kestrel hovers over the Anglo-Saxon meadow and waits for the harvest of the wheat and "
+        "of the barley, when voles come out.",
     ]
 
 

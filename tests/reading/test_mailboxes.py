@@ -101,9 +101,12 @@ def test_a_lists_archive_is_known_by_its_lines(ingest, tmp_path):
         "in/1.txt.gz", gzip.compress((ARCHIVED.format("aa") + ARCHIVED.format("bb")).encode())
     )
     ingest.file("in/2.txt", ARCHIVED.format("cc").replace("\n", "\r\n"))
+    ingest.file("in/3.txt", (ARCHIVED.format("dd") + ARCHIVED.format("ee")).replace("\n", "\r"))
     corpus = ingest(tmp_path / "in")
     body = "Owls hunt.\n\nFrom what I saw, at dusk."
-    assert previews(corpus) == [f"{subject}\n\n{body}" for subject in ("aa", "bb", "cc")]
+    assert previews(corpus) == [
+        f"{subject}\n\n{body}" for subject in ("aa", "bb", "cc", "dd", "ee")
+    ]
     assert set(corpus.counts.sender.values) == {"ann@example.org"}
 
 

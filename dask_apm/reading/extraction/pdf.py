@@ -183,16 +183,16 @@ def _is_last(lines: Sequence[_Line], n: int, ends_sentence: bool, leading: float
         return False
     if step > 1.2 * leading * height:
         return True
-    if following.text[0].islower():
-        return False
-    if min(line.height, following.height) < 0.75 * height:
-        return True
     full = max(other.width for other in lines[max(0, n - 2) : n + 3])
+    is_short, starts_column = line.width < full / 2, step < height / 2
+    if following.text[0].islower():
+        return is_short and starts_column
+    if is_short or min(line.height, following.height) < 0.75 * height:  # It may be a heading.
+        return True
     first_word = following.text.partition(" ")[0][:20]
     has_room = full - line.width > following.width * (len(first_word) + 3) / len(following.text)
-    if not ends_sentence:  # It may be a heading, or an item of a list.
-        return line.width < full / 2 or (has_room and line.text[-1] in ",;")
-    starts_column = step < height / 2
+    if not ends_sentence:
+        return has_room and line.text[-1] in ",;"  # as in a list
     return starts_column or has_room or following.left - line.left > height / 2
 
 
