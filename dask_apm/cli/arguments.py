@@ -23,7 +23,7 @@ from dask_apm.ingest_options import option_names
 _AddArguments: TypeAlias = Callable[[Parser], None]
 #: For each command: its summary, and what adds its arguments.
 COMMANDS: dict[str, tuple[str, _AddArguments]] = {}
-_ADVICE = re.compile(r"\((?P<flag>--[a-z-]+)[^()]*\)|\bthe (?P<option>\w+) option\b(?! of)")
+_ADVICE = re.compile(r"\((?P<flag>--[a-z-]+)[^()]*\)|\b[Tt]he (?P<option>\w+) option\b(?! of)")
 _COUNTS = "A corpus, or a Zarr, xarray or AnnData store of counts."
 
 
@@ -52,18 +52,18 @@ def command_parser(name: str) -> Parser:
 
 
 def for_command(message: str, name: str) -> str:
-    """Advice is worded for `ingest`. Another command may call its flag otherwise, or lack it."""
+    """Advice is worded for no one command, and this one may call a flag otherwise, or lack it."""
 
     def adapted(advice: re.Match[str]) -> str:
-        flags, of_ingest = command_parser(name).flags, command_parser("ingest").flags
         flag = advice["flag"] or f"--{advice['option'].replace('_', '-')}"
-        if flag == "--format" and "--source-format" in flags:
+        if flag == "--format" and "--source-format" in command_parser(name).flags:
             return advice[0].replace("format", "source-format", 1)
         if flag == "--tokenizer":
             return f"{advice[0]} in Python"
-        if flag in flags or flag not in of_ingest:
+        owners = (other for other in (name, "ingest", "fit") if flag in command_parser(other).flags)
+        if (owner := next(owners, name)) == name:
             return advice[0]
-        return "(an option of ingest)" if advice["flag"] else f"{advice[0]} of ingest"
+        return f"(an option of {owner})" if advice["flag"] else f"{advice[0]} of {owner}"
 
     return _ADVICE.sub(adapted, message)
 

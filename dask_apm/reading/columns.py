@@ -25,7 +25,10 @@ _ABSTRACT_NAMES = (
     *("abstract", "abstractnote", "abstracttext", "abstractinvertedindex", "selftext"),
     *("zusammenfassung", "résumé", "resumen", "resumo", "summary摘要", "摘要"),
 )
-_WHOLE_TEXT_NAMES = ("text", "fulltext", "rawtext", "content", "body", "tokens")
+_WHOLE_TEXT_NAMES = (
+    *("text", "texts", "fulltext", "rawtext", "content", "contents", "body", "article", "speech"),
+    *("transcript", "tokens"),
+)
 #: These may also name the documents of a table of counts.
 TEXT_OR_ID = ("document", "doc")
 ID_NAMES = ("id", "docid", "documentid")
@@ -80,7 +83,9 @@ class Headings:
         found = exact or found or self._positions(obvious)
         if len(found) > 1:
             rivals = " and ".join(repr(self.names[position]) for position in found)
-            raise InputError(f"{self.where} has the columns {rivals}; choose with {option}")
+            raise InputError(
+                f"{self.where} has the columns {rivals}; choose with the {option} option"
+            )
         return found[0] if found else None
 
     def has(self, obvious: Sequence[str]) -> bool:

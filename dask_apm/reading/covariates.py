@@ -49,10 +49,13 @@ def read_covariates(request: Request, notes: list[str]) -> Covariates:
 
 
 def _from_frame(frame: pd.DataFrame) -> Covariates:
-    name, index = "the DataFrame of metadata_columns", frame.index
-    # An index of numbers with no name only counts the rows.
-    if index.name not in frame.columns and (index.name is not None or index.dtype.kind not in "iu"):
-        frame = frame.reset_index(names=[level or "" for level in index.names])
+    name, levels = "the DataFrame of metadata_columns", {}
+    for number, level in enumerate(frame.index.names):
+        values = frame.index.get_level_values(number)
+        heading = "date" if level is None and values.dtype.kind == "M" else level
+        only_counts = level is None and values.equals(pd.RangeIndex(len(frame)))
+        if heading not in frame.columns and not only_counts:
+            levels["" if heading is None else str(heading)] = values.tolist()
     positions = Headings(list(frame.columns), name).all()
     columns = {heading: frame.iloc[:, at].tolist() for heading, at in positions.items()}
-    return Covariates(name, columns, True, f"{name}, row", range(len(frame)))
+    return Covariates(name, levels | columns, True, f"{name}, row", range(len(frame)))

@@ -16,10 +16,10 @@ from dask_apm.errors import InputError, NoFilesError, NotFoundError
 from dask_apm.storage.files import UNREADABLE, File, open_local, unreadable
 from dask_apm.storage.location import Location, PathLike, on_disk, without_query
 
-# What systems and editors leave among a folder's files, and what Spark, Hadoop and Apple Mail do.
+# What systems and editors leave among a folder's files, and what Spark, Hadoop and mailers do.
 _CLUTTER = re.compile(
     r"(^|/)(\.(?!\.?/)|~\$|__MACOSX/|_temporary/"
-    r"|(_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|Thumbs\.db|table_of_contents)$)"
+    r"|[^/]*\.msf$|(_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|Thumbs\.db|table_of_contents)$)"
 )
 _NO_PARQUET_DATA = re.compile(r"(^|/)_[^/=]*(/|$)")  # A partition may be _year=2020.
 

@@ -17,7 +17,7 @@ from dask_apm.reading.lookalikes import (
     not_documents,
     unreadable_format,
 )
-from dask_apm.reading.mailboxes import FROM_LINE
+from dask_apm.reading.mailboxes import MAIL_START, mails_in
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import counted_note
 from dask_apm.reading.tagged import tagged_format
@@ -55,7 +55,7 @@ _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t
 _LDA_C_START = re.compile(
     r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
 )
-_MAIL_START = re.compile(rf"{FROM_LINE.pattern}[!-9;-~]+:")
+_PACKED = "%PDF-", "PK\x03\x04"  # how files start that are never text
 _TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 #: The ends of the names of the three files in a 10x folder.
@@ -117,20 +117,24 @@ def find_format(
         note = counted_note("skipped a file of no known format", unknown[0], len(unknown))
         notes.append("; to read it, ".join(filter(None, [note, _ADVICE.get(unknown[0].suffix)])))
     texts = kinds.get("text", [])
-    # A month may have only one mail.
-    if "mbox" in kinds and all(_MAIL_START.match(_start(file, request)) for file in texts):
+    starts = (_start(file, request) for file in texts)
+    # A month may have only one mail, and a program's folder of mail none.
+    if "mbox" in kinds and all(MAIL_START.match(start) or not start for start in starts):
         mail = {file.path for file in kinds["mbox"] + kinds.pop("text", [])}
         kinds["mbox"] = [file for file in files if file.path in mail]
-    # Tables often come with a codebook.
-    elif 0 < 2 * len(texts) <= len(files) - len(unknown) and all(map(_may_be_codebook, texts)):
+    elif len(kinds) > 1 and _are_codebooks(texts, len(files) - len(unknown) - len(texts)):
         notes.append(counted_note("skipped a document beside the tables", texts[0], len(texts)))
         del kinds["text"]
     if len(kinds) > 1:
-        examples = ", ".join(f"{group[0]} ({kind})" for kind, group in kinds.items())
+        examples = ", ".join(
+            f"{group[0]} ({DOCUMENT_SUFFIXES.get(group[0].suffix, kind)})"
+            for kind, group in kinds.items()
+        )
+        most = max(kinds.values(), key=lambda group: (len(group), not _is_plain(group[0])))
         raise InputError(
             f"the files are of several formats: {examples}; name those to read, or give a "
-            "pattern such as 'folder/*.txt'. A word list goes in the words option, and a table "
-            "about the documents in metadata_columns"
+            f"pattern such as 'folder/*{most[0].suffix}*'. A word list goes in the words option, "
+            "and a table about the documents in metadata_columns"
         )
     ((found, chosen),) = kinds.items()
     if found != "text" or not (plain := list(filter(_is_plain, chosen))):
@@ -149,8 +153,10 @@ def _start(file: File, request: Request) -> str:
         return stream.read(1 << 12).removeprefix("\ufeff")
 
 
-def _may_be_codebook(file: File) -> bool:
-    return not (file.is_named or _is_plain(file))
+def _are_codebooks(documents: Sequence[File], n_tables: int) -> bool:
+    """Where each has a file beside it, that more likely describes it."""
+    are_few = 0 < len(documents) < max(2, n_tables)
+    return are_few and not any(file.is_named or _is_plain(file) for file in documents)
 
 
 def _format(file: File, request: Request, look_inside: bool) -> str | None:
@@ -163,7 +169,7 @@ def _format(file: File, request: Request, look_inside: bool) -> str | None:
         return "uci"
     if export := tagged_format(start):
         return export
-    if _MAIL_START.match(start) and _is_mailbox(file, request):
+    if MAIL_START.match(start) and _is_mailbox(file, request):
         return "mbox"
     for line in start.splitlines()[:_TITLE_LINES]:
         if len(cells := re.split("[\t,;]", line.replace('"', ""))) < 2:
@@ -181,8 +187,7 @@ def _is_mailbox(file: File, request: Request) -> bool:
     """Of one that starts a mail. In a folder of single mails, each stays a text with its name."""
     if (request.earlier or {}).get("source_format") in _PLAIN:
         return False
-    rest = itertools.islice(file.lines(request.encoding, "replace"), 1, None)
-    return file.is_named or any(map(FROM_LINE.match, rest))
+    return file.is_named or len(list(itertools.islice(mails_in(file), 2))) > 1
 
 
 def _kind_of_text(first: File, is_alone: bool, request: Request, notes: list[str]) -> str:
@@ -192,11 +197,11 @@ def _kind_of_text(first: File, is_alone: bool, request: Request, notes: list[str
     # A file that is to be split is a speech or a book, and no list of documents.
     kind = "lines" if is_alone and request.split is None else "text"
     lines = first_lines(first, request.encoding, "replace")
-    if (looks := unreadable_format(lines)) and is_alone:
+    if (looks := unreadable_format(lines)) and (is_alone or lines[0].startswith(_PACKED)):
         raise InputError(f"{first} looks like {looks}")
     if not looks and (cause := not_documents(lines, request, is_each_one=kind == "lines")):
         raise InputError(f"the lines of {first} are not documents: {cause}")
-    if looks := looks or likely_structure(lines, request):
+    if looks := looks or likely_structure(lines, request, is_each_one=kind == "lines"):
         unit = f"each line of {first}" if kind == "lines" else f"all of {first}"
         notes.append(
             f"{unit} was taken for a text, but the file looks like {looks}. If it is plain text "

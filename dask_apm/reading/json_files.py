@@ -37,18 +37,20 @@ _MARK = re.compile(r"[,}]|\](?![\s\[\]]*+\Z)")
 
 
 def read_json(file: File, request: Request, notes: list[str]) -> Table:
-    if _is_array(file, request):
+    if is_array := _is_array(file, request):
         if _seems_cut_off(file):  # To find the place before any word is counted.
             collections.deque(_array_items(file, request.encoding), maxlen=0)
         items, origin = _array_items(file, request.encoding), f"{file}, item"
     else:
         items, origin = _line_items(file, request.encoding), f"{file}, line"
     first = list(itertools.islice(items, FIRST_PAGES))
-    path, request = find_records([item for _, item in first], file, request, notes)
+    is_alone = file.is_named and len(first) == 1 and not is_array
+    values = [item for _, item in first]
+    path, request = find_records(values, file.path, request, notes, is_alone=is_alone)
     items, where = itertools.chain(first, items), file.path
     if path is not None:
         where = f"the list {path!r} of {file}" if path else where
-        items, origin = unwrapped(items, path, origin), f"{where}, record"
+        items, origin = unwrapped(items, path, origin, notes), f"{where}, record"
     head = take_head(items)
     layout, keys = plan_items([item for _, item in head], where, request, is_json=True)
     return Table(layout, item_rows(itertools.chain(head, items), layout, keys, origin))
@@ -101,10 +103,10 @@ def _next_item(
     """The item that follows the pattern `before`, and its end. None if the text stops short."""
     if not (gap := before.match(text, start)):
         if (closing := _CLOSING.match(text, start)) and text[closing.end() :].strip("[ \n"):
-            raise InputError(
-                f"{place(closing.end())}: more follows the JSON array; if each line is a document, "
-                'give format="jsonl" (--format jsonl)'
-            )
+            advice = 'if each line is a document, give format="jsonl" (--format jsonl)'
+            if text[:start].rstrip()[-1:] == "}" or "\n" in text[: closing.end()].strip():
+                advice = "put what follows in a file of its own"
+            raise InputError(f"{place(closing.end())}: more follows the JSON array; {advice}")
         if closing or not (rest := text[start:].lstrip()):
             return None
         raise InputError(f"{place(len(text) - len(rest))} is not JSON (a comma is missing)")

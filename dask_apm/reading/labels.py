@@ -12,7 +12,7 @@ from dask_apm.ingest_options import Labels
 from dask_apm.kernels.records import Array
 from dask_apm.storage.files import local_path, read_word_list
 
-_GENSIM = "A gensim dictionary is loaded with gensim, and passed as the words option"
+_GENSIM = "A gensim dictionary is loaded with gensim, and passed in Python as words"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 

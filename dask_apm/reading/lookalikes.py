@@ -4,6 +4,7 @@ Where the lines cannot be documents, the file is refused. Otherwise it is read a
 warning that gives the options which would read it right.
 """
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -35,6 +36,7 @@ _UNREADABLE = (
     ),
     (r"^@[A-Za-z]+\{[^\s,]*,\s*\n\s*[\w-]+\s*=", "BibTeX", EXPORT_ADVICE),
     (r"^%0 \w.*\n%\S ", "EndNote's tagged records", EXPORT_ADVICE),
+    (r"\APK\x03\x04", "a Word file", 'give format="word" (--format word), or its own suffix'),
     (r"\A%PDF-", "a PDF", 'give format="pdf" (--format pdf)'),
     (
         r"\AWEBVTT|^[0-9]+\n[0-9:,.]+ --> ",
@@ -55,6 +57,7 @@ _TIME = re.compile(
 _ONLY_TAGS = re.compile(r"\s*(</?[A-Za-z][^<>]*>\s*)+")
 _CODE = re.compile(r"\S*[0-9]\S*")
 _LEAST_LINES = 3
+_IN_TURN = 0.8  # A record may lack some fields.
 
 
 def unreadable_format(lines: Sequence[str]) -> str | None:
@@ -71,24 +74,47 @@ def not_documents(lines: Sequence[str], request: Request, *, is_each_one: bool) 
     mail's do. Then only times with dates count, and of tags only the codes of a database.
     """
     filled = [line for line in lines if not line.isspace()]
-    timed = [time[0] for time in map(_TIME.match, filled) if time and (is_each_one or time["date"])]
-    fields = (match for line in filled if (match := _FIELD.match(line)))
-    uses = Counter(field[0] for field in fields if is_each_one or field["code"])
-    tags = [tag for tag, n in uses.items() if n > 1]
+    timed = [time for time in map(_TIME.match, filled) if time and (is_each_one or time["date"])]
+    tags = _leading_tags(lines, only_codes=not is_each_one)
     # A message may go on for some lines.
     if len(timed) >= max(_LEAST_LINES, len(filled) / 3):
-        cause = f"they begin with times, such as {timed[0]!r}, as those of a chat or a log do"
+        cause = f"they begin with times, such as {timed[0][0]!r}, as those of a chat or a log do"
         advice = f"{_TO_A_TABLE} and a row for each message; docs/inputs.md shows how"
-    elif len(tags) >= _LEAST_LINES and 2 * sum(uses[tag] for tag in tags) > len(lines):
-        cause = f"they are tagged fields, such as {str(tags[:3])[1:-1]}"
+        is_sure = bool(timed[0]["date"])
+    elif _come_in_turn(tags):
+        cause = f"they are tagged fields, such as {_some(tags)}"
         advice = f"{EXPORT_ADVICE}, or {_TO_A_TABLE} and a row for each record"
+        is_sure = bool(_leading_tags(lines, only_codes=True))
     else:
         return None
-    table = _table(lines, request)
-    return f"{cause}. It looks like {table}" if table else f"{cause}; {advice}"
+    if table := _table(lines, request):
+        return f"{cause}. It looks like {table}"
+    # Verses begin as times do, and speakers may take turns as fields do.
+    otherwise = '. If each line is a document after all, give format="lines" (--format lines)'
+    return f"{cause}; {advice}{'' if is_sure else otherwise}"
 
 
-def likely_structure(lines: Sequence[str], request: Request) -> str | None:
+def _leading_tags(lines: Sequence[str], *, only_codes: bool) -> list[str]:
+    """Those that recur, in their order, if there are several and most lines begin with one."""
+    found = [tag[0] for tag in map(_FIELD.match, lines) if tag and (tag["code"] or not only_codes)]
+    uses = Counter(found)
+    tags = [tag for tag in found if uses[tag] > 1]
+    n_filled = sum(not line.isspace() for line in lines)
+    return tags if len(set(tags)) >= _LEAST_LINES and 2 * len(tags) > n_filled else []
+
+
+def _come_in_turn(tags: Sequence[str]) -> bool:
+    """Whether each is nearly always followed by the same other, as a record's fields are."""
+    turns = Counter(itertools.pairwise(tag for tag, _ in itertools.groupby(tags)))
+    usual = {tag: n for (tag, _), n in reversed(turns.most_common())}
+    return sum(usual.values()) > _IN_TURN * turns.total()
+
+
+def _some(tags: Sequence[str]) -> str:
+    return str(list(dict.fromkeys(tags))[:3])[1:-1]
+
+
+def likely_structure(lines: Sequence[str], request: Request, *, is_each_one: bool) -> str | None:
     """What the lines look like, with the options that read them so."""
     filled = [line for line in lines if not line.isspace()]
     if filled and (
@@ -99,7 +125,9 @@ def likely_structure(lines: Sequence[str], request: Request) -> str | None:
         return None
     if 5 * sum(bool(_ONLY_TAGS.fullmatch(line)) for line in filled) > len(filled):
         return f"SGML, XML or HTML; {MARKUP_ADVICE}"
-    return _table(lines, request) or _spaced(filled)
+    tags = _leading_tags(lines, only_codes=False) if is_each_one else []
+    tagged = f"lines that begin with names or tags, such as {_some(tags)}; {_TO_A_TABLE}"
+    return _table(lines, request) or _spaced(filled) or (tagged if tags else None)
 
 
 def _is_record(line: str) -> bool:
@@ -154,8 +182,8 @@ def _spaced(lines: Sequence[str]) -> str | None:
 
 def _naming(rows: Sequence[Sequence[str]]) -> str:
     columns = list(zip(*(row for row in rows if len(row) == len(rows[0])), strict=True))
-    n_spaces = [" ".join(column).count(" ") for column in columns]
-    names = {n_spaces.index(max(n_spaces)): "text"}
+    n_words = [len(re.findall(r"[^\W\d_]{2,}", " ".join(column))) for column in columns]
+    names = {n_words.index(max(n_words)): "text"}
     if len(set(columns[0])) == len(rows) and all(map(_CODE.fullmatch, columns[0])):
         names.setdefault(0, "id")
     others = [n for n in range(len(columns)) if n not in names]

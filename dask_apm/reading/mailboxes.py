@@ -11,6 +11,7 @@ import email.policy
 import email.utils
 import functools
 import hashlib
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,9 +27,12 @@ from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 from dask_apm.text.cleaning.mail import THREAD_ARRAY, plain_subject
 from dask_apm.text.markup import as_arrow, without_markup
 
-#: The line that opens each mail of a mailbox. Thunderbird may leave out the time.
-FROM_LINE = re.compile(r"From (?:\S.* [0-9]{1,2}:[0-9]{2}[: ].*[0-9]{4}.*|- *|)\n")
+#: How each mail of a mailbox starts: a line with its time, if any, and then a field of its header.
+MAIL_START = re.compile(r"From (?:.*\b[A-Z][a-z]{2},? .*[0-9]:[0-9]{2}.*|- *|)\n[!-9;-~]+:")
 _FIELD = re.compile(r"[!-9;-~]+:")
+# Programs name an encoding and write in a wider one, as browsers know.
+_WIDER = {"iso-8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932"}
+_WIDER |= {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "ks_c_5601-1987": "cp949"}
 _BYTES = "latin-1"  # It gives each byte as a character. A mail is decoded once it is parsed.
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
@@ -53,22 +57,22 @@ class Mailboxes:
         self._skips = request.id_column is not False and request.ids is None
         # By hashes: what the mail of each id was like, and the thread of each id and subject.
         self._contents: dict[int, int] = {}
-        self._threads: dict[int, str] = {}
+        self._threads = {hash(id_): thread for id_, thread in request.earlier_mail() if thread}
 
     def read(self, file: File, _request: Request, notes: list[str]) -> Table:
         return Table(self._layout, self._rows(file, notes))
 
     def _rows(self, file: File, notes: list[str]) -> Iterator[Row]:
         origin, faults = f"{file}, line", defaultdict[str, list[int]](list)
-        for number, content in _mails(file):
+        for number, content in mails_in(file):
             try:
                 mail = email.message_from_bytes(content, policy=_POLICY)
                 body, fault = self._body(mail)
             except (RecursionError, ValueError, IndexError, AttributeError) as error:
                 raise InputError(f"{origin} {number}: cannot read this mail: {error}") from None
             fields = defaultdict(str, {k.lower(): v for k, v in reversed(list(mail.raw_items()))})
-            subject, recipients = self._words(fields["subject"]), self._words(fields["to"])
-            name, sender = _sender(self._words(fields["from"]))
+            subject, recipients = (self._words(fields[name], mail) for name in ("subject", "to"))
+            name, sender = _sender(self._words(fields["from"], mail))
             date = _date(fields["date"]) or _date(mail.get_unixfrom() or "")
             # A list's copy of a mail has a footer, and its subject a tag.
             likeness = f"{sender} {date} {plain_subject(subject)[0]}"
@@ -119,15 +123,22 @@ class Mailboxes:
     def _decoded(self, content: bytes, charset: str | None) -> tuple[str, bool]:
         """A mail names its own encoding, and one that does not has that of the option."""
         try:
-            encoding = self._encoding if charset in (None, "us-ascii") else str(charset)
+            encoding = (
+                self._encoding
+                if charset in (None, "us-ascii")
+                else _WIDER.get(str(charset), str(charset))
+            )
             text = content.decode(encoding, "replace")
         except (LookupError, ValueError):
             return self._decoded(content, None)
         return text, "\ufffd" not in text
 
-    def _words(self, field: str) -> str:
-        """Of a header's field, in which any word may be encoded."""
-        text = " ".join(self._decoded(field.encode(errors="surrogateescape"), None)[0].split())
+    def _words(self, field: str, mail: Any) -> str:
+        """Of a header's field, in which any word may be encoded, or be written as the body is."""
+        text, is_whole = self._decoded(content := field.encode(errors="surrogateescape"), None)
+        if not is_whole:
+            text, _ = self._decoded(content, next(filter(None, mail.get_charsets()), None))
+        text = " ".join(text.split())
         return str(_POLICY.header_factory("subject", text)) if "=?" in text else text
 
 
@@ -136,12 +147,14 @@ def without_header(text: str) -> str:
     return re.sub(r"\AFrom: .*\nSubject:\s*", "", text)
 
 
-def _mails(file: File) -> Iterator[tuple[int, bytes]]:
+def mails_in(file: File) -> Iterator[tuple[int, bytes]]:
     """The number of each one's first line, and its bytes. A lone mail may lack a From line."""
     first, size, lines, is_mailbox = 0, 0, list[str](), False
-    for number, line in enumerate(file.lines(_BYTES, "replace"), 1):
-        line = line.removeprefix("\xef\xbb\xbf")  # a byte-order mark
-        is_start = line.startswith("From ") and bool(FROM_LINE.match(line))
+    unmarked = (line.removeprefix("\xef\xbb\xbf") for line in file.lines(_BYTES, "replace"))
+    for number, (line, following) in enumerate(
+        itertools.pairwise(itertools.chain(unmarked, [""])), 1
+    ):
+        is_start = line.startswith("From ") and bool(MAIL_START.match(line + following))
         if not first and not line.isspace():
             if not (is_start or _FIELD.match(line)):
                 raise InputError(f"{file} is no mailbox or mail: it begins with {line[:40]!r}")

@@ -22,7 +22,7 @@ from dask_apm.reading.labels import check_length, read_labels
 from dask_apm.reading.path_pattern import PathPattern
 from dask_apm.reading.synonyms import read_synonyms
 from dask_apm.reading.values import COUNTED_DATES
-from dask_apm.storage.location import names_local, without_query
+from dask_apm.storage.location import names_local, on_disk
 from dask_apm.text.cleaning.lemmas import dictionary_version
 from dask_apm.text.cleaning.settings import Asked, Cleaning
 from dask_apm.text.rules import TextRules
@@ -33,7 +33,6 @@ TABLE_OPTIONS = option_names(ColumnOptions)
 METADATA_OPTIONS = ("metadata_columns", "date_format")
 # Each of these applies to some kinds of source only.
 _SPECIFIC = ("words", "sheet", "column_names", "layer", "rows", *TEXT_OPTIONS, *TABLE_OPTIONS)
-_TABLE_NAME = re.compile(r"(?i).\.([ct]sv|tab|txt|xls[xm]|parquet|dta|z?sav|jsonl?)(\.gz)?$")
 
 
 class UnfitOptionError(InputError):
@@ -52,6 +51,8 @@ class Request(IngestOptions):
     earlier_words: Callable[[], Iterable[str]] = tuple
     #: The name of that corpus's column of threads, if it has one.
     earlier_threads: str | None = None
+    #: Gives the id and the thread of each of its mails, which later replies are to join.
+    earlier_mail: Callable[[], Iterable[tuple[str, str]]] = tuple
     #: The headings of the columns that it keeps by default, as of a bibliography or of mail.
     earlier_unasked: tuple[str, ...] = ()
     #: The options that were taken from it, and not given by the user.
@@ -184,7 +185,9 @@ class Request(IngestOptions):
 
     def refuses(self, what: str, *names: str) -> None:
         if given := next(filter(self.is_given, names), None):
-            error = UnfitOptionError(f"the {given} option does not apply to {what}")
+            unless = ", unless it is a DataFrame or a table's file that exists"
+            unless *= given == "metadata_columns"
+            error = UnfitOptionError(f"the {given} option does not apply to {what}{unless}")
             error.option = given
             raise error
 
@@ -267,13 +270,10 @@ def _text_column(given: Any) -> Any:
 
 
 def _table_in(given: Any) -> Any:
-    """None for headings. One such as data.json is a heading unless there is such a file."""
+    """None for headings. One such as source.txt is a heading unless there is such a file."""
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
     if isinstance(given, str):
-        is_named_so = _TABLE_NAME.search(without_query(given))
-        is_file = is_named_so and (
-            is_named_so[1].lower() != "json" or not names_local(given) or os.path.isfile(given)
-        )
+        is_file = not names_local(given) or ("." in given and os.path.isfile(on_disk(given)))
         return given if is_file else None
     if hasattr(given, "to_pandas"):
         return given.to_pandas()

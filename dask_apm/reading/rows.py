@@ -14,6 +14,7 @@ from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.counts import check_counts
 from dask_apm.storage.files import MAX_CHARACTERS, too_long
+from dask_apm.text.cleaning.mail import THREAD_ARRAY
 from dask_apm.text.tokenizer import Counted, valid
 
 BATCH_DOCUMENTS = 4096
@@ -51,6 +52,10 @@ class Layout(NamedTuple):
     def is_wide(self) -> bool:
         """Whether the table has a column for each word. Those are no fields."""
         return not (self.is_long or self.texts)
+
+    @property
+    def is_mailbox(self) -> bool:
+        return THREAD_ARRAY in self.fields
 
     @property
     def texts(self) -> list[str]:

@@ -78,7 +78,8 @@ def find_header(head: Iterable[GridRow], where: str, request: Request) -> Header
 
     Names alone cannot tell, since a cell of data may well say "text", "comment" or "ID".
     """
-    records = [record for record in head if filled(record[1])]
+    # Excel takes a first line such as sep=; for the separator.
+    records = [row for row in head if filled(row[1]) and not str(row[1][0]).startswith("sep=")]
     if not records:
         return Header(0, (), EmptyError(f"there are no documents in {where}"))
     rows = [
@@ -135,6 +136,8 @@ def _as_header(record: GridRow, below: Sequence[GridRow], where: str, request: R
         choice: ChosenColumns | InputError = choose(columns, request, is_typed=False)
     except InputError as error:
         choice = error
+    if request.keeps_all:
+        return Header(number, cells, choice, below, n_known=1)
     if is_long(columns, request) and not isinstance(choice, InputError):
         return Header(number, cells, choice, below, True, len(choice.positions))
     has_both = request.text_column is None and columns.title_and_abstract()
@@ -177,6 +180,19 @@ def _looks_like_data(row: Header) -> bool:
     is_long = len(heading.split()) >= np.clip(usual, 2, 4) or heading.endswith(tuple(".!。！"))
     is_name = any(map(str.isalpha, heading)) and not _recurs(row)
     return not is_name or (is_long and not heading.endswith(tuple("?:？：")))
+
+
+def _may_be_a_text(header: Header) -> bool:
+    """Whether it heads an only column, and a good part of the texts have its form."""
+    if header.n_known or header.is_exact or len(headed := filled(header.cells)) != 1:
+        return False
+    heading = str(header.cells[headed[0]]).strip()
+    texts = [str(pick(cells, headed)[0]).strip() for _, cells in header.below]
+    if heading.endswith(("?", "？")):
+        n_alike = sum(text.endswith(("?", "？")) for text in texts)
+    else:
+        n_alike = sum(len(text.split()) <= len(heading.split()) for text in texts)
+    return 4 * n_alike > len(texts)
 
 
 def _has_number(row: Header) -> bool:
@@ -262,6 +278,11 @@ class Sheet(NamedTuple):
 
     def _below_the_header(self, notes: list[str]) -> Iterator[GridRow]:
         header = self.header
+        if _may_be_a_text(header):
+            notes.append(
+                f"took {self.headings} for the heading of the only column ({self.origin} "
+                f'{header.number}); if it is a text, give column_names="text" (--column-names text)'
+            )
         further = _survey_headings(header.cells, header.below)
         return _data_rows(
             self.records(), (header.number, header.cells), further, self.origin, notes

@@ -31,7 +31,7 @@ from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batches
 from dask_apm.reading.table_files import from_table_files
 from dask_apm.storage.files import File
-from dask_apm.storage.location import Location, PathLike, without_query
+from dask_apm.storage.location import Location, PathLike, on_disk, without_query
 
 #: The options that each has a use for.
 _COUNT_FORMATS: dict[str, Sequence[str]] = {
@@ -95,9 +95,13 @@ def _from_paths(
         matrix = _from_zarr(zarr_kind, location, request)
     else:
         files = find_files(paths, request.storage_options)
-        if isinstance(request.covariates, str | os.PathLike):  # It may lie among the documents.
-            table = find_files([request.covariates], request.storage_options)[0]
-            files = [file for file in files if file.path != table.path] or files
+        # The files that options name may lie in the same folder.
+        beside = request.covariates, request.words, request.ids
+        named = {
+            os.path.abspath(on_disk(one)) for one in beside if isinstance(one, str | os.PathLike)
+        }
+        if named:
+            files = [file for file in files if os.path.abspath(file.path) not in named] or files
         kind, chosen = find_format(files, request, notes)
         if kind not in _COUNT_FORMATS:
             return from_table_files(kind, chosen, name, request, notes, receipts)

@@ -3,7 +3,8 @@
 import codecs
 import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dask_apm.errors import InputError
@@ -14,26 +15,48 @@ from dask_apm.storage.files import File, undecodable
 
 # Each further run of rows is reached by reading past the earlier ones, so a run is large.
 _RUN_BYTES, _CELL_BYTES = 1 << 28, 64
+_FIRST_IN_UTF8 = 118  # the release of the format that came with Stata 14
+_DEFAULT_ENCODING = "utf-8-sig"
 
 
-def read_survey(kind: str, file: File, request: Request, _notes: list[str]) -> Table:
-    if kind == "stata" and _lacks_its_end(file):
-        raise InputError(f"cannot read {file}: it lacks the end of a Stata file. Is it truncated?")
+def read_survey(kind: str, file: File, request: Request, notes: list[str]) -> Table:
+    release = _stata_release(file) if kind == "stata" else None
     _, about = _read(kind, file, request, metadataonly=True)
     names = about.column_names
     layout, positions = choose(Headings(names, file.path), request, is_typed=True)
     chosen = [names[position] for position in positions]
     row_bytes = sum(_CELL_BYTES + about.variable_storage_width[name] for name in chosen)
-    return Table(layout, _rows(kind, file, request, chosen, max(1, _RUN_BYTES // row_bytes)))
+    label_sets = about.variable_to_label
+    if bare := [n for n in chosen if n in label_sets and label_sets[n] not in about.value_labels]:
+        notes.append(f"{file} lacks the labels of {bare}, which keep their codes; is it truncated?")
+    rows = _rows(kind, file, request, chosen, max(1, _RUN_BYTES // row_bytes))
+    is_guess = (
+        release is not None and release < _FIRST_IN_UTF8 and request.encoding == _DEFAULT_ENCODING
+    )
+    return Table(layout, _noting_letters(rows, file, notes) if is_guess else rows)
 
 
-def _lacks_its_end(file: File) -> bool:
-    """The labels and the long texts are there, and pyreadstat would go without them."""
+def _stata_release(file: File) -> int:
+    """It refuses a file without its end, since pyreadstat would go without the long texts there."""
     with file.content() as stream:
-        if stream.read(11) != b"<stata_dta>":  # An older format has no such marks.
-            return False
+        if not (marked := re.match(rb"<stata_dta><header><release>([0-9]+)", stream.read(40))):
+            return 0  # The older releases have no such marks.
         stream.seek(max(0, stream.seek(0, os.SEEK_END) - 1024))
-        return b"</stata_dta>" not in stream.read()
+        if b"</stata_dta>" not in stream.read():
+            raise InputError(f"cannot read {file}: it lacks its end. Is it truncated?")
+    return int(marked[1])
+
+
+def _noting_letters(rows: Iterable[Row], file: File, notes: list[str]) -> Iterator[Row]:
+    example = None
+    for row in rows:
+        if not example and isinstance(text := row[2][0], str) and not text.isascii():
+            example = text
+            notes.append(
+                f"{file} does not name its encoding, and was read as Western text, such as "
+                f"{example!r:.60}; the encoding option names another, or confirms cp1252"
+            )
+        yield row
 
 
 def _rows(kind: str, file: File, request: Request, names: list[str], step: int) -> Iterator[Row]:
@@ -55,7 +78,9 @@ def _read(kind: str, file: File, request: Request, **options: Any) -> tuple[Any,
     import pyreadstat
 
     read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
-    encoding = codecs.lookup(request.encoding).name if request.encoding != "utf-8-sig" else None
+    encoding = None
+    if request.encoding != _DEFAULT_ENCODING:  # ReadStat takes iconv's names.
+        encoding = codecs.lookup(request.encoding).name.replace("mac-roman", "macintosh")
     with file.content() as stream:
         try:
             return read(stream, output_format="dict", encoding=encoding, **options)

@@ -40,7 +40,7 @@ from dask_apm.reading.sheets import GridRow, Header, Sheet, filled, is_blank, is
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
 #: The heading of the rows' names: none, or what R, readr or pandas made of that.
-CORNERS = ("", "X", "...1", "Unnamed: 0")
+_CORNERS = ("", "X", "...1", "Unnamed: 0")
 _FILE_NAME = re.compile(r"(\S+ ){0,3}\S*\.[A-Za-z]{2,4}")
 _DOCUMENT_LABEL = re.compile(rf"[A-Za-z][-\w ]*[0-9]|{_FILE_NAME.pattern}")  # text1, or a.txt
 _LETTERS = re.compile(r"[^\W\d]+([-' ][^\W\d]+)*")
@@ -105,11 +105,11 @@ def _id_column(
                 is_label |= len({"0", *texts}) > len(texts) > 1
             if is_label and not (is_text and key in TEXT_OR_ID):
                 return position
-    return 0 if columns.names[0] in CORNERS else None
+    return 0 if columns.names[0] in _CORNERS else None
 
 
 def _word_positions(names: Sequence[str], taken: Iterable[int]) -> list[int]:
-    corners = itertools.takewhile(lambda at: names[at] in CORNERS, range(len(names)))
+    corners = itertools.takewhile(lambda at: names[at] in _CORNERS, range(len(names)))
     others = {*taken, *corners}
     return [position for position, name in enumerate(names) if name and position not in others]
 
@@ -144,7 +144,7 @@ def _first_counts(header: Header) -> tuple[list[str], list[list[Any]]]:
 def _is_plainly_counts(header: Header) -> bool:
     """Counts of words are mostly zeros. Where the first heading is as R has it, some will do."""
     are_zeros = [cell in ("0", 0) for row in _first_counts(header)[1] for cell in row]
-    is_from_r = header.cells[0] in (*CORNERS, "doc_id", "document")
+    is_from_r = header.cells[0] in (*_CORNERS, "doc_id", "document")
     return any(are_zeros) if is_from_r else 3 * sum(are_zeros) >= len(are_zeros)
 
 
@@ -182,7 +182,7 @@ def _words_are_rows(header: Header, name: str, request: Request) -> bool:
 def _may_lie_either_way(header: Header, request: Request) -> bool:
     """Whether nothing says what the rows' names are."""
     layout, positions = header.chosen()
-    has_corner = "id" in layout.fields and header.cells[positions[0]] in CORNERS
+    has_corner = "id" in layout.fields and header.cells[positions[0]] in _CORNERS
     return has_corner and request.rows is None and request.id_column is None
 
 

@@ -114,8 +114,8 @@ def _format(path: Path, given: str | None, known: Sequence[str]) -> str:
         return options.one_of("format", given, known)
     if (form := path.suffix.lower().removeprefix(".")) not in known:
         raise InputError(
-            f"the name {path} tells no format; end it in .{', .'.join(known)}, or give the format "
-            "option"
+            f"the name {path} tells no format; end it in .{', .'.join(known)}, or give a format as "
+            "an option"
         )
     return form
 

@@ -1,6 +1,7 @@
 """Opening the user's files."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import io
@@ -34,7 +35,8 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 # Not latin-1, which accepts any bytes and has no curly quotes, dashes or euro sign.
 _USUAL_ENCODINGS = (
     "give the encoding option, which is for all the files. It is utf-16 for what Excel, Notepad or "
-    'PowerShell saved as "Unicode", and mac-roman for Western text from an old Mac. Otherwise go '
+    'PowerShell saved as "Unicode" (utf-16-le where that finds no BOM), and mac-roman for '
+    "Western text from an old Mac. Otherwise go "
     "by the language: cp1252 for English and Western European, cp1250 for Central European, cp1251 "
     "for Russian and other Cyrillic, cp1253 for Greek, cp1254 for Turkish, cp1255 for Hebrew, "
     "cp1256 for Arabic and Persian, cp1257 for Baltic, cp874 for Thai, gb18030 for simplified "
@@ -106,11 +108,24 @@ class File:
     @contextlib.contextmanager
     def text(self, encoding: str | None, errors: str = "strict") -> Iterator[IO[str]]:
         """`encoding` is None where the user has no such option, and must use UTF-8."""
+        is_legacy = encoding and not codecs.lookup(encoding).name.startswith("utf")
+        if is_legacy and errors == "strict" and self._starts_in_utf8():
+            raise InputError(
+                f"{self} is UTF-8, which the encoding option {encoding!r} would garble; save all "
+                "the files as UTF-8, and leave the option out"
+            )
         try:
             with self.content() as stream:
                 yield io.TextIOWrapper(stream, encoding or "utf-8-sig", errors)
         except UnicodeError as error:
             raise undecodable(self, encoding, _undecoded(error)) from error
+
+    def _starts_in_utf8(self) -> bool:
+        """With more than ASCII. Other encodings hardly ever fit its pattern of bytes."""
+        with self.content() as stream:
+            start = stream.read(READ_CHARACTERS)
+        text = start.decode(errors="replace").removesuffix("\ufffd")  # It may end in mid-letter.
+        return not text.isascii() and "\ufffd" not in text
 
     def lines(self, encoding: str | None, errors: str = "strict") -> Iterator[str]:
         """Without the byte-order marks that stay at their starts where files were joined."""

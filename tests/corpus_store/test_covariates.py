@@ -55,6 +55,25 @@ def test_a_column_of_numbers_is_no_key(ingest):
     assert_kept(ingest(COUNTS, ids=[1, 2, 3], metadata_columns=TABLE))
 
 
+def test_ids_that_are_numbers_decide_under_any_heading(ingest):
+    numbered = TABLE.assign(pmid=[101, 102, 103])[::-1]
+    for table in numbered, numbered.set_index("pmid").rename_axis(None):
+        assert_kept(ingest(COUNTS, ids=[101, 102, 103], metadata_columns=table))
+
+
+def test_no_column_or_level_is_lost(ingest):
+    days = pd.date_range("2024", periods=3)
+    corpus = ingest(COUNTS, metadata_columns=TABLE.assign(X=1).set_axis(days))
+    assert {"X", "date", *TABLE} < set(corpus.counts.coords)
+    for table in pd.concat({"a": TABLE}), TABLE.set_index(list(TABLE), drop=False):
+        assert_kept(ingest(COUNTS, metadata_columns=table))
+
+
+def test_a_heading_may_look_like_a_file(ingest):
+    corpus = ingest([{"text": "Owls", "source.txt": "a"}], metadata_columns=["source.txt"])
+    assert list(corpus.counts["source.txt"].values) == ["a"]
+
+
 def test_only_numbers_are_no_table_of_counts(ingest):
     path = ingest.file("a.csv", "n,word,day\n0,0,3\n1,0,1\n0,1,2\n")
     assert list(ingest.noting(COUNTS, metadata_columns=path).counts.day.values) == [3, 1, 2]
@@ -78,6 +97,7 @@ def test_a_folder_takes_the_table_that_lies_in_it(ingest, tmp_path):
     corpus = ingest(tmp_path / "in", **options)
     assert_kept(corpus, TABLE.loc[[1, 1, 0]])
     assert list(corpus.counts.part.values) == ["x", "x", "y"]
+    ingest.refuses(tmp_path / "in", "only if those have ids", id_column=False, **options)
     TABLE[:2].to_csv(path)
     ingest.refuses(tmp_path / "in", "no row for the document 'x-a.txt'", **options)
 
@@ -88,7 +108,8 @@ def test_a_folder_takes_the_table_that_lies_in_it(ingest, tmp_path):
         (TABLE[:2], {}, "has 2 rows for the 3 documents"),
         (NAMED, {"ids": ["a", "b", "z"]}, "no row for the document 'z'"),
         (pd.concat([NAMED, NAMED[:1]]), {"ids": ["a", "b", "c"]}, "two rows for 'a'"),
-        ("absent.csv", {}, "absent.csv does not exist"),
+        ("absent.csv", {}, "a table's file that exists"),
+        (NAMED[:0], {"ids": ["a", "b", "c"]}, "has 0 rows"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused(table, options, message, ingest):

@@ -44,6 +44,7 @@ PDFS = {f"new/{n}.pdf": pdf_bytes([[text]]) for n, text in enumerate(TEXTS)}
 DOCX = {f"new/{n}.docx": word_bytes([text]) for n, text in enumerate(TEXTS)}
 SRT = {f"new/{n}.srt": f"1\n00:00:01,000 --> 00:00:02,000\n{t}\n" for n, t in enumerate(TEXTS)}
 FIRST, SECOND = {"a.csv": "id,text\na,owls hunt\n"}, {"b.csv": "id,text\nb,cats sleep\n"}
+NESTED = [{"text": {"en": text}} for text in TEXTS]
 MISTAKEN = {"a.csv": CSV.replace("sleep", "bark")}
 
 
@@ -162,7 +163,14 @@ FILES = [
     case("name those to read", step({**FOLDER, "in/about.csv": "id,party\na.txt,D\nb.txt,R\n"}),
          step(list(map(Path, FOLDER))), step("in/*.txt"), step(metadata_columns="in/about.csv")),
     case("A word list goes in the words option", step({"in/a.mtx": MTX, "in/words.txt": "owls"}),
-         step({"in/words.txt": "\n".join(WORDS)}, "in/a.mtx", words="in/words.txt")),
+         step({"in/words.txt": "\n".join(WORDS)}, "in", words="in/words.txt")),
+    case("such as 'folder/*.csv*'", step({"in/a.csv": CSV, "in/README.txt": "About"}),
+         step("in/*.csv*")),
+    case("save all the files as UTF-8",
+         step({"in/a.txt": b"owls hunt \x85", "in/b.txt": "cats sleep …"}, encoding="cp1252"),
+         step({"in/a.txt": "owls hunt …"}, encoding=None)),
+    case("utf-16-le where that finds no BOM",
+         step({"a.txt": LINES.encode("utf-16-le")}, encoding="utf-16"), step(encoding="utf-16-le")),
     case("name the files of one depth",
          step({"in/x/a.txt": TEXTS[0], "in/y/b.txt": TEXTS[1], "in/z.txt": "stray"},
               path_pattern="{group}/*"), step("in/*/*.txt")),
@@ -192,7 +200,7 @@ TABLES = [
          step(column_names="text"), step(format=said("format '(.+?)'"))),
     case("name the column of the text", step({"a.csv": "note,comment\nsee,below\nx" + CSV[2:]}),
          step(text_column="text")),
-    case("choose with text_column", step({"a.csv": "body,summary\nowls hunt,a\ncats sleep,b\n"}),
+    case("choose with the text_column option", step({"a.csv": "body,summary\nowls hunt,a\ncats sleep,b\n"}),
          step(text_column=said("columns '(.+?)'"))),
     case("rename one", step({"a.csv": CSV.replace("id", "text")}, text_column="text"), AS_CSV),
     case("the text_column option or the word_column option",
@@ -221,14 +229,21 @@ TABLES = [
               metadata_columns="day"),
          step(date_format=said(r"option, (\S+)")), step(date_format=said(r"(\S+)$"))),
     case("more follows the JSON array", step({"a.json": '["owls", "hunt"]\n["cats", "sleep"]\n'})),
+    case("put what follows in a file of its own",
+         step({"a.json": '[{"text": "owls hunt"}]\n{"text": "cats sleep"}'}),
+         step({"new/1.json": '[{"text": "owls hunt"}]', "new/2.json": '{"text": "cats sleep"}'})),
+    case("the id_column and any metadata_columns",
+         step({"a.csv": "document,party," + WIDE.format("a,D,", "b,R,")}),
+         step(id_column="document", metadata_columns="party")),
+    case("pandas.json_normalize", step(pd.DataFrame(NESTED)),
+         step(pd.json_normalize(NESTED), text_column="text.en")),
     case("name the one with the documents",
          step({"a.json": f'{{"posts": {frame(CSV).to_json(orient="records")}, '
                          '"ads": [{"text": "buy now"}, {"text": "big sale"}]}'})),
     case("Nested fields have dotted names",
          step({"a.jsonl": "".join(f'{{"n": 1, "m": 2, "data": {{"x": "{t}"}}}}\n' for t in TEXTS)}),
          step(text_column=said("such as '(.+?)'"))),
-    case("name a field inside it", step([{"text": {"en": text}} for text in TEXTS]),
-         step(text_column="text.en")),
+    case("name a field inside it", step(NESTED), step(text_column="text.en")),
     case("give them as pathlib.Path objects", step(FOLDER, list(FOLDER)),
          step(list(map(Path, FOLDER))), step("in"), step("in/*.txt")),
     case("give all documents in one way", step([TEXTS[0], WORDS[2:]]), step(TEXTS)),
@@ -245,6 +260,9 @@ BESIDE = [
     case("it needs a column with the documents' ids",
          step(FOLDER | {"b.csv": "x\nD\nR\n"}, metadata_columns="b.csv"),
          step({"b.csv": "x,file\nR,b.txt\nD,a.txt\n"}, "in")),
+    case("only if those have ids",
+         step({"a.txt": LINES + LINES, "b.csv": "id,x\na,D\nb,R\nc,D\nd,R"}, duplicates="drop",
+              metadata_columns="b.csv"), step(ids=list("abcd"))),
     case("keep one", step({"a.csv": CSV, "b.csv": "id,x\na,D\na,D\nb,R"}, metadata_columns="b.csv"),
          step({"b.csv": "id,x\na,D\nb,R"}, "a.csv")),
 ]
@@ -277,7 +295,7 @@ OF_COUNTS = [
     case("unless keep_default_na=False", step(frame(LONG.replace("b,", "NA,"))),
          step(frame(LONG.replace("b,", "NA,"), keep_default_na=False))),
     # A gensim dictionary is a mapping from numbers to words.
-    *(case("passed as the words option", step({name: "0\towls\t1"}, COUNTS, words=name),
+    *(case("passed in Python as words", step({name: "0\towls\t1"}, COUNTS, words=name),
            step(words=dict(enumerate(WORDS)))) for name in ("a.dict", "a.txt")),
 ]
 APPENDS = [
@@ -339,7 +357,9 @@ def spelled(message):
     return {name: ast.literal_eval(value)}, shlex.split(flags)
 
 
-@pytest.mark.filterwarnings("ignore:skipped a (row above|file that is stored)|some documents of")
+@pytest.mark.filterwarnings(
+    "ignore:skipped a (row above|file that is stored)|skipped 2|some documents of"
+)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.advice)
 def test_following_the_advice_gives_the_right_documents(case, tmp_path, monkeypatch):
     message = provoke(case, tmp_path, monkeypatch)

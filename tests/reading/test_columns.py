@@ -180,7 +180,9 @@ def test_an_only_column_is_the_text(heading, texts, ingest, tmp_path):
     table.to_excel(tmp_path / "a.xlsx", index=False)
     table.to_csv(tmp_path / "indexed.csv")
     for name in ("a.csv", "a.xlsx", "indexed.csv"):
-        assert previews(ingest(tmp_path / name)) == texts
+        assert previews(ingest.noting(tmp_path / name)) == texts
+        # Some of the texts are as short as that heading.
+        assert bool(ingest.notes) == (heading == "Guest remarks" and "Friendly host" in texts)
     titled = ingest.file("titled.csv", "Survey\n\n" + table.to_csv(index=False))
     ingest.refuses(titled, "may be row 1 or row 3")
     table.to_csv(tmp_path / "a.csv", index=False, header=False)

@@ -23,7 +23,6 @@ from helpers.documents import (
 from helpers.ingest import bags, ids, previews
 
 import dask_apm
-from dask_apm.reading import document_files
 from dask_apm.reading.extraction import processes, word, worker
 from dask_apm.reading.extraction.pdf import pdf_text
 
@@ -323,5 +322,6 @@ def test_a_pdf_that_needs_gigabytes_is_refused(ingest):
 
 def test_a_format_stands_in_for_a_suffix(ingest):
     for kind, content in ("pdf", pdf_bytes([["Owls hunt"]])), ("word", word_bytes(["Owls hunt"])):
-        assert kind in document_files.DOCUMENT_SUFFIXES.values()
-        assert previews(ingest(ingest.file("download", content), format=kind)) == ["Owls hunt"]
+        folder = ingest.file(f"{kind}/2301.00001", content).parent
+        ingest.refuses(folder, f"--format {kind}")
+        assert previews(ingest(folder, format=kind)) == ["Owls hunt"]

@@ -89,6 +89,18 @@ def test_lines_that_are_not_documents_are_refused(template, cause, ingest):
     assert ingest.noting(path, format="lines").n_documents >= 3
 
 
+def test_speakers_get_a_warning_and_are_no_fields(ingest):
+    speakers = "ANN BO ANN CY BO CY ANN BO ANN CY".split()  # noqa: SIM905
+    path = ingest.file("a.txt", "".join(f"{name}: {TEXTS[0]}\n" for name in speakers))
+    assert ingest.noting(path).n_documents == 10
+    assert "begin with names or tags, such as 'ANN', 'BO', 'CY'" in ingest.notes
+
+
+def test_a_log_with_columns_is_refused_with_their_names(ingest):
+    path = ingest.file("a.txt", lines("2020-01-01 10:3{n}\tOwls"))
+    ingest.refuses(path, "not documents.*--column-names label,text")
+
+
 def test_a_folder_may_hold_transcripts_and_no_records_or_chats(ingest, tmp_path):
     ingest.file("in/b.txt", lines("[00:0{n}:10] Ann: {text}"))
     assert ingest(tmp_path / "in").n_documents == 1

@@ -139,6 +139,36 @@ def test_a_mailbox_that_grows_keeps_its_threads(tmp_path):
     assert threads(dask_apm.ingest(later, store, append=True)) == [0, 1, 1, 0]
 
 
+def test_a_reply_joins_the_thread_of_a_stored_reply(tmp_path):
+    first = write(tmp_path / "a.mbox", mail(0, "Voles"), mail(1, "Re: Voles", In_Reply_To="<m0@x>"))
+    dask_apm.ingest(first, store := tmp_path / "store")
+    later = write(tmp_path / "b.mbox", mail(2, "Re: Voles", In_Reply_To="<m1@x>"))
+    assert threads(dask_apm.ingest(later, store, append=True)) == [0, 0, 0]
+
+
+def test_a_form_letter_is_a_duplicate_whoever_sends_it(ingest, tmp_path):
+    path = write(tmp_path / "a.mbox", *(mail(n, "Save the owls") for n in range(3)))
+    assert ingest.noting(path, clean=True, duplicates="drop").n_documents == 1
+
+
+@pytest.mark.parametrize(
+    ("named", "written", "text"),
+    [("iso-8859-1", "cp1252", "“cœur”"), ("gb2312", "gbk", "瞭望"), ("koi8-r", "koi8-r", "совы")],
+)
+def test_a_mail_may_bend_its_encoding(named, written, text, ingest):
+    content = f"Subject: {text}\nContent-Type: text/plain; charset={named}\n\n{text}\n"
+    assert previews(ingest(ingest.file("a.eml", content.encode(written)))) == [f"{text}\n\n{text}"]
+
+
+def test_a_folder_of_a_mail_program(ingest, tmp_path):
+    closed = "From Monday 9:00 until the end of 2024 we are closed\nFrom \n"
+    ingest.file("in/Inbox", ARCHIVED.format("aa") + closed + ARCHIVED.format("bb"))
+    ingest.file("in/Inbox.msf", "// an index")
+    ingest.file("in/Trash", "")
+    first, _ = previews(ingest(tmp_path / "in"))
+    assert first.endswith(closed.strip())
+
+
 def test_letters_are_not_lost_in_silence(ingest):
     path = ingest.file("a.mbox", ARCHIVED.format("Café").replace("dusk", "Noël").encode("cp1252"))
     ingest.noting(path)

@@ -63,4 +63,15 @@ def test_a_file_that_was_cut_off_is_refused(name, write, n_lost, ingest, tmp_pat
 def test_an_old_stata_file_takes_the_encoding_option(ingest, tmp_path):
     as_bytes = "Автобус опоздал".encode("cp1251").decode("latin-1")
     pd.DataFrame({"text": [as_bytes]}).to_stata(path := tmp_path / "a.dta", version=114)
+    ingest.noting(path)
+    assert "does not name its encoding" in ingest.notes
+    assert ingest(path, encoding="mac-roman").n_documents == 1
     assert previews(ingest(path, encoding="cp1251")) == ["Автобус опоздал"]
+
+
+def test_labels_that_were_cut_off_get_a_warning(ingest, tmp_path):
+    table, path = ANSWERS[["region"]].assign(text="Owls"), tmp_path / "a.dta"
+    table.to_stata(path, version=114, value_labels=LABELS)
+    path.write_bytes(path.read_bytes()[:-80])
+    assert list(ingest.noting(path, metadata_columns=["region"]).counts.region.values) == [1, 2, 9]
+    assert "lacks the labels of ['region']" in ingest.notes

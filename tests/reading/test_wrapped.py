@@ -27,6 +27,7 @@ def saved(ingest, *values, name="a.json", indent=None):
         [{post["id"]: {"text": post["text"]} for post in POSTS}],
         [json.loads(pd.DataFrame(POSTS).to_json())],
         [json.loads(pd.DataFrame(POSTS).to_json(orient="table", index=False))],
+        [pd.DataFrame(POSTS)[["id", "text"]].to_dict("list") | {"count": 3}],
         POSTS,
     ],
 )
@@ -55,6 +56,33 @@ def test_a_record_with_a_list_is_no_page(ingest, tmp_path):
     assert previews(ingest.noting(tmp_path / "in")) == TEXTS
     answers = [{"answer": text, "n": 1, "entities": [{"text": "Paris"}]} for text in TEXTS]
     ingest.refuses(saved(ingest, *answers), "among 'answer', .* such as 'entities.text'")
+
+
+TAGS = {"hashtags": [{"text": "flood"}]}
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"text": "Rivers rise", "entities": TAGS}, "Rivers rise"),
+        ({"id": 1, "message": "Rivers rise", "entities": TAGS}, "Rivers rise"),
+        ({"tokens": ["Rivers", "rise"], **TAGS}, "Rivers rise"),
+    ],
+)
+def test_a_record_keeps_its_own_text_however_few_they_are(record, expected, ingest, tmp_path):
+    saved(ingest, record, name="in/a.json")
+    for source in (
+        tmp_path / "in",
+        saved(ingest, [record]),
+        saved(ingest, record, record, name="b.json"),
+    ):
+        assert set(previews(ingest.noting(source))) == {expected}
+
+
+def test_a_page_with_an_error_is_named(ingest):
+    pages = {"message": "Page 1 of 2", "results": POSTS}, {"message": "Too many requests"}
+    assert previews(ingest.noting(saved(ingest, *pages))) == TEXTS
+    assert "skipped a value without the list 'results'" in ingest.notes
 
 
 def test_a_wrapper_with_a_text_of_its_own_gets_a_warning(ingest):

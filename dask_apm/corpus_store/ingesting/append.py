@@ -1,6 +1,6 @@
 """The next version of a corpus: read the source apart, add what is new, and publish."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -139,6 +139,7 @@ def _following(corpus: StoredCorpus, request: Request) -> Request:
         earlier=manifest,
         earlier_words=partial(corpus.ledger, "word"),
         earlier_threads=thread_name(manifest["metadata"]),
+        earlier_mail=partial(_threads_by_id, corpus),
         earlier_unasked=unasked,
         preview=request.preview and manifest["preview"],
     ).with_earlier_duplicates()
@@ -148,6 +149,13 @@ def _following(corpus: StoredCorpus, request: Request) -> Request:
             f"{list(columns) or 'none'}"
         )
     return request
+
+
+def _threads_by_id(corpus: StoredCorpus) -> Iterator[tuple[str, str]]:
+    for column in (column for column in corpus.metadata if column.get("is_thread")):
+        for span in corpus.tiles():
+            ids = read_texts(span, corpus.source_array or "id")
+            yield from zip(ids, read_texts(span, column["array"]), strict=True)
 
 
 def _risks_of_repeats(old: StoredCorpus, incoming: StoredCorpus, receipts: Receipts) -> list[str]:

@@ -146,7 +146,7 @@ def parse_batch(batch: Batch, plan: CountingPlan) -> ParsedBatch:
     texts, profiles = read_kept_cells(batch, plan.layout, plan.date_format)
     if plan.has_ids:
         texts["id"] = [cell_text(cell) for cell in batch.cells["id"]]
-    if THREAD_ARRAY in batch.cells:
+    if plan.layout.is_mailbox:
         texts[THREAD_ARRAY] = list(batch.cells[THREAD_ARRAY])
     labels = {
         name: arrow_texts(values) for name, values in {**texts, "origin": batch.origins}.items()
@@ -187,7 +187,8 @@ def _document(batch: Batch, reads_saved_lists: bool, row: int, cell: Any) -> tup
         return whole.strip(), "text"
     if isinstance(cell, Iterable) and not isinstance(cell, Mapping | bytes):
         return token_texts(cell, batch.place(row)), "tokens"
-    advice = "; name a field inside it as the text_column, with a dot" * isinstance(cell, Mapping)
+    advice = "; name a field inside it as the text_column, with a dot"
+    advice = f"{advice}, after pandas.json_normalize for a DataFrame" * isinstance(cell, Mapping)
     raise InputTypeError(
         f"{batch.place(row)} is neither a string nor a list of tokens: {cell!r:.80}{advice}"
     )
@@ -222,7 +223,7 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
     if isinstance(documents, list):
         are_lists = bool(findings.kinds.keys() - {"text"})
         more["has_phrases"] = are_lists or any(" " in text for text in documents)
-        if plan.finds_threads and THREAD_ARRAY not in labels and (threads := threads_in(documents)):
+        if plan.finds_threads and not plan.layout.is_mailbox and (threads := threads_in(documents)):
             labels, more["threads"] = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}, threads
         if plan.split:
             documents, rows, numbers = _split(batch, plan, tally)
@@ -234,13 +235,13 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
         if plan.warns_of_boilerplate:
             more["n_characters"] = sum(map(len, texts := only_texts(documents)))
             more["sample"] = put_table(folder, candidates(texts, CHECKED_CHARACTERS))
+        if plan.layout.is_mailbox:
+            documents = list(map(without_header, documents))
         if plan.drops_duplicates:
             more["fingerprints"] = fingerprints(rules.with_terms(documents))
         if plan.preview:
             shown = _whole if plan.preview == "all" else _preview
-            is_mailbox = THREAD_ARRAY in plan.layout.fields
-            previews = map(shown, map(without_header, documents) if is_mailbox else documents)
-            labels = labels | {"preview": arrow_texts(list(previews))}
+            labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}
     else:
         counted = documents
     files = _put(folder, counted, labels | {"row": rows, "passage": numbers})

@@ -19,7 +19,8 @@ from dask_apm.reading.columns import ID_NAMES, TEXT_OR_ID, key_of
 from dask_apm.reading.covariates import Covariates
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batch, Layout, array_name, cell_text
-from dask_apm.reading.wide import CORNERS
+
+_ROW_NAMES = ("", "...1", "Unnamed: 0")  # the heading of such a column, or what was made of none
 
 
 def with_covariates(
@@ -31,31 +32,26 @@ def with_covariates(
     are_files: bool,
 ) -> Prepared:
     """`are_files` says that each document is one, so that their order means nothing."""
-    name, cells, n_rows = table.name, table.columns, len(table.numbers)
-    sources = _staged(prepared, SOURCE_ARRAY, runner)
-    ids = prepared.labels.get("id", _staged(prepared, "id", runner))
-    ids = sources if ids is not None and sources is not None else ids  # those of passages' texts
-    n_documents = prepared.matrix.pieces[-1].rows.stop
+    name, cells, labels = table.name, table.columns, dict(prepared.labels)
     texts = {heading: list(map(cell_text, column)) for heading, column in cells.items()}
-    labels = dict(prepared.labels)
-    if ids is not None and (key := _key(texts, ids, name, are_files=are_files)) is not None:
+    sources = _staged(prepared, SOURCE_ARRAY, runner)
+    ids = labels.get("id", _staged(prepared, "id", runner))
+    ids = sources if ids is not None and sources is not None else ids  # those of passages' texts
+    if ids is None and (are_files or prepared.n_duplicates):
+        which = "files" if are_files else "documents without their duplicates"
+        raise InputError(f"the rows of {name} can be matched with {which} only if those have ids")
+    key = None if ids is None or not table.numbers else _key(texts, ids, name, are_files=are_files)
+    if key is not None:
         rows = pd.Index(texts[key]).get_indexer(ids)
     else:
-        key, n_sources = None, prepared.facts.get("n_sources") or n_documents
-        if n_sources != n_rows or prepared.n_duplicates:
-            raise InputError(
-                f"{name} has {n_rows:,} rows for the {n_sources:,} documents of "
-                f"{prepared.matrix.name}{', less its duplicates' * bool(prepared.n_duplicates)}; "
-                "it needs a row for each, in their order or with their ids in a column 'id'"
-            )
-        rows = np.arange(n_rows) if sources is None else pd.factorize(sources)[0]
-        if ids is None and sources is None and request.id_column is not False:
-            named = (heading for heading in texts if key_of(heading) in ID_NAMES)
-            if key := next((h for h in named if len({"", *texts[h]}) > n_rows), None):
-                labels["id"] = np.array(texts[key], object)
+        rows = _in_order(prepared, table, sources)
+    if ids is None and sources is None and request.id_column is not False:
+        named = (heading for heading in texts if key_of(heading) in ID_NAMES)
+        if key := next((h for h in named if len({"", *texts[h]}) > rows.size), None):
+            labels["id"] = np.array(texts[key], object)
 
     own_columns = [column for column in prepared.metadata if not is_derived(column)]
-    headings = [heading for heading in cells if heading != key and heading not in CORNERS]
+    headings = [heading for heading in cells if heading not in (key, *_ROW_NAMES)]
     if twice := [column["heading"] for column in own_columns if column["heading"] in headings]:
         raise InputError(f"the column {twice[0]!r} is in {name} and in the source; rename one")
     if request.is_appending:
@@ -75,6 +71,19 @@ def with_covariates(
     return prepared._replace(labels=labels, metadata=[*own_columns, *columns, *derived])
 
 
+def _in_order(prepared: Prepared, table: Covariates, sources: Array | None) -> Array:
+    """The row of each document, where no ids tell it. `sources` are the texts of passages."""
+    n_sources = prepared.facts.get("n_sources") or prepared.matrix.pieces[-1].rows.stop
+    if prepared.n_duplicates:
+        raise InputError(f"{table.name} needs the documents' ids, since duplicates were dropped")
+    if n_sources != (n_rows := len(table.numbers)):
+        raise InputError(
+            f"{table.name} has {n_rows:,} rows for the {n_sources:,} documents of "
+            f"{prepared.matrix.name}; it needs a row for each in their order, unless both have ids"
+        )
+    return np.arange(n_rows) if sources is None else pd.factorize(sources)[0]
+
+
 def _staged(prepared: Prepared, name: str, runner: Runner) -> Array | None:
     """One of the arrays of text that the first pass has left in scratch files."""
     tasks = [piece.labels.get(name) for piece in prepared.matrix.pieces if piece.labels is not None]
@@ -86,12 +95,12 @@ def _key(texts: dict[str, list[str]], ids: Any, name: str, *, are_files: bool) -
     """The heading of the column that has the documents' ids, if one does or should."""
     wanted = set(ids)
     named = [heading for heading in texts if key_of(heading) in ID_NAMES]
-    # Any column of numbers may happen to hold 1, 2, 3.
-    are_numbers = all(map(str.isdigit, wanted))
-    others = [h for h in texts if not are_numbers or h in CORNERS or key_of(h) in TEXT_OR_ID]
+    # Any column of small numbers may happen to hold 1, 2, 3.
+    are_numbers = all(id_.isdecimal() and int(id_) <= len(wanted) for id_ in wanted)
+    others = [h for h in texts if not are_numbers or h in _ROW_NAMES or key_of(h) in TEXT_OR_ID]
     n_found = {heading: len(wanted.intersection(texts[heading])) for heading in [*named, *others]}
     key = max(n_found, key=n_found.__getitem__, default=None)
-    is_meant = key in named or (not are_numbers and 2 * n_found.get(key or "", 0) >= len(wanted))
+    is_meant = key in named or (not are_numbers and 2 * n_found.get(key or "", 0) > len(wanted))
     if key is None or not (is_meant or are_files or n_found[key] == len(wanted)):
         return None
     if n_found[key] < len(wanted):

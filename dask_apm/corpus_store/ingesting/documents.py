@@ -59,7 +59,7 @@ def prepare_documents(rows: Batches, request: Request, notes: list[str], stage: 
     if may_be_ids and not found.has_phrases:
         raise InputError(
             f"the column {layout.text_columns[0]!r} of {name} looks like ids, not like text; name "
-            "the text_column or, for a table of counts, the id_column"
+            "the text_column or, for a table of counts, the id_column and any metadata_columns"
         )
     check_length(request.id_list, request.called("ids"), found.n_rows, "rows", name)
     if plan.drops_duplicates:
@@ -189,7 +189,7 @@ class _Collector:
         request = self._request
         if request.earlier is not None:
             return self.plan.finds_threads
-        if THREAD_ARRAY in self.plan.layout.fields:
+        if self.plan.layout.is_mailbox:
             return True
         is_asked = request.asked_threads not in (None, *(column["heading"] for column in columns))
         return bool(self._threads) and (is_asked or is_threaded(self._threads, self.n_rows))

@@ -23,6 +23,7 @@ _SENTENCE_END = re.compile(r"""[.!?:…。！？؟।]["'”’»)\]」]*$|[^\W\
 # In Chinese and Japanese, a space comes only from the end of a line or from spread letters.
 _FALSE_SPACE = re.compile(r" (?<=[\u3000-\u9fff\uff00-\uffef] )(?=[\u3000-\u9fff\uff00-\uffef])")
 _NO_LETTER = re.compile(r"[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_BACKWARDS = re.compile(r"\b\u0629")  # This letter only ever ends a word.
 _NUMBERS = re.compile(r"\b[ivx]+\b|[\W\d_]+")
 
 _CAPTION = 60  # characters, which a scanner may stamp on a picture of a page
@@ -65,9 +66,12 @@ def pdf_text(content: bytes, *, drops_heads: bool) -> tuple[str, str]:
         raise InputError(f"is scanned, or has no text; {remedy}")
     if 3 * n_unknown > len(text):
         raise InputError(f"has fonts that do not say which letters they show; {remedy} --force-ocr")
-    # A cover is often a picture.
-    remark = f"has scanned pages, whose text is lost; {remedy} --skip-text"
-    return _FALSE_SPACE.sub("", text), remark if 10 * n_scans > len(pages) else ""
+    remark = ""
+    if 10 * n_scans > len(pages):  # A cover is often a picture.
+        remark = f"has scanned pages, whose text is lost; {remedy} --skip-text"
+    elif "\u0629" in text and 3 * len(_BACKWARDS.findall(text)) > text.count("\u0629"):
+        remark = f"gives Arabic words backwards or in pieces; {remedy} --force-ocr"
+    return _FALSE_SPACE.sub("", text), remark
 
 
 def _read_page(page: Any) -> _Page:
