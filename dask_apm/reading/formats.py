@@ -130,10 +130,10 @@ def find_format(
             f"{group[0]} ({DOCUMENT_SUFFIXES.get(group[0].suffix, kind)})"
             for kind, group in kinds.items()
         )
-        most = max(kinds.values(), key=lambda group: (len(group), not _is_plain(group[0])))
+        patterns = " or ".join(f"'folder/*{group[0].suffix}*'" for group in kinds.values())
         raise InputError(
             f"the files are of several formats: {examples}; name those to read, or give a "
-            f"pattern such as 'folder/*{most[0].suffix}*'. A word list goes in the words option, "
+            f"pattern such as {patterns}. A word list goes in the words option, "
             "and a table about the documents in metadata_columns"
         )
     ((found, chosen),) = kinds.items()
