@@ -27,13 +27,17 @@ from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
 from dask_apm.text.cleaning.mail import THREAD_ARRAY, plain_subject
 from dask_apm.text.markup import as_arrow, without_markup
 
-#: How each mail of a mailbox starts: a line with its time, if any, and then a field of its header.
-MAIL_START = re.compile(r"From (?:.*\b[A-Z][a-z]{2},? .*[0-9]:[0-9]{2}.*|- *|)\n[!-9;-~]+:")
+#: How each mail of a mailbox starts. A line that lacks the standard form needs a field after it.
+MAIL_START = re.compile(
+    r"From \S.* [A-Z][a-z]{2} [A-Z][a-z]{2} +[0-9]+ [0-9:]{5,8}( \S+)? [0-9]{4}\n"
+    r"|From (.*\b[A-Z][a-z]{2},? .*[0-9]:[0-9]{2}.*|- *|)\n[!-9;-~]+:"
+)
 _FIELD = re.compile(r"[!-9;-~]+:")
 # Programs name an encoding and write in a wider one, as browsers know.
 _WIDER = {"iso-8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932"}
 _WIDER |= {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "ks_c_5601-1987": "cp949"}
 _BYTES = "latin-1"  # It gives each byte as a character. A mail is decoded once it is parsed.
+_DATA = ("calendar", "vcard", "x-vcard", "directory", "rfc822-headers")  # kinds of "text"
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 
 _COLUMNS = ("text", "id", "date", "sender", "recipients", "subject")
@@ -175,7 +179,7 @@ def _text_parts(part: Any) -> Iterator[Any]:
     if part.is_attachment():
         return
     if not part.is_multipart():
-        is_text = part.get_content_type() in ("text/plain", "text/html")
+        is_text = part.get_content_maintype() == "text" and part.get_content_subtype() not in _DATA
         yield from [part] if is_text and part.get_payload().strip() else []
     elif part.get_content_subtype() == "alternative":
         yield from next(filter(None, (list(_text_parts(one)) for one in part.get_payload())), [])

@@ -160,6 +160,12 @@ def test_a_mail_may_bend_its_encoding(named, written, text, ingest):
     assert previews(ingest(ingest.file("a.eml", content.encode(written)))) == [f"{text}\n\n{text}"]
 
 
+def test_an_odd_header_or_kind_of_text_loses_no_mail(ingest):
+    odd = ARCHIVED.format("bb\nContent-Type: text/x-usenet-faq").replace("2024\n", "2024\n a!b\n")
+    corpus = ingest(ingest.file("a.mbox", ARCHIVED.format("aa") + odd))
+    assert [text[:8] for text in previews(corpus)] == ["aa\n\nOwls", "bb\n\nOwls"]
+
+
 def test_a_folder_of_a_mail_program(ingest, tmp_path):
     closed = "From Monday 9:00 until the end of 2024 we are closed\nFrom \n"
     ingest.file("in/Inbox", ARCHIVED.format("aa") + closed + ARCHIVED.format("bb"))
