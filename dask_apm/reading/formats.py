@@ -55,7 +55,7 @@ _UCI_START = re.compile(r"(\s*+[0-9]++[ \t]*+\n){3}\s*+[0-9]++[ \t]++[0-9]++[ \t
 _LDA_C_START = re.compile(
     r"[\s0]*+[1-9][0-9]*+([ \t]++[0-9]++:[-+0-9.,eEna]*+)++[ \t]*+(\n|[0-9]*\Z)"
 )
-_PACKED = "%PDF-", "PK\x03\x04"  # how files start that are never text
+_NEVER_TEXT = "%PDF-", "PK\x03\x04"  # how a PDF starts, and a zip archive such as a Word file
 _TITLE_LINES = 10  # that may stand above a header
 _LOOKED_INTO = 8  # A folder with more files than this is no corpus of counts with its word list.
 #: The ends of the names of the three files in a 10x folder.
@@ -197,7 +197,7 @@ def _kind_of_text(first: File, is_alone: bool, request: Request, notes: list[str
     # A file that is to be split is a speech or a book, and no list of documents.
     kind = "lines" if is_alone and request.split is None else "text"
     lines = first_lines(first, request.encoding, "replace")
-    if (looks := unreadable_format(lines)) and (is_alone or lines[0].startswith(_PACKED)):
+    if (looks := unreadable_format(lines)) and (is_alone or lines[0].startswith(_NEVER_TEXT)):
         raise InputError(f"{first} looks like {looks}")
     if not looks and (cause := not_documents(lines, request, is_each_one=kind == "lines")):
         raise InputError(f"the lines of {first} are not documents: {cause}")

@@ -73,14 +73,13 @@ def _ask(job: tuple[Any, ...], processes: dict[int, Any]) -> Extracted:
         process.stdin.flush()
         return Extracted(*pickle.load(process.stdout))
     except (OSError, EOFError, pickle.UnpicklingError):
-        if (status := process.wait()) == worker.OUT_OF_MEMORY:
+        _end(processes.pop(thread))
+        if (status := process.returncode) == worker.OUT_OF_MEMORY:
             return Extracted(None, limit=f"{worker.MAX_MEMORY:,} bytes of memory")
         return Extracted(None, f"is damaged, or crashed its reader (status {status})")
-    finally:
-        if process.returncode is not None:
-            _end(processes.pop(thread))
 
 
 def _end(process: Any) -> None:
     with contextlib.suppress(OSError), process:  # Closing its pipes fails if it has left.
         process.kill()
+    process.wait()
