@@ -84,7 +84,7 @@ def _read(kind: str, file: File, request: Request, **options: Any) -> tuple[Any,
     with file.content() as stream:
         try:
             return read(stream, output_format="dict", encoding=encoding, **options)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        except (pyreadstat.ReadstatError, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "encoding" in str(error):
                 raise undecodable(file, request.encoding, str(error)) from None
             program = "Stata" if kind == "stata" else "SPSS"

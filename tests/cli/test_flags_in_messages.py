@@ -91,7 +91,7 @@ def test_transform_reads_the_source_by_the_flag_that_it_names(run, ingest, model
 def test_ingest_takes_the_option_that_fit_says_is_its(run):
     tables = {
         "a": (STORES["layers"], np.eye(2, dtype=int)),
-        "b": (STORES["layers"], np.ones((2, 2))),
+        "b": (STORES["layers"], np.ones((2, 2), int)),
     }
     xr.Dataset(tables).to_zarr("layers", consolidated=False)
     option = re.search(r"the (\w+) option of ingest", run("fit", "layers")[1])[1]
