@@ -31,7 +31,7 @@ from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.ingest_options import EXPLORE_FIT_OPTIONS, ExploreOptions, option_names, require_known
 from dask_apm.options import Options, flag
 from dask_apm.reading.finding import paths_in
-from dask_apm.reading.request import Request
+from dask_apm.reading.request import Request, covariates_in
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path
 from dask_apm.report.text import records
@@ -114,7 +114,7 @@ class Exploration:
         """Returns all that decides the corpus."""
         options, folder = dict(self._ingest_options), self._folder
         kept, cluster = options.pop("metadata_columns", None), options.pop("cluster_column", None)
-        table = Request(metadata_columns=kept).covariates
+        table = covariates_in(kept)
         request = Request(
             clean=True, storage_options=self._storage_options, covariates=table, **options
         )

@@ -111,7 +111,8 @@ class ClusterRunner(Runner):
         pending: deque[Any] = deque()
         ahead = min(2 * self.resources().threads, _MOST_AHEAD)
         with self._running(pending, lambda: {future.key for future in pending}):
-            in_order(map(self._submit, tasks), pending, ahead, consume)
+            for result in in_order(map(self._submit, tasks), pending, ahead):
+                consume(result)
 
     def everywhere(self, check: Callable[[], bool]) -> bool:
         self._wait_for_first_worker()

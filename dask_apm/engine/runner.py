@@ -46,7 +46,8 @@ class Runner:
         """Pass the results to `consume` in order, taking only a few tasks ahead of them."""
         with self._pool() as pool:
             futures = (pool.submit(task.compute, scheduler="sync") for task in tasks)
-            in_order(futures, deque(), self.threads + 1, consume)
+            for result in in_order(futures, deque(), self.threads + 1):
+                consume(result)
 
     def here(self) -> "Runner":
         """One that runs tasks in this process."""
@@ -101,12 +102,11 @@ class CallersThread(Runner):
         return self
 
 
-def in_order(
-    futures: Iterator[Any], pending: deque[Any], ahead: int, consume: Callable[[Any], object]
-) -> None:
+def in_order(futures: Iterator[Any], pending: deque[Any], ahead: int) -> Iterator[Any]:
+    """Their results. At most `ahead` are `pending`, among them the one that was last given."""
     while True:
         pending.extend(itertools.islice(futures, ahead - len(pending)))
         if not pending:
             return
-        consume(pending[0].result())
+        yield pending[0].result()
         pending.popleft()

@@ -55,7 +55,7 @@ class Bibliography:
         notes: list[str],
     ) -> None:
         self._records, self._tags = records, tags
-        self._skips = request.id_column is not False and request.ids is None
+        self._skips = request.takes_source_ids
         self._first_places: dict[int, int] = {}  # by hashes, of each id with its title
         #: Where records have no ids: by each one's place, a hash of what it is known by instead.
         self.identities: dict[tuple[str, int], int] = {}

@@ -32,6 +32,8 @@ _WHOLE_TEXT_NAMES = (
 #: These may also name the documents of a table of counts.
 TEXT_OR_ID = ("document", "doc")
 ID_NAMES = ("id", "docid", "documentid")
+#: The heading of the rows' names: none, or what readr or pandas made of that.
+ROW_NAMES = ("", "...1", "Unnamed: 0")
 WORD_NAMES = ("word", "words", "term", "token", "lemma", "ngram", "feature", "wordid", "termid")
 COUNT_NAMES = ("count", "counts", "cnt", "n", "freq", "frequency", "tf", "tfidf", "value")
 WIDEST_LONG = 6  # Among more columns of numbers, "word" and "count" are only words.
@@ -146,7 +148,7 @@ def _parts(given: Any) -> list[Any]:
 def is_long(columns: Headings, request: Request) -> bool:
     if request.word_column is not None or request.count_column is not None:
         return True
-    is_text = request.text_column is not None or request.keeps_all or columns.has(TEXT_NAMES[:1])
+    is_text = request.text_column is not None or columns.has(TEXT_NAMES[:1])
     return not is_text and columns.has(WORD_NAMES) and columns.has(COUNT_NAMES)
 
 

@@ -100,7 +100,7 @@ def _with_labels(matrix: Matrix, words: Any, index: Any, columns: Any, request: 
     if (position := headings.find(request.id_column, obvious, "id_column")) is not None:
         index = columns[keys[position]]
     kept = headings.kept(request).items()
-    has_ids = index is not None and request.id_column is not False and request.ids is None
+    has_ids = index is not None and request.takes_source_ids
     return matrix._replace(
         columns={heading: list(np.asarray(columns[keys[at]])) for heading, at in kept},
         ids=_labels(index, "ids", name) if has_ids else None,

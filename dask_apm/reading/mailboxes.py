@@ -24,7 +24,7 @@ from dask_apm.reading.columns import Headings, text_table, unasked_columns
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Row, Table, counted_note
 from dask_apm.storage.files import MAX_CHARACTERS, File, too_long
-from dask_apm.text.cleaning.mail import THREAD_ARRAY, plain_subject
+from dask_apm.text.cleaning.mail import THREAD_ARRAY, field_text, plain_subject
 from dask_apm.text.markup import as_arrow, without_markup
 
 #: How each mail of a mailbox starts. A line that lacks the standard form needs a field after it.
@@ -58,7 +58,7 @@ class Mailboxes:
         )
         self._positions = [*positions, len(_COLUMNS)]
         self._encoding, self._has_header = request.encoding, request.drops_boilerplate
-        self._skips = request.id_column is not False and request.ids is None
+        self._skips = request.takes_source_ids
         # By hashes: what the mail of each id was like, and the thread of each id and subject.
         self._contents: dict[int, int] = {}
         self._threads = {hash(id_): thread for id_, thread in request.earlier_mail() if thread}
@@ -142,8 +142,7 @@ class Mailboxes:
         text, is_whole = self._decoded(content := field.encode(errors="surrogateescape"), None)
         if not is_whole:
             text, _ = self._decoded(content, next(filter(None, mail.get_charsets()), None))
-        text = " ".join(text.split())
-        return str(_POLICY.header_factory("subject", text)) if "=?" in text else text
+        return field_text(text)
 
 
 def without_header(text: str) -> str:

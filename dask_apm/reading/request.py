@@ -67,7 +67,7 @@ class Request(IngestOptions):
     keeps_all: bool = False
 
     def __post_init__(self) -> None:
-        if (table := _table_in(self.metadata_columns)) is not None:
+        if (table := covariates_in(self.metadata_columns)) is not None:
             object.__setattr__(self, "covariates", table)
             object.__setattr__(self, "metadata_columns", None)
         for name, normalise in _NORMALISERS.items():
@@ -107,6 +107,11 @@ class Request(IngestOptions):
         """The headings that the earlier corpus had its text under."""
         stored = (self.earlier or {}).get("text_column") or []
         return [stored] if isinstance(stored, str) else list(stored)
+
+    @property
+    def takes_source_ids(self) -> bool:
+        """Otherwise the user has listed the ids, or wants the documents numbered."""
+        return self.ids is None and self.id_column is not False
 
     @property
     def is_appending(self) -> bool:
@@ -269,8 +274,8 @@ def _text_column(given: Any) -> Any:
     return headings[0] if len(headings) == 1 else headings
 
 
-def _table_in(given: Any) -> Any:
-    """None for headings. One such as source.txt is a heading unless there is such a file."""
+def covariates_in(given: Any) -> Any:
+    """The table, if `metadata_columns` is one. source.txt is a heading unless it is a file."""
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
     if isinstance(given, str):
         is_file = not names_local(given) or ("." in given and os.path.isfile(on_disk(given)))

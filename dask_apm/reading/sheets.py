@@ -170,13 +170,21 @@ def _could_head(row: Header, request: Request) -> bool:
     return is_brief and bool(row.below) and not (_has_number(row) or _recurs(row))
 
 
+def _only_column(row: Header) -> tuple[str, list[str]] | None:
+    """Its heading and its first texts, if the row heads one column by a name that is not known."""
+    if row.n_known or len(headed := filled(row.cells)) != 1:
+        return None
+    texts = [str(pick(cells, headed)[0]).strip() for _, cells in row.below]
+    return str(row.cells[headed[0]]).strip(), texts
+
+
 def _looks_like_data(row: Header) -> bool:
-    if len(headed := filled(row.cells)) > 1 or not row.below or row.n_known:
+    if not (row.below and (column := _only_column(row))):
         return _has_number(row) or _recurs(row)
     # An only column may have any name, and a survey's is its question. But a text is as long as
     # the others.
-    heading = str(row.cells[headed[0]]).strip()
-    usual = np.median([len(str(pick(cells, headed)[0]).split()) for _, cells in row.below])
+    heading, texts = column
+    usual = np.median([len(text.split()) for text in texts])
     is_long = len(heading.split()) >= np.clip(usual, 2, 4) or heading.endswith(tuple(".!。！"))
     is_name = any(map(str.isalpha, heading)) and not _recurs(row)
     return not is_name or (is_long and not heading.endswith(tuple("?:？：")))
@@ -184,10 +192,9 @@ def _looks_like_data(row: Header) -> bool:
 
 def _may_be_a_text(header: Header) -> bool:
     """Whether it heads an only column, and a good part of the texts have its form."""
-    if header.n_known or header.is_exact or len(headed := filled(header.cells)) != 1:
+    if header.is_exact or not (column := _only_column(header)):
         return False
-    heading = str(header.cells[headed[0]]).strip()
-    texts = [str(pick(cells, headed)[0]).strip() for _, cells in header.below]
+    heading, texts = column
     if heading.endswith(("?", "？")):
         n_alike = sum(text.endswith(("?", "？")) for text in texts)
     else:

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from dask_apm.errors import InputError
 from dask_apm.reading.columns import (
     ID_NAMES,
+    ROW_NAMES,
     TEXT_NAMES,
     TEXT_OR_ID,
     WIDEST_LONG,
@@ -39,8 +40,7 @@ from dask_apm.reading.rows import (
 from dask_apm.reading.sheets import GridRow, Header, Sheet, filled, is_blank, is_number, pick
 from dask_apm.text.tokenizer import Counted, arrow_texts
 
-#: The heading of the rows' names: none, or what R, readr or pandas made of that.
-_CORNERS = ("", "X", "...1", "Unnamed: 0")
+_CORNERS = (*ROW_NAMES, "X")  # R's own name for them, which in another table may be a variable's
 _FILE_NAME = re.compile(r"(\S+ ){0,3}\S*\.[A-Za-z]{2,4}")
 _DOCUMENT_LABEL = re.compile(rf"[A-Za-z][-\w ]*[0-9]|{_FILE_NAME.pattern}")  # text1, or a.txt
 _LETTERS = re.compile(r"[^\W\d]+([-' ][^\W\d]+)*")

@@ -30,7 +30,7 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
-    "zst": lambda raw: io.BufferedReader(pa.input_stream(raw, "zstd")),
+    "zst": lambda raw: pa.input_stream(raw, "zstd"),
 }
 # Not latin-1, which accepts any bytes and has no curly quotes, dashes or euro sign.
 _USUAL_ENCODINGS = (

@@ -58,7 +58,7 @@ class CountingPlan(NamedTuple):
         return cls(
             layout,
             request.text_rules(notes),
-            "id" in layout.fields and request.ids is None and request.id_column is not False,
+            "id" in layout.fields and request.takes_source_ids,
             request.date_format,
             has_text and request.preview,
             request.split or None,

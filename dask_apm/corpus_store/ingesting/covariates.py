@@ -15,12 +15,10 @@ from dask_apm.corpus_store.metadata import is_derived
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
-from dask_apm.reading.columns import ID_NAMES, TEXT_OR_ID, key_of
+from dask_apm.reading.columns import ID_NAMES, ROW_NAMES, TEXT_OR_ID, key_of
 from dask_apm.reading.covariates import Covariates
 from dask_apm.reading.request import Request
 from dask_apm.reading.rows import Batch, Layout, array_name, cell_text
-
-_ROW_NAMES = ("", "...1", "Unnamed: 0")  # the heading of such a column, or what was made of none
 
 
 def with_covariates(
@@ -51,7 +49,7 @@ def with_covariates(
             labels["id"] = np.array(texts[key], object)
 
     own_columns = [column for column in prepared.metadata if not is_derived(column)]
-    headings = [heading for heading in cells if heading not in (key, *_ROW_NAMES)]
+    headings = [heading for heading in cells if heading not in (key, *ROW_NAMES)]
     if twice := [column["heading"] for column in own_columns if column["heading"] in headings]:
         raise InputError(f"the column {twice[0]!r} is in {name} and in the source; rename one")
     if request.is_appending:
@@ -97,7 +95,7 @@ def _key(texts: dict[str, list[str]], ids: Any, name: str, *, are_files: bool) -
     named = [heading for heading in texts if key_of(heading) in ID_NAMES]
     # Any column of small numbers may happen to hold 1, 2, 3.
     are_numbers = all(id_.isdecimal() and int(id_) <= len(wanted) for id_ in wanted)
-    others = [h for h in texts if not are_numbers or h in _ROW_NAMES or key_of(h) in TEXT_OR_ID]
+    others = [h for h in texts if not are_numbers or h in ROW_NAMES or key_of(h) in TEXT_OR_ID]
     n_found = {heading: len(wanted.intersection(texts[heading])) for heading in [*named, *others]}
     key = max(n_found, key=n_found.__getitem__, default=None)
     is_meant = key in named or (not are_numbers and 2 * n_found.get(key or "", 0) > len(wanted))

@@ -6,7 +6,6 @@ processes would run the user's script again, and cannot be started from a Dask w
 
 import contextlib
 import io
-import itertools
 import pickle
 import subprocess
 import threading
@@ -17,6 +16,7 @@ from typing import Any
 
 from dask_apm.engine import Runner
 from dask_apm.engine.processes import has_python, start_module
+from dask_apm.engine.runner import in_order
 from dask_apm.reading.extraction import worker
 from dask_apm.reading.extraction.worker import Extracted
 from dask_apm.storage.files import MAX_UNPACKED, File, too_large
@@ -33,10 +33,7 @@ def extracted(
     pool = ThreadPoolExecutor(n_threads, "dask-apm")
     futures = (pool.submit(_extract, *pair, drops_heads, processes) for pair in files)
     try:
-        pending = deque(itertools.islice(futures, _AHEAD * n_threads))
-        while pending:
-            pending.extend(itertools.islice(futures, 1))
-            yield pending.popleft().result()
+        yield from in_order(futures, deque(), _AHEAD * n_threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for process in list(processes.values()):

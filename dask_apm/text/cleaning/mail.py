@@ -224,9 +224,13 @@ def thread_subject(text: str) -> tuple[str, bool] | None:
     fields = _fields(header[0]) if (header := _HEADER.match(text)) else []
     if not (subject := next((value for name, value in fields if name in _SUBJECTS), "")):
         return None
-    if "=?" in subject:  # Each program encodes accents, and the marks with them, in its own way.
-        subject = str(HeaderRegistry()("subject", " ".join(subject.split())))
-    return found if (found := plain_subject(subject))[0] else None
+    return found if (found := plain_subject(field_text(subject)))[0] else None
+
+
+def field_text(value: str) -> str:
+    """On one line. Each program encodes accents, and the marks with them, in its own way."""
+    text = " ".join(value.split())
+    return str(HeaderRegistry()("subject", text)) if "=?" in text else text
 
 
 def plain_subject(subject: str) -> tuple[str, bool]:
