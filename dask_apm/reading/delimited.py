@@ -84,8 +84,8 @@ def _headers(head: list[str], where: str, request: Request) -> Iterator[tuple[st
     for mark in SEPARATORS:
         header = find_header(rows_of(starts, mark), where, request)
         # Below the heading of an only column, a mark with a space after it is punctuation.
-        is_text = header.number > whole.number and not header.is_sure and _is_prose(starts, mark)
-        if len(header.cells) > 1 and not is_text:
+        may_be_text = header.number > whole.number and not header.is_sure
+        if len(header.cells) > 1 and not (may_be_text and _is_prose(starts, mark)):
             yield mark, header
     yield _NO_SEPARATOR, whole
 

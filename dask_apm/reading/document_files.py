@@ -34,10 +34,9 @@ def read_documents(
         for file, kind in kinds
         if not (receipts and kind in _PACKED) or receipts.is_new_document(file)
     )
-    has_pdf = any(_kind(file, request) == "pdf" for file in files)
     packed = (pair for pair in ahead if pair[1] in _PACKED)
     faults, n_read = defaultdict[tuple[bool, str], list[File]](list), 0
-    answers = extracted(packed, drops_heads=has_pdf and request.drops_boilerplate)
+    answers = extracted(packed, drops_heads=request.drops_boilerplate)
     with contextlib.closing(answers):
         for file, kind in chosen:
             text, remark, _ = (

@@ -25,8 +25,9 @@ from dask_apm.storage.files import File
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import read_node
 
+_PLAIN_SUFFIXES = ("", ".txt", ".text", ".md", ".rst")
 _SUFFIXES = {
-    **dict.fromkeys(["", ".txt", ".text", ".md", ".rst", *DOCUMENT_SUFFIXES], "text"),
+    **dict.fromkeys([*_PLAIN_SUFFIXES, *DOCUMENT_SUFFIXES], "text"),
     **dict.fromkeys([".mbox", ".mbx", ".eml"], "mbox"),
     **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
@@ -104,8 +105,8 @@ def find_format(
         return "10x", files
     kinds: dict[str | None, list[File]] = {}
     # A large bibliography is exported as many files, and a list's mail as one for each month.
-    firsts = {_format(file, request, True) for file in files[:_LOOKED_INTO] if _is_plain(file)}
-    look_inside = len(files) <= _LOOKED_INTO or not firsts.isdisjoint([*TAGS, "csv", "mbox"])
+    firsts = (_format(file, request, True) for file in files[:_LOOKED_INTO] if _is_plain(file))
+    look_inside = len(files) <= _LOOKED_INTO or not {*TAGS, "csv", "mbox"}.isdisjoint(firsts)
     for file in files:
         kinds.setdefault(_format(file, request, look_inside), []).append(file)
     unknown = kinds.pop(None, [])
@@ -145,7 +146,7 @@ def find_format(
 
 
 def _is_plain(file: File) -> bool:
-    return _SUFFIXES.get(file.suffix) == "text" and file.suffix not in DOCUMENT_SUFFIXES
+    return file.suffix in _PLAIN_SUFFIXES
 
 
 def _start(file: File, request: Request) -> str:

@@ -78,8 +78,9 @@ class Mailboxes:
             subject, recipients = (self._words(fields[name], mail) for name in ("subject", "to"))
             name, sender = _sender(self._words(fields["from"], mail))
             date = _date(fields["date"]) or _date(mail.get_unixfrom() or "")
+            wording, is_reply = plain_subject(subject)
             # A list's copy of a mail has a footer, and its subject a tag.
-            likeness = f"{sender} {date} {plain_subject(subject)[0]}"
+            likeness = f"{sender} {date} {wording}"
             id_ = next(iter(_MESSAGE_ID.findall(fields["message-id"])), "")
             if not id_ or self._contents.get(hash(id_), hash(likeness)) != hash(likeness):
                 id_ = _digest(f"{likeness} {body}")
@@ -91,15 +92,14 @@ class Mailboxes:
                 faults[fault].append(number)
             # Cleaning knows a mail by its header, and finds the signature by the sender's name.
             head = f"From: {name}\nSubject: {subject}" if self._has_header else subject
-            thread = self._thread(id_, fields, subject)
+            thread = self._thread(id_, fields, wording, is_reply)
             cells = f"{head}\n\n{body}", id_, date, sender, recipients, subject, thread
             yield origin, number, [cells[position] for position in self._positions]
         notes += [counted_note(f, f"{origin} {at[0]}", len(at)) for f, at in faults.items()]
 
-    def _thread(self, id_: str, fields: dict[str, str], subject: str) -> str:
+    def _thread(self, id_: str, fields: dict[str, str], wording: str, is_reply: bool) -> str:
         """A hash of the id of its first mail. A reply that names no other goes by its subject."""
         earlier = _MESSAGE_ID.findall(f"{fields['references']} {fields['in-reply-to']}")
-        wording, is_reply = plain_subject(subject)
         leads = [id_, *(earlier or [wording] * (is_reply and bool(wording)))]
         known = (self._threads[hash(lead)] for lead in leads if hash(lead) in self._threads)
         thread = next(known, None) or _digest([*earlier, id_][0])

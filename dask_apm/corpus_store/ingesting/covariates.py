@@ -12,7 +12,7 @@ from dask_apm.corpus_store.ingesting.counting import SOURCE_ARRAY
 from dask_apm.corpus_store.ingesting.kept_columns import by_heading, read_kept_cells, settle_columns
 from dask_apm.corpus_store.ingesting.stage import Prepared
 from dask_apm.corpus_store.metadata import is_derived
-from dask_apm.engine import Runner
+from dask_apm.engine import Runner, tasks_over
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.reading.columns import ID_NAMES, ROW_NAMES, TEXT_OR_ID, key_of
@@ -32,8 +32,8 @@ def with_covariates(
     """`are_files` says that each document is one, so that their order means nothing."""
     name, cells, labels = table.name, table.columns, dict(prepared.labels)
     texts = {heading: list(map(cell_text, column)) for heading, column in cells.items()}
-    sources = _staged(prepared, SOURCE_ARRAY, runner)
-    ids = labels.get("id", _staged(prepared, "id", runner))
+    staged = _staged(prepared, runner)
+    sources, ids = staged.get(SOURCE_ARRAY), labels.get("id", staged.get("id"))
     ids = sources if ids is not None and sources is not None else ids  # those of passages' texts
     if ids is None and (are_files or prepared.n_duplicates):
         which = "files" if are_files else "documents without their duplicates"
@@ -82,11 +82,16 @@ def _in_order(prepared: Prepared, table: Covariates, sources: Array | None) -> A
     return np.arange(n_rows) if sources is None else pd.factorize(sources)[0]
 
 
-def _staged(prepared: Prepared, name: str, runner: Runner) -> Array | None:
-    """One of the arrays of text that the first pass has left in scratch files."""
-    tasks = [piece.labels.get(name) for piece in prepared.matrix.pieces if piece.labels is not None]
-    parts = runner.compute(tasks)
-    return np.concatenate(parts) if parts and parts[0] is not None else None
+def _staged(prepared: Prepared, runner: Runner) -> dict[str, Array]:
+    """Any ids and sources that the first pass has left in scratch files."""
+    labels = (piece.labels for piece in prepared.matrix.pieces if piece.labels is not None)
+    parts = runner.compute(tasks_over(identifying_labels, labels))
+    first = parts[0] if parts else {}
+    return {name: np.concatenate([part[name] for part in parts]) for name in first}
+
+
+def identifying_labels(labels: dict[str, Array]) -> dict[str, Array]:
+    return {name: labels[name] for name in ("id", SOURCE_ARRAY) if name in labels}
 
 
 def _key(texts: dict[str, list[str]], ids: Any, name: str, *, are_files: bool) -> str | None:

@@ -117,8 +117,9 @@ def _judge(layout: Layout, batches: Iterable[Batch], request: Request) -> dict[s
     columns = settle(profiles, request.date_format, unasked, [], is_split=False)
     verdicts: dict[str, str | None] = {}
     for name, column in zip(names, columns, strict=True):
-        start = Grouping(column).values(np.array(firsts[name], object))
-        is_year = column["type"] in ("integer", "real") and holds_years(name, start)
+        is_year = column["type"] in ("integer", "real") and holds_years(
+            name, Grouping(column).values(np.array(firsts[name], object))
+        )
         n_values = np.unique(filled := np.concatenate(values[name])).size
         # The passages of one text are a group, but not by a PMID that only some texts have.
         most = filled.size - (filled.size < n_rows)

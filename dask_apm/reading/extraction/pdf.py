@@ -111,9 +111,10 @@ def _n_units(text: str) -> int:
 
 def _running_heads(pages: Sequence[_Page]) -> list[set[_Line]]:
     """Those of each page: its outermost lines, if other pages have their words at that height."""
+    ends = [list(_ends(page)) for page in pages]
     # A page that is there twice says nothing of its heads.
-    distinct = {tuple(page.lines): page for page in pages}.values()
-    marks = ({_mark(line) for end in _ends(page) for line in end[:-1]} for page in distinct)
+    distinct = dict(zip((tuple(page.lines) for page in pages), ends, strict=True)).values()
+    marks = ({_mark(line) for end in both for line in end[:-1]} for both in distinct)
     uses = Counter(itertools.chain.from_iterable(marks))
 
     def heads_at(end: list[_Line]) -> list[_Line]:
@@ -128,11 +129,11 @@ def _running_heads(pages: Sequence[_Page]) -> list[set[_Line]]:
             found.pop()
         return found
 
-    heads = [{line for end in _ends(page) for line in heads_at(end)} for page in pages]
+    heads = [{line for end in both for line in heads_at(end)} for both in ends]
     # A head that names the section may be on one page only, at the height of the other heads.
     heights = Counter(height for found in heads for height in {round(h.bottom) for h in found})
-    for found, page in zip(heads, pages, strict=True):
-        outermost = (end[0] for end in _ends(page) if end[1:])
+    for found, both in zip(heads, ends, strict=True):
+        outermost = (end[0] for end in both if end[1:])
         found.update(line for line in outermost if 3 * heights[round(line.bottom)] > 2 * len(pages))
     has_body = sum(map(len, heads)) < sum(len(page.lines) for page in pages)
     return heads if has_body else [set() for _ in pages]

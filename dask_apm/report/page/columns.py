@@ -1,5 +1,6 @@
 """What the page shows of the kept columns: groups, and prevalence over time."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -123,12 +124,12 @@ def choose_column(model: StoredModel, name: str | None) -> Column | None:
     dates = [column for column in kept if column["type"] == "date"]
     numbers = [column for column in kept if column["type"] in ("integer", "real")]
     if name is None:
-        years = [column for column in numbers if _holds_years(model, column)]
-        years.sort(key=lambda column: column["name"].lower() != "year")
         # A bibliography's own dates say when a record was entered or exported. It has years too.
         asked = [column for column in dates if not column.get("is_unasked")]
+        named_first = sorted(numbers, key=lambda column: column["name"].lower() != "year")
+        years = (column for column in named_first if _holds_years(model, column))
         of_mail = [column for column in dates if column["name"] == "date"]
-        return next(iter(asked + years + of_mail), None)
+        return next(itertools.chain(asked, years, of_mail), None)
     for column in dates + numbers:
         if column["name"] == name:
             return column
