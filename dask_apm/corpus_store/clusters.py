@@ -21,7 +21,7 @@ from dask_apm.corpus_store.metadata import (
     source_array,
 )
 from dask_apm.corpus_store.segments import Span, read_span, read_texts
-from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.kernels.records import Array
 from dask_apm.storage.versions import draft
 from dask_apm.text.hashes import hash_texts
@@ -73,7 +73,7 @@ def read_clusters(corpus: StoredCorpus, clustering: Clustering | None, runner: R
     """A number for each document. Without a `clustering`, each is alone."""
     if clustering is None:
         return np.arange(corpus.n_documents)
-    parts = runner.compute(tasks_over(hash_clusters, corpus.tiles(), clustering))
+    parts = runner.results(Sweep.of(hash_clusters, corpus.tiles(), clustering))
     return numbered_clusters(np.concatenate(parts))
 
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus_store import segments
 from dask_apm.corpus_store.corpus import StoredCorpus, Vocabulary
-from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array
@@ -64,7 +64,7 @@ def write_working_copy(
     positions[chosen] = np.arange(chosen.size)
     spans = corpus.tiles()
     copy = WorkingCopy(location, chosen.size, tuple(map(segments.span_length, spans)))
-    return copy, runner.sum(tasks_over(write_tile, enumerate(spans), positions, copy))
+    return copy, runner.total(Sweep.of(write_tile, enumerate(spans), positions, copy))
 
 
 def write_tile(item: tuple[int, segments.Span], positions: Array, copy: WorkingCopy) -> Moments:

@@ -12,10 +12,11 @@ from dask.delayed import Delayed
 
 from dask_apm.engine.rows import row_ranges, stack_rows
 from dask_apm.engine.runner import Runner
+from dask_apm.engine.sweeps import Sweep
 from dask_apm.engine.tasks import once, stop_if_cancelled, sum_task, task, task_worker, tasks_over
 from dask_apm.errors import InputError, InputTypeError
 
-__all__ = ["Delayed", "once", "stop_if_cancelled", "sum_task", "task", "tasks_over"]
+__all__ = ["Delayed", "Sweep", "once", "stop_if_cancelled", "sum_task", "task", "tasks_over"]
 __all__ += ["MaybeClient", "Runner", "choose_runner", "row_ranges", "stack_rows"]
 
 

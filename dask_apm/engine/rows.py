@@ -11,16 +11,9 @@ from dask.delayed import Delayed
 
 from dask_apm.kernels.records import Array
 
-_MOST_TASKS = 4096  # The scheduler's time and memory grow with a graph's tasks.
-
 
 def row_ranges(n_rows: int, step: int) -> list[range]:
     return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-
-
-def tile_groups(n_tiles: int, n_topics: int) -> list[range]:
-    """The tiles of each task that sums for one topic."""
-    return row_ranges(n_tiles, -(-n_tiles * n_topics // _MOST_TASKS))
 
 
 def uniform_by_row(rows: range, n_columns: int, seed: int) -> Array:

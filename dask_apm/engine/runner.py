@@ -16,6 +16,7 @@ import dask.system
 from dask.delayed import Delayed
 
 from dask_apm.engine.memory import Needs, Resources, machine_memory
+from dask_apm.engine.sweeps import Sweep, flatten
 from dask_apm.engine.tasks import once, sum_task, this_thread
 
 
@@ -32,6 +33,12 @@ class Runner:
 
     def sum(self, tasks: Sequence[Delayed]) -> Any:
         return self.compute([sum_task(tasks)])[0]
+
+    def results(self, sweep: Sweep) -> list[Any]:
+        return flatten(*self.compute(sweep.runs()))
+
+    def total(self, sweep: Sweep) -> Any:
+        return self.compute([sweep.total()])[0]
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         """The results, in order. Before it raises, it lets the tasks that are running end."""

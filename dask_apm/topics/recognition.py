@@ -7,7 +7,7 @@ import pandas as pd
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import Span, read_ids, read_words, span_length
-from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.kernels.records import Array
 from dask_apm.text.hashes import hash_rows, hash_texts
 from dask_apm.topics.store import StoredModel
@@ -60,8 +60,8 @@ def known_rows(model: StoredModel, corpus: StoredCorpus, positions: Array, runne
         return Known(range(n_fitted), n_fitted)
     tiles, by_counts = range(len(model.manifest["tile_sizes"])), model.has_hashes
     shared = positions, model.words.size, by_counts
-    theirs = np.concatenate(runner.compute(tasks_over(mark_fitted, tiles, model)))
-    ours = np.concatenate(runner.compute(tasks_over(mark_stored, corpus.tiles(), *shared)))
+    theirs = np.concatenate(runner.results(Sweep.of(mark_fitted, tiles, model)))
+    ours = np.concatenate(runner.results(Sweep.of(mark_stored, corpus.tiles(), *shared)))
     has_id, has_counts = (pd.Index(theirs[:, n]).isin(ours[:, n]) for n in (0, 1))
     if not is_same_store(model, corpus):
         is_present = has_counts if by_counts else has_id | (not corpus.has_given_ids)
