@@ -6,6 +6,7 @@ import numpy as np
 
 from dask_apm.kernels.jit import inlined, kernel
 from dask_apm.kernels.records import Array, Columns
+from dask_apm.kernels.vectors import add_scaled
 
 
 class SideBatch(NamedTuple):
@@ -54,6 +55,47 @@ def add_sides(batch: SideBatch, pairs: Array, sums: SideSums, latest: LatestClus
                     sums.tokens[pair, group, side] += v * batch.lengths[i]
 
 
+@kernel
+def add_word_sides(batch: SideBatch, sums: SideSums, latest: LatestCluster) -> None:
+    """The same for each word alone, as if its neighbor were in every document.
+
+    All words then change their cluster together, so they lie along the arrays' last axis.
+    """
+    u = latest.u
+    for i in range(batch.clusters.size):
+        if batch.clusters[i] != latest.number[0]:
+            latest.number[0] = batch.clusters[i]
+            _close_words(u, sums.totals, sums.products)
+        for group in range(len(u)):
+            for side in range(2):
+                v = batch.sides[i, group, side]
+                if v:
+                    add_scaled(u[group, 2 * side], v, batch.counts[i])
+                    add_scaled(u[group, 2 * side + 1], v, batch.expected[i])
+                    add_scaled(sums.variances[group, side], v * v, batch.expected[i])
+                    sums.tokens[group, side, 0] += v * batch.lengths[i]
+
+
+@inlined
+def _close_words(u: Array, totals: Array, products: Array) -> None:
+    for group in range(len(u)):
+        is_used = [u[group, a].any() for a in range(4)]  # Most clusters lie on one side.
+        for a in range(4):
+            for b in range(a + 1):
+                if is_used[a] and is_used[b]:
+                    into, left, right = (
+                        products[group, a * (a + 1) // 2 + b],
+                        u[group, a],
+                        u[group, b],
+                    )
+                    for s in range(into.size):
+                        into[s] += left[s] * right[s]
+        for a in range(4):
+            if is_used[a]:
+                add_scaled(totals[group, a], 1.0, u[group, a])
+                u[group, a].fill(0.0)
+
+
 @inlined
 def _close(pair: int, u: Array, totals: Array, products: Array) -> None:
     for group in range(u.shape[1]):
@@ -68,6 +110,21 @@ def _close(pair: int, u: Array, totals: Array, products: Array) -> None:
 def new_sums(n_pairs: int, n_groups: int) -> tuple[SideSums, LatestCluster]:
     u, *zeros = (np.zeros((n_pairs, n_groups, n)) for n in (4, 4, 10, 2, 2))
     return SideSums(*zeros), LatestCluster(np.full(n_pairs, -1), u)
+
+
+def new_word_sums(n_words: int, n_groups: int) -> tuple[SideSums, LatestCluster]:
+    """For `add_word_sides`. All words have the same tokens."""
+    shapes = (4, n_words), (4, n_words), (10, n_words), (2, n_words), (2, 1)
+    u, *zeros = (np.zeros((n_groups, *shape)) for shape in shapes)
+    return SideSums(*zeros), LatestCluster(np.full(1, -1), u)
+
+
+def finished_words(words: Array, sums: SideSums, latest: LatestCluster) -> SideSums:
+    """Of these `words`, laid out as those of pairs are."""
+    u, *fields = (
+        np.moveaxis(a.take(words, axis=-1, mode="clip"), -1, 0) for a in (latest.u, *sums)
+    )
+    return finished(SideSums(*fields), latest._replace(u=u))
 
 
 def finished(sums: SideSums, latest: LatestCluster) -> SideSums:

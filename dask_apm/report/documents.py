@@ -12,7 +12,8 @@ import scipy.sparse as sp
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import read_ids, read_texts
-from dask_apm.engine import Runner, once, tasks_over
+from dask_apm.engine import Runner, once, stop_if_cancelled, tasks_over
+from dask_apm.engine.sweeps import even_runs
 from dask_apm.kernels.records import Array
 from dask_apm.topics import inference
 from dask_apm.topics.recognition import NONE_KNOWN, Carried, is_same_store
@@ -20,6 +21,8 @@ from dask_apm.topics.store import StoredModel
 
 # Added to a length, so that a heading does not look rich in the signs of a topic.
 _SHORT_TOKENS = 50
+# The more tiles a task has seen, the fewer documents of the next can join its best.
+_MOST_TASKS = 16
 
 
 class Query(NamedTuple):
@@ -62,30 +65,46 @@ def search_corpus(
     known = (
         inference.recognise(model, corpus, runner) if is_same_store(model, corpus) else NONE_KNOWN
     )
-    items = zip(known.by_tile(corpus), (rows.start for _, rows in corpus.numbered()), strict=True)
+    firsts = (rows.start for _, rows in corpus.numbered())
+    items = list(zip(known.by_tile(corpus), firsts, strict=True))
+    runs = (items[run.start : run.stop] for run in even_runs(len(items), _MOST_TASKS))
     wanted = once(list(queries)), previews and corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:
-        found[:] = [_merged(queries, found[0], table) if found else table]
+        found[:] = [_merged(queries, *found, table)]
 
-    runner.stream(tasks_over(search_tile, items, *shared, *wanted), keep)
+    runner.stream(tasks_over(search_tiles, runs, *shared, *wanted), keep)
     return found[0]
 
 
-def search_tile(
-    item: tuple[Carried, int],
+def search_tiles(
+    items: Sequence[tuple[Carried, int]],
     model: StoredModel,
     scorer: inference.AnyScorer,
     queries: Sequence[Query],
     has_previews: bool,
 ) -> pd.DataFrame:
-    carried, first = item
-    counts = scorer.counts(span := carried[0])
-    columns = {"id": read_ids(span), "length": counts.sum(axis=1)}
-    if has_previews:
-        columns["preview"] = read_texts(span, "preview")
-    weights = inference.carry_weights(carried, model, scorer)
-    return _ranked(queries, first, weights, columns, counts.tocsc())
+    found, floors = [], np.zeros(len(queries))
+    for number, (carried, first) in enumerate(items, 1):
+        stop_if_cancelled()
+        counts = scorer.counts(span := carried[0])
+        columns = {"id": read_ids(span), "length": counts.sum(axis=1)}
+        if has_previews:
+            columns["preview"] = read_texts(span, "preview")
+        weights = inference.carry_weights(carried, model, scorer)
+        found.append(_ranked(queries, first, weights, columns, counts.tocsc(), floors))
+        if number.bit_count() == 1:  # Twice the tiles have about as many new documents again.
+            found = [_merged(queries, *found)]
+            floors = _least_scores(queries, found[0])
+    return _merged(queries, *found)
+
+
+def _least_scores(queries: Sequence[Query], best: pd.DataFrame) -> Array:
+    """By query: what a document needs to join the `best`."""
+    floors, owners = np.full(len(queries), np.inf), best["query"].to_numpy()
+    np.minimum.at(floors, owners, best.score.to_numpy())
+    is_full = np.bincount(owners, minlength=floors.size) >= [query.n for query in queries]
+    return np.where(is_full, floors, 0)
 
 
 def _ranked(
@@ -94,6 +113,7 @@ def _ranked(
     weights: Array,
     columns: dict[str, Array],
     counts: sp.csc_array | None = None,
+    floors: Array | None = None,
 ) -> pd.DataFrame:
     """Many documents are wholly of one topic, and of those the longest show it best."""
     lengths, kinds, parts = columns["length"], defaultdict(list), []
@@ -105,6 +125,10 @@ def _ranked(
         parts.append((found.row, numbers[found.col], found.data))
     rows, owners, scores = map(np.concatenate, zip(*parts, strict=True))
     scores = scores * weights[rows, topics[owners]]
+    if floors is not None:
+        rows, owners, scores = (
+            values[scores >= floors[owners]] for values in (rows, owners, scores)
+        )
     order = np.lexsort((rows, -lengths[rows], -scores, owners))
     ranks = np.arange(order.size) - np.searchsorted(owners[order], owners[order])
     order = order[(ranks < sizes[owners[order]]) & (scores[order] > 0)]
@@ -143,9 +167,10 @@ def _typicality(query: Query, weights: Array, lengths: Array, counts: sp.csc_arr
     return weights[:, query.topic] * n_held / np.sqrt(lengths + _SHORT_TOKENS)
 
 
-def _merged(queries: Sequence[Query], earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
-    both = pd.concat([earlier, later], ignore_index=True)
+def _merged(queries: Sequence[Query], *tables: pd.DataFrame) -> pd.DataFrame:
     order = {"query": True, "score": False, "length": False, "document": True}
-    ordered = both.sort_values(list(order), ascending=list(order.values()))
+    ordered = pd.concat(tables, ignore_index=True).sort_values(
+        list(order), ascending=list(order.values())
+    )
     wanted = np.array([query.n for query in queries])[ordered["query"]]
     return ordered[ordered.groupby("query").cumcount() < wanted].reset_index(drop=True)

@@ -176,7 +176,9 @@ def _free_place(
 
 def _hides(centre: Array, half: Array, start: Array, end: Array) -> Array:
     """Whether a box covers part of a line, which would then read as two edges."""
-    reach, offset = (end - start) / 2, (end + start) / 2 - centre
-    is_beside = (np.abs(offset) < half + np.abs(reach)).all(axis=-1)
-    distance = np.abs(reach[..., 0] * offset[..., 1] - reach[..., 1] * offset[..., 0])
-    return is_beside & (distance < (half * np.abs(reach[..., ::-1])).sum(axis=-1))
+    (x, y), (wide, tall) = np.moveaxis(centre, -1, 0), np.moveaxis(half, -1, 0)
+    (x0, y0), (x1, y1) = np.moveaxis(start, -1, 0), np.moveaxis(end, -1, 0)
+    across, down = (x1 - x0) / 2, (y1 - y0) / 2  # from the middle of the line to its end
+    dx, dy = (x1 + x0) / 2 - x, (y1 + y0) / 2 - y
+    is_beside = (abs(dx) < wide + abs(across)) & (abs(dy) < tall + abs(down))
+    return is_beside & (abs(across * dy - down * dx) < wide * abs(down) + tall * abs(across))

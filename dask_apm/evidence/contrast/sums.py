@@ -16,9 +16,18 @@ from dask_apm.engine import row_ranges, stop_if_cancelled
 from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, WeighedCopy
 from dask_apm.formulas.pieces.component import weighting
 from dask_apm.formulas.pieces.documents import plain_tile
-from dask_apm.kernels.contrast import SideBatch, SideSums, add_sides, finished, new_sums
+from dask_apm.kernels.contrast import (
+    SideBatch,
+    SideSums,
+    add_sides,
+    add_word_sides,
+    finished,
+    finished_words,
+    new_sums,
+    new_word_sums,
+)
 from dask_apm.kernels.design import word_columns
-from dask_apm.kernels.records import Array, Columns, Parameters, Tile, row_numbers
+from dask_apm.kernels.records import Array, Parameters, Tile, row_numbers
 from dask_apm.kernels.vectors import exp_in_place
 from dask_apm.kernels.weights import log_rates, row_width
 from dask_apm.topics.inference import by_neighbor, load_parameters
@@ -248,36 +257,31 @@ def plan_tally(conditionals: Conditionals, pairs: Array, census: Census) -> Tall
 def tally(
     pieces: range, groups: range, plan: TallyPlan, grouped: GroupedCopy, conditionals: Conditionals
 ) -> list[SideSums]:
-    """For each matching, the sums of its pairs and of their distinct words; then of all words.
-
-    A word is counted as a pair whose neighbor is in every document.
-    """
-    n_words, items = conditionals.n_words, []
-    for pairs, _ in plan.matchings:
-        items += [pairs, _alone(np.unique(pairs[0]))]
-    items.append(_alone(np.arange(n_words)))
-    held = [new_sums(pairs.shape[1], len(groups)) for pairs in items]
+    """For each matching, the sums of its pairs and of their distinct words; then of all words."""
+    n_words, n_groups = conditionals.n_words, len(groups)
+    of_pairs = [new_sums(pairs.shape[1], n_groups) for pairs, _ in plan.matchings]
+    *of_words, of_all = (new_word_sums(n_words, n_groups) for _ in range(len(of_pairs) + 1))
+    held = list(zip(plan.matchings, of_pairs, of_words, strict=True))
     for documents, rates, weights, labels, clusters, _ in grouped.batches(pieces, conditionals):
-        tile, n, lengths = documents.tile, weights.size, documents.lengths
+        tile, lengths = documents.tile, documents.lengths
         is_inside = labels[:, None] == groups
         sides = np.stack([is_inside, ~is_inside], axis=2) * weights[:, None, None]
-        everyone = Columns(np.array([0, n], np.uint32), np.arange(n, dtype=np.uint16), np.empty(0))
         holders = word_columns(tile, tile.predictors, n_words)
         rates *= plan.scales[labels]
         counts = documents.matrix(tile.counts, n_words).toarray()
-        batch = SideBatch(counts, rates, everyone, sides, lengths, clusters)
-        for at, matching in zip(range(0, len(items), 2), plan.matchings, strict=False):
+        batch = SideBatch(counts, rates, holders, sides, lengths, clusters)
+        for matching, pair_sums, word_sums in held:
             # Overlap weights give both sides the same strata. Two words that meet in a short
             # document say more than in a long one, where they often would by chance.
             part = matching.propensity[groups.start : groups.stop, documents.strata].T
             overlap = np.stack([1 - part, part], axis=2) / np.sqrt(lengths)[:, None, None]
-            matched = np.ascontiguousarray(sides * overlap)
-            add_sides(batch._replace(holders=holders, sides=matched), items[at], *held[at])
-            add_sides(batch._replace(sides=matched), items[at + 1], *held[at + 1])
+            matched = batch._replace(sides=np.ascontiguousarray(sides * overlap))
+            if matching.pairs.size:
+                add_sides(matched, matching.pairs, *pair_sums)
+                add_word_sides(matched, *word_sums)
         np.multiply(lengths[:, None], plan.shares, out=rates)
-        add_sides(batch, items[-1], *held[-1])
-    return [finished(*sums) for sums in held]
-
-
-def _alone(words: Array) -> Array:
-    return np.array([words, np.zeros(words.size)], np.uint32)
+        add_word_sides(batch, *of_all)
+    found = []
+    for (pairs, _), pair_sums, word_sums in held:
+        found += [finished(*pair_sums), finished_words(np.unique(pairs[0]), *word_sums)]
+    return [*found, finished_words(np.arange(n_words), *of_all)]

@@ -1,5 +1,6 @@
 """The documents that the page shows for its topics and edges, as passages with marked words."""
 
+import functools
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,7 @@ _MOST_PLACES = 50  # of one word in one text
 _FOR_TOPIC, _FOR_EDGE, _FOR_SIDE = 5, 3, 2
 #: The most edges that get passages. More would not fit in the page.
 MOST_EDGES = 8000
+_TASK_DOCUMENTS = 2048  # whose excerpts one task makes
 _LONGEST_ID = 120
 _COMMONEST_WORDS = 12
 
@@ -127,8 +129,8 @@ def _excerpts(
     """One for each row of `found`, and the other forms in which those texts have the words."""
     facts = {name: corpus.version.manifest.get(name) for name in ("preview", "split", "tokenizer")}
     positions = match_words(model.words, model.manifest["corpus"], corpus)
-    tiles = np.searchsorted([rows.stop for _, rows in corpus.numbered()], found.document, "right")
-    groups, items = [group for _, group in found.groupby(tiles)], []
+    batches = np.unique(found.document, return_inverse=True)[1] // _TASK_DOCUMENTS
+    groups, items = [group for _, group in found.groupby(batches)], []
     for group in groups:
         rows, places = np.unique(group.document, return_inverse=True)
         marked = [wanted[query].marked for query in group["query"]]
@@ -249,6 +251,7 @@ def _runs(chunks: list[tuple[str, ...]], word: str, parts: list[str]) -> list[tu
     return runs
 
 
+@functools.lru_cache(MOST_EDGES)
 def _spelt_out(word: str) -> regex.Pattern[str]:
     """Not as part of a longer word, in scripts that have capitals and so have spaces."""
     letters = r"[\s_]+".join(map(regex.escape, word.split("_")))
