@@ -18,7 +18,8 @@ FIXED_LENGTH_MODELS = ("lpmrf", "lpmrf-mixture", "multinomial", "multinomial-mix
 MODELS = ("apm", "pmrf-mixture", *FIXED_LENGTH_MODELS)
 #: The formulas that each variant fits: for Poisson MRFs, and for fixed-length models.
 VARIANTS = {
-    "robust": ("robust-2", "capped-1"),
+    "robust": ("robust-3", "capped-1"),
+    "robust-3": ("robust-3", "capped-1"),
     "robust-2": ("robust-2", "capped-1"),
     "paper": ("paper", "paper"),
 }
@@ -62,7 +63,7 @@ class Options:
     min_df: int = 5
     max_neighbors: int = 1000
     max_iter: int = 50
-    tol: float = 1e-4
+    tol: float | Literal["auto"] = "auto"
     seed: int = 0
     length_scale: float | Literal["auto"] = "auto"
     seed_words: Mapping[str, Any] | None = None
@@ -79,11 +80,17 @@ class Options:
         self.min_df = whole_number("min_df", self.min_df, 0)
         self.max_neighbors = whole_number("max_neighbors", self.max_neighbors, 1)
         self.max_iter = whole_number("max_iter", self.max_iter, 1)
-        self.tol = _non_negative("tol", self.tol)
+        if not (isinstance(self.tol, str) and self.tol == "auto"):
+            self.tol = _non_negative("tol", self.tol, "'auto' or ")
         self.seed = whole_number("seed", self.seed, 0)
         if not (isinstance(self.length_scale, str) and self.length_scale == "auto"):
             self.length_scale = positive("length_scale", self.length_scale, "'auto' or ", 0.01)
         self.seed_words = _seed_words(self.seed_words, self.n_topics)
+
+    @property
+    def least_gain(self) -> float:
+        """Per token, with which a fit that runs until it converges goes on."""
+        return 1e-4 if self.tol == "auto" else self.tol
 
 
 @dataclass

@@ -67,7 +67,7 @@ class TopicGraphs(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
         min_df: int = Options.min_df,
         max_neighbors: int = Options.max_neighbors,
         max_iter: int = Options.max_iter,
-        tol: float = Options.tol,
+        tol: float | Literal["auto"] = Options.tol,
         seed: int = Options.seed,
         memory: int | str | None = None,
         progress: bool = False,

@@ -153,7 +153,7 @@ def pseudo_likelihood(
     Examples
     --------
     >>> round(float(pseudo_likelihood(model, "today.csv").per_token), 1)
-    -1.1
+    -1.0
     """
     return prediction.pseudo_likelihood(*_resolve(model, corpus, words, client, storage_options))
 

@@ -56,7 +56,7 @@ def fit(
     max_neighbors: int = Options.max_neighbors,
     init: Any = None,
     max_iter: int = Options.max_iter,
-    tol: float = Options.tol,
+    tol: float | Literal["auto"] = Options.tol,
     seed: int = Options.seed,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -92,7 +92,7 @@ def fit(
         "multinomial" and "multinomial-mixture" are those without edges.
     variant
         "robust" allows for document length and word frequency, and lets topics share edges or,
-        at a fixed length, caps them. It stands for "robust-2", whose objective never changes,
+        at a fixed length, caps them. It stands for "robust-3", whose objective never changes,
         so name that to repeat a result. "paper" is the published method.
     penalty
         The larger, the fewer edges. "auto" chooses it on held-out documents.
@@ -117,7 +117,8 @@ def fit(
     max_iter
         The most alternations.
     tol
-        Stop after an alternation that gains less than this per token.
+        Go on until an alternation gains less than this per token. With "auto", the default formula
+        makes one alternation, since more predict no better, and the others take 0.0001.
     seed
         Decides the start. The scheduler and the workers never change the model.
     out
@@ -211,9 +212,9 @@ def refit(
     """Fit a stored model again to a corpus that has changed, and publish it as the next version.
 
     Topics keep their numbers and names, and words are matched by name and may enter or leave. Old
-    documents are known by their ids, and start from their weights; new and corrected ones start
-    from `Model.transform`. Then all are optimised. If neither the corpus nor an option has changed,
-    this fits nothing, and returns the latest version.
+    documents are known by their ids. The topics learn from the new and corrected ones, and then the
+    graphs and all weights are fitted again, from where they were. If neither the corpus nor an
+    option has changed, this fits nothing, and returns the latest version.
 
     Parameters
     ----------

@@ -111,7 +111,7 @@ def score_masks(
     places = (turns * n_distinct[rows] + (draws * n_distinct).astype(int)[rows]) // sizes[rows]
     places = maskable[starts[rows] + places] - counts.indptr[rows]
 
-    results, step = np.empty((3, rows.size)), max(1, _BATCH_CELLS // counts.shape[1])
+    results, step = np.empty((3, rows.size)), max(1, _BATCH_CELLS // sample.size)
     for first in range(0, rows.size, step):
         stop_if_cancelled()
         batch = slice(first, first + step)

@@ -8,7 +8,6 @@ docs/evidence.md gives the formulas, and the reason for each part.
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,13 +18,14 @@ from scipy.special import betainc, ndtr, ndtri, pdtrc
 from dask_apm.corpus_store.clusters import Clustering, find_clustering, read_clusters
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, once, row_ranges, task, tasks_over
-from dask_apm.engine.rows import tile_groups
+from dask_apm.engine import Runner, once, row_ranges, task, tasks_over
+from dask_apm.engine.sweeps import MOST_RUNS, even_runs
 from dask_apm.evidence import residuals
 from dask_apm.evidence.residuals import Baseline, Margins, Read, Residuals
 from dask_apm.evidence.weighed import Weighed, joined, weighed_copy
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
+from dask_apm.kernels.vectors import row_products
 from dask_apm.options import MIN_Z
 from dask_apm.storage.location import Location
 from dask_apm.text.cleaning.kin import phrases_with_parts, share_a_stem
@@ -50,25 +50,38 @@ _FITTED_PART = 0.25  # what the fitted edge counts for in the effect, beside the
 _FEW = 10  # The effect of a pair that meets so often is halved.
 _LEAST_STRENGTH = 1e-12
 _SAMPLED_RANKS, _SAMPLED_COUNTS = 80, 24
+_NEGLIGIBLE_EDGES = 1e-13
 _TINY = 1e-300
 
 # In a corpus with fewer clusters, the large ones are cut into stretches that count as clusters, so
 # that one or a few long texts still have graphs.
 _LEAST_CLUSTERS = 20
-# Each run of pieces returns sums for all pairs, so their number is bounded.
-_MOST_RUNS = 256
+#: So many topics share a reading of the documents, and hold their sums at the same time.
+TOPICS_AT_ONCE = 8
 
-#: Gives each edge of a model's topic once, with its sign.
-_Pairs: TypeAlias = Callable[[StoredModel, int], sp.coo_array]
+#: Gives each edge once, with its sign, for each of some topics of a model.
+_Pairs: TypeAlias = Callable[[StoredModel, Sequence[int]], list[sp.coo_array]]
+
+
+class Overall(NamedTuple):
+    """What all the documents say of each pair that is an edge in any topic."""
+
+    keys: Array  # the pairs' flat indices, which rise
+    sums: PairSums
+    support: Array
+    total: Array  # with the clusters capped
+    deviate: Array  # the z-score before its divisor
+    spread: Array  # what the total would be for a correlation of 1
+    predicted: Array  # the meetings that the topics predict, up to a factor
+    is_alike: Array  # whether the pair says one thing twice
 
 
 class TopicSums(NamedTuple):
     number: int
     ranks: Array  # by word, from 0 for the most relevant
     baseline: Baseline
-    overall: Residuals  # of all topics' edges and of each word with itself, in all documents
+    overall: Overall
     edges: Residuals  # of its signed edges, in the documents whose main topic it is
-    alike: Array  # the flat indices of the pairs that say one thing twice
 
     @property
     def least_part(self) -> float:
@@ -79,13 +92,9 @@ class TopicSums(NamedTuple):
         margins, number = self.baseline.margins, self.number
         return float(min(_LEAST_PART, margins.squares[number] / (margins.sizes[number] or 1)) or 1)
 
-    def expected_part(self, words: Array, neighbors: Array) -> Array:
-        """The topic's part of the meetings that the topics predict."""
-        rates, part, total = self.baseline.rates.T, np.zeros(words.size), np.full(words.size, _TINY)
-        for number, room in enumerate(self.baseline.margins.gram.sum(axis=1)):
-            total += (meetings := room * rates[number][words] * rates[number][neighbors])
-            part = meetings if number == self.number else part
-        return part / total
+    def predicted(self, words: Array, neighbors: Array) -> Array:
+        """Its part of `Overall.predicted`."""
+        return _predicted(self.baseline, self.number, words, neighbors)
 
     @property
     def size(self) -> float:
@@ -95,8 +104,9 @@ class TopicSums(NamedTuple):
 
     def divisor(self, words: Array, neighbors: Array, part: float = 1) -> Array:
         """What a z-score is divided by, since there are many more pairs of lesser words."""
-        better, lesser = np.sort([self.ranks[words], self.ranks[neighbors]], axis=0)
-        crowd = 1 + (better / _HALF_RANKS[0]) ** 2 + (lesser / _HALF_RANKS[1]) ** 3
+        ranks = self.ranks[words], self.ranks[neighbors]
+        better, lesser = np.minimum(*ranks) / _HALF_RANKS[0], np.maximum(*ranks) / _HALF_RANKS[1]
+        crowd = 1 + better**2 + lesser**3
         return -ndtri(part * ndtr(-MIN_Z) / crowd) / MIN_Z
 
 
@@ -113,12 +123,6 @@ class _Pieces(NamedTuple):
     size: int
 
 
-class _PairScores(NamedTuple):
-    z_score: Array  # whether or not the pair belongs to the topic
-    belongs: Array
-    effect: Array  # mainly the topic's part of the residuals' correlation, in the edge's direction
-
-
 def score_edges(
     model: StoredModel,
     topics: Sequence[int],
@@ -130,7 +134,7 @@ def score_edges(
     """The evidence for the stored edges of these `topics`, on any documents."""
     clustering = find_clustering(cluster, corpus.cluster_column, corpus.metadata)
     with _copied(model, corpus, clustering, runner, work_dir) as documents:
-        return runner.compute(_tasks(score_topic, model, topics, StoredModel.pairs, documents))
+        return _by_topic(score_topic, model, topics, stored_pairs, documents, runner)
 
 
 def store_evidence(
@@ -148,7 +152,7 @@ def store_evidence(
         clustering = find_clustering(None, corpus.cluster_column, corpus.metadata)
         copied = clustering and _copied(model, corpus, clustering, runner, work_dir)
         with copied or contextlib.nullcontext(fitted) as documents:
-            found = runner.compute(_tasks(rank_topic, model, model.topics, fitted_pairs, documents))
+            found = _by_topic(rank_topic, model, model.topics, fitted_pairs, documents, runner)
     return [facts | more for facts, more in zip(topics, found, strict=True)]
 
 
@@ -156,9 +160,20 @@ def read_fitted(model: StoredModel, copy: WorkingCopy, tile: int) -> Weighed:
     return Weighed(copy.counts(tile), model.by_document("weights", tile))
 
 
-def fitted_pairs(model: StoredModel, topic: int) -> sp.coo_array:
+def stored_pairs(model: StoredModel, topics: Sequence[int]) -> list[sp.coo_array]:
+    return [model.pairs(topic) for topic in topics]
+
+
+def fitted_pairs(model: StoredModel, topics: Sequence[int]) -> list[sp.coo_array]:
     """In the order in which they will be stored."""
-    return sp.triu(model.matrix("edges", topic), 1, "csr").sorted_indices().tocoo()
+    shared = store.upper_edges(model.shared())
+    return [(shared + _own_edges(model, topic)).sorted_indices().tocoo() for topic in topics]
+
+
+def _own_edges(model: StoredModel, topic: int) -> sp.csr_array:
+    """Each once. A fixed-length topic shares none."""
+    own = model.matrix("edges", topic) if model.is_fixed_length else model.added(topic)
+    return store.upper_edges(own)
 
 
 @contextlib.contextmanager
@@ -178,39 +193,73 @@ def _copied(
         yield _Pieces(copy.weighed, runs, corpus.n_documents)
 
 
-def _tasks(
-    finish: Callable[..., Any],
+def _by_topic(
+    finish: Callable[[StoredModel, TopicSums], Any],
     model: StoredModel,
     topics: Sequence[int],
     pairs: _Pairs,
     documents: _Pieces,
-) -> list[Delayed]:
-    """For each topic, `finish` gets the model and the `TopicSums`."""
+    runner: Runner,
+) -> list[Any]:
+    """What `finish` makes of each topic's sums."""
     (read, runs, size), held, tasks = documents, once(model), []
     share, reader = task(StoredModel.by_word, held, "share"), once(read)
-    few = joined(runs, row_ranges(len(runs), -(-len(runs) // _MOST_RUNS)))
+    few = joined(runs, even_runs(len(runs), MOST_RUNS))
     baseline, ranks = residuals.baseline_task(share, reader, few, size), task(word_ranks, share)
-    union, alike = task(all_pairs, held, topics, pairs), task(alike_pairs, held)
-    overall = residuals.residuals_task(baseline, union, reader, few, None)
-    longer = joined(runs, tile_groups(len(runs), len(topics)))
-    for number in topics:
-        linked = task(pairs, held, number)
-        edges = residuals.residuals_task(baseline, linked, reader, longer, number)
-        topic = task(
-            TopicSums, number, task(getitem, ranks, number), baseline, overall, edges, alike
-        )
-        tasks.append(task(finish, held, topic))
-    return tasks
+    in_all = residuals.residuals_task(baseline, task(all_pairs, held, topics), reader, few, [None])
+    overall = task(judge_overall, held, baseline, in_all)
+    groups = [topics[part.start : part.stop] for part in row_ranges(len(topics), TOPICS_AT_ONCE)]
+    longer = joined(runs, even_runs(len(runs), -(-MOST_RUNS // len(groups))))
+    for group in groups:
+        edges = residuals.residuals_task(baseline, task(pairs, held, group), reader, longer, group)
+        tasks.append(task(finish_topics, finish, held, group, ranks, baseline, overall, edges))
+    return [result for results in runner.compute(tasks) for result in results]
 
 
-def all_pairs(model: StoredModel, topics: Sequence[int], pairs: _Pairs) -> sp.coo_array:
-    """The edges of all these topics, and each word with itself."""
-    n_words = model.manifest["n_words"]
-    union = sp.eye_array(n_words, dtype=bool, format="csr")
+def finish_topics(
+    finish: Callable[[StoredModel, TopicSums], Any],
+    model: StoredModel,
+    topics: Sequence[int],
+    ranks: Array,
+    baseline: Baseline,
+    overall: Overall,
+    edges: list[Residuals],
+) -> list[Any]:
+    return [
+        finish(model, TopicSums(number, ranks[number], baseline, overall, sums))
+        for number, sums in zip(topics, edges, strict=True)
+    ]
+
+
+def all_pairs(model: StoredModel, topics: Sequence[int]) -> list[sp.coo_array]:
+    """The edges of all these topics together, and each word with itself."""
+    union = sp.eye_array(model.manifest["n_words"], format="csr")
     for topic in topics:
-        edges = pairs(model, topic)
-        union += sp.csr_array((np.ones(edges.nnz, bool), edges.coords), edges.shape)
-    return union.sorted_indices().tocoo()
+        union += abs(_own_edges(model, topic))
+    return [(union + abs(store.upper_edges(model.shared()))).sorted_indices().tocoo()]
+
+
+def judge_overall(model: StoredModel, baseline: Baseline, found: list[Residuals]) -> Overall:
+    ((pairs, sums, support),) = found
+    (s, t), keys = pairs.coords, np.ravel_multi_index(pairs.coords, pairs.shape)
+    of_s, of_t = (_taken(sums, np.flatnonzero(s == t)[words]) for words in (s, t))
+    total, deviate = _capped(sums), np.empty(keys.size)
+    more, fewer = np.flatnonzero(sums.total > 0), np.flatnonzero(sums.total <= 0)
+    deviate[more] = _more_meetings(_taken(sums, more))
+    apart = (_taken(part, fewer) for part in (sums, of_s, of_t))
+    deviate[fewer] = _fewer_meetings(baseline.margins, *apart)
+    predicted = sum((_predicted(baseline, j, s, t) for j in model.topics), np.full(s.size, _TINY))
+    spread, is_alike = np.sqrt(of_s.total * of_t.total + _TINY), np.isin(keys, alike_pairs(model))
+    return Overall(keys, sums, support, total, deviate, spread, predicted, is_alike)
+
+
+def _taken(sums: PairSums, places: Array) -> PairSums:
+    return PairSums(*(field[places] for field in sums))
+
+
+def _predicted(baseline: Baseline, topic: int, words: Array, neighbors: Array) -> Array:
+    rates = baseline.rates[topic]
+    return baseline.margins.gram[topic].sum() * rates[words] * rates[neighbors]
 
 
 def alike_pairs(model: StoredModel) -> Array:
@@ -223,17 +272,17 @@ def alike_pairs(model: StoredModel) -> Array:
 
 def score_topic(model: StoredModel, topic: TopicSums) -> Scored:
     """The edges of the stored graph belong to the topic, wherever their words meet here."""
-    z_score, belongs, _ = _score_pairs(topic)
+    is_known = np.zeros(topic.edges.pairs.nnz, bool)
     if model.has_evidence:
-        belongs |= is_supported(topic.edges.pairs.data, model.evidence(topic.number).z_score)
-    return Scored(
-        EdgeEvidence(topic.edges.support, np.where(belongs, z_score, 0)), _chance_edges(topic)
-    )
+        is_known = is_supported(topic.edges.pairs.data, model.evidence(topic.number).z_score)
+    z_score, _ = _score_pairs(topic, is_known)
+    return Scored(EdgeEvidence(topic.edges.support, z_score), _chance_edges(topic))
 
 
 def rank_topic(model: StoredModel, topic: TopicSums) -> dict[str, Any]:
-    (z_score, belongs, effect), pairs = _score_pairs(topic), topic.edges.pairs
-    evidence = EdgeEvidence(topic.edges.support, np.where(belongs, z_score, 0))
+    pairs = topic.edges.pairs
+    z_score, effect = _score_pairs(topic, np.zeros(pairs.nnz, bool))
+    evidence = EdgeEvidence(topic.edges.support, z_score)
     may_lead = is_supported(pairs.data, evidence.z_score)
     if stored_cleaning(model.manifest["corpus"]).lemmas:  # moral + morality is true, but no news.
         may_lead[may_lead] = ~share_a_stem(*(model.words[ends[may_lead]] for ends in pairs.coords))
@@ -251,44 +300,52 @@ def save_topic(
     return {store.N_SUPPORTED: n_supported, store.CHANCE_EDGES: scored.chance_edges}
 
 
-def _score_pairs(topic: TopicSums) -> _PairScores:
+def _score_pairs(topic: TopicSums, is_known: Array) -> tuple[Array, Array]:
+    """The z-scores, which are 0 unless a pair belongs to the topic or `is_known` to, and effects.
+
+    An effect is mainly the topic's part of the residuals' correlation, in the edge's direction.
+    """
     (pairs, within, support), overall = topic.edges, topic.overall
     (s, t), is_positive = pairs.coords, pairs.data > 0
-    keys = np.ravel_multi_index(overall.pairs.coords, pairs.shape)
-    wanted = (np.ravel_multi_index(ends, pairs.shape) for ends in ((s, t), (s, s), (t, t)))
-    places = [np.searchsorted(keys, key) for key in wanted]
-    sums, of_s, of_t = (PairSums(*(field[at] for field in overall.sums)) for at in places)
-    total, more = _more_meetings(sums, divisor := topic.divisor(s, t))
-    fewer = _fewer_meetings(sums, of_s, of_t, topic.baseline.margins) / divisor
-    z_score = np.where(sums.total > 0, more, fewer)
-
-    part = support / np.maximum(overall.support[places[0]], 1)
-    part[~is_positive] = topic.expected_part(s[~is_positive], t[~is_positive])
+    at = np.searchsorted(overall.keys, np.ravel_multi_index((s, t), pairs.shape))
+    sums, is_alike = _taken(overall.sums, at), overall.is_alike[at]
+    part = support / np.maximum(overall.support[at], 1)
+    part = np.where(is_positive, part, topic.predicted(s, t) / overall.predicted[at])
     belongs = (part >= topic.least_part * (1 - 1e-9)) & ~(is_positive & _falls_short(within, sums))
-    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
-    within_total, within_z = _more_meetings(within, topic.divisor(s, t, _SECOND_TEST))
-    is_within = is_positive & (within_z >= MIN_Z)
-    z_score = np.where(is_within, np.maximum(z_score, within_z), z_score)
 
-    total = np.where(is_positive, (part * total + within_total) / 2, -part * total)
-    correlation = total.clip(0) / np.sqrt(of_s.total * of_t.total + _TINY)
+    # Words that occur everywhere may be linked in one topic alone, which the others would drown.
+    met, within_z = np.flatnonzero(is_positive & (within.n_clusters >= MIN_Z)), np.zeros(s.size)
+    within_z[met] = _more_meetings(_taken(within, met)) / topic.divisor(
+        s[met], t[met], _SECOND_TEST
+    )
+    is_within = within_z >= MIN_Z
+    kept, z_score = np.flatnonzero((belongs | is_within) & ~is_alike | is_known), np.zeros(s.size)
+    z_score[kept] = overall.deviate[at[kept]] / topic.divisor(s[kept], t[kept])
+    z_score = np.minimum(z_score, sums.n_clusters)
+    raised = kept[is_within[kept]]
+    z_score[raised] = np.maximum(z_score, np.minimum(within_z, within.n_clusters))[raised]
+
+    total = part * overall.total[at]
+    correlation = np.where(is_positive, (total + _capped(within)) / 2, -total) / overall.spread[at]
     # For rare words, a weight times the root of their chances is about a correlation too.
-    chances = -np.expm1(-topic.size * topic.baseline.rates[:, topic.number].astype(float))
+    chances = -np.expm1(-topic.size * topic.baseline.rates[topic.number].astype(float))
     fitted = abs(pairs.data) * np.sqrt(chances[s] * chances[t])
     n_meetings = np.where(is_positive, sums.n_clusters, sums.variance)
-    effect = (correlation + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
-    is_alike = np.isin(np.ravel_multi_index((s, t), pairs.shape), topic.alike)
-    return _PairScores(z_score, (belongs | is_within) & ~is_alike, effect * ~is_alike)
+    effect = (correlation.clip(0) + _FITTED_PART * fitted) * n_meetings / (n_meetings + _FEW)
+    return z_score, effect * ~is_alike
 
 
-def _more_meetings(sums: PairSums, divisor: Array) -> tuple[Array, Array]:
-    """The total with the clusters capped, and its z-score, which is never below 0."""
-    capped = np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
-    z_score = _deviate(sums.variance + capped, sums.variance) / divisor
-    return capped, z_score.clip(0, sums.n_clusters)
+def _capped(sums: PairSums) -> Array:
+    """The total, to which no cluster adds much more than one meeting."""
+    return np.where(sums.total > 0, np.maximum(sums.total - sums.excess, 0), sums.total)
 
 
-def _fewer_meetings(sums: PairSums, of_s: PairSums, of_t: PairSums, margins: Margins) -> Array:
+def _more_meetings(sums: PairSums) -> Array:
+    """The z-score of words that attract each other, which is never below 0."""
+    return _deviate(sums.variance + _capped(sums), sums.variance).clip(0)
+
+
+def _fewer_meetings(margins: Margins, sums: PairSums, of_s: PairSums, of_t: PairSums) -> Array:
     """The z-score of words that avoid each other, which is never above 0.
 
     The weights were fitted to these very words, which makes a topic's words seem to take each
@@ -325,22 +382,29 @@ def _chance_edges(topic: TopicSums) -> list[float]:
     Words at a few ranks stand for all, and their meetings are Poisson.
     """
     rates, gram = topic.baseline.rates, topic.baseline.margins.gram
-    starts = np.unique(np.geomspace(1, len(rates) + 1, _SAMPLED_RANKS).round().astype(int)) - 1
+    starts = np.unique(np.geomspace(1, rates.shape[1] + 1, _SAMPLED_RANKS).round().astype(int)) - 1
     words, sizes = np.argsort(topic.ranks)[(starts[:-1] + starts[1:]) // 2], np.diff(starts)
     one, other = np.triu_indices(words.size)
     n_pairs = sizes[one] * np.where(one == other, (sizes[one] - 1) / 2, sizes[other])
-    s, t = words[one], words[other]
+    s, t, sampled = words[one], words[other], rates[:, words].T.astype(float)
+    predicted = row_products(sampled * gram.sum(axis=1), sampled)[one, other] + _TINY
     # By Markov's inequality, the topic has that part of the meetings at most so often.
-    n_pairs *= np.minimum(topic.expected_part(s, t) / topic.least_part, 1)
-    absences = np.exp(-topic.size * rates[words].astype(float))
+    n_pairs *= np.minimum(topic.predicted(s, t) / predicted / topic.least_part, 1)
+    absences = np.exp(-topic.size * sampled)
     variances = absences * (1 - absences) / (topic.size or 1)
-    by_topic = np.einsum("sa,ab->sb", variances, gram)
-    mean = np.einsum("sb,tb->st", by_topic, variances)[one, other, None]
-    counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * np.arange(_SAMPLED_COUNTS))
-    z_scores = np.minimum(_deviate(counts, mean) / topic.divisor(s, t)[:, None], counts)
-    tails = pdtrc(np.maximum(counts - 1, 0), mean)
-    expected = ((n_pairs * (tails * (z_scores >= z)).max(axis=1)).sum() for z in CHANCE_LEVELS)
-    return [float(f"{n_edges:.3g}") for n_edges in expected]
+    means = row_products(row_products(variances, gram), variances)[one, other]
+
+    # The counts rise until a pair has reached each level, or is too unlikely to reach another.
+    divisors, levels = topic.divisor(s, t), np.array(CHANCE_LEVELS)
+    tails, rising = np.zeros((s.size, levels.size)), np.arange(s.size)
+    for step in range(_SAMPLED_COUNTS):
+        mean = means[rising]
+        counts = np.ceil(mean) + np.round(np.maximum(np.sqrt(mean) / 4, 1) * step)
+        z_scores = np.minimum(_deviate(counts, mean) / divisors[rising], counts)
+        tail = pdtrc(np.maximum(counts - 1, 0), mean)
+        tails[rising] = np.maximum(tails[rising], tail[:, None] * (z_scores[:, None] >= levels))
+        rising = rising[(z_scores < levels[-1]) & (n_pairs[rising] * tail > _NEGLIGIBLE_EDGES)]
+    return [float(f"{n_edges:.3g}") for n_edges in (n_pairs[:, None] * tails).sum(axis=0)]
 
 
 def _deviate(count: Array, mean: Array) -> Array:

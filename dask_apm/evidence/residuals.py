@@ -5,17 +5,20 @@ rates start as its shares, take a step of EM, and are scaled until its chances a
 documents that hold it. Near copies of an earlier document are left out.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
+from dask_apm.engine.sweeps import flatten
 from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, Weighed
 from dask_apm.kernels import evidence as kernels
 from dask_apm.kernels.evidence import PairSums
-from dask_apm.kernels.records import Array
+from dask_apm.kernels.records import Array, Csr
 
 # Each topic lends this part of its rates to the others, so that no word is impossible in any.
 _SMOOTHING = 0.01
@@ -37,7 +40,7 @@ class _Credits(NamedTuple):
     """The sums for a step of EM, over documents with the exposures e and the chances c."""
 
     n_documents: int
-    held: Array  # Σ e/c over those that hold a word, by word and topic
+    held: Array  # Σ e/c over those that hold a word, by topic and word
     exposures: Array  # Σ e, by topic
 
 
@@ -54,16 +57,17 @@ class Margins(NamedTuple):
     gram: Array  # Σ D²·w·wᵀ
 
 
-class _Support(NamedTuple):
-    """By pair, over all documents, copies too."""
+class _PairTotals(NamedTuple):
+    """By pair, for one topic's pairs after another's."""
 
-    weights: Array
+    sums: Array  # with the `PairSums` in its columns
+    support: Array  # over all documents, copies too
 
 
 class Baseline(NamedTuple):
     """What the topics predict, and for which documents."""
 
-    rates: Array  # by word and topic
+    rates: Array  # by topic and word
     margins: Margins
     copies: list[Array]  # by piece: whether each document is a near copy
 
@@ -79,7 +83,10 @@ class Residuals(NamedTuple):
 def baseline_task(share: Delayed, read: Delayed, runs: Sequence[range], size: int) -> Delayed:
     """The `Baseline` of `size` documents."""
     rates = task(first_rates, share)
-    copies = task(find_copies, *tasks_over(sign_pieces, runs, read, rates, size))
+    signed = tasks_over(sign_pieces, runs, read, rates, size)
+    bands = itertools.product(range(len(_SHARED)), range(_PLACES // 4))
+    sizes = task(flatten, *tasks_over(piece_sizes, signed))
+    copies = task(join_copies, sizes, *tasks_over(copies_in_band, bands, *signed))
     credits = sum_task(tasks_over(sum_credits, runs, read, copies, rates))
     rates = task(sharpen_rates, rates, credits)
     for _ in range(_NEWTON_STEPS):
@@ -89,29 +96,49 @@ def baseline_task(share: Delayed, read: Delayed, runs: Sequence[range], size: in
 
 
 def residuals_task(
-    baseline: Delayed, pairs: Delayed, read: Delayed, runs: Sequence[range], topic: int | None
+    baseline: Delayed,
+    pairs: Delayed,
+    read: Delayed,
+    runs: Sequence[range],
+    topics: Sequence[int | None],
 ) -> Delayed:
-    """The `Residuals` of `pairs`. No cluster lies in two `runs`."""
+    """The `Residuals` of each of these `topics`, which share one reading of the documents.
+
+    `pairs` has those of each, and None stands for all topics. No cluster lies in two `runs`.
+    """
     words = task(pair_words, pairs)
-    sums = sum_task(tasks_over(sum_products, runs, read, baseline, topic, words))
-    support = sum_task(tasks_over(sum_support, runs, read, topic, words))
-    return task(Residuals, pairs, sums, task(getattr, support, "weights"))
+    totals = sum_task(tasks_over(sum_pairs, runs, read, baseline, topics, words))
+    return task(split_totals, pairs, totals)
 
 
-def pair_words(pairs: sp.coo_array) -> Array:
-    return np.column_stack(pairs.coords).astype(np.uint32)
+def pair_words(pairs: list[sp.coo_array]) -> list[Array]:
+    return [np.column_stack(linked.coords).astype(np.uint32) for linked in pairs]
+
+
+def split_totals(pairs: list[sp.coo_array], totals: _PairTotals) -> list[Residuals]:
+    parts = _by_topic([linked.nnz for linked in pairs], *totals)
+    return [
+        Residuals(linked, PairSums(*sums.T.copy()), support)
+        for linked, (sums, support) in zip(pairs, parts, strict=True)
+    ]
+
+
+def _by_topic(sizes: list[int], *by_pair: Array) -> list[tuple[Array, ...]]:
+    """Views of each topic's part of the arrays."""
+    return list(zip(*(np.split(array, np.cumsum(sizes)[:-1]) for array in by_pair), strict=True))
 
 
 def first_rates(share: Array) -> Array:
-    return np.array((share + _SMOOTHING * share.mean(axis=0)).T, np.float32, order="C")
+    return np.array((share + _SMOOTHING * share.mean(axis=0)), np.float32, order="C")
 
 
 def sum_credits(pieces: range, read: Read, copies: list[Array], rates: Array) -> _Credits:
-    n_documents, held, total = 0, np.zeros(rates.shape), np.zeros(rates.shape[1])
-    for (counts, _, _), exposures in _batches(pieces, read, copies, None):
-        kernels.add_credits(*_layout(counts), exposures, rates, held)
-        total += exposures.sum(axis=1, dtype=float)
-        n_documents += counts.shape[0]
+    n_documents, held, total = 0, np.zeros(rates.shape), np.zeros(len(rates))
+    for piece in pieces:
+        for (counts, _, _), exposures in _batches(read(piece), ~copies[piece]):
+            kernels.add_credits(*_layout(counts), exposures, rates, held)
+            total += np.bincount(exposures.columns, exposures.values, total.size)
+            n_documents += counts.shape[0]
     return _Credits(n_documents, held, total)
 
 
@@ -122,21 +149,23 @@ def sharpen_rates(rates: Array, credits: _Credits) -> Array:
     short document follow its few words, which sharpens the shares already and shortens the step.
     """
     size = credits.exposures.sum() / (credits.n_documents or 1)
-    factors = credits.held / (credits.exposures + _TINY)
+    factors = credits.held / (credits.exposures[:, None] + _TINY)
     return np.array(rates * factors ** (size / (size + _HALF_STEP_SIZE)), np.float32)
 
 
 def sum_margins(pieces: range, read: Read, copies: list[Array], rates: Array) -> Margins:
-    (n_words, n_topics), n_documents, n_pairs = rates.shape, 0, 0.0
+    (n_topics, n_words), n_documents, n_pairs = rates.shape, 0, 0.0
     by_word, by_topic = np.zeros((3, n_words)), np.zeros((2, n_topics))
     gram = np.zeros((n_topics, n_topics))
-    for (counts, weights, _), exposures in _batches(pieces, read, copies, None):
-        kernels.add_chances(exposures, rates, by_word[1], by_word[2])
-        by_word[0] += np.bincount(counts.indices, minlength=n_words)
-        by_topic += weights.sum(axis=0), np.square(weights).sum(axis=0)
-        gram += np.einsum("ai,bi->ab", exposures, exposures)
-        sizes = np.diff(counts.indptr).astype(float)
-        n_documents, n_pairs = n_documents + sizes.size, n_pairs + np.sum(sizes * (sizes - 1))
+    for piece in pieces:
+        for (counts, weights, _), exposures in _batches(read(piece), ~copies[piece]):
+            by_word[0] += np.bincount(counts.indices, minlength=n_words)
+            by_word[1:] += kernels.chance_sums(exposures, rates)
+            by_topic += weights.sum(axis=0), np.square(weights).sum(axis=0)
+            matrix = sp.csr_array(exposures[::-1], weights.shape, float)
+            gram += (matrix.T @ matrix).toarray()
+            sizes = np.diff(counts.indptr).astype(float)
+            n_documents, n_pairs = n_documents + sizes.size, n_pairs + np.sum(sizes * (sizes - 1))
     return Margins(n_documents, *by_word, n_pairs, *by_topic, gram)  # type: ignore[call-arg]
 
 
@@ -149,37 +178,46 @@ def scale_rates(rates: Array, margins: Margins) -> Array:
     )
     slopes = margins.slopes / np.maximum(n - margins.chances, 0.25) / found
     steps = np.log(wanted / found) / np.clip(slopes, 0.25, 1)
-    return rates * np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP), dtype=np.float32)[:, None]
+    return rates * np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP), dtype=np.float32)
 
 
-def sum_products(
-    pieces: range, read: Read, baseline: Baseline, topic: int | None, pairs: Array
-) -> PairSums:
-    """With a `topic`, over the documents in which it has the most weight."""
-    (rates, _, copies), cluster = baseline, -1
-    sums, latest = np.zeros((len(pairs), len(PairSums._fields))), np.zeros((len(pairs), 3))
-    for (counts, _, clusters), exposures in _batches(pieces, read, copies, topic):
-        holds, size = _holds(counts), counts.shape[0]
-        starts = np.arange(size + 1)
-        if clusters is not None:
-            starts, cluster = np.flatnonzero(np.diff(clusters, prepend=cluster)), clusters[-1]
-        residuals = kernels.presence_residuals(holds, exposures, rates)
-        kernels.add_products(holds, residuals, np.array([0, *starts, size]), pairs, sums, latest)
+def sum_pairs(
+    pieces: range, read: Read, baseline: Baseline, topics: Sequence[int | None], pairs: list[Array]
+) -> _PairTotals:
+    """A topic's sums are over the documents in which it has the most weight, and its support goes
+    by its weights. For None, each document counts in full.
+    """
+    (rates, _, copies), sizes = baseline, list(map(len, pairs))
+    totals = _PairTotals(np.zeros((sum(sizes), len(PairSums._fields))), np.zeros(sum(sizes)))
+    parts = _by_topic(sizes, *totals, np.zeros((sum(sizes), 3)))
+    last_clusters = [-1] * len(topics)
+    for piece in pieces:
+        documents = read(piece)
+        leading = documents.weights.argmax(axis=1)
+        for at, (topic, (sums, support, latest)) in enumerate(zip(topics, parts, strict=True)):
+            _add_support(documents, topic, pairs[at], support)
+            counted = ~copies[piece] & (topic is None or leading == topic)
+            for (counts, _, clusters), exposures in _batches(documents, counted):
+                holds, size = _holds(counts), counts.shape[0]
+                starts = np.arange(size + 1)
+                if clusters is not None:
+                    starts = np.flatnonzero(np.diff(clusters, prepend=last_clusters[at]))
+                    last_clusters[at] = clusters[-1]
+                residuals = kernels.presence_residuals(holds, exposures, rates)
+                bounds = np.array([0, *starts, size])
+                kernels.add_products(holds, residuals, bounds, pairs[at], sums, latest)
     # An empty batch ends the last cluster.
-    nothing = np.empty((len(rates), 0), np.uint64), np.empty((len(rates), 0), np.float32)
-    kernels.add_products(*nothing, np.zeros(3, np.int64), pairs, sums, latest)
-    return PairSums(*sums.T)
+    nothing = np.empty((rates.shape[1], 0), np.uint64), np.empty((rates.shape[1], 0), np.float32)
+    for words, (sums, _, latest) in zip(pairs, parts, strict=True):
+        kernels.add_products(*nothing, np.zeros(3, np.int64), words, sums, latest)
+    return totals
 
 
-def sum_support(pieces: range, read: Read, topic: int | None, pairs: Array) -> _Support:
-    """Without a `topic`, each document counts in full."""
-    support = np.zeros(len(pairs))
-    for counts, weights, _ in map(read, pieces if support.size else ()):
-        stop_if_cancelled()
-        row_weights = np.ones(len(weights)) if topic is None else weights[:, topic].astype(float)
-        rows = np.flatnonzero(row_weights)
-        kernels.add_support(_holds(counts[rows]), row_weights[rows], pairs, support)
-    return _Support(support)
+def _add_support(documents: Weighed, topic: int | None, pairs: Array, support: Array) -> None:
+    counts, weights, _ = documents
+    row_weights = np.ones(len(weights)) if topic is None else weights[:, topic].astype(float)
+    rows = np.flatnonzero(row_weights)
+    kernels.add_support(_holds(counts[rows]), row_weights[rows], pairs, support)
 
 
 def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> list[Array]:
@@ -187,33 +225,44 @@ def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> li
 
     Among so many pairs of documents, two short ones may well be alike by chance.
     """
-    draws = np.random.default_rng(0).standard_exponential((len(rates), _PLACES), np.float32)
-    found, overall = [], rates.mean(axis=1, keepdims=True)
+    draws = np.random.default_rng(0).standard_exponential((rates.shape[1], _PLACES), np.float32)
+    found, overall = [], rates.mean(axis=0, keepdims=True)
     for counts, weights, _ in map(read, pieces):
         layout, both = _layout(counts), []
-        views = (weights.T, rates), (np.ones((1, len(weights))), overall)
+        views = (weights, rates), (np.ones((len(weights), 1)), overall)
         for (parts, view_rates), shared in zip(views, _SHARED, strict=True):
-            exposures = np.array(parts * counts.sum(axis=1), np.float32, order="C")
+            exposures = _exposures(parts, counts.sum(axis=1))
             signatures, information = kernels.sign_documents(*layout, exposures, view_rates, draws)
             both.append(signatures * (shared * information > 2 * np.log(n_documents))[:, None])
         found.append(np.array(both))
     return found
 
 
-def find_copies(*signed: list[Array]) -> list[Array]:
+def copies_in_band(band: tuple[int, int], *signed: list[Array]) -> Array:
+    """A bit for each document: whether it is a near copy of the first with the same four bytes.
+
+    `band` says which of the two signatures is meant, and which four bytes of it.
+    """
+    view, number = band
+    signatures = np.concatenate([piece[view] for run in signed for piece in run])
+    rows = np.flatnonzero(signatures.view(np.uint64).any(axis=1))
+    buckets, _ = pd.factorize(signatures.view(np.uint32)[rows, number])
+    is_first = np.diff(np.maximum.accumulate(buckets), prepend=-1) > 0  # They are numbered in turn.
+    later, firsts = rows[~is_first], rows[is_first][buckets[~is_first]]
+    n_alike = np.count_nonzero(signatures[later] == signatures[firsts], axis=1)
+    is_copy = np.zeros(len(signatures), bool)
+    is_copy[later] = n_alike / _PLACES >= _SHARED[view]
+    return np.packbits(is_copy)
+
+
+def piece_sizes(signed: list[Array]) -> list[int]:
+    return [piece.shape[1] for piece in signed]
+
+
+def join_copies(sizes: list[int], *by_band: Array) -> list[Array]:
     """For each piece, whether each document is a near copy of an earlier one."""
-    pieces = [piece for run in signed for piece in run]
-    ends = np.cumsum([piece.shape[1] for piece in pieces])
-    is_copy = np.zeros(ends[-1], bool)
-    for view, shared in enumerate(_SHARED):
-        signatures = np.concatenate([piece[view] for piece in pieces])
-        rows = np.flatnonzero(signatures.any(axis=1))
-        for band in signatures.view(np.uint32).T:
-            _, firsts, buckets = np.unique(band[rows], return_index=True, return_inverse=True)
-            firsts = rows[firsts[buckets]]
-            later, firsts = rows[firsts != rows], firsts[firsts != rows]
-            is_copy[later] |= (signatures[later] == signatures[firsts]).mean(axis=1) >= shared
-    return np.split(is_copy, ends[:-1])
+    is_copy = np.unpackbits(np.bitwise_or.reduce(by_band), count=sum(sizes)).astype(bool)
+    return np.split(is_copy, np.cumsum(sizes)[:-1])
 
 
 def _layout(counts: sp.csr_array) -> tuple[Array, Array]:
@@ -225,20 +274,19 @@ def _holds(counts: sp.csr_array) -> Array:
     return kernels.presence_bits(*_layout(counts), counts.shape[1])
 
 
-def _batches(
-    pieces: range, read: Read, copies: list[Array], topic: int | None
-) -> Iterator[tuple[Weighed, Array]]:
-    """The documents that have words and are no copies, with their exposures D·w by topic."""
-    for piece in pieces:
-        counts, weights, clusters = read(piece)
-        sizes = np.diff(counts.indptr)
-        in_topic = topic is None or weights.argmax(axis=1) == topic
-        counted = np.flatnonzero((sizes > 0) & ~copies[piece] & in_topic)
-        step = min(BATCH_DOCUMENTS, 64 * max(1, BATCH_CELLS // 64 // counts.shape[1]))
-        for part in row_ranges(counted.size, step):
-            stop_if_cancelled()
-            rows = counted[part.start : part.stop]
-            batch = Weighed(
-                counts[rows], weights[rows], None if clusters is None else clusters[rows]
-            )
-            yield batch, np.array(batch.weights.T * sizes[rows], np.float32, order="C")
+def _exposures(weights: Array, sizes: Array) -> Csr:
+    matrix = sp.csr_array((weights * sizes[:, None]).astype(np.float32))
+    return Csr(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
+
+
+def _batches(documents: Weighed, is_counted: Array) -> Iterator[tuple[Weighed, Csr]]:
+    """Those of the counted documents that have words, with their exposures D·w."""
+    counts, weights, clusters = documents
+    sizes = np.diff(counts.indptr)
+    counted = np.flatnonzero((sizes > 0) & is_counted)
+    step = min(BATCH_DOCUMENTS, 64 * max(1, BATCH_CELLS // 64 // counts.shape[1]))
+    for part in row_ranges(counted.size, step):
+        stop_if_cancelled()
+        rows = counted[part.start : part.stop]
+        batch = Weighed(counts[rows], weights[rows], None if clusters is None else clusters[rows])
+        yield batch, _exposures(batch.weights, sizes[rows])

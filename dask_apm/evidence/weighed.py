@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from dask_apm.corpus_store.clusters import whole_clusters
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import read_segment, span_length, write_counts
-from dask_apm.engine import Runner, row_ranges, tasks_over
+from dask_apm.engine import Runner, Sweep, row_ranges
 from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.kernels.records import Array
 from dask_apm.storage.arrays import read_array
@@ -78,7 +78,7 @@ def weighed_copy(
     place = temporary_place(runner, work_dir, corpus.version.root)
     try:
         copy = WeighedCopy(place, model, clusters is not None)
-        runner.compute(tasks_over(copy_piece, items, copy, scorer))
+        runner.results(Sweep.of(copy_piece, items, copy, scorer))
         yield copy, runs
     finally:
         place.remove()

@@ -1,13 +1,13 @@
 """What a formula decides, in each family of models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import Moments
-from dask_apm.engine import Delayed, Runner
+from dask_apm.engine import Runner, Sweep
 from dask_apm.formulas.pieces.component import Component, PartSums
 from dask_apm.formulas.pieces.layers import Layers, Regularizer, Scales
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule
@@ -23,8 +23,8 @@ class Formula:
     name: str
     #: Whether empty documents are left out of the n documents that are fitted and sampled.
     skips_empty: bool
-    #: For each tile, a task that gives its weights, up to a factor per row.
-    start: Callable[[Problem, Runner], list[Delayed]]
+    #: Gives each tile's weights, up to a factor per row.
+    start: Callable[[Problem, Runner], Sweep]
     #: How ``penalty="auto"`` walks its path.
     penalty_rule: type[PenaltyRule]
     #: The counts with their predictors z and offsets o, given L̄.
@@ -36,10 +36,10 @@ class Formula:
 class WeightPrior(NamedTuple):
     """A prior that follows from topics of its own, which the W step finds in its `Parameters`."""
 
-    #: Those topics, from a task for each tile's starting weights.
-    learn: Callable[[Problem, Runner, Sequence[Delayed]], Array]
+    #: Those topics, from each tile's starting weights.
+    learn: Callable[[Problem, Runner, Sweep], Array]
     #: The same in a re-fit, which has earlier ones.
-    update: Callable[[Problem, Runner, Sequence[Delayed], EarlierPrior], Array]
+    update: Callable[[Problem, Runner, Sweep, EarlierPrior], Array]
     #: The weights that it expects of a tile, given its topics.
     weights: Callable[[Tile, Array], Array]
 
@@ -56,15 +56,18 @@ class PoissonFormula(Formula):
     w_step: Callable[[str, Tile, Parameters, Array, float], float]
     #: About how many of so many topics a document starts with, for planning memory.
     topics_per_document: Callable[[int], float]
-    #: Whether the solver may extrapolate, and may settle the topics on samples first.
-    is_accelerated: bool
     #: Whether the rates are the conditionals of one distribution over the counts.
     has_joint: bool
     #: On the weights, if it is not flat. Only such a prior can keep a topic with its seed words.
     prior: WeightPrior | None = None
-    #: Whether the solver may leave its first Φ step rough, end a W step without confirming it, seek
-    #: edges only between words that meet enough, and shortlist those.
+    #: Whether the solver may leave its first Φ step rough, end a W step without confirming it, and
+    #: seek edges only between words that meet enough.
     takes_shortcuts: bool = False
+    #: Whether ``tol="auto"`` ends a fit after a fixed schedule, and not when it has converged.
+    stops_early: bool = False
+    #: If not 0, the penalty path fits this many words, with W held where the prior expects it. It
+    #: takes more if the held-out documents would otherwise have too few to predict.
+    path_words: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ import numpy as np
 
 from dask_apm.kernels.design import word_rates
 from dask_apm.kernels.jit import kernel, routine
-from dask_apm.kernels.records import Array, Candidates, Design, Shortlist, WorkingSet
+from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     TOPIC_GROUP,
@@ -33,49 +33,24 @@ from dask_apm.kernels.vectors import (
 
 @kernel
 def add_block_gradient(
-    design: Design, working: WorkingSet, candidates: Candidates, n_topics: int, gradient: Array
+    design: Design, working: WorkingSet, candidates: Candidates, n_sums: int, gradient: Array
 ) -> None:
     """Add Σ_i w_ij·z_it·(exp(η_is) − x_is) for each panel of rows in turn.
 
-    A panel's part of `gradient` is by topic, candidate t and lane. If `n_topics` is 1 and the
-    design has more, the sum is that of all topics.
+    A panel's part of `gradient` is by j, candidate t and lane. The j are the design's `n_sums`
+    topics or, if it has no groups of topics, its first `n_sums` layers.
     """
     rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
     residuals = aligned_zeros(design.offsets.size * WORD_LANES, np.float32)
     for panel in range(candidates.indptr.size - 1):
         _fill_residuals(design, working, panel * WORD_LANES, rates, residuals)
         start, stop = candidates.indptr[panel], candidates.indptr[panel + 1]
-        panel_gradient = gradient[start * n_topics * WORD_LANES : stop * n_topics * WORD_LANES]
-        if n_topics == 1:
-            _add_plain_products(design, residuals, candidates.neighbors[start:stop], panel_gradient)
+        panel_gradient = gradient[start * n_sums * WORD_LANES : stop * n_sums * WORD_LANES]
+        neighbors = candidates.neighbors[start:stop]
+        if n_sums == 1 or not design.group_weights.size:
+            _add_plain_products(design, residuals, neighbors, n_sums, panel_gradient)
         else:
-            _add_products(
-                design, residuals, candidates.neighbors[start:stop], n_topics, panel_gradient
-            )
-
-
-@kernel
-def add_pair_gradients(
-    design: Design, working: WorkingSet, shortlist: Shortlist, gradient: Array
-) -> None:
-    """The same sums for some pairs alone, by pair and layer. The design has one group."""
-    (indptr, documents, values), weights = design.predictors, design.group_weights
-    rates = aligned_zeros(design.offsets.size * DOUBLE_LANES, np.float64)
-    residuals = aligned_zeros(design.offsets.size * WORD_LANES, np.float32)
-    width, one = weights.shape[2], np.float32(1)
-    for row in range(working.words.size):
-        if row % WORD_LANES == 0:
-            _fill_residuals(design, working, row, rates, residuals)
-        row_residuals = residuals[row % WORD_LANES :]
-        for pair in range(shortlist.indptr[row], shortlist.indptr[row + 1]):
-            t = shortlist.neighbors[pair]
-            for first in range(0, width, WORD_LANES):
-                a, b = load(gradient, pair * width + first), spread(np.float32(0))
-                for q in range(indptr[t], indptr[t + 1]):
-                    i = documents[q]
-                    product = values[q] * row_residuals[np.uint64(i * WORD_LANES)]
-                    a, b = b, multiply_add(product, load(weights, i * width + first), a)
-                store(gradient, pair * width + first, multiply_add(one, a, b))
+            _add_products(design, residuals, neighbors, n_sums, panel_gradient)
 
 
 @routine
@@ -96,17 +71,24 @@ def _fill_residuals(
 
 @routine
 def _add_plain_products(
-    design: Design, residuals: Array, neighbors: Array, gradient: Array
+    design: Design, residuals: Array, neighbors: Array, n_layers: int, gradient: Array
 ) -> None:
-    """For a single topic, whose weights are all 1."""
+    """For layers whose weights are all 1, or are in the predictors."""
     indptr, documents, values = design.predictors
-    for place, t in enumerate(neighbors):
-        # They swap at each entry, so that neither sum waits for its last addition.
-        a, b = spread(np.float32(0)), spread(np.float32(0))
-        for q in range(indptr[t], indptr[t + 1]):
-            a, b = b, multiply_add(values[q], load(residuals, documents[q] * WORD_LANES), a)
-        sums = multiply_add(1, a, multiply_add(1, b, load(gradient, place * WORD_LANES)))
-        store(gradient, place * WORD_LANES, sums)
+    n_words, zero = design.counts.indptr.size - 1, spread(np.float32(0))
+    for layer in range(n_layers):
+        for place, t in enumerate(neighbors):
+            start, stop = indptr[layer * n_words + t], indptr[layer * n_words + t + 1]
+            if start == stop:
+                continue
+            # The sums take turns, so that none waits for its last addition.
+            a = b = c = d = zero
+            for q in range(start, stop):
+                row = load(residuals, documents[q] * WORD_LANES)
+                a, b, c, d = b, c, d, multiply_add(values[q], row, a)
+            at = (layer * neighbors.size + place) * WORD_LANES
+            sums = multiply_add(1, multiply_add(1, a, b), multiply_add(1, c, d))
+            store(gradient, at, multiply_add(1, sums, load(gradient, at)))
 
 
 @routine
@@ -147,6 +129,7 @@ def worst_violations(
     gradient: Array,
     working: WorkingSet,
     candidates: Candidates,
+    n_nodes: int,
     spans: Array,
     scales: Array,
     bounds: Array,
@@ -156,7 +139,7 @@ def worst_violations(
     those sizes. A row has the places from ``places[row]`` to ``places[row + 1]``, and spare ones
     hold 0.
 
-    `spans` has the topics that each layer serves, and its gradient is the sum of theirs. One
+    `spans` has, for each layer, the run of sums that add up to its gradient. One
     comparison clears a whole panel of words, and a heap for each word raises its bound.
     """
     n_layers, n_topics, n_words, zero = len(spans), spans[-1, 1], scales.size, spread(np.float32(0))
@@ -180,7 +163,7 @@ def worst_violations(
                     continue
                 store(found, 0, scaled)
                 for lane in range(WORD_LANES):
-                    row, feature = panel * WORD_LANES + lane, n_layers + j * n_words + t
+                    row, feature = panel * WORD_LANES + lane, n_nodes + j * n_words + t
                     # A lane past the last row has an infinite limit, so its row is never looked up.
                     is_beyond = lanes[place] >> lane & 1 and abs(found[lane]) > limits[lane]
                     if not is_beyond or t == working.words[row]:

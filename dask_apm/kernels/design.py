@@ -7,7 +7,6 @@ from dask_apm.kernels.records import Array, Columns, Csr, Design, Tile, Uses, Wo
 from dask_apm.kernels.vectors import (
     DOUBLE_LANES,
     TOPIC_GROUP,
-    WORD_LANES,
     aligned_zeros,
     exp,
     load,
@@ -17,35 +16,62 @@ from dask_apm.kernels.vectors import (
 )
 
 
-def build_design(
-    tile: Tile,
-    weights: Array,
-    n_words: int,
-    by_layer: Array | None = None,
-    *,
-    shortlists: bool = False,
-) -> Design:
+def build_design(tile: Tile, weights: Array, n_words: int, by_layer: Array | None = None) -> Design:
     """Multiply the weights into the predictors, so that a zero weight costs nothing later.
 
     `by_layer` has the layers' weights, if they are not the topics'. Only topics are put in groups,
-    since a layer's gradient is the sum of those of the topics that it serves. A search that
-    `shortlists` its candidates has a single group instead, of all the layers.
+    since a layer's gradient is the sum of those of the topics that it serves.
     """
-    taking_part = np.isfinite(tile.offsets)[:, None]
-    weights = np.ascontiguousarray(weights * taking_part)
-    by_layer = weights if by_layer is None else np.ascontiguousarray(by_layer * taking_part)
-    groups = _pad(by_layer, WORD_LANES)[:, None] if shortlists else _split(weights, TOPIC_GROUP)
+    weights = _of_those_taking_part(tile, weights)
+    by_layer = weights if by_layer is None else _of_those_taking_part(tile, by_layer)
+    groups = _split(weights, TOPIC_GROUP)
     predictors = word_columns(tile, tile.predictors, n_words, groups.sum(axis=2) > 0)
     edges = word_columns(tile, tile.predictors, n_words, by_layer)
+    return _design(tile, n_words, edges, predictors, by_layer, _uses(by_layer), groups)
+
+
+def build_owned_design(
+    tile: Tile, weights: Array, fixed_nodes: Array, owners: Array, *, is_thorough: bool
+) -> Design:
+    """With one node and a shared layer, and then a layer for each row of `owners`.
+
+    In that layer, neighbor t has the weight of the topic ``owners[row, t]``. Unless the search
+    `is_thorough`, it sees a topic only in the documents where none has more weight.
+    """
+    n_words, ones = len(fixed_nodes), _of_those_taking_part(tile, np.ones((len(weights), 1)))
+    weights = _of_those_taking_part(tile, weights)
+    shared = word_columns(tile, tile.predictors, n_words, ones)
+    edges = searched = _with_owned(shared, weights, owners)
+    if not is_thorough:
+        is_main = weights == weights.max(axis=1, keepdims=True)
+        searched = _with_owned(shared, weights * is_main, owners)
+    uses = _uses(np.hstack([_pad(ones, DOUBLE_LANES), weights]))
+    design = _design(tile, n_words, edges, searched, ones, uses, np.zeros((0, 0, 0)))
+    return design._replace(fixed_nodes=fixed_nodes)
+
+
+def _of_those_taking_part(tile: Tile, weights: Array) -> Array:
+    return np.ascontiguousarray(weights * np.isfinite(tile.offsets)[:, None])
+
+
+def _design(
+    tile: Tile,
+    n_words: int,
+    edges: Columns,
+    predictors: Columns,
+    by_node: Array,
+    uses: Uses,
+    groups: Array,
+) -> Design:
     return Design(
-        features=edges._replace(indptr=np.pad(edges.indptr, (by_layer.shape[1], 0))),
+        features=edges._replace(indptr=np.pad(edges.indptr, (by_node.shape[1], 0))),
         predictors=predictors._replace(values=predictors.values.astype(np.float32)),
         by_document=Csr(tile.indptr, tile.words, tile.predictors.astype(np.float32)),
         counts=word_columns(tile, tile.counts, n_words),
         offsets=np.array(tile.offsets, float),
-        weights=_aligned(_split(by_layer, DOUBLE_LANES).swapaxes(0, 1)),
-        uses=_uses(by_layer),
-        nodes=_node_columns(by_layer),
+        weights=_aligned(_split(by_node, DOUBLE_LANES).swapaxes(0, 1)),
+        uses=uses,
+        nodes=_node_columns(by_node),
         group_weights=_aligned(groups.swapaxes(0, 1).astype(np.float32)),
     )
 
@@ -67,6 +93,15 @@ def design_bytes(
     by_document = 12 * (n_topics + DOUBLE_LANES) + (12 + 10 * n_vectors) * (used + n_shared)
     by_word = 4 * (n_topics + n_shared + n_groups + 1)
     return int(by_entry * n_entries + by_document * n_documents + by_word * n_words)
+
+
+def owned_design_bytes(
+    n_entries: int, n_documents: int, used: float, n_words: int, n_owners: int
+) -> int:
+    """About the most that `build_owned_design` returns, for `used` weights above 0 in a row."""
+    by_entry = 16 * (1 + min(used, n_owners)) + 18
+    by_document = 8 * DOUBLE_LANES + 12 * used + 36
+    return int(by_entry * n_entries + by_document * n_documents + 4 * (2 * n_owners + 3) * n_words)
 
 
 def _uses(weights: Array) -> Uses:
@@ -129,6 +164,22 @@ def _weighted_columns(
     return Columns(cursor[:-1], documents, products)
 
 
+@kernel
+def _with_owned(shared: Columns, weights: Array, owners: Array) -> Columns:
+    (starts, rows, predictors), (n_owners, n_words) = shared, owners.shape
+    indptr = np.zeros((1 + n_owners) * n_words + 1, np.uint32)
+    documents = np.empty((1 + n_owners) * rows.size, np.uint16)
+    values, size = np.empty(documents.size), 0
+    for layer in range(1 + n_owners):
+        for t in range(n_words):
+            for q in range(starts[t], starts[t + 1]):
+                weight = weights[rows[q], owners[layer - 1, t]] if layer else 1.0
+                documents[size], values[size] = rows[q], weight * predictors[q]
+                size += weight > 0
+            indptr[layer * n_words + t + 1] = size
+    return Columns(indptr, documents[:size].copy(), values[:size].copy())
+
+
 @routine
 def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) -> Array:
     """Fill `rates` with exp(η_i) for the rows from `first` on, and return their losses
@@ -140,12 +191,16 @@ def word_rates(design: Design, working: WorkingSet, first: int, rates: Array) ->
     """
     n_rows = min(DOUBLE_LANES, working.words.size - first)
     n_layers = len(design.weights) * DOUBLE_LANES
-    nodes, losses = np.zeros(n_layers * DOUBLE_LANES), np.zeros(DOUBLE_LANES)
+    n_fixed = design.fixed_nodes.shape[1]
+    nodes, losses = np.zeros((n_layers + n_fixed) * DOUBLE_LANES), np.zeros(DOUBLE_LANES)
     for lane in range(n_rows):
         start = working.indptr[first + lane]
         # The padding of the weights takes a few values that are no nodes, and never uses them.
         for j in range(min(n_layers, working.indptr[first + lane + 1] - start)):
             nodes[j * DOUBLE_LANES + lane] = working.values[start + j]
+        for j in range(n_fixed):
+            fixed = design.fixed_nodes[working.words[first + lane], j]
+            nodes[(n_layers + j) * DOUBLE_LANES + lane] = fixed
     order, starts, layers, weights = design.uses
     for place in range(order.size):
         sums = spread(design.offsets[order[place]])

@@ -1,7 +1,8 @@
 """How far given pairs of words meet beyond what the topics predict, in a batch of documents.
 
-Word s occurs in document i with the chance c_is = 1 − exp(−Σ_j e_ji·R_sj), where e is the
+Word s occurs in document i with the chance c_is = 1 − exp(−Σ_j e_ij·R_js), where e is the
 document's exposure to each topic and R the word's rates. Its residual is r_is = [x_is > 0] − c_is.
+The exposures are sparse, so the topics that a document lacks cost no time.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_apm.kernels.jit import inlined, kernel, reduction
-from dask_apm.kernels.records import Array
+from dask_apm.kernels.records import Array, Csr
 
 # Of expected counts. Lower chances would multiply to subnormal numbers, and higher ones are 1.
 _LOWEST, _HIGHEST = np.float32(1e-8), np.float32(50)
@@ -19,6 +20,8 @@ _LOG2_E, _LN2 = np.float32(math.log2(math.e)), np.float32(math.log(2))
 _ROUND = np.float32(1.5 * 2.0**23 + 127)
 _TAYLOR = tuple(np.float32(1 / math.factorial(degree)) for degree in range(6))
 _ONE = np.uint64(1)
+# Documents whose chances are turned from rows into columns at once, which fills a cache line.
+_BLOCK = 16
 
 
 class PairSums(NamedTuple):
@@ -43,12 +46,21 @@ def _chance(expected: np.float32) -> np.float32:
 
 
 @inlined
-def _expect(exposures: Array, rates: Array, word: int, expected: Array) -> None:
-    expected[:] = 0
-    for topic in range(exposures.shape[0]):
-        rate = rates[word, topic]
-        for i in range(expected.size):
-            expected[i] += rate * exposures[topic, i]
+def _expect(exposures: Csr, rates: Array, i: int, expected: Array) -> None:
+    """Of each word in document i."""
+    expected.fill(0)
+    for q in range(exposures.indptr[i], exposures.indptr[i + 1]):
+        exposure, topic_rates = exposures.values[q], rates[exposures.columns[q]]
+        for s in range(expected.size):
+            expected[s] += exposure * topic_rates[s]
+
+
+@inlined
+def _expected(exposures: Csr, rates: Array, i: int, word: np.uint32) -> float:
+    total = 0.0
+    for q in range(exposures.indptr[i], exposures.indptr[i + 1]):
+        total += exposures.values[q] * rates[exposures.columns[q], word]
+    return total
 
 
 @inlined
@@ -79,57 +91,53 @@ def add_support(holds: Array, weights: Array, pairs: Array, support: Array) -> N
                 both &= both - _ONE
 
 
-@reduction
-def add_credits(indptr: Array, words: Array, exposures: Array, rates: Array, held: Array) -> None:
-    """By word and topic: Σ e/c over the documents that hold the word."""
+@kernel
+def add_credits(indptr: Array, words: Array, exposures: Csr, rates: Array, held: Array) -> None:
+    """By topic and word: Σ e/c over the documents that hold the word."""
     for i in range(indptr.size - 1):
-        exposure = exposures[:, i].copy()
         for q in range(indptr[i], indptr[i + 1]):
-            s, expected = np.uint32(words[q]), _LOWEST
-            for topic in range(exposure.size):
-                expected += exposure[topic] * rates[s, topic]
-            factor = -1 / math.expm1(-expected)
-            for topic in range(exposure.size):
-                held[s, topic] += factor * exposure[topic]
+            s = np.uint32(words[q])
+            factor = -1 / math.expm1(-_LOWEST - _expected(exposures, rates, i, s))
+            for at in range(exposures.indptr[i], exposures.indptr[i + 1]):
+                held[exposures.columns[at], s] += factor * exposures.values[at]
 
 
 @kernel
-def add_chances(exposures: Array, rates: Array, chances: Array, slopes: Array) -> None:
+def chance_sums(exposures: Csr, rates: Array) -> tuple[Array, Array]:
     """By word: Σ c, and how fast that grows with the log of the word's rates."""
-    n_documents = exposures.shape[1]
-    expected, word_chances = np.empty(n_documents, np.float32), np.empty(n_documents, np.float32)
-    for s in range(len(rates)):
-        _expect(exposures, rates, s, expected)
-        for i in range(n_documents):
-            word_chances[i] = _chance(expected[i])
-        total, slope = _chance_sums(expected, word_chances)
-        chances[s] += total
-        slopes[s] += slope
-
-
-@reduction
-def _chance_sums(expected: Array, chances: Array) -> tuple[np.float32, np.float32]:
-    """Apart from `_chance`, whose rounding would not survive another order of operations."""
-    total = slope = np.float32(0)
-    for i in range(chances.size):
-        total += chances[i]
-        slope += expected[i] * (np.float32(1) - chances[i])
-    return total, slope
+    n_words = rates.shape[1]
+    chances, slopes = np.zeros(n_words, np.float32), np.zeros(n_words, np.float32)
+    expected = np.empty(n_words, np.float32)
+    for i in range(exposures.indptr.size - 1):
+        _expect(exposures, rates, i, expected)
+        for s in range(n_words):
+            chance = _chance(expected[s])
+            chances[s] += chance
+            slopes[s] += expected[s] * (np.float32(1) - chance)
+    return chances, slopes
 
 
 @kernel
-def presence_residuals(holds: Array, exposures: Array, rates: Array) -> Array:
+def presence_residuals(holds: Array, exposures: Csr, rates: Array) -> Array:
     """By word and document."""
-    found = np.empty((len(rates), exposures.shape[1]), np.float32)
-    for s in range(len(rates)):
-        residuals = found[s]
-        _expect(exposures, rates, s, residuals)
-        for i in range(residuals.size):
-            residuals[i] = -_chance(residuals[i])
+    n_documents, n_words = exposures.indptr.size - 1, rates.shape[1]
+    found = np.empty((n_words, n_documents), np.float32)
+    by_document = np.empty((_BLOCK, n_words), np.float32)
+    for first in range(0, n_documents, _BLOCK):
+        size = min(_BLOCK, n_documents - first)
+        for i in range(size):
+            row = by_document[i]
+            _expect(exposures, rates, first + i, row)
+            for s in range(n_words):
+                row[s] = -_chance(row[s])
+        for s in range(n_words):
+            for i in range(size):
+                found[s, np.uint32(first + i)] = by_document[i, s]
+    for s in range(n_words):
         for block in range(holds.shape[1]):
             bits = holds[s, block]
             while bits:
-                residuals[_first_document(block, bits)] += 1
+                found[s, _first_document(block, bits)] += 1
                 bits &= bits - _ONE
     return found
 
@@ -203,7 +211,7 @@ def _moments(residuals: Array, s: int, t: int, start: int, stop: int) -> tuple[f
 
 @kernel
 def sign_documents(
-    indptr: Array, words: Array, exposures: Array, rates: Array, draws: Array
+    indptr: Array, words: Array, exposures: Csr, rates: Array, draws: Array
 ) -> tuple[Array, Array]:
     """A weighted MinHash of each document's words, and the sum of their weights.
 
@@ -216,9 +224,8 @@ def sign_documents(
     for i in range(n_documents):
         least[:], winners[:] = np.inf, 0
         for q in range(indptr[i], indptr[i + 1]):
-            word, expected = np.uint32(words[q]), 1e-12
-            for topic in range(exposures.shape[0]):
-                expected += rates[word, topic] * exposures[topic, i]
+            word = np.uint32(words[q])
+            expected = 1e-12 + _expected(exposures, rates, i, word)
             weight = 1e-12 - math.log(-math.expm1(-expected))
             totals[i] += weight
             scale = np.float32(1 / weight)

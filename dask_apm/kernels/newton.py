@@ -60,13 +60,13 @@ def add_losses(design: Design, working: WorkingSet, losses: Array) -> None:
 
 
 @kernel
-def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Statistics) -> None:
+def add_statistics(design: Design, working: WorkingSet, n_nodes: int, sums: Statistics) -> None:
     size, (indptr, documents, values) = design.offsets.size, design.counts
     rates, counts = aligned_zeros(size * DOUBLE_LANES, np.float64), np.zeros(size)
-    panel, n_pairs = aligned_zeros(size * _PANEL, np.float64), n_layers * (n_layers + 1) // 2
+    panel, n_pairs = aligned_zeros(size * _PANEL, np.float64), n_nodes * (n_nodes + 1) // 2
     for first in range(0, working.words.size, DOUBLE_LANES):
         losses = word_rates(design, working, first, rates)
-        slopes, products = _node_sums(design, n_layers, rates)
+        slopes, products = _node_sums(design, n_nodes, rates)
         for lane in range(losses.size):
             row, row_rates = first + lane, rates[lane:]
             word, start, stop = working.words[row], working.indptr[row], working.indptr[row + 1]
@@ -75,18 +75,18 @@ def add_statistics(design: Design, working: WorkingSet, n_layers: int, sums: Sta
             sums.loss[row] += losses[lane]
             for pair in range(n_pairs):
                 hessian[pair] += products[pair * DOUBLE_LANES + lane]
-            for j in range(n_layers):
+            for j in range(n_nodes):
                 gradient[j] += slopes[j * DOUBLE_LANES + lane]
             if design.surplus.size:
                 gradient[0] += design.surplus[word]
             for q in range(indptr[word], indptr[word + 1]):
                 counts[documents[q]] = values[q]
-                for j in range(n_layers):
+                for j in range(n_nodes):
                     weight = design.weights[j // DOUBLE_LANES, documents[q], j % DOUBLE_LANES]
                     gradient[j] -= values[q] * weight
-            if features.size > n_layers:
-                _add_edges(design, features, n_layers, row_rates, counts, gradient, hessian)
-                _add_edge_curvature(design.features, features, n_layers, row_rates, panel, hessian)
+            if features.size > n_nodes:
+                _add_edges(design, features, n_nodes, row_rates, counts, gradient, hessian)
+                _add_edge_curvature(design.features, features, n_nodes, row_rates, panel, hessian)
             for q in range(indptr[word], indptr[word + 1]):
                 counts[documents[q]] = 0
 
@@ -104,17 +104,24 @@ def _rate(rates: Array, document: int) -> float:
 
 
 @routine
-def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Array]:
+def _node_sums(design: Design, n_nodes: int, rates: Array) -> tuple[Array, Array]:
     """A vector for each node, Σ w_ia·(μ_i − smoothing), and for every two, Σ w_ia·w_ib·μ_i.
 
     One node's products with eight others are held in registers, down the documents that use it.
     """
-    slopes = aligned_zeros(n_layers * DOUBLE_LANES, np.float64)
-    products = aligned_zeros(n_layers * (n_layers + 1) // 2 * DOUBLE_LANES, np.float64)
+    slopes = aligned_zeros(n_nodes * DOUBLE_LANES, np.float64)
+    products = aligned_zeros(n_nodes * (n_nodes + 1) // 2 * DOUBLE_LANES, np.float64)
     (indptr, documents, values), n_vectors, zero = design.nodes, len(design.weights), spread(0.0)
+    if n_nodes == 1:  # Its weight is 1.
+        slope = zero
+        for at in range(0, rates.size, DOUBLE_LANES):
+            slope = multiply_add(1.0, load(rates, at), slope)
+        store(products, 0, slope)
+        store(slopes, 0, multiply_add(-design.smoothing, spread(float(values.size)), slope))
+        return slopes, products
     for vector in range(n_vectors):
         weights, first = design.weights[vector], vector * DOUBLE_LANES
-        for j in range(first, n_layers):
+        for j in range(first, n_nodes):
             column, weight = j * n_vectors + vector, 0.0
             slope = a = b = c = d = e = f = g = h = zero
             for q in range(indptr[column], indptr[column + 1]):
@@ -137,7 +144,7 @@ def _node_sums(design: Design, n_layers: int, rates: Array) -> tuple[Array, Arra
 def _add_edges(
     design: Design,
     features: Array,
-    n_layers: int,
+    n_nodes: int,
     rates: Array,
     counts: Array,
     gradient: Array,
@@ -149,9 +156,17 @@ def _add_edges(
     """
     indptr, documents, values = design.features
     weights, size, lanes = design.weights, design.offsets.size, np.empty(DOUBLE_LANES)
-    for a in range(n_layers, features.size):
+    for a in range(n_nodes, features.size):
         start, stop = indptr[features[a]], indptr[features[a] + 1]
-        for first in range(0, n_layers if start < stop else 0, DOUBLE_LANES):
+        if n_nodes == 1:  # Its weight is 1.
+            expected = observed = 0.0
+            for q in range(start, stop):
+                expected += values[q] * _rate(rates, documents[q])
+                observed += values[q] * (counts[documents[q]] + design.smoothing)
+            gradient[a] += expected - observed
+            hessian[_packed(a, 0)] += expected
+            continue
+        for first in range(0, n_nodes if start < stop else 0, DOUBLE_LANES):
             # They swap at each entry, so that neither sum waits for its last addition.
             sums, others, slope = spread(0.0), spread(0.0), 0.0
             for q in range(start, stop):
@@ -165,20 +180,20 @@ def _add_edges(
                     slope += values[q] * (rate - counts[i] - design.smoothing)
             gradient[a] += slope
             store(lanes, 0, multiply_add(1.0, sums, others))
-            for j in range(first, min(first + DOUBLE_LANES, n_layers)):
+            for j in range(first, min(first + DOUBLE_LANES, n_nodes)):
                 hessian[_packed(a, j)] += lanes[j - first]
 
 
 @routine
 def _add_edge_curvature(
-    columns: Columns, features: Array, n_layers: int, rates: Array, panel: Array, hessian: Array
+    columns: Columns, features: Array, n_nodes: int, rates: Array, panel: Array, hessian: Array
 ) -> None:
     """The rest: spread some features over `panel`, by document, and run down the later columns.
 
     The longest columns come first, so that they meet the fewest panels. `panel` is left as zeros.
     """
     indptr, documents, values = columns
-    order, products = _longest_first(indptr, features, n_layers), np.empty(_PANEL)
+    order, products = _longest_first(indptr, features, n_nodes), np.empty(_PANEL)
     for first in range(0, order.size, _PANEL):
         lanes = order[first : first + _PANEL]
         for lane, b in enumerate(lanes):
@@ -195,10 +210,10 @@ def _add_edge_curvature(
 
 
 @routine
-def _longest_first(indptr: Array, features: Array, n_layers: int) -> Array:
+def _longest_first(indptr: Array, features: Array, n_nodes: int) -> Array:
     """The positions of the edges that occur. An insertion sort costs less than their Hessian."""
     order, lengths, n = np.empty(features.size, np.int64), np.empty(features.size, np.uint32), 0
-    for a in range(n_layers, features.size):
+    for a in range(n_nodes, features.size):
         length, place = indptr[features[a] + 1] - indptr[features[a]], n
         while length and place and lengths[place - 1] < length:
             order[place], lengths[place] = order[place - 1], lengths[place - 1]
@@ -222,7 +237,7 @@ def _multiply(columns: Columns, column: int, panel: Array, products: Array) -> N
 
 @kernel
 def newton_targets(
-    working: WorkingSet, n_layers: int, sums: Statistics, penalties: Penalties
+    working: WorkingSet, n_nodes: int, sums: Statistics, penalties: Penalties
 ) -> tuple[Array, Array]:
     """Return the minimisers u, and for each row the fall that the linear terms promise."""
     targets = working.values.copy()
@@ -242,7 +257,7 @@ def newton_targets(
             gradient[a] = sums.gradient[first + a] + ridge * (values[a] - center)
 
         target = targets[first:last]
-        _minimise(hessian, gradient.copy(), lasso, n_layers, target)
+        _minimise(hessian, gradient.copy(), lasso, n_nodes, target)
         for a in range(size):
             promised[row] -= gradient[a] * (target[a] - values[a])
             promised[row] -= lasso[a] * (abs(target[a]) - abs(values[a]))
@@ -250,14 +265,14 @@ def newton_targets(
 
 
 @routine
-def _minimise(hessian: Array, slope: Array, lasso: Array, n_layers: int, values: Array) -> None:
+def _minimise(hessian: Array, slope: Array, lasso: Array, n_nodes: int, values: Array) -> None:
     """Move `values` to the minimiser, overwriting `hessian` and `slope`.
 
     The nodes carry no lasso, so Gaussian elimination removes them exactly. That centres the
     edge features, without which coordinate descent would crawl.
     """
     size = values.size
-    for j in range(n_layers):
+    for j in range(n_nodes):
         for a in range(j + 1, size):
             factor = hessian[a, j] / hessian[j, j]
             for b in range(np.uint64(j + 1), np.uint64(size)):
@@ -268,14 +283,14 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_layers: int, values:
     gained = 0.0
     for _ in range(_MAX_SWEEPS):
         gain = 0.0
-        for a in range(n_layers, size):
+        for a in range(n_nodes, size):
             curvature = max(hessian[a, a], _FLOOR)
             free = values[a] - slope[a] / curvature
             shrunk = max(abs(free) - lasso[a] / curvature, 0.0)
             value = shrunk if free > 0 else -shrunk
             move = value - values[a]
             if move != 0:
-                for b in range(np.uint64(n_layers), np.uint64(size)):
+                for b in range(np.uint64(n_nodes), np.uint64(size)):
                     slope[b] += move * hessian[a, b]
                 values[a] = value
                 moves[a] += move
@@ -284,6 +299,6 @@ def _minimise(hessian: Array, slope: Array, lasso: Array, n_layers: int, values:
         if gain <= _SWEEP_GAIN * gained:
             break
 
-    for j in range(n_layers - 1, -1, -1):
+    for j in range(n_nodes - 1, -1, -1):
         moves[j] = -(slope[j] + dot(hessian[j, j + 1 :], moves[j + 1 :])) / hessian[j, j]
         values[j] += moves[j]

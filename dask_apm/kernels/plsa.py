@@ -100,22 +100,24 @@ def topic_counts(tile: Tile, by_word: Array, alpha: float, accuracy: float) -> A
         for q in range(width):
             observed[q] = tile.counts[first + q] if q < size else 0.0
             word = tile.words[first + min(q, size - 1)]
-            for j in range(n_topics):
-                rows[j * width + q] = by_word[word, j]
+            for j in range(np.uint32(n_topics)):
+                rows[np.uint64(j * width + q)] = by_word[word, j]
         for _ in range(_MAX_PASSES):
             for j in range(n_topics):
                 weights[j] = counts[i, j] + alpha
+            # The sums take turns, so that none waits for its last addition.
             for q in range(0, width, DOUBLE_LANES):
-                chances = spread(0.0)
-                for j in range(n_topics):
-                    chances = multiply_add(weights[j], load(rows, j * width + q), chances)
+                a = b = c = spread(0.0)
+                for j in range(np.uint32(n_topics)):
+                    a, b, c = b, c, multiply_add(weights[j], load(rows, j * width + q), a)
+                chances = multiply_add(1.0, a, multiply_add(1.0, b, c))
                 store(ratios, q, divide(load(observed, q), chances))
             moved = 0.0
-            for j in range(n_topics):
-                sums = spread(0.0)
+            for j in range(np.uint32(n_topics)):
+                a = b = spread(0.0)
                 for q in range(0, width, DOUBLE_LANES):
-                    sums = multiply_add(load(ratios, q), load(rows, j * width + q), sums)
-                count = weights[j] * add_lanes(sums)
+                    a, b = b, multiply_add(load(ratios, q), load(rows, j * width + q), a)
+                count = weights[j] * add_lanes(multiply_add(1.0, a, b))
                 moved, counts[i, j] = max(moved, abs(count - counts[i, j])), count
             if moved <= accuracy:
                 break

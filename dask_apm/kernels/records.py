@@ -1,9 +1,9 @@
 """The named tuples that kernels take.
 
-Φ is fitted in *layers*: one for each topic, and any that topics share, whose weight in a document
-is the sum of theirs. With m layers and p words, a word's regression has m(p + 1) *features*.
-Feature j < m is layer j's node, with value w_ij in document i. Feature m + j·p + t is neighbor t
-in layer j, with value w_ij·z_it.
+Φ is fitted in *layers*, each of which has a weight w_ij in document i: a topic's layer has that
+topic's weight, and a layer that all topics share has 1. With m nodes and p words, feature j < m of
+a word's regression is layer j's node, with value w_ij. Feature m + j·p + t is neighbor t in layer
+j, with value w_ij·z_it.
 
 Index arrays are unsigned, which spares every look-up numba's test for a negative index.
 """
@@ -26,6 +26,7 @@ class Tile(NamedTuple):
     offsets: Array  # o, per document; -inf for one that takes no part
     prior_weights: Array = np.zeros((0, 0))  # a, by document and topic, if the W step has a prior
     pull: float = 0.0  # τ, the precision of that prior for each token
+    is_confined: bool = False  # whether a document may use only the topics that a has
 
 
 class Columns(NamedTuple):
@@ -62,10 +63,13 @@ class Design(NamedTuple):
     by_document: Csr  # z again, as float32
     counts: Columns
     offsets: Array
-    weights: Array  # vector of layers × document × layer of the vector, padded with zeros
-    uses: Uses  # the same, without the zeros
+    weights: Array  # of the nodes: vector × document × node of the vector, padded with zeros
+    uses: Uses  # the same without the zeros, and after the last vector those of the fixed nodes
     nodes: Columns  # j·B + b: w_j, in the documents that use a layer of vector b of the B
-    group_weights: Array  # group × document × topic of the group, float32
+    #: Group × document × topic of the group, as float32. If there are none, each layer is a group
+    #: whose weights are in its predictors.
+    group_weights: Array
+    fixed_nodes: Array = np.zeros((0, 0))  # word × topic: added to the log-rates, and not fitted
     smoothing: float = 0.0  # added to every response; needs finite offsets
     surplus: Array = np.zeros(0)  # by word, if at all: counts that the first node is not to fit
 
@@ -85,13 +89,6 @@ class Candidates(NamedTuple):
     indptr: Array  # int64, by panel
     neighbors: Array  # uint32, rising within a panel
     lanes: Array  # uint16: a bit for each row of the panel that has this candidate
-
-
-class Shortlist(NamedTuple):
-    """The few neighbors of each row of a working set that are worth a look in every layer."""
-
-    indptr: Array  # int64
-    neighbors: Array  # uint32
 
 
 class Statistics(NamedTuple):

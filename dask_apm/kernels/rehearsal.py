@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_apm.kernels import candidates, evidence, newton, weights
 from dask_apm.kernels.design import build_design
-from dask_apm.kernels.records import Candidates, Parameters, Penalties, Shortlist, Tile, WorkingSet
+from dask_apm.kernels.records import Candidates, Csr, Parameters, Penalties, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 
 
@@ -30,20 +30,18 @@ def rehearse() -> None:
     working = WorkingSet(index, rows, place, one)
     listed = Candidates(rows, place, np.zeros(1, np.uint16))
     gradient = np.zeros(WORD_LANES, np.float32)
-    candidates.worst_violations(gradient, working, listed, rows[None], narrow, one, rows)
+    candidates.worst_violations(gradient, working, listed, 1, rows[None], narrow, one, rows)
     candidates.add_block_gradient(design, working, listed, 1, gradient)
-    candidates.add_pair_gradients(
-        design, working, Shortlist(np.zeros(2, np.int64), place), gradient
-    )
     sums = newton.as_statistics(working, np.ones(newton.statistics_size(working)))
     newton.newton_targets(working, 1, sums, Penalties(one, one, one))
 
     cell, pair = narrow[None], np.zeros((1, 2), np.uint32)
-    evidence.sign_documents(rows, index, cell, cell, cell)
-    evidence.add_chances(cell, cell, one.copy(), one.copy())
+    exposures = Csr(tile.indptr, place, narrow)
+    evidence.sign_documents(rows, index, exposures, cell, cell)
+    evidence.chance_sums(exposures, cell)
     holds = evidence.presence_bits(rows, index, 1)
     evidence.add_support(holds, one, pair, one.copy())
-    residuals = evidence.presence_residuals(holds, cell, cell)
+    residuals = evidence.presence_residuals(holds, exposures, cell)
     evidence.add_products(holds, residuals, rows, pair, np.zeros((1, 5)), np.zeros((1, 3)))
 
 

@@ -29,6 +29,8 @@ CACHE_LINE = 64
 #: multiplied and summed without an overflow or a slow subnormal number.
 EXP_LIMIT = 300.0
 
+# So many columns of a matrix stay in the cache while all rows of another are multiplied by them.
+_STRETCH = 128
 # Smaller values decide nothing in float32, and their products would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-20
 _LN2_HIGH = float(np.float32(math.log(2)))  # Short, so that its multiples are exact.
@@ -258,27 +260,45 @@ def copy(out: Array, values: Array) -> None:
 
 
 def row_products(left: Array, right: Array) -> Array:
-    """``left @ right.T``. BLAS would start threads of its own, and round by their number."""
-    columns = np.zeros((right.shape[1], -(-len(right) // DOUBLE_LANES) * DOUBLE_LANES))
-    columns[:, : len(right)] = right.T
-    out = np.empty((len(left), columns.shape[1]))
-    _multiply(np.require(left, float, ["C", "W"]), columns, out)
-    return out[:, : len(right)]
+    """``left @ right.T``, in the precision of `left`.
+
+    BLAS would start threads of its own, and round by their number.
+    """
+    return product(left, whole_vectors(right.T, left.dtype))[:, : len(right)]
+
+
+def product(left: Array, right: Array) -> Array:
+    """``left @ right``, where `right` is in `whole_vectors`."""
+    out = np.empty((len(left), right.shape[1]), right.dtype)
+    _multiply(np.require(left, right.dtype, ["C", "W"]), right, out)
+    return out
+
+
+def whole_vectors(rows: Array, dtype: Any) -> Array:
+    """A copy, with zeros to fill the last vector of each row."""
+    lanes = CACHE_LINE // np.dtype(dtype).itemsize
+    width = -(-rows.shape[1] // lanes) * lanes
+    padded = aligned_zeros(len(rows) * width, dtype).reshape(len(rows), width)
+    padded[:, : rows.shape[1]] = rows
+    return padded
 
 
 @kernel
 def _multiply(left: Array, right: Array, out: Array) -> None:
     """Four rows at a time, so that no sum waits for itself. The last row may be worked again."""
     last, width = len(left) - 1, right.shape[1]
-    for i in range(0, len(left), 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        for first in range(0, width, DOUBLE_LANES):
-            a = b = c = d = spread(0.0)
-            for inner in range(len(right)):
-                row = load(right, inner * width + first)
-                a, b = multiply_add(left[i, inner], row, a), multiply_add(left[j, inner], row, b)
-                c, d = multiply_add(left[k, inner], row, c), multiply_add(left[m, inner], row, d)
-            store(out, i * width + first, a)
-            store(out, j * width + first, b)
-            store(out, k * width + first, c)
-            store(out, m * width + first, d)
+    for start in range(0, width, _STRETCH):
+        for i in range(0, len(left), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            for first in range(start, min(start + _STRETCH, width), CACHE_LINE // out.itemsize):
+                a = b = c = d = spread(out.dtype.type(0))
+                for inner in range(np.uint32(len(right))):
+                    row = load(right, inner * width + first)
+                    a = multiply_add(left[i, inner], row, a)
+                    b = multiply_add(left[j, inner], row, b)
+                    c = multiply_add(left[k, inner], row, c)
+                    d = multiply_add(left[m, inner], row, d)
+                store(out, i * width + first, a)
+                store(out, j * width + first, b)
+                store(out, k * width + first, c)
+                store(out, m * width + first, d)

@@ -6,7 +6,8 @@ a document's log-rates are η = o + S + Aᵀw, and its loss is
     Σ_s [exp(η_s) − x_s·η_s]  +  ½·τ·L·‖w − a‖²
 
 over w on the simplex, or over its corners for a mixture. The last term is a prior that draws the
-weights of a document of length L towards a. It is absent unless the tile brings a and τ.
+weights of a document of length L towards a. It is absent unless the tile brings a and τ. If the
+tile is confined, only the topics that a has may get weight, and the others cost no time.
 
 The method is Newton's on the simplex, with pairwise moves for the direction. The rows of A and S
 are kept from one document to the next, and only what a document changed is put back.
@@ -58,6 +59,8 @@ class _Document(NamedTuple):
     shared_starts: Array  # by neighbor: where its targets in S begin
     prior_weights: Array  # a
     precision: Array  # τ·L, alone in an array
+    topics: Array  # those that it may use come first
+    n_topics: Array  # how many they are, alone in an array
 
 
 @kernel
@@ -132,7 +135,8 @@ def _new_document(parameters: Parameters) -> _Document:
         starts[t] = indptr[t]
         while starts[t] < indptr[t + 1] and parameters.targets[starts[t]] < k * rates.size:
             starts[t] += 1
-    return _Document(rows, blank, np.empty(k + 1), rates, number, starts, np.zeros(k), np.zeros(1))
+    prior, topics = (np.zeros(k), np.zeros(1)), (np.arange(k), np.full(1, k))
+    return _Document(rows, blank, np.empty(k + 1), rates, number, starts, *prior, *topics)
 
 
 @routine
@@ -157,15 +161,26 @@ def _read(tile: Tile, i: int, parameters: Parameters, document: _Document) -> fl
         length += tile.counts[q]
         for c in range(indptr[neighbor], indptr[neighbor + 1]):
             flat[targets[c]] += predictor * values[c]
+    if tile.is_confined:
+        document.n_topics[0] = 0
+        for j in range(document.topics.size):
+            document.topics[document.n_topics[0]] = j
+            document.n_topics[0] += tile.prior_weights[i, j] > 0
     document.observed.fill(0.0)
     for q in range(tile.indptr[i], tile.indptr[i + 1]):
-        for j in range(document.observed.size):
+        for j in _topics(document):
             document.observed[j] += tile.counts[q] * document.rows[j, tile.words[q]]
+        document.observed[-1] += tile.counts[q] * document.rows[-1, tile.words[q]]
     document.observed[-1] += length * tile.offsets[i]
     if tile.pull:
         copy(document.prior_weights, tile.prior_weights[i])
         document.precision[0] = tile.pull * length
     return length
+
+
+@inlined
+def _topics(document: _Document) -> Array:
+    return document.topics[: document.n_topics[0]]
 
 
 @routine
@@ -184,9 +199,9 @@ def _loss(document: _Document, offset: float, weights: Array) -> float:
 
 @routine
 def _best_corner(document: _Document, offset: float, weights: Array) -> float:
-    best, lowest = 0, np.inf
+    best, lowest = document.topics[0], np.inf
     weights.fill(0.0)
-    for j in range(weights.size):
+    for j in _topics(document):
         weights[j] = 1.0
         loss = _loss(document, offset, weights)
         weights[j] = 0.0
@@ -199,19 +214,20 @@ def _best_corner(document: _Document, offset: float, weights: Array) -> float:
 @routine
 def _newton(document: _Document, offset: float, weights: Array, enough: float) -> float:
     k, rows, rates, precision = weights.size, document.rows, document.rates, document.precision[0]
-    topics, target, trial = np.arange(k), np.empty(k), np.empty(k)
+    topics, target, trial, gradient = _topics(document), np.empty(k), np.empty(k), np.zeros(k)
     loss = _loss(document, offset, weights)
     if loss > _HOPELESS:
         if _best_corner(document, offset, trial) < loss:
             copy(weights, trial)
         loss = _loss(document, offset, weights)
 
-    for _ in range(_MAX_STEPS):
-        gradient = weighted_sums(rows, topics, rates)
+    for _ in range(_MAX_STEPS if topics.size > 1 else 0):
+        for a, expected in enumerate(weighted_sums(rows, topics, rates)):
+            gradient[topics[a]] = expected
         add_scaled(gradient, -1.0, document.observed)
         add_scaled(gradient, precision, weights)
         add_scaled(gradient, -precision, document.prior_weights)
-        free = _free_topics(weights, gradient)
+        free = _free_topics(topics, weights, gradient)
         if free.size == 1:
             break
         copy(target, weights)
@@ -243,11 +259,11 @@ def _newton(document: _Document, offset: float, weights: Array, enough: float) -
 
 
 @routine
-def _free_topics(weights: Array, gradient: Array) -> Array:
+def _free_topics(topics: Array, weights: Array, gradient: Array) -> Array:
     """The topics in use, and those that would gain by taking weight from all of them alike."""
     usual = dot(weights, gradient)
     free, size = np.empty(weights.size, np.int64), 0
-    for j in range(weights.size):
+    for j in topics:
         if weights[j] > 0 or gradient[j] < usual:
             free[size] = j
             size += 1

@@ -12,7 +12,7 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import Span, read_texts
 from dask_apm.corpus_store.withholding import with_hashed_lines
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.errors import ExistsError, InputError
 from dask_apm.formulas.lookup import formula_named
 from dask_apm.formulas.pieces.component import Component
@@ -63,6 +63,11 @@ def symmetrise(coefficients: sp.csr_array) -> sp.csr_array:
     return (coefficients + coefficients.T) / 2
 
 
+def upper_edges(coefficients: sp.csr_array) -> sp.csr_array:
+    """Each edge once, above the diagonal."""
+    return sp.triu(symmetrise(coefficients), 1, "csr")
+
+
 def prepare(data: Location) -> None:
     make_group(data / "topics")
     make_group(data / "documents")
@@ -79,7 +84,7 @@ def describe_documents(
     """A model keeps their columns and a hash of their counts, since its corpus may change or go."""
     prepare(data)
     names = [column["array"] for column in corpus.metadata]
-    runner.compute(tasks_over(describe_tile, enumerate(corpus.tiles()), names, copy, data))
+    runner.results(Sweep.of(describe_tile, enumerate(corpus.tiles()), names, copy, data))
 
 
 def describe_tile(

@@ -30,7 +30,7 @@ def test_one_command(arguments, totals, data, tmp_path, monkeypatch, capsys, unf
     facts = json.loads(capsys.readouterr().out)
     for name, total in zip(("n_documents", "n_words", "n_tokens"), totals, strict=True):
         assert total in (facts[name], None)
-    model = dask_apm.fit(tmp_path / "store", 2, max_words=30, penalty=0.01, max_iter=1)
+    model = dask_apm.fit(tmp_path / "store", 2, max_words=30, penalty=0.01, max_iter=1, tol=0)
     assert len(model.top_edges(3, min_z=0)) == 6
 
 

@@ -45,7 +45,14 @@ def expected(tiled):
 
 
 def fit_command(store, out):
-    return ["fit", str(store), str(out), "--n-topics", "3", "--penalty", "0.02", "--max-iter", "3"]
+    return [
+        "fit",
+        str(store),
+        str(out),
+        "--n-topics",
+        "3",
+        *"--penalty 0.02 --max-iter 3 --tol 1e-6".split(),
+    ]
 
 
 def die_in(client, name, marker):

@@ -24,7 +24,7 @@ CLIENTS = {
 
 
 def every_call(seed, counts, folder, kind="none"):
-    folder, options = folder / str(seed), {"max_iter": 1, "progress": False}
+    folder, options = folder / str(seed), {"progress": False}
     with CLIENTS[kind]() as client:
         texts = db.from_sequence(["bread and butter", "salt and pepper"], npartitions=2)
         n_words = len(dask_apm.ingest(texts, folder / "texts", client=client).words)
@@ -42,8 +42,7 @@ def every_call(seed, counts, folder, kind="none"):
 @pytest.fixture(scope="module")
 def outside(counts, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
-    with pytest.warns(dask_apm.FitWarning, match="max_iter"):
-        return folder, [every_call(seed, counts, folder) for seed in range(2)]
+    return folder, [every_call(seed, counts, folder) for seed in range(2)]
 
 
 @pytest.fixture(scope="module", params=["threads", "processes"])

@@ -30,8 +30,9 @@ from dask_apm.engine.cluster import ClusterRunner
 from dask_apm.engine.plan import Plan, Ranges, plan_step
 from dask_apm.engine.runner import Runner
 from dask_apm.engine.tasks import tasks_over
-from dask_apm.fitting.poisson import alternation, problem
+from dask_apm.fitting.poisson import alternation
 from dask_apm.fitting.solver.passes import Designs, Passes, Placement
+from dask_apm.formulas.pieces import settled
 
 # A few rounds, cold and warm, take every path that many would.
 fit = partial(cluster.fit, max_iter=2, tol=0.05)
@@ -119,7 +120,7 @@ def test_same_evidence_and_contrast_everywhere(model, client, tmp_path):
     assert len(here.edges)
     assert here.edges.equals(there.edges)
     assert here.words.equals(there.words)
-    assert workers_that_ran(stream, "sum_products")
+    assert workers_that_ran(stream, "sum_pairs")
     assert workers_that_ran(stream, "tally")
 
 
@@ -203,13 +204,10 @@ def test_workers_keep_a_range_of_tiles_from_pass_to_pass(client):
 
 
 @pytest.mark.slow
-def test_same_levels_everywhere(tiled, client, monkeypatch, capsys, unfinished):
-    monkeypatch.setattr("dask_apm.fitting.poisson.fit.LEAST_ENTRIES", 1)
-    monkeypatch.setattr("dask_apm.formulas.pieces.problem.SAMPLE_DOCUMENTS", 10)
-    expected = fit(tiled, progress=True)
-    assert capsys.readouterr().err.count("on a sample of") == 2
-    assert_same_model(fit(tiled, client=client), expected)
-    assert_same_model(fit(tiled, memory="20MB"), expected)
+@pytest.mark.filterwarnings("ignore:.*near copies")
+def test_same_default_fit_everywhere(tiled, client):
+    fit = partial(dask_apm.fit, tiled, 14, progress=False)
+    assert_same_model(fit(client=client), fit(), 0)
 
 
 @pytest.mark.slow
@@ -261,8 +259,8 @@ def test_tiles_are_decoded_once_while_they_fit(tiled, monkeypatch, unfinished):
         built.append(weakref.ref(design.offsets))
         return design
 
-    built, build = [], problem.build_design
-    monkeypatch.setattr(problem, "build_design", noted)
+    built, build = [], settled.build_owned_design
+    monkeypatch.setattr(settled, "build_owned_design", noted)
     with dask.config.set(num_workers=1):
         fit(tiled, max_iter=1)
         assert len(built) == 3

@@ -127,7 +127,7 @@ def test_weights_are_inferred_over_the_selected_topics(model, held_out, topics):
     def loss(w):
         return -poisson.logpmf(x, relative * np.exp(w * rates[first] + (1 - w) * rates[last])).sum()
 
-    prior = prior_weights(x[None], dataset.prior_topics.values[[first, last]])[0, 0]
+    prior = prior_weights(x[None], dataset.prior_topics.values[[first, last]], 0.02)[0, 0]
     best = minimize_scalar(lambda w: loss(w) + 2 * x.sum() * (w - prior) ** 2, bounds=(0, 1))
     least = loss(best.x)
     selection = dataset.sel(topic=topics)

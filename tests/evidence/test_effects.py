@@ -358,7 +358,7 @@ def test_the_command_prints_and_draws_text_as_text(path, tmp_path, capsys):
     printed, slope = capsys.readouterr().out, dask_apm.effects(path, "odd + year").estimate[5]
     assert "odd[T.a\\x1b[2Jb]" in printed
     assert "\x1b" not in printed
-    assert f"{100 * slope:.2f}" in printed
+    assert f"{100 * slope:.3f}" in printed
     drawn = picture.read_text("utf-8")
     assert all(text in drawn for text in ("1: $\\worse$", "$\\bad$", "by odd", "by year"))
 

@@ -8,19 +8,16 @@ from helpers import slow
 from helpers.models import (
     Twin,
     assert_same_model,
-    changed_formula,
     dense,
     planted_corpus,
     word_names,
 )
 
 import dask_apm
-from dask_apm.fitting.poisson.problem import State
 from dask_apm.formulas.pieces import problem
-from dask_apm.formulas.poisson import robust_1
 
 BOTH_VARIANTS = ["robust", "paper"]
-ALL_VARIANTS = [*BOTH_VARIANTS, slow("robust-1")]
+ALL_VARIANTS = [*BOTH_VARIANTS, "robust-2", slow("robust-1")]
 MODELS = ["apm", "pmrf-mixture"]
 
 
@@ -31,7 +28,7 @@ def fit(corpus, n_topics=3, **options):
 # Not the published APM: its weights drift inwards and blur the graphs (see docs/models.md).
 @pytest.mark.parametrize(
     ("model", "variant"),
-    [("apm", "robust"), ("pmrf-mixture", "robust"), ("pmrf-mixture", "paper")],
+    [("apm", "robust"), ("apm", "robust-2"), ("pmrf-mixture", "robust"), ("pmrf-mixture", "paper")],
 )
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.slow
@@ -45,14 +42,15 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
         min(len(top & true) for top, true in zip(found, order, strict=True))
         for order in itertools.permutations(planted.edges)
     )
-    assert worst_topic >= 27
+    # Nodes in closed form cannot make up for a topic's own edges, which blurs those a little.
+    assert worst_topic >= (26 if (model, variant) == ("apm", "robust") else 27)
 
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("variant", ALL_VARIANTS)
 @pytest.mark.usefixtures("flat_prior")
 def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model, unfinished):
-    fitted = fit(corpus, variant=variant, model=model, max_iter=8)
+    fitted = fit(corpus, variant=variant, model=model, max_iter=8, tol=1e-4)
     history, twin = fitted.history, Twin(fitted, counts)
     assert list(history) == ["iteration", "objective", "n_coefficients", "seconds"]
     assert list(history.iteration) == list(range(1, len(history) + 1))
@@ -112,18 +110,19 @@ def test_one_huge_count_gives_a_finite_model(counts, variant, model, n_topics):
     assert len(fitted.top_edges(min_z=0))
 
 
-def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic():
+@pytest.mark.parametrize(("variant", "leak"), [("robust", 0.15), ("robust-2", 0.1)])
+def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic(variant, leak):
     random, subjects = np.random.default_rng(0), np.arange(3000) % 3
     counts = random.poisson(0.1 + 0.6 * np.repeat(np.eye(3), 30, axis=1)[subjects])
     pairs = random.poisson(0.3, (3000, 4))
     pairs[:, :2] += random.poisson(0.3, (3000, 1))
     pairs[subjects > 0, 2:] += random.poisson(0.3, (2000, 2))
     pairs[subjects == 0, 2:] += random.poisson(0.3, (1000, 1))
-    model = fit(np.hstack([pairs, counts]), init=np.eye(3)[subjects])
+    model = fit(np.hstack([pairs, counts]), init=np.eye(3)[subjects], variant=variant)
     edges, shared = dense(model.dataset.edges), dense(model.dataset.shared_coefficients)
     assert shared[0, 1] > 0.9 * edges[:, 0, 1].max() > 0.2
     assert edges[0, 2, 3] > 0.2
-    assert abs(edges[1:, 2, 3]).max() < 0.1 * edges[0, 2, 3]
+    assert abs(edges[1:, 2, 3]).max() < leak * edges[0, 2, 3]
 
 
 def test_pairs_outrank_words_that_only_rise_with_their_topic(unfinished):
@@ -280,23 +279,3 @@ def test_other_bad_arguments(corpus, model):
 def test_numpy_scalars_are_options_too(corpus):
     model = fit(corpus, np.int64(1), penalty=np.float32(0.0625), seed=np.uint8(1), variant="paper")
     assert model.dataset.attrs["options"]["penalty"] == 0.0625
-
-
-@pytest.mark.usefixtures("flat_prior")
-def test_extrapolation_gets_further_and_never_loses_ground(corpus, counts, monkeypatch, unfinished):
-    def run():
-        model = fit(corpus, variant="robust-1", max_iter=14, tol=1e-7)  # A flat prior drifts.
-        assert model.history.objective.is_monotonic_decreasing
-        assert model.history.objective.iloc[-1] == pytest.approx(Twin(model, counts).objective())
-        return model.history.objective
-
-    def far_off(self, tile, earlier, momentum):
-        write_extrapolated(self, tile, np.roll(earlier, 1, axis=0), 50)
-
-    extrapolating, write_extrapolated = run(), State.write_extrapolated
-    monkeypatch.setattr(State, "write_extrapolated", far_off)
-    refused = run()
-    with changed_formula(robust_1, is_accelerated=False):
-        plain = run()
-    assert extrapolating.iloc[-3] < plain.iloc[-1]
-    assert list(refused) == list(plain)

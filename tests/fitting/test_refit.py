@@ -98,7 +98,7 @@ def test_every_kind_keeps_its_topics_and_learns_a_word(tmp_path, options):
 def test_a_refit_is_a_minimum_of_the_whole_objective(growing):
     growing.append()
     with pytest.warns(dask_apm.FitWarning, match="max_iter"):
-        growing.refit(max_iter=1)
+        growing.refit(max_iter=1, tol=1e-4)
     model = growing.refit(mean_length="auto", tol=1e-8, max_iter=200)
     twin = Twin(model, COUNTS)
     assert twin.objective() == pytest.approx(model.history.objective.iloc[-1], rel=1e-10)

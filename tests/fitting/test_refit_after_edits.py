@@ -60,7 +60,7 @@ def refit(corpus, path, **options):
 @pytest.mark.parametrize("change", ["removal", slow("compaction"), slow("window")])
 def test_old_documents_start_from_their_own_weights(two_tiles, tmp_path, monkeypatch, change):
     def noted(tile, weights, *more):
-        starts[tile] = weights
+        starts.setdefault(tile, weights)  # Those that the prior's topics learn from.
         return store_start(tile, weights, *more)
 
     starts, store_start = {}, alternation.store_start

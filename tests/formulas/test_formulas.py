@@ -32,7 +32,6 @@ FORMULA = replace(
     name="trial-1",
     layers=Layers,
     w_step=lambda kind, tile, phi, weights, accuracy: assign_topics(tile, phi, weights),
-    is_accelerated=False,
 )
 """
 
@@ -80,7 +79,7 @@ def test_a_refit_follows_the_stored_formula(add_formula, corpus, counts, tmp_pat
     add_formula("robust")
     assert_follows_the_new_formula(fit(corpus), counts)
     assert_same_model(found := refit("after"), expected, 0)
-    assert found.dataset.attrs["formula"] == "robust-2"
+    assert found.dataset.attrs["formula"] == "robust-3"
     np.testing.assert_array_equal(found.transform(corpus), weights)
 
     assert_follows_the_new_formula(refit("after", variant="robust"), counts)

@@ -1,4 +1,4 @@
-"""The default formula: its start, its prior on the weights, and that prior in a re-fit."""
+"""The default formula: its start, its nodes, and its prior on the weights, also in a re-fit."""
 
 import tracemalloc
 
@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import slow
-from helpers.models import assert_same_model, released_stores, word_names
+from helpers.models import Twin, assert_same_model, few_prior_weights, released_stores, word_names
 from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
+from dask_apm.fitting.common.warm import as_regressions
 from dask_apm.formulas.pieces import consensus
+from dask_apm.formulas.pieces.layers import Phi
+from dask_apm.formulas.pieces.settled import SettledLayers, Usage
+from dask_apm.formulas.poisson.robust_3 import EFFORT
 
 COUNTS, TRUTH = blended_corpus(4)
 WORDS = word_names(COUNTS.shape[1])
@@ -38,12 +42,12 @@ def test_the_directions_are_the_singular_vectors():
 def test_the_memory_that_is_planned_for_the_start_is_enough(shape):
     counts = sp.random_array(shape, density=0.02, rng=0, format="csr") + sp.eye_array(*shape)
     counts = counts[np.flatnonzero(np.diff(counts.indptr))]
-    consensus.embed(counts[:20], 2, 0, ())  # Compiling takes memory too.
+    consensus.embed(counts[:20], 2, 0, (), EFFORT)  # Compiling takes memory too.
     tracemalloc.start()
-    consensus.embed(counts, 20, 0, ())
+    consensus.embed(counts, 20, 0, (), EFFORT)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    planned = consensus.embedding_bytes(20, *counts.shape) + 56 * counts.nnz
+    planned = EFFORT.n_bytes(20, *counts.shape) + 56 * counts.nnz
     assert 0.5 * planned < peak < planned
 
 
@@ -146,4 +150,56 @@ def test_the_earlier_formula_is_refitted_as_the_release_did_and_starts_no_fit(co
 
 
 def test_the_default_can_be_pinned_by_name(corpus, model):
-    assert_same_model(fit(corpus, 3, variant="robust-2", penalty=0.03), model, 0)
+    assert_same_model(fit(corpus, 3, variant="robust-3", penalty=0.03), model, 0)
+
+
+def test_the_released_default_still_gives_the_model_that_its_release_gave(corpus):
+    model = fit(corpus, 3, variant="robust-2", penalty=0.03)
+    assert model.dataset.attrs["formula"] == "robust-2"
+    assert model.history.objective.iloc[-1] == pytest.approx(28.9334, abs=1e-3)
+
+
+MANY, MANY_TRUTH = blended_corpus(16, n_documents=1500)
+
+
+@pytest.fixture(scope="module")
+def many():
+    return fit(MANY, 16, penalty=0.02)
+
+
+def test_a_default_fit_makes_one_alternation_and_a_tol_makes_it_go_on(many):
+    further = fit(MANY, 16, penalty=0.02, tol=1e-4).history.objective
+    assert (len(many.history), many.dataset.attrs["options"]["tol"]) == (1, "auto")
+    assert len(further) > 1
+    assert further.iloc[-1] < many.history.objective[0]
+
+
+def test_the_nodes_and_the_own_edges_follow_from_the_prior_s_weights(many):
+    twin = Twin(many, MANY)
+    np.testing.assert_allclose(np.ptp(twin.shared_nodes, axis=0), 0, atol=1e-9)
+    assert twin.layers[:-1].any()
+    assert not (twin.layers * (1 - twin.may_link)).any()
+    assert many.history.objective[0] == pytest.approx(twin.objective(), rel=1e-12)
+    assert matched_correlations(weights(many), MANY_TRUTH).min() > 0.85
+
+
+def test_a_document_has_twelve_topics_at_most(many):
+    blends = np.random.default_rng(0).poisson(20 * MANY.mean(axis=0), (20, MANY.shape[1]))
+    found = many.transform(np.vstack([blends, np.zeros_like(blends[0])])).values
+    expected = few_prior_weights(blends, many.dataset.prior_topics.values)
+    assert set(np.count_nonzero(expected, axis=1)) == {12}
+    assert not found[:-1][expected == 0].any()
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+    np.testing.assert_allclose(found[-1], 1 / 16)
+
+
+def test_a_refit_keeps_own_edges_with_their_topics(many):
+    stored, twin = many._stored, Twin(many, MANY)
+    layers = SettledLayers(16).settled(Usage.of(sp.csr_array(twin.x), twin.prior_weights))
+    phi = Phi(stored.by_word("nodes"), [stored.added(j) for j in range(16)], stored.shared())
+    carried = as_regressions(*layers.from_topics(phi, None))
+    nodes, by_topic, shared = layers.to_topics(carried)
+    np.testing.assert_allclose(nodes, phi.nodes)
+    assert not any(
+        (a != b).nnz for a, b in zip([*by_topic, shared], [*phi[1], phi[2]], strict=True)
+    )

@@ -22,7 +22,8 @@ def loopback_client(n_workers=2, **options):
 
 
 def fit(store, **options):
-    return dask_apm.fit(store, 3, **{"max_iter": 3, "penalty": 0.02, "progress": False, **options})
+    usual = {"max_iter": 3, "tol": 1e-6, "penalty": 0.02, "progress": False}
+    return dask_apm.fit(store, 3, **usual | options)
 
 
 def interrupt(*_):

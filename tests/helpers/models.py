@@ -104,11 +104,32 @@ def topic_counts(counts, topics, alpha, accuracy):
     return used
 
 
-def prior_weights(counts, topics):
+def prior_weights(counts, topics, accuracy=1e-3):
     """Of documents that are not empty."""
-    used = topic_counts(np.sqrt(counts), topics, 0.5, 1e-3)
+    used = topic_counts(np.sqrt(counts), topics, 0.5, accuracy)
     weights = np.where(used.max(axis=1, keepdims=True) > 0.5, np.maximum(used - 0.5, 0), used)
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def few_prior_weights(counts, topics):
+    weights = prior_weights(counts, topics, 0.02)
+    for row in weights:
+        if np.count_nonzero(row) > 12:
+            order = np.argsort(-row, kind="stable")
+            row[order[:12]] += row[order[12:]].sum() / 12
+            row[order[12:]] = 0
+    return weights
+
+
+def settled_topics(counts, weights):
+    """robust-3's δ, and whether a topic owns a word, both by topic and word."""
+    roots = np.sqrt(counts)
+    found = weights.T @ roots
+    expected = np.outer(found.sum(axis=1), roots.sum(axis=0)) / roots.sum()
+    typical = ((weights**2).T @ roots).sum(axis=1, keepdims=True) / found.sum(axis=1, keepdims=True)
+    stretch = (np.sqrt(expected) + 2.5) / (typical * np.sqrt(expected) + 2.5)
+    ranks = np.argsort(-found, axis=0, kind="stable").argsort(axis=0)
+    return stretch * np.log((found + 0.5) / (expected + 0.5)), ranks < 8
 
 
 class Twin:
@@ -146,6 +167,16 @@ class Twin:
         if dataset.attrs["formula"] == "robust-2" and k > 1:
             self.prior_weights = prior_weights(x, dataset.prior_topics.values)
             self.precisions = 2 * x.sum(axis=1, keepdims=True)
+        self.node_weights, self.may_link = self.layer_weights, np.ones((len(self.layers), 1, p))
+        self.may_use = np.ones((n, k), bool)
+        if dataset.attrs["formula"] == "robust-3" and k > 1:
+            self.prior_weights = few_prior_weights(x, dataset.prior_topics.values)
+            self.precisions, self.may_use = 2 * x.sum(axis=1, keepdims=True), self.prior_weights > 0
+            start = self.prior_weights if weights is None else self.weights
+            deviations, self.may_link[:k, 0] = settled_topics(x, start)
+            self.shared_nodes = self.nodes - deviations  # The same in every row.
+            self.shifts = self.shared_nodes[:1] - np.log(x.mean(axis=0))
+            self.node_ridges, self.node_weights = 0.5 / n, np.ones((n, 1))
         self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
         self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
         self.residuals = np.exp(self.log_rates) - x
@@ -157,7 +188,7 @@ class Twin:
         return loss + self.penalty * np.abs(self.scale * self.layers).sum() + ridge / 2
 
     def node_gradient(self):
-        return self.layer_weights.T @ self.residuals / len(self.x) + self.node_ridges * self.shifts
+        return self.node_weights.T @ self.residuals / len(self.x) + self.node_ridges * self.shifts
 
     def violations(self):
         """How far each coefficient is from optimal, as a part of its penalty λ·c_st."""
@@ -165,14 +196,15 @@ class Twin:
         gradient = gradient / len(self.x) + self.edge_ridge * self.layers
         gradient /= self.penalty * self.scale
         signs = np.sign(self.layers)
-        violations = np.where(signs, np.abs(gradient + signs), np.abs(gradient) - 1)
+        violations = np.where(signs, np.abs(gradient + signs), self.may_link * np.abs(gradient) - 1)
         return np.maximum(violations, 0) * (1 - np.eye(self.x.shape[1]))
 
     def weight_gaps(self):
         """The duality gap of each document: at most this much is left for its weights to gain."""
         gradient = np.einsum("is,jis->ij", self.residuals, self.by_topic)
         gradient += self.precisions * (self.weights - self.prior_weights)
-        return np.sum(gradient * self.weights, axis=1) - gradient.min(axis=1)
+        least = gradient.min(axis=1, where=self.may_use, initial=np.inf)
+        return np.sum(gradient * self.weights, axis=1) - least
 
 
 def code_blocks(language, *pages):

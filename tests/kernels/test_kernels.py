@@ -19,11 +19,16 @@ from dask_apm.kernels import weights as w_step
 from dask_apm.kernels.candidates import (
     add_block_gradient,
     add_meetings,
-    add_pair_gradients,
     screen_pairs,
     worst_violations,
 )
-from dask_apm.kernels.design import build_design, design_bytes
+from dask_apm.kernels.clusters import move_to_nearest, sparse_product
+from dask_apm.kernels.design import (
+    build_design,
+    build_owned_design,
+    design_bytes,
+    owned_design_bytes,
+)
 from dask_apm.kernels.newton import (
     add_losses,
     add_statistics,
@@ -32,7 +37,7 @@ from dask_apm.kernels.newton import (
     statistics_size,
 )
 from dask_apm.kernels.plsa import em_pass, log_likelihood, topic_counts
-from dask_apm.kernels.records import Penalties, Shortlist, WorkingSet
+from dask_apm.kernels.records import Penalties, WorkingSet
 from dask_apm.kernels.vectors import EXP_LIMIT, WORD_LANES, exp_in_place, row_products
 from dask_apm.kernels.weights import row_width, weighted_products, weighted_sums
 from dask_apm.topics.inference import by_neighbor
@@ -146,7 +151,9 @@ def test_worst_violations(case, shared, share):
     places, (table, candidates) = np.cumsum([0, *room]), searched(working, share)
     spans = (SharedLayers if shared else Layers)(case.k).spans
     gradient = by_panel(by_word, candidates)
-    features, sizes = worst_violations(gradient, working, candidates, spans, scales, bounds, places)
+    features, sizes = worst_violations(
+        gradient, working, candidates, n_layers, spans, scales, bounds, places
+    )
 
     layers = np.hstack([by_word, *[by_word.sum(axis=1, keepdims=True)] * shared])
     all_sizes = (abs(layers) / scales * (table * (1 - np.eye(P)))[:, None]).reshape(P, -1)
@@ -163,20 +170,48 @@ def test_worst_violations_stay_within_a_last_panel_that_is_not_full():
     search = SearchRows(without_edges(np.zeros((1, P))))
     candidates, ones = search.listed(P), np.ones(P, np.float32)
     gradient = np.ones(candidates.neighbors.size * WORD_LANES, np.float32)
-    given = search.working, candidates, Layers(1).spans, ones, np.zeros(P), np.arange(P + 1)
+    given = search.working, candidates, 1, Layers(1).spans, ones, np.zeros(P), np.arange(P + 1)
     features, _ = numba.njit(boundscheck=True)(worst_violations.py_func)(gradient, *given)
     assert features.tolist() == [2] + [1] * (P - 1)
 
 
-def test_pair_gradients(case):
-    design = build_design(case.tile, case.w, P, shortlists=True)
-    listed = sp.csr_array(np.random.default_rng(0).random((P, P)) < 0.1)
-    shortlist = Shortlist(listed.indptr.astype(np.int64), listed.indices.astype(np.uint32))
-    found = np.ones((listed.nnz, design.group_weights.shape[2]), np.float32)
-    add_pair_gradients(design, case.working, shortlist, found.reshape(-1))
-    expected = np.einsum("is,it,ij->stj", np.exp(case.eta) - case.x, case.z, case.w)
-    np.testing.assert_allclose(found[:, : case.k] - 1, expected[listed.nonzero()], atol=1e-3)
-    assert (found[:, case.k :] == 1).all()
+@pytest.mark.parametrize("is_thorough", [True, False])
+def test_a_design_with_fixed_nodes_and_owned_neighbors(case, is_thorough):
+    random, n_owners = np.random.default_rng(0), min(case.k, 2)
+    owners = np.argsort(random.random((case.k, P)), axis=0)[:n_owners].copy()
+    fixed = case.nodes.T.copy()
+    design = build_owned_design(case.tile, case.w, fixed, owners, is_thorough=is_thorough)
+
+    def features(weights):
+        return np.hstack([np.ones((N, 1)), case.z, *(weights[:, row] * case.z for row in owners)])
+
+    values = random.normal(0, 0.2, (P, 1 + (1 + n_owners) * P))
+    values[:, 1:] *= random.random(values[:, 1:].shape) < 0.1
+    rows = sp.csr_array(values)
+    layout = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data
+    working = WorkingSet(np.arange(P), *layout)
+    eta = case.offsets + case.w @ case.nodes + features(case.w) @ values.T
+    sums = zero_statistics(working)
+    add_statistics(design, working, 1, sums)
+    np.testing.assert_allclose(sums.loss, np.sum(np.exp(eta) - case.x * eta, axis=0))
+    gradient = (np.exp(eta) - case.x).T @ features(case.w)
+    np.testing.assert_allclose(sums.gradient, gradient[values != 0], atol=1e-11)
+    held = features(case.w)[:, values[0] != 0]
+    hessian = (held.T * np.exp(eta[:, 0]) @ held)[np.tril_indices(held.shape[1])]
+    np.testing.assert_allclose(sums.hessian[: hessian.size], hessian, atol=1e-11)
+
+    seen = case.w * (is_thorough | (case.w == case.w.max(axis=1, keepdims=True)))
+    expected = ((np.exp(eta) - case.x).T @ features(seen)[:, 1:]).reshape(P, -1, P)
+    _, candidates = searched(working, 0.3)
+    is_word = by_panel(np.ones(expected.shape, bool), candidates)
+    found = np.zeros(is_word.size, np.float32)
+    add_block_gradient(design, working, candidates, 1 + n_owners, found)
+    np.testing.assert_allclose(found[is_word], by_panel(expected, candidates)[is_word], atol=1e-3)
+
+    arrays = [array for part in design for array in (part if isinstance(part, tuple) else [part])]
+    size = sum(np.asarray(array).nbytes for array in arrays) - fixed.nbytes
+    used = (case.w > 0).sum(axis=1).mean()
+    assert 0.9 < owned_design_bytes(case.tile.words.size, N, used, P, n_owners) / size < 2
 
 
 def test_meetings(case):
@@ -293,8 +328,44 @@ def test_assignment_is_the_best_corner(case):
     assert loss == pytest.approx(losses.min(axis=1).sum())
 
 
-def test_row_products(case):
-    np.testing.assert_allclose(row_products(case.nodes, case.eta), case.nodes @ case.eta.T)
+def test_confined_weights_are_those_of_a_model_with_only_the_prior_s_topics(case):
+    prior = case.w[::-1].copy()
+    tile, weights = (
+        case.tile._replace(prior_weights=prior, pull=0.7, is_confined=True),
+        prior.copy(),
+    )
+    w_step.improve_weights(tile, case.parameters, weights, 1e-10)
+    corners = prior.copy()
+    w_step.assign_topics(tile, case.parameters, corners)
+    assert not (weights + corners)[prior == 0].any()
+    for i in range(0, N, 20):
+        kept = np.flatnonzero(prior[i])
+        graphs = [sp.csr_array(graph) for graph in case.graphs[kept]]
+        fewer = by_neighbor(case.nodes[kept], graphs, sp.csr_array((P, P)))
+        expected = prior[i, kept][None].copy()
+        alone = tile_given_length(sp.csr_array(case.x[[i]]), 12.0)
+        alone = alone._replace(prior_weights=expected.copy(), pull=0.7)
+        w_step.improve_weights(alone, fewer, expected, 1e-10)
+        np.testing.assert_allclose(weights[i, kept], expected[0], atol=1e-7)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+def test_products(case, dtype, error):
+    nodes = case.nodes.astype(dtype)
+    np.testing.assert_allclose(row_products(nodes, case.eta), case.nodes @ case.eta.T, error, error)
+    found = sparse_product(sp.csr_array(case.x), nodes.T)
+    np.testing.assert_allclose(found, case.x @ case.nodes.T, error, error)
+    assert found.dtype == row_products(nodes, case.eta).dtype == dtype
+
+
+def test_points_move_to_their_nearest_centers(case):
+    clusters, sums = np.full(N, -1), np.zeros((case.k, P))
+    for centers in (case.nodes, case.nodes[::-1], case.nodes[::-1]):
+        nearness, before = centers @ case.z.T, clusters.copy()
+        n_moved = move_to_nearest(case.z, nearness, clusters, sums)
+        np.testing.assert_array_equal(clusters, nearness.argmax(axis=0))
+        np.testing.assert_allclose(sums, np.eye(case.k)[clusters].T @ case.z, atol=1e-11)
+        assert n_moved == np.count_nonzero(before != clusters)
 
 
 def test_topic_counts(case):

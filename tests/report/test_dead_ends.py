@@ -151,7 +151,7 @@ def test_the_address_keeps_the_whole_view_and_back_works(visit, news):
         assert texts == list(expected[:2])
         np.testing.assert_allclose(places, expected[2], atol=4)
 
-    page.click("#topic-1")
+    page.click("#topic-0")
     page.check("[value=attract]")
     page.fill("#count", "2")
     page.fill("#search", "w1")

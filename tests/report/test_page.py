@@ -17,7 +17,7 @@ from dask_apm.report.page.columns import choose_column, page_timeline
 @pytest.fixture(scope="module")
 def rough(tiled):
     with pytest.warns(dask_apm.FitWarning, match="max_iter"):
-        return dask_apm.fit(tiled, 3, penalty=0.02, max_iter=1, progress=False)
+        return dask_apm.fit(tiled, 3, penalty=0.02, max_iter=1, tol=1e-4, progress=False)
 
 
 @pytest.fixture(scope="module")

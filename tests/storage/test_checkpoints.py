@@ -305,17 +305,13 @@ def test_a_signal_to_the_command(corpus, out, number, status, flags, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("flat_prior")
-def test_a_fit_that_extrapolates_resumes_after_any_alternation(corpus, out, on_save):
-    options = {"max_iter": 9, "tol": 1e-6, "variant": "robust-1"}  # Its weights drift for longer.
-    options |= {"n_topics": 3, "max_words": 40}
+@pytest.mark.parametrize("tol", ["auto", 0])
+def test_a_fit_resumes_from_every_checkpoint_in_turn(corpus, out, on_save, tol):
+    options = {"max_iter": 3, "tol": tol, "n_topics": 3, "max_words": 40}
     expected = fit(corpus, **options)
     on_save(interrupt)
-    n_extrapolated = 0
-    for _ in range(10):
+    for _ in range(len(expected.history) + 1):
         with pytest.raises(KeyboardInterrupt):
             fit(corpus, out=out, **options)
-        n_extrapolated += any(out.rglob("extrapolated"))
-    assert n_extrapolated > 2
     on_save(None)
     assert_identical(fit(corpus, out=out, **options), expected)

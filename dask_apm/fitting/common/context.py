@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import Moments
-from dask_apm.engine import Delayed, Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.errors import InputError, InputTypeError
 from dask_apm.fitting.common.progress import Iteration, Progress
 from dask_apm.fitting.common.warm import WarmStart
@@ -74,17 +74,17 @@ class Context:
         """The earlier model, if the fit can begin with its graphs."""
         return self.init if isinstance(self.init, WarmStart) and self.init.has_graphs else None
 
-    def start(self) -> list[Delayed]:
-        """For each tile, a task that gives its weights, up to a factor per row."""
+    def start(self) -> Sweep:
+        """Each tile's weights, up to a factor per row."""
         init, tiles = self.init, self.corpus.numbered()
         if init is None:  # With one topic there is nothing to find.
             start = self.formula.start if self.problem.options.n_topics > 1 else random_start
             return start(self.problem, self.runner)
         if isinstance(init, np.ndarray):
-            return tasks_over(np.array, (init[rows.start : rows.stop] for _, rows in tiles))
+            return Sweep.of(np.array, (init[rows.start : rows.stop] for _, rows in tiles))
         model = init.model if isinstance(init, WarmStart) else init
         carried = (init.known if isinstance(init, WarmStart) else NONE_KNOWN).by_tile(self.corpus)
-        return tasks_over(carry_weights, carried, model, scorer_for(model, self.corpus))
+        return Sweep.of(carry_weights, carried, model, scorer_for(model, self.corpus))
 
 
 class Result(NamedTuple):

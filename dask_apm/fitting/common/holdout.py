@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from dask_apm.corpus_store.corpus import tile_rows
 from dask_apm.corpus_store.segments import write_counts
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
+from dask_apm.engine import Delayed, Runner, Sweep, row_ranges, task, tasks_over
 from dask_apm.evaluate.prediction import perplexity, score_masks
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.formulas.pieces.penalty_rules import Trial
@@ -88,8 +88,8 @@ def draw_holdout(
     seed = problem.options.seed
     fraction = problem.sample_fraction(SAMPLE_ENTRIES / problem.n_entries)
     shared = problem, read_state, fraction, skips_empty
-    parts = tasks_over(sample_states, problem.copy.tiles, *shared)
-    (drawn,) = runner.compute([task(hold_out, seed, store_training, folder, *parts)])
+    parts = Sweep.of(sample_states, problem.copy.tiles, *shared).gathered()
+    (drawn,) = runner.compute([task(hold_out, seed, store_training, folder, parts)])
     return drawn and Holdout(drawn[0], drawn[1], fraction, seed, runner, progress)
 
 
@@ -103,7 +103,7 @@ def sample_states(
 
 
 def hold_out(
-    seed: int, store_training: Callable[..., Any], folder: Location, *parts: Any
+    seed: int, store_training: Callable[..., Any], folder: Location, parts: list[Any]
 ) -> tuple[Any, WorkingCopy] | None:
     counts, state = (sp.vstack(by_tile, format="csr") for by_tile in zip(*parts, strict=True))
     # Masking needs a word to take away, and another to predict it from.

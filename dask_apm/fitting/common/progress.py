@@ -36,6 +36,9 @@ class Progress:
     def phase(self, name: str) -> None:
         """What is being done just now."""
 
+    def expect(self, n_iterations: int) -> None:
+        """The fit will end after so many, whatever its limit is."""
+
     def advance(self, last: Iteration) -> None:
         """An iteration has ended, and is in the checkpoint."""
 
@@ -71,6 +74,9 @@ class _Bar(Progress):
 
     def phase(self, name: str) -> None:
         self._bar.set_description_str(name)
+
+    def expect(self, n_iterations: int) -> None:
+        self._bar.total = min(self._bar.total, n_iterations)
 
     def advance(self, last: Iteration) -> None:
         self._bar.set_postfix_str(last.describe(), refresh=False)

@@ -29,10 +29,10 @@ class WarmStart:
         return pd.Index(words, object).get_indexer(pd.Index(self.model.words, object))
 
 
-def carry_regressions(nodes: Array, layers: Sequence[sp.csr_array], positions: Array) -> WorkingSet:
-    """`nodes` are by layer and new word, and `layers` by the old words."""
-    graphs = sp.hstack([carry_graph(layer, positions, nodes.shape[1]) for layer in layers], "coo")
-    features = graphs.col.astype(np.int64) + len(layers)
+def as_regressions(nodes: Array, layers: Sequence[sp.csr_array]) -> WorkingSet:
+    """`nodes` are by node and word."""
+    graphs = sp.hstack(layers, "coo")
+    features = graphs.col.astype(np.int64) + len(nodes)
     return working_set.extend(working_set.without_edges(nodes), graphs.row, features, graphs.data)
 
 

@@ -12,7 +12,7 @@ from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import task, tasks_over
 from dask_apm.fitting.common.context import Context, Result, finish_model
 from dask_apm.fitting.common.progress import Iteration, Progress
-from dask_apm.fitting.common.warm import WarmStart, carry_graph, carry_regressions, carry_values
+from dask_apm.fitting.common.warm import WarmStart, as_regressions, carry_graph, carry_values
 from dask_apm.fitting.fixed.parts import Allocation, Parts, allocate_whole, move, revive, split_tile
 from dask_apm.fitting.fixed.path import choose_setting
 from dask_apm.fitting.fixed.phi_step import (
@@ -76,7 +76,7 @@ def fit_fixed_length(context: Context) -> Result:
     at = _fit_simpler_kinds(context, formula)
     if not is_multinomial(options.model):
         annealing = Annealing(formula.n_chains(options.n_topics), seed=options.seed)
-        step = PhiStep(options, formula, context.runner, options.tol, annealing)
+        step = PhiStep(options, formula, context.runner, options.least_gain, annealing)
         if (setting := at.setting) is None:
             setting, path = choose_setting(context, at.allocation, step)
             at = at._replace(setting=setting, path=path)
@@ -195,7 +195,8 @@ def carry_topic(
     topic, edge_free = item
     rates = edge_free.nodes + np.log(edge_free.mean_length)
     intercepts = carry_values(model.by_word(INTERCEPTS)[topic], positions, rates)
-    regressions = carry_regressions(intercepts[None], [model.added(topic)], positions)
+    coefficients = carry_graph(model.added(topic), positions, rates.size)
+    regressions = as_regressions(intercepts[None], [coefficients])
     edges = carry_graph(model.matrix("edges", topic), positions, rates.size)
     write_regressions(folder / topic, regressions, edge_free._replace(edges=edges))
 

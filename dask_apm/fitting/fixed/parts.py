@@ -1,6 +1,5 @@
 """The state of a fixed-length fit: which tokens of each document belong to which topic."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus_store.segments import read_segment, write_counts
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, once, task, tasks_over
+from dask_apm.engine import Delayed, Runner, Sweep, task, tasks_over
 from dask_apm.formulas.pieces.component import PartSums, longest_length
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.storage.location import Location, unique_name
@@ -61,13 +60,9 @@ class Allocation(NamedTuple):
     sums: PartSums
 
 
-def allocate_whole(
-    parts: Parts, copy: WorkingCopy, start: Sequence[Delayed], runner: Runner
-) -> Allocation:
-    """Give each document to the topic that scores highest in `start`, a task for each tile."""
-    shared = once(copy), once(parts)
-    stored = [task(store_start, tile, scores, *shared) for tile, scores in enumerate(start)]
-    return Allocation(parts, runner.sum(stored))
+def allocate_whole(parts: Parts, copy: WorkingCopy, start: Sweep, runner: Runner) -> Allocation:
+    """Give each document to the topic that scores highest in `start`."""
+    return Allocation(parts, runner.total(start.then(store_start, copy, parts)))
 
 
 def store_start(tile: int, scores: Array, copy: WorkingCopy, parts: Parts) -> PartSums:

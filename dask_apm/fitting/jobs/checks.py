@@ -7,7 +7,7 @@ import numpy as np
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.withholding import with_hashed_lines, without_unused_words
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Runner, tasks_over
+from dask_apm.engine import Runner, Sweep
 from dask_apm.fitting.common.context import Result
 from dask_apm.kernels.records import Array, row_numbers
 from dask_apm.options import Options, is_multinomial
@@ -54,7 +54,7 @@ def fit_warnings(result: Result, options: Options) -> list[str]:
     if not result.converged and len(result.history) == options.max_iter:
         messages.append(
             f"the fit stopped at max_iter={options.max_iter} before it converged to "
-            f"tol={options.tol:g}; raise max_iter to go further"
+            f"tol={options.least_gain:g}; raise max_iter to go further"
         )
     if not (is_multinomial(options.model) or any(topic["n_edges"] for topic in result.topics)):
         messages.append("the model has no edges; lower the penalty, or fit more documents")
@@ -102,7 +102,7 @@ def _near_copies(share: Array) -> list[str]:
 
 def _without_documents(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
     """The prior holds a topic to its words even when their documents have gone."""
-    leading = set().union(*runner.compute(tasks_over(leading_topics, copy.tiles, model)))
+    leading = set().union(*runner.results(Sweep.of(leading_topics, copy.tiles, model)))
     if not (topics := sorted(set(model.topics) - leading)):
         return []
     return [
@@ -125,8 +125,8 @@ class _HugeCount(NamedTuple):
 
 def _huge_counts(model: StoredModel, copy: WorkingCopy, runner: Runner) -> list[str]:
     least = _HUGE * model.manifest["corpus_mean_length"]
-    tasks = tasks_over(find_huge_counts, copy.tiles, copy, model, least)
-    tile_tokens, tile_counts = zip(*runner.compute(tasks), strict=True)
+    found = runner.results(Sweep.of(find_huge_counts, copy.tiles, copy, model, least))
+    tile_tokens, tile_counts = zip(*found, strict=True)
     tokens, led = np.sum(tile_tokens, axis=0), dict[_HugeCount, list[int]]()
     for topic in model.topics:
         counts = [by_topic[topic] for by_topic in tile_counts if by_topic]

@@ -2,11 +2,11 @@
 
 Each seed finds topics in its own random half of the sample that a penalty is chosen on. The default
 formula's topics are nearly settled before it fits any edge, so the seeds are compared at that
-stage. To keep the cost low, all numbers of topics share one penalty and one graph to start from.
+stage. To keep the cost low, all numbers of topics share one penalty, and only a sample of the
+words get their graphs.
 """
 
 import itertools
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,25 +19,23 @@ from scipy.optimize import linear_sum_assignment
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import Moments, WorkingCopy, choose_words, write_working_copy
-from dask_apm.engine import Runner, task, tasks_over
+from dask_apm.engine import Runner, Sweep, task, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
 from dask_apm.evaluate.coherence import pair_means
 from dask_apm.evaluate.prediction import perplexity
 from dask_apm.fitting.common.holdout import SIZE_POWER, Holdout, draw_holdout
 from dask_apm.fitting.common.progress import Progress
-from dask_apm.fitting.common.warm import carry_regressions
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
-from dask_apm.fitting.poisson.alternation import ROUGH_STEP, Alternation
-from dask_apm.fitting.poisson.path import choose_penalty, scorer_at, store_sample
+from dask_apm.fitting.poisson.path import choose_penalty, store_sample, trial_of_topics
 from dask_apm.fitting.poisson.problem import PoissonProblem
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.formulas.pieces import consensus
 from dask_apm.formulas.pieces.documents import plain_tile
-from dask_apm.formulas.pieces.layers import Phi
-from dask_apm.formulas.pieces.prior import prior_weights, tile_weights
+from dask_apm.formulas.pieces.prior import few_prior_weights
 from dask_apm.formulas.pieces.problem import Problem, check_enough_documents, join_documents
-from dask_apm.kernels.records import Array, WorkingSet
+from dask_apm.formulas.poisson.robust_3 import EFFORT
+from dask_apm.kernels.records import Array
 from dask_apm.options import Options
 from dask_apm.storage.location import Location
 from dask_apm.topics.tables import leading_words
@@ -131,11 +129,14 @@ def _score_numbers(
 ) -> Iterator[tuple[float, ...]]:
     """The rows of the table. `single` is the problem of one topic on the whole corpus."""
     sample, progress, first_seed = holdout.training.problem, holdout.progress, single.options.seed
-    penalty, graph = _single_graph(holdout, single)
+    penalty = single.regularizer.penalty
+    if single.options.penalty == "auto":
+        penalty = choose_penalty(holdout, single).penalty
+    penalty /= holdout.fraction**SIZE_POWER  # On the sample's scale.
 
     progress.phase("finding topics")
     progress.say(f"Trying {len(numbers)} numbers of topics with {n_seeds} seeds each")
-    counts = task(join_documents, *tasks_over(sample.copy.counts, sample.copy.tiles))
+    counts = task(join_documents, Sweep.of(sample.copy.counts, sample.copy.tiles).gathered())
     halves = tasks_over(draw_half, range(first_seed, first_seed + n_seeds), counts, numbers[-1])
     scoring = [task(score_topics, counts, *tasks_over(half_topics, halves, n)) for n in numbers]
     results = holdout.runner.compute(scoring)
@@ -143,21 +144,11 @@ def _score_numbers(
     progress.phase("fitting graphs")
     for number, (agreed, npmi, distinct, topics) in zip(numbers, results, strict=True):
         problem = _with_topics(sample, number, moments).at_penalty(penalty)
-        yield number, agreed, npmi, distinct, _masked_perplexity(holdout, problem, graph, topics)
+        log_loss = trial_of_topics(holdout, problem, topics).log_loss.mean()
+        yield number, agreed, npmi, distinct, perplexity(log_loss)
         shown = f"agreement {agreed:.3f}, " if number > 1 else ""
         progress.say(f"n_topics={number}: {shown}NPMI {npmi:.3f}")
         progress.count()
-
-
-def _single_graph(holdout: Holdout, single: PoissonProblem) -> tuple[float, Phi]:
-    """The penalty on the sample's scale, and the model of one topic at that penalty."""
-    (sample, start), penalty = holdout.training, single.regularizer.penalty
-    if single.options.penalty == "auto":
-        penalty = choose_penalty(holdout, single).penalty
-    penalty /= holdout.fraction**SIZE_POWER
-    alternation = Alternation(sample.at_penalty(penalty), holdout.runner)
-    point = alternation.begin(tasks_over(start.weights, sample.copy.tiles), start.next())
-    return penalty, sample.layers.to_topics(alternation.advance(point, ROUGH_STEP).coefficients)
 
 
 class _Half(NamedTuple):
@@ -170,16 +161,16 @@ def draw_half(seed: int, sample: sp.csr_array, most_topics: int) -> _Half:
     """On the same documents, the seeds would agree too well to tell one number from another."""
     order = np.random.default_rng([seed, 0, _STREAM]).permutation(sample.shape[0])
     counts = sample[np.sort(order[: order.size // 2])]
-    return _Half(counts, consensus.embed(counts, most_topics, seed, ()), seed)
+    return _Half(counts, consensus.embed(counts, most_topics, seed, (), EFFORT), seed)
 
 
 def half_topics(half: _Half, n_topics: int) -> Array:
-    return consensus.topics_in_memory(half.counts, half.space, n_topics, half.seed)
+    return consensus.topics_in_memory(half.counts, half.space, n_topics, half.seed, EFFORT)
 
 
 def score_topics(sample: sp.csr_array, *fits: Array) -> tuple[float, float, float, Array]:
     """Agreement, NPMI and diversity on the whole sample; and the first seed's topics."""
-    weights = [prior_weights(plain_tile(sample), topics) for topics in fits]
+    weights = [few_prior_weights(plain_tile(sample), topics) for topics in fits]
     tokens = [(sample.T @ by_document).T for by_document in weights]
     shares = [by_word / np.maximum(by_word.sum(axis=1, keepdims=True), 1) for by_word in tokens]
     present = (sample > 0).astype(np.int64).tocsc()
@@ -203,28 +194,3 @@ def _with_topics(sample: PoissonProblem, n_topics: int, moments: Moments) -> Poi
         options=replace(sample.options, n_topics=n_topics),
         regularizer=replace(whole, n_documents=sample.n_documents),
     )
-
-
-def _masked_perplexity(
-    holdout: Holdout, problem: PoissonProblem, graph: Phi, topics: Array
-) -> float:
-    """After one alternation, which is when the graphs have learnt nearly all that they will."""
-    began, alternation = time.perf_counter(), Alternation(problem, holdout.runner)
-    weights = tasks_over(tile_weights, problem.copy.tiles, problem, topics)
-    state = holdout.training.start.next()
-    start = alternation.begin(weights, state, topics, _shared_by_all(graph, problem))
-    point = alternation.advance(start, ROUGH_STEP)
-    scorer, size = task(scorer_at, point.state, problem), alternation.n_coefficients(point)
-    trial = holdout.trial(problem.regularizer.penalty, size, scorer, began)
-    start.state.location.remove()
-    point.state.location.remove()
-    return perplexity(trial.log_loss.mean())
-
-
-def _shared_by_all(single: Phi, problem: PoissonProblem) -> WorkingSet:
-    """Regressions in which every topic has the nodes and the graph of a single one."""
-    if (n_topics := problem.options.n_topics) > 1:
-        nodes, no_edges = np.repeat(single.nodes, n_topics, axis=0), single.shared
-        single = Phi(nodes, [no_edges] * n_topics, single.by_topic[0])
-    layers = problem.layers.from_topics(single, problem.regularizer.node_prior)
-    return carry_regressions(*layers, np.arange(problem.copy.n_words))

@@ -11,19 +11,20 @@ import scipy.sparse as sp
 from dask_apm.corpus_store.corpus import StoredCorpus, reading_bytes, tile_rows
 from dask_apm.engine.memory import Needs, Resources
 from dask_apm.engine.plan import Load, Ranges, plan_step
-from dask_apm.engine.rows import tile_groups
+from dask_apm.engine.sweeps import MOST_RUNS
 from dask_apm.engine.tasks import FAN_IN
+from dask_apm.evidence.edges import TOPICS_AT_ONCE
 from dask_apm.fitting.common import holdout
-from dask_apm.fitting.poisson.alternation import may_extrapolate
 from dask_apm.formulas.formula import Formula, PoissonFormula
 from dask_apm.formulas.pieces.layers import Layers
 from dask_apm.formulas.pieces.problem import START_SAMPLE, sample_fraction
-from dask_apm.kernels.design import design_bytes
 from dask_apm.kernels.records import Array
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial
 
 # Bytes for each count, which the tests hold against the allocations of real tasks.
 _SAMPLING_BYTES, _SUMMARY_BYTES = 56, 72
+# The evidence's passes for all topics together, and about how many of its tasks read no tile.
+_LAST_PASSES, _LAST_TASKS = 5, 35
 
 
 class Extent(NamedTuple):
@@ -78,10 +79,9 @@ def _expected_load(extent: Extent, options: Options, formula: Formula) -> Load:
     if isinstance(formula, PoissonFormula):
         layers, n_copies = formula.layers(options.n_topics), 1
         used = formula.topics_per_document(options.n_topics)
-    shape, n_shared = (extent.tile_documents, layers.n_topics), len(layers) - layers.n_topics
 
     def tile_bytes(entries: int) -> int:
-        return design_bytes(entries, shape, used, n_words, n_shared)
+        return layers.design_bytes(entries, extent.tile_documents, used, n_words)
 
     return Load(
         Ranges.of(extent.n_tiles, n_entries // n_copies, n_words),
@@ -129,17 +129,17 @@ def plan_facts(
     }
     if not is_multinomial(options.model):
         facts |= _step_facts(load, resources, options.n_topics if is_fixed else 1)
-    groups = len(tile_groups(extent.n_tiles, options.n_topics))
-    n_sums = -(-(groups - 1) // (FAN_IN - 1))
-    last = options.n_topics * (groups + n_sums + 3) + 2 * extent.n_tiles
-    by_tile = 2 * extent.n_tiles  # The start and a sum have two tasks for a tile, at most.
+    n_runs, n_groups = min(extent.n_tiles, MOST_RUNS), -(-options.n_topics // TOPICS_AT_ONCE)
+    # The evidence has the most: its passes for all topics, and then one for each group of them.
+    n_summing = n_runs * _LAST_PASSES + n_groups * min(n_runs, -(-MOST_RUNS // n_groups))
+    last = n_summing * FAN_IN // (FAN_IN - 1) + n_runs + 5 * n_groups + _LAST_TASKS
+    # The fixed-length models have a task for each tile.
+    by_tile = 2 * (extent.n_tiles if is_fixed else n_runs) + options.n_topics
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
-    facts["reads_in_last_pass"] = options.n_topics + 6
+    facts["reads_in_last_pass"] = _LAST_PASSES + n_groups
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
-    n_states = 2  # The old and the new.
-    if isinstance(formula, PoissonFormula) and may_extrapolate(options, formula):
-        n_states = 6  # A refused one too, and each with extrapolated weights.
-    return facts | {"disk_uncompressed": 8 * extent.n_entries + n_states * state}
+    # The old state and the new.
+    return facts | {"disk_uncompressed": 8 * extent.n_entries + 2 * state}
 
 
 def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, Any]:

@@ -69,6 +69,8 @@ class Inheritance:
             name: manifest[name] if is_alike and manifest[name] is not None else "auto"
             for name in _CHOSEN
         }
+        if not keeps_formula:  # When to stop is the formula's to say, too.
+            inherited["tol"] = Options.tol
         options = Options(**inherited | overrides)
 
         mean_length = manifest["corpus_mean_length"] if is_alike else None

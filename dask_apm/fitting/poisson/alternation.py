@@ -1,6 +1,6 @@
 """The alternations: each is a Φ step over blocks of words, and then a W step over tiles.
 
-`next_steps` is the whole schedule: from the gains so far it says how exactly to run the next
+`next_step` is the whole schedule: from the gains so far it says how exactly to run the next
 alternation, or that the fit has converged. Accuracies are gains per token.
 """
 
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_apm.engine import Delayed, Runner, once, task, tasks_over
+from dask_apm.engine import Runner, Sweep, task
 from dask_apm.engine.plan import Load, Ranges, plan_step
 from dask_apm.fitting.common.progress import Iteration, Progress
 from dask_apm.fitting.poisson.problem import PoissonProblem, State
@@ -22,8 +22,7 @@ from dask_apm.fitting.solver.passes import Designs, Passes, Placement
 from dask_apm.fitting.solver.regressions import Regressions, Solution, map_blocks
 from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
-from dask_apm.kernels.vectors import TOPIC_GROUP
-from dask_apm.options import Options, is_mixture
+from dask_apm.options import is_mixture
 
 # While W still moves, solving for Φ exactly is wasted: a warm regression takes one Newton step,
 # and more only if that promised this much.
@@ -34,10 +33,9 @@ _REFIT_ACCURACY = 0.03
 _WEIGHTS_ACCURACY = 0.1
 # Times `tol`. The alternations to come finish what a first Φ step leaves.
 _FIRST_SLACK = 300
-# An alternation that gains more than this part of the last one's gain shows a slow drift.
-_SLOW = 0.5
-# Momentum grows as Nesterov's does, up to this.
-_MOST_MOMENTUM = 0.9
+# Where a fit stops early, a word's regression ends with a round that promises less than this for
+# each document that holds the word. Further rounds add many edges, and hardly predict better.
+_EARLY_ACCURACY = 0.04
 
 
 class Step(NamedTuple):
@@ -47,23 +45,11 @@ class Step(NamedTuple):
     weights_accuracy: float
     #: If given, a word that is better off without its coefficients starts again, and gets this.
     restart_accuracy: float | None = None
-    #: How many alternations in a row, with this one, store extrapolated weights for the next.
-    streak: int = 0
     #: Whether a Newton step comes before the first search, which would else pick edges that only
     #: make up for nodes that are far off.
     searches_late: bool = False
-    #: Whether each topic's gradient is searched, even if the formula allows a shortlist. One such
-    #: step finds the few edges that a shortlist misses, and later ones keep them.
+    #: Whether a topic's own edges are sought in all its documents, even if its main ones would do.
     is_thorough: bool = False
-
-    @property
-    def is_extrapolated(self) -> bool:
-        """Whether Φ is fitted to where W is heading."""
-        return self.streak > 1
-
-    @property
-    def momentum(self) -> float:
-        return min((self.streak + 1) / (self.streak + 3), _MOST_MOMENTUM) if self.streak else 0.0
 
 
 #: A step of the penalty path only has to tell one λ from the next.
@@ -79,43 +65,47 @@ class Point(NamedTuple):
     prior_topics: Array
     objective: float = np.inf
     n_unsettled: int = 0
-    streak: int = 0  # of the step that led to it
 
 
-def next_steps(
+def fixed_alternations(problem: PoissonProblem) -> int | None:
+    """How many a fit makes if it stops early, and does not go on until it converges."""
+    options = problem.options
+    if not (problem.formula.stops_early and options.tol == "auto"):
+        return None
+    # A mixture starts from weights that are not yet its own, since they blend topics.
+    return 2 if is_mixture(options.model) and options.n_topics > 1 else 1
+
+
+def next_step(
     problem: PoissonProblem, point: Point, history: Sequence[Iteration], *, is_warm: bool
-) -> list[Step]:
-    """The ways to run the next alternation: the first that lowers the objective, or else the last,
-    is kept. There are none if the fit has converged.
+) -> Step | None:
+    """How to run the next alternation, unless the fit is done.
 
     A fit `is_warm` if it began with the coefficients of an earlier model.
     """
     options, formula = problem.options, problem.formula
+    if n_alternations := fixed_alternations(problem):
+        accuracy = _EARLY_ACCURACY * problem.n_entries / problem.tokens.sum()
+        restart = accuracy if is_warm and not history else None
+        step = Step(accuracy, _EARLY_ACCURACY, restart, is_thorough=options.n_topics == 1)
+        return step if len(history) < n_alternations else None
     objectives = [row.objective for row in history]
     gains = (-np.diff(objectives, prepend=objectives[:1]) / problem.mean_length).tolist()
-    tol, is_single = options.tol, options.n_topics == 1
+    tol, is_single = options.least_gain, options.n_topics == 1
     weights_accuracy = last_promise(_WEIGHTS_ACCURACY * max([tol, *gains[-1:]]), formula)
     if not gains:
         if is_warm:
-            return [Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)]
+            return Step(max(tol, _REFIT_ACCURACY), weights_accuracy, restart_accuracy=tol)
         if formula.takes_shortcuts and not is_single and options.max_iter > 1:
             rough = min(_FIRST_SLACK * tol, _WARM_ACCURACY)
-            return [Step(max(tol, rough), weights_accuracy, searches_late=True)]
-        return [Step(tol, weights_accuracy, is_thorough=True)]
+            return Step(max(tol, rough), weights_accuracy, searches_late=True)
+        return Step(tol, weights_accuracy, is_thorough=True)
 
     if len(gains) == 1 and is_single and not (is_warm or point.n_unsettled):
-        return []  # Φ is exact, and W cannot move.
-    # An extrapolation may gain little only because it went too far, so it never ends a fit.
-    if len(gains) > 1 and gains[-1] < tol and point.streak <= 1:
-        return []
-
-    is_drifting = len(gains) > 2 and gains[-1] > _SLOW * gains[-2]
-    streak = int(is_drifting and may_extrapolate(options, formula))
-    plain = Step(max(tol, _WARM_ACCURACY), weights_accuracy, streak=streak)
-    plain = plain._replace(is_thorough=len(gains) == 1)
-    if not point.streak or gains[-1] < tol:
-        return [plain]
-    return [plain._replace(streak=point.streak + 1), plain]
+        return None  # Φ is exact, and W cannot move.
+    if len(gains) > 1 and gains[-1] < tol:
+        return None
+    return Step(max(tol, _WARM_ACCURACY), weights_accuracy, is_thorough=True)
 
 
 def last_promise(accuracy: float, formula: PoissonFormula) -> float:
@@ -126,10 +116,6 @@ def last_promise(accuracy: float, formula: PoissonFormula) -> float:
     return max(accuracy, math.sqrt(accuracy)) if formula.takes_shortcuts else accuracy
 
 
-def may_extrapolate(options: Options, formula: PoissonFormula) -> bool:
-    return formula.is_accelerated and not is_mixture(options.model)  # Whole documents cannot drift.
-
-
 @dataclass(frozen=True)
 class Alternation:
     problem: PoissonProblem
@@ -138,18 +124,14 @@ class Alternation:
 
     def begin(
         self,
-        start: Sequence[Delayed],
+        start: Sweep,
         state: State,
         prior_topics: Array = NO_TOPICS,
-        warm: WorkingSet | None = None,
     ) -> Point:
-        """Store the weights that `start` gives for each tile, and `warm` or a Φ without edges."""
-        coefficients = warm or working_set.without_edges(self.problem.regularizer.centers)
+        """Store the weights that `start` gives for each tile, and a Φ without edges."""
+        coefficients = working_set.without_edges(self.problem.regularizer.centers)
         state.write_coefficients(coefficients, prior_topics)
-        shared = once(self.problem), once(state)
-        tile_bytes = self.runner.compute(
-            [task(store_start, tile, weights, *shared) for tile, weights in enumerate(start)]
-        )
+        tile_bytes = self.runner.results(start.then(store_start, self.problem, state))
         return Point(state, np.array(tile_bytes), coefficients, prior_topics)
 
     def run(
@@ -157,32 +139,29 @@ class Alternation:
     ) -> Iterator[tuple[Point, tuple[Iteration, ...]]]:
         """Yields after each alternation, until the fit converges or reaches `max_iter`."""
         while len(history) < self.problem.options.max_iter and (
-            steps := next_steps(self.problem, point, history, is_warm=is_warm)
+            step := next_step(self.problem, point, history, is_warm=is_warm)
         ):
-            began, old = time.perf_counter(), point
-            for step in steps:
-                point = self.advance(old, step)
-                if point.objective < old.objective:
-                    break
+            began = time.perf_counter()
+            point = self.advance(point, step)
             size, seconds = self.n_coefficients(point), time.perf_counter() - began
             history = (*history, Iteration(len(history) + 1, point.objective, size, seconds))
             yield point, history
 
     def advance(self, point: Point, step: Step) -> Point:
         """One alternation. It writes a new state, and leaves the old one."""
-        problem, old = self.problem, replace(point.state, is_extrapolated=step.is_extrapolated)
+        problem, old = self.problem, point.state
         self.progress.phase("fitting graphs")
-        parts: list[Solution] = self.over_blocks(phi_step, point._replace(state=old), step)
+        parts: list[Solution] = self.over_blocks(phi_step, point, step)
         coefficients, new = working_set.join([part.coefficients for part in parts]), old.next()
         new.write_coefficients(coefficients, point.prior_topics)
 
         self.progress.phase("fitting weights")
         shared = problem, old, new, task(new.parameters, problem), step
-        results = self.runner.compute(tasks_over(weights_step, problem.copy.tiles, *shared))
+        results = self.runner.results(Sweep.of(weights_step, problem.copy.tiles, *shared))
         losses, tile_bytes = zip(*results, strict=True)
 
         total = float(sum(losses) + problem.regularizer.by_row(coefficients).sum())
-        facts = total / problem.n_documents, sum(part.n_unsettled for part in parts), step.streak
+        facts = total / problem.n_documents, sum(part.n_unsettled for part in parts)
         return Point(new, np.array(tile_bytes), coefficients, point.prior_topics, *facts)
 
     def over_blocks(self, function: Callable[..., Any], point: Point, *more: Any) -> list[Any]:
@@ -198,7 +177,7 @@ class Alternation:
         return results if plan.by_range else self.runner.compute(results)
 
     def n_coefficients(self, point: Point) -> int:
-        return int(np.sum(point.coefficients.features >= len(self.problem.layers)))
+        return int(np.sum(point.coefficients.features >= self.problem.layers.n_nodes))
 
 
 def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State) -> int:
@@ -209,14 +188,12 @@ def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State
 def regressions_at(
     problem: PoissonProblem, state: State, placement: Placement, step: Step
 ) -> Regressions:
+    name = state.location.url, step.is_thorough
+    passes = Passes(Designs(name, partial(state.design, problem, step.is_thorough)), placement)
     # With one topic, the thorough step is the only one, and nothing may escape it.
     is_final = step.is_thorough and problem.options.n_topics == 1
     may_screen = problem.formula.takes_shortcuts and not is_final
-    # The gradients of one group of topics cost little more than their sum.
-    shortlists = may_screen and not step.is_thorough and problem.options.n_topics > TOPIC_GROUP
-    name = state.location.url, state.is_extrapolated, shortlists
-    passes = Passes(Designs(name, partial(state.design, problem, shortlists)), placement)
-    search = problem.options.max_neighbors, may_screen, shortlists
+    search = problem.options.max_neighbors, may_screen
     return Regressions(passes, problem.regularizer, problem.tokens, *search)
 
 
@@ -237,7 +214,4 @@ def weights_step(
 ) -> tuple[float, int]:
     tile, weights = problem.tile(number), old.weights(number)
     loss = problem.formula.w_step(problem.options.model, tile, phi, weights, step.weights_accuracy)
-    n_bytes = new.write_weights(number, tile, weights, problem)
-    if step.momentum:
-        new.write_extrapolated(number, State(old.location).weights(number), step.momentum)
-    return loss, n_bytes
+    return loss, new.write_weights(number, tile, weights, problem)

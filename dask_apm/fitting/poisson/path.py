@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_apm.engine import Delayed, task, tasks_over
+from dask_apm.engine import Delayed, Sweep, task
 from dask_apm.fitting.common.holdout import (
     PREDICTIONS,
     SIZE_POWER,
@@ -17,11 +17,13 @@ from dask_apm.fitting.common.holdout import (
     PathStep,
     write_copy,
 )
-from dask_apm.fitting.poisson.alternation import ROUGH_STEP, Alternation, regressions_at
+from dask_apm.fitting.poisson.alternation import ROUGH_STEP, Alternation, Point, regressions_at
 from dask_apm.fitting.poisson.problem import PoissonProblem, State, expected_weights
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Placement
+from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule, Trial
+from dask_apm.formulas.pieces.settled import SettledLayers
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.kernels.vectors import EXP_LIMIT
 from dask_apm.kernels.weights import log_rates
@@ -55,7 +57,7 @@ def store_sample(
 class PenaltyPath(NamedTuple):
     penalty: float
     steps: Sequence[PathStep] = ()  # none where no document is held out, or no edge can be fitted
-    start: list[Delayed] | None = None  # better starting weights for the corpus, by tile
+    start: Sweep | None = None  # better starting weights for the corpus, by tile
 
 
 def choose_penalty(
@@ -66,7 +68,8 @@ def choose_penalty(
     # The sample is noisier than the corpus, and its penalties are reported on the corpus's scale.
     noise = problem.regularizer.penalty * holdout.fraction ** (SIZE_POWER - 0.5)
     rule = problem.formula.penalty_rule(problem.options, noise, sample.n_entries)
-    fits = (_FitsOfSomeWords if rule.most_words else _FitsOfAllWords)(holdout, rule, prior_topics)
+    kind = _FitsOfSomeWords if problem.formula.path_words else _FitsOfAllWords
+    fits = kind(holdout, rule, prior_topics)
     trials, coefficients, penalty = list[Trial](), [], fits.emptying_penalty
     while penalty > rule.floor * sample.regularizer.penalty and len(trials) < _MAX_STEPS:
         began, on_corpus = time.perf_counter(), penalty * holdout.fraction**SIZE_POWER
@@ -88,8 +91,21 @@ def choose_penalty(
     if rule.gives_start:
         (best := start.next()).write_coefficients(coefficients[chosen], prior_topics)
         scorer = task(scorer_at, best, problem)
-        weights = tasks_over(infer_start, problem.copy.tiles, problem, scorer)
+        weights = Sweep.of(infer_start, problem.copy.tiles, problem, scorer)
     return PenaltyPath(steps[chosen].penalty, steps, weights)
+
+
+def trial_of_topics(holdout: Holdout, problem: PoissonProblem, prior_topics: Array) -> Trial:
+    """One step of a path, for the sample as a `problem` with other topics than its own."""
+    began, alternation = time.perf_counter(), Alternation(problem, holdout.runner)
+    words, _ = _some_words(holdout)
+    point = _at_prior(alternation, holdout.training.start.next(), prior_topics, words)
+    if isinstance(problem.layers, SettledLayers):
+        problem = problem.settled(point.state.usage(problem, holdout.runner))
+    parts = Alternation(problem, holdout.runner).over_blocks(fit_rows, point, point.coefficients)
+    scorer = task(sample_scorer, problem, working_set.join(parts), prior_topics)
+    point.state.location.remove()
+    return holdout._replace(words=words).trial(problem.regularizer.penalty, 0, scorer, began)
 
 
 class _FitsOfAllWords:
@@ -98,7 +114,7 @@ class _FitsOfAllWords:
     def __init__(self, holdout: Holdout, rule: PenaltyRule, prior_topics: Array) -> None:
         (problem, start), self.holdout, self.rule = holdout.training, holdout, rule
         alternation = Alternation(problem.at_penalty(0), holdout.runner)
-        weights = tasks_over(start.weights, problem.copy.tiles)
+        weights = Sweep.of(start.weights, problem.copy.tiles)
         self.point = alternation.begin(weights, start.next(), prior_topics)
         found = alternation.over_blocks(fit_nodes, self.point, self.point.coefficients)
         self.emptying_penalty = max(penalty for _, penalty in found)
@@ -118,18 +134,10 @@ class _FitsOfSomeWords:
     """
 
     def __init__(self, holdout: Holdout, rule: PenaltyRule, prior_topics: Array) -> None:
-        problem, start = holdout.training
-        # The held-out documents must still have enough of these words to predict.
-        held_out = sum(holdout.held_out.tile_sizes) * problem.n_entries / problem.n_documents
-        self.stride = max(1.0, min(problem.copy.n_words / rule.most_words, held_out / PREDICTIONS))
-        ranks = np.arange(self.stride / 2, problem.copy.n_words, self.stride).astype(int)
-        words = np.sort(np.argsort(-problem.tokens, kind="stable")[ranks])
+        (problem, start), (words, self.stride) = holdout.training, _some_words(holdout)
         self.holdout = holdout._replace(words=words)
-
         alternation = Alternation(problem.at_penalty(0), holdout.runner)
-        weights = tasks_over(expected_weights, problem.copy.tiles, problem, prior_topics)
-        point = alternation.begin(weights, start.next(), prior_topics)
-        point = point._replace(coefficients=working_set.take(point.coefficients, words))
+        point = _at_prior(alternation, start.next(), prior_topics, words)
         found = alternation.over_blocks(fit_nodes, point, point.coefficients)
         self.point = point._replace(coefficients=working_set.join([nodes for nodes, _ in found]))
         self.emptying_penalty = max(penalty for _, penalty in found)
@@ -141,6 +149,26 @@ class _FitsOfSomeWords:
             self.point = point = point._replace(coefficients=working_set.join(parts))
         scorer = task(sample_scorer, problem, point.coefficients, point.prior_topics)
         return round(self.stride * alternation.n_coefficients(point)), scorer
+
+
+def _some_words(holdout: Holdout) -> tuple[Array, float]:
+    """The words that stand for all, and for how many each of them stands."""
+    problem = holdout.training.problem
+    # The held-out documents must still have enough of these words to predict.
+    held_out = sum(holdout.held_out.tile_sizes) * problem.n_entries / problem.n_documents
+    stride = max(
+        1.0, min(problem.copy.n_words / problem.formula.path_words, held_out / PREDICTIONS)
+    )
+    ranks = np.arange(stride / 2, problem.copy.n_words, stride).astype(int)
+    return np.sort(np.argsort(-problem.tokens, kind="stable")[ranks]), stride
+
+
+def _at_prior(alternation: Alternation, state: State, prior_topics: Array, words: Array) -> Point:
+    """With the weights that the prior expects, and the regressions of `words` without edges."""
+    problem = alternation.problem
+    weights = Sweep.of(expected_weights, problem.copy.tiles, problem, prior_topics)
+    point = alternation.begin(weights, state, prior_topics)
+    return point._replace(coefficients=working_set.take(point.coefficients, words))
 
 
 def fit_nodes(
@@ -181,7 +209,7 @@ class _SampleScorer(NamedTuple):
         problem, parameters = self.problem, self.parameters
         weights = problem.expected_weights(counts, parameters.prior_topics)
         tile = problem.formula.tile(counts, problem.mean_length)
-        return log_rates(tile, parameters, weights)[:, self.words]
+        return log_rates(tile, parameters, weights)
 
     def pseudo_likelihoods(self, counts: sp.csr_array) -> Array:
         """Scaled up to the whole vocabulary."""
@@ -196,5 +224,7 @@ def sample_scorer(
 ) -> _SampleScorer:
     blank = working_set.without_edges(problem.regularizer.centers)
     others = working_set.select(blank, ~np.isin(blank.words, fitted.words))
-    phi = problem.layers.to_topics(working_set.join([fitted, others]))
-    return _SampleScorer(problem, by_neighbor(*phi, prior_topics), fitted.words)
+    nodes, by_topic, shared = problem.layers.to_topics(working_set.join([fitted, others]))
+    words = fitted.words
+    phi = Phi(nodes[:, words], [graph[words] for graph in by_topic], shared[words])
+    return _SampleScorer(problem, by_neighbor(*phi, prior_topics), words)

@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import Moments, WorkingCopy
+from dask_apm.engine import Runner, Sweep
 from dask_apm.errors import InputError
 from dask_apm.formulas.formula import Formula, PoissonFormula, WeightPrior
 from dask_apm.formulas.pieces.documents import plain_tile
 from dask_apm.formulas.pieces.layers import Layers, Phi, Regularizer
 from dask_apm.formulas.pieces.problem import Problem
-from dask_apm.kernels.design import build_design, design_bytes
+from dask_apm.formulas.pieces.settled import SettledLayers, Usage
 from dask_apm.kernels.records import NO_TOPICS, Array, Design, Parameters, Tile, WorkingSet
 from dask_apm.storage.arrays import read_array, read_arrays, write_arrays
 from dask_apm.storage.location import Location, unique_name
@@ -48,6 +49,11 @@ class PoissonProblem(Problem):
     def at_penalty(self, penalty: float) -> Self:
         return replace(self, regularizer=replace(self.regularizer, penalty=penalty))
 
+    def settled(self, usage: Usage) -> Self:
+        assert isinstance(self.layers, SettledLayers)
+        layers = self.layers.settled(usage)
+        return replace(self, regularizer=replace(self.regularizer, layers=layers))
+
     def of_sample(self, copy: WorkingCopy, n_entries: int) -> Self:
         """The same problem for some of the documents. The words keep their rates and scales."""
         n = sum(copy.tile_sizes)
@@ -75,7 +81,6 @@ class State:
     """Φ and W after one alternation, in Zarr, so that no worker holds anything irreplaceable."""
 
     location: Location
-    is_extrapolated: bool = False  # whether `weights` gives the extrapolated ones
 
     def next(self) -> "State":
         """A new place beside this one."""
@@ -102,20 +107,15 @@ class State:
             write_arrays(self.location / "prior", {"topics": topics})
 
     def weights(self, tile: int) -> Array:
-        name = "extrapolated" if self.is_extrapolated else "weights"
-        return read_array(self.location / "tiles" / tile / name)
+        return read_array(self.location / "tiles" / tile / "weights")
 
-    def design(self, problem: PoissonProblem, shortlists: bool, tile: int) -> Design:
-        weights, n_words = self.weights(tile), problem.copy.n_words
-        by_layer = problem.layers.weights(weights)
-        return build_design(problem.tile(tile), weights, n_words, by_layer, shortlists=shortlists)
+    def usage(self, problem: PoissonProblem, runner: Runner) -> Usage:
+        usage: Usage = runner.total(Sweep.of(count_usage, problem.copy.tiles, problem.copy, self))
+        return usage
 
-    def write_extrapolated(self, tile: int, earlier: Array, momentum: float) -> None:
-        """Store where the weights are heading. No topic joins a document, so no design grows."""
-        weights = self.weights(tile)
-        weights = np.maximum(weights + momentum * (weights - earlier), 0)
-        weights /= weights.sum(axis=1, keepdims=True)
-        write_arrays(self.location / "tiles" / tile, {"extrapolated": weights})
+    def design(self, problem: PoissonProblem, is_thorough: bool, tile: int) -> Design:
+        given = problem.tile(tile), self.weights(tile), problem.copy.n_words
+        return problem.layers.design(*given, is_thorough=is_thorough)
 
     def write_weights(
         self, number: int, tile: Tile, weights: Array, problem: PoissonProblem
@@ -129,8 +129,12 @@ class State:
             )
         weights = np.where(np.isfinite(tile.offsets)[:, None], weights, 1 / n_topics)
         write_arrays(self.location / "tiles" / number, {"weights": weights})
-        used, n_shared = np.count_nonzero(weights) / len(weights), n_layers - n_topics
-        return design_bytes(tile.words.size, weights.shape, used, problem.copy.n_words, n_shared)
+        used, n_words = np.count_nonzero(weights) / len(weights), problem.copy.n_words
+        return problem.layers.design_bytes(tile.words.size, len(weights), used, n_words)
+
+
+def count_usage(tile: int, copy: WorkingCopy, state: State) -> Usage:
+    return Usage.of(copy.counts(tile), state.weights(tile))
 
 
 def expected_weights(tile: int, problem: PoissonProblem, prior_topics: Array) -> Array:

@@ -6,8 +6,8 @@ A round makes three kinds of pass over the tiles, each of which only adds up sta
 2. the float64 loss, gradient and Hessian on the working sets, which give a Newton step;
 3. the loss along that step.
 
-A word leaves after a round that promised little. Nothing that happens to it depends on the
-other words of its block, or on how they are batched to fit the memory.
+A word leaves after a round that promised little, and kept few new edges. Nothing that happens to it
+depends on the other words of its block, or on how they are batched to fit the memory.
 """
 
 from collections.abc import Callable
@@ -20,9 +20,15 @@ from dask_apm.engine import Runner, tasks_over
 from dask_apm.engine.plan import Plan, deal_blocks
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Batch, Passes, Placement, TileCache, in_batches
-from dask_apm.fitting.solver.search import Screened, SearchRows, SteepestEdge, find_violations
+from dask_apm.fitting.solver.search import (
+    Screened,
+    SearchRows,
+    SteepestEdge,
+    find_violations,
+    room_to_grow,
+)
 from dask_apm.fitting.solver.working_set import select
-from dask_apm.formulas.pieces.layers import Layers, Regularizer
+from dask_apm.formulas.pieces.layers import Regularizer
 from dask_apm.kernels import newton
 from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 
@@ -30,6 +36,8 @@ _MAX_ROUNDS = 200
 # The step sizes of successive passes. Most words take the whole step and need only the first.
 _STEP_SIZES = [[1.0], [0.5, 0.25], *(4.0 ** -np.arange(2, 26).reshape(-1, 4))]
 _ARMIJO = 1e-4
+# A word whose new edges fill more than this part of their room has probably more to find.
+_CROWDED = 0.75
 # A promised fall below this part of the objective is lost in rounding.
 _ROUNDING = 1e-13
 
@@ -66,12 +74,10 @@ class Regressions:
     max_neighbors: int
     #: Whether only words that meet enough are candidates for an edge. If not, all pairs are.
     is_screened: bool = False
-    #: Whether they are shortlisted too, for which the designs must be built.
-    shortlists: bool = False
 
     @property
-    def _n_layers(self) -> int:
-        return len(self.regularizer.layers)
+    def _n_nodes(self) -> int:
+        return self.regularizer.layers.n_nodes
 
     def solve_warm(self, warm: WorkingSet, accuracy: float, cold_accuracy: float) -> Solution:
         """From `warm`, except that a word which is better off without it starts again.
@@ -80,7 +86,7 @@ class Regressions:
         """
         cold = working_set.take(working_set.without_edges(self.regularizer.centers), warm.words)
         is_warm = self.objective(warm) < self.objective(cold)
-        is_warm &= np.diff(warm.indptr) - self._n_layers <= self.max_neighbors
+        is_warm &= np.diff(warm.indptr) - self._n_nodes <= self.max_neighbors
         start = working_set.join([select(warm, is_warm), select(cold, ~is_warm)])
         by_word = np.full(self.tokens.size, cold_accuracy, float)
         by_word[warm.words[is_warm]] = accuracy
@@ -93,12 +99,14 @@ class Regressions:
         if self.is_screened and self.max_neighbors:
             screened = Screened.of(working.words, self.passes, self.regularizer)
         for _ in range(_MAX_ROUNDS):
+            room = room_to_grow(working, self.regularizer, self.max_neighbors)
+            crowded = np.diff(working.indptr) + _CROWDED * room
             if self.max_neighbors:
                 working = self._grow(working, screened)
             values, promised, failed = self._step(working)
-            working = working_set.drop_zeros(working._replace(values=values), self._n_layers)
+            working = working_set.drop_zeros(working._replace(values=values), self._n_nodes)
 
-            unsettled = promised > enough[working.words]
+            unsettled = (promised > enough[working.words]) | (np.diff(working.indptr) > crowded)
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(select(working, ~unsettled | failed))
             working = select(working, unsettled & ~failed)
@@ -108,8 +116,7 @@ class Regressions:
 
     def emptying_penalty(self, working: WorkingSet) -> float:
         """The least λ at which no edge would join these rows."""
-        layers = Layers(1) if self.shortlists else self.regularizer.layers
-        found = self.passes.run(SteepestEdge(self.regularizer, layers), SearchRows(working))
+        found = self.passes.run(SteepestEdge(self.regularizer), SearchRows(working))
         return max(penalty for _, penalty in found)
 
     def _grow(self, working: WorkingSet, screened: Screened | None) -> WorkingSet:
@@ -120,7 +127,7 @@ class Regressions:
                 return working
             search = screened.search(working_set.take(working, rows))
         joining, features = find_violations(
-            self.passes, search, self.regularizer, self.max_neighbors, shortlists=self.shortlists
+            self.passes, search, self.regularizer, self.max_neighbors
         )
         return working_set.extend(working, rows[joining], features)
 
@@ -168,7 +175,7 @@ def _row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
     have common neighbors, if it has none yet. The factors are rough, and only balance blocks.
     """
     presence = -np.expm1(-np.exp(regularizer.log_rates))
-    edges = working.features.astype(np.int64) - len(regularizer.layers)
+    edges = working.features.astype(np.int64) - regularizer.layers.n_nodes
     held = np.bincount(row_numbers(working), presence[edges % presence.size] * (edges >= 0))
     held = np.maximum(held, 10 * np.sqrt(presence[working.words]))
     return 4 + presence.sum() / 20 + held + held**2 / 8
@@ -212,11 +219,11 @@ class _Curvature(_Losses):
 
     def add(self, design: Design, working: WorkingSet, sums: Array) -> None:
         summed = newton.as_statistics(working, sums)
-        newton.add_statistics(design, working, len(self.regularizer.layers), summed)
+        newton.add_statistics(design, working, self.regularizer.layers.n_nodes, summed)
 
     def finish(self, working: WorkingSet, sums: Array) -> tuple[Array, Array, Array]:
         """Where a Newton step leads, and by row what it promises and the objective."""
         summed = newton.as_statistics(working, np.require(sums, requirements="W"))
         terms = self.regularizer.terms(working)
-        step = newton.newton_targets(working, len(self.regularizer.layers), summed, terms)
+        step = newton.newton_targets(working, self.regularizer.layers.n_nodes, summed, terms)
         return *step, super().finish(working, sums)

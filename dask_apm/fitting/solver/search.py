@@ -1,9 +1,7 @@
 """The search for the edges that should join the working sets.
 
-The plain search takes the gradient of every pair of words in every layer. Two shortcuts narrow it,
-and docs/models.md says what each can miss. *Screening* keeps the pairs that meet often enough. A
-*shortlist* keeps those whose gradient, summed over the topics, comes near the lasso: that sum is
-the gradient of the shared edge, and costs as little as one topic's.
+The plain search takes the gradient of every pair of words in every layer. *Screening* keeps only
+the pairs that meet often enough, and docs/models.md says what that can miss.
 """
 
 from dataclasses import dataclass
@@ -13,15 +11,14 @@ import numpy as np
 
 from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Batch, Passes, interleaved_batches
-from dask_apm.formulas.pieces.layers import Layers, Regularizer
+from dask_apm.formulas.pieces.layers import Regularizer
 from dask_apm.kernels.candidates import (
     add_block_gradient,
     add_meetings,
-    add_pair_gradients,
     screen_pairs,
     worst_violations,
 )
-from dask_apm.kernels.records import Array, Candidates, Design, Shortlist, WorkingSet, row_numbers
+from dask_apm.kernels.records import Array, Candidates, Design, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
 
 # A working set may double in a round, and may always grow by this much.
@@ -32,11 +29,6 @@ _NEARLY = 0.9999
 _LANE_BITS = (1 << np.arange(WORD_LANES)).astype(np.uint16)
 #: By a byte's value, its eight bits.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.uint16)
-
-# A shortlist's bound, as a part of the lasso. On text, 99 in 100 of a topic's own edges reach it.
-_NEAR = 0.7
-# A row's shortlist has at most this many times the edges that may join it, were there no limit.
-_LENGTH = 3
 
 
 class SearchRows(NamedTuple):
@@ -77,31 +69,12 @@ class SearchRows(NamedTuple):
 
 
 def find_violations(
-    passes: Passes,
-    search: SearchRows,
-    regularizer: Regularizer,
-    max_neighbors: int,
-    *,
-    shortlists: bool,
+    passes: Passes, search: SearchRows, regularizer: Regularizer, max_neighbors: int
 ) -> tuple[Array, Array]:
     """The rows and features that most violate the condition |gradient| ≤ lasso."""
-    if not shortlists:
-        kind = _Violations(regularizer, regularizer.layers, max_neighbors)
-        return _joined(passes.run(kind, search))
-    rows, neighbors = _joined(passes.run(_Shortlisting(regularizer, Layers(1)), search))
-    if not rows.size:
-        return rows, neighbors
-    places, sizes = np.unique(rows, return_counts=True)
-    shortlist = Shortlist(working_set.indptr_of(sizes), neighbors[np.argsort(rows, kind="stable")])
-    listed = _ShortlistedRows(working_set.take(search.working, places), shortlist)
-    rows, features = _joined(passes.run(_ShortlistViolations(regularizer, max_neighbors), listed))
-    return places[rows], features
-
-
-def _joined(found: list[tuple[Array, Any]]) -> tuple[Array, Array]:
-    """Each batch has found some of its rows, and a value for each. These are those of all."""
+    found = passes.run(_Violations(regularizer, max_neighbors), search)
     rows = np.concatenate([batch[places] for batch, (places, _) in found])
-    return rows, np.concatenate([values for _, (_, values) in found])
+    return rows, np.concatenate([features for _, (_, features) in found])
 
 
 def _lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
@@ -109,23 +82,25 @@ def _lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
     return _NEARLY * regularizer.n_documents * regularizer.penalty * regularizer.scales[0][words]
 
 
-def _room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
+def room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
     """How many edges may join each row in one round."""
-    n_held = np.diff(working.indptr) - len(regularizer.layers)
+    n_held = np.diff(working.indptr) - regularizer.layers.n_nodes
     return np.minimum(np.maximum(n_held, _LEAST_GROWTH), max_neighbors - n_held)
 
 
 @dataclass(frozen=True)
 class _Gradient:
-    """A pass for the gradient, by panel of words, topic, candidate and word of the panel."""
+    """A pass for the gradient, by panel of words, sum, candidate and word of the panel."""
 
     regularizer: Regularizer
-    #: The regularizer's. With `Layers(1)`, the sum over the topics takes their place.
-    layers: Layers
     dtype: ClassVar[Any] = np.float32
 
+    @property
+    def _n_sums(self) -> int:
+        return int(self.regularizer.layers.spans[-1, 1])
+
     def _sizes(self, search: SearchRows) -> Array:
-        return search.widths(self.regularizer.log_rates.size) * self.layers.n_topics * WORD_LANES
+        return search.widths(self.regularizer.log_rates.size) * self._n_sums * WORD_LANES
 
     def batches(self, search: SearchRows, batch_bytes: int, n_blocks: int) -> list[Batch]:
         sizes = 4 * self._sizes(search)
@@ -138,15 +113,17 @@ class _Gradient:
 
     def add(self, design: Design, search: SearchRows, sums: Array) -> None:
         candidates = search.listed(self.regularizer.log_rates.size)
-        add_block_gradient(design, search.working, candidates, self.layers.n_topics, sums)
+        add_block_gradient(design, search.working, candidates, self._n_sums, sums)
 
     def _worst(
         self, search: SearchRows, sums: Array, bounds: Array, room: Array
     ) -> tuple[Array, Array]:
-        gradient, spans = np.require(sums, requirements="W"), self.layers.spans
+        gradient = np.require(sums, requirements="W")
         scales, places = self.regularizer.scales[1].astype(np.float32), working_set.indptr_of(room)
-        candidates = search.listed(scales.size)
-        return worst_violations(gradient, search.working, candidates, spans, scales, bounds, places)
+        rows, layers = (search.working, search.listed(scales.size)), self.regularizer.layers
+        return worst_violations(
+            gradient, *rows, layers.n_nodes, layers.spans, scales, bounds, places
+        )
 
 
 class SteepestEdge(_Gradient):
@@ -163,7 +140,7 @@ class _Violations(_Gradient):
 
     def finish(self, search: SearchRows, sums: Array) -> tuple[Array, Array]:
         regularizer, working = self.regularizer, search.working
-        room = _room_to_grow(working, regularizer, self.max_neighbors)
+        room = room_to_grow(working, regularizer, self.max_neighbors)
         features, _ = self._worst(search, sums, _lasso_bounds(regularizer, working.words), room)
         return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0]
 
@@ -231,65 +208,3 @@ def _union(bits: Array) -> tuple[Array, Array]:
     lanes = np.einsum("r,rbn->bn", _LANE_BITS[: len(bits)], _BITS.take(bits[:, used], axis=0))
     places, offsets = np.nonzero(lanes)
     return (8 * used[places] + offsets).astype(np.uint32), lanes[places, offsets]
-
-
-class _Shortlisting(_Gradient):
-    def finish(self, search: SearchRows, sums: Array) -> tuple[Array, Array]:
-        """The rows and neighbors of the shortlist, whether or not they have an edge already."""
-        regularizer, working = self.regularizer, search.working
-        room = _LENGTH * _room_to_grow(working, regularizer, np.iinfo(np.int32).max)
-        bounds = _NEAR * _lasso_bounds(regularizer, working.words)
-        features, _ = self._worst(search.without_edges(), sums, bounds, room)
-        return np.repeat(np.arange(room.size), room)[features > 0], features[features > 0] - 1
-
-
-class _ShortlistedRows(NamedTuple):
-    working: WorkingSet
-    shortlist: Shortlist
-
-    def batch(self, rows: Array) -> Batch:
-        indptr, neighbors = self.shortlist
-        at = working_set.positions(self.shortlist, rows)
-        shortlist = Shortlist(working_set.indptr_of(np.diff(indptr)[rows]), neighbors[at])
-        return rows, _ShortlistedRows(working_set.take(self.working, rows), shortlist)
-
-
-@dataclass(frozen=True)
-class _ShortlistViolations:
-    """A pass for the gradient by shortlisted pair and layer."""
-
-    regularizer: Regularizer
-    max_neighbors: int
-    dtype: ClassVar[Any] = np.float32
-
-    @property
-    def _width(self) -> int:
-        return -(-len(self.regularizer.layers) // WORD_LANES) * WORD_LANES
-
-    def batches(self, listed: _ShortlistedRows, batch_bytes: int, n_blocks: int) -> list[Batch]:
-        # Judging a sum takes a copy of it, and a byte for the verdict.
-        sizes = 9 * self._width * np.diff(listed.shortlist.indptr)
-        return [listed.batch(rows) for rows in interleaved_batches(sizes, batch_bytes, n_blocks)]
-
-    def size(self, listed: _ShortlistedRows) -> int:
-        return self._width * listed.shortlist.neighbors.size
-
-    def add(self, design: Design, listed: _ShortlistedRows, sums: Array) -> None:
-        add_pair_gradients(design, *listed, sums)
-
-    def finish(self, listed: _ShortlistedRows, sums: Array) -> tuple[Array, Array]:
-        regularizer, (working, shortlist) = self.regularizer, listed
-        rows, neighbors = row_numbers(shortlist), shortlist.neighbors
-        lasso = _lasso_bounds(regularizer, working.words)[rows] * regularizer.scales[1][neighbors]
-        sizes = np.abs(sums).reshape(lasso.size, self._width)
-        places = np.flatnonzero(sizes > lasso.astype(np.float32)[:, None])
-        pairs, layers = np.divmod(places, self._width)
-        features = len(regularizer.layers) + layers * regularizer.log_rates.size + neighbors[pairs]
-        rows, excess = rows[pairs], sizes.ravel()[places] / lasso[pairs]
-
-        held, keys = row_numbers(working) << 32 | working.features, rows << 32 | features
-        new = np.flatnonzero(held.take(np.searchsorted(held, keys), mode="clip") != keys)
-        new = new[np.lexsort((-excess[new], rows[new]))]
-        ranks = np.arange(new.size) - np.searchsorted(rows[new], rows[new])
-        new = new[ranks < _room_to_grow(working, regularizer, self.max_neighbors)[rows[new]]]
-        return rows[new], features[new]

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_apm.kernels.records import Array, Candidates, Shortlist, WorkingSet, row_numbers
+from dask_apm.kernels.records import Array, Candidates, WorkingSet, row_numbers
 
 
 def without_edges(nodes: Array) -> WorkingSet:
-    """Every word's regression with only its nodes, given as layer × word."""
-    n_layers, n_words = nodes.shape
+    """Every word's regression with only its nodes, given by node and word."""
+    n_nodes, n_words = nodes.shape
     return WorkingSet(
         np.arange(n_words),
-        np.arange(n_words + 1) * n_layers,
-        np.tile(np.arange(n_layers, dtype=np.uint32), n_words),
+        np.arange(n_words + 1) * n_nodes,
+        np.tile(np.arange(n_nodes, dtype=np.uint32), n_words),
         nodes.T.flatten(),
     )
 
 
-def positions(working: WorkingSet | Candidates | Shortlist, rows: Array) -> Array:
+def positions(working: WorkingSet | Candidates, rows: Array) -> Array:
     """Where the entries of `rows` stand, row after row."""
     sizes = np.diff(working.indptr)[rows]
     shifts = working.indptr[rows] - np.cumsum(sizes) + sizes
@@ -62,8 +62,8 @@ def extend(
     return WorkingSet(working.words, indptr_of(np.bincount(rows)), features[order], values[order])
 
 
-def drop_zeros(working: WorkingSet, n_layers: int) -> WorkingSet:
-    keep = (working.values != 0) | (working.features < n_layers)
+def drop_zeros(working: WorkingSet, n_nodes: int) -> WorkingSet:
+    keep = (working.values != 0) | (working.features < n_nodes)
     indptr = indptr_of(np.bincount(row_numbers(working)[keep]))
     return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
 

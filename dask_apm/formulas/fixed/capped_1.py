@@ -85,7 +85,7 @@ FORMULA = FixedLengthFormula(
     component=lambda edge_free, _, edges: make_sound(edge_free, edges),
     n_chains=lambda _: FEW_CHAINS,
     max_iter=lambda options: options.max_iter,
-    least_gain=lambda options, _, sums: options.tol * sums.tokens.sum(),
+    least_gain=lambda options, _, sums: options.least_gain * sums.tokens.sum(),
 )
 
 

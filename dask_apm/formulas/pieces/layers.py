@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import Moments
-from dask_apm.kernels.records import Array, Penalties, WorkingSet, row_numbers
+from dask_apm.kernels.design import build_design, design_bytes
+from dask_apm.kernels.records import Array, Design, Penalties, Tile, WorkingSet, row_numbers
 
 # An edge stands out when its gradient lies this many times log(p) standard deviations from zero.
 # Noise in sparse counts has exponential tails, so the largest of p grows as log(p).
@@ -43,28 +44,40 @@ class Layers:
         return len(self.spans)
 
     @property
+    def n_nodes(self) -> int:
+        """Those that are fitted, which are the first layers'."""
+        return self.is_deviation.size
+
+    @property
     def spans(self) -> Array:
-        """For each layer, the first topic that it serves, and the one after the last."""
+        """The search takes one sum for each topic. These are, for each layer, the first of those
+        that add up to its gradient, and the one after the last.
+        """
         return np.arange(self.n_topics)[:, None] + [0, 1]
 
     @property
     def is_deviation(self) -> Array:
-        """For each layer, whether it only says how a topic differs from another layer."""
+        """For each node, whether it only says how a topic differs from another node."""
         return np.zeros(self.n_topics, bool)
 
-    def weights(self, of_topics: Array) -> Array:
-        """By document and layer."""
-        return of_topics
+    def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
+        """For a search that `is_thorough`, or else may be rough. Here it never is."""
+        return build_design(tile, weights, n_words)
+
+    def design_bytes(self, n_entries: int, n_documents: int, used: float, n_words: int) -> int:
+        """For documents that use so many topics on average."""
+        shape, n_shared = (n_documents, self.n_topics), len(self) - self.n_topics
+        return design_bytes(n_entries, shape, used, n_words, n_shared)
 
     def to_topics(self, regressions: WorkingSet) -> Phi:
         """From every word's regression."""
         _, indptr, features, values = regressions
-        n_layers, n_words = len(self), regressions.words.size
-        shape = (n_words, n_layers * (n_words + 1))
+        n_nodes, n_words = self.n_nodes, regressions.words.size
+        shape = (n_words, n_nodes + len(self) * n_words)
         matrix = sp.csr_array((values, features, indptr), shape).tocsc()
-        starts = range(n_layers, shape[1], n_words)
+        starts = range(n_nodes, shape[1], n_words)
         graphs = [matrix[:, start : start + n_words].tocsr() for start in starts]
-        return Phi(matrix[:, :n_layers].toarray().T, graphs, sp.csr_array((n_words, n_words)))
+        return Phi(matrix[:, :n_nodes].toarray().T, graphs, sp.csr_array((n_words, n_words)))
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
         """The layers' nodes and graphs that give `phi` with the least ridge."""
@@ -82,8 +95,9 @@ class SharedLayers(Layers):
     def is_deviation(self) -> Array:
         return np.append(np.ones(self.n_topics, bool), False)
 
-    def weights(self, of_topics: Array) -> Array:
-        return np.column_stack([of_topics, np.ones(len(of_topics))])
+    def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
+        by_layer = np.column_stack([weights, np.ones(len(weights))])
+        return build_design(tile, weights, n_words, by_layer)
 
     def to_topics(self, regressions: WorkingSet) -> Phi:
         nodes, (*by_topic, shared), _ = super().to_topics(regressions)
@@ -136,14 +150,14 @@ class Regularizer:
 
     @property
     def centers(self) -> Array:
-        """Of the nodes, by layer and word."""
+        """By node and word."""
         return np.where(self.layers.is_deviation[:, None], 0.0, self.log_rates)
 
     def terms(self, working: WorkingSet) -> Penalties:
-        words, n_layers = working.words[row_numbers(working)], len(self.layers)
-        is_node, prior = working.features < n_layers, self.node_prior
+        words, n_nodes = working.words[row_numbers(working)], self.layers.n_nodes
+        is_node, prior = working.features < n_nodes, self.node_prior
         is_deviation = is_node & self.layers.is_deviation.take(working.features, mode="clip")
-        neighbors = (working.features.astype(np.int64) - n_layers) % self.log_rates.size
+        neighbors = (working.features.astype(np.int64) - n_nodes) % self.log_rates.size
         scale = np.where(is_node, 0.0, self.scales[0][words] * self.scales[1][neighbors])
         node_ridge = np.where(is_deviation, prior.deviation_ridge[words], prior.ridge)
         return Penalties(

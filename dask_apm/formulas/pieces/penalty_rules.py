@@ -55,9 +55,6 @@ class PenaltyRule(ABC):
     gives_start = False
     #: Of the whole corpus's noise penalty. Only copies of the fitted documents reward a smaller λ.
     floor = 0.01
-    #: If not 0, the path fits this many words, with W held where a prior expects it. It takes more
-    #: if the held-out documents would otherwise have too few to predict.
-    most_words = 0
 
     def n_alternations(self) -> int:
         """At each step of the path."""
@@ -148,12 +145,6 @@ class LadderRule(MaskedRule):
         usual = super().stride(trial._replace(penalty=trial.penalty * _ROUNDING))
         distance = trial.penalty / (_VERY_FAR * self.noise_penalty)
         return distance / usual ** math.floor(math.log(distance / _LEAST_STRIDE, usual))
-
-
-class SampledRule(LadderRule):
-    """The same steps, on a sample of the words."""
-
-    most_words = 1000
 
 
 def _net_gain(before: Trial, after: Trial, price: float) -> tuple[float, float]:

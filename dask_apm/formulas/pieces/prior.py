@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, once, task
-from dask_apm.formulas.pieces.documents import likeliest_weights, plain_tile
+from dask_apm.engine import Runner, Sweep
+from dask_apm.formulas.pieces.documents import likeliest_weights
 from dask_apm.formulas.pieces.problem import Problem
 from dask_apm.kernels.plsa import topic_counts
 from dask_apm.kernels.records import Array, Parameters, Tile
@@ -24,6 +24,9 @@ _SMOOTHING = 0.5
 _ACCURACY = 1e-3  # of folding a document in, in counts
 # τ. The counts give the weights about as much precision for each token, so the two weigh alike.
 _PULL = 2.0
+#: The most topics of a document, where it has few. More predict no better.
+MOST_TOPICS = 12
+_ROUGH_ACCURACY = 0.02  # of folding such a document in
 
 
 class WordCounts(NamedTuple):
@@ -37,7 +40,7 @@ class EarlierPrior(NamedTuple):
     is_old: list[Array]  # by tile and document: whether they were learnt from it
 
 
-def learn_prior(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> Array:
+def learn_prior(problem: Problem, runner: Runner, weights: Sweep) -> Array:
     """The prior's topics, by topic and word, from each tile's starting `weights`.
 
     One pass is enough. More would lead the topics away from their seeds, and from the clusters on
@@ -46,15 +49,12 @@ def learn_prior(problem: Problem, runner: Runner, weights: Sequence[Delayed]) ->
     return topics_from(_sum_words(problem, runner, weights), problem.seeds)
 
 
-def update_prior(
-    problem: Problem, runner: Runner, weights: Sequence[Delayed], earlier: EarlierPrior
-) -> Array:
+def update_prior(problem: Problem, runner: Runner, weights: Sweep, earlier: EarlierPrior) -> Array:
     """Add the new documents to the earlier topics, which stand in for the old documents.
 
     To learn from those again would move the topics a little at every re-fit, news or no news.
     """
-    pairs = zip(weights, earlier.is_old, strict=True)
-    old_weights = [task(np.multiply, tile, is_old[:, None]) for tile, is_old in pairs]
+    old_weights = weights.then(_of_marked, [np.packbits(is_old) for is_old in earlier.is_old])
     every = _smoothed(_sum_words(problem, runner, weights), problem.seeds)
     old = _smoothed(_sum_words(problem, runner, old_weights), problem.seeds)
     stays = earlier.topics.any(axis=0)
@@ -62,18 +62,23 @@ def update_prior(
     return _normalised(every + stays * (scales[:, None] * earlier.topics - old))
 
 
-def _sum_words(problem: Problem, runner: Runner, weights: Sequence[Delayed]) -> WordCounts:
-    copy = once(problem.copy)
-    return runner.sum([task(count_tile, tile, rows, copy) for tile, rows in enumerate(weights)])
+def _sum_words(problem: Problem, runner: Runner, weights: Sweep) -> WordCounts:
+    counts: WordCounts = runner.total(weights.then(count_tile, problem.copy))
+    return counts
+
+
+def _of_marked(tile: int, weights: Array, marks: list[Array]) -> Array:
+    """`marks` have a bit for each document, by tile. The others lose their weights."""
+    return weights * np.unpackbits(marks[tile], count=len(weights))[:, None]
 
 
 def count_tile(tile: int, weights: Array, copy: WorkingCopy) -> WordCounts:
     return count_words(copy.counts(tile), weights)
 
 
-def count_words(counts: sp.csr_array, weights: Array) -> WordCounts:
+def count_words(counts: sp.csr_array, weights: Array | sp.csr_array) -> WordCounts:
     """Roots of the counts, so that one much repeated word does not claim a topic."""
-    return WordCounts((counts.sqrt().T @ weights.astype(float)).T)
+    return WordCounts((sp.csr_array(weights.T) @ counts.sqrt()).toarray())
 
 
 def topics_from(counts: WordCounts, seeds: Sequence[Array]) -> Array:
@@ -94,18 +99,25 @@ def _normalised(rows: Array) -> Array:
     return rows / rows.sum(axis=1, keepdims=True)
 
 
-def tile_weights(tile: int, problem: Problem, topics: Array) -> Array:
-    return prior_weights(plain_tile(problem.copy.counts(tile)), topics)
-
-
-def prior_weights(tile: Tile, topics: Array) -> Array:
+def prior_weights(tile: Tile, topics: Array, accuracy: float = _ACCURACY) -> Array:
     """A topic that gets no more than the smoothing has no weight, which saves the Φ step work."""
     damped, by_word = tile._replace(counts=np.sqrt(tile.counts)), np.ascontiguousarray(topics.T)
-    counts = topic_counts(damped, by_word, _SMOOTHING, _ACCURACY)
+    counts = topic_counts(damped, by_word, _SMOOTHING, accuracy)
     weights = np.maximum(counts - _SMOOTHING, 0)
     is_slight = ~weights.any(axis=1)
     weights[is_slight] = counts[is_slight] + np.finfo(float).tiny  # An empty one gets equal ones.
     return _normalised(weights)
+
+
+def few_prior_weights(tile: Tile, topics: Array) -> Array:
+    """Only the largest of each document. Of equal ones, the earlier topics stay."""
+    weights = prior_weights(tile, topics, _ROUGH_ACCURACY)
+    crowded = np.count_nonzero(weights, axis=1) > MOST_TOPICS
+    rows = np.flatnonzero(crowded & (np.diff(tile.indptr) > 0))
+    places = rows[:, None], np.argsort(-weights[rows], axis=1, kind="stable")[:, :MOST_TOPICS]
+    kept, weights[rows] = weights[places], 0
+    weights[places] = kept + (1 - kept.sum(axis=1, keepdims=True)) / MOST_TOPICS
+    return weights
 
 
 def topics_expected(n_topics: int) -> float:
@@ -117,4 +129,14 @@ def weights_near_prior(kind: str, tile: Tile, phi: Parameters, weights: Array, t
     """The W step. A single topic has no prior."""
     if weights.shape[1] > 1:
         tile = tile._replace(prior_weights=prior_weights(tile, phi.prior_topics), pull=_PULL)
+    return likeliest_weights(kind, tile, phi, weights, tol)
+
+
+def weights_among_few(kind: str, tile: Tile, phi: Parameters, weights: Array, tol: float) -> float:
+    """The same among the few topics that the prior gives. A document with others starts anew."""
+    if weights.shape[1] > 1:
+        expected = few_prior_weights(tile, phi.prior_topics)
+        strays = (weights * (expected == 0)).any(axis=1)
+        weights[strays] = expected[strays]
+        tile = tile._replace(prior_weights=expected, pull=_PULL, is_confined=True)
     return likeliest_weights(kind, tile, phi, weights, tol)

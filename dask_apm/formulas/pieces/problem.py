@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import Moments, WorkingCopy
-from dask_apm.engine import Delayed, tasks_over
+from dask_apm.engine import Delayed, Sweep
 from dask_apm.errors import InputError
 from dask_apm.kernels.records import Array
 from dask_apm.options import Options
@@ -59,10 +59,10 @@ def check_enough_documents(n_topics: int, n_documents: int, which: str = "") -> 
         )
 
 
-def sample_tasks(problem: Problem, size: float) -> list[Delayed]:
-    """For each tile, its part of the start's sample. `size` is the corpus's, in the same unit."""
+def sample_task(problem: Problem, size: float) -> Delayed:
+    """The start's sample, in a part for each tile. `size` is the corpus's, in the same unit."""
     chance = problem.sample_fraction(START_SAMPLE / size)
-    return tasks_over(sample_tile, problem.copy.tiles, chance, problem)
+    return Sweep.of(sample_tile, problem.copy.tiles, chance, problem).gathered()
 
 
 def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:
@@ -72,6 +72,6 @@ def sample_tile(tile: int, chance: float, problem: Problem) -> sp.csr_array:
     return counts[np.flatnonzero(random.random(counts.shape[0]) < chance)]
 
 
-def join_documents(*parts: sp.csr_array) -> sp.csr_array:
+def join_documents(parts: list[sp.csr_array]) -> sp.csr_array:
     counts = sp.vstack(parts, format="csr", dtype=float)
     return counts[np.flatnonzero(np.diff(counts.indptr))]

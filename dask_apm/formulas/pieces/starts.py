@@ -1,6 +1,6 @@
 """The starts of the formulas other than the default: at random, by k-means, and by PLSA.
 
-A start gives a task for each tile, whose result is its documents' weights up to a factor per row.
+A start gives each tile's weights, up to a factor per row.
 """
 
 import itertools
@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_apm.corpus_store.working import WorkingCopy
-from dask_apm.engine import Delayed, Runner, stop_if_cancelled, task, tasks_over
+from dask_apm.engine import Runner, Sweep, stop_if_cancelled, task, tasks_over
 from dask_apm.engine.rows import uniform_by_row
 from dask_apm.formulas.pieces.documents import plain_tile
-from dask_apm.formulas.pieces.problem import Problem, join_documents, sample_tasks
+from dask_apm.formulas.pieces.problem import Problem, join_documents, sample_task
 from dask_apm.kernels.plsa import em_pass, log_likelihood
 from dask_apm.kernels.records import Array, Tile
 
@@ -31,10 +31,10 @@ _SMOOTHING = 0.01
 _NEGLIGIBLE_WEIGHT = 0.1
 
 
-def random_start(problem: Problem, _runner: Runner) -> list[Delayed]:
+def random_start(problem: Problem, _runner: Runner) -> Sweep:
     bounds = itertools.accumulate(problem.copy.tile_sizes, initial=0)
     rows = itertools.starmap(range, itertools.pairwise(bounds))
-    return tasks_over(draw_weights, rows, problem.options.n_topics, problem.options.seed)
+    return Sweep.of(draw_weights, rows, problem.options.n_topics, problem.options.seed)
 
 
 def draw_weights(rows: range, n_topics: int, seed: int) -> Array:
@@ -47,13 +47,13 @@ class _Clusters(NamedTuple):
     centers: Array
 
 
-def k_means_start(problem: Problem, runner: Runner) -> list[Delayed]:
+def k_means_start(problem: Problem, runner: Runner) -> Sweep:
     """The best of several runs. A document's highest score, of any sign, marks its cluster."""
     options = problem.options
-    sample = task(join_documents, *sample_tasks(problem, problem.tokens.sum()))
+    sample = task(join_documents, sample_task(problem, problem.tokens.sum()))
     runs = tasks_over(k_means, range(_RESTARTS), sample, options.n_topics, options.seed)
     (centers,) = runner.compute([task(best_centers, *runs)])
-    return tasks_over(score_tile, problem.copy.tiles, problem.copy, centers)
+    return Sweep.of(score_tile, problem.copy.tiles, problem.copy, centers)
 
 
 def k_means(restart: int, counts: sp.csr_array, n_topics: int, seed: int) -> _Clusters:
@@ -86,15 +86,15 @@ def _nearness(counts: sp.csr_array, centers: Array) -> Array:
     return 2 * (counts @ centers.T) - np.sum(centers**2, axis=1)
 
 
-def plsa_start(problem: Problem, runner: Runner) -> list[Delayed]:
+def plsa_start(problem: Problem, runner: Runner) -> Sweep:
     """Topics without edges, from the best of a few tries on a sample. Every tile is folded in."""
-    sample = task(join_sample, *sample_tasks(problem, problem.tokens.sum()))
+    sample = task(join_sample, sample_task(problem, problem.tokens.sum()))
     best = task(finish_best, sample, *tasks_over(try_topics, range(_TRIES), sample, problem))
     # As a task, it would give each tile a copy of a graph that lists all the tiles.
-    return tasks_over(fold_in, problem.copy.tiles, *runner.compute([best]), problem)
+    return Sweep.of(fold_in, problem.copy.tiles, *runner.compute([best]), problem)
 
 
-def join_sample(*parts: sp.csr_array) -> Tile:
+def join_sample(parts: list[sp.csr_array]) -> Tile:
     return _damped(sp.vstack(parts, format="csr"))
 
 

@@ -26,6 +26,5 @@ FORMULA = PoissonFormula(
     regularizer=regularizer,
     w_step=likeliest_weights,
     topics_per_document=float,  # All of them.
-    is_accelerated=False,
     has_joint=True,
 )

@@ -7,14 +7,13 @@ uses the start.
 from dataclasses import replace
 
 from dask_apm.formulas.pieces.documents import likeliest_weights
-from dask_apm.formulas.pieces.penalty_rules import LadderRule
 from dask_apm.formulas.poisson import robust_2
 
 FORMULA = replace(
     robust_2.FORMULA,
     name="robust-1",
     prior=None,
-    penalty_rule=LadderRule,  # The sampled rule holds the weights at a prior's.
+    path_words=0,  # Such a path holds the weights at a prior's.
     w_step=likeliest_weights,
     takes_shortcuts=False,
 )

@@ -1,17 +1,19 @@
 """APM given each document's length, with a layer that the topics share. See docs/models.md.
 
-This is the default. It starts from `pieces/consensus.py`, and holds the weights near those of
-`pieces/prior.py`.
+It starts from `pieces/consensus.py`, and holds the weights near those of `pieces/prior.py`. Its
+nodes and edges are all fitted together, at a cost that grows with the square of the topics.
 """
+
+from functools import partial
 
 import numpy as np
 
 from dask_apm.corpus_store.working import Moments
 from dask_apm.formulas.formula import PoissonFormula, WeightPrior
-from dask_apm.formulas.pieces.consensus import consensus_start, embedding_bytes
+from dask_apm.formulas.pieces.consensus import Effort, consensus_start
 from dask_apm.formulas.pieces.documents import tile_given_length
 from dask_apm.formulas.pieces.layers import Layers, Regularizer, Ridges, SharedLayers
-from dask_apm.formulas.pieces.penalty_rules import SampledRule
+from dask_apm.formulas.pieces.penalty_rules import LadderRule
 from dask_apm.formulas.pieces.prior import (
     learn_prior,
     prior_weights,
@@ -32,6 +34,7 @@ _NODE_RIDGE = 0.5
 # move apart and the weights inwards, until no document belongs anywhere. It grows as the lasso
 # does: any faster, and shared edges would take over the nodes' work.
 _DEVIATION_RIDGE = 1.0
+_EFFORT = Effort(np.float64, most_directions=300, most_centers=np.inf)
 
 
 def layers(n_topics: int) -> Layers:
@@ -51,16 +54,16 @@ def regularizer(moments: Moments, layers: Layers, mean_length: float) -> Regular
 FORMULA = PoissonFormula(
     name="robust-2",
     skips_empty=True,
-    start=consensus_start,
-    start_bytes=embedding_bytes,
+    start=partial(consensus_start, _EFFORT, prior_weights),
+    start_bytes=_EFFORT.n_bytes,
     prior=WeightPrior(learn_prior, update_prior, prior_weights),
-    penalty_rule=SampledRule,
+    penalty_rule=LadderRule,
+    path_words=1000,
     tile=tile_given_length,
     layers=layers,
     regularizer=regularizer,
     w_step=weights_near_prior,
     topics_per_document=topics_expected,
-    is_accelerated=True,
     takes_shortcuts=True,
     has_joint=False,
 )

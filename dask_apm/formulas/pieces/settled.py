@@ -1,0 +1,97 @@
+"""Layers for topics that are settled before any edge is fitted.
+
+How a topic's nodes differ from the others' has a closed form, and a neighbor has edges of a topic's
+own only in the few topics that use it most. A word's regression is then as small with many topics
+as with few: it has one node, the shared layer, and a layer for each rank among those topics.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_apm.formulas.pieces.layers import Layers, NodePrior, Phi
+from dask_apm.formulas.pieces.prior import count_words
+from dask_apm.kernels.design import build_owned_design, owned_design_bytes
+from dask_apm.kernels.records import Array, Design, Tile, WorkingSet
+
+# A word is the own of so many topics.
+_OWNERS = 8
+# Added to a topic's count of a word and to what chance would give, so that few counts say little.
+_SMOOTHING = 0.5
+# With counts of about the square of this, a node goes half of the way from a lift to a weight of 1.
+_DOUBT = 2.5
+_TINY = np.finfo(float).tiny
+
+
+class Usage(NamedTuple):
+    """Sums over documents, by topic."""
+
+    counts: Array  # Σ w·√x, by word too
+    squares: Array  # Σ w²·√x over all words
+
+    @classmethod
+    def of(cls, counts: sp.csr_array, weights: Array) -> Self:
+        squares = np.einsum("i,ij,ij->j", counts.sqrt().sum(axis=1), weights, weights)
+        return cls(count_words(counts, weights).by_topic, squares)
+
+
+@dataclass(frozen=True, eq=False)
+class SettledLayers(Layers):
+    """Its arrays are empty until `settled`, and it can only be planned for."""
+
+    deviations: Array = field(default_factory=lambda: np.zeros((0, 0)))  # δ: word × topic
+    owners: Array = field(default_factory=lambda: np.zeros((0, 0), int))  # rank × word
+
+    def settled(self, usage: Usage) -> Self:
+        counts = usage.counts
+        by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        lifts = np.log((counts + _SMOOTHING) / (by_chance + _SMOOTHING))
+        # A lift is that of documents with the topic's typical weight, and a node is for a weight
+        # of 1. The further step is trusted as far as the counts are large.
+        typical = usage.squares[:, None] / np.maximum(counts.sum(axis=1, keepdims=True), _TINY)
+        sizes = np.sqrt(by_chance)
+        deviations = lifts * (sizes + _DOUBT) / (typical * sizes + _DOUBT)
+        owners = np.argsort(-counts, axis=0, kind="stable")[: self._n_owners]
+        return replace(self, deviations=deviations.T.copy(), owners=owners.copy())
+
+    @property
+    def _n_owners(self) -> int:
+        return min(self.n_topics, _OWNERS)
+
+    @property
+    def spans(self) -> Array:
+        """Here the search takes one sum for each layer."""
+        return Layers(1 + self._n_owners).spans
+
+    @property
+    def is_deviation(self) -> Array:
+        return np.zeros(1, bool)
+
+    def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
+        # Arrays from another process may be read-only, for which a kernel would compile anew.
+        arrays = (np.require(array, requirements="W") for array in (self.deviations, self.owners))
+        return build_owned_design(tile, weights, *arrays, is_thorough=is_thorough)
+
+    def design_bytes(self, n_entries: int, n_documents: int, used: float, n_words: int) -> int:
+        return owned_design_bytes(n_entries, n_documents, used, n_words, self._n_owners)
+
+    def to_topics(self, regressions: WorkingSet) -> Phi:
+        node, (shared, *by_rank), _ = super().to_topics(regressions)
+        own, n_words = sp.hstack(by_rank, "coo"), len(self.deviations)
+        rows = self.owners.ravel()[own.col] * n_words + own.row
+        shape = self.n_topics * n_words, n_words
+        stacked = sp.csr_array((own.data, (rows, own.col % n_words)), shape)
+        by_topic = [stacked[first : first + n_words] for first in range(0, shape[0], n_words)]
+        return Phi(node + self.deviations.T, by_topic, shared)
+
+    def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
+        """Without the edges of a topic's own whose neighbor it no longer owns."""
+        own, n_words = sp.vstack(phi.by_topic, "coo"), len(self.deviations)
+        topics, words = np.divmod(own.row, n_words)
+        by_rank = [
+            sp.csr_array((own.data[kept], (words[kept], own.col[kept])), phi.shared.shape)
+            for kept in self.owners[:, own.col] == topics
+        ]
+        return (phi.nodes - self.deviations.T).mean(axis=0, keepdims=True), [phi.shared, *by_rank]
