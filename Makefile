@@ -13,7 +13,7 @@ ifeq ($(shell test "$$(df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 {print $$4}')"
 PYTEST := TMPDIR=/dev/shm $(PYTEST)
 endif
 
-.PHONY: demo test test-all test-bounds lint bench bench-quick shortcuts quality topics evidence fixed-length clean
+.PHONY: demo test test-all test-bounds lint bench bench-quick formulas quality topics evidence fixed-length clean
 
 demo: $(VENV)/.core
 	$(BIN)/dask-apm demo
@@ -36,8 +36,8 @@ lint: $(VENV)/.lint
 bench bench-quick: $(VENV)/.bench $(VENV)/peers/.done
 	PEERS_PYTHON=$(VENV)/peers/bin/python $(BIN)/python benchmarks/performance.py $(if $(findstring quick,$@),--quick)
 
-shortcuts: $(VENV)/.bench
-	$(BIN)/python benchmarks/shortcuts.py
+formulas: $(VENV)/.bench
+	$(BIN)/python benchmarks/formulas.py
 
 quality: $(VENV)/.bench
 	$(BIN)/python benchmarks/quality.py --cache $(VENV)/lda

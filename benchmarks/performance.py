@@ -14,6 +14,7 @@ from helpers.page import publish
 from sections import (
     cleaning,
     cluster,
+    features,
     files,
     fits,
     ingest,
@@ -28,7 +29,7 @@ _WRITING = threading.Lock()
 #: These take one thread and count its CPU time, so two of them run at once. The longest are first.
 ON_ONE_THREAD = [
     fits.documents,
-    cluster.projection,
+    fits.topics,
     fits.vocabulary,
     regressions.regressions,
     fits.splits,
@@ -36,6 +37,8 @@ ON_ONE_THREAD = [
 ALONE = [
     startup.machine,
     fits.lda,
+    cluster.projection,
+    features.features,
     startup.startup,
     refits.refits,
     cluster.workers,

@@ -45,6 +45,19 @@ def newsgroups():
     return _cleaned("newsgroups/posts.jsonl.gz", metadata_columns=["group"])
 
 
+def reviews():
+    return _cleaned("reviews/reviews.csv.gz")
+
+
+def banking():
+    return _cleaned("banking/queries.jsonl.gz", metadata_columns=["group"])
+
+
+def poliblog():
+    counts = sp.csr_array(sp.load_npz(DATA / "poliblog/counts.npz"))
+    return _fitted_words(TrainTest(counts, None, _lines("poliblog/words.txt")))
+
+
 def vital():
     return _cleaned("vital/en.jsonl.gz")
 

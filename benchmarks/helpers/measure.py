@@ -82,8 +82,7 @@ def compile_kernels():
     counts = np.random.default_rng(0).poisson(np.arange(200)[:, None] % 7 == np.arange(21) % 7)
     with warnings.catch_warnings(action="ignore"):
         dask_apm.fit(counts, 2, variant="paper", tol=1, progress=False)
-        for penalty in ("auto", 0.01):
-            dask_apm.fit(counts, 6, penalty=penalty, tol=1, progress=False)
+        dask_apm.fit(counts, 6, progress=False)
 
 
 def loopback_client(n_workers, **options):

@@ -1,42 +1,54 @@
-"""The time of one alternation on more cores than there are, from its tasks run one by one."""
+"""The time of a whole fit on more cores and documents than there are, from a smaller fit's tasks.
 
-import contextlib
+The fit runs on one thread, with the plan that the larger corpus would get on the cluster. Each of
+its graphs is recorded, and then played on the cluster's cores.
+"""
+
 import dataclasses
 import heapq
 import time
-from collections import defaultdict
 from typing import NamedTuple
 from unittest import mock
 
+import dask
 import psutil
-from dask.utils import funcname
+from dask.callbacks import Callback
+from dask.utils import key_split
 
 import dask_apm
-from dask_apm.engine import tasks
 from dask_apm.engine.memory import Resources
+from dask_apm.engine.plan import Ranges
 from dask_apm.engine.runner import Runner
-from dask_apm.fitting.poisson.alternation import Alternation
-from dask_apm.fitting.poisson.problem import State
-from dask_apm.fitting.solver.passes import Placement, add_halves, decode_range, finish_pass
+from dask_apm.fitting.poisson import fit as poisson_fit
 
+#: The projected corpus has this many times the documents.
+GROWTH = 10
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9
 STORAGE_BYTES_PER_SECOND, WORKER_BYTES_PER_SECOND = 2e9, 2e8
 SECONDS_PER_TASK, SECONDS_PER_GRAPH = 0.001, 0.05
 
+# The tasks whose work grows with the documents, unless it is on a sample; and whose results do.
+_GROWING = {
+    *("write_tile", "describe_tile", "sample_tile", "count_tile", "store_start", "count_usage"),
+    *("sample_states", "phi_step", "decode_range", "sum_range", "weights_step", "write_documents"),
+    *("sum_credits", "sum_margins", "sum_pairs", "find_huge_counts"),
+}
+_BY_DOCUMENT = {"sign_pieces", "find_copies", "join_copies"}
+
 
 class Task(NamedTuple):
     seconds: float
-    bytes_read: int
-    bytes_received: int = 0  # as the results of other tasks
-    is_repeated: bool = False  # by every worker: the decoding of a tile that it keeps
+    bytes_read: float
+    result_bytes: float
+    needs: list  # the keys of other tasks
 
 
 class Projected(NamedTuple):
     n_tasks: int
     task_seconds: float
-    bytes_read: int
     driver_seconds: float
+    on_one_core: float
     seconds: float
 
 
@@ -45,109 +57,94 @@ class Recorder(Runner):
     """One thread, which is given the plan for `n_cores` workers."""
 
     n_cores: int = 1
-    graphs: list = dataclasses.field(default_factory=list)  # each has lists of tasks, by stage
-    depths: dict = dataclasses.field(default_factory=dict)  # of sums in their tree, by `id`
-    decodings: dict = dataclasses.field(default_factory=dict)  # by range of tiles
-    spent: list = dataclasses.field(default_factory=list)  # seconds in tasks and in their recording
+    graphs: list = dataclasses.field(default_factory=list)  # each has a `Task` by key, in order
+    samples: list = dataclasses.field(default_factory=list)  # It is empty outside the penalty path.
+    spent: list = dataclasses.field(default_factory=list)  # seconds in the graphs
 
     def resources(self):
         return Resources(self.n_cores, 1, self.n_cores, WORKER_BYTES)
 
-    def compute(self, graph):
-        self.graphs.append(defaultdict(list))
-        return super().compute(graph)
+    def compute(self, tasks):
+        graph, marks, counters = {}, [], psutil.Process().io_counters
 
-    def run_task(self, _release, function, *arguments):
+        def before(*_):
+            marks[:] = time.process_time(), counters().read_chars
+
+        def after(key, result, _graph, state, _worker):
+            name, seconds = key_split(key), time.process_time() - marks[0]
+            grows = not self.samples and name in _GROWING | _BY_DOCUMENT
+            work = GROWTH**grows * seconds, GROWTH**grows * (counters().read_chars - marks[1])
+            size = 0 if name == "decode_range" else n_bytes(result)  # It stays where it is.
+            needs = list(state["dependencies"][key])
+            graph[key] = Task(*work, size * GROWTH ** (name in _BY_DOCUMENT), needs)
+
         began = time.process_time()
-        keeps_tiles = any(isinstance(given, Placement) and given.cache for given in arguments)
-        build, kept = State.design, []
-
-        def recorded_build(*arguments):
-            design, task = measured(build, *arguments)
-            kept.append(task._replace(is_repeated=True))
-            return design
-
-        with mock.patch.object(State, "design", recorded_build if keeps_tiles else build):
-            result, task = measured(function, *arguments)
-        rest = Task(
-            task.seconds - sum(one.seconds for one in kept),
-            task.bytes_read - sum(one.bytes_read for one in kept),
-            n_bytes(arguments),
-        )
-        depth = 0
-        if funcname(function) == decode_range.__name__:
-            # Here the blocks share one copy of a range, but workers would each decode it.
-            rest = self.decodings.setdefault(function.args[0], rest)
-        elif function in (add_halves, finish_pass):  # Each runs where one of its sums is.
-            rest = rest._replace(bytes_received=rest.bytes_received - arguments[-1].nbytes)
-            depth = 1 + self.depths[id(arguments[-1])]
-        self.depths[id(result)] = depth
-        self.graphs[-1][funcname(function), depth] += [rest, *kept]
+        with Callback(pretask=before, posttask=after):
+            results = list(dask.compute(*tasks, scheduler="sync"))
         self.spent.append(time.process_time() - began)
-        return result
+        # Here the blocks of words share one copy of a range, but workers would each decode it.
+        decodings = [key for key in graph if key_split(key) == "decode_range"]
+        graph |= dict.fromkeys(decodings, max(map(graph.get, decodings), default=None))
+        self.graphs.append(graph)
+        return results
 
 
 def n_bytes(value):
-    return sum(map(n_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
+    is_collection = isinstance(value, tuple | list)
+    return sum(map(n_bytes, value)) if is_collection else getattr(value, "nbytes", 0)
 
 
-def measured(function, *arguments):
-    counters = psutil.Process().io_counters
-    read, began = counters().read_chars, time.process_time()
-    result = function(*arguments)
-    return result, Task(time.process_time() - began, counters().read_chars - read)
+def graph_seconds(graph, n_cores):
+    """A free core takes the task that was ready first, unless storage or scheduler is the limit.
+
+    A task runs where its largest input is, if no other task needs that, and fetches the others.
+    """
+    waiting = {key: {need for need in task.needs if need in graph} for key, task in graph.items()}
+    followers = {key: [] for key in graph}
+    for key, needs in waiting.items():
+        for need in needs:
+            followers[need].append(key)
+    ready = sorted((0.0, key) for key, needs in waiting.items() if not needs)
+    free, ends = [0.0] * n_cores, {}
+    while ready:
+        since, key = heapq.heappop(ready)
+        task, needs = graph[key], [need for need in graph[key].needs if need in graph]
+        private = [graph[need].result_bytes for need in needs if len(followers[need]) == 1]
+        fetched = sum(graph[need].result_bytes for need in needs) - max(private, default=0)
+        moving = (task.bytes_read + fetched * (n_cores > 1)) / WORKER_BYTES_PER_SECOND
+        ends[key] = max(since, free[0]) + task.seconds + moving
+        heapq.heapreplace(free, ends[key])
+        for follower in followers[key]:
+            waiting[follower].remove(key)
+            if not waiting[follower]:
+                start = max(ends.get(need, 0) for need in graph[follower].needs)
+                heapq.heappush(ready, (start, follower))
+    reading = sum(task.bytes_read for task in graph.values()) / STORAGE_BYTES_PER_SECOND
+    return SECONDS_PER_GRAPH + max(*free, reading, SECONDS_PER_TASK * len(graph))
 
 
-def on_cores(stage, n_cores):
-    """The tasks, with a copy of the repeated ones for each core that has any other, in front."""
-    others = [task for task in stage if not task.is_repeated]
-    repeated = [task for task in stage if task.is_repeated]
-    return [task for task in repeated for _ in range(min(n_cores, len(others)))] + others
+def project(store, n_cores, options):
+    recorder, ranges_of = Recorder(threads=1, n_cores=n_cores), Ranges.of
+    choose_penalty = poisson_fit.choose_penalty
 
+    def on_sample(*arguments):
+        recorder.samples.append(True)
+        path = choose_penalty(*arguments)
+        recorder.samples.clear()
+        return path
 
-def stage_seconds(stage, n_cores):
-    """A free core takes the next task, unless the storage or the scheduler is the limit."""
-    n_scheduled = sum(not task.is_repeated for task in stage)
-    free = [0.0] * min(n_cores, n_scheduled)
-    for task in stage:
-        received = task.bytes_received * (1 - 1 / n_cores)  # The rest is the worker's own.
-        moving = (task.bytes_read + received) / WORKER_BYTES_PER_SECOND
-        heapq.heapreplace(free, free[0] + task.seconds + moving)
-    reading = sum(task.bytes_read for task in stage) / STORAGE_BYTES_PER_SECOND
-    return max(*free, reading, SECONDS_PER_TASK * n_scheduled)
+    def grown_ranges(n_tiles, n_entries, n_words):
+        return ranges_of(n_tiles, n_entries * (1 if recorder.samples else GROWTH), n_words)
 
-
-class _Recorded(Exception):
-    """The rest of the fit is not needed."""
-
-
-def project(store, all_cores, **options):
-    """By number of cores, of the usual kind of alternation, once the topics have settled."""
-    advance, found, steps = Alternation.advance, {}, []
-    n_documents = dask_apm.open_corpus(store).n_documents
-
-    def repeated(alternation, point, step):
-        if alternation.problem.n_documents < n_documents or not steps:
-            steps.append(step)
-            return advance(alternation, point, step)
-        for n_cores in all_cores:
-            recorder = Recorder(threads=1, n_cores=n_cores)
-            began = time.process_time()
-            with mock.patch.object(tasks, "_run", recorder.run_task):
-                later = steps[-1]._replace(is_thorough=False, streak=0)
-                advance(dataclasses.replace(alternation, runner=recorder), point, later)
-            elapsed = time.process_time() - began
-            stages = [stage for graph in recorder.graphs for stage in graph.values()]
-            driver = elapsed - sum(recorder.spent)
-            stages = [on_cores(stage, n_cores) for stage in stages]
-            done = [task for stage in stages for task in stage]
-            busy, read = sum(task.seconds for task in done), sum(task.bytes_read for task in done)
-            seconds = driver + SECONDS_PER_GRAPH * len(recorder.graphs)
-            seconds += sum(stage_seconds(stage, n_cores) for stage in stages)
-            n_tasks = sum(not task.is_repeated for task in done)
-            found[n_cores] = Projected(n_tasks, busy, read, driver, seconds)
-        raise _Recorded
-
-    with mock.patch.object(Alternation, "advance", repeated), contextlib.suppress(_Recorded):
+    with (
+        mock.patch("dask_apm.fitting.jobs.fit.choose_runner", return_value=recorder),
+        mock.patch.object(poisson_fit, "choose_penalty", on_sample),
+        mock.patch.object(Ranges, "of", grown_ranges),
+    ):
+        began = time.process_time()
         dask_apm.fit(store, progress=False, **options)
-    return found
+        driver = time.process_time() - began - sum(recorder.spent)
+    graphs = recorder.graphs
+    busy = sum(task.seconds for graph in graphs for task in graph.values())
+    times = (driver + sum(graph_seconds(graph, n) for graph in graphs) for n in (1, n_cores))
+    return Projected(sum(map(len, graphs)), busy, driver, *times)

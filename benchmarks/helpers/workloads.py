@@ -15,6 +15,8 @@ MADE_UP_WORDS, MADE_UP_LENGTH = 5000, 50
 _SOURCES = {
     "Newsgroups": ("newsgroups/posts.jsonl.gz", {"clean": True, "metadata_columns": ["group"]}),
     "Reviews": ("reviews/reviews.csv.gz", {"clean": True}),
+    "Political blogs": ("poliblog/counts.npz", {}),
+    "Banking queries": ("banking/queries.jsonl.gz", {"clean": True}),
     "IMDB": ("imdb/counts.npz", {}),
 }
 # The quick form takes this many documents of a real corpus, and divides the words by this.
@@ -41,8 +43,11 @@ class Workload(NamedTuple):
 BESIDE_LDA = [
     Workload("IMDB", 5000, 50),
     Workload("IMDB", 10_000, 5),
+    Workload("Banking queries", 5000, 77),
+    Workload("Political blogs", 5000, 20),
     Workload("Newsgroups", 5000, 20),
 ]
+TOPICS = [Workload("Reviews", 5000, n_topics) for n_topics in (5, 20, 50, 200)]
 VOCABULARIES = [Workload("Reviews", 5000, 10), Workload("Reviews", 20_000, 10)]
 SIZES = [Workload(n, MADE_UP_WORDS, made_up.N_TOPICS) for n in (100_000, 1_000_000)]
 
@@ -63,7 +68,6 @@ class TimedFit(NamedTuple):
     n_words: int
     seconds: float  # of CPU
     peak: int
-    n_alternations: int
     n_coefficients: int
 
 
@@ -74,5 +78,5 @@ def time_fit(store, options):
         began = clocks()
         model = dask_apm.fit(store, progress=False, **options)
         seconds, sizes = (clocks() - began)[0], model.dataset.sizes
-    last = len(model.history), int(model.history.n_coefficients.iloc[-1])
-    return TimedFit(sizes["document"], sizes["word"], seconds, peak_bytes(), *last)
+    size = int(model.history.n_coefficients.iloc[-1])
+    return TimedFit(sizes["document"], sizes["word"], seconds, peak_bytes(), size)

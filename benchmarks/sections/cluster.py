@@ -4,12 +4,17 @@ import contextlib
 import itertools
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import dask
 from helpers import made_up, workloads
-from helpers.measure import in_new_process, loopback_client, peak_bytes
+from helpers.measure import (
+    compile_kernels,
+    in_new_process,
+    loopback_client,
+    peak_bytes,
+    side_by_side,
+)
 from helpers.page import megabytes, seconds, table
 from helpers.projection import project
 from helpers.turns import Job, time_in_turns
@@ -67,19 +72,11 @@ def from_file_to_report(source, n_words):
         "reading counts": "Reading the counts",
         "finding a start": "The start and the prior",
         "choosing the penalty": "Choosing the penalty",
-        "settling topics": "Settling the topics on samples",
-        "fitting graphs": "The Φ steps",
-        "fitting weights": "The W steps",
+        "fitting graphs": "The Φ step",
+        "fitting weights": "The W step",
         "ranking edges": "Ranking the edges, and their evidence",
     }
-    reporters = []
-
-    def phase(reporter, name):
-        reporters.append(reporter)
-        if reporter is reporters[0]:  # The samples have their own.
-            begin(stages[name])
-
-    Progress.phase = phase
+    Progress.phase = lambda _, name: begin(stages[name])
     with tempfile.TemporaryDirectory() as folder, watched_workers("2GB") as peaks:
         begin("Ingesting, with `clean=True`")
         corpus = dask_apm.ingest(source, Path(folder, "corpus"), clean=True, progress=False)
@@ -88,7 +85,7 @@ def from_file_to_report(source, n_words):
         begin("The report")
         page = model.report(Path(folder, "page.html"), corpus=corpus).stat().st_size
         begin("")
-        sizes, n_alternations = model.dataset.sizes, len(model.history)
+        sizes = model.dataset.sizes
     totals = {}
     for (stage, began), (_, ended) in itertools.pairwise(marks):
         totals[stage] = totals.get(stage, 0) + ended - began
@@ -97,8 +94,8 @@ def from_file_to_report(source, n_words):
     ]
     return (
         f"{table(('Stage', 'By the clock'), rows)}\n\nThe file has {sizes['document']:,} documents "
-        f"in {megabytes(source.stat().st_size)}. The fit takes {sizes['word']:,} words and "
-        f"{n_alternations} alternations, and the page has {page / 1e6:.1f} MB. The driver with the "
+        f"in {megabytes(source.stat().st_size)}. The fit takes {sizes['word']:,} words, "
+        f"and the page has {page / 1e6:.1f} MB. The driver with the "
         f"scheduler peaks at {megabytes(peaks[0])}, and the larger worker at {megabytes(peaks[1])}."
     )
 
@@ -111,13 +108,11 @@ def raw_text(bench):
 
 
 def fit_in_little_memory(store):
-    warnings.filterwarnings("ignore", "the fit stopped at max_iter")
-    corpus, began = dask_apm.open_corpus(store), time.perf_counter()
+    corpus = dask_apm.open_corpus(store)
     with tempfile.TemporaryDirectory() as out, watched_workers("750MB") as peaks:
-        dask_apm.fit(store, 3, penalty=0.0085, max_iter=1, tol=1, out=out, progress=False)
+        dask_apm.fit(store, 3, penalty=0.0085, out=out, progress=False)
     size = 8 * corpus._stored.version.manifest["n_entries"]
-    taken = seconds(time.perf_counter() - began)
-    return f"{corpus.n_documents:,}", megabytes(size), taken, *map(megabytes, peaks)
+    return f"{corpus.n_documents:,}", megabytes(size), *map(megabytes, peaks)
 
 
 def memory(bench):
@@ -125,23 +120,26 @@ def memory(bench):
     for n_documents in bench.size([150_000, 1_500_000], [20_000]):
         store = bench.stored(f"long-{n_documents}", made_up.store_made_up, n_documents, 400, 160)
         rows.append(in_new_process(fit_in_little_memory, store))
-    heading = "Documents", "As CSR", "By the clock", "Driver with scheduler", "Larger worker"
+    heading = "Documents", "As CSR", "Driver with scheduler", "Larger worker"
     return table(heading, rows)
 
 
-def _project(store, options):
-    return project(store, (1, 64, 256), **options)
+def _project(*arguments):
+    compile_kernels()
+    return project(*arguments)
 
 
 def projection(bench):
-    found = in_new_process(_project, *workloads.SIZES[-1].sized(bench))
+    (store, options), cores = workloads.SIZES[-1].sized(bench), (64, 256)
+    found = side_by_side([(_project, store, n_cores, options) for n_cores in cores])
+    alone = min(one.on_one_core for one in found)  # More blocks of words would only cost it time.
     rows = [
         (
-            *(n_cores, f"{one.n_tasks:,}", seconds(one.task_seconds), megabytes(one.bytes_read)),
-            *map(seconds, (one.driver_seconds, one.seconds)),
-            f"{found[1].seconds / one.seconds:.0f}",
+            *(n_cores, f"{one.n_tasks:,}"),
+            *map(seconds, (one.task_seconds, one.driver_seconds, one.seconds)),
+            f"{alone / one.seconds:.0f}",
         )
-        for n_cores, one in found.items()
+        for n_cores, one in zip(cores, found, strict=True)
     ]
-    heading = "Cores", "Tasks", "Time in them", "Read", "Time in the driver", "Projected time"
+    heading = "Cores", "Tasks", "Time in them", "Time in the driver", "Projected time"
     return table((*heading, "Projected speed-up"), rows)

@@ -1,4 +1,4 @@
-"""Whole default fits: beside LDA, and as the vocabulary and the corpus grow."""
+"""Whole default fits: beside LDA and NMF, and as the topics, the words and the corpus grow."""
 
 import warnings
 
@@ -8,43 +8,69 @@ from helpers import corpora, workloads
 from helpers.measure import clocks, in_new_process, side_by_side
 from helpers.page import megabytes, seconds, table
 from helpers.workloads import time_fit
+from sklearn.decomposition import NMF
+from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import threadpool_limits
 
 import dask_apm
 
-_FIT_COLUMNS = "Documents", "Words", "CPU time", "Peak memory", "Alternations", "Coefficients"
+_FIT_COLUMNS = "Documents", "Words", "CPU time", "Peak memory", "Coefficients"
 
 
 def _cells(fit):
     sizes = f"{fit.n_documents:,}", f"{fit.n_words:,}"
-    ending = fit.n_alternations, f"{fit.n_coefficients:,}"
-    return *sizes, seconds(fit.seconds), megabytes(fit.peak), *ending
+    return *sizes, seconds(fit.seconds), megabytes(fit.peak), f"{fit.n_coefficients:,}"
+
+
+def _fitted_counts(store, options):
+    counts = dask_apm.open_corpus(store).to_scipy()
+    return counts[:, corpora.commonest_words(counts, options["max_words"])]
 
 
 def time_lda(store, options):
-    """The CPU seconds of its sweeps alone, on the words that the fit takes."""
+    """The CPU seconds of its sweeps alone."""
     from helpers.lda import SWEEPS, sampler_of
 
-    counts = dask_apm.open_corpus(store).to_scipy()
-    counts = counts[:, corpora.commonest_words(counts, options["max_words"])]
-    sampler, began = sampler_of(counts, options["n_topics"], seed=0), clocks()
+    sampler = sampler_of(_fitted_counts(store, options), options["n_topics"], seed=0)
+    began = clocks()
     sampler.train(SWEEPS, workers=1)
     return (clocks() - began)[0]
 
 
+@threadpool_limits.wrap(1)
+def time_nmf(store, options):
+    rows = TfidfTransformer().fit_transform(_fitted_counts(store, options))
+    began = clocks()
+    with warnings.catch_warnings(action="ignore"):  # It may stop at its 200 iterations.
+        NMF(options["n_topics"], random_state=0).fit(rows)
+    return (clocks() - began)[0]
+
+
 def lda(bench):
-    given = [work.sized(bench) for work in workloads.BESIDE_LDA]
-    found = side_by_side([(timer, *case) for case in given for timer in (time_lda, time_fit)])
+    works, timers = workloads.BESIDE_LDA, (time_lda, time_nmf, time_fit)
+    found = iter(side_by_side([(timer, *work.sized(bench)) for work in works for timer in timers]))
     rows = [
-        (work.corpus, work.n_topics, *_cells(fit), seconds(peer), f"**{fit.seconds / peer:.2f}**")
-        for work, peer, fit in zip(workloads.BESIDE_LDA, found[::2], found[1::2], strict=True)
+        (
+            *(work.corpus, work.n_topics, *_cells(fit), seconds(nmf), seconds(peer)),
+            f"**{fit.seconds / peer:.2f}**",
+        )
+        for work, peer, nmf, fit in zip(works, found, found, found, strict=True)
     ]
-    return table(("Corpus", "k", *_FIT_COLUMNS, "LDA's CPU time", "Ours / LDA's"), rows[::-1])
+    peers = "NMF's CPU time", "LDA's CPU time", "Ours / LDA's"
+    return table(("Corpus", "k", *_FIT_COLUMNS, *peers), rows[::-1])
 
 
 def _growth(bench, works):
     fits = [in_new_process(time_fit, *work.sized(bench)) for work in works]
-    rows = [(*_cells(fit), f"{fit.seconds / fits[0].seconds:.2f}") for fit in fits]
-    return table((*_FIT_COLUMNS, "Time, as a multiple"), rows)
+    rows = [
+        (work.n_topics, *_cells(fit), f"{fit.seconds / fits[0].seconds:.2f}")
+        for work, fit in zip(works, fits, strict=True)
+    ]
+    return table(("k", *_FIT_COLUMNS, "Time, as a multiple"), rows)
+
+
+def topics(bench):
+    return _growth(bench, bench.size(workloads.TOPICS, workloads.TOPICS[:2]))
 
 
 def vocabulary(bench):

@@ -29,7 +29,7 @@ def grown(old, new, words, n_topics, folder):
     dask_apm.ingest(old, store, words=words)
     stale = dask_apm.fit(store, n_topics, out=path, progress=False)
     dask_apm.ingest(new, store, words=words, append=True)
-    cold = timed(dask_apm.fit, store, n_topics, penalty=stale.dataset.attrs["penalty"])
+    cold = timed(dask_apm.fit, store, n_topics)
     return stale, timed(dask_apm.refit, store, path), cold
 
 
@@ -38,28 +38,31 @@ def span(values, style):
     return low if low == high else f"{low} to {high}"
 
 
-def after_a_tenth(load, n_topics, seed):
-    train, test, words, _ = load()
-    order = np.random.default_rng(seed).permutation(train.shape[0])
-    old, new = np.split(order, [order.size * 10 // 11])
+def after_growth(name, n_topics, part):
+    """When the corpus has grown by one such part. A tenth of it is held out first."""
+    counts, _, words, _ = getattr(corpora, name)()
+    order = np.random.default_rng(0).permutation(counts.shape[0])
+    test, train = np.split(order, [min(2000, order.size // 10)])
+    old, new = np.split(train, [train.size * part // (part + 1)])
     with tempfile.TemporaryDirectory() as folder:
-        models = grown(train[old], train[new], words, n_topics, Path(folder))
+        models = grown(counts[old], counts[new], words, n_topics, Path(folder))
         stale, (warm, seconds), (cold, cold_seconds) = models
         before, after = (model.dataset.weights.values.argmax(axis=1) for model in (stale, warm))
-        excess = masked(warm, test, words) / masked(cold, test, words) - 1
-        costs = seconds, seconds / cold_seconds, len(warm.history), len(cold.history)
-        return *costs, excess, np.mean(before == after[: old.size])
+        excess = masked(warm, counts[test], words) / masked(cold, counts[test], words) - 1
+    costs = f"{seconds:.1f}", f"{seconds / cold_seconds:.0%}"
+    return *costs, f"{excess:+.1%}", f"{np.mean(before == after[: old.size]):.1%}"
 
 
 def refits(bench):
     compile_kernels()
-    rows, styles = [], (".1f", ".0%", "d", "d", "+.1%", ".1%")
-    cases = [("Classic3", corpora.classic3, 3), ("Wikipedia", corpora.wikipedia, 5)]
-    for name, load, k in bench.size(cases, cases[:1]):
-        found = (after_a_tenth(load, k, seed) for seed in range(bench.size(3, 1)))
-        rows.append((f"{name}, k = {k}", *map(span, zip(*found, strict=True), styles)))
+    cases = [("classic3", 3), ("newsgroups", 20), ("reviews", 20)]
+    rows = [
+        (f"{name.capitalize()}, k = {k}", f"1/{part}", *after_growth(name, k, part))
+        for name, k in bench.size(cases, cases[:1])
+        for part in (10, 100)
+    ]
     heading = (
-        *("", "CPU seconds", "Of the new fit's", "Alternations", "The new fit's"),
+        *("", "Growth", "CPU seconds", "Of the new fit's"),
         *("Masked perplexity, beside the new fit's", "Old documents with the same main topic"),
     )
     return table(heading, rows)

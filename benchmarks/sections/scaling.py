@@ -16,11 +16,11 @@ DOCUMENTS, WORDS, TOPICS = 12_500, 1000, 5
 
 
 def alternation_seconds(counts, n_documents=DOCUMENTS, n_words=WORDS, n_topics=TOPICS, **options):
-    """By the clock, of the third alternation."""
-    options |= {"max_words": n_words, "penalty": 0.02, "max_iter": 3, "tol": 1e-6}
+    """By the clock, of a default fit's one alternation."""
+    options |= {"max_words": n_words, "penalty": 0.02}
     with tempfile.TemporaryDirectory() as out:
         model = dask_apm.fit(counts[:n_documents], n_topics, out=out, progress=False, **options)
-        return model.history.seconds.iloc[2]
+        return model.history.seconds.iloc[0]
 
 
 def on_workers(counts, n_workers):
@@ -51,7 +51,7 @@ def scaling(bench):
     panels = {
         "documents": ([6250, 12_500, 25_000, 50_000], lambda n: alternation_seconds(counts, n)),
         "words": ([500, 1000, 2000, 4000], lambda p: alternation_seconds(counts, n_words=p)),
-        "topics": ([2, 5, 10, 20], lambda k: alternation_seconds(counts, n_topics=k)),
+        "topics": ([2, 10, 50, 100], lambda k: alternation_seconds(counts, n_topics=k)),
         "workers": ([1, 2], lambda n: on_workers(counts, n)),
         "edges": ([1000, 10_000, 100_000, 400_000], annealing_seconds),
     }

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 from dask.delayed import Delayed
 from dask.utils import funcname
 
-from dask_apm.engine.tasks import add_up, stop_if_cancelled, sum_task, task, tasks_over
+from dask_apm.engine.tasks import add_up, once, stop_if_cancelled, sum_task, task
 
-#: A scheduler takes about a millisecond for each task, and a core can do with one.
+#: A scheduler takes about a millisecond for each task, so more would soon outlast their work.
 MOST_RUNS = 256
 
 
@@ -55,7 +55,9 @@ class Sweep(NamedTuple):
 
     def _tasks(self, combine: Callable[[Iterator[Any]], Any]) -> list[Delayed]:
         runs = (self.items[run.start : run.stop] for run in even_runs(len(self.items), MOST_RUNS))
-        return tasks_over(_OverRun(self.function, combine), runs, *self.shared)
+        shared = [once(argument) for argument in self.shared]
+        # As an argument, each run would be one more task for the scheduler.
+        return [task(_OverRun(self.function, combine, run), *shared) for run in runs]
 
 
 def flatten(*runs: list[Any]) -> list[Any]:
@@ -83,14 +85,15 @@ class _Chain:
 class _OverRun:
     function: Callable[..., Any]
     combine: Callable[[Iterator[Any]], Any]
+    items: Sequence[Any]
 
     @property
     def __name__(self) -> str:
         return str(funcname(self.function))
 
-    def __call__(self, items: Sequence[Any], *shared: Any) -> Any:
+    def __call__(self, *shared: Any) -> Any:
         def result(item: Any) -> Any:
             stop_if_cancelled()
             return self.function(item, *shared)
 
-        return self.combine(map(result, items))
+        return self.combine(map(result, self.items))

@@ -58,6 +58,7 @@ _TINY = 1e-300
 _LEAST_CLUSTERS = 20
 #: So many topics share a reading of the documents, and hold their sums at the same time.
 TOPICS_AT_ONCE = 8
+_PAIRS_AT_ONCE = 10**6  # Fewer topics do, if they would have more pairs together.
 
 #: Gives each edge once, with its sign, for each of some topics of a model.
 _Pairs: TypeAlias = Callable[[StoredModel, Sequence[int]], list[sp.coo_array]]
@@ -205,10 +206,13 @@ def _by_topic(
     (read, runs, size), held, tasks = documents, once(model), []
     share, reader = task(StoredModel.by_word, held, "share"), once(read)
     few = joined(runs, even_runs(len(runs), MOST_RUNS))
-    baseline, ranks = residuals.baseline_task(share, reader, few, size), task(word_ranks, share)
+    baseline = residuals.baseline_task(share, reader, few, size, runner.resources().processes)
+    ranks = task(word_ranks, share)
     in_all = residuals.residuals_task(baseline, task(all_pairs, held, topics), reader, few, [None])
     overall = task(judge_overall, held, baseline, in_all)
-    groups = [topics[part.start : part.stop] for part in row_ranges(len(topics), TOPICS_AT_ONCE)]
+    most_pairs = max(1, *(facts["n_edges"] for facts in model.manifest["topics"]))
+    at_once = min(max(_PAIRS_AT_ONCE // most_pairs, 1), TOPICS_AT_ONCE)
+    groups = [topics[part.start : part.stop] for part in row_ranges(len(topics), at_once)]
     longer = joined(runs, even_runs(len(runs), -(-MOST_RUNS // len(groups))))
     for group in groups:
         edges = residuals.residuals_task(baseline, task(pairs, held, group), reader, longer, group)

@@ -5,6 +5,7 @@ rates start as its shares, take a step of EM, and are scaled until its chances a
 documents that hold it. Near copies of an earlier document are left out.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -14,7 +15,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
-from dask_apm.engine.sweeps import flatten
+from dask_apm.engine.sweeps import even_runs, flatten
 from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, Weighed
 from dask_apm.kernels import evidence as kernels
 from dask_apm.kernels.evidence import PairSums
@@ -80,13 +81,17 @@ class Residuals(NamedTuple):
     support: Array
 
 
-def baseline_task(share: Delayed, read: Delayed, runs: Sequence[range], size: int) -> Delayed:
+def baseline_task(
+    share: Delayed, read: Delayed, runs: Sequence[range], size: int, n_processes: int
+) -> Delayed:
     """The `Baseline` of `size` documents."""
     rates = task(first_rates, share)
     signed = tasks_over(sign_pieces, runs, read, rates, size)
-    bands = itertools.product(range(len(_SHARED)), range(_PLACES // 4))
+    # Such a task holds every document's signature, so a process gets only one.
+    bands = list(itertools.product(range(len(_SHARED)), range(_PLACES // 4)))
+    shares = (bands[run.start : run.stop] for run in even_runs(len(bands), n_processes))
     sizes = task(flatten, *tasks_over(piece_sizes, signed))
-    copies = task(join_copies, sizes, *tasks_over(copies_in_band, bands, *signed))
+    copies = task(join_copies, sizes, *tasks_over(find_copies, shares, *signed))
     credits = sum_task(tasks_over(sum_credits, runs, read, copies, rates))
     rates = task(sharpen_rates, rates, credits)
     for _ in range(_NEWTON_STEPS):
@@ -238,8 +243,13 @@ def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> li
     return found
 
 
-def copies_in_band(band: tuple[int, int], *signed: list[Array]) -> Array:
-    """A bit for each document: whether it is a near copy of the first with the same four bytes.
+def find_copies(bands: list[tuple[int, int]], *signed: list[Array]) -> Array:
+    """A bit for each document, which is set if one of these `bands` shows it to be a near copy."""
+    return functools.reduce(np.bitwise_or, (_copies_in_band(band, signed) for band in bands))
+
+
+def _copies_in_band(band: tuple[int, int], signed: Sequence[list[Array]]) -> Array:
+    """Each document is compared with the first that has the same four bytes.
 
     `band` says which of the two signatures is meant, and which four bytes of it.
     """
@@ -259,9 +269,9 @@ def piece_sizes(signed: list[Array]) -> list[int]:
     return [piece.shape[1] for piece in signed]
 
 
-def join_copies(sizes: list[int], *by_band: Array) -> list[Array]:
+def join_copies(sizes: list[int], *found: Array) -> list[Array]:
     """For each piece, whether each document is a near copy of an earlier one."""
-    is_copy = np.unpackbits(np.bitwise_or.reduce(by_band), count=sum(sizes)).astype(bool)
+    is_copy = np.unpackbits(np.bitwise_or.reduce(found), count=sum(sizes)).astype(bool)
     return np.split(is_copy, np.cumsum(sizes)[:-1])
 
 

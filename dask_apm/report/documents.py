@@ -22,7 +22,7 @@ from dask_apm.topics.store import StoredModel
 # Added to a length, so that a heading does not look rich in the signs of a topic.
 _SHORT_TOKENS = 50
 # The more tiles a task has seen, the fewer documents of the next can join its best.
-_MOST_TASKS = 16
+_TASKS_PER_THREAD = 4
 
 
 class Query(NamedTuple):
@@ -67,7 +67,8 @@ def search_corpus(
     )
     firsts = (rows.start for _, rows in corpus.numbered())
     items = list(zip(known.by_tile(corpus), firsts, strict=True))
-    runs = (items[run.start : run.stop] for run in even_runs(len(items), _MOST_TASKS))
+    n_tasks = _TASKS_PER_THREAD * runner.resources().threads
+    runs = (items[run.start : run.stop] for run in even_runs(len(items), n_tasks))
     wanted = once(list(queries)), previews and corpus.version.manifest["preview"]
 
     def keep(table: pd.DataFrame) -> None:

@@ -51,7 +51,7 @@ def fit_command(store, out):
         str(out),
         "--n-topics",
         "3",
-        *"--penalty 0.02 --max-iter 3 --tol 1e-6".split(),
+        *["--penalty", "0.02", "--max-iter", "3", "--tol", "1e-6"],
     ]
 
 

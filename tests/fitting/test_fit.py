@@ -69,6 +69,8 @@ def test_history_is_the_objective_and_never_rises(corpus, counts, variant, model
 def test_each_step_reaches_its_optimum(corpus, counts, variant, n_topics, unfinished):
     start = np.random.default_rng(0).dirichlet(np.ones(n_topics), len(counts))
     model = fit(corpus, n_topics, variant=variant, init=start, max_iter=1, tol=1e-10, penalty=0.01)
+    if variant == "robust":  # There the start only teaches the prior its topics.
+        start[counts.any(axis=1)] = Twin(model, counts).prior_weights
     after_phi = Twin(model, counts, start)
     assert after_phi.violations().max() < 1e-3
     assert abs(after_phi.node_gradient()).max() < 1e-6

@@ -172,8 +172,7 @@ class Twin:
         if dataset.attrs["formula"] == "robust-3" and k > 1:
             self.prior_weights = few_prior_weights(x, dataset.prior_topics.values)
             self.precisions, self.may_use = 2 * x.sum(axis=1, keepdims=True), self.prior_weights > 0
-            start = self.prior_weights if weights is None else self.weights
-            deviations, self.may_link[:k, 0] = settled_topics(x, start)
+            deviations, self.may_link[:k, 0] = settled_topics(x, self.prior_weights)
             self.shared_nodes = self.nodes - deviations  # The same in every row.
             self.shifts = self.shared_nodes[:1] - np.log(x.mean(axis=0))
             self.node_ridges, self.node_weights = 0.5 / n, np.ones((n, 1))

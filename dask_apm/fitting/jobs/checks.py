@@ -52,9 +52,10 @@ _CLEANING = {
 def fit_warnings(result: Result, options: Options) -> list[str]:
     messages = []
     if not result.converged and len(result.history) == options.max_iter:
+        goal = "" if options.tol == "auto" else f" to tol={options.tol:g}"
         messages.append(
-            f"the fit stopped at max_iter={options.max_iter} before it converged to "
-            f"tol={options.least_gain:g}; raise max_iter to go further"
+            f"the fit stopped at max_iter={options.max_iter} before it converged{goal}; raise "
+            "max_iter to go further"
         )
     if not (is_multinomial(options.model) or any(topic["n_edges"] for topic in result.topics)):
         messages.append("the model has no edges; lower the penalty, or fit more documents")

@@ -193,7 +193,7 @@ def regressions_at(
     # With one topic, the thorough step is the only one, and nothing may escape it.
     is_final = step.is_thorough and problem.options.n_topics == 1
     may_screen = problem.formula.takes_shortcuts and not is_final
-    search = problem.options.max_neighbors, may_screen
+    search = problem.options.max_neighbors, may_screen, problem.formula.stops_early
     return Regressions(passes, problem.regularizer, problem.tokens, *search)
 
 

@@ -110,8 +110,8 @@ def _first_point(alternation: Alternation, context: Context) -> Point:
             topics = prior.update(problem, runner, weights, earlier)
         else:
             topics = prior.learn(problem, runner, weights)
-        # The graphs of a fit that stops early are those for the prior's weights.
-        if not (earlier and problem.formula.stops_early):
+        # Settled layers are those of the prior's weights, which no later step moves far.
+        if not isinstance(problem.layers, SettledLayers):
             state.write_prior(topics)
             return point._replace(prior_topics=topics)
     weights = Sweep.of(expected_weights, tiles, problem, topics)

@@ -56,6 +56,8 @@ class _RangeCache(TileCache):
 
 
 def _n_bytes(record: Any) -> int:
+    if isinstance(record, Design):  # All tiles share its fixed nodes.
+        record = tuple(part for part in record if part is not record.fixed_nodes)
     return sum(map(_n_bytes, record)) if isinstance(record, tuple) else int(sizeof(record))
 
 

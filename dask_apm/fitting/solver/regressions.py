@@ -6,8 +6,8 @@ A round makes three kinds of pass over the tiles, each of which only adds up sta
 2. the float64 loss, gradient and Hessian on the working sets, which give a Newton step;
 3. the loss along that step.
 
-A word leaves after a round that promised little, and kept few new edges. Nothing that happens to it
-depends on the other words of its block, or on how they are batched to fit the memory.
+A word leaves after a round that promised little. Nothing that happens to it depends on the
+other words of its block, or on how they are batched to fit the memory.
 """
 
 from collections.abc import Callable
@@ -74,6 +74,8 @@ class Regressions:
     max_neighbors: int
     #: Whether only words that meet enough are candidates for an edge. If not, all pairs are.
     is_screened: bool = False
+    #: Whether a word goes on while new edges crowd in, however little they promise.
+    is_patient: bool = False
 
     @property
     def _n_nodes(self) -> int:
@@ -106,7 +108,8 @@ class Regressions:
             values, promised, failed = self._step(working)
             working = working_set.drop_zeros(working._replace(values=values), self._n_nodes)
 
-            unsettled = (promised > enough[working.words]) | (np.diff(working.indptr) > crowded)
+            unsettled = promised > enough[working.words]
+            unsettled |= self.is_patient & (np.diff(working.indptr) > crowded)
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(select(working, ~unsettled | failed))
             working = select(working, unsettled & ~failed)

@@ -61,7 +61,7 @@ class Layers:
         return np.zeros(self.n_topics, bool)
 
     def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
-        """For a search that `is_thorough`, or else may be rough. Here it never is."""
+        """Unless it `is_thorough`, the search may skip some documents. These layers skip none."""
         return build_design(tile, weights, n_words)
 
     def design_bytes(self, n_entries: int, n_documents: int, used: float, n_words: int) -> int:

@@ -5,8 +5,9 @@ own only in the few topics that use it most. A word's regression is then as smal
 as with few: it has one node, the shared layer, and a layer for each rank among those topics.
 """
 
+import copy
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -44,6 +45,10 @@ class SettledLayers(Layers):
     deviations: Array = field(default_factory=lambda: np.zeros((0, 0)))  # δ: word × topic
     owners: Array = field(default_factory=lambda: np.zeros((0, 0), int))  # rank × word
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays from another process may be read-only, for which a kernel would compile anew."""
+        vars(self).update(copy.deepcopy(state))
+
     def settled(self, usage: Usage) -> Self:
         counts = usage.counts
         by_chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
@@ -70,8 +75,7 @@ class SettledLayers(Layers):
         return np.zeros(1, bool)
 
     def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
-        # Arrays from another process may be read-only, for which a kernel would compile anew.
-        arrays = (np.require(array, requirements="W") for array in (self.deviations, self.owners))
+        arrays = self.deviations, self.owners
         return build_owned_design(tile, weights, *arrays, is_thorough=is_thorough)
 
     def design_bytes(self, n_entries: int, n_documents: int, used: float, n_words: int) -> int:
