@@ -12,7 +12,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import dask_apm
 
-N_TOPICS = {"newsgroups": 20, "poliblog": 20, "banking": 77, "speeches": 8, "reviews": 20}
+N_TOPICS = {"newsgroups": 20, "poliblog": 20, "banking": 77, "speeches": 8}
 
 
 def fit_and_score(name, variant):

@@ -20,7 +20,6 @@ from sections import (
     ingest,
     refits,
     regressions,
-    scaling,
     serving,
     startup,
 )
@@ -28,6 +27,7 @@ from sections import (
 _WRITING = threading.Lock()
 #: These take one thread and count its CPU time, so two of them run at once. The longest are first.
 ON_ONE_THREAD = [
+    cluster.projection,
     fits.documents,
     fits.topics,
     fits.vocabulary,
@@ -37,13 +37,11 @@ ON_ONE_THREAD = [
 ALONE = [
     startup.machine,
     fits.lda,
-    cluster.projection,
     features.features,
     startup.startup,
     refits.refits,
     cluster.workers,
     cluster.memory,
-    scaling.scaling,
     ingest.ingest,
     files.pdfs,
     files.kept_columns,

@@ -23,6 +23,7 @@ from dask_apm.fitting.poisson import fit as poisson_fit
 
 #: The projected corpus has this many times the documents.
 GROWTH = 10
+_MOST_RANGES = 64
 # Assumed, and not measured.
 WORKER_BYTES = 4 * 10**9
 STORAGE_BYTES_PER_SECOND, WORKER_BYTES_PER_SECOND = 2e9, 2e8
@@ -46,10 +47,9 @@ class Task(NamedTuple):
 
 class Projected(NamedTuple):
     n_tasks: int
-    task_seconds: float
     driver_seconds: float
-    on_one_core: float
-    seconds: float
+    seconds: dict  # by number of cores
+    on_one_core: float  # with each range decoded once
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,8 +123,9 @@ def graph_seconds(graph, n_cores):
     return SECONDS_PER_GRAPH + max(*free, reading, SECONDS_PER_TASK * len(graph))
 
 
-def project(store, n_cores, options):
-    recorder, ranges_of = Recorder(threads=1, n_cores=n_cores), Ranges.of
+def project(store, all_cores, options):
+    """By number of cores. All get the plan for the most, which costs the others some time."""
+    recorder, ranges_of = Recorder(threads=1, n_cores=max(all_cores)), Ranges.of
     choose_penalty = poisson_fit.choose_penalty
 
     def on_sample(*arguments):
@@ -145,6 +146,7 @@ def project(store, n_cores, options):
         dask_apm.fit(store, progress=False, **options)
         driver = time.process_time() - began - sum(recorder.spent)
     graphs = recorder.graphs
-    busy = sum(task.seconds for graph in graphs for task in graph.values())
-    times = (driver + sum(graph_seconds(graph, n) for graph in graphs) for n in (1, n_cores))
-    return Projected(sum(map(len, graphs)), busy, driver, *times)
+    times = {n: driver + sum(graph_seconds(graph, n) for graph in graphs) for n in (1, *all_cores)}
+    decodings = [t for graph in graphs for key, t in graph.items() if "decode_range" in key]
+    repeated = sum(task.seconds for task in decodings[_MOST_RANGES:])
+    return Projected(sum(map(len, graphs)), driver, times, times.pop(1) - repeated)

@@ -13,7 +13,6 @@ from helpers.measure import (
     in_new_process,
     loopback_client,
     peak_bytes,
-    side_by_side,
 )
 from helpers.page import megabytes, seconds, table
 from helpers.projection import project
@@ -130,16 +129,11 @@ def _project(*arguments):
 
 
 def projection(bench):
-    (store, options), cores = workloads.SIZES[-1].sized(bench), (64, 256)
-    found = side_by_side([(_project, store, n_cores, options) for n_cores in cores])
-    alone = min(one.on_one_core for one in found)  # More blocks of words would only cost it time.
-    rows = [
-        (
-            *(n_cores, f"{one.n_tasks:,}"),
-            *map(seconds, (one.task_seconds, one.driver_seconds, one.seconds)),
-            f"{alone / one.seconds:.0f}",
-        )
-        for n_cores, one in zip(cores, found, strict=True)
-    ]
-    heading = "Cores", "Tasks", "Time in them", "Time in the driver", "Projected time"
-    return table((*heading, "Projected speed-up"), rows)
+    store, options = workloads.SIZES[-1].sized(bench)
+    found = in_new_process(_project, store, (64, 256), options)
+    times = {1: found.on_one_core} | found.seconds
+    rows = [(n_cores, seconds(time), f"{times[1] / time:.0f}") for n_cores, time in times.items()]
+    return (
+        f"{table(('Cores', 'Projected time', 'Projected speed-up'), rows)}\n\nThe fit has "
+        f"{found.n_tasks:,} tasks, and the driver itself takes {seconds(found.driver_seconds)}."
+    )

@@ -7,7 +7,7 @@ from helpers.models import assert_same_model, planted_corpus
 import dask_apm
 from dask_apm.fitting.common import holdout
 from dask_apm.fitting.poisson import fit as poisson_fit
-from dask_apm.formulas.pieces.penalty_rules import PublishedRule, Trial
+from dask_apm.formulas.pieces.penalty_rules import FewWordsRule, LadderRule, PublishedRule, Trial
 from dask_apm.options import Options
 
 pytestmark = pytest.mark.usefixtures("unfinished")
@@ -132,3 +132,17 @@ def test_counts_with_no_absent_word_still_get_their_edges():
     model = dask_apm.fit(counts, 1)
     assert set(model.penalty_path.masked_perplexity) == {1}
     assert list(model.top_edges(1, min_z=0).iloc[0][["word", "neighbor"]]) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "gains", "chosen"),
+    [(LadderRule, (0.03, 0), 0), (FewWordsRule, (0.03, 0), 1), (FewWordsRule, (0.04, 0.03), 1)],
+)
+def test_a_path_on_few_words_leans_towards_the_noise_penalty(rule, gains, chosen):
+    """Each step adds coefficients whose price is 0.035."""
+    losses = 7 - np.cumsum([0, *gains])[:, None] + np.zeros(100)
+    trials = [
+        Trial(2**0.5 / 2 ** (step / 2), 10**5 * (step + 1), True, loss, loss, loss)
+        for step, loss in enumerate(losses)
+    ]
+    assert rule(Options(), noise_penalty=1.0, n_entries=10**7).choose(trials) == chosen

@@ -17,6 +17,7 @@ from dask_apm.options import Options
 # What a coefficient must take off the log of the perplexity: 3.5% for 100,000 of them. Without a
 # price, the last few percent would make the graphs three times as large and slow to fit.
 _PRICE = 3.5e-7
+_DISCOUNT = 0.7
 # A short step multiplies the coefficients, and divides what each one gains, by about this much.
 _GROWTH = 2
 # Where documents hold nearly every word, masking tells no λ from another, and all should tie.
@@ -104,6 +105,10 @@ class MaskedRule(PenaltyRule):
     held-out documents would otherwise reward learning the corpus by heart.
     """
 
+    def price(self, trial: Trial) -> float:
+        """Of a coefficient, on the way down to this step."""
+        return _PRICE
+
     def stride(self, trial: Trial) -> float:
         distance = trial.penalty / self.noise_penalty
         if distance > _VERY_FAR and not trial.is_rich:
@@ -119,7 +124,7 @@ class MaskedRule(PenaltyRule):
             return True
         if len(trials) == 1:
             return False
-        gain, error = _net_gain(trials[-2], last, _GROWTH * _PRICE)
+        gain, error = _net_gain(trials[-2], last, _GROWTH * self.price(last))
         if last.penalty * _ROUNDING <= self.noise_penalty:
             return gain <= error
         return last.is_rich and gain < -error
@@ -128,8 +133,11 @@ class MaskedRule(PenaltyRule):
         """Of the steps within a standard error of the best, the nearest to `noise_penalty`."""
         if len(trials) > 1 and trials[-1].n_coefficients > self.n_entries:
             trials = trials[:-1]
-        best = min(trials, key=lambda trial: trial.log_loss.mean() + _PRICE * trial.n_coefficients)
-        tied = [np.less_equal(*_net_gain(trial, best, _PRICE)) for trial in trials]
+        added = np.diff([trial.n_coefficients for trial in trials], prepend=0)
+        costs = np.cumsum(added * [self.price(trial) for trial in trials])
+        priced = [trial.log_loss + cost for trial, cost in zip(trials, costs, strict=True)]
+        best = min(priced, key=np.mean)
+        tied = [np.less_equal(*_mean_and_error(losses - best)) for losses in priced]
         distances = np.abs(np.log([trial.penalty / self.noise_penalty for trial in trials]))
         return int(np.argmin(np.where(tied, distances, np.inf)))
 
@@ -145,6 +153,16 @@ class LadderRule(MaskedRule):
         usual = super().stride(trial._replace(penalty=trial.penalty * _ROUNDING))
         distance = trial.penalty / (_VERY_FAR * self.noise_penalty)
         return distance / usual ** math.floor(math.log(distance / _LEAST_STRIDE, usual))
+
+
+class FewWordsRule(LadderRule):
+    """For a path on few words, which misjudge a step's gain by more than its standard error says.
+
+    It is better to err towards the noise penalty, which costs time, than to lose edges.
+    """
+
+    def price(self, trial: Trial) -> float:
+        return _PRICE * (_DISCOUNT if trial.penalty >= self.noise_penalty * _ROUNDING else 1)
 
 
 def _net_gain(before: Trial, after: Trial, price: float) -> tuple[float, float]:

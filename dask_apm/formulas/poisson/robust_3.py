@@ -13,6 +13,7 @@ import numpy as np
 from dask_apm.formulas.formula import WeightPrior
 from dask_apm.formulas.pieces.consensus import Effort, consensus_start
 from dask_apm.formulas.pieces.layers import Layers
+from dask_apm.formulas.pieces.penalty_rules import FewWordsRule
 from dask_apm.formulas.pieces.prior import (
     MOST_TOPICS,
     few_prior_weights,
@@ -36,6 +37,7 @@ FORMULA = replace(
     start=partial(consensus_start, EFFORT, few_prior_weights),
     start_bytes=EFFORT.n_bytes,
     prior=WeightPrior(learn_prior, update_prior, few_prior_weights),
+    penalty_rule=FewWordsRule,
     path_words=150,
     layers=layers,
     w_step=weights_among_few,
