@@ -55,7 +55,7 @@ def after_growth(name, n_topics, part):
 
 def refits(bench):
     compile_kernels()
-    cases = [("classic3", 3), ("newsgroups", 20), ("reviews", 20)]
+    cases = [("classic3", 3), ("newsgroups", 20)]
     rows = [
         (f"{name.capitalize()}, k = {k}", f"1/{part}", *after_growth(name, k, part))
         for name, k in bench.size(cases, cases[:1])
