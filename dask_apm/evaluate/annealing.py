@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, task, tasks_over
-from dask_apm.formulas.pieces.component import Component, as_csr
-from dask_apm.kernels.records import Array
+from dask_apm.formulas.pieces.component import Component
+from dask_apm.kernels.records import Array, as_csr
 from dask_apm.kernels.sampling import LENGTH_LANES, Lanes, alias_table, log_weights
 from dask_apm.kernels.vectors import aligned_zeros
 from dask_apm.options import MAX_LENGTH, Annealing

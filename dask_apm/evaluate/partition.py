@@ -27,7 +27,6 @@ from dask_apm.evaluate import prediction
 from dask_apm.evaluate.annealing import Estimates, constant, estimate_task, protocol_lengths
 from dask_apm.formulas.pieces.component import (
     Component,
-    as_csr,
     largest_coupling,
     narrow_modes,
     start_at,
@@ -35,7 +34,7 @@ from dask_apm.formulas.pieces.component import (
     weighting,
 )
 from dask_apm.kernels.modes import climb, two_word_sums
-from dask_apm.kernels.records import Array, row_numbers
+from dask_apm.kernels.records import Array, as_csr, row_numbers
 from dask_apm.options import FIXED_LENGTH_MODELS, Annealing
 from dask_apm.topics import selection
 from dask_apm.topics.inference import unknown_words

@@ -19,7 +19,7 @@ from dask_apm.corpus_store.clusters import Clustering, find_clustering, read_clu
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, once, row_ranges, task, tasks_over
-from dask_apm.engine.sweeps import MOST_RUNS, even_runs
+from dask_apm.engine.sweeps import MOST_RUNS, even_runs, flatten
 from dask_apm.evidence import residuals
 from dask_apm.evidence.residuals import Baseline, Margins, Read, Residuals
 from dask_apm.evidence.weighed import Weighed, joined, weighed_copy
@@ -217,7 +217,7 @@ def _by_topic(
     for group in groups:
         edges = residuals.residuals_task(baseline, task(pairs, held, group), reader, longer, group)
         tasks.append(task(finish_topics, finish, held, group, ranks, baseline, overall, edges))
-    return [result for results in runner.compute(tasks) for result in results]
+    return flatten(*runner.compute(tasks))
 
 
 def finish_topics(

@@ -5,7 +5,6 @@ rates start as its shares, take a step of EM, and are scaled until its chances a
 documents that hold it. Near copies of an earlier document are left out.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -19,7 +18,7 @@ from dask_apm.engine.sweeps import even_runs, flatten
 from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, Weighed
 from dask_apm.kernels import evidence as kernels
 from dask_apm.kernels.evidence import PairSums
-from dask_apm.kernels.records import Array, Csr
+from dask_apm.kernels.records import Array, Csr, as_csr
 
 # Each topic lends this part of its rates to the others, so that no word is impossible in any.
 _SMOOTHING = 0.01
@@ -121,14 +120,14 @@ def pair_words(pairs: list[sp.coo_array]) -> list[Array]:
 
 
 def split_totals(pairs: list[sp.coo_array], totals: _PairTotals) -> list[Residuals]:
-    parts = _by_topic([linked.nnz for linked in pairs], *totals)
+    parts = _topic_views([linked.nnz for linked in pairs], *totals)
     return [
         Residuals(linked, PairSums(*sums.T.copy()), support)
         for linked, (sums, support) in zip(pairs, parts, strict=True)
     ]
 
 
-def _by_topic(sizes: list[int], *by_pair: Array) -> list[tuple[Array, ...]]:
+def _topic_views(sizes: list[int], *by_pair: Array) -> list[tuple[Array, ...]]:
     """Views of each topic's part of the arrays."""
     return list(zip(*(np.split(array, np.cumsum(sizes)[:-1]) for array in by_pair), strict=True))
 
@@ -194,7 +193,7 @@ def sum_pairs(
     """
     (rates, _, copies), sizes = baseline, list(map(len, pairs))
     totals = _PairTotals(np.zeros((sum(sizes), len(PairSums._fields))), np.zeros(sum(sizes)))
-    parts = _by_topic(sizes, *totals, np.zeros((sum(sizes), 3)))
+    parts = _topic_views(sizes, *totals, np.zeros((sum(sizes), 3)))
     last_clusters = [-1] * len(topics)
     for piece in pieces:
         documents = read(piece)
@@ -244,24 +243,26 @@ def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> li
 
 
 def find_copies(bands: list[tuple[int, int]], *signed: list[Array]) -> Array:
-    """A bit for each document, which is set if one of these `bands` shows it to be a near copy."""
-    return functools.reduce(np.bitwise_or, (_copies_in_band(band, signed) for band in bands))
+    """A bit for each document, which is set if one of these `bands` shows it to be a near copy.
 
-
-def _copies_in_band(band: tuple[int, int], signed: Sequence[list[Array]]) -> Array:
-    """Each document is compared with the first that has the same four bytes.
-
-    `band` says which of the two signatures is meant, and which four bytes of it.
+    A band says which of the two signatures is meant, and which four bytes of it.
     """
-    view, number = band
-    signatures = np.concatenate([piece[view] for run in signed for piece in run])
+    found = []
+    for view, in_view in itertools.groupby(bands, key=lambda band: band[0]):
+        signatures = np.concatenate([piece[view] for run in signed for piece in run])
+        found += [_copies_in_band(signatures, number, _SHARED[view]) for _, number in in_view]
+    return np.bitwise_or.reduce(np.array(found))
+
+
+def _copies_in_band(signatures: Array, number: int, shared: float) -> Array:
+    """Each document is compared with the first that has the same four bytes in that band."""
     rows = np.flatnonzero(signatures.view(np.uint64).any(axis=1))
     buckets, _ = pd.factorize(signatures.view(np.uint32)[rows, number])
     is_first = np.diff(np.maximum.accumulate(buckets), prepend=-1) > 0  # They are numbered in turn.
     later, firsts = rows[~is_first], rows[is_first][buckets[~is_first]]
     n_alike = np.count_nonzero(signatures[later] == signatures[firsts], axis=1)
     is_copy = np.zeros(len(signatures), bool)
-    is_copy[later] = n_alike / _PLACES >= _SHARED[view]
+    is_copy[later] = n_alike / _PLACES >= shared
     return np.packbits(is_copy)
 
 
@@ -285,8 +286,7 @@ def _holds(counts: sp.csr_array) -> Array:
 
 
 def _exposures(weights: Array, sizes: Array) -> Csr:
-    matrix = sp.csr_array((weights * sizes[:, None]).astype(np.float32))
-    return Csr(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
+    return as_csr(sp.csr_array(weights * sizes[:, None]), np.float32)
 
 
 def _batches(documents: Weighed, is_counted: Array) -> Iterator[tuple[Weighed, Csr]]:

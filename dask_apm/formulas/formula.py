@@ -64,6 +64,7 @@ class PoissonFormula(Formula):
     #: seek edges only between words that meet enough.
     takes_shortcuts: bool = False
     #: Whether ``tol="auto"`` ends a fit after a fixed schedule, and not when it has converged.
+    #: No later alternation then adds what one misses, so a word goes on while edges crowd in.
     stops_early: bool = False
     #: If not 0, the penalty path fits this many words, with W held where the prior expects it. It
     #: takes more if the held-out documents would otherwise have too few to predict.

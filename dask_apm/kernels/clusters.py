@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dask_apm.kernels.jit import kernel
-from dask_apm.kernels.records import Array, Csr
+from dask_apm.kernels.records import Array, Csr, as_csr
 from dask_apm.kernels.vectors import (
     CACHE_LINE,
     add_scaled,
@@ -22,10 +22,9 @@ from dask_apm.kernels.vectors import (
 
 def sparse_product(left: Any, right: Array) -> Array:
     """``left @ right`` for one of scipy's CSR arrays, several times as fast as its own product."""
-    layout = left.indptr.astype(np.uint32), left.indices.astype(np.uint32)
     columns = whole_vectors(right, right.dtype)
     out = np.empty((left.shape[0], columns.shape[1]), right.dtype)
-    _multiply_sparse(Csr(*layout, left.data.astype(right.dtype)), columns, out)
+    _multiply_sparse(as_csr(left, right.dtype), columns, out)
     return out[:, : right.shape[1]]
 
 

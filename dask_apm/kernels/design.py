@@ -1,6 +1,7 @@
 """A tile as the Φ step sees it: its layout, and the rates that the regressions give in it."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Columns, Csr, Design, Tile, Uses, WorkingSet
@@ -33,9 +34,9 @@ def build_design(tile: Tile, weights: Array, n_words: int, by_layer: Array | Non
 def build_owned_design(
     tile: Tile, weights: Array, fixed_nodes: Array, owners: Array, *, is_thorough: bool
 ) -> Design:
-    """With one node and a shared layer, and then a layer for each row of `owners`.
+    """With one node, a shared layer, a layer for each row of `owners`, and each topic's own node.
 
-    In that layer, neighbor t has the weight of the topic ``owners[row, t]``. Unless the search
+    In such a layer, neighbor t has the weight of the topic ``owners[row, t]``. Unless the search
     `is_thorough`, it sees a topic only in the documents where none has more weight.
     """
     n_words, ones = len(fixed_nodes), _of_those_taking_part(tile, np.ones((len(weights), 1)))
@@ -45,6 +46,12 @@ def build_owned_design(
     if not is_thorough:
         is_main = weights == weights.max(axis=1, keepdims=True)
         searched = _with_owned(shared, weights * is_main, owners)
+    own_nodes = sp.csc_array(weights)
+    edges = Columns(
+        np.append(edges.indptr[:-1], edges.indptr[-1] + own_nodes.indptr.astype(np.uint32)),
+        np.append(edges.documents, own_nodes.indices.astype(np.uint16)),
+        np.append(edges.values, own_nodes.data),
+    )
     uses = _uses(np.hstack([_pad(ones, DOUBLE_LANES), weights]))
     design = _design(tile, n_words, edges, searched, ones, uses, np.zeros((0, 0, 0)))
     return design._replace(fixed_nodes=fixed_nodes)
@@ -100,7 +107,7 @@ def owned_design_bytes(
 ) -> int:
     """About the most that `build_owned_design` returns, for `used` weights above 0 in a row."""
     by_entry = 16 * (1 + min(used, n_owners)) + 18
-    by_document = 8 * DOUBLE_LANES + 12 * used + 36
+    by_document = 8 * DOUBLE_LANES + 22 * used + 36
     return int(by_entry * n_entries + by_document * n_documents + 4 * (2 * n_owners + 3) * n_words)
 
 

@@ -3,7 +3,7 @@
 Φ is fitted in *layers*, each of which has a weight w_ij in document i: a topic's layer has that
 topic's weight, and a layer that all topics share has 1. With m nodes and p words, feature j < m of
 a word's regression is layer j's node, with value w_ij. Feature m + j·p + t is neighbor t in layer
-j, with value w_ij·z_it.
+j, with value w_ij·z_it. Nodes that only some words have come after all of these.
 
 Index arrays are unsigned, which spares every look-up numba's test for a negative index.
 """
@@ -140,6 +140,12 @@ class Topics(NamedTuple):
     reach: Array  # c·L̄ by topic, the length at which ω is ½
     normalisers: Array  # topic × L: a_L, up to the longest document
     log_factorials: Array  # as far
+
+
+def as_csr(matrix: Any, dtype: Any) -> Csr:
+    """From one of scipy's CSR arrays."""
+    indptr, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+    return Csr(indptr, columns, matrix.data.astype(dtype))
 
 
 def row_numbers(matrix: Any) -> Array:

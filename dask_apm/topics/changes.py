@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 
 from dask_apm.errors import InputError
@@ -243,15 +242,14 @@ def _edges(
 
     If they can be tested, the column ``in_graph`` has 1 for those that pass, and else 0.
     """
-    pairs = sp.triu(model.matrix("edges", topic), format="coo")
-    pairs.eliminate_zeros()
-    ends = pairs.row, pairs.col
-    strength = model.matrix("strength", topic)[ends] if pairs.nnz else np.empty(0)
-    first, second = np.sort(places[np.array(ends)], axis=0).astype(np.int64)
-    table = pd.DataFrame({"weight": pairs.data, "strength": strength}, first * n_words + second)
+    pairs = model.pairs(topic)
+    weights = model.matrix("edges", topic)[pairs.coords] if pairs.nnz else np.empty(0)
+    s, t = places[np.array(pairs.coords)].astype(np.int64)
+    keys = np.minimum(s, t) * n_words + np.maximum(s, t)
+    table = pd.DataFrame({"weight": weights, "strength": pairs.data}, keys)
     if min_z > 0 and model.has_evidence:
-        z_score = model.matrix("z_score", topic)[ends] if pairs.nnz else np.empty(0)
-        table["in_graph"] = is_supported(strength, z_score, min_z).astype(float)
+        z_score = model.evidence(topic).z_score
+        table["in_graph"] = is_supported(pairs.data, z_score, min_z).astype(float)
     return table.sort_index()
 
 

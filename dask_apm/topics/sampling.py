@@ -7,8 +7,8 @@ import scipy.sparse as sp
 
 from dask_apm.engine import Runner, row_ranges, stop_if_cancelled, task, tasks_over
 from dask_apm.errors import InputError
-from dask_apm.formulas.pieces.component import Component, as_csr
-from dask_apm.kernels.records import Array
+from dask_apm.formulas.pieces.component import Component
+from dask_apm.kernels.records import Array, as_csr
 from dask_apm.kernels.sampling import alias_table, draw_tokens
 from dask_apm.options import is_mixture, positive
 from dask_apm.topics.store import StoredModel

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from scipy.special import gammaln
 
 from dask_apm.corpus_store.segments import Span, read_words
-from dask_apm.formulas.pieces.component import Component, as_csr, longest_length
+from dask_apm.formulas.pieces.component import Component, longest_length
 from dask_apm.kernels import splits
-from dask_apm.kernels.records import Array, Csr, Topics
+from dask_apm.kernels.records import Array, Csr, Topics, as_csr
 from dask_apm.kernels.vectors import EXP_LIMIT
 from dask_apm.options import is_mixture
 

@@ -58,7 +58,7 @@ def test_from_a_file_to_topics(run, counts, model, ample):
 
     status, out, err = run("fit corpus model --n-topics 3 --penalty 0.03 --max-words all --json")
     assert status == 0
-    assert "iteration 1/50" in err
+    assert "iteration 1/1:" in err
     assert json.loads(out) == json.loads(run("info model --json")[1])
     assert_same_model(dask_apm.open_model("model"), model, 0)
 
@@ -165,7 +165,7 @@ def test_names_of_files_cannot_steer_the_terminal(run):
 def test_demo(run):
     status, out, err = run("demo --out demo")
     assert status == 0
-    assert "Converged" in err
+    assert "Finished" in err
     assert dask_apm.open_corpus("demo/corpus.zarr").n_documents > 2000
     assert out.count("\nTopic ") == out.count("\n  edges  ") == 8
     assert "(none)" not in out

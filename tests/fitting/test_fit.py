@@ -27,14 +27,20 @@ def fit(corpus, n_topics=3, **options):
 
 # Not the published APM: its weights drift inwards and blur the graphs (see docs/models.md).
 @pytest.mark.parametrize(
-    ("model", "variant"),
-    [("apm", "robust"), ("apm", "robust-2"), ("pmrf-mixture", "robust"), ("pmrf-mixture", "paper")],
+    ("options", "least"),
+    [
+        ({}, 26),  # A single alternation leaves about one pair in 40 to the second.
+        ({"tol": 1e-4}, 27),
+        ({"variant": "robust-2"}, 27),
+        ({"model": "pmrf-mixture"}, 27),
+        ({"model": "pmrf-mixture", "variant": "paper"}, 27),
+    ],
 )
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.slow
-def test_planted_graphs_are_found(variant, model, seed, unfinished):
+def test_planted_graphs_are_found(options, least, seed, unfinished):
     planted = planted_corpus(n_documents=6000, n_words=100, n_edges=30, seed=seed)
-    edges = dask_apm.fit(planted.counts, 3, model=model, variant=variant).top_edges(30, min_z=0)
+    edges = dask_apm.fit(planted.counts, 3, **options).top_edges(30, min_z=0)
     found = [set(), set(), set()]
     for edge in edges.itertuples():
         found[edge.topic].add(frozenset([int(edge.word), int(edge.neighbor)]))
@@ -42,8 +48,7 @@ def test_planted_graphs_are_found(variant, model, seed, unfinished):
         min(len(top & true) for top, true in zip(found, order, strict=True))
         for order in itertools.permutations(planted.edges)
     )
-    # Nodes in closed form cannot make up for a topic's own edges, which blurs those a little.
-    assert worst_topic >= (26 if (model, variant) == ("apm", "robust") else 27)
+    assert worst_topic >= least
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -112,8 +117,8 @@ def test_one_huge_count_gives_a_finite_model(counts, variant, model, n_topics):
     assert len(fitted.top_edges(min_z=0))
 
 
-@pytest.mark.parametrize(("variant", "leak"), [("robust", 0.15), ("robust-2", 0.1)])
-def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic(variant, leak):
+@pytest.mark.parametrize("variant", ["robust", "robust-2"])
+def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic(variant):
     random, subjects = np.random.default_rng(0), np.arange(3000) % 3
     counts = random.poisson(0.1 + 0.6 * np.repeat(np.eye(3), 30, axis=1)[subjects])
     pairs = random.poisson(0.3, (3000, 4))
@@ -124,7 +129,7 @@ def test_an_edge_of_every_topic_is_fitted_once_and_others_stay_in_their_topic(va
     edges, shared = dense(model.dataset.edges), dense(model.dataset.shared_coefficients)
     assert shared[0, 1] > 0.9 * edges[:, 0, 1].max() > 0.2
     assert edges[0, 2, 3] > 0.2
-    assert abs(edges[1:, 2, 3]).max() < leak * edges[0, 2, 3]
+    assert abs(edges[1:, 2, 3]).max() < 0.1 * edges[0, 2, 3]
 
 
 def test_pairs_outrank_words_that_only_rise_with_their_topic(unfinished):
@@ -147,6 +152,7 @@ def test_shared_edges_do_not_take_over_the_topics():
     assert np.corrcoef(weights.T, found.T)[:3, 3:].max(axis=1).min() > 0.97
 
 
+@pytest.mark.filterwarnings("ignore:the model has no edges")
 def test_a_blend_of_two_subjects_gets_both_weights():
     random, subjects = np.random.default_rng(0), np.arange(900) % 3
     rates = 0.05 + np.repeat(np.eye(3), 30, axis=1)

@@ -11,7 +11,6 @@ from helpers.fixed import subject_corpus
 from helpers.models import Twin, assert_same_model, dense, word_names
 
 import dask_apm
-from dask_apm.fitting.poisson import alternation
 from dask_apm.fitting.solver.regressions import Regressions
 from dask_apm.options import MODELS
 
@@ -118,9 +117,9 @@ def test_the_mean_length_is_inherited(growing):
 
 
 def test_where_a_refit_starts(growing, monkeypatch):
-    starts, store_start = [], alternation.store_start
+    starts = []
     monkeypatch.setattr(
-        alternation, "store_start", lambda *given: starts.append(given[1]) or store_start(*given)
+        "dask_apm.fitting.poisson.fit.unit_rows", lambda _, rows: starts.append(rows) or rows
     )
     old = growing.version()
     growing.append()

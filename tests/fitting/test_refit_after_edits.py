@@ -10,7 +10,6 @@ from helpers.cluster import files_of, fit
 from helpers.models import assert_same_model, planted_corpus, word_names
 
 import dask_apm
-from dask_apm.fitting.poisson import alternation
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit stopped at max_iter")
 
@@ -59,12 +58,8 @@ def refit(corpus, path, **options):
 
 @pytest.mark.parametrize("change", ["removal", slow("compaction"), slow("window")])
 def test_old_documents_start_from_their_own_weights(two_tiles, tmp_path, monkeypatch, change):
-    def noted(tile, weights, *more):
-        starts.setdefault(tile, weights)  # Those that the prior's topics learn from.
-        return store_start(tile, weights, *more)
-
-    starts, store_start = {}, alternation.store_start
-    monkeypatch.setattr(alternation, "store_start", noted)
+    starts = {}  # By tile, the weights that the prior's topics learn from.
+    monkeypatch.setattr("dask_apm.fitting.poisson.fit.unit_rows", starts.setdefault)
     table, folder = two_tiles[0], shutil.copytree(two_tiles[1], tmp_path / "copy")
     store, path = folder / "corpus", folder / "model"
     old = dask_apm.open_model(path)

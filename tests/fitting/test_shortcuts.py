@@ -55,7 +55,7 @@ def test_a_rough_search_and_an_early_stop_lose_nothing_that_matters(default, pla
 
 def test_single_newton_steps_leave_the_weights_near_their_optimum(echoed, default):
     gaps = np.abs(default.dataset.weights.values - default.transform(echoed).values)
-    assert gaps.mean() < 1e-3
+    assert gaps.mean() < 1e-4
     assert gaps.max() < 0.02
 
 

@@ -176,7 +176,7 @@ def test_a_default_fit_makes_one_alternation_and_a_tol_makes_it_go_on(many):
 
 def test_the_nodes_and_the_own_edges_follow_from_the_prior_s_weights(many):
     twin = Twin(many, MANY)
-    np.testing.assert_allclose(np.ptp(twin.shared_nodes, axis=0), 0, atol=1e-9)
+    np.testing.assert_array_equal(abs(twin.shifts[:-1]) > 1e-9, twin.has_node)
     assert twin.layers[:-1].any()
     assert not (twin.layers * (1 - twin.may_link)).any()
     assert many.history.objective[0] == pytest.approx(twin.objective(), rel=1e-12)

@@ -122,14 +122,16 @@ def few_prior_weights(counts, topics):
 
 
 def settled_topics(counts, weights):
-    """robust-3's δ, and whether a topic owns a word, both by topic and word."""
+    """By topic and word: robust-3's δ, whether it owns the word, and whether that has a node."""
     roots = np.sqrt(counts)
     found = weights.T @ roots
     expected = np.outer(found.sum(axis=1), roots.sum(axis=0)) / roots.sum()
     typical = ((weights**2).T @ roots).sum(axis=1, keepdims=True) / found.sum(axis=1, keepdims=True)
     stretch = (np.sqrt(expected) + 2.5) / (typical * np.sqrt(expected) + 2.5)
     ranks = np.argsort(-found, axis=0, kind="stable").argsort(axis=0)
-    return stretch * np.log((found + 0.5) / (expected + 0.5)), ranks < 8
+    is_common = np.argsort(-found, axis=1, kind="stable").argsort(axis=1) < 100
+    has_node = is_common & (ranks < min(8, len(found) - 1))
+    return stretch * np.log((found + 0.5) / (expected + 0.5)), ranks < 8, has_node
 
 
 class Twin:
@@ -167,15 +169,16 @@ class Twin:
         if dataset.attrs["formula"] == "robust-2" and k > 1:
             self.prior_weights = prior_weights(x, dataset.prior_topics.values)
             self.precisions = 2 * x.sum(axis=1, keepdims=True)
-        self.node_weights, self.may_link = self.layer_weights, np.ones((len(self.layers), 1, p))
+        self.is_free, self.may_link = True, np.ones((len(self.layers), 1, p))
         self.may_use = np.ones((n, k), bool)
         if dataset.attrs["formula"] == "robust-3" and k > 1:
             self.prior_weights = few_prior_weights(x, dataset.prior_topics.values)
             self.precisions, self.may_use = 2 * x.sum(axis=1, keepdims=True), self.prior_weights > 0
-            deviations, self.may_link[:k, 0] = settled_topics(x, self.prior_weights)
-            self.shared_nodes = self.nodes - deviations  # The same in every row.
-            self.shifts = self.shared_nodes[:1] - np.log(x.mean(axis=0))
-            self.node_ridges, self.node_weights = 0.5 / n, np.ones((n, 1))
+            deviations, self.may_link[:k, 0], self.has_node = settled_topics(x, self.prior_weights)
+            fitted = self.nodes - deviations
+            common = fitted.mean(axis=0, where=~self.has_node)
+            self.shifts = np.vstack([fitted - common, common - np.log(x.mean(axis=0))])
+            self.is_free = np.vstack([self.has_node, np.ones(p, bool)])
         self.by_topic = self.nodes[:, None] + self.z @ self.coefficients.swapaxes(1, 2)
         self.log_rates = self.offsets + np.einsum("ij,jis->is", self.weights, self.by_topic)
         self.residuals = np.exp(self.log_rates) - x
@@ -187,7 +190,8 @@ class Twin:
         return loss + self.penalty * np.abs(self.scale * self.layers).sum() + ridge / 2
 
     def node_gradient(self):
-        return self.node_weights.T @ self.residuals / len(self.x) + self.node_ridges * self.shifts
+        gradient = self.layer_weights.T @ self.residuals / len(self.x)
+        return (gradient + self.node_ridges * self.shifts) * self.is_free
 
     def violations(self):
         """How far each coefficient is from optimal, as a part of its penalty λ·c_st."""

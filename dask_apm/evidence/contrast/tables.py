@@ -12,6 +12,7 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.metadata import Grouping, find_grouping
 from dask_apm.corpus_store.segments import Span, read_texts
 from dask_apm.engine import Delayed, Runner, row_ranges, task, tasks_over
+from dask_apm.engine.sweeps import even_runs
 from dask_apm.engine.tasks import add_up
 from dask_apm.errors import InputError
 from dask_apm.evidence.contrast import scores, sums
@@ -57,7 +58,7 @@ def run_contrast(
     clusters = read_clusters(corpus, clustering, runner) if clustering else None
     copied = weighed_copy(model, corpus, clusters, runner, work_dir, group=groups.numbers)
     with copied as (copy, runs):
-        runs = joined(runs, row_ranges(len(runs), -(-len(runs) // _TASKS_PER_PASS)))
+        runs = joined(runs, even_runs(len(runs), _TASKS_PER_PASS))
         shared = sums.GroupedCopy(copy, n_groups, topic), task(load_conditionals, model)
         (census,) = _summed(tasks_over(sums.take_census, runs, *shared), runner)
         pairs, conditionals = _linked_pairs(model, topic, census), load_conditionals(model)

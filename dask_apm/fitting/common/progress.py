@@ -58,6 +58,9 @@ class _Log(Progress):
 
     warn = say
 
+    def expect(self, n_iterations: int) -> None:
+        self._max_iter = min(self._max_iter, n_iterations)
+
     def advance(self, last: Iteration) -> None:
         count = f"{last.iteration}/{self._max_iter}"
         self.say(f"iteration {count}: {last.describe()}, {last.seconds:.1f} s")

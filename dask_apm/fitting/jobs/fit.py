@@ -199,7 +199,7 @@ class Job:
             model = self.drafted_model(new, manifest)
             manifest["topics"] = store_evidence(model, copy, corpus, runner, work)
 
-        last, ending = result.history[-1], "Converged" if result.converged else "Stopped"
+        last, ending = result.history[-1], "Finished" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
         manifest["warnings"] = [
             *fit_warnings(result, options),

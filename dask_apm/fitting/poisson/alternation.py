@@ -36,6 +36,8 @@ _FIRST_SLACK = 300
 # Where a fit stops early, a word's regression ends with a round that promises less than this for
 # each document that holds the word. Further rounds add many edges, and hardly predict better.
 _EARLY_ACCURACY = 0.04
+# Its weights are final, and must agree with those of `transform` to about four places.
+_EARLY_WEIGHTS_ACCURACY = 0.01
 
 
 class Step(NamedTuple):
@@ -87,7 +89,7 @@ def next_step(
     if n_alternations := fixed_alternations(problem):
         accuracy = _EARLY_ACCURACY * problem.n_entries / problem.tokens.sum()
         restart = accuracy if is_warm and not history else None
-        step = Step(accuracy, _EARLY_ACCURACY, restart, is_thorough=options.n_topics == 1)
+        step = Step(accuracy, _EARLY_WEIGHTS_ACCURACY, restart, is_thorough=options.n_topics == 1)
         return step if len(history) < n_alternations else None
     objectives = [row.objective for row in history]
     gains = (-np.diff(objectives, prepend=objectives[:1]) / problem.mean_length).tolist()
@@ -177,12 +179,15 @@ class Alternation:
         return results if plan.by_range else self.runner.compute(results)
 
     def n_coefficients(self, point: Point) -> int:
-        return int(np.sum(point.coefficients.features >= self.problem.layers.n_nodes))
+        return int(self.problem.layers.is_edge(point.coefficients).sum())
+
+
+def unit_rows(_tile: int, weights: Array) -> Array:
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def store_start(tile: int, weights: Array, problem: PoissonProblem, state: State) -> int:
-    weights = weights / weights.sum(axis=1, keepdims=True)
-    return state.write_weights(tile, problem.tile(tile), weights, problem)
+    return state.write_weights(tile, problem.tile(tile), unit_rows(tile, weights), problem)
 
 
 def regressions_at(

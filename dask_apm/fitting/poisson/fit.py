@@ -11,12 +11,18 @@ from dask_apm.fitting.common.context import Context, Result, finish_model
 from dask_apm.fitting.common.holdout import draw_holdout
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.warm import WarmStart, as_regressions, carry_graph, carry_values
-from dask_apm.fitting.poisson.alternation import Alternation, Point, fixed_alternations, next_step
+from dask_apm.fitting.poisson.alternation import (
+    Alternation,
+    Point,
+    fixed_alternations,
+    next_step,
+    unit_rows,
+)
 from dask_apm.fitting.poisson.path import PenaltyPath, choose_penalty, store_sample
 from dask_apm.fitting.poisson.problem import PoissonProblem, State, expected_weights
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.prior import EarlierPrior
-from dask_apm.formulas.pieces.settled import SettledLayers, Usage
+from dask_apm.formulas.pieces.settled import Usage
 from dask_apm.kernels.records import NO_TOPICS, Array, WorkingSet
 from dask_apm.storage.arrays import read_arrays, write_arrays
 from dask_apm.storage.checkpoints import Checkpoint
@@ -58,7 +64,7 @@ def fit_poisson(context: Context) -> Result:
         progress.advance(history[-1])
 
     progress.phase("ranking edges")
-    sizes = np.diff(at.point.coefficients.indptr) - problem.layers.n_nodes
+    sizes = problem.layers.n_edges(at.point.coefficients)
     return Result(
         problem.formula.name,
         problem.mean_length,
@@ -101,26 +107,25 @@ def _first_point(alternation: Alternation, context: Context) -> Point:
     prior, tiles, start = problem.prior, problem.copy.tiles, context.start()
     if not prior:
         return alternation.begin(start, state)
-    if context.init is None:
-        topics = prior.learn(problem, runner, start)
-    else:
+    point = None
+    if context.init is not None and problem.settles_topics:
+        start = start.then(unit_rows)  # They only teach the prior, from whose weights it starts.
+    elif context.init is not None:
         point = alternation.begin(start, state)
-        weights = Sweep.of(state.weights, tiles)  # To infer them again would be slow.
-        if earlier := _earlier_prior(context):
-            topics = prior.update(problem, runner, weights, earlier)
-        else:
-            topics = prior.learn(problem, runner, weights)
-        # Settled layers are those of the prior's weights, which no later step moves far.
-        if not isinstance(problem.layers, SettledLayers):
-            state.write_prior(topics)
-            return point._replace(prior_topics=topics)
-    weights = Sweep.of(expected_weights, tiles, problem, topics)
-    return alternation.begin(weights, state.next(), topics)
+        start = Sweep.of(state.weights, tiles)  # To infer them again would be slow.
+    if earlier := _earlier_prior(context):
+        topics = prior.update(problem, runner, start, earlier)
+    else:
+        topics = prior.learn(problem, runner, start)
+    if point is None:
+        return alternation.begin(Sweep.of(expected_weights, tiles, problem, topics), state, topics)
+    state.write_prior(topics)
+    return point._replace(prior_topics=topics)
 
 
 def _store_usage(problem: PoissonProblem, point: Point, context: Context) -> Location | None:
     """Where the sums are that settle the layers, if they are of that kind."""
-    if not isinstance(problem.layers, SettledLayers):
+    if not problem.settles_topics:
         return None
     place = context.checkpoint.new_state()
     write_arrays(place, point.state.usage(problem, context.runner)._asdict())

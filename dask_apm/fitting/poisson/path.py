@@ -23,7 +23,6 @@ from dask_apm.fitting.solver import working_set
 from dask_apm.fitting.solver.passes import Placement
 from dask_apm.formulas.pieces.layers import Phi
 from dask_apm.formulas.pieces.penalty_rules import PenaltyRule, Trial
-from dask_apm.formulas.pieces.settled import SettledLayers
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, WorkingSet
 from dask_apm.kernels.vectors import EXP_LIMIT
 from dask_apm.kernels.weights import log_rates
@@ -100,7 +99,7 @@ def trial_of_topics(holdout: Holdout, problem: PoissonProblem, prior_topics: Arr
     began, alternation = time.perf_counter(), Alternation(problem, holdout.runner)
     words, _ = _some_words(holdout)
     point = _at_prior(alternation, holdout.training.start.next(), prior_topics, words)
-    if isinstance(problem.layers, SettledLayers):
+    if problem.settles_topics:
         problem = problem.settled(point.state.usage(problem, holdout.runner))
     parts = Alternation(problem, holdout.runner).over_blocks(fit_rows, point, point.coefficients)
     scorer = task(sample_scorer, problem, working_set.join(parts), prior_topics)

@@ -46,6 +46,11 @@ class PoissonProblem(Problem):
     def prior(self) -> WeightPrior | None:
         return self.formula.prior if self.options.n_topics > 1 else None
 
+    @property
+    def settles_topics(self) -> bool:
+        """Whether the layers must be `settled` before any edge is fitted."""
+        return isinstance(self.layers, SettledLayers)
+
     def at_penalty(self, penalty: float) -> Self:
         return replace(self, regularizer=replace(self.regularizer, penalty=penalty))
 

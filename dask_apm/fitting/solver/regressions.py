@@ -28,7 +28,7 @@ from dask_apm.fitting.solver.search import (
     room_to_grow,
 )
 from dask_apm.fitting.solver.working_set import select
-from dask_apm.formulas.pieces.layers import Regularizer
+from dask_apm.formulas.pieces.layers import Layers, Regularizer
 from dask_apm.kernels import newton
 from dask_apm.kernels.records import Array, Design, WorkingSet, row_numbers
 
@@ -78,8 +78,8 @@ class Regressions:
     is_patient: bool = False
 
     @property
-    def _n_nodes(self) -> int:
-        return self.regularizer.layers.n_nodes
+    def _layers(self) -> Layers:
+        return self.regularizer.layers
 
     def solve_warm(self, warm: WorkingSet, accuracy: float, cold_accuracy: float) -> Solution:
         """From `warm`, except that a word which is better off without it starts again.
@@ -88,7 +88,7 @@ class Regressions:
         """
         cold = working_set.take(working_set.without_edges(self.regularizer.centers), warm.words)
         is_warm = self.objective(warm) < self.objective(cold)
-        is_warm &= np.diff(warm.indptr) - self._n_nodes <= self.max_neighbors
+        is_warm &= self._layers.n_edges(warm) <= self.max_neighbors
         start = working_set.join([select(warm, is_warm), select(cold, ~is_warm)])
         by_word = np.full(self.tokens.size, cold_accuracy, float)
         by_word[warm.words[is_warm]] = accuracy
@@ -97,19 +97,21 @@ class Regressions:
     def solve(self, working: WorkingSet, accuracy: float | Array) -> Solution:
         """Improve each row until a round promises less than `accuracy` per token of its word."""
         finished, n_unsettled, enough = [], 0, accuracy * self.tokens
-        screened = None
+        working, screened = working_set.extend(working, *self._layers.missing_nodes(working)), None
         if self.is_screened and self.max_neighbors:
             screened = Screened.of(working.words, self.passes, self.regularizer)
         for _ in range(_MAX_ROUNDS):
             room = room_to_grow(working, self.regularizer, self.max_neighbors)
-            crowded = np.diff(working.indptr) + _CROWDED * room
+            crowded = self._layers.n_edges(working) + _CROWDED * room
             if self.max_neighbors:
                 working = self._grow(working, screened)
             values, promised, failed = self._step(working)
-            working = working_set.drop_zeros(working._replace(values=values), self._n_nodes)
+            working = working_set.drop_zeros(
+                working._replace(values=values), self._layers.is_edge(working)
+            )
 
             unsettled = promised > enough[working.words]
-            unsettled |= self.is_patient & (np.diff(working.indptr) > crowded)
+            unsettled |= self.is_patient & (self._layers.n_edges(working) > crowded)
             n_unsettled += int(np.sum(unsettled & failed))
             finished.append(select(working, ~unsettled | failed))
             working = select(working, unsettled & ~failed)
@@ -178,8 +180,9 @@ def _row_costs(working: WorkingSet, regularizer: Regularizer) -> Array:
     have common neighbors, if it has none yet. The factors are rough, and only balance blocks.
     """
     presence = -np.expm1(-np.exp(regularizer.log_rates))
-    edges = working.features.astype(np.int64) - regularizer.layers.n_nodes
-    held = np.bincount(row_numbers(working), presence[edges % presence.size] * (edges >= 0))
+    neighbors = (working.features.astype(np.int64) - regularizer.layers.n_nodes) % presence.size
+    is_edge = regularizer.layers.is_edge(working)
+    held = np.bincount(row_numbers(working), presence[neighbors] * is_edge)
     held = np.maximum(held, 10 * np.sqrt(presence[working.words]))
     return 4 + presence.sum() / 20 + held + held**2 / 8
 

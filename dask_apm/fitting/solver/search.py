@@ -84,7 +84,7 @@ def _lasso_bounds(regularizer: Regularizer, words: Array) -> Array:
 
 def room_to_grow(working: WorkingSet, regularizer: Regularizer, max_neighbors: int) -> Array:
     """How many edges may join each row in one round."""
-    n_held = np.diff(working.indptr) - regularizer.layers.n_nodes
+    n_held = regularizer.layers.n_edges(working)
     return np.minimum(np.maximum(n_held, _LEAST_GROWTH), max_neighbors - n_held)
 
 

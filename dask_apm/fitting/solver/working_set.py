@@ -62,8 +62,8 @@ def extend(
     return WorkingSet(working.words, indptr_of(np.bincount(rows)), features[order], values[order])
 
 
-def drop_zeros(working: WorkingSet, n_nodes: int) -> WorkingSet:
-    keep = (working.values != 0) | (working.features < n_nodes)
+def drop_zeros(working: WorkingSet, is_edge: Array) -> WorkingSet:
+    keep = (working.values != 0) | ~is_edge
     indptr = indptr_of(np.bincount(row_numbers(working)[keep]))
     return WorkingSet(working.words, indptr, working.features[keep], working.values[keep])
 

@@ -16,7 +16,6 @@ from dask_apm.formulas.pieces.component import (
     FEW_CHAINS,
     Component,
     PartSums,
-    as_csr,
     largest_coupling,
     narrow_modes,
     start_at,
@@ -27,7 +26,7 @@ from dask_apm.formulas.pieces.penalty_rules import MaskedRule
 from dask_apm.formulas.pieces.starts import plsa_start
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.modes import climb
-from dask_apm.kernels.records import Array, Design, row_numbers
+from dask_apm.kernels.records import Array, Design, as_csr, row_numbers
 
 # Over √n, added to each word's variance, so that one meeting of two rare words makes no edge.
 _RARE = 1.5

@@ -17,7 +17,7 @@ from scipy.special import gammaln, log_softmax, logsumexp
 
 from dask_apm.errors import InputError
 from dask_apm.kernels.modes import climb_neighborhoods
-from dask_apm.kernels.records import Array, Csr, row_numbers
+from dask_apm.kernels.records import Array, Csr, as_csr, row_numbers
 from dask_apm.options import MAX_LENGTH
 
 # A word's neighborhood is itself and this many of the neighbors that it attracts most. Most climbs
@@ -70,11 +70,6 @@ class Component(NamedTuple):
 def weighting(lengths: Any, reach: Any) -> Any:
     """ω(L)."""
     return 1 / (1 + (lengths / reach) ** 2)
-
-
-def as_csr(matrix: sp.csr_array, dtype: Any) -> Csr:
-    indptr, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
-    return Csr(indptr, columns, matrix.data.astype(dtype))
 
 
 def longest_length(counts: sp.csr_array) -> int:

@@ -45,7 +45,7 @@ class Layers:
 
     @property
     def n_nodes(self) -> int:
-        """Those that are fitted, which are the first layers'."""
+        """Those that every word has, which are the first layers'."""
         return self.is_deviation.size
 
     @property
@@ -60,6 +60,18 @@ class Layers:
         """For each node, whether it only says how a topic differs from another node."""
         return np.zeros(self.n_topics, bool)
 
+    def is_edge(self, working: WorkingSet) -> Array:
+        """By coefficient. The others are nodes."""
+        return working.features >= self.n_nodes
+
+    def n_edges(self, working: WorkingSet) -> Array:
+        """By row."""
+        return np.add.reduceat(self.is_edge(working), working.indptr[:-1], dtype=np.int64)
+
+    def missing_nodes(self, working: WorkingSet) -> tuple[Array, Array]:
+        """The rows and features of further nodes that its words should have. Here none does."""
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
     def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
         """Unless it `is_thorough`, the search may skip some documents. These layers skip none."""
         return build_design(tile, weights, n_words)
@@ -71,13 +83,17 @@ class Layers:
 
     def to_topics(self, regressions: WorkingSet) -> Phi:
         """From every word's regression."""
+        nodes, graphs, _ = self._parts(regressions)
+        return Phi(nodes, graphs, sp.csr_array(graphs[0].shape))
+
+    def _parts(self, regressions: WorkingSet) -> tuple[Array, list[sp.csr_array], Array]:
+        """The first nodes, each layer's graph, and by topic and word the nodes after those."""
         _, indptr, features, values = regressions
         n_nodes, n_words = self.n_nodes, regressions.words.size
-        shape = (n_words, n_nodes + len(self) * n_words)
-        matrix = sp.csr_array((values, features, indptr), shape).tocsc()
-        starts = range(n_nodes, shape[1], n_words)
-        graphs = [matrix[:, start : start + n_words].tocsr() for start in starts]
-        return Phi(matrix[:, :n_nodes].toarray().T, graphs, sp.csr_array((n_words, n_words)))
+        end = n_nodes + len(self) * n_words
+        matrix = sp.csr_array((values, features, indptr), (n_words, end + self.n_topics)).tocsc()
+        graphs = [matrix[:, at : at + n_words].tocsr() for at in range(n_nodes, end, n_words)]
+        return matrix[:, :n_nodes].toarray().T, graphs, matrix[:, end:].toarray().T
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
         """The layers' nodes and graphs that give `phi` with the least ridge."""
@@ -155,8 +171,9 @@ class Regularizer:
 
     def terms(self, working: WorkingSet) -> Penalties:
         words, n_nodes = working.words[row_numbers(working)], self.layers.n_nodes
-        is_node, prior = working.features < n_nodes, self.node_prior
-        is_deviation = is_node & self.layers.is_deviation.take(working.features, mode="clip")
+        is_node, prior = ~self.layers.is_edge(working), self.node_prior
+        is_deviation = np.append(self.layers.is_deviation, True)  # So is a node after the edges.
+        is_deviation = is_node & is_deviation.take(working.features, mode="clip")
         neighbors = (working.features.astype(np.int64) - n_nodes) % self.log_rates.size
         scale = np.where(is_node, 0.0, self.scales[0][words] * self.scales[1][neighbors])
         node_ridge = np.where(is_deviation, prior.deviation_ridge[words], prior.ridge)

@@ -54,9 +54,9 @@ def update_prior(problem: Problem, runner: Runner, weights: Sweep, earlier: Earl
 
     To learn from those again would move the topics a little at every re-fit, news or no news.
     """
-    old_weights = weights.then(_of_marked, [np.packbits(is_old) for is_old in earlier.is_old])
-    every = _smoothed(_sum_words(problem, runner, weights), problem.seeds)
-    old = _smoothed(_sum_words(problem, runner, old_weights), problem.seeds)
+    both = weights.then(_all_and_marked, [np.packbits(is_old) for is_old in earlier.is_old])
+    sums = np.split(_sum_words(problem, runner, both).by_topic, 2)
+    every, old = (_smoothed(WordCounts(part), problem.seeds) for part in sums)
     stays = earlier.topics.any(axis=0)
     scales = old[:, stays].sum(axis=1) / earlier.topics.sum(axis=1)
     return _normalised(every + stays * (scales[:, None] * earlier.topics - old))
@@ -67,9 +67,9 @@ def _sum_words(problem: Problem, runner: Runner, weights: Sweep) -> WordCounts:
     return counts
 
 
-def _of_marked(tile: int, weights: Array, marks: list[Array]) -> Array:
-    """`marks` have a bit for each document, by tile. The others lose their weights."""
-    return weights * np.unpackbits(marks[tile], count=len(weights))[:, None]
+def _all_and_marked(tile: int, weights: Array, marks: list[Array]) -> Array:
+    """The weights, and beside them those of the documents that have a bit in their tile's marks."""
+    return np.hstack([weights, weights * np.unpackbits(marks[tile], count=len(weights))[:, None]])
 
 
 def count_tile(tile: int, weights: Array, copy: WorkingCopy) -> WordCounts:

@@ -3,6 +3,9 @@
 How a topic's nodes differ from the others' has a closed form, and a neighbor has edges of a topic's
 own only in the few topics that use it most. A word's regression is then as small with many topics
 as with few: it has one node, the shared layer, and a layer for each rank among those topics.
+
+An edge between common words raises their rates in much of a topic. So a topic's commonest words
+also have an *own node* in it, which is fitted and can make up for that.
 """
 
 import copy
@@ -15,10 +18,12 @@ import scipy.sparse as sp
 from dask_apm.formulas.pieces.layers import Layers, NodePrior, Phi
 from dask_apm.formulas.pieces.prior import count_words
 from dask_apm.kernels.design import build_owned_design, owned_design_bytes
-from dask_apm.kernels.records import Array, Design, Tile, WorkingSet
+from dask_apm.kernels.records import Array, Design, Tile, WorkingSet, row_numbers
 
 # A word is the own of so many topics.
 _OWNERS = 8
+# So many of a topic's words may have an own node.
+_COMMON_WORDS = 100
 # Added to a topic's count of a word and to what chance would give, so that few counts say little.
 _SMOOTHING = 0.5
 # With counts of about the square of this, a node goes half of the way from a lift to a weight of 1.
@@ -44,6 +49,7 @@ class SettledLayers(Layers):
 
     deviations: Array = field(default_factory=lambda: np.zeros((0, 0)))  # δ: word × topic
     owners: Array = field(default_factory=lambda: np.zeros((0, 0), int))  # rank × word
+    has_node: Array = field(default_factory=lambda: np.zeros((0, 0), bool))  # word × topic
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Arrays from another process may be read-only, for which a kernel would compile anew."""
@@ -58,8 +64,14 @@ class SettledLayers(Layers):
         typical = usage.squares[:, None] / np.maximum(counts.sum(axis=1, keepdims=True), _TINY)
         sizes = np.sqrt(by_chance)
         deviations = lifts * (sizes + _DOUBT) / (typical * sizes + _DOUBT)
-        owners = np.argsort(-counts, axis=0, kind="stable")[: self._n_owners]
-        return replace(self, deviations=deviations.T.copy(), owners=owners.copy())
+        owners = np.argsort(-counts, axis=0, kind="stable")[: self._n_owners].copy()
+        is_common, is_owner = np.zeros((2, *counts.shape), bool)
+        commonest = np.argsort(-counts, axis=1, kind="stable")[:, :_COMMON_WORDS]
+        np.put_along_axis(is_common, commonest, values=True, axis=1)
+        # One topic goes without, since the shared node can stand for its own.
+        np.put_along_axis(is_owner, owners[: self.n_topics - 1], values=True, axis=0)
+        has_node = (is_common & is_owner).T
+        return replace(self, deviations=deviations.T.copy(), owners=owners, has_node=has_node)
 
     @property
     def _n_owners(self) -> int:
@@ -74,6 +86,21 @@ class SettledLayers(Layers):
     def is_deviation(self) -> Array:
         return np.zeros(1, bool)
 
+    @property
+    def _first_own_node(self) -> int:
+        """The feature of topic 0's, which comes after all edges."""
+        return 1 + len(self) * len(self.deviations)
+
+    def is_edge(self, working: WorkingSet) -> Array:
+        return (working.features > 0) & (working.features < self._first_own_node)
+
+    def missing_nodes(self, working: WorkingSet) -> tuple[Array, Array]:
+        first, is_missing = self._first_own_node, self.has_node[working.words]
+        is_own = working.features >= first
+        is_missing[row_numbers(working)[is_own], working.features[is_own] - first] = False
+        rows, topics = np.nonzero(is_missing)
+        return rows, first + topics
+
     def design(self, tile: Tile, weights: Array, n_words: int, *, is_thorough: bool) -> Design:
         arrays = self.deviations, self.owners
         return build_owned_design(tile, weights, *arrays, is_thorough=is_thorough)
@@ -82,13 +109,13 @@ class SettledLayers(Layers):
         return owned_design_bytes(n_entries, n_documents, used, n_words, self._n_owners)
 
     def to_topics(self, regressions: WorkingSet) -> Phi:
-        node, (shared, *by_rank), _ = super().to_topics(regressions)
+        node, (shared, *by_rank), own_nodes = self._parts(regressions)
         own, n_words = sp.hstack(by_rank, "coo"), len(self.deviations)
         rows = self.owners.ravel()[own.col] * n_words + own.row
         shape = self.n_topics * n_words, n_words
         stacked = sp.csr_array((own.data, (rows, own.col % n_words)), shape)
         by_topic = [stacked[first : first + n_words] for first in range(0, shape[0], n_words)]
-        return Phi(node + self.deviations.T, by_topic, shared)
+        return Phi(node + self.deviations.T + own_nodes, by_topic, shared)
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
         """Without the edges of a topic's own whose neighbor it no longer owns."""
@@ -98,4 +125,6 @@ class SettledLayers(Layers):
             sp.csr_array((own.data[kept], (words[kept], own.col[kept])), phi.shared.shape)
             for kept in self.owners[:, own.col] == topics
         ]
-        return (phi.nodes - self.deviations.T).mean(axis=0, keepdims=True), [phi.shared, *by_rank]
+        fitted = phi.nodes.T - self.deviations
+        node = fitted.mean(axis=1, where=~self.has_node, keepdims=True)
+        return node.T, [phi.shared, *by_rank, sp.csr_array((fitted - node) * self.has_node)]
