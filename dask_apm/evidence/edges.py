@@ -21,8 +21,8 @@ from dask_apm.corpus_store.working import WorkingCopy
 from dask_apm.engine import Runner, once, row_ranges, task, tasks_over
 from dask_apm.engine.sweeps import MOST_RUNS, even_runs, flatten
 from dask_apm.evidence import residuals
-from dask_apm.evidence.residuals import Baseline, Margins, Read, Residuals
-from dask_apm.evidence.weighed import Weighed, joined, weighed_copy
+from dask_apm.evidence.residuals import Baseline, Margins, Residuals
+from dask_apm.evidence.weighed import Pieces, Weighed, joined, weighed_copy
 from dask_apm.kernels.evidence import PairSums
 from dask_apm.kernels.records import Array
 from dask_apm.kernels.vectors import row_products
@@ -52,6 +52,7 @@ _LEAST_STRENGTH = 1e-12
 _SAMPLED_RANKS, _SAMPLED_COUNTS = 80, 24
 _NEGLIGIBLE_EDGES = 1e-13
 _TINY = 1e-300
+_SIGNED = "signatures"  # a folder of temporary files
 
 # In a corpus with fewer clusters, the large ones are cut into stretches that count as clusters, so
 # that one or a few long texts still have graphs.
@@ -118,12 +119,6 @@ class Scored(NamedTuple):
     chance_edges: list[float]
 
 
-class _Pieces(NamedTuple):
-    read: Read
-    runs: Sequence[range]  # of pieces. No cluster lies in two of them.
-    size: int
-
-
 def score_edges(
     model: StoredModel,
     topics: Sequence[int],
@@ -148,7 +143,9 @@ def store_evidence(
         found = runner.compute(tasks_over(save_topic, model.topics, model, nothing, scored))
     else:
         tiles = row_ranges(len(copy.tiles), 1)
-        fitted = _Pieces(partial(read_fitted, model, copy), tiles, corpus.n_documents)
+        fitted = Pieces(
+            partial(read_fitted, model, copy), tiles, corpus.n_documents, work_dir / _SIGNED
+        )
         # A cluster may lie in many of the fit's tiles, so with clusters the corpus is copied.
         clustering = find_clustering(None, corpus.cluster_column, corpus.metadata)
         copied = clustering and _copied(model, corpus, clustering, runner, work_dir)
@@ -184,14 +181,14 @@ def _copied(
     clustering: Clustering | None,
     runner: Runner,
     work_dir: Location | None,
-) -> Iterator[_Pieces]:
+) -> Iterator[Pieces]:
     clusters = read_clusters(corpus, clustering, runner) if clustering else None
     if clusters is not None and np.unique(clusters).size < _LEAST_CLUSTERS:
         places = pd.Series(clusters).groupby(clusters).cumcount().to_numpy()
         stretches = places // -(-clusters.size // _LEAST_CLUSTERS)
         clusters = pd.factorize(clusters * _LEAST_CLUSTERS + stretches)[0]
     with weighed_copy(model, corpus, clusters, runner, work_dir) as (copy, runs):
-        yield _Pieces(copy.weighed, runs, corpus.n_documents)
+        yield Pieces(copy.weighed, runs, corpus.n_documents, copy.location / _SIGNED)
 
 
 def _by_topic(
@@ -199,14 +196,16 @@ def _by_topic(
     model: StoredModel,
     topics: Sequence[int],
     pairs: _Pairs,
-    documents: _Pieces,
+    documents: Pieces,
     runner: Runner,
 ) -> list[Any]:
     """What `finish` makes of each topic's sums."""
-    (read, runs, size), held, tasks = documents, once(model), []
+    (read, runs, *_), held, tasks = documents, once(model), []
     share, reader = task(StoredModel.by_word, held, "share"), once(read)
     few = joined(runs, even_runs(len(runs), MOST_RUNS))
-    baseline = residuals.baseline_task(share, reader, few, size, runner.resources().processes)
+    baseline = residuals.baseline_task(
+        share, documents._replace(runs=few), reader, runner.resources()
+    )
     ranks = task(word_ranks, share)
     in_all = residuals.residuals_task(baseline, task(all_pairs, held, topics), reader, few, [None])
     overall = task(judge_overall, held, baseline, in_all)

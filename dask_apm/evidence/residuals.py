@@ -5,35 +5,33 @@ rates start as its shares, take a step of EM, and are scaled until its chances a
 documents that hold it. Near copies of an earlier document are left out.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 from dask_apm.engine import Delayed, row_ranges, stop_if_cancelled, sum_task, task, tasks_over
-from dask_apm.engine.sweeps import even_runs, flatten
-from dask_apm.evidence.weighed import BATCH_CELLS, BATCH_DOCUMENTS, Weighed
+from dask_apm.engine.memory import Resources
+from dask_apm.evidence.copies import copies_task
+from dask_apm.evidence.weighed import (
+    BATCH_CELLS,
+    BATCH_DOCUMENTS,
+    Pieces,
+    Read,
+    Weighed,
+    exposures_of,
+    layout_of,
+)
 from dask_apm.kernels import evidence as kernels
 from dask_apm.kernels.evidence import PairSums
-from dask_apm.kernels.records import Array, Csr, as_csr
+from dask_apm.kernels.records import Array, Csr
 
 # Each topic lends this part of its rates to the others, so that no word is impossible in any.
 _SMOOTHING = 0.01
 _HALF_STEP_SIZE = 50  # distinct words in the mean document, which halve the step of EM
 _NEWTON_STEPS, _LONGEST_STEP = 2, 10.0
 _TINY = 1e-12
-
-_PLACES = 32  # of a signature. Two documents are compared if a band of four of them agrees.
-# Near copies share this part of their words' information, given their topics or given the whole
-# corpus. The second is needed because a text that is copied very often becomes a topic, which then
-# predicts all its words.
-_SHARED = 0.6, 0.84
-
-#: Gives a piece of the documents, by its number.
-Read: TypeAlias = Callable[[int], Weighed]
 
 
 class _Credits(NamedTuple):
@@ -81,16 +79,11 @@ class Residuals(NamedTuple):
 
 
 def baseline_task(
-    share: Delayed, read: Delayed, runs: Sequence[range], size: int, n_processes: int
+    share: Delayed, documents: Pieces, read: Delayed, resources: Resources
 ) -> Delayed:
-    """The `Baseline` of `size` documents."""
-    rates = task(first_rates, share)
-    signed = tasks_over(sign_pieces, runs, read, rates, size)
-    # Such a task holds every document's signature, so a process gets only one.
-    bands = list(itertools.product(range(len(_SHARED)), range(_PLACES // 4)))
-    shares = (bands[run.start : run.stop] for run in even_runs(len(bands), n_processes))
-    sizes = task(flatten, *tasks_over(piece_sizes, signed))
-    copies = task(join_copies, sizes, *tasks_over(find_copies, shares, *signed))
+    """The `Baseline` of the `documents`, which `read` reads."""
+    rates, runs = task(first_rates, share), documents.runs
+    copies = copies_task(documents, read, rates, resources)
     credits = sum_task(tasks_over(sum_credits, runs, read, copies, rates))
     rates = task(sharpen_rates, rates, credits)
     for _ in range(_NEWTON_STEPS):
@@ -140,7 +133,7 @@ def sum_credits(pieces: range, read: Read, copies: list[Array], rates: Array) ->
     n_documents, held, total = 0, np.zeros(rates.shape), np.zeros(len(rates))
     for piece in pieces:
         for (counts, _, _), exposures in _batches(read(piece), ~copies[piece]):
-            kernels.add_credits(*_layout(counts), exposures, rates, held)
+            kernels.add_credits(*layout_of(counts), exposures, rates, held)
             total += np.bincount(exposures.columns, exposures.values, total.size)
             n_documents += counts.shape[0]
     return _Credits(n_documents, held, total)
@@ -224,69 +217,8 @@ def _add_support(documents: Weighed, topic: int | None, pairs: Array, support: A
     kernels.add_support(_holds(counts[rows]), row_weights[rows], pairs, support)
 
 
-def sign_pieces(pieces: range, read: Read, rates: Array, n_documents: int) -> list[Array]:
-    """For each piece, two signatures of each document. One too short to be told apart has zeros.
-
-    Among so many pairs of documents, two short ones may well be alike by chance.
-    """
-    draws = np.random.default_rng(0).standard_exponential((rates.shape[1], _PLACES), np.float32)
-    found, overall = [], rates.mean(axis=0, keepdims=True)
-    for counts, weights, _ in map(read, pieces):
-        layout, both = _layout(counts), []
-        views = (weights, rates), (np.ones((len(weights), 1)), overall)
-        for (parts, view_rates), shared in zip(views, _SHARED, strict=True):
-            exposures = _exposures(parts, counts.sum(axis=1))
-            signatures, information = kernels.sign_documents(*layout, exposures, view_rates, draws)
-            both.append(signatures * (shared * information > 2 * np.log(n_documents))[:, None])
-        found.append(np.array(both))
-    return found
-
-
-def find_copies(bands: list[tuple[int, int]], *signed: list[Array]) -> Array:
-    """A bit for each document, which is set if one of these `bands` shows it to be a near copy.
-
-    A band says which of the two signatures is meant, and which four bytes of it.
-    """
-    found = []
-    for view, in_view in itertools.groupby(bands, key=lambda band: band[0]):
-        signatures = np.concatenate([piece[view] for run in signed for piece in run])
-        found += [_copies_in_band(signatures, number, _SHARED[view]) for _, number in in_view]
-    return np.bitwise_or.reduce(np.array(found))
-
-
-def _copies_in_band(signatures: Array, number: int, shared: float) -> Array:
-    """Each document is compared with the first that has the same four bytes in that band."""
-    rows = np.flatnonzero(signatures.view(np.uint64).any(axis=1))
-    buckets, _ = pd.factorize(signatures.view(np.uint32)[rows, number])
-    is_first = np.diff(np.maximum.accumulate(buckets), prepend=-1) > 0  # They are numbered in turn.
-    later, firsts = rows[~is_first], rows[is_first][buckets[~is_first]]
-    n_alike = np.count_nonzero(signatures[later] == signatures[firsts], axis=1)
-    is_copy = np.zeros(len(signatures), bool)
-    is_copy[later] = n_alike / _PLACES >= shared
-    return np.packbits(is_copy)
-
-
-def piece_sizes(signed: list[Array]) -> list[int]:
-    return [piece.shape[1] for piece in signed]
-
-
-def join_copies(sizes: list[int], *found: Array) -> list[Array]:
-    """For each piece, whether each document is a near copy of an earlier one."""
-    is_copy = np.unpackbits(np.bitwise_or.reduce(found), count=sum(sizes)).astype(bool)
-    return np.split(is_copy, np.cumsum(sizes)[:-1])
-
-
-def _layout(counts: sp.csr_array) -> tuple[Array, Array]:
-    """Where each document starts, and its words, in the one type that the kernels are built for."""
-    return counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
-
-
 def _holds(counts: sp.csr_array) -> Array:
-    return kernels.presence_bits(*_layout(counts), counts.shape[1])
-
-
-def _exposures(weights: Array, sizes: Array) -> Csr:
-    return as_csr(sp.csr_array(weights * sizes[:, None]), np.float32)
+    return kernels.presence_bits(*layout_of(counts), counts.shape[1])
 
 
 def _batches(documents: Weighed, is_counted: Array) -> Iterator[tuple[Weighed, Csr]]:
@@ -299,4 +231,4 @@ def _batches(documents: Weighed, is_counted: Array) -> Iterator[tuple[Weighed, C
         stop_if_cancelled()
         rows = counted[part.start : part.stop]
         batch = Weighed(counts[rows], weights[rows], None if clusters is None else clusters[rows])
-        yield batch, _exposures(batch.weights, sizes[rows])
+        yield batch, exposures_of(batch.weights, sizes[rows])

@@ -5,8 +5,8 @@ copy holds each document's parts, from which its counts and weights follow.
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,7 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.segments import read_segment, span_length, write_counts
 from dask_apm.engine import Runner, Sweep, row_ranges
 from dask_apm.engine.workspace import require_shared, temporary_place
-from dask_apm.kernels.records import Array
+from dask_apm.kernels.records import Array, Csr, as_csr
 from dask_apm.storage.arrays import read_array
 from dask_apm.storage.location import Location
 from dask_apm.topics import inference
@@ -34,6 +34,26 @@ class Weighed(NamedTuple):
     counts: sp.csr_array
     weights: Array  # by document and topic
     clusters: Array | None = None
+
+
+#: Gives a piece of the documents, by its number.
+Read: TypeAlias = Callable[[int], Weighed]
+
+
+class Pieces(NamedTuple):
+    read: Read
+    runs: Sequence[range]  # of pieces. No cluster lies in two of them.
+    n_documents: int
+    scratch: Location  # for temporary files
+
+
+def layout_of(counts: sp.csr_array) -> tuple[Array, Array]:
+    """Where each document starts, and its words, in the one type that the kernels are built for."""
+    return counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
+
+
+def exposures_of(weights: Array, sizes: Array) -> Csr:
+    return as_csr(sp.csr_array(weights * sizes[:, None]), np.float32)
 
 
 class WeighedCopy(NamedTuple):

@@ -1,7 +1,6 @@
 """A tile as the Φ step sees it: its layout, and the rates that the regressions give in it."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from dask_apm.kernels.jit import kernel, routine
 from dask_apm.kernels.records import Array, Columns, Csr, Design, Tile, Uses, WorkingSet
@@ -46,12 +45,6 @@ def build_owned_design(
     if not is_thorough:
         is_main = weights == weights.max(axis=1, keepdims=True)
         searched = _with_owned(shared, weights * is_main, owners)
-    own_nodes = sp.csc_array(weights)
-    edges = Columns(
-        np.append(edges.indptr[:-1], edges.indptr[-1] + own_nodes.indptr.astype(np.uint32)),
-        np.append(edges.documents, own_nodes.indices.astype(np.uint16)),
-        np.append(edges.values, own_nodes.data),
-    )
     uses = _uses(np.hstack([_pad(ones, DOUBLE_LANES), weights]))
     design = _design(tile, n_words, edges, searched, ones, uses, np.zeros((0, 0, 0)))
     return design._replace(fixed_nodes=fixed_nodes)
@@ -107,7 +100,7 @@ def owned_design_bytes(
 ) -> int:
     """About the most that `build_owned_design` returns, for `used` weights above 0 in a row."""
     by_entry = 16 * (1 + min(used, n_owners)) + 18
-    by_document = 8 * DOUBLE_LANES + 22 * used + 36
+    by_document = 8 * DOUBLE_LANES + 22 * used + 42
     return int(by_entry * n_entries + by_document * n_documents + 4 * (2 * n_owners + 3) * n_words)
 
 
@@ -173,9 +166,11 @@ def _weighted_columns(
 
 @kernel
 def _with_owned(shared: Columns, weights: Array, owners: Array) -> Columns:
+    """The shared layer's columns, those of each rank of owners, and the topics' own nodes."""
     (starts, rows, predictors), (n_owners, n_words) = shared, owners.shape
-    indptr = np.zeros((1 + n_owners) * n_words + 1, np.uint32)
-    documents = np.empty((1 + n_owners) * rows.size, np.uint16)
+    (n_documents, n_topics), n_edges = weights.shape, (1 + n_owners) * n_words
+    indptr = np.zeros(n_edges + n_topics + 1, np.uint32)
+    documents = np.empty((1 + n_owners) * rows.size + np.count_nonzero(weights), np.uint16)
     values, size = np.empty(documents.size), 0
     for layer in range(1 + n_owners):
         for t in range(n_words):
@@ -184,6 +179,12 @@ def _with_owned(shared: Columns, weights: Array, owners: Array) -> Columns:
                 documents[size], values[size] = rows[q], weight * predictors[q]
                 size += weight > 0
             indptr[layer * n_words + t + 1] = size
+    for j in range(n_topics):
+        for i in range(n_documents):
+            if weights[i, j] > 0:
+                documents[size], values[size] = i, weights[i, j]
+                size += 1
+        indptr[n_edges + j + 1] = size
     return Columns(indptr, documents[:size].copy(), values[:size].copy())
 
 

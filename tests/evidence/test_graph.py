@@ -154,8 +154,10 @@ def test_other_documents_confirm_the_graph_or_not(grouped):
 
 
 @pytest.mark.filterwarnings("ignore:.* are copies")
-def test_near_copies_of_one_text_count_as_one(grouped):
+@pytest.mark.parametrize("n_bytes", [400, 10**7])
+def test_near_copies_of_one_text_count_as_one(grouped, n_bytes, monkeypatch):
     """Each has lost a word and gained another. Different texts with the pair do make an edge."""
+    monkeypatch.setattr("dask_apm.evidence.copies._BYTES", n_bytes)  # They are sought in parts.
     counts, _, _, model = grouped
     edge, random = model.graph().iloc[0], np.random.default_rng(0)
     pair = [NAMES.index(edge.word), NAMES.index(edge.neighbor)]

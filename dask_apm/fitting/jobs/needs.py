@@ -132,7 +132,7 @@ def plan_facts(
     n_runs, n_groups = min(extent.n_tiles, MOST_RUNS), -(-options.n_topics // TOPICS_AT_ONCE)
     # The evidence has the most: its passes for all topics, and then one for each group of them.
     n_summing = n_runs * _LAST_PASSES + n_groups * min(n_runs, -(-MOST_RUNS // n_groups))
-    last = n_summing * FAN_IN // (FAN_IN - 1) + n_runs + 5 * n_groups + _LAST_TASKS
+    last = n_summing * FAN_IN // (FAN_IN - 1) + 5 * n_groups + _LAST_TASKS
     # The fixed-length models have a task for each tile.
     by_tile = 2 * (extent.n_tiles if is_fixed else n_runs) + options.n_topics
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
