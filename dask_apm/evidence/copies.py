@@ -5,7 +5,7 @@ signature. The signatures wait on disk, and a task holds no more of them than it
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,10 @@ _PLACES = 32  # of a signature, each of one byte
 # corpus. The second is needed because a text that is copied very often becomes a topic, which then
 # predicts all its words.
 _SHARED = {"given_topics": 0.6, "given_corpus": 0.84}
+#: What a document takes on disk.
+SIGNATURE_BYTES = _PLACES * len(_SHARED)
 _BYTES = 400  # of working memory for each document that is compared: twice the most that it takes
+_LEAST_MEMORY = 2**23  # Even a worker with no working memory has this, as it has for a tile.
 
 
 class _Search(NamedTuple):
@@ -43,10 +46,10 @@ def copies_task(documents: Pieces, read: Delayed, rates: Delayed, resources: Res
     _, runs, size, scratch = documents
     signed = tasks_over(sign_pieces, runs, read, rates, size, scratch)
     sizes, places = task(flatten, *signed), [scratch / run.start for run in runs]
-    divisor = -(-_BYTES * size // max(resources.memory, _BYTES))
+    divisor = -(-_BYTES * size // max(resources.memory, _LEAST_MEMORY))
     choices = itertools.product(_SHARED, range(_PLACES // 4), range(divisor))
     searches = [_Search(*choice, divisor) for choice in choices]
-    # A process gets one task, which may then use its memory.
+    # There are no more tasks than processes, since each is sized for a process's memory.
     shares = (searches[r.start : r.stop] for r in even_runs(len(searches), resources.processes))
     return task(join_copies, sizes, *tasks_over(find_copies, shares, places, sizes))
 
@@ -82,27 +85,32 @@ def find_copies(searches: list[_Search], places: Sequence[Location], sizes: list
     """A bit for each document, which is set if one of the `searches` shows it to be a near copy."""
     is_copy = np.zeros(sum(sizes), bool)
     for search in searches:
-        rows, signatures = _read_signatures(search, places)
-        buckets, _ = pd.factorize(signatures.view(np.uint32)[:, search.band])
-        is_first = np.diff(np.maximum.accumulate(buckets), prepend=-1) > 0  # They count up in turn.
-        firsts = np.flatnonzero(is_first)[buckets[~is_first]]
-        n_alike = np.count_nonzero(signatures[~is_first] == signatures[firsts], axis=1)
-        is_copy[rows[~is_first]] |= n_alike / _PLACES >= _SHARED[search.view]
+        rows, signatures = np.zeros(0, int), np.zeros((0, _PLACES), np.uint8)
+        found = _read_signatures(search, places)
+        # All copies of one text are in one search, so they are compared and let go run by run.
+        for run in even_runs(len(places), search.divisor):
+            parts = zip((rows, signatures), *itertools.islice(found, len(run)), strict=True)
+            rows, signatures = map(np.concatenate, parts)
+            buckets, _ = pd.factorize(signatures.view(np.uint32)[:, search.band])
+            # The buckets are numbered in the order of their first documents.
+            is_first = np.diff(np.maximum.accumulate(buckets), prepend=-1) > 0
+            later, signatures = signatures[~is_first], signatures[is_first]
+            n_alike = np.count_nonzero(later == signatures[buckets[~is_first]], axis=1)
+            is_copy[rows[~is_first]] |= n_alike / _PLACES >= _SHARED[search.view]
+            rows = rows[is_first]
     return np.packbits(is_copy)
 
 
-def _read_signatures(search: _Search, places: Sequence[Location]) -> tuple[Array, Array]:
-    """The documents that a search is among, and their signatures."""
-    rows, parts, first = [], [], 0
+def _read_signatures(search: _Search, places: Sequence[Location]) -> Iterator[tuple[Array, Array]]:
+    """For each place, the documents that a search is among, and their signatures."""
+    first = 0
     for place in places:
         stop_if_cancelled()
         signatures = read_array(place / search.view)
         is_chosen = signatures.view(np.uint32)[:, search.band] % search.divisor == search.remainder
         chosen = np.flatnonzero(is_chosen & signatures.view(np.uint64).any(axis=1))
-        rows.append(first + chosen)
-        parts.append(signatures[chosen])
+        yield first + chosen, signatures[chosen]
         first += len(signatures)
-    return np.concatenate(rows), np.concatenate(parts)
 
 
 def join_copies(sizes: list[int], *found: Array) -> list[Array]:

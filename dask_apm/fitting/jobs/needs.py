@@ -13,6 +13,7 @@ from dask_apm.engine.memory import Needs, Resources
 from dask_apm.engine.plan import Load, Ranges, plan_step
 from dask_apm.engine.sweeps import MOST_RUNS
 from dask_apm.engine.tasks import FAN_IN
+from dask_apm.evidence.copies import SIGNATURE_BYTES
 from dask_apm.evidence.edges import TOPICS_AT_ONCE
 from dask_apm.fitting.common import holdout
 from dask_apm.formulas.formula import Formula, PoissonFormula
@@ -138,8 +139,9 @@ def plan_facts(
     facts["largest_graph"] = max(facts.get("tasks_per_pass", 0), last, by_tile)
     facts["reads_in_last_pass"] = _LAST_PASSES + n_groups
     state = 8 * (extent.n_entries if is_fixed else extent.n_documents * options.n_topics)
-    # The old state and the new.
-    return facts | {"disk_uncompressed": 8 * extent.n_entries + 2 * state}
+    # The old state and the new, and the signatures by which near copies are found.
+    signatures = SIGNATURE_BYTES * extent.n_documents
+    return facts | {"disk_uncompressed": 8 * extent.n_entries + 2 * state + signatures}
 
 
 def _step_facts(load: Load, resources: Resources, n_copies: int) -> dict[str, Any]:

@@ -36,7 +36,7 @@ _FIRST_SLACK = 300
 # Where a fit stops early, a word's regression ends with a round that promises less than this for
 # each document that holds the word. Further rounds add many edges, and hardly predict better.
 _EARLY_ACCURACY = 0.04
-# Its weights are final, and must agree with those of `transform` to about four places.
+# Such a fit's weights are final. They differ from those of `transform` by 0.0001 on average.
 _EARLY_WEIGHTS_ACCURACY = 0.01
 
 

@@ -109,7 +109,7 @@ def _first_point(alternation: Alternation, context: Context) -> Point:
         return alternation.begin(start, state)
     point = None
     if context.init is not None and problem.settles_topics:
-        start = start.then(unit_rows)  # They only teach the prior, from whose weights it starts.
+        start = start.then(unit_rows)  # The given weights only teach the prior its topics.
     elif context.init is not None:
         point = alternation.begin(start, state)
         start = Sweep.of(state.weights, tiles)  # To infer them again would be slow.

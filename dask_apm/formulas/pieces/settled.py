@@ -118,7 +118,9 @@ class SettledLayers(Layers):
         return Phi(node + self.deviations.T + own_nodes, by_topic, shared)
 
     def from_topics(self, phi: Phi, prior: NodePrior) -> tuple[Array, list[sp.csr_array]]:
-        """Without the edges of a topic's own whose neighbor it no longer owns."""
+        """The own nodes follow the graphs. A topic loses its edges to a neighbor that it no longer
+        owns.
+        """
         own, n_words = sp.vstack(phi.by_topic, "coo"), len(self.deviations)
         topics, words = np.divmod(own.row, n_words)
         by_rank = [
