@@ -11,7 +11,7 @@ from helpers import ROOT
 LAYERS = {
     "": """allocators errors options ingest_options kernels storage engine text reading
         corpus_store formulas topics evidence evaluate fitting report api sklearn cli __main__""",
-    "evidence": "weighed residuals edges contrast effects",
+    "evidence": "weighed copies residuals edges contrast effects",
     "formulas": "pieces formula poisson fixed lookup",
     "fitting": "solver common poisson fixed jobs",
 }

@@ -32,7 +32,7 @@ _BYTES = 400  # of working memory for each document that is compared: twice the 
 _LEAST_MEMORY = 2**23  # Even a worker with no working memory has this, as it has for a tile.
 
 
-class _Search(NamedTuple):
+class _BandPart(NamedTuple):
     """Among the documents whose four bytes in the band leave this remainder."""
 
     view: str
@@ -48,7 +48,7 @@ def copies_task(documents: Pieces, read: Delayed, rates: Delayed, resources: Res
     sizes, places = task(flatten, *signed), [scratch / run.start for run in runs]
     divisor = -(-_BYTES * size // max(resources.memory, _LEAST_MEMORY))
     choices = itertools.product(_SHARED, range(_PLACES // 4), range(divisor))
-    searches = [_Search(*choice, divisor) for choice in choices]
+    searches = [_BandPart(*choice, divisor) for choice in choices]
     # There are no more tasks than processes, since each is sized for a process's memory.
     shares = (searches[r.start : r.stop] for r in even_runs(len(searches), resources.processes))
     return task(join_copies, sizes, *tasks_over(find_copies, shares, places, sizes))
@@ -81,7 +81,7 @@ def _sign(
     return signatures * (shared * information > 2 * np.log(size))[:, None]
 
 
-def find_copies(searches: list[_Search], places: Sequence[Location], sizes: list[int]) -> Array:
+def find_copies(searches: list[_BandPart], places: Sequence[Location], sizes: list[int]) -> Array:
     """A bit for each document, which is set if one of the `searches` shows it to be a near copy."""
     is_copy = np.zeros(sum(sizes), bool)
     for search in searches:
@@ -101,7 +101,9 @@ def find_copies(searches: list[_Search], places: Sequence[Location], sizes: list
     return np.packbits(is_copy)
 
 
-def _read_signatures(search: _Search, places: Sequence[Location]) -> Iterator[tuple[Array, Array]]:
+def _read_signatures(
+    search: _BandPart, places: Sequence[Location]
+) -> Iterator[tuple[Array, Array]]:
     """For each place, the documents that a search is among, and their signatures."""
     first = 0
     for place in places:

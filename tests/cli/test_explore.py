@@ -31,6 +31,7 @@ CALL = "my news.csv", "--out", "a", "--max-words", "30"  # A page of few words i
 
 def news():
     counts = blended_corpus(3, n_documents=310)[0]
+    counts[::4, 1:3] += 2  # A pair that goes together in every subject is an edge.
     rows = np.arange(len(counts))
     columns = {
         "desk": np.where(counts[:, 0] > 0, "home", "-abroad"),
