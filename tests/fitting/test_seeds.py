@@ -110,3 +110,23 @@ def test_the_flag_takes_words_as_people_write_them(tmp_path, capsys):
         dask_apm.fit(store, 2, seed_words={"Money": "bank loan"})
     words = dask_apm.open_model(tmp_path / "m").top_words(4).query("topic == 0").word
     assert set(words) == {"tax", "bank", "loan", "new_york"}
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [{"a": ["w0", "w20"], "b": ["w21", "w20"]}, {"a": ["w0", "w21"], "b": ["w20"]}],
+)
+def test_a_seed_of_another_subject_does_not_empty_its_topic(seeds):
+    fitted = fit(seed_words=seeds)
+    assert matched_correlations(fitted.dataset.weights.values, TRUTH).min() > 0.8
+    assert np.corrcoef(fitted.dataset.weights[:, 0], TRUTH[:, 0])[0, 1] > 0.8
+
+
+def test_a_star_stands_for_any_letters():
+    starred = fit(seed_words={"last": ["W8*"]})
+    listed = fit(seed_words={"last": [word for word in WORDS if word.startswith("w8")]})
+    np.testing.assert_array_equal(starred.dataset.weights, listed.dataset.weights)
+    with pytest.warns(dask_apm.FitWarning, match=r"'w\[8\]\*' matches none"):
+        fit(seed_words={"last": ["w80", "w[8]*"]})
+    with pytest.raises(dask_apm.Error, match="would match every word"):
+        fit(seed_words={"all": ["*"]})

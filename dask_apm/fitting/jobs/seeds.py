@@ -1,6 +1,9 @@
 """Finding a fit's seed words among the words that it fits."""
 
 import difflib
+import fnmatch
+import glob
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -46,7 +49,10 @@ def find_seeds(
         found, absent = set(), []
         for seed in dict.fromkeys(seeds):
             words = stored.get(seed) or [seed]
-            if len(words) == 1 and words[0] in fitted:
+            if "*" in seed and seed not in known:
+                found.update(matches := _matching(seed, fitted))
+                absent += [f"{seed!r:.80} matches none of the fitted words"] * (not matches)
+            elif len(words) == 1 and words[0] in fitted:
                 found.add(fitted[words[0]])
             else:
                 absent.append(f"{seed!r:.80} {_why_absent(words, known, list(fitted))}")
@@ -57,6 +63,19 @@ def find_seeds(
             warnings.append(f"some seed words of {name!r:.80} are left out: {reasons}")
         places.append(np.array(sorted(found), np.int64))
     return Seeds(tuple(map(checked_name, seed_words)), tuple(places), tuple(warnings))
+
+
+def _matching(seed: str, fitted: dict[str, int]) -> list[int]:
+    """A star stands for any letters, as in "pedal*". A space stands for the joint of a phrase."""
+    if not seed.strip("* "):
+        raise InputError(f"the seed {seed!r:.80} would match every word")
+    parts = unicodedata.normalize("NFC", seed).casefold().replace(" ", "_").split("*")
+    pattern = "*".join(map(glob.escape, parts))
+    return [
+        place
+        for word, place in fitted.items()
+        if fnmatch.fnmatchcase(word.casefold().replace(" ", "_"), pattern)
+    ]
 
 
 def _as_stored(seeds: set[str], corpus: StoredCorpus) -> dict[str, list[str]]:
