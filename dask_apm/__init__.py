@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from dask_apm.api.explore import explore
     from dask_apm.api.fit import choose_topics, fit, refit
     from dask_apm.api.given import from_parameters
-    from dask_apm.api.groups import contrast, effects
+    from dask_apm.api.groups import contrast, effects, prevalence
     from dask_apm.api.model import Model, open_model
 
 __version__ = "0.2.0"
@@ -63,6 +63,7 @@ __all__ = [
     "open_corpus",
     "open_model",
     "perplexity",
+    "prevalence",
     "pseudo_likelihood",
     "refit",
     "remove",

@@ -7,7 +7,7 @@ HOMES = {
     **dict.fromkeys(["coherence", "evocation", "pseudo_likelihood", "word_prediction"], "evaluate"),
     **dict.fromkeys(["exact_probabilities", "log_partition", "perplexity"], "evaluate"),
     **dict.fromkeys(["choose_topics", "fit", "refit"], "fit"),
-    **dict.fromkeys(["contrast", "effects"], "groups"),
+    **dict.fromkeys(["contrast", "effects", "prevalence"], "groups"),
     **{name: name for name in ("compare", "explore")},
     "from_parameters": "given",
 }

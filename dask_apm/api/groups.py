@@ -1,8 +1,10 @@
 """How documents differ by their kept columns: in their words and edges, and in their topics."""
 
 import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
 
@@ -10,7 +12,7 @@ from dask_apm.api.model import Model, as_model
 from dask_apm.engine import MaybeClient, choose_runner
 from dask_apm.errors import require_extra
 from dask_apm.evidence.contrast.tables import Contrasted, run_contrast
-from dask_apm.evidence.effects.estimates import estimate_effects
+from dask_apm.evidence.effects.estimates import ExpectedPrevalence, Regression
 from dask_apm.ingest_options import SourceOptions, shows_options
 from dask_apm.options import whole_number
 from dask_apm.report.pictures import picture_path
@@ -150,7 +152,8 @@ def effects(
         In Python, `Corpus.where` has the rules.
     plot
         A file to draw the expected prevalence in, in PNG, SVG or PDF, along each of the formula's
-        first three columns. It needs the extra ``plot``.
+        first three columns, with a line for each group where they interact. It needs the extra
+        ``plot``.
     client, storage_options
         As for `fit`.
 
@@ -177,11 +180,96 @@ def effects(
     if plot is not None:
         picture = picture_path(plot)
     stored, runner = as_model(model, storage_options)._stored, choose_runner(client)
-    found = estimate_effects(stored, formula, cluster, where, runner, with_curves=plot is not None)
+    found = Regression(stored, formula, cluster, where, runner).effects(
+        with_curves=plot is not None
+    )
     for message in found.warnings:
         warnings.warn(message, UserWarning, stacklevel=2)
     if plot is not None:
-        from dask_apm.report.plots import draw_effects
-
-        draw_effects(found.curves, topic_names(stored), picture)
+        _figure(found.curves, topic_names(stored), stored.topics).savefig(picture, dpi=150)
     return with_name_column(found.table, shown_names(stored))
+
+
+class _Prevalence(pd.DataFrame):
+    """A table that can draw itself. One that is derived from it is a plain DataFrame."""
+
+    _metadata: ClassVar[list[str]] = ["_draw"]
+    _draw: Callable[[], "Figure"]
+
+    @property
+    def figure(self) -> "Figure":
+        """A new matplotlib figure, to show, change or save. It needs the extra ``plot``."""
+        return self._draw()
+
+
+def prevalence(
+    model: Model | PathLike,
+    formula: str,
+    *,
+    cluster: str | Literal[False] | None = None,
+    where: str | None = None,
+    plot: PathLike | None = None,
+    topics: int | Iterable[int] | None = None,
+    client: MaybeClient = None,
+    storage_options: dict[str, Any] | None = None,
+) -> _Prevalence:
+    """The curves and group means that the regression of `effects` predicts, with their intervals.
+
+    The result's ``figure`` draws them. With a number or a date in the formula, each topic has a
+    panel, with a line for each level of the first category. Otherwise two groups have all topics'
+    differences on one axis, and more groups have their means in a panel for each topic.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"party"`` or ``"party * bs(year, df=4)"``. It is written as for `effects`.
+    cluster, where
+        As for `effects`.
+    plot
+        A file to save the figure in, in PNG, SVG or PDF. It needs the extra ``plot``.
+    topics
+        The numbers of the topics to give and draw, in this order. By default, all.
+    client, storage_options
+        As for `fit`.
+
+    Returns
+    -------
+    DataFrame
+        topic, the formula's columns, estimate, and low and high of its 95% interval. A topic has
+        a row for each combination of levels that some document has and, within that group's
+        range, for up to 200 of the values that a number or a date takes.
+
+    Warns
+    -----
+    UserWarning
+        As `effects` does.
+
+    Examples
+    --------
+    >>> found = prevalence(model, "outlet", topics=[1])
+    >>> found[["topic", "outlet", "estimate"]].round(1)
+       topic   outlet  estimate
+    0      1  Courier       0.2
+    1      1   Herald       0.5
+    >>> found.figure.savefig("difference.png")
+    """
+    if plot is not None:
+        picture = picture_path(plot)
+    stored, runner = as_model(model, storage_options)._stored, choose_runner(client)
+    chosen = stored.listed_topics(topics)
+    found = Regression(stored, formula, cluster, where, runner).prevalence(chosen)
+    for message in found.warnings:
+        warnings.warn(message, UserWarning, stacklevel=2)
+    table = _Prevalence(with_name_column(found.table, shown_names(stored)))
+    table.attrs = found.table.attrs
+    table._draw = partial(_figure, found.curves, topic_names(stored), chosen)
+    if plot is not None:
+        table.figure.savefig(picture, dpi=150)
+    return table
+
+
+def _figure(curves: list[ExpectedPrevalence], names: list[str], topics: Sequence[int]) -> "Figure":
+    require_extra("matplotlib", "plot", "a plot")
+    from dask_apm.report.prevalence_plots import plot_prevalence
+
+    return plot_prevalence(curves, names, topics)

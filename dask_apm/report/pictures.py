@@ -7,6 +7,11 @@ from dask_apm.errors import InputError, InputTypeError, require_extra
 from dask_apm.report.escapes import printable
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
+#: Those of the largest topics, and of groups. They stay apart for the color-blind.
+COLORS = (
+    *(BLUE, ORANGE, "#009e73", "#cc79a7", "#e6b400", "#56d4e9", "#6a3d9a", "#8c564b"),
+    *("#1c2127", "#8fc400", "#e7298a", "#8b0000"),
+)
 
 
 def short_label(label: object, longest: int = 30) -> str:

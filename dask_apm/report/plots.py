@@ -1,6 +1,5 @@
-"""Charts of a fit, a choice, a contrast and effects. Importing this needs matplotlib."""
+"""Charts of a fit, a choice and a contrast. Importing this needs matplotlib."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,17 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dask_apm.errors import InputError
 from dask_apm.evidence.contrast.scores import MAX_Q
-from dask_apm.evidence.effects.design import as_dates
-from dask_apm.evidence.effects.estimates import ExpectedPrevalence
 from dask_apm.report.fonts import as_text
 from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.names import NAME_COORDINATE
 
 _CHOICE_TITLES = {
-    "agreement": "Agreement between fits (higher is better)",
+    "stable": "Part of the topics that come back (higher is better)",
     "npmi": "Coherence, NPMI (higher is better)",
     "diversity": "Diversity of words (higher is better)",
     "masked_perplexity": "Masked perplexity (lower is better)",
@@ -36,9 +32,6 @@ _HALF_SURE = 0.25  # the variance at which a cell is half as vivid
 _WIDEST = 14  # inches, for all the cells
 
 _MOST_PANELS = 24  # of log partitions
-_ACROSS, _MOST_TOPICS = 4, 100  # panels of effects
-# In inches.
-_PANEL, _CURVE, _LEVEL, _FRAME, _HEADING = 3.1, 1.5, 0.2, 0.65, 0.5
 
 
 def plot_history(history: pd.DataFrame) -> Figure:
@@ -184,70 +177,3 @@ def plot_neighbors(edges: pd.DataFrame, facts: dict[str, Any], word: str, n: int
     bar = figure.colorbar(scale, ax=axes, label="times as often together")
     bar.set_ticks(np.log(ticks).tolist(), labels=labels)
     return figure
-
-
-def draw_effects(curves: Sequence[ExpectedPrevalence], names: Sequence[str], path: Path) -> None:
-    """A section for each column, with a panel for each topic."""
-    topics = np.sort(np.argsort(-curves[0].estimate.mean(axis=0), kind="stable")[:_MOST_TOPICS])
-    n_rows = -(-len(topics) // _ACROSS)
-    n_columns = -(-len(topics) // n_rows)
-    heights = [_HEADING + n_rows * (_FRAME + _height(curve)) for curve in curves]
-    figure = Figure((1 + _PANEL * max(n_columns, 3), sum(heights)), layout="constrained")
-    sections = figure.subfigures(len(curves), squeeze=False, height_ratios=heights)
-    for section, curve in zip(sections.flat, curves, strict=True):
-        margin = curve.margin
-        title = f"Expected prevalence by {short_label(margin.name)}, with 95% intervals"
-        title += ", averaged over the other columns" * (len(curves) > 1)
-        if margin.kind == "category" and margin.n_values > len(margin.values):
-            title += f"\nThe {len(margin.values)} commonest of {margin.n_values} levels"
-        if len(topics) < len(names):
-            title += f"\nThe {len(topics)} largest of {len(names)} topics"
-        section.suptitle(title, weight="bold", **as_text(title))
-        for place, topic in enumerate(topics):
-            axes = section.add_subplot(n_rows, n_columns, place + 1)
-            name = short_label(f"{topic}: {names[topic]}")
-            axes.set_title(name, size="medium", **as_text(name))
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.grid(color="#e8e8e8")
-            if margin.kind == "category":
-                _draw_levels(axes, curve, topic, is_labelled=place % n_columns == 0)
-            else:
-                _draw_curve(axes, curve, topic)
-    figure.savefig(path, dpi=150)
-
-
-def _height(curve: ExpectedPrevalence) -> float:
-    return _LEVEL * (len(curve.estimate) + 1) if curve.margin.kind == "category" else _CURVE
-
-
-def _draw_levels(axes: Axes, curve: ExpectedPrevalence, topic: int, *, is_labelled: bool) -> None:
-    places = np.arange(len(curve.estimate))
-    axes.hlines(places, curve.low[:, topic], curve.high[:, topic], color=BLUE, zorder=2)
-    axes.plot(curve.estimate[:, topic], places, "o", color=BLUE, ms=5)
-    labels = [short_label(level) * is_labelled for level in curve.margin.values]
-    axes.set_yticks(places, labels, **as_text(*labels))
-    axes.set_ylim(len(places) - 0.5, -0.5)
-    axes.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
-
-
-def _draw_curve(axes: Axes, curve: ExpectedPrevalence, topic: int) -> None:
-    values = curve.margin.values
-    if curve.margin.kind == "date":
-        values = as_dates(values)
-        locator = AutoDateLocator(minticks=2, maxticks=6)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    else:
-        axes.xaxis.set_major_locator(_ticks(is_whole=bool(np.all(values % 1 == 0))))
-        axes.ticklabel_format(axis="x", useOffset=False)
-    band = curve.low[:, topic], curve.high[:, topic]
-    axes.fill_between(values, *band, color=BLUE, alpha=0.2, linewidth=0, zorder=2)
-    axes.plot(values, curve.estimate[:, topic], color=BLUE)
-    axes.yaxis.set(major_locator=_ticks(), major_formatter=_percent)
-
-
-def _ticks(*, is_whole: bool = False) -> MaxNLocator:
-    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole)
-
-
-def _percent(share: float, _: object) -> str:
-    return f"{round(100 * share, 8) + 0:g}%"

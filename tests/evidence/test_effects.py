@@ -20,7 +20,8 @@ from dask_apm.cli import main
 from dask_apm.corpus_store import corpus as corpus_store
 from dask_apm.engine import Runner
 from dask_apm.evidence.effects.design import DesignMatrix, SafeFormula
-from dask_apm.evidence.effects.estimates import estimate_effects
+from dask_apm.evidence.effects.estimates import Regression
+from dask_apm.evidence.effects.margins import margin
 from dask_apm.topics.store import StoredModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:documents were left out")
@@ -92,9 +93,9 @@ def numbers(fit, cluster=None, combinations=None):
         omega, error = h.T @ rest @ h, np.linalg.norm(e @ h)
         freedom = np.trace(omega) ** 2 / np.sum(omega**2)
         least = np.sqrt(a @ covariance @ a * min(z**2 * kurtosis / freedom, 1))
-        margin = max(t.ppf(0.975, freedom) * error, z * least)
+        reach = max(t.ppf(0.975, freedom) * error, z * least)
         p_value = 2 * max(t.sf(abs(estimate) / error, freedom), norm.sf(abs(estimate) / least))
-        rows.append([estimate, error, estimate - margin, estimate + margin, p_value])
+        rows.append([estimate, error, estimate - reach, estimate + reach, p_value])
     return np.array(rows)
 
 
@@ -218,7 +219,7 @@ def test_intervals_cover_a_planted_effect(path, columns, cluster, monkeypatch):
 def test_a_curve_far_below_zero_is_warned_of(path, columns, monkeypatch):
     is_late = columns.year.to_numpy() > 2000
     model = with_weights(path, np.column_stack([is_late, ~is_late]).astype(float), monkeypatch)
-    found = estimate_effects(model._stored, "year", None, None, Runner(), with_curves=True)
+    found = Regression(model._stored, "year", None, None, Runner()).effects(with_curves=True)
     assert "well below zero" in found.warnings[-1]
 
 
@@ -240,12 +241,13 @@ def test_a_client_gives_the_same_bits(path):
 
 def test_curves_are_mean_predictions(path, table):
     model, formula = dask_apm.open_model(path)._stored, "party * bs(year, df=4)"
-    curves = estimate_effects(model, formula, "speech", None, Runner(), with_curves=True).curves
+    curves = Regression(model, formula, "speech", None, Runner()).effects(with_curves=True).curves
     fit = reference(table, formula, 0)
-    assert [curve.margin.kind for curve in curves] == ["category", "number"]
-    for margin, *found in curves:
-        for place in (0, len(margin.values) // 2, -1):
-            changed = table.assign(**{margin.name: margin.values[place]})
+    kinds = [[axis.kind for axis in curve.axes] for curve in curves]
+    assert kinds == [["category"], ["category", "number"]]
+    for axes, *found, _, _ in curves:
+        for place in (0, len(found[0]) // 2, -1):
+            changed = table.assign(**{axis.name: axis.values[place] for axis in axes})
             mean_row = np.asarray(fit._transform_predict_exog(changed)[0]).mean(axis=0)
             ((estimate, _, low, high, _),) = numbers(fit, "speech", [mean_row])
             assert found[0][place, 0] == pytest.approx(estimate, abs=1e-8)
@@ -260,7 +262,7 @@ def test_a_curve_averages_over_a_sample_of_many_combinations(path):
     )
     is_live, pages = formula.variables
     values = pd.DataFrame({is_live: np.arange(3000) % 2 == 0, pages: np.geomspace(1, 9, 3000)})
-    rows = DesignMatrix(formula, values).margin(is_live).rows
+    rows = margin(DesignMatrix(formula, values), [is_live], None).rows
     assert rows[:, 1] == pytest.approx([0, 1])
     assert 0 < abs(rows[:, 2] - values[pages].mean()).max() < 0.01
 
@@ -378,3 +380,69 @@ def test_the_docs_run(path, monkeypatch, capsys):
     assert (path.parent / "trend.png").exists()
     assert main(shlex.split(*code_blocks("sh", "docs/effects.md"))[1:]) == 0
     assert "I(date >= '2020-07')" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "cluster"),
+    [
+        ("party", "party", None),
+        ("party * bs(year, df=4)", "party * bs(year, df=4)", "speech"),
+        ("is_live + page count", "is_live + pages", None),
+    ],
+)
+def test_prevalence_is_what_statsmodels_predicts(path, table, ours, theirs, cluster):
+    found = dask_apm.prevalence(path, ours, cluster=cluster, topics=[2, 0])
+    assert found.topic.unique().tolist() == [2, 0]
+    assert list(found)[-4:] == ["estimate", "low", "high", "name"]
+    rows = found[found.topic == 2].rename(columns={"page count": "pages"})
+    rows, fit = rows[:: len(rows) // 6 or 1], reference(table, theirs, 2)
+    np.testing.assert_allclose(rows.estimate, fit.predict(rows), atol=1e-8)
+    expected = numbers(fit, cluster, np.asarray(fit._transform_predict_exog(rows)[0]))
+    np.testing.assert_allclose(rows[["low", "high"]], expected[:, 2:4], atol=1e-4)
+
+
+def test_the_bands_cover_a_planted_curve(path, columns, monkeypatch):
+    def curve(rows):
+        return 0.3 + (rows.party == "R") * 0.2 * ((rows.year - 1985) / 35) ** 2
+
+    mean = curve(columns).to_numpy()[:, None]
+    runs = np.random.default_rng(0).beta(2 * mean, 2 * (1 - mean), (400, 100))
+    model = with_weights(path, runs, monkeypatch)
+    monkeypatch.setattr("dask_apm.api.groups.topic_names", lambda _: [])
+    found = dask_apm.prevalence(model, "party * bs(year, df=4)", cluster=False)
+    assert 0.93 < curve(found).between(found.low, found.high).mean() < 0.98
+
+
+def test_a_curve_keeps_to_its_group_s_range(path, table):
+    found = dask_apm.prevalence(path, "party * date", where="party != 'I' or date > '2020'")
+    dates = table.date[(table.party == "I") & (table.date >= "2021")]
+    assert found.date[found.party == "I"].between(dates.min(), dates.max()).all()
+    assert found.date.isin(table.date).all()
+
+
+def test_the_figures_show_the_table(path):
+    lines = dask_apm.prevalence(path, "odd * year", topics=[1, 0])
+    first = lines.figure.axes[0]
+    assert first.get_title().startswith("1: ")
+    for line, (_, rows) in zip(first.lines, lines[lines.topic == 1].groupby("odd"), strict=True):
+        np.testing.assert_allclose(line.get_xydata(), rows[["year", "estimate"]])
+
+    means = dask_apm.prevalence(path, "is_live")
+    (axes,) = means.figure.axes
+    differences = np.diff(means.estimate.to_numpy().reshape(3, 2)).ravel()
+    np.testing.assert_allclose(axes.collections[1].get_offsets()[:, 0], np.sort(differences)[::-1])
+    assert "is_live = True minus is_live = False" in axes.get_xlabel()
+    assert len(dask_apm.prevalence(path, "party").figure.axes) == 3
+
+
+@pytest.mark.parametrize("formula", ["party", "odd * date", "is_live", "year + page count"])
+def test_the_command_of_prevalence(path, formula, tmp_path, capsys):
+    command = ["prevalence", str(path), formula, "--topics", "2,1"]
+    assert not main([*command, "--plot", str(tmp_path / "figure.png")])
+    shown = capsys.readouterr().out
+    assert shown.index("Topic 2") < shown.index("Topic 1")
+    assert "\x1b" not in shown
+    assert (tmp_path / "figure.png").stat().st_size > 5000
+    main([*command, "--json"])
+    rows = pd.DataFrame(json.loads(capsys.readouterr().out)["prevalence"])
+    np.testing.assert_allclose(rows.low, dask_apm.prevalence(path, formula, topics=[2, 1]).low)

@@ -9,7 +9,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,6 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from dask_apm.corpus_store.conditions import DateSpan
 from dask_apm.corpus_store.metadata import Column, Grouping, find_grouping, holds_years
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.kernels.records import Array
 from dask_apm.reading.values import date_span
 
 _BASES = ("bs", "cr", "poly")
@@ -52,7 +51,6 @@ _EPOCH, _EPOCH_YEAR, _YEAR = np.datetime64("1970", "us"), 1970, np.timedelta64(3
 _MOST_TERMS = 500
 # A variable, alone or in a B-spline. The other curves have a mean of 0 already.
 _PLAIN_OR_SPLINE = re.compile(r"(_\d+_)|bs\((_\d+_)(?:,.*)?\)")
-_MOST_LEVELS, _MOST_POINTS, _MOST_AVERAGED = 30, 100, 1000
 # The errors of pandas and numpy for a text that is used as a number.
 _MISUSED_TEXT = re.compile("Categorical|dtype category|string to float|'str'|input types")
 
@@ -65,8 +63,18 @@ def as_dates(years: Any) -> Any:
     return _EPOCH + (years - _EPOCH_YEAR) * _YEAR.astype("m8[us]")
 
 
-def _is_date(grouping: Grouping) -> bool:
+def is_date(grouping: Grouping) -> bool:
     return grouping.column["type"] == "date" and grouping.period is None
+
+
+def _quoted(text: str, columns: Sequence[Column]) -> str:
+    """With backticks around the names of columns that are words with spaces between them."""
+    names = (unicodedata.normalize("NFC", column["name"]) for column in columns)
+    spaced = [name for name in names if re.fullmatch(r"\w+(?: +\w+)+", name)]
+    pattern = r"""'[^']*'|"[^"]*"|`[^`]*`|(?<![\w.])(\L<names>(?:\.\w+)?)(?!\w)"""
+    if not spaced:
+        return text
+    return str(regex.sub(pattern, lambda m: f"`{m[1]}`" if m[1] else m[0], text, names=spaced))
 
 
 class SafeFormula:
@@ -87,7 +95,7 @@ class SafeFormula:
         if re.match(r"(`[^`]*`|[\w\s.+])+~", right):
             raise self.error("the topics are its left-hand side, so give only what follows ~")
         try:
-            self.terms = self._parse(_TOKEN.sub(self._translate, right))
+            self.terms = self._parse(_TOKEN.sub(self._translate, _quoted(right, columns)))
         except (FormulaicError, SyntaxError, RecursionError):
             raise self.error(f'it is not well formed; write it as "{_EXAMPLE}"') from None
         used = {name[0] for factor in self.factors for name in _ALIAS.finditer(factor)}
@@ -123,9 +131,9 @@ class SafeFormula:
             raise self.error("join comparisons with & or |, as in I((year > 1960) & (year < 1970))")
         if kind == "quoted" or (kind == "name" and written not in ("True", "False")):
             name = written.replace("``", "`")
-            grouping = find_grouping("a name in the formula", name, self._columns)
+            grouping = self._find(name)
             self.variables[alias := self.alias(name, "column")] = grouping
-            self._after_date = _is_date(grouping)
+            self._after_date = is_date(grouping)
             return alias
         if kind == "function" and written not in _FUNCTIONS:
             raise self.error(f"{written!r:.60} is none of its functions: {', '.join(_FUNCTIONS)}")
@@ -140,6 +148,15 @@ class SafeFormula:
             return " "
         self._after_comparison = written in ("<", "<=", ">", ">=", "==", "!=")
         return written
+
+    def _find(self, name: str) -> Grouping:
+        try:
+            return find_grouping("a name in the formula", name, self._columns)
+        except InputError as error:
+            wholes = (column["name"] for column in self._columns)
+            if whole := next((w for w in wholes if w != name and name in re.split(r"\W", w)), None):
+                raise self.error(f"write the column {whole!r:.80} between `backticks`") from error
+            raise
 
     def _literal(self, written: str) -> str:
         """A date is a period in a comparison, and elsewhere, as for a knot, its first moment."""
@@ -200,21 +217,11 @@ class SafeFormula:
         return any(name in self.variables for name in names)
 
 
-class Margin(NamedTuple):
-    """The mean row of the design if every document had, in turn, each of some values."""
-
-    name: str
-    kind: str  # "category", "number" or "date"
-    values: Array
-    n_values: int  # that the documents have
-    rows: Array
-
-
 class DesignMatrix:
     def __init__(self, formula: SafeFormula, values: pd.DataFrame) -> None:
         """`values` has a column for each of the formula's variables, and no blank."""
-        self._formula = formula
-        self._frame = pd.DataFrame({name: self._coded(name, values[name]) for name in values})
+        self.formula = formula
+        self.frame = pd.DataFrame({name: self._coded(name, values[name]) for name in values})
         self._context = formula.literals | {
             "C": stateful_transform(self._categories),
             "bs": stateful_transform(_b_spline),
@@ -233,7 +240,7 @@ class DesignMatrix:
         centered = {time: f"from_mean({time})" for time in self._interacting_times()}
         terms = (":".join(centered.get(f.expr, f.expr) for f in t.factors) for t in formula.terms)
         written = Formula(" + ".join(["0", *terms])) if centered else formula.terms
-        self.matrix, self._spec = self._build(written, self._frame)
+        self.matrix, self._spec = self._build(written, self.frame)
         self.terms = list(self._spec.column_names)
         for plain, wrapped in centered.items():
             self.terms = [name.replace(wrapped, plain) for name in self.terms]
@@ -244,60 +251,33 @@ class DesignMatrix:
 
         Counted from zero, they would make a group's own term its difference in the year 0.
         """
-        formula, found = self._formula, []
+        formula, found = self.formula, []
         for factor in {f.expr: 0 for t in formula.terms if len(t.factors) > 1 for f in t.factors}:
             match = _PLAIN_OR_SPLINE.fullmatch(factor)
-            if not (variable := match and (match[1] or match[2])) or variable not in self._frame:
+            if not (variable := match and (match[1] or match[2])) or variable not in self.frame:
                 continue
-            grouping, values = formula.variables[variable], self._frame[variable]
-            if _is_date(grouping):
+            grouping, values = formula.variables[variable], self.frame[variable]
+            if is_date(grouping):
                 self.centers[grouping.name] = str(as_dates(values.mean()).astype("M8[D]"))
             elif values.dtype == float and (grouping.period or holds_years(grouping.name, values)):
                 self.centers[grouping.name] = round(float(values.mean()), 1)
             found += [factor] * (grouping.name in self.centers)
         return found
 
-    def margin(self, variable: str) -> Margin:
-        column, grouping = self._frame[variable], self._formula.variables[variable]
-        counts = column.value_counts().sort_index()
-        is_number, factors = column.dtype == float, self._formula.factors
-        wrapped = f"C({variable})", f"C({variable},"
-        is_wrapped = any(factor.startswith(wrapped) for factor in factors)
-        if is_number and not (is_wrapped and len(counts) <= _MOST_LEVELS):
-            # Only values that occur, which are levels if the formula makes any.
-            seen = counts.index.to_numpy()
-            even = np.linspace(seen[0], seen[-1], _MOST_POINTS)
-            above = np.searchsorted(seen, even)
-            shown = points = seen[np.union1d(above, np.maximum(above - 1, 0))]
-            kind = "date" if _is_date(grouping) else "number"
-        else:
-            points = counts.nlargest(_MOST_LEVELS).sort_index().index.to_numpy()
-            kind, shown = "category", np.array(list(map(self._level_name, points)), object)
-        others, shares = self._others(variable)
-        frame = others.iloc[np.tile(np.arange(len(others)), len(points))].reset_index(drop=True)
-        frame[variable] = pd.Series(np.repeat(points, len(others)), dtype=column.dtype)
-        means = sp.kron(sp.eye_array(len(points)), shares[None]) @ self._build(self._spec, frame)[0]
-        return Margin(grouping.name, kind, shown, len(counts), means.toarray())
-
-    def _others(self, variable: str) -> tuple[pd.DataFrame, Array]:
-        """The distinct values of the other variables with their shares, or else an even sample."""
-        others = self._frame.assign(**{variable: 0})
-        counts = others.groupby(list(others), observed=True).size()
-        if len(counts) <= _MOST_AVERAGED:
-            return counts.index.to_frame(index=False), counts.to_numpy() / len(others)
-        rows = np.linspace(0, len(others) - 1, _MOST_AVERAGED).astype(int)
-        return others.iloc[rows], np.full(_MOST_AVERAGED, 1 / _MOST_AVERAGED)
+    def rows_for(self, frame: pd.DataFrame) -> sp.csr_array:
+        """Of other documents, whose values are coded as this design's own."""
+        return self._build(self._spec, frame)[0]
 
     def _coded(self, variable: str, values: pd.Series) -> Any:
-        if _is_date(self._formula.variables[variable]):
+        if is_date(self.formula.variables[variable]):
             return _in_years(values.to_numpy())
         if pd.api.types.is_numeric_dtype(values):  # A power of whole numbers could overflow.
             return values.to_numpy(bool if values.dtype == bool else float)
-        return pd.Categorical(values).rename_categories(self._formula.alias)
+        return pd.Categorical(values).rename_categories(self.formula.alias)
 
-    def _level_name(self, level: Any) -> str:
+    def level_name(self, level: Any) -> str:
         if isinstance(level, str):
-            return self._formula.label(level)
+            return self.formula.label(level)
         return f"{level:.15g}" if isinstance(level, float) else str(level)
 
     def _categories(self, values: Any, base: Any = None, _state: Any = None) -> pd.Series:
@@ -305,30 +285,30 @@ class DesignMatrix:
         if not _state:
             levels = list(pd.Categorical(values).categories)
             if len(levels) == 1:
-                raise ValueError(f"every document has the value {self._level_name(levels[0])!r}")
+                raise ValueError(f"every document has the value {self.level_name(levels[0])!r}")
             if len(levels) > min(_MOST_TERMS, len(values) / 2):
                 raise ValueError(
                     f"it has {len(levels):,} values in {len(values):,} documents, which is too "
                     "many for a category; use a coarser column, or give this one as the cluster"
                 )
             if base is not None and base not in levels:
-                raise ValueError(f"no document has the value {self._level_name(base)!r}")
+                raise ValueError(f"no document has the value {self.level_name(base)!r}")
             _state["levels"] = sorted(levels, key=lambda level: level != base)
-        names = [self._formula.alias(self._level_name(level)) for level in _state["levels"]]
+        names = [self.formula.alias(self.level_name(level)) for level in _state["levels"]]
         codes = pd.Index(_state["levels"]).get_indexer(np.asarray(values))
         return pd.Series(pd.Categorical.from_codes(codes, names))
 
     def _count_columns(self, factor: str) -> int:
         """Each factor is first built alone, so that an error can name it."""
-        name = self._formula.label(factor)
-        is_text = factor in self._frame and self._frame[factor].dtype == "category"
+        name = self.formula.label(factor)
+        is_text = factor in self.frame and self.frame[factor].dtype == "category"
         alone = f"0 + C({factor})" if is_text else f"0 + {factor}"
-        matrix, spec = self._build(alone, self._frame, f"in {name!r:.80}, ")
+        matrix, spec = self._build(alone, self.frame, f"in {name!r:.80}, ")
         if not np.isfinite(matrix.data).all():
-            raise self._formula.error(f"{name!r:.80} is infinite or undefined for some documents")
+            raise self.formula.error(f"{name!r:.80} is infinite or undefined for some documents")
         if is_text or factor.startswith("C("):
             first = spec.column_names[0].rpartition("[")[2].removesuffix("]")
-            self.categories[name] = self._formula.label(first)
+            self.categories[name] = self.formula.label(first)
         return int(matrix.shape[1])
 
     def _build(self, terms: Any, frame: pd.DataFrame, place: str = "") -> tuple[sp.csr_array, Any]:
@@ -338,10 +318,10 @@ class DesignMatrix:
                 built = spec.get_model_matrix(frame, context=self._context)
                 return sp.csr_array(built.__wrapped__, dtype=float), built.model_spec
         except (FormulaicError, AttributeError, TypeError, ValueError) as error:
-            cause = self._formula.label(str(error.__cause__ or error))
+            cause = self.formula.label(str(error.__cause__ or error))
             if _MISUSED_TEXT.search(cause):
                 cause = "a text is used as a number; it can only be a category, or meet == and !="
-            raise self._formula.error(f"{place}{cause:.300}") from None
+            raise self.formula.error(f"{place}{cause:.300}") from None
 
 
 def _b_spline(
