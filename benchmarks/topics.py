@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 import dask_apm
-from dask_apm.fitting.jobs.choice import agreement, diversity
+from dask_apm.fitting.jobs.choice import diversity, matched
 
 N_TOPICS = {"speeches": 8, "newsgroups": 10, "vital": 20, "classic3": 3, "wikipedia": 5, "bbc": 5}
 HALVED = ("speeches", "newsgroups", "vital")
@@ -89,7 +89,7 @@ def between_halves(fit, counts, n_topics, seed, path):
     order = np.random.default_rng(seed).permutation(counts.shape[0])
     halves = (counts[np.sort(order[side::2])] for side in (0, 1))
     fits = (fit(half, n_topics, seed + n, f"{path}-half-{n}") for n, half in enumerate(halves))
-    return agreement([fitted.transform(counts) for fitted in fits])
+    return matched(*(fitted.transform(counts) for fitted in fits)).mean()
 
 
 def compare(name, models, n_seeds, cache, tables):
@@ -99,7 +99,7 @@ def compare(name, models, n_seeds, cache, tables):
         fit, add = MODELS[label], partial(tables.add, f"{name}, k={n_topics}", label)
         fits = [fit(split.train, n_topics, seed, path) for seed, path in enumerate(paths)]
         for pair in itertools.combinations(fits, 2):
-            add({"Seeds agree": agreement([fitted.weights for fitted in pair])})
+            add({"Seeds agree": matched(*(fitted.weights for fitted in pair)).mean()})
         for seed, path in enumerate(paths if name in HALVED else ()):
             add({"Halves agree": between_halves(fit, split.train, n_topics, seed, path)})
         for fitted in fits:
@@ -110,7 +110,7 @@ def choice(n_seeds, tables):
     compile_kernels()
     for (name, numbers), seed in itertools.product(CHOICES.items(), range(n_seeds)):
         counts, began = getattr(corpora, name)().train, time.process_time()
-        table = dask_apm.choose_topics(counts, numbers, seed=3 * seed, progress=False)
+        table = dask_apm.choose_topics(counts, numbers, seed=2 * seed, progress=False)
         best, middle = table.n_topics[table.recommended].item(), time.process_time()
         dask_apm.fit(counts, best, seed=seed, progress=False)
         cost = (middle - began) / (time.process_time() - middle)

@@ -27,6 +27,8 @@ SIGNS = ("positive", "negative", "both")
 RANKINGS = ("strength", "edges")
 #: The z-score from which an edge belongs to its topic's graph.
 MIN_Z = 3.0
+#: A topic has come back if another fit has one whose weights correlate with its own by this much.
+COMES_BACK = 0.7
 #: From this z-score on, a picture with too few edges draws one faintly.
 FAINT_Z = 2.0
 #: With fewer, a variance that is taken over clusters is a rough guess.

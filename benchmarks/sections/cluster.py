@@ -73,7 +73,8 @@ def from_file_to_report(source, n_words):
         "choosing the penalty": "Choosing the penalty",
         "fitting graphs": "The Φ step",
         "fitting weights": "The W step",
-        "ranking edges": "Ranking the edges, and their evidence",
+        "ranking edges": "Ranking the edges, their evidence, and typicality",
+        "checking topics": "The topics' stability",
     }
     Progress.phase = lambda _, name: begin(stages[name])
     with tempfile.TemporaryDirectory() as folder, watched_workers("2GB") as peaks:

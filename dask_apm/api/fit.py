@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from dask_apm.api.model import Model, opened
@@ -16,13 +17,15 @@ from dask_apm.api.resolving import (
     pinned_corpus,
     resolve_corpus,
 )
-from dask_apm.engine import MaybeClient
+from dask_apm.corpus_store.metadata import without_period
+from dask_apm.engine import MaybeClient, Runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.engine.workspace import temporary_place
 from dask_apm.errors import FitWarning, InputError, InputTypeError
+from dask_apm.fitting.common.labels import Labelled
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.checks import other_corpus_warning
-from dask_apm.fitting.jobs.choice import LEAST_AGREEMENT, choice_table
+from dask_apm.fitting.jobs.choice import N_SEEDS, UNSTABLE, choice_table
 from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.fitting.jobs.refit import Inheritance, settle_unchanged
 from dask_apm.formulas.lookup import formula_for
@@ -34,7 +37,7 @@ from dask_apm.reading.request import Request
 from dask_apm.report.escapes import printable
 from dask_apm.report.pictures import picture_path
 from dask_apm.report.results import format_changes
-from dask_apm.storage.location import Location, PathLike
+from dask_apm.storage.location import Location, PathLike, without_query
 from dask_apm.storage.versions import open_version
 from dask_apm.topics.inference import recognise
 from dask_apm.topics.recognition import is_same_store
@@ -43,7 +46,7 @@ from dask_apm.topics.store import StoredModel
 
 def fit(
     corpus: Any,
-    n_topics: int = Options.n_topics,
+    n_topics: int | None = None,
     *,
     model: str = Options.model,
     variant: str = Options.variant,
@@ -85,7 +88,8 @@ def fit(
         A `Corpus`; the path or URL of one, of a 2-D Zarr array of counts, or of an xarray or
         AnnData store; or any object that `ingest` takes.
     n_topics
-        The number of topics. With 1, the model is a single distribution.
+        The number of topics: by default 10, or as many as `init` has. With 1, the model is a single
+        distribution.
     model
         "apm", where a document blends topics, or "pmrf-mixture", where it has one. "lpmrf" and
         "lpmrf-mixture" are their fixed-length kin, which can be sampled and have a perplexity;
@@ -101,7 +105,8 @@ def fit(
         chooses it on held-out documents.
     seed_words
         Topics to look for. They come first, in this order and under these names, and the rest of
-        the `n_topics` are free. In Python, they are given as ``{"energy": ["oil", "gas"]}``.
+        the `n_topics` are free. A star stands for any letters, as in pedal*. In Python, they are
+        given as ``{"energy": ["oil", "gas"]}``.
     words
         As for `ingest`.
     max_words
@@ -112,8 +117,9 @@ def fit(
         The most coefficients in one word's regression, over all topics. A shared one counts once.
         A fixed-length topic has regressions of its own.
     init
-        Start from the weights that this model gives, and take nothing else from it. In Python, it
-        is a model, its path, or documents × topics weights.
+        A kept column whose labels become the topics, in sorted order and under those names. A blank
+        or -1 is no label. Or else the path of a model, to start from the weights that it gives. In
+        Python, it may also be a label for each document, a `Model`, or documents × topics weights.
     max_iter
         The most alternations.
     tol
@@ -155,10 +161,10 @@ def fit(
     0      0   gas  pipeline
     1      1  kick   penalty
     """
-    options, execution = by_name(Options, locals()), by_name(Execution.of, locals())
+    given, execution = dict(locals()), by_name(Execution.of, locals())
     runner, folder, overwrite = execution.runner, execution.work_dir, flag("overwrite", overwrite)
+    options, start = options_and_init(corpus, given, runner)
     formula, request = formula_for(options), Request(words=words, storage_options=storage_options)
-    start = stored_init(init, storage_options)
     with (
         tidy_on_sigterm(),
         report_progress(options.max_iter, enabled=execution.progress) as reporter,
@@ -171,7 +177,16 @@ def fit(
             root = temporary_place(runner, folder, place) / "model"
         else:
             root = Location.of(out, storage_options)
-        job = Job(options, formula, start, root, overwrite, runner, reporter)
+        job = Job(
+            options,
+            formula,
+            start,
+            root,
+            overwrite,
+            runner,
+            reporter,
+            corpus_place=place,
+        )
         if callable(source) and place and zarr_format(place) == "array":
             job.check_sample(*sample_zarr_array(place))
         version = job.run(source, folder)
@@ -180,9 +195,35 @@ def fit(
     return Model(StoredModel(version))
 
 
-def stored_init(init: Any, storage_options: dict[str, Any] | None) -> Any:
-    init = opened(init, storage_options)
-    return init._stored if isinstance(init, Model) else init
+def options_and_init(corpus: Any, given: dict[str, Any], runner: Runner) -> tuple[Options, Any]:
+    """From the arguments of `fit`. Its start may say how many topics there are."""
+    init, n_topics = _read_init(corpus, given["init"], given["storage_options"], runner)
+    n_topics = n_topics if given["n_topics"] is None else given["n_topics"]
+    return by_name(Options, given | {"n_topics": n_topics}), init
+
+
+def _read_init(
+    corpus: Any, init: Any, storage_options: dict[str, Any] | None, runner: Runner
+) -> tuple[Any, int]:
+    """With its number of topics."""
+    if isinstance(init, str):
+        stored = pinned_corpus(corpus, Request(storage_options=storage_options), runner)
+        kept = [column["name"] for column in stored.metadata] if stored else []
+        if stored and {init, without_period(init)} & {*kept}:
+            init = Labelled.of_column(init, stored)
+        elif not Location.of(init, storage_options).exists():
+            raise InputError(
+                f"init is {without_query(init)!r:.200}, which is no model's path, nor one of the "
+                f"corpus's kept columns, {kept}"
+            )
+    if isinstance(init := opened(init, storage_options), Model):
+        return init._stored, len(init._stored.topics)
+    if not isinstance(init, Labelled):
+        shape = init.shape if hasattr(init, "shape") else np.array(init, object).shape
+        if len(shape) != 1:
+            return init, shape[1] if len(shape) == 2 else Options.n_topics
+        init = Labelled.of(init)
+    return init, init.n_topics
 
 
 class Outcome(NamedTuple):
@@ -239,7 +280,8 @@ def refit(
     FitWarning
         As `fit` does. And before the work, when the corpus lacks most of the fitted documents, has
         other text rules, or is another and smaller one. If it is another store, the version that
-        is followed then stays whatever `keep` is.
+        is followed then stays whatever `keep` is. And after it, when the new documents are unlike
+        the old ones, by their typicality.
 
     Examples
     --------
@@ -282,7 +324,8 @@ def run_refit(
                 keep = keep if is_same_store(old, stored) else max(keep, 2)
                 way_back = f". To go back, save version {old.version.number} over the model"
                 warnings.warn(mismatch + way_back * (keep > 1), FitWarning, stacklevel=3)
-            version = inherited.job(known, runner, reporter, keep).run(stored, folder)
+            job = inherited.job(known, runner, reporter, keep, location_of(corpus, storage_options))
+            version = job.run(stored, folder)
     for message in version.manifest["warnings"]:
         warnings.warn(message, FitWarning, stacklevel=3)
     return Outcome(StoredModel(version), is_new=True)
@@ -292,7 +335,7 @@ def choose_topics(
     corpus: Any,
     n_topics: Iterable[int],
     *,
-    n_seeds: int = 3,
+    n_seeds: int = N_SEEDS,
     penalty: float | Literal["auto"] = Options.penalty,
     words: Labels | None = None,
     max_words: int | None = Options.max_words,
@@ -307,9 +350,9 @@ def choose_topics(
 ) -> pd.DataFrame:
     """Score several numbers of topics for the default model, and recommend one.
 
-    A tenth of a sample of the documents is held out, and each seed finds topics in its own random
-    half of the rest. The recommended number is the largest whose topics come back nearly as well
-    as those of any other. ``attrs["rule"]`` of the result states the rule exactly.
+    Each seed splits a sample of the documents in two, and finds topics in both halves. The
+    recommended number is the largest at which four in five topics come back in the other half, and
+    no two are much alike. ``attrs["rule"]`` of the result says what decided.
 
     Parameters
     ----------
@@ -318,9 +361,9 @@ def choose_topics(
     n_topics
         The numbers to try.
     n_seeds
-        How many fits to compare for each number, at least 2.
+        How many times to split the sample.
     seed
-        The seed of the first fit for each number.
+        The seed of the first split.
     plot
         A file to draw the scores in, in PNG, SVG or PDF. It needs the extra ``plot``.
     work_dir
@@ -331,49 +374,68 @@ def choose_topics(
     Returns
     -------
     DataFrame
-        A row for each number, rising: n_topics; agreement, the mean correlation of the seeds'
-        document weights once their topics are matched; npmi, the coherence of a topic's 10 most
-        relevant words; diversity, the part of all topics' 25 most relevant words that are distinct;
-        masked_perplexity, of the held-out documents; and recommended, which is true in one row.
+        A row for each number, rising: n_topics; agreement, the mean correlation of two halves'
+        document weights once their topics are matched; stable, the part of the topics for which
+        that is at least 0.7; similarity, of the two topics that are most alike; cohesion, the
+        correlation of the weights from one half of a document's words with those from the other;
+        npmi, the coherence of a topic's 10 most relevant words; diversity, the part of all topics'
+        25 most relevant words that are distinct; masked_perplexity, of a held-out tenth; and
+        recommended, which is true in one row.
 
     Warns
     -----
     FitWarning
-        When no row has an agreement of 0.5. The fewest topics are then recommended.
+        When no row has an agreement of 0.5, a cohesion of 0.1 and a similarity of at most 0.8. The
+        fewest topics are then recommended.
 
     Examples
     --------
-    >>> scores = choose_topics("news.zarr", [2, 6], n_seeds=2, penalty=0.2)
+    >>> scores = choose_topics("news.zarr", [2, 6], n_seeds=1, penalty=0.2)
     >>> scores[["n_topics", "recommended"]]
        n_topics  recommended
     0         2         True
     1         6        False
     """
     execution = by_name(Execution.of, locals())
-    numbers, n_seeds = _numbers(n_topics), whole_number("n_seeds", n_seeds, 2)
+    numbers, n_seeds = _numbers(n_topics), whole_number("n_seeds", n_seeds, 1)
     options = Options(numbers[-1], penalty=penalty, max_words=max_words, min_df=min_df, seed=seed)
     if plot is not None:
         picture = picture_path(plot)
-    runner, folder = execution.runner, execution.work_dir
-    with tidy_on_sigterm(), report_progress(len(numbers), enabled=execution.progress) as reporter:
+    table = run_choice(corpus, numbers, n_seeds, options, execution, words, with_graphs=True)
+    if plot is not None:
+        from dask_apm.report.plots import draw_choice
+
+        draw_choice(table, picture)
+    return table
+
+
+def run_choice(
+    corpus: Any,
+    numbers: list[int],
+    n_seeds: int,
+    options: Options,
+    execution: Execution,
+    words: Labels | None = None,
+    *,
+    with_graphs: bool,
+) -> pd.DataFrame:
+    runner, folder, storage_options, progress = execution
+    with tidy_on_sigterm(), report_progress(len(numbers), enabled=progress) as reporter:
         runner.wait_for_workers(reporter.warn)
         request = Request(words=words, storage_options=storage_options)
         stored = resolve_corpus(corpus, request, runner, folder)
         work = temporary_place(runner, folder, location_of(corpus, storage_options))
         try:
-            table = choice_table(stored, numbers, n_seeds, options, work, runner, reporter)
+            given = stored, numbers, n_seeds, options, work, runner, reporter
+            table = choice_table(*given, with_graphs=with_graphs)
         finally:
             work.remove()
-    if table.agreement.max() < LEAST_AGREEMENT:
+    if table.attrs["rule"] == UNSTABLE and numbers != [1]:
         message = (
             "no number of topics was stable; the corpus may be too small for those that were "
             "tried, or have only one subject"
         )
-        warnings.warn(message, FitWarning, stacklevel=2)
-    if plot is not None:
-        from dask_apm.report.plots import draw_choice
-
-        draw_choice(table, picture)
+        warnings.warn(message, FitWarning, stacklevel=3)
     return table
 
 

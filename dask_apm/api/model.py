@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
+from dask_apm.api.merging import run_merge
 from dask_apm.api.resolving import as_fitted, fitted_request, scored_corpus
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
@@ -20,12 +21,14 @@ from dask_apm.evaluate.partition import log_partition
 from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
+from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.ingest_options import SourceOptions, option_names, require_known, shows_options
 from dask_apm.options import (
     MIN_Z,
     SIGNS,
     WORD_RANKINGS,
     Annealing,
+    by_name,
     document_length,
     flag,
     least_z,
@@ -41,6 +44,8 @@ from dask_apm.storage.memory import InMemory
 from dask_apm.storage.versions import open_version
 from dask_apm.topics import inference, sampling, tables
 from dask_apm.topics.dataset import model_dataset
+from dask_apm.topics.families import similar_topics
+from dask_apm.topics.merging import MergedModel
 from dask_apm.topics.names import (
     rename,
     shown_names,
@@ -79,8 +84,9 @@ class Model:
 
         ``nodes`` and ``share`` are by topic and word; ``coefficients``, ``edges`` and
         ``strength`` by topic, word and neighbor, in sparse blocks; ``weights`` by document
-        and topic. ``shared_coefficients`` is the part of ``coefficients`` that every topic has.
-        ``support`` and ``z_score``, as in `graph`, are like ``edges``, if the fit stored them.
+        and topic, with ``typicality`` as in `transform`. ``shared_coefficients`` is the part of
+        ``coefficients`` that every topic has. ``support`` and ``z_score``, as in `graph`, are like
+        ``edges``, if the fit stored them.
         """
         return model_dataset(self._stored)
 
@@ -123,10 +129,13 @@ class Model:
         return self
 
     def summary(self, *, n_words: int = 10, n_edges: int = 5) -> pd.DataFrame:
-        """A row for each topic, as for a paper: topic, name, prevalence, words, edges.
+        """A row for each topic, as for a paper: topic, name, prevalence, words, edges, stability.
 
         The words are the most relevant, and the edges the strongest positive ones of `graph`. A
-        model that holds no evidence has any edges there, and says so in ``attrs["note"]``.
+        model that holds no evidence has any edges there, and says so in ``attrs["note"]``. The
+        stability says how well the topic comes back in fits to halves of the corpus, from 0 to 1,
+        and one below 0.7 often does not. More than 12 topics are listed by family, whose name is
+        a last column. The index is the topic's number.
 
         Examples
         --------
@@ -137,6 +146,66 @@ class Model:
         """
         sizes = whole_number("n_words", n_words, 0), whole_number("n_edges", n_edges, 0)
         return summary_table(self._stored, *sizes)
+
+    def similar_topics(self) -> pd.DataFrame:
+        """Each pair of topics, the most alike first: topic, other, similarity, correlation.
+
+        The similarity says how far the two share their relevant words, from 0 to 1. The correlation
+        is that of their weights in the fitted documents, so it is high if they share documents.
+
+        Examples
+        --------
+        >>> model.similar_topics()[["topic", "other", "correlation"]].round(2)
+           topic  other  correlation
+        0      0      1         -1.0
+        """
+        table, names = similar_topics(self._stored, choose_runner()), shown_names(self._stored)
+        return (
+            self._named(table).assign(other_name=[names[j] for j in table.other])
+            if names
+            else table
+        )
+
+    def merge(
+        self,
+        topics: Iterable[Iterable[int]],
+        corpus: Any = None,
+        out: PathLike | None = None,
+        *,
+        overwrite: bool = False,
+        work_dir: PathLike | None = None,
+        client: MaybeClient = None,
+        memory: int | str | None = None,
+        storage_options: dict[str, Any] | None = None,
+        progress: bool = True,
+    ) -> Model:
+        """A new model in which each group of `topics` is one. Its graphs are fitted and tested.
+
+        A merged topic stands where the lowest of its parts did, and has their given names, joined
+        by " + ". The others keep their order and their names, and later ones move up to close the
+        gaps. A re-fit keeps the merge.
+
+        Parameters
+        ----------
+        topics
+            Groups of topics' numbers, such as ``[[3, 7], [1, 4, 9]]``.
+        corpus
+            The documents that were fitted, if they have moved or were never stored. Any that have
+            been added since are fitted too.
+        out, overwrite, work_dir, client, memory, storage_options, progress
+            As for `fit`.
+
+        Examples
+        --------
+        >>> finer = fit("news.zarr", 3, penalty=0.1)
+        >>> pair = finer.similar_topics().loc[0, ["topic", "other"]].astype(int)
+        >>> len(finer.merge([pair]).names)
+        2
+        """
+        execution, merged = by_name(Execution.of, locals()), MergedModel.of(self._stored, topics)
+        return Model(
+            run_merge(merged, corpus, out, execution, overwrite=flag("overwrite", overwrite))
+        )
 
     def top_words(self, n: int = 10, *, by: str = "relevance") -> pd.DataFrame:
         """Each topic's first `n` words: topic, word, share.
@@ -434,7 +503,7 @@ class Model:
         >>> model.export("topic-0.gexf", topic=0).name
         'topic-0.gexf'
         >>> pd.read_csv(model.export("weights.csv", table="weights")).columns.tolist()
-        ['document', 'id', 'topic_0', 'topic_1', 'outlet', 'date']
+        ['document', 'id', 'topic_0', 'topic_1', 'outlet', 'date', 'typicality']
         """
         choices = exports.ExportChoices(table, format, topic, n_edges, sign, min_z, by)
         facts = exports.export_model(self._stored, path, choices, overwrite=overwrite)
@@ -499,6 +568,9 @@ class Model:
 
         Words are matched by name. Unknown ones are dropped, and counted in the attributes
         ``n_unknown_words`` and ``n_unknown_tokens``.
+
+        The coordinate ``typicality`` is the part of the fitted documents of about the same length
+        whose words the topics explain less well. Near 0, the weights say little.
 
         Up to 1,024 documents that are in memory are weighed at once, in the calling thread and with
         no file written. The model then keeps its coefficients loaded, and threads may share it.

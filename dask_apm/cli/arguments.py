@@ -188,6 +188,24 @@ def _rename(parser: Parser) -> None:
     )
 
 
+@_command("list the pairs of topics that are most alike")
+def _similar_topics(parser: Parser) -> None:
+    _model(parser)
+    _number(parser, "--n-pairs", 20, "How many.")
+
+
+@_command("merge topics, and fit and test the graphs of the model that results")
+def _merge(parser: Parser) -> None:
+    _model(parser)
+    meaning = "Topics that become one, such as 3,7. Give several such groups with spaces between."
+    parser.positional("topics", "N,N", meaning, type=whole_numbers, nargs="+")
+    meaning = "Where to store the merged model."
+    parser.add_argument("--out", required=True, metavar="MODEL", help=meaning)
+    parser.derive("Model.merge", ["corpus"], metavar="STORE")
+    parser.derive("Model.merge")
+    _cluster(parser)
+
+
 @_command("say how groups of documents use and connect words differently")
 def _contrast(parser: Parser) -> None:
     _model(parser)
@@ -204,6 +222,15 @@ def _effects(parser: Parser) -> None:
     parser.positional("model", "MODEL", "A model of a corpus with kept columns.")
     parser.positional("formula", "FORMULA", 'Such as "party + bs(year, df=4)".')
     parser.derive("effects")
+    _cluster(parser)
+
+
+@_command("give the topics' curves and group means along kept columns, and draw them")
+def _prevalence(parser: Parser) -> None:
+    parser.positional("model", "MODEL", "A model of a corpus with kept columns.")
+    parser.positional("formula", "FORMULA", 'Such as party, or "party * bs(year, df=4)".')
+    parser.derive("prevalence", ["topics"], type=whole_numbers, action="extend", metavar="N,N")
+    parser.derive("prevalence")
     _cluster(parser)
 
 

@@ -16,7 +16,7 @@ import dask.system
 
 import dask_apm
 from dask_apm.api.corpus import run_removal
-from dask_apm.api.fit import run_refit, stored_init
+from dask_apm.api.fit import options_and_init, run_refit
 from dask_apm.api.model import Model
 from dask_apm.api.resolving import location_of, resolve_corpus
 from dask_apm.cli.demo import library_docstrings
@@ -37,7 +37,7 @@ from dask_apm.reading.request import Request
 from dask_apm.report import exports, text
 from dask_apm.report.escapes import printable
 from dask_apm.report.pictures import picture_path
-from dask_apm.report.results import format_effects, format_scores, score_facts
+from dask_apm.report.results import format_effects, format_prevalence, format_scores, score_facts
 from dask_apm.storage.location import Location
 from dask_apm.storage.versions import kind_of, open_version, version_numbers
 from dask_apm.topics.store import StoredModel
@@ -206,6 +206,18 @@ def rename(model: str, names: list[str], clear: list[int], **options: Any) -> Ou
     return Output(text.model_facts(renamed._stored), "\n".join(lines))
 
 
+def merge(model: str, topics: list[list[int]], **options: Any) -> Output:
+    return _topics(
+        _open(model, options).merge(topics, **options), 10, 5, "positive", "relevance", None
+    )
+
+
+def similar_topics(model: str, n_pairs: int, **options: Any) -> Output:
+    opened = _open(model, options)
+    table = opened.similar_topics().head(whole_number("n_pairs", n_pairs, 0))
+    return Output(table, text.format_similar(table, opened.names))
+
+
 def contrast(
     model: str, store: str, where: str | None, plot: str | None, word: Any, **options: Any
 ) -> Output:
@@ -225,6 +237,14 @@ def effects(model: str, **options: Any) -> Output:
     opened = _open(model, options)
     table = dask_apm.effects(opened, **options)
     return Output(table.attrs | {"effects": table}, format_effects(table, opened.names))
+
+
+def prevalence(model: str, **options: Any) -> Output:
+    opened = _open(model, options)
+    table = dask_apm.prevalence(opened, **options)
+    dates = table.select_dtypes("datetime").astype(str)
+    data = table.attrs | {"prevalence": table.assign(**dates.to_dict("series"))}
+    return Output(data, format_prevalence(table, opened.names))
 
 
 def export(model: str, file: str, overwrite: bool, **options: Any) -> Facts:
@@ -321,14 +341,14 @@ def _closing(facts: Facts) -> tuple[str, str]:
 
 def plan_fit(store: Any, given: dict[str, Any], n_workers: int | None) -> dict[str, Any]:
     """`given` has the options of `fit`. Refuses what can be foreseen with no writing."""
-    options = by_name(Options, given)
     runner, _, secrets, shows_progress = by_name(Execution.of, given)
+    options, init = options_and_init(store, given, runner)
     if n_workers:
         runner = _Imagined(runner.memory, n_workers)
     source, root = location_of(store, secrets), Location.of(given["out"], secrets)
     with report_progress(options.max_iter, enabled=shows_progress) as progress:
         runner.wait_for_workers(progress.warn)
-    formula, init = formula_for(options), stored_init(given["init"], secrets)
+    formula = formula_for(options)
     job = Job(options, formula, init, root, given["overwrite"], runner, progress)
     earlier, _ = job.check_destination()
     if source and zarr_format(source) == "array":

@@ -283,7 +283,7 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
     **{name: {"metavar": "CODE"} for name in ("language", "lemmas")},
     "synonyms": {"metavar": "FILE"},
     "term_separator": {"metavar": "MARK"},
-    "init": {"metavar": "MODEL"},
+    "init": {"metavar": "COLUMN|MODEL"},
     "plot": {"metavar": "FILE"},
     "memory": {"metavar": "SIZE"},
 }

@@ -8,7 +8,7 @@ import gc
 
 import numpy as np
 
-from dask_apm.kernels import candidates, evidence, newton, weights
+from dask_apm.kernels import candidates, evidence, newton, typicality, weights
 from dask_apm.kernels.design import build_design
 from dask_apm.kernels.records import Candidates, Csr, Parameters, Penalties, Tile, WorkingSet
 from dask_apm.kernels.vectors import WORD_LANES
@@ -43,6 +43,7 @@ def rehearse() -> None:
     evidence.add_support(holds, one, pair, one.copy())
     residuals = evidence.presence_residuals(holds, exposures, cell)
     evidence.add_products(holds, residuals, rows, pair, np.zeros((1, 5)), np.zeros((1, 3)))
+    typicality.mean_log_chances(rows, index, table, table)
 
 
 if __name__ == "__main__":

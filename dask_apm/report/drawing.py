@@ -4,7 +4,6 @@ A topic's picture has the first edges of its graph. Those alone would be a scatt
 also has the paths that join them to each other and to the leading words.
 """
 
-import colorsys
 from typing import NamedTuple
 
 import networkx as nx
@@ -13,8 +12,10 @@ import pandas as pd
 
 from dask_apm.kernels.records import Array
 from dask_apm.options import FAINT_Z
+from dask_apm.report.pictures import COLORS
 from dask_apm.topics import tables
 from dask_apm.topics.changes import similarities
+from dask_apm.topics.families import families
 from dask_apm.topics.store import StoredModel
 
 #: The backgrounds of the sub-themes' words, the largest first. Any further ones go without.
@@ -30,12 +31,7 @@ _FAINT_LENGTH, _NEGATIVE_LENGTH = 4, 4  # A line suggests that two words belong 
 _MOST_CONSIDERED = 3000
 _LEAST_THEME, _THEME_NAME = 3, 3  # words
 
-# Those of the largest topics. They stay apart for the color-blind.
-_COLORS = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e6b400", "#56d4e9", "#6a3d9a", "#8c564b"),
-    *("#1c2127", "#8fc400", "#e7298a", "#8b0000"),
-)
-_GOLDEN_TURN = 0.382  # of the circle of hues, from each further color to the next
+_SHADES = 0.3  # how much darker the last topic of a family is than the first
 _TINT = 0.3  # of its topic's color, in the background of a word
 _MAP_WORDS, _FEWEST, _MOST = 130, 4, 40  # in all, and for each topic
 _WORD_EDGES = 5  # Only each word's strongest edges are drawn, since more would hide the map.
@@ -174,7 +170,7 @@ class CorpusMap(NamedTuple):
     shares: Array  # by word, of all tokens
     edges: pd.DataFrame  # `drawable_rows` with their topic and row, the strongest first
     pairs: Array  # their ends, as places in `words`
-    similarities: Array  # of each two topics' words, from 0 to 1
+    similarities: Array  # of each two topics' words, and above 1 for those of a family
 
     @property
     def is_leading(self) -> Array:
@@ -216,8 +212,15 @@ def corpus_map(
         tables.prevalences(model) @ share[:, words],
         edges.reset_index(drop=True),
         places[edges[["word", "neighbor"]].to_numpy(int)],
-        similarities(share, share),
+        similarities(share, share) + _are_kin(model),
     )
+
+
+def _are_kin(model: StoredModel) -> Array:
+    are_kin = np.zeros((len(model.topics),) * 2, bool)
+    for _, topics in families(model):
+        are_kin[np.ix_(topics, topics)] = True
+    return are_kin
 
 
 def _topic_words(
@@ -261,12 +264,14 @@ def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
 
 
 def topic_colors(model: StoredModel) -> list[str]:
-    """The same in every picture of a model."""
-    sizes, colors = -tables.prevalences(model), list(_COLORS)
-    for step in range(len(sizes) - len(colors)):
-        shade = colorsys.hls_to_rgb(step * _GOLDEN_TURN % 1, (0.3, 0.5, 0.4)[step % 3], 0.8)
-        colors.append(_hexadecimal(255 * np.array(shade)))
-    return [colors[place] for place in np.argsort(np.argsort(sizes, kind="stable"))]
+    """The same in every picture of a model. The topics of a family have shades of one color."""
+    by_size = np.argsort(-tables.prevalences(model), kind="stable")[:, None].tolist()
+    colors = {}
+    for color, topics in zip(COLORS, [f.topics for f in families(model)] or by_size, strict=False):
+        channels = np.frombuffer(bytes.fromhex(color[1:]), np.uint8)
+        for topic, step in zip(topics, np.linspace(0, _SHADES, len(topics)), strict=True):
+            colors[topic] = _hexadecimal(channels * (1 - step))
+    return [colors[topic] for topic in model.topics]
 
 
 def tint(color: str) -> str:

@@ -24,7 +24,7 @@ from dask_apm import options
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.metadata import Column, read_values
 from dask_apm.corpus_store.segments import Numbered, read_ids, read_texts
-from dask_apm.engine import choose_runner
+from dask_apm.engine import choose_runner, task
 from dask_apm.errors import Error, ExistsError, InputError, InputTypeError, StoreError
 from dask_apm.kernels.records import Array
 from dask_apm.report.edges import drawn_sign, thin_note, untested_note
@@ -34,7 +34,8 @@ from dask_apm.storage.files import local_path
 from dask_apm.storage.location import PathLike, unique_name
 from dask_apm.topics import inference, tables
 from dask_apm.topics.names import free_label, shown_names, topic_names, with_name_column
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import TYPICALITY, StoredModel
+from dask_apm.topics.typicality import Reference, span_typicality
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -102,8 +103,9 @@ def export_transformed(
     form = _format(path, given_format, options.TABLE_FORMATS)
     with new_file(path, overwrite=overwrite) as draft, _TableWriter(form, draft) as writer:
         corpus = pin_corpus()
+        shared = corpus.metadata, shown_names(model), task(Reference.of, model)
         tasks, unknown = inference.scoring_tasks(
-            model, corpus, transformed_table, corpus.numbered(), corpus.metadata, shown_names(model)
+            model, corpus, transformed_table, corpus.numbered(), *shared
         )
         choose_runner().stream(tasks, writer.write)
     return {"file": str(path), "format": form, "n_rows": writer.n_rows} | unknown
@@ -205,11 +207,16 @@ def _weight_tables(model: StoredModel, topics: Sequence[int]) -> Iterator[pd.Dat
         read = partial(model.by_document, tile=tile)
         weights = read("weights")
         table = _weight_table(first, weights, topics, read("id"), read, columns)
-        yield _with_main_topic(table, weights, read("length"), names) if names else table
+        table = _with_main_topic(table, weights, read("length"), names) if names else table
+        yield table.assign(**{free_label(TYPICALITY, table): model.typicality(tile)})
 
 
 def transformed_table(
-    item: Numbered, scorer: inference.AnyScorer, columns: Sequence[Column], names: list[str] | None
+    item: Numbered,
+    scorer: inference.AnyScorer,
+    columns: Sequence[Column],
+    names: list[str] | None,
+    reference: Reference | None,
 ) -> pd.DataFrame:
     span, rows = item
     counts, read = scorer.counts(span), partial(read_texts, span)
@@ -217,7 +224,9 @@ def transformed_table(
     table = _weight_table(
         rows.start, weights, range(weights.shape[1]), read_ids(span), read, columns
     )
-    return _with_main_topic(table, weights, counts.sum(axis=1), names) if names else table
+    table = _with_main_topic(table, weights, counts.sum(axis=1), names) if names else table
+    typical = span_typicality(span, scorer.positions, reference)
+    return table.assign(**{free_label(TYPICALITY, table): typical})
 
 
 def _with_main_topic(

@@ -20,6 +20,7 @@ from dask_apm.report import edges as notes
 from dask_apm.report.fonts import as_text
 from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
+from dask_apm.topics.families import by_family
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import graph_min_z
@@ -90,7 +91,7 @@ def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | 
         f"Map of {len(names)} topics",
         "Each topic's own words in its color, with the leading one in bold. "
         f"{_count(model, model.topics, found.edges, min_z)}.",
-        [(fills[topic], f"{topic}: {names[topic]}") for topic in model.topics],
+        [(fills[topic], f"{topic}: {names[topic]}") for topic in by_family(model)],
     )
     return _figure(picture, _MAP_GAP, _MAP_WIDTH)
 

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dask_apm.report.text import format_edge, format_topic, paragraph, wrap
 from dask_apm.topics.changes import CHANGES, COUNTS, WORD_CHANGES
 from dask_apm.topics.names import NAME_COORDINATE, topic_names
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.typicality import ATYPICAL
 
 _ITEMS, _NAMED_GROUPS = 10, 5  # in one list, and in a warning
 _WAYS = ("rising", "falling")
@@ -132,6 +133,8 @@ def format_changes(
         "words: {n_words_entered:,} entered, {n_words_left:,} left"
     )
     lines = [heading.format_map(changes)]
+    if note := typicality_note(changes):
+        lines.append(paragraph(note, f"  {'typicality':14}"))
     for change in WORD_CHANGES:
         if words := changes[f"words_{change}"]:
             lines.append(wrap(f"  {change:14}", _and_more(words, changes[f"n_words_{change}"])))
@@ -156,6 +159,15 @@ def format_changes(
     if note := edges_note(changes, new):
         parts.append(paragraph(note))
     return "\n\n".join(parts)
+
+
+def typicality_note(changes: dict[str, Any]) -> str | None:
+    if not (n_new := changes.get("n_new_documents")):
+        return None
+    return (
+        f"{changes['n_atypical_documents']:,} of {counted(n_new, 'new document')} lay below "
+        f"{ATYPICAL}, as one in twenty does if they are like the old ones"
+    )
 
 
 def edges_note(changes: dict[str, Any], new: StoredModel) -> str | None:
@@ -300,27 +312,68 @@ def _group_lines(
 
 def format_effects(table: pd.DataFrame, names: Sequence[str]) -> str:
     rows = [_effect_cells(row) for row in table.itertuples()]
-    widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    return _topic_blocks(_effects_heading(table), _HEADINGS, rows, table.topic, names)
+
+
+def format_prevalence(table: pd.DataFrame, names: Sequence[str]) -> str:
+    """A curve is listed at a few of its points."""
+    columns = table.columns[1 : table.columns.tolist().index("estimate")]
+    heading = f"{_regressed(table.attrs)} Estimates are in percent, {_errors(table.attrs)}"
+    shown = table
+    for name in table[columns].select_dtypes(["number", "datetime"]):
+        values = np.unique(table[name])
+        places = np.linspace(0, values.size - 1, _ITEMS).round().astype(int)
+        shown = shown[shown[name].isin(values[places])]
+    heading += " --json has more points of each curve." * (len(shown) < len(table))
+    labels = shown[columns].astype(str).map(printable).agg(", ".join, axis=1)
+    rows = [
+        [label, *(f"{100 * value:.1f}".replace("nan", "-") for value in values)]
+        for label, values in zip(labels, shown[["estimate", "low", "high"]].values, strict=True)
+    ]
+    headings = printable(", ".join(columns)), "estimate", "95% low", "95% high"
+    return _topic_blocks(heading, headings, rows, shown.topic, names)
+
+
+def _topic_blocks(
+    heading: str,
+    headings: Sequence[str],
+    rows: list[list[str]],
+    topics: pd.Series,
+    names: Sequence[str],
+) -> str:
+    """A table for each topic, of the `rows` that are its own."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:
         numbers = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=True))
         return "  ".join(["", cells[0].ljust(widths[0]), *numbers])
 
-    blocks = {j: [format_topic(j, name), line(_HEADINGS)] for j, name in enumerate(names)}
-    for topic, cells in zip(table.topic, rows, strict=True):
+    blocks = {j: [format_topic(j, names[j]), line(headings)] for j in topics.unique().tolist()}
+    for topic, cells in zip(topics, rows, strict=True):
         blocks[topic].append(line(cells))
-    heading = textwrap.fill(printable(_effects_heading(table)), _WIDTH)
-    return "\n\n".join([heading, *map("\n".join, blocks.values())])
+    return "\n\n".join(
+        [textwrap.fill(printable(heading), _WIDTH), *map("\n".join, blocks.values())]
+    )
+
+
+def _regressed(facts: Mapping[Any, Any]) -> str:
+    where = "" if facts["where"] is None else f" where {facts['where']}"
+    return (
+        f"Each topic's prevalence is regressed on {facts['formula']}, in {facts['n_documents']:,} "
+        f"documents{where}."
+    )
+
+
+def _errors(facts: Mapping[Any, Any]) -> str:
+    if facts["cluster"] is None:
+        return "and errors are robust."
+    return f"and errors are clustered by {facts['cluster']} ({facts['n_clusters']:,} clusters)."
 
 
 def _effects_heading(table: pd.DataFrame) -> str:
-    facts, errors = table.attrs, "robust"
-    if facts["cluster"] is not None:
-        errors = f"clustered by {facts['cluster']} ({facts['n_clusters']:,} clusters)"
-    where = "" if facts["where"] is None else f" where {facts['where']}"
+    facts = table.attrs
     sentences = [
-        f"Each topic's prevalence is regressed on {facts['formula']}, in {facts['n_documents']:,} "
-        f"documents{where}. Estimates are in percentage points, and errors are {errors}.",
+        f"{_regressed(facts)} Estimates are in percentage points, {_errors(facts)}",
         *(f"The baseline of {name} is {first}." for name, first in facts["baselines"].items()),
         *(
             f"Groups are compared at the mean of {name}, {mean}, or on a spline by their mean gap."
@@ -331,7 +384,7 @@ def _effects_heading(table: pd.DataFrame) -> str:
         unit = "cluster" if facts["cluster"] else "document"
         sentences.append(f"A term that rests on a single {unit} has no interval.")
     if re.search(r"\b(bs|cr|poly)\s*\(", facts["formula"]):
-        sentences.append("A curve's terms say little one by one; --plot draws the curve.")
+        sentences.append("A curve's terms say little one by one; prevalence gives the curve.")
     return " ".join(sentences)
 
 

@@ -3,7 +3,8 @@
 import html
 import itertools
 import textwrap
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,9 @@ from dask_apm.text.cleaning.settings import (
     dropped_shares,
 )
 from dask_apm.topics import tables
+from dask_apm.topics.families import by_family
 from dask_apm.topics.names import topic_names
-from dask_apm.topics.store import StoredModel
+from dask_apm.topics.store import STABILITY, StoredModel
 
 _REPR_TOPICS, _REPR_WORDS, _REPR_EDGES = 10, 6, 4
 _CLEANING_ROWS = 8
@@ -106,27 +108,34 @@ def topic_facts(
         {
             "topic": topic,
             **({"name": facts.get("name")} if model.given_names else {}),
+            **({"family": family} if family else {}),
             "prevalence": facts["prevalence"],
+            "stability": facts.get(STABILITY),
             "n_edges": notes.n_shown(model, topic, min_z),
             "n_expected_by_chance": notes.n_by_chance(model, [topic], min_z),
             "words": words[words.topic == topic].drop(columns="topic").to_dict("records"),
             "edges": edges[edges.topic == topic].drop(columns="topic").to_dict("records"),
         }
-        for topic, facts in enumerate(model.manifest["topics"])
+        for topic, family in by_family(model).items()
+        for facts in [model.manifest["topics"][topic]]
     ]
 
 
 def summary_table(model: StoredModel, n_words: int, n_edges: int) -> pd.DataFrame:
     min_z = tables.graph_min_z(model)
     topics = topic_facts(model, n_words, n_edges, "positive", "relevance", min_z)
+    numbers, names = [topic["topic"] for topic in topics], topic_names(model)
     table = {
-        "topic": model.topics,
-        "name": list(map(printable, topic_names(model))),
+        "topic": numbers,
+        "name": [printable(names[number]) for number in numbers],
         "prevalence": [topic["prevalence"] for topic in topics],
         "words": [printable(", ".join(_words(topic))) for topic in topics],
         "edges": [printable(", ".join(_edges(topic))) for topic in topics],
+        "stability": np.array([topic["stability"] for topic in topics], float),
     }
-    return notes.with_untested_note(pd.DataFrame(table), model)
+    if "family" in topics[0]:
+        table["family"] = [printable(topic["family"]) for topic in topics]
+    return notes.with_untested_note(pd.DataFrame(table, numbers), model)
 
 
 def format_facts(facts: dict[str, Any]) -> str:
@@ -183,13 +192,25 @@ def format_choice(table: pd.DataFrame) -> str:
     return "\n".join([*map(str.rstrip, lines.splitlines()), "", paragraph(advice)])
 
 
+def format_similar(table: pd.DataFrame, names: list[str]) -> str:
+    lines = [
+        f"{row.similarity:10.2f}{row.correlation:13.2f}  "
+        + " and ".join(f"{j} ({printable(names[j])})" for j in (row.topic, row.other))
+        for row in cast(Iterable[Any], table.itertuples())
+    ]
+    note = "The similarity is of their words, and the correlation of their weights in documents."
+    return "\n".join(["similarity  correlation  topics", *lines, "", paragraph(note)])
+
+
 def format_topics(
     model: StoredModel, topics: list[dict[str, Any]], sign: str | None, min_z: float
 ) -> str:
     """Of `topic_facts`. `sign` is that of the edges that were asked for, if any were."""
-    parts = []
-    for number, topic in enumerate(topics):
-        lack = notes.empty_note(model, number, min_z)
+    parts, family = [], None
+    for topic in topics:
+        if family != (family := topic.get("family")):
+            parts.append(f"== Family: {printable(str(family))} ==")
+        lack = notes.empty_note(model, topic["topic"], min_z)
         if topic["n_edges"] and sign and not topic["edges"]:
             lack = f"(none is {sign})"
         parts.append(_topic_lines(topic, lack))
@@ -203,9 +224,10 @@ def format_topics(
 def _topic_lines(topic: dict[str, Any], lack: str | None) -> str:
     label = "  edges  "
     counted = notes.counted_edges(topic["n_edges"], topic["n_expected_by_chance"])
+    stability = "" if topic["stability"] is None else f", stability {topic['stability']:.2f}"
     return (
         f"{format_topic(topic['topic'], topic.get('name'))}: "
-        f"{topic['prevalence']:.0%} of the corpus, {counted}\n"
+        f"{topic['prevalence']:.0%} of the corpus, {counted}{stability}\n"
         f"{wrap('  words  ', _words(topic))}\n"
         f"{paragraph(lack, label) if lack else wrap(label, _edges(topic))}"
     )

@@ -121,6 +121,19 @@ class Location:
     def __truediv__(self, name: str | int) -> Location:
         return replace(self, url=f"{self.url}/{name}")
 
+    def way_to(self, url: str) -> str:
+        """Between local places it is relative, so that it lasts when both move, and does not tell
+        where they are.
+        """
+        with contextlib.suppress(ValueError):  # They are on two drives.
+            if names_local(url) and names_local(self.url):
+                return Path(os.path.relpath(url, self.url)).as_posix()
+        return url
+
+    def following(self, way: str) -> str:
+        """The reverse of `way_to`."""
+        return os.path.normpath(os.path.join(self.url, way)) if names_local(way) else way
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Location, (self.url, self.options, self.anchor)  # The lease stays with the driver.
 

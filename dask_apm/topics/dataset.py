@@ -11,8 +11,8 @@ import sparse
 import xarray as xr
 
 from dask_apm.corpus_store.lazy import column_coordinates
-from dask_apm.engine import stack_rows, task
-from dask_apm.topics.names import free_label, shown_names, with_name_coordinate
+from dask_apm.engine import stack_rows, task, tasks_over
+from dask_apm.topics.names import free_label, shown_names, with_name_coordinate, with_typicality
 from dask_apm.topics.store import COMPONENT_FACTS, PRIOR_TOPICS, EdgeEvidence, StoredModel
 
 _ATTRIBUTES = (
@@ -64,7 +64,8 @@ def model_dataset(model: StoredModel) -> xr.Dataset:
     )
     for name in EdgeEvidence._fields if model.has_evidence else ():
         dataset[free_label(name, dataset.coords)] = pairs, by_pair(name)  # Kept columns came first.
-    return with_name_coordinate(dataset, shown_names(model))
+    typical = stack_rows(tasks_over(model.typicality, range(len(sizes))), sizes, (), np.empty(0))
+    return with_name_coordinate(with_typicality(dataset, typical), shown_names(model))
 
 
 def as_block(matrix: sp.csr_array, n_new_axes: int) -> sparse.COO:

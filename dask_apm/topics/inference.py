@@ -14,17 +14,19 @@ import xarray as xr
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.lazy import by_document
-from dask_apm.corpus_store.segments import Span, read_words, span_length
-from dask_apm.engine import Delayed, Runner, task, tasks_over
+from dask_apm.corpus_store.segments import Span, read_span, read_words, span_length
+from dask_apm.engine import Delayed, Runner, Sweep, stack_rows, task, tasks_over
 from dask_apm.engine.memory import Needs
 from dask_apm.errors import InputError
 from dask_apm.formulas.formula import PoissonFormula
 from dask_apm.kernels import weights as kernels
 from dask_apm.kernels.records import NO_TOPICS, Array, Parameters, Tile
 from dask_apm.kernels.weights import row_width
+from dask_apm.topics.names import with_typicality
 from dask_apm.topics.recognition import Carried, Known, known_rows, old_rows
 from dask_apm.topics.splitter import Splitter, log_factorials, splitter_of
 from dask_apm.topics.store import PRIOR_TOPICS, StoredModel
+from dask_apm.topics.typicality import ATYPICAL, Reference, span_typicality
 
 _ACCURACY = 1e-10
 # The most cells in one chunk of log-rates, which are dense.
@@ -182,8 +184,37 @@ def infer_log_rates(span: Span, scorer: AnyScorer) -> Array:
 
 
 def transform(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:
+    spans, shared = corpus.tiles(), (match_new_words(model, corpus), task(Reference.of, model))
+    blocks = tasks_over(span_typicality, spans, *shared)
+    typical = stack_rows(blocks, list(map(span_length, spans)), (), np.empty(0))
+    return with_typicality(lazy_weights(model, corpus), typical)
+
+
+def lazy_weights(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:
     labels = ("topic", np.array(model.topics))
     return _score(model, corpus, corpus.tiles(), infer_weights, labels).rename("weights")
+
+
+def atypical_counts(
+    model: StoredModel, corpus: StoredCorpus, known: Known, runner: Runner
+) -> dict[str, int]:
+    """How many documents with words are new to the model, and how many of those are atypical."""
+    marks = zip(corpus.tiles(), known.old_by_tile(corpus), strict=True)
+    items = [(span, np.packbits(is_old)) for span, is_old in marks if not is_old.all()]
+    if not (items and model.has_reference):
+        return {}
+    shared = match_new_words(model, corpus), task(Reference.of, model)
+    counts = np.sum(runner.results(Sweep.of(count_atypical, items, *shared)), axis=0).tolist()
+    return dict(zip(("n_new_documents", "n_atypical_documents"), counts, strict=True))
+
+
+def count_atypical(
+    item: tuple[Span, Array], positions: Array, reference: Reference
+) -> tuple[int, int]:
+    counts = read_span(item[0], positions.size)
+    is_new = np.unpackbits(item[1], count=counts.shape[0]) == 0
+    found = reference.typicality(counts[is_new & (np.diff(counts.indptr) > 0)], positions)
+    return found.size, int(np.sum(found < ATYPICAL))
 
 
 def log_rates(model: StoredModel, corpus: StoredCorpus) -> xr.DataArray:

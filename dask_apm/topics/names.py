@@ -14,7 +14,7 @@ import xarray as xr
 
 from dask_apm.errors import ExistsError, InputError, InputTypeError
 from dask_apm.storage.versions import Manifest, Version, draft, open_version
-from dask_apm.topics.store import StoredModel, named_topics
+from dask_apm.topics.store import TYPICALITY, StoredModel, named_topics
 from dask_apm.topics.tables import word_lists
 
 _Labelled = TypeVar("_Labelled", xr.Dataset, xr.DataArray)
@@ -49,6 +49,10 @@ def with_name_coordinate(labelled: _Labelled, names: list[str] | None) -> _Label
         return labelled
     coordinate = free_label(NAME_COORDINATE, labelled.coords)  # A kept column came first.
     return labelled.assign_coords({coordinate: ("topic", np.array(names, object))})
+
+
+def with_typicality(labelled: _Labelled, values: Any) -> _Labelled:
+    return labelled.assign_coords({free_label(TYPICALITY, labelled.coords): ("document", values)})
 
 
 def free_label(wanted: str, taken: Container[Any]) -> str:

@@ -20,20 +20,23 @@ from dask_apm.corpus_store.ingesting.advice import unsplit
 from dask_apm.corpus_store.ingesting.ingest import warn
 from dask_apm.corpus_store.segments import read_words, renumbered
 from dask_apm.engine.rows import computed_rows
+from dask_apm.kernels.records import Array
 from dask_apm.reading.iterables import plain_documents
 from dask_apm.reading.labels import numbered
 from dask_apm.reading.request import Request
 from dask_apm.text.cleaning.forms import KnownWords
 from dask_apm.text.rules import TextRules
 from dask_apm.topics import inference
-from dask_apm.topics.names import shown_names
+from dask_apm.topics.names import shown_names, with_typicality
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.typicality import Reference, span_typicality, typicality
 
 
 class FewDocuments(NamedTuple):
     tiles: list[sp.csr_array]  # their counts, by the model's words
     labels: xr.DataArray  # the result, but for its values and attributes
     attributes: dict[str, int]
+    typicality: Array
 
 
 class _Rules(NamedTuple):
@@ -55,6 +58,10 @@ class Server:
         return inference.load_scorer(self._model, np.arange(self._model.words.size))
 
     @cached_property
+    def _reference(self) -> Reference | None:
+        return Reference.of(self._model)
+
+    @cached_property
     def names(self) -> list[str] | None:
         return shown_names(self._model)
 
@@ -67,14 +74,15 @@ class Server:
         weights = blocks[0] if len(blocks) == 1 else da.concatenate(blocks)
         result = documents.labels.copy(deep=False, data=weights)
         result.attrs = documents.attributes
-        return result
+        return with_typicality(result, computed_rows(documents.typicality))
 
     def count_corpus(self, corpus: StoredCorpus) -> FewDocuments:
         """Of a corpus that is in memory. Its lazy result gives the labels, and is not computed."""
-        model, lazy = self._model, inference.transform(self._model, corpus)
+        model, lazy = self._model, inference.lazy_weights(self._model, corpus)
         positions = inference.match_new_words(model, corpus)
         tiles = [read_words(span, positions, model.words.size) for span in corpus.tiles()]
-        return FewDocuments(tiles, lazy, lazy.attrs)
+        typical = [span_typicality(span, positions, self._reference) for span in corpus.tiles()]
+        return FewDocuments(tiles, lazy, lazy.attrs, np.concatenate(typical))
 
     def count_texts(self, source: Any, options: Mapping[str, Any]) -> FewDocuments | None:
         """None unless `source` is a short list of texts or of tokens, with nothing else to read.
@@ -97,7 +105,9 @@ class Server:
         fitted_counts = renumbered(counts[:, known], positions[known], len(self._positions))
         tokens = np.bincount(counts.indices, counts.data, words.size)
         labels = _numbered_labels(len(documents), len(self._model.topics))
-        return FewDocuments([fitted_counts], labels, inference.unknown_counts(tokens, positions))
+        unknown = inference.unknown_counts(tokens, positions)
+        typical = typicality(counts, positions, self._reference)
+        return FewDocuments([fitted_counts], labels, unknown, typical)
 
     def _rules(self, tokenizer: Any) -> _Rules:
         """They take long to prepare, so the last ones are kept."""

@@ -1,6 +1,6 @@
 """The model store: writing its arrays, and reading one pinned version."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -37,6 +37,10 @@ SCALES = ("word_scale", "neighbor_scale")
 PRIOR_TOPICS = "prior_topics"
 #: Beside those of a fixed-length model: the nodes of its regressions, from which a re-fit starts.
 INTERCEPTS = "intercepts"
+#: Beside those of any fit: the arrays of a `typicality.Reference`. The other is by document.
+REFERENCE, TYPICALITY = ("holders", "sample_sizes", "sample_scores"), "typicality"
+#: In a topic's facts, if it was measured: how well it comes back in fits to halves of the corpus.
+STABILITY = "stability"
 #: What the manifest holds of each fixed-length topic, in the order of a `Component`.
 COMPONENT_FACTS = ("mean_length", "length_scale", "partition_constant")
 #: In a topic's facts, if its `EdgeEvidence` is stored: the number of edges in its graph.
@@ -181,6 +185,14 @@ class StoredModel:
         """One topic, or all for None."""
         return self.topics if given is None else [self.topic_number(given)]
 
+    def listed_topics(self, given: object) -> Sequence[int]:
+        """Some topics in the order given, or one, or all for None."""
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            return self.topic_numbers(given)
+        if not (topics := list(dict.fromkeys(map(self.topic_number, given)))):
+            raise InputError("topics lists no topic")
+        return topics
+
     @property
     def formula(self) -> Any:
         return formula_named(self.manifest["formula"], self.manifest["model"])
@@ -209,6 +221,12 @@ class StoredModel:
         return self.manifest["corpus"].get("cluster_column")
 
     @property
+    def corpus_url(self) -> str | None:
+        """Where the fitted documents were, if they had a place."""
+        way = self.manifest.get("corpus_url")
+        return self.version.root.following(way) if way else None
+
+    @property
     def evidence_cluster(self) -> str | None:
         """What the stored evidence allows for."""
         return self.cluster_column if self.has_current_evidence else None
@@ -229,6 +247,16 @@ class StoredModel:
     def has_hashes(self) -> bool:
         """Of its documents' counts. Otherwise they are recognized by their lengths."""
         return bool(self.manifest.get("has_hashes"))
+
+    @property
+    def has_reference(self) -> bool:
+        """For typicality. A model from parameters has none, nor one of format 1 or 2."""
+        return bool(self.manifest.get("has_reference"))
+
+    def typicality(self, tile: int) -> Array:
+        if self.has_reference:
+            return self.by_document(TYPICALITY, tile)
+        return np.full(self.manifest["tile_sizes"][tile], np.nan)
 
     def weights(self, rows: Array) -> Array:
         starts = np.cumsum([0, *self.manifest["tile_sizes"]])
@@ -297,7 +325,8 @@ class StoredModel:
     def copy_to(self, root: Location, *, overwrite: bool, words: Array | None = None) -> None:
         """With `words` in place of the model's own, if given."""
         with draft(root, "model", overwrite=overwrite) as new:
-            new.commit(self._copy(new.data, words))
+            url = self.corpus_url if words is None else None
+            new.commit(self._copy(new.data, words) | {"corpus_url": url and root.way_to(url)})
 
     def _copy(self, data: Location, words: Array | None = None) -> Manifest:
         """Write the arrays to `data`, and return the manifest that describes them."""
@@ -321,10 +350,11 @@ class StoredModel:
         matrices += EdgeEvidence._fields if self.has_evidence else []
         tiles = range(len(self.manifest["tile_sizes"]))
         by_document = ["weights", "id", "length", *["hash"] * self.has_hashes]
+        by_document += [TYPICALITY] * self.has_reference
         by_document += [column["array"] for column in self.manifest["metadata"]]
         by_word = [*WordArrays._fields, *([INTERCEPTS] if self.is_fixed_length else SCALES)]
         groups = {
-            "words": by_word + [PRIOR_TOPICS] * self.has_prior,
+            "words": by_word + [PRIOR_TOPICS] * self.has_prior + [*REFERENCE] * self.has_reference,
             "shared": _csr_names("coefficients"),
             **{f"topics/{topic}": matrices for topic in self.topics},
             **{f"documents/{tile}": by_document for tile in tiles},

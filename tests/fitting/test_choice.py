@@ -10,9 +10,11 @@ from helpers.subjects import blended_corpus, matched_correlations
 
 import dask_apm
 from dask_apm.cli import main
-from dask_apm.fitting.jobs.choice import agreement, diversity, recommend
+from dask_apm.fitting.jobs.choice import diversity, matched, recommend
 
-COLUMNS = ["n_topics", "agreement", "npmi", "diversity", "masked_perplexity", "recommended"]
+COLUMNS = (
+    "n_topics agreement stable similarity cohesion npmi diversity masked_perplexity recommended"
+)
 
 
 @pytest.mark.parametrize("n_subjects", [3, slow(6)])
@@ -20,10 +22,10 @@ def test_a_planted_number_is_found(n_subjects):
     counts, _ = blended_corpus(n_subjects, 1000)
     numbers = range(n_subjects + 2, n_subjects - 3, -1)
     table = dask_apm.choose_topics(counts, numbers, progress=False)
-    assert list(table) == COLUMNS
+    assert list(table) == COLUMNS.split()
     assert list(table.n_topics) == sorted(numbers)
     assert list(table.n_topics[table.recommended]) == [n_subjects]
-    assert "agreement" in table.attrs["rule"]
+    assert "four in five come back" in table.attrs["rule"]
 
 
 def test_a_corpus_of_one_subject_gets_one_topic():
@@ -31,6 +33,26 @@ def test_a_corpus_of_one_subject_gets_one_topic():
     with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
         table = dask_apm.choose_topics(counts, [1, 3, 6], n_seeds=2, penalty=0.1, progress=False)
     assert list(table.recommended) == [True, False, False]
+
+
+def test_short_texts_without_subjects_get_few_topics():
+    """Each common word makes a topic that comes back."""
+    random, chances = np.random.default_rng(0), np.r_[np.ones(8), np.full(200, 0.04)]
+    counts = random.multinomial(3, chances / chances.sum(), 3000)
+    with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
+        table = dask_apm.choose_topics(counts, [2, 8], n_seeds=1, penalty=0.1, progress=False)
+    assert table.stable[1] > 0.8
+    assert list(table.recommended) == [True, False]
+
+
+def test_stability_tells_which_topics_come_back(tmp_path):
+    """With two topics too many, some subjects are cut up by chance."""
+    counts, _ = blended_corpus(5, 3000)
+    model, other = (dask_apm.fit(counts[n::2], 7, penalty=0.1, progress=False) for n in (0, 1))
+    both = np.hstack([fitted.transform(counts).values for fitted in (model, other)])
+    best, stability = np.corrcoef(both.T)[:7, 7:].max(axis=1), model.summary().stability
+    assert np.corrcoef(best, stability)[0, 1] > 0.7
+    assert stability.min() < 0.7 < 0.9 < stability.max()
 
 
 @pytest.mark.slow
@@ -48,26 +70,28 @@ def test_the_scores_are_near_those_of_a_whole_fit():
 
 def test_agreement_and_diversity():
     one, other = np.random.default_rng(0).dirichlet(np.ones(3), (2, 50))
-    assert agreement([one, one[:, ::-1]]) == pytest.approx(1)
-    apart = matched_correlations(one, other).mean()
-    assert agreement([one, other, one]) == pytest.approx((1 + 2 * apart) / 3)
-    assert agreement([one, np.full_like(one, 1 / 3)]) == 0
+    np.testing.assert_allclose(matched(one, one[:, ::-1]), 1)
+    np.testing.assert_allclose(matched(one, other), matched_correlations(one, other))
+    assert not matched(one, np.full_like(one, 1 / 3)).any()
     assert diversity(np.array([[0.5, 0.5, 0], [0, 0.5, 0.5]])) == 3 / 4
 
 
 @pytest.mark.parametrize(
-    ("agreements", "expected"),
+    ("scores", "expected", "rule"),
     [
-        ([1, 0.995, 0.98], 4),
-        ([0.97, 0.945, 0.93], 4),
-        ([0.9, 0.7, 0.86], 8),
-        ([0.9, 0.84, 0.82], 2),
-        ([np.nan, 0.6, 0.5], 4),
-        ([0.3, 0.4, 0.4], 2),
+        ({"stable": [1, 0.8, 0.75]}, 4, "four in five come back"),
+        ({"stable": [1, 0.5, 0.9]}, 8, "four in five come back"),
+        ({"stable": [0.5, 0.75, 0.6]}, 4, "fewer than four in five"),
+        ({"similarity": [0.1, 0.8, 0.85]}, 4, "four in five come back"),
+        ({"cohesion": [np.nan, 0.3, 0.05]}, 4, "four in five come back"),
+        ({"agreement": [0.3, 0.4, 0.4]}, 2, "no number was stable"),
     ],
 )
-def test_the_rule(agreements, expected):
-    assert recommend(pd.DataFrame({"n_topics": [2, 4, 8], "agreement": agreements})) == expected
+def test_the_rule(scores, expected, rule):
+    good = {"n_topics": [2, 4, 8], "agreement": 0.9, "stable": 1, "similarity": 0, "cohesion": 1}
+    number, reason = recommend(pd.DataFrame(good | scores))
+    assert number == expected
+    assert rule in reason
 
 
 @pytest.mark.parametrize(
@@ -76,7 +100,7 @@ def test_the_rule(agreements, expected):
         (5, {}, "must list the numbers to try"),
         ([], {}, "lists no number"),
         ([2, 2.5], {}, "whole number"),
-        ([2], {"n_seeds": 1}, "n_seeds must be a whole number of at least 2"),
+        ([2], {"n_seeds": 0}, "n_seeds must be a whole number of at least 1"),
         ([2, 300], {}, "399 non-empty documents are too few to try 300 topics"),
         ([2], {"plot": "topics.txt"}, "must end in .png"),
         ([2], {"plot": "absent/topics.png"}, "a folder that exists"),

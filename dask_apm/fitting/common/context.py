@@ -10,6 +10,7 @@ from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.working import Moments
 from dask_apm.engine import Runner, Sweep
 from dask_apm.errors import InputError, InputTypeError
+from dask_apm.fitting.common.labels import Labelled, label_weights
 from dask_apm.fitting.common.progress import Iteration, Progress
 from dask_apm.fitting.common.warm import WarmStart
 from dask_apm.formulas.formula import Formula
@@ -26,11 +27,21 @@ from dask_apm.topics.recognition import NONE_KNOWN
 from dask_apm.topics.store import StoredModel
 from dask_apm.topics.tables import relevant_words
 
-Init: TypeAlias = StoredModel | WarmStart | Array | None
+Init: TypeAlias = Labelled | StoredModel | WarmStart | Array | None
 
 
 def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
     if init is None or isinstance(init, WarmStart):
+        return init
+    if isinstance(init, Labelled):
+        if init.n_topics != n_topics:
+            raise InputError(
+                f"init has {init.n_topics} distinct labels, and n_topics is {n_topics}"
+            )
+        if init.topics.size != n_documents:
+            raise InputError(
+                f"init has {init.topics.size:,} labels, and the corpus {n_documents:,} documents"
+            )
         return init
     if isinstance(init, StoredModel):
         if len(init.topics) != n_topics:
@@ -39,7 +50,9 @@ def check_init(init: Any, n_documents: int, n_topics: int) -> Init:
     try:
         weights = np.asarray(init, dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputTypeError(f"init must be a model or an array of weights: {error}") from error
+        raise InputTypeError(
+            f"init must be a model, labels or an array of weights: {error}"
+        ) from error
     if weights.shape != (n_documents, n_topics):
         raise InputError(
             f"init must have shape {(n_documents, n_topics)} (documents × n_topics), "
@@ -80,6 +93,9 @@ class Context:
         if init is None:  # With one topic there is nothing to find.
             start = self.formula.start if self.problem.options.n_topics > 1 else random_start
             return start(self.problem, self.runner)
+        if isinstance(init, Labelled):
+            parts = (init.topics[rows.start : rows.stop] for _, rows in tiles)
+            return Sweep.of(label_weights, parts, init.n_topics)
         if isinstance(init, np.ndarray):
             return Sweep.of(np.array, (init[rows.start : rows.stop] for _, rows in tiles))
         model = init.model if isinstance(init, WarmStart) else init

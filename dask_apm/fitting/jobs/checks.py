@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtrc
 
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.withholding import with_hashed_lines, without_unused_words
@@ -15,6 +16,7 @@ from dask_apm.text.user_tokenizers import other_function
 from dask_apm.topics.changes import profiles, similarities
 from dask_apm.topics.recognition import Known, is_same_store
 from dask_apm.topics.store import StoredModel
+from dask_apm.topics.typicality import ATYPICAL
 
 # Of Σ sqrt(a × b) over the words. Two topics are near copies if they use the words alike, as any
 # do in a corpus of one subject, or if the same words set both apart from the other topics.
@@ -23,6 +25,9 @@ _SAME_SHARES, _SAME_RELEVANCE = 0.995, 0.9
 _MOST_LISTED = 5
 # A count is huge at this many mean documents, and leads a topic with this part of its tokens.
 _HUGE, _LEADING = 10, 0.05
+# New documents are unlike the old if clearly more than this part of them is atypical. Those of one
+# day have subjects and sources in common, so their part varies more than that of a random sample.
+_MANY_ATYPICAL, _BY_CHANCE = 0.2, 0.01
 
 # Settings of the text rules: those that change no word, and what a user would call the others.
 _NOT_COMPARED = (
@@ -155,6 +160,18 @@ def find_huge_counts(
     return tokens, [
         _HugeCount(float(given[at, topic]), int(values[at]), int(words[at]), str(ids[at]))
         for topic, at in enumerate(given.argmax(axis=0))
+    ]
+
+
+def atypical_warnings(changes: dict[str, Any]) -> list[str]:
+    """After a re-fit."""
+    n_new, n_atypical = changes.get("n_new_documents", 0), changes.get("n_atypical_documents", 0)
+    if not n_atypical or bdtrc(n_atypical - 1, n_new, _MANY_ATYPICAL) > _BY_CHANCE:
+        return []
+    return [
+        f"the new documents are unlike the old ones: {n_atypical:,} of {n_new:,} had a typicality "
+        f"below {ATYPICAL}, where one in twenty is usual; a re-fit adds no topic, so fit a new "
+        "model if they have new subjects"
     ]
 
 

@@ -20,6 +20,7 @@ from dask_apm.engine.workspace import require_shared, temporary_place
 from dask_apm.errors import ExistsError
 from dask_apm.evidence.edges import store_evidence
 from dask_apm.fitting.common.context import Context, Init, check_init
+from dask_apm.fitting.common.labels import Labelled
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.common.warm import WarmStart
 from dask_apm.fitting.fixed.fit import fit_fixed_length
@@ -27,6 +28,7 @@ from dask_apm.fitting.jobs.checks import fit_warnings, topic_warnings
 from dask_apm.fitting.jobs.compiling import announce_compilation, compile_ahead
 from dask_apm.fitting.jobs.needs import Extent, fit_needs
 from dask_apm.fitting.jobs.seeds import Seeds, check_seeding, find_seeds
+from dask_apm.fitting.jobs.stability import stability
 from dask_apm.fitting.poisson.fit import fit_poisson
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.pieces.problem import Problem, check_enough_documents
@@ -36,7 +38,14 @@ from dask_apm.storage.arrays import checksum
 from dask_apm.storage.checkpoints import Checkpoint, Record, latest_record, take_over
 from dask_apm.storage.location import Location, is_temporary_name
 from dask_apm.storage.versions import Draft, Manifest, Version, draft, is_published, next_number
-from dask_apm.topics.store import StoredModel, describe_documents, named_topics
+from dask_apm.topics.store import (
+    PRIOR_TOPICS,
+    STABILITY,
+    StoredModel,
+    describe_documents,
+    named_topics,
+)
+from dask_apm.topics.typicality import store_typicality
 
 _CORPUS_FACTS = (
     *("data", "digest", "n_words", "generated_words"),
@@ -83,6 +92,8 @@ class Job:
     overwrite: bool
     runner: Runner
     progress: Progress
+    #: Where a merge will find the corpus, unless that is temporary.
+    corpus_place: Location | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.options.seed_words:
@@ -195,9 +206,16 @@ class Job:
         with announce_compilation(progress):
             result = fit(context)
             manifest = result.manifest(options, _facts_of(corpus), chosen.size, copy.tile_sizes)
-            manifest |= {"metadata": corpus.metadata, "has_hashes": True}
+            manifest |= {"metadata": corpus.metadata, "has_hashes": True, "has_reference": True}
+            manifest["corpus_url"] = self.corpus_place and self.root.way_to(str(self.corpus_place))
             model = self.drafted_model(new, manifest)
             manifest["topics"] = store_evidence(model, copy, corpus, runner, work)
+            store_typicality(model, corpus, chosen, copy, runner)
+            if result.has_prior and not self.is_refit:
+                progress.phase("checking topics")
+                stable = stability(problem, model.by_word(PRIOR_TOPICS), runner).tolist()
+                for facts, value in zip(manifest["topics"], stable, strict=True):
+                    facts[STABILITY] = value
 
         last, ending = result.history[-1], "Finished" if result.converged else "Stopped"
         progress.say(f"{ending} at iteration {last.iteration}: {last.describe()}")
@@ -206,7 +224,8 @@ class Job:
             *seeds.warnings,
             *topic_warnings(model, copy, runner, is_refit=self.is_refit),
         ]
-        return named_topics(manifest, dict(enumerate(seeds.names)))
+        names = init.names if isinstance(init, Labelled) else seeds.names
+        return named_topics(manifest, dict(enumerate(names)))
 
     def drafted_model(self, new: Draft, manifest: Manifest) -> StoredModel:
         """The model in a draft, to be read before it is published."""
@@ -269,7 +288,9 @@ def _describe_init(init: Init) -> int | list[Any] | None:
     if init is None:
         return None
     if isinstance(init, WarmStart):
-        return [*init.model.manifest["data"], init.mean_length]
+        return [*init.model.manifest["data"], init.mean_length, init.model.manifest.get("parts")]
+    if isinstance(init, Labelled):
+        return checksum(init.topics)
     if isinstance(init, np.ndarray):
         return checksum(init)
     topics = named_topics(init.manifest, {})["topics"]  # Names decide nothing of the start.

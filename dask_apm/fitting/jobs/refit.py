@@ -10,11 +10,13 @@ from dask_apm.engine import Runner
 from dask_apm.errors import ExistsError, InputError, InputTypeError
 from dask_apm.fitting.common.progress import Progress
 from dask_apm.fitting.common.warm import WarmStart
+from dask_apm.fitting.jobs.checks import atypical_warnings
 from dask_apm.fitting.jobs.fit import Job, was_committed, was_refit
 from dask_apm.formulas.formula import Formula
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.options import FIXED_LENGTH_MODELS, Options, is_multinomial, positive
 from dask_apm.storage.checkpoints import Record, latest_record
+from dask_apm.storage.location import Location
 from dask_apm.storage.versions import (
     CHECKPOINT,
     Draft,
@@ -26,8 +28,9 @@ from dask_apm.storage.versions import (
     version_numbers,
 )
 from dask_apm.topics.changes import summarise
+from dask_apm.topics.inference import atypical_counts
 from dask_apm.topics.recognition import Known, is_same_store
-from dask_apm.topics.store import StoredModel, with_names_of
+from dask_apm.topics.store import STABILITY, StoredModel, named_topics, with_names_of
 
 _KEPT = ("n_topics", "seed_words")
 _CHOSEN = ("penalty", "length_scale")
@@ -84,9 +87,12 @@ class Inheritance:
             is_overridden, mean_length = is_overridden or length != mean_length, length
         return cls(options, formula, WarmStart(model, is_alike, mean_length), is_overridden)
 
-    def job(self, known: Known, runner: Runner, progress: Progress, keep: int) -> "_RefitJob":
+    def job(
+        self, known: Known, runner: Runner, progress: Progress, keep: int, place: Location | None
+    ) -> "_RefitJob":
         root, warm = self.warm.model.version.root, dataclasses.replace(self.warm, known=known)
-        return _RefitJob(self.options, self.formula, warm, root, True, runner, progress, keep)
+        given = self.options, self.formula, warm, root, True, runner, progress, keep
+        return _RefitJob(*given, corpus_place=place)
 
     def is_current(self, corpus: StoredCorpus) -> bool:
         """Whether the model is already one of this corpus, with these options."""
@@ -136,11 +142,11 @@ class _RefitJob(Job):
         return draft(self.root, "model", after=self.init.model.version)
 
     def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
-        old, length = self.init.model, self.init.mean_length
-        if length is not None:
-            manifest |= {"corpus_mean_length": length, "inherits_mean_length": True}
+        old, manifest = self.init.model, _inherited(manifest, self.init)
         words, frequency, _ = corpus.vocabulary
         changes = summarise(old, self.drafted_model(new, manifest), words[frequency > 0])
+        changes |= atypical_counts(old, corpus, self.init.known, self.runner)
+        manifest["warnings"] = manifest["warnings"] + atypical_warnings(changes)
 
         def following(before: Version) -> Manifest:
             """Topics may have been renamed during the fit, in a version after `old`."""
@@ -148,3 +154,20 @@ class _RefitJob(Job):
             return with_names_of(manifest | {"changes": numbered}, before)
 
         return new.commit(following, self.keep)
+
+
+class MergeJob(Job):
+    """It starts from a `MergedModel`, and publishes a model of its own."""
+
+    def publish(self, new: Draft, manifest: Manifest, corpus: StoredCorpus) -> Version:
+        names = self.init.model.given_names
+        return new.commit(named_topics(_inherited(manifest, self.init), names))
+
+
+def _inherited(manifest: Manifest, warm: WarmStart) -> Manifest:
+    """With what was not measured again: L̄, and the stability of the topics."""
+    if warm.mean_length is not None:
+        manifest |= {"corpus_mean_length": warm.mean_length, "inherits_mean_length": True}
+    pairs = zip(manifest["topics"], warm.model.manifest["topics"], strict=True)
+    topics = [new | {key: old[key] for key in old.keys() & {STABILITY}} for new, old in pairs]
+    return manifest | {"topics": topics}

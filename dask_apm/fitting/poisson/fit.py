@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from dask_apm.engine import Sweep, task, tasks_over
 from dask_apm.fitting.common.context import Context, Result, finish_model
 from dask_apm.fitting.common.holdout import draw_holdout
+from dask_apm.fitting.common.labels import Labelled
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.common.warm import WarmStart, as_regressions, carry_graph, carry_values
 from dask_apm.fitting.poisson.alternation import (
@@ -107,10 +108,10 @@ def _first_point(alternation: Alternation, context: Context) -> Point:
     prior, tiles, start = problem.prior, problem.copy.tiles, context.start()
     if not prior:
         return alternation.begin(start, state)
-    point = None
-    if context.init is not None and problem.settles_topics:
+    point, has_weights = None, not isinstance(context.init, Labelled | None)
+    if has_weights and problem.settles_topics:
         start = start.then(unit_rows)  # The given weights only teach the prior its topics.
-    elif context.init is not None:
+    elif has_weights:
         point = alternation.begin(start, state)
         start = Sweep.of(state.weights, tiles)  # To infer them again would be slow.
     if earlier := _earlier_prior(context):
@@ -141,7 +142,8 @@ def _earlier_prior(context: Context) -> EarlierPrior | None:
         return None
     old, words = init.model.by_word(store.PRIOR_TOPICS), context.words
     topics = carry_values(old, init.positions(words), np.zeros((len(old), words.size)))
-    return EarlierPrior(topics, init.known.old_by_tile(context.corpus)) if topics.any() else None
+    is_old = init.known.old_by_tile(context.corpus)
+    return EarlierPrior(topics, is_old, old.sum(axis=1)) if topics.any() else None
 
 
 def _carry_layers(warm: WarmStart, words: Array, problem: PoissonProblem) -> WorkingSet:

@@ -38,6 +38,7 @@ class EarlierPrior(NamedTuple):
 
     topics: Array  # by the re-fit's words, with 0 for one that enters
     is_old: list[Array]  # by tile and document: whether they were learnt from it
+    totals: Array  # by topic, of all its own words: 1, or more for a merged one
 
 
 def learn_prior(problem: Problem, runner: Runner, weights: Sweep) -> Array:
@@ -59,7 +60,8 @@ def update_prior(problem: Problem, runner: Runner, weights: Sweep, earlier: Earl
     every, old = (_smoothed(WordCounts(part), problem.seeds) for part in sums)
     stays = earlier.topics.any(axis=0)
     scales = old[:, stays].sum(axis=1) / earlier.topics.sum(axis=1)
-    return _normalised(every + stays * (scales[:, None] * earlier.topics - old))
+    updated = every + stays * (scales[:, None] * earlier.topics - old)
+    return _normalised(updated) * earlier.totals[:, None]
 
 
 def _sum_words(problem: Problem, runner: Runner, weights: Sweep) -> WordCounts:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dask_apm.kernels.records import Array
+from dask_apm.options import COMES_BACK
 from dask_apm.report import drawing
 from dask_apm.report import edges as notes
 from dask_apm.report.drawing import CorpusMap, Drawing
@@ -17,8 +18,9 @@ from dask_apm.report.layout import map_points, place_map, place_words
 from dask_apm.report.pictures import short_label
 from dask_apm.report.results import edges_note
 from dask_apm.report.text import model_facts
+from dask_apm.topics.families import families
 from dask_apm.topics.names import topic_names
-from dask_apm.topics.store import EdgeEvidence, StoredModel
+from dask_apm.topics.store import STABILITY, EdgeEvidence, StoredModel
 from dask_apm.topics.tables import graph_min_z, word_order
 
 _LEADING_WORDS = 20
@@ -83,6 +85,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "is_named": bool(facts.get("name")),
                 "leading": leading.tolist(),
                 "prevalence": facts["prevalence"],
+                "stability": facts.get(STABILITY),
                 "color": colors[topic],
                 "tint": drawing.tint(colors[topic]),
                 "edge_count": notes.edge_count(model, [topic], min_z),
@@ -111,6 +114,8 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "theme_colors": drawing.THEME_COLORS,
         "words": [printable(word) for word in model.words],
         "topics": topics,
+        "families": [{"name": printable(name), "topics": kin} for name, kin in families(model)],
+        "least_stability": COMES_BACK,
         "map": len(topics) > 1
         and _map_data(whole, [numbers[topic].get_loc(row) for topic, row in mapped], model.words),
         "edge_count": notes.edge_count(model, model.topics, min_z),

@@ -19,7 +19,7 @@ function groupsPanel({ topic, column }, go) {
       element(
         "div",
         { className: "cards" },
-        (topic ? [topic] : bySize).map((shown) => prevalencePanel(column, shown, !topic)),
+        (topic ? [topic] : listedTopics).map((shown) => prevalencePanel(column, shown, !topic)),
       ),
     ],
     !(topic && hasShares) && contrastPanel(column),

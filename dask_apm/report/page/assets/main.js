@@ -165,7 +165,7 @@ fill("holdings", holdingsPanel());
 fill(
   "picker",
   topics.length > 1 && element("option", { value: "" }, "All topics"),
-  bySize.map((topic) => element("option", { value: topic.number }, plainTitleOf(topic))),
+  listedTopics.map((topic) => element("option", { value: topic.number }, plainTitleOf(topic))),
 );
 show();
 byId("overview").scrollTop = (byId(`topic-${state.topic?.number}`)?.offsetTop ?? 0) - 100;

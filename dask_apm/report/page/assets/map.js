@@ -63,7 +63,7 @@ function mapPanel(room, go) {
   const hasFaint = content.map.edges.some(([topic, edge]) => topics[topic].edges[edge].isFaint);
   return [
     mapPicture(room, go),
-    chips(bySize.map(key)),
+    chips(listedTopics.map(key)),
     quiet(
       "Each topic's own words have its color, and the leading one is bold. A line joins words ",
       `that share more ${UNIT}s than the topics predict. Select a word or a line to open its topic. `,

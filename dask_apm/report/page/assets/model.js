@@ -26,6 +26,12 @@ const topics = content.topics.map(({ words, edges, ...facts }, number) => ({
   changes: content.changes?.topics[number],
 }));
 const bySize = [...topics].sort((one, other) => other.prevalence - one.prevalence);
+// Many topics are listed by family. A few are one list without a name, from the largest down.
+const families = content.families.length
+  ? content.families.map(({ name, topics: kin }) => ({ name, topics: kin.map((j) => topics[j]) }))
+  : [{ topics: bySize }];
+const listedTopics = families.flatMap((family) => family.topics);
+const isUnstable = (topic) => topic.stability !== null && topic.stability < content.least_stability;
 
 const shareOf = (topic, word) => topic.words.get(word)?.share ?? 0;
 const titleOf = (topic) => [`Topic ${topic.number}: `, isolated(topic.name)];

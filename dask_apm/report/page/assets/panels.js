@@ -30,6 +30,12 @@ const measure = (topic, share, largest) =>
     figure(percent(share)),
   ]);
 
+const byFamily = (entry) =>
+  families.map(({ name, topics: kin }) => [
+    name && element("h3", { className: "family" }, swatch(kin[0].color), isolated(name)),
+    kin.map(entry),
+  ]);
+
 function topicButton(topic, state, onclick, size, note) {
   return button(`topic-${topic.number}`, "topic", onclick, topic === state.topic, [
     size,
@@ -50,7 +56,7 @@ function topicListPanel(state, go) {
     "",
     topics.length > 1 &&
       button("all-topics", "", toOverview, !state.topic, element("strong", {}, "All topics")),
-    bySize.map(entry),
+    byFamily(entry),
   );
 }
 
@@ -87,7 +93,11 @@ function searchPanel(state, go) {
 function headingPanel(topic) {
   return [
     element("h2", { id: "subject", tabIndex: -1 }, topic ? titleOf(topic) : "All topics"),
-    quiet(topic && `${percent(topic.prevalence)} of the corpus · `, (topic ?? content).edge_count),
+    quiet(
+      topic && `${percent(topic.prevalence)} of the corpus · `,
+      (topic ?? content).edge_count,
+      typeof topic?.stability === "number" && ` · ${stabilityOf(topic)}`,
+    ),
   ];
 }
 

@@ -3,6 +3,10 @@
 const CARD_WORDS = 10;
 const CARD_EDGES = 3;
 
+const stabilityOf = (topic) =>
+  `stability ${topic.stability.toFixed(2)}` +
+  (isUnstable(topic) ? ", so other documents may not give this topic" : "");
+
 function summaryPanel(open) {
   const card = (topic) => {
     const edges = topic.edges
@@ -14,6 +18,7 @@ function summaryPanel(open) {
       element("strong", {}, swatch(topic.color), isolated(topic.name)),
       element("span", {}, series(topic.leading.slice(0, CARD_WORDS).map(nameOf))),
       element("span", { className: "plain quiet" }, commas(edges)),
+      isUnstable(topic) && element("span", { className: "quiet" }, stabilityOf(topic)),
     ]);
   };
   return [
@@ -21,6 +26,6 @@ function summaryPanel(open) {
       `Each ${UNIT} blends a few topics. A topic has leading words, and a graph of the pairs of `,
       `words that go together in its ${UNIT}s. Choose one to see its graph, and the text behind it.`,
     ),
-    roving("cards", bySize.map(card)),
+    roving("cards", byFamily(card)),
   ];
 }

@@ -35,7 +35,7 @@ class Timeline {
         swatch(shown.color),
         titleOf(shown),
       ]);
-    fill("legend", chips(bySize.map(key)));
+    fill("legend", chips(listedTopics.map(key)));
   }
 
   // The nearest period, of the chosen topic or else of the nearest one.
