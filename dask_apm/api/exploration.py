@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 
 from dask_apm.api.corpus import ingest
-from dask_apm.api.fit import choose_topics, fit, run_refit
+from dask_apm.api.fit import fit, run_choice, run_refit
 from dask_apm.api.model import Model, open_model
 from dask_apm.api.resuming import CORPUS, MODEL, ExploredFolder, Given, flags, source_checksum
 from dask_apm.corpus_store.clusters import alike_columns, with_cluster_column
@@ -26,6 +26,7 @@ from dask_apm.corpus_store.metadata import thread_name
 from dask_apm.engine import choose_runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, InputTypeError
+from dask_apm.fitting.jobs.choice import N_SEEDS, recommend
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.ingest_options import EXPLORE_FIT_OPTIONS, ExploreOptions, option_names, require_known
@@ -34,7 +35,6 @@ from dask_apm.reading.finding import paths_in
 from dask_apm.reading.request import Request, covariates_in
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.writing import page_path
-from dask_apm.report.text import records
 from dask_apm.storage.location import Location, PathLike, names_local, on_disk, without_query
 from dask_apm.storage.versions import version_numbers
 from dask_apm.text.cleaning.settings import dropped_note, dropped_shares
@@ -43,8 +43,8 @@ from dask_apm.text.user_tokenizers import described_function
 _PAGE = "report.html"
 _ALWAYS: dict[str, Any] = {"clean": True, "preview": "all"}
 _DEFAULTS = 5  # It rises when the same call comes to make another corpus.
-# The largest of these that the corpus has enough documents for are tried.
-_NUMBERS, _N_TRIED, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20), 5, 100
+# Those are tried that leave each topic so many documents.
+_NUMBERS, _TOPIC_DOCUMENTS = (2, 3, 5, 8, 12, 16, 20, 25, 30, 40, 50, 70, 100), 100
 _KEPT_VERSIONS = 3
 
 
@@ -260,26 +260,27 @@ class Exploration:
     def _choose(self, given: Given) -> int:
         # As it was first, or a removal could change the number and so refuse the model.
         size = self._folder.remembered("size", given, lambda: self._folder.corpus().n_documents)
-        numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= size][-_N_TRIED:]
+        numbers = [n for n in _NUMBERS if n * _TOPIC_DOCUMENTS <= size]
         if len(numbers) < 2:
             self._decide(f"Took {_NUMBERS[0]} topics, since there are too few documents to choose.")
             return _NUMBERS[0]
 
-        def scores() -> list[dict[str, Any]]:
+        def choice() -> tuple[int, str]:
             self._say("Choosing the number of topics…")
-            return records(choose_topics(self._corpus, numbers, **self._fit_options | self._common))
+            options = Options(numbers[-1], **self._fit_options)
+            execution = Execution.of(work_dir=None, memory=None, **self._common)
+            given = self._corpus, numbers, N_SEEDS, options, execution
+            return recommend(run_choice(*given, with_graphs=False))
 
         fit_flags = flags(self._fit_options)
         self._note("choose-topics", self._corpus, "--n-topics", *numbers, *fit_flags)
-        rows = self._folder.remembered("choice", given | {"topics": fit_flags}, scores)
-        chosen = next(row for row in rows if row["recommended"])
+        chosen, rule = self._folder.remembered("number", given | {"topics": fit_flags}, choice)
         advice = self._either("--n-topics N --overwrite", "n_topics=N and overwrite=True")
         self._decide(
-            f"Chose {chosen['n_topics']} topics among {', '.join(map(str, numbers))}, by how well "
-            f"fits to random halves agree ({chosen['agreement']:.2f} of 1). "
-            f"To overrule it, add {advice}."
+            f"Chose {chosen} topics among {len(numbers)} numbers from {numbers[0]} to "
+            f"{numbers[-1]}: {rule}. To overrule it, add {advice}."
         )
-        return int(chosen["n_topics"])
+        return int(chosen)
 
     def _fit(self, n_topics: int, given: Given) -> None:
         options: dict[str, Any] = {"n_topics": n_topics} | self._fit_options
