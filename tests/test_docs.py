@@ -162,6 +162,19 @@ def test_the_cluster_example_runs(tmp_path):
 
 
 @pytest.mark.data
+def test_the_blogs_example_finds_what_stm_did(data, tmp_path):
+    analyse = runpy.run_path(ROOT / "examples/political_blogs.py")["analyse"]
+    model, found = analyse(data / "poliblog", tmp_path)
+    topic_of = model.top_words(3).set_index("word").topic
+    liberal = dask_apm.effects(model, "rating").query("term != 'Intercept'").set_index("topic")
+    assert liberal.low[topic_of["tortur"]] > 0 > liberal.high[topic_of["wright"]]
+    assert ["nation", "secur"] in found.edges.query("q_value < 0.05")[
+        ["word", "neighbor"]
+    ].values.tolist()
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+@pytest.mark.data
 def test_the_scheduled_example_runs(data, tmp_path, capsys):
     names = (
         "1945-Truman.txt",
