@@ -29,6 +29,8 @@ RANKINGS = ("strength", "edges")
 MIN_Z = 3.0
 #: A topic has come back if another fit has one whose weights correlate with its own by this much.
 COMES_BACK = 0.7
+#: How many times a sample is split in two, to choose the number of topics.
+N_SEEDS = 2
 #: From this z-score on, a picture with too few edges draws one faintly.
 FAINT_Z = 2.0
 #: With fewer, a variance that is taken over clusters is a rough guess.

@@ -26,11 +26,11 @@ from dask_apm.corpus_store.metadata import thread_name
 from dask_apm.engine import choose_runner
 from dask_apm.engine.signals import tidy_on_sigterm
 from dask_apm.errors import InputError, InputTypeError
-from dask_apm.fitting.jobs.choice import N_SEEDS, recommend
+from dask_apm.fitting.jobs.choice import recommend
 from dask_apm.fitting.jobs.compiling import compile_ahead
 from dask_apm.fitting.jobs.fit import Execution
 from dask_apm.ingest_options import EXPLORE_FIT_OPTIONS, ExploreOptions, option_names, require_known
-from dask_apm.options import Options, flag
+from dask_apm.options import N_SEEDS, Options, flag
 from dask_apm.reading.finding import paths_in
 from dask_apm.reading.request import Request, covariates_in
 from dask_apm.report.escapes import printable

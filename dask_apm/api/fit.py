@@ -25,12 +25,12 @@ from dask_apm.errors import FitWarning, InputError, InputTypeError
 from dask_apm.fitting.common.labels import Labelled
 from dask_apm.fitting.common.progress import report_progress
 from dask_apm.fitting.jobs.checks import other_corpus_warning
-from dask_apm.fitting.jobs.choice import N_SEEDS, UNSTABLE, choice_table
+from dask_apm.fitting.jobs.choice import UNSTABLE, choice_table
 from dask_apm.fitting.jobs.fit import Execution, Job
 from dask_apm.fitting.jobs.refit import Inheritance, settle_unchanged
 from dask_apm.formulas.lookup import formula_for
 from dask_apm.ingest_options import Labels
-from dask_apm.options import Options, by_name, flag, whole_number
+from dask_apm.options import N_SEEDS, Options, by_name, flag, whole_number
 from dask_apm.reading.arrays import sample_zarr_array
 from dask_apm.reading.formats import zarr_format
 from dask_apm.reading.request import Request
@@ -119,7 +119,8 @@ def fit(
     init
         A kept column whose labels become the topics, in sorted order and under those names. A blank
         or -1 is no label. Or else the path of a model, to start from the weights that it gives. In
-        Python, it may also be a label for each document, a `Model`, or documents × topics weights.
+        Python, it may also be a label for each document in the corpus's order, a `Model`, or
+        documents × topics weights.
     max_iter
         The most alternations.
     tol
@@ -197,15 +198,14 @@ def fit(
 
 def options_and_init(corpus: Any, given: dict[str, Any], runner: Runner) -> tuple[Options, Any]:
     """From the arguments of `fit`. Its start may say how many topics there are."""
-    init, n_topics = _read_init(corpus, given["init"], given["storage_options"], runner)
+    init, n_topics = _read_init(corpus, given, runner)
     n_topics = n_topics if given["n_topics"] is None else given["n_topics"]
     return by_name(Options, given | {"n_topics": n_topics}), init
 
 
-def _read_init(
-    corpus: Any, init: Any, storage_options: dict[str, Any] | None, runner: Runner
-) -> tuple[Any, int]:
-    """With its number of topics."""
+def _read_init(corpus: Any, given: dict[str, Any], runner: Runner) -> tuple[Any, int]:
+    """With its number of topics. A table of one column holds labels."""
+    init, storage_options = given["init"], given["storage_options"]
     if isinstance(init, str):
         stored = pinned_corpus(corpus, Request(storage_options=storage_options), runner)
         kept = [column["name"] for column in stored.metadata] if stored else []
@@ -220,7 +220,8 @@ def _read_init(
         return init._stored, len(init._stored.topics)
     if not isinstance(init, Labelled):
         shape = init.shape if hasattr(init, "shape") else np.array(init, object).shape
-        if len(shape) != 1:
+        is_column = shape[1:] == (1,) and np.unique(np.asarray(init).astype(str)).size > 1
+        if len(shape) != 1 and not (is_column and given["n_topics"] != 1):
             return init, shape[1] if len(shape) == 2 else Options.n_topics
         init = Labelled.of(init)
     return init, init.n_topics

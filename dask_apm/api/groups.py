@@ -215,9 +215,10 @@ def prevalence(
 ) -> _Prevalence:
     """The curves and group means that the regression of `effects` predicts, with their intervals.
 
-    The result's ``figure`` draws them. With a number or a date in the formula, each topic has a
-    panel, with a line for each level of the first category. Otherwise two groups have all topics'
-    differences on one axis, and more groups have their means in a panel for each topic.
+    The result's ``figure`` draws them, and a copy of the result has none. With a number or a date
+    in the formula, each topic has a panel, with a line for each level of the first category.
+    Otherwise two groups have all topics' differences on one axis, and more groups have their means
+    in a panel for each topic.
 
     Parameters
     ----------

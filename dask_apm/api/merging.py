@@ -25,7 +25,13 @@ from dask_apm.topics.store import StoredModel
 
 
 def run_merge(
-    merged: MergedModel, corpus: Any, out: PathLike | None, execution: Execution, *, overwrite: bool
+    merged: MergedModel,
+    corpus: Any,
+    out: PathLike | None,
+    execution: Execution,
+    *,
+    words: Any,
+    overwrite: bool,
 ) -> StoredModel:
     runner, folder, storage_options, progress = execution
     inherited, old = Inheritance.of(merged, {}), merged.whole
@@ -36,8 +42,10 @@ def run_merge(
         report_progress(inherited.options.max_iter, enabled=progress) as reporter,
     ):
         runner.wait_for_workers(reporter.warn)
-        request = fitted_request(old, {"storage_options": storage_options})
-        stored = pinned_corpus(corpus, Request(storage_options=storage_options), runner)
+        request = fitted_request(old, {"words": words, "storage_options": storage_options})
+        stored = pinned_corpus(
+            corpus, Request(words=words, storage_options=storage_options), runner
+        )
         stored = stored or resolve_corpus(corpus, request.with_earlier_duplicates(), runner, folder)
         stored = as_fitted(stored, old, runner, needs_condition=True)
         known, n_fitted = recognise(old, stored, runner), sum(old.manifest["tile_sizes"])

@@ -22,7 +22,13 @@ from dask_apm.evidence.edges import score_edges
 from dask_apm.fitting.common.holdout import PathStep
 from dask_apm.fitting.common.progress import Iteration
 from dask_apm.fitting.jobs.fit import Execution
-from dask_apm.ingest_options import SourceOptions, option_names, require_known, shows_options
+from dask_apm.ingest_options import (
+    Labels,
+    SourceOptions,
+    option_names,
+    require_known,
+    shows_options,
+)
 from dask_apm.options import (
     MIN_Z,
     SIGNS,
@@ -172,6 +178,7 @@ class Model:
         corpus: Any = None,
         out: PathLike | None = None,
         *,
+        words: Labels | None = None,
         overwrite: bool = False,
         work_dir: PathLike | None = None,
         client: MaybeClient = None,
@@ -192,7 +199,7 @@ class Model:
         corpus
             The documents that were fitted, if they have moved or were never stored. Any that have
             been added since are fitted too.
-        out, overwrite, work_dir, client, memory, storage_options, progress
+        out, words, overwrite, work_dir, client, memory, storage_options, progress
             As for `fit`.
 
         Examples
@@ -204,7 +211,9 @@ class Model:
         """
         execution, merged = by_name(Execution.of, locals()), MergedModel.of(self._stored, topics)
         return Model(
-            run_merge(merged, corpus, out, execution, overwrite=flag("overwrite", overwrite))
+            run_merge(
+                merged, corpus, out, execution, words=words, overwrite=flag("overwrite", overwrite)
+            )
         )
 
     def top_words(self, n: int = 10, *, by: str = "relevance") -> pd.DataFrame:

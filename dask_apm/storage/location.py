@@ -121,13 +121,16 @@ class Location:
     def __truediv__(self, name: str | int) -> Location:
         return replace(self, url=f"{self.url}/{name}")
 
-    def way_to(self, url: str) -> str:
-        """Between local places it is relative, so that it lasts when both move, and does not tell
-        where they are.
+    def way_to(self, url: str) -> str | None:
+        """Between local places it is relative, so that it lasts when both move. A remote place has
+        none to a local one, whose path would tell others about this machine.
         """
+        if not names_local(url):
+            return url
         with contextlib.suppress(ValueError):  # They are on two drives.
-            if names_local(url) and names_local(self.url):
-                return Path(os.path.relpath(url, self.url)).as_posix()
+            return (
+                Path(os.path.relpath(url, self.url)).as_posix() if names_local(self.url) else None
+            )
         return url
 
     def following(self, way: str) -> str:

@@ -325,8 +325,10 @@ class StoredModel:
     def copy_to(self, root: Location, *, overwrite: bool, words: Array | None = None) -> None:
         """With `words` in place of the model's own, if given."""
         with draft(root, "model", overwrite=overwrite) as new:
-            url = self.corpus_url if words is None else None
-            new.commit(self._copy(new.data, words) | {"corpus_url": url and root.way_to(url)})
+            way = root.way_to(url) if words is None and (url := self.corpus_url) else None
+            # A copy may be given away, so it names none of the corpus's folders.
+            way = way if way and "/" not in way.lstrip("./") else None
+            new.commit(self._copy(new.data, words) | {"corpus_url": way})
 
     def _copy(self, data: Location, words: Array | None = None) -> Manifest:
         """Write the arrays to `data`, and return the manifest that describes them."""

@@ -84,7 +84,7 @@ def test_transform_reads_the_source_by_the_flag_that_it_names(run, ingest, model
     status, message = run("transform", "a.json")
     assert status == 2
     assert run("transform", "a.json", *NAMED.search(message)[1].split()) == (0, "")
-    weights = pd.read_csv("weights.csv").iloc[:, -3:]
+    weights = pd.read_csv("weights.csv").filter(like="topic_")
     np.testing.assert_allclose(weights, model.transform(TOKENS), atol=1e-5)
 
 

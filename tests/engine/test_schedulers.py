@@ -125,6 +125,7 @@ def test_same_evidence_and_contrast_everywhere(model, client, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:no number of topics")
 def test_same_choice_of_topics_everywhere(corpus, client):
     choose = partial(dask_apm.choose_topics, corpus, [2, 3], penalty=0.05, progress=False)
     with get_task_stream(client) as stream:
@@ -332,9 +333,8 @@ def test_no_task_of_a_tile_depends_on_all_tiles(corpus, options, monkeypatch, un
 
     monkeypatch.setattr(Runner, "compute", watched)
     fit(corpus, max_iter=1, **options)
-    sampling, storing = (names for names in graphs if names & {"sample_tile", "store_start"})
-    assert "store_start" not in sampling
-    assert "sample_tile" not in storing
+    found = {frozenset(names & {"sample_tile", "store_start"}) for names in graphs}
+    assert sorted(map(list, found)) == [[], ["sample_tile"], ["store_start"]]
 
 
 def test_a_sum_holds_few_parts_at_once():

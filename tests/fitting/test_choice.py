@@ -25,7 +25,7 @@ def test_a_planted_number_is_found(n_subjects):
     assert list(table) == COLUMNS.split()
     assert list(table.n_topics) == sorted(numbers)
     assert list(table.n_topics[table.recommended]) == [n_subjects]
-    assert "four in five come back" in table.attrs["rule"]
+    assert "where four in five do" in table.attrs["rule"]
 
 
 def test_a_corpus_of_one_subject_gets_one_topic():
@@ -41,10 +41,11 @@ def test_short_texts_without_subjects_get_few_topics():
     counts = random.multinomial(3, chances / chances.sum(), 3000)
     with pytest.warns(dask_apm.FitWarning, match="no number of topics was stable"):
         table = dask_apm.choose_topics(counts, [2, 8], n_seeds=1, penalty=0.1, progress=False)
-    assert table.stable[1] > 0.8
+    assert table.agreement[1] > 0.5
     assert list(table.recommended) == [True, False]
 
 
+@pytest.mark.filterwarnings("ignore::dask_apm.FitWarning")
 def test_stability_tells_which_topics_come_back(tmp_path):
     """With two topics too many, some subjects are cut up by chance."""
     counts, _ = blended_corpus(5, 3000)
@@ -79,11 +80,12 @@ def test_agreement_and_diversity():
 @pytest.mark.parametrize(
     ("scores", "expected", "rule"),
     [
-        ({"stable": [1, 0.8, 0.75]}, 4, "four in five come back"),
-        ({"stable": [1, 0.5, 0.9]}, 8, "four in five come back"),
+        ({"stable": [1, 0.8, 0.75]}, 4, "where four in five do"),
+        ({"n_topics": [2, 7, 8], "stable": [1, 1, 0.9]}, 7, "where four in five do"),
+        ({"stable": [1, 0.5, 0.9]}, 8, "where four in five do"),
         ({"stable": [0.5, 0.75, 0.6]}, 4, "fewer than four in five"),
-        ({"similarity": [0.1, 0.8, 0.85]}, 4, "four in five come back"),
-        ({"cohesion": [np.nan, 0.3, 0.05]}, 4, "four in five come back"),
+        ({"similarity": [0.1, 0.8, 0.85]}, 4, "where four in five do"),
+        ({"cohesion": [np.nan, 0.3, 0.05]}, 4, "where four in five do"),
         ({"agreement": [0.3, 0.4, 0.4]}, 2, "no number was stable"),
     ],
 )

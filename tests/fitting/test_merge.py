@@ -76,9 +76,12 @@ def test_a_refit_keeps_the_merge(folder, capsys):
 
 def test_the_corpus_is_found_or_asked_for(folder, tmp_path):
     model = dask_apm.open_model(folder / "model")
-    model.save(tmp_path / "copy")
-    assert str(tmp_path) not in json.dumps(model._stored.manifest)
-    expected = dask_apm.open_model(tmp_path / "copy").merge([[0, 1]], progress=False)
+    for copy in (folder / "copy", tmp_path / "given away"):
+        model.save(copy)
+        assert folder.name not in json.dumps(
+            dask_apm.open_model(copy)._stored.manifest["corpus_url"]
+        )
+    expected = dask_apm.open_model(folder / "copy").merge([[0, 1]], progress=False)
     (folder / "corpus").rename(tmp_path / "elsewhere")
     with pytest.raises(dask_apm.Error, match=r"no longer at .*corpus; use the corpus option"):
         model.merge([[0, 1]])
@@ -94,10 +97,10 @@ def test_the_corpus_is_found_or_asked_for(folder, tmp_path):
     [({}, 0.95), slow({"variant": "robust-2"}, 0.9), slow({"model": "multinomial"}, 0.85)],
 )
 def test_counts_that_were_never_stored_are_given_again(options, least):
-    old = fit(COUNTS, 5, **options)
+    old = fit(COUNTS, 5, words=WORDS, **options)
     with pytest.raises(dask_apm.Error, match="does not know where they are"):
         old.merge([[0, 1]])
-    new = old.merge([[0, 1]], COUNTS, progress=False)
+    new = old.merge([[0, 1]], COUNTS, words=WORDS, progress=False)
     assert correlations(weights(new), summed(old, [[0, 1], [2], [3], [4]])).min() > least
 
 
@@ -134,11 +137,16 @@ def test_labels_become_topics_under_their_names(made):
     model = fit(made / "corpus", init="my subject")
     assert model.names == sorted(set(SUBJECTS))
     assert np.mean(np.array(model.names)[weights(model).argmax(axis=1)] == SUBJECTS) > 0.9
-    for labels in (SUBJECTS, SUBJECTS.tolist(), pd.Series(SUBJECTS, dtype="category")):
+    for labels in (
+        SUBJECTS,
+        SUBJECTS.tolist(),
+        pd.Series(SUBJECTS, dtype="category"),
+        pd.DataFrame(SUBJECTS),
+    ):
         assert_same_model(fit(made / "corpus", init=labels), model, 0)
 
 
-@pytest.mark.parametrize("none", [-1, None, np.nan])
+@pytest.mark.parametrize("none", [-1, "-1", None, np.nan])
 @pytest.mark.parametrize("kind", ["apm", "multinomial"])
 def test_documents_without_a_label_get_a_topic(none, kind):
     labels = [none if row % 3 else label for row, label in enumerate(TRUTH.argmax(axis=1))]
@@ -153,6 +161,7 @@ def test_documents_without_a_label_get_a_topic(none, kind):
         ({"init": SUBJECTS[1:]}, "1,499 labels, and the corpus 1,500 documents"),
         ({"init": SUBJECTS, "n_topics": 3}, "5 distinct labels, and n_topics is 3"),
         ({"init": np.arange(1500)}, "1,500 distinct labels"),
+        ({"init": [["a"], ["a", "b"]] * 750}, "one label for each document"),
         ({"init": [None] * 1500}, "0 distinct labels"),
         ({"init": "subject"}, r"nor one of the corpus's kept columns, \['my subject'\]"),
     ],

@@ -1,5 +1,6 @@
 """A model follows its corpus: the same topics, new words, and versions that stay whole."""
 
+import re
 import shutil
 
 import numpy as np
@@ -235,7 +236,8 @@ def test_compare_against_dense_arrays(growing, capsys):
     growing.append(with_a_new_word(COUNTS[400:]), ["novel"])
     old, new = growing.version(), growing.refit(progress=True, max_words=55)
     changes = dask_apm.compare(old, growing.path, min_z=0)
-    assert capsys.readouterr().err.endswith(f"{dask_apm.compare(old, growing.path)}\n")
+    printed = re.sub(r"  typicality .*\n(?: {16}.*\n)*", "", capsys.readouterr().err)
+    assert printed.endswith(f"{dask_apm.compare(old, growing.path)}\n")
     assert "400 to 500 documents; words: " in str(changes)
 
     words = pd.Index([*WORDS, "novel"])

@@ -55,7 +55,9 @@ def test_the_speeches_give_the_same_topics_again_and_take_a_seed(data, tmp_path)
     seeded = fit(seed_words={"Energy": ["oil", "gas", "energy"]})
     assert {"energy", "oil"} <= set(seeded.top_words(10, by="relevance").word[:10])
     npmi = [dask_apm.coherence(model, corpus, by="relevance").npmi for model in (free[0], seeded)]
-    assert npmi[1][1:].mean() > npmi[0].mean() - 0.02
+    assert npmi[1][1:].median() > npmi[0].median() - 0.02
+    weights = [model.dataset.weights.values for model in (free[0], seeded)]
+    assert np.sum(matched_correlations(*weights) > 0.7) >= 7
 
 
 def test_bbc_classes(data, tmp_path):

@@ -119,7 +119,8 @@ def test_a_refit_teaches_the_prior_new_documents_and_words(tmp_path):
     old = fit(tmp_path / "corpus", out=tmp_path / "model")
     topic = old.dataset.share.sel(word=WORDS[3:20]).sum("word").values.argmax()
     corpus = dask_apm.ingest(COUNTS[300:], tmp_path / "corpus", words=WORDS, append=True)
-    new = dask_apm.refit(corpus, tmp_path / "model", progress=False).dataset.prior_topics
+    with pytest.warns(dask_apm.FitWarning, match="unlike the old"):
+        new = dask_apm.refit(corpus, tmp_path / "model", progress=False).dataset.prior_topics
     assert list(new.sel(word=WORDS[:3]).values.argmax(axis=0)) == [topic] * 3
 
     anew = fit(corpus).dataset.prior_topics

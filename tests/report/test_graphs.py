@@ -46,7 +46,7 @@ def test_topics_lists_and_counts_the_graph(run, ample, ample_path, flags, min_z)
     graph = ample.graph(min_z=min_z)
     expected = zip(graph.word, np.where(graph.weight > 0, "+", "-"), graph.neighbor, strict=True)
     assert re.findall(r"(w\d+) ([+-]) (w\d+)", out) == list(expected)
-    counted = re.findall(r"(\d+) edges \(.* expected by chance\)\n", out)
+    counted = re.findall(r"(\d+) edges \(.* expected by chance\), stability", out)
     assert list(map(int, counted)) == list(graph.groupby("topic").size())
     assert (out.count(NEGATIVE), out.count("untested")) == (1, 0)
 

@@ -164,7 +164,7 @@ def test_weights_of_several_tiles(tiled_model, export, form):
     table = getattr(pd, f"read_{form}")(export(path, f"w.{form}", "--table", "weights"))
     mark = "'" * (form == "csv")
     assert list(table)[:4] == ["document", "id", "topic_0", "topic_1"]
-    assert list(table)[4:] == ["date", "topic_0_", f"{mark}=b"]
+    assert list(table)[4:] == ["date", "topic_0_", f"{mark}=b", "typicality"]
     assert (list(table.id), list(table.document)) == ([mark + i for i in IDS], [*range(4200)])
     assert list(pd.to_datetime(table.date)) == list(DATES)
     np.testing.assert_allclose(table[["topic_0", "topic_1"]], model.dataset.weights, atol=1e-15)
@@ -191,7 +191,7 @@ def test_weights_of_new_documents(text_model, large, long_texts, tmp_path, capsy
     table = getattr(pd, f"read_{form}")(file)
     assert list(table.id.astype(int)) == list(2 * table.document) == [*range(0, 8400, 2)]
     expected = model.transform(large[:4200], words=word_names(70))
-    np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-12)
+    np.testing.assert_allclose(table.iloc[:, 2:-1], expected, atol=1e-12)
     assert main(command) == 2
     assert "use the overwrite option" in capsys.readouterr().err
 

@@ -36,6 +36,7 @@ def read_all(path):
         return dask_apm.open_corpus(path).counts.compute()
     model = dask_apm.open_model(path)
     model.top_documents()  # For the lengths.
+    model.transform(np.ones((1, 40), int), words=model.dataset.word.values).compute()
     return model.dataset.compute()
 
 

@@ -202,7 +202,8 @@ def test_raw_mail_is_fitted_and_refitted_by_its_threads(tmp_path):
     texts = posts(12).text.tolist()
     model = fit(texts[:80], out=tmp_path / "model")
     assert dask_apm.refit(texts[:80], model, progress=False)._stored.version.number == 1
-    model = dask_apm.refit(texts, model, progress=False)
+    with pytest.warns(dask_apm.FitWarning, match="unlike the old"):  # A thread has its own words.
+        model = dask_apm.refit(texts, model, progress=False)
     assert (model._stored.evidence_cluster, len(set(model.dataset.thread.values))) == ("thread", 12)
     assert content_of(model.report(tmp_path / "page.html", cluster=False))["groups"] == []
 

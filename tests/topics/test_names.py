@@ -41,7 +41,7 @@ def run(capsys):
 def test_the_summary(ample):
     model = ample
     table, lists = model.summary(n_words=4, n_edges=2), relevant_words(model, 4)
-    assert list(table) == ["topic", "name", "prevalence", "words", "edges"]
+    assert list(table) == ["topic", "name", "prevalence", "words", "edges", "stability"]
     assert list(table.topic) == [0, 1, 2]
     assert list(table.name) == model.names == [", ".join(words[:3]) for words in lists]
     assert list(table.words) == [", ".join(words) for words in lists]
@@ -142,7 +142,7 @@ def test_kept_columns_keep_their_own_names(ingest, run, tmp_path):
         assert (set(found.topic_name.values), list(found.topic_name_.values)) == ({"a"}, ["All"])
     assert list(dask_apm.coherence(model, corpus).topic_name.values) == ["All"]
     run("export", path, tmp_path / "a.csv", "--table", "weights")
-    assert list(pd.read_csv(tmp_path / "a.csv").iloc[0, -2:]) == ["b", "All"]
+    assert list(pd.read_csv(tmp_path / "a.csv").iloc[0, -3:-1]) == ["b", "All"]
 
 
 def test_people_see_a_name_as_it_was_written(path, corpus, run, tmp_path):
@@ -192,12 +192,14 @@ def test_exports(path, corpus, counts, run, tmp_path):
     plain = list(tables("plain.parquet"))
     names = np.array(dask_apm.open_model(path).rename({1: ODD_NAME}).names)
     for old, new in zip(plain, tables("named.parquet"), strict=True):
-        pd.testing.assert_frame_equal(new.iloc[:, :-1], old)
+        pd.testing.assert_frame_equal(
+            new.drop(columns="name" if "topic" in new else "main_topic"), old
+        )
         if "topic" in new:
             assert list(new.name) == list(names[new.topic])
         else:
             heaviest = names[new[["topic_0", "topic_1", "topic_2"]].to_numpy().argmax(axis=1)]
             assert list(new.main_topic) == list(np.where(counts.any(axis=1), heaviest, ""))
-    assert all(f"'{ODD_NAME}" in set(table.iloc[:, -1]) for table in tables("named.csv"))
+    assert all(f"'{ODD_NAME}" in table.to_numpy() for table in tables("named.csv"))
     run("export", path, tmp_path / "a.graphml", "--topic", 1)
     assert nx.read_graphml(tmp_path / "a.graphml").name == f"Topic 1 ({ODD_NAME})"

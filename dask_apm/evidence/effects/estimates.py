@@ -72,6 +72,7 @@ class Regression:
             )
         self._design = design = DesignMatrix(formula, values)
         self._dtypes, self._topics = values.dtypes, np.array(model.topics)
+        self._reserved = ["name"] * bool(model.given_names)  # for the topics' own
         self._kinds = {variable: kind_of(design, variable) for variable in values}
         rows = values.index.to_numpy()
         self._problem = LeastSquares(model, rows, design.matrix, clusters, runner)
@@ -123,7 +124,9 @@ class Regression:
             values = as_dates(values).astype("M8[us]") if kind == "date" else values
             shown = pd.Series(np.tile(values, len(topics)))
             shown = shown.dt.round("s") if kind == "date" else shown
-            columns[free_label(name, {*columns, *found})] = shown.astype(dtype).infer_objects()
+            columns[free_label(name, {*columns, *found, *self._reserved})] = shown.astype(
+                dtype
+            ).infer_objects()
         table = pd.DataFrame(columns | {k: v[:, topics].T.ravel() for k, v in found.items()})
         table.attrs = self._facts
         lacking = "some rows have no interval" * bool(np.isnan(reach).any())

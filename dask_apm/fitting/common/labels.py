@@ -1,5 +1,6 @@
 """Labels as the start of a fit: each distinct one becomes a topic."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.metadata import find_grouping
 from dask_apm.corpus_store.segments import read_texts
-from dask_apm.errors import InputError
+from dask_apm.errors import InputError, InputTypeError
 from dask_apm.kernels.records import Array
 from dask_apm.options import MAX_TOPICS
 from dask_apm.topics.names import checked_name
@@ -26,7 +27,9 @@ class Labelled(NamedTuple):
     @classmethod
     def of(cls, given: Any) -> "Labelled":
         """The topics are in the order of the sorted labels."""
-        labels = pd.Series(np.asarray(given, object)).map(_cleaned, "ignore")
+        labels = pd.Series(np.asarray(given, object).ravel()).map(_cleaned, "ignore")
+        if labels.dropna().map(lambda label: str(label).isdecimal()).all():
+            labels = pd.to_numeric(labels)  # As texts, 10 would come before 2.
         topics, found = pd.factorize(labels, sort=True)
         if not 0 < len(found) <= MAX_TOPICS:
             raise InputError(
@@ -45,7 +48,9 @@ class Labelled(NamedTuple):
 
 def _cleaned(label: Any) -> Any:
     if isinstance(label, str):
-        return label.strip() or None
+        return None if label.strip() in ("", str(_OUTLIER)) else label.strip()
+    if isinstance(label, Iterable):
+        raise InputTypeError(f"init must have one label for each document, and has {label!r:.80}")
     return None if isinstance(label, Real) and label == _OUTLIER else label
 
 

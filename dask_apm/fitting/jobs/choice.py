@@ -35,7 +35,6 @@ from dask_apm.storage.location import Location
 from dask_apm.topics.changes import profiles, similarities
 from dask_apm.topics.tables import leading_words
 
-N_SEEDS = 2
 # Long texts that are shuffled agree by less than 0.1. Short ones agree well, on topics that are one
 # common word each, but their cohesion is about 0.
 _LEAST_AGREEMENT, _LEAST_COHESION = 0.5, 0.1
@@ -95,10 +94,12 @@ def recommend(table: pd.DataFrame) -> tuple[int, str]:
     if rows.empty:
         return int(table.n_topics.min()), UNSTABLE
     least = min(rows.stable.max(), _MOSTLY)
-    rule = "the most topics of which four in five come back in other documents"
+    rule = "the most topics that come back in other documents, where four in five do"
     if least < _MOSTLY:
         rule = "the number whose topics come back most often, though fewer than four in five do"
-    return int(rows.n_topics[rows.stable >= least].max()), f"{rule}, with no two much alike"
+    # One topic too many cuts a subject in two at random, and most of the others still come back.
+    n_stable = np.floor((rows.n_topics * rows.stable).round(6))[rows.stable >= least]
+    return int(rows.n_topics[n_stable.idxmax()]), f"{rule}, with no two much alike"
 
 
 def matched(first: Array, second: Array) -> Array:

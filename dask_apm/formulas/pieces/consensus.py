@@ -23,7 +23,8 @@ from dask_apm.kernels.vectors import product, row_products, whole_vectors
 
 _DIRECTIONS_PER_TOPIC = 3  # Fewer merge subjects, and more bring in noise.
 _LEAST_RUNS, _MOST_RUNS, _MAX_PASSES = 5, 40, 20  # of k-means
-_SHIFTS = 5  # of a seeded topic's center
+# Of a seeded topic's center. With a lower power, a small subject loses it to a large one.
+_SHIFTS, _SHARPNESS = 5, 8
 _CANDIDATES = 4  # for each first center
 _TINY = np.finfo(float).eps
 
@@ -99,25 +100,21 @@ def embed(
         directions = _orthonormal(np.column_stack([directions, *subjects]).astype(rows.dtype))
     pinned = sparse_product(sp.csr_array(np.reshape(subjects, (-1, rows.shape[1]))), directions)
     points = _unit_rows(sparse_product(rows, directions))
-    n_holders = [int(np.count_nonzero(rows[:, words].sum(axis=1))) for words in seeds]
-    sizes = [min(n, len(points) // n_topics) for n in n_holders]
-    return Space(points, _shifted(pinned, points, sizes) if seeds else pinned)
+    return Space(points, _shifted(pinned, points) if seeds else pinned)
 
 
-def _shifted(centers: Array, points: Array, sizes: list[int]) -> Array:
-    """Mean shift: each center moves to the mean of so many of the points that are nearest to it.
+def _shifted(centers: Array, points: Array) -> Array:
+    """Mean shift: each center moves to the mean of its points, of which the nearest weigh most.
 
     The seeds alone point to no document if they are rare, or belong to two subjects. A free center
     would then take their subject, and leave the seeded topic with what fits nowhere.
     """
     for _ in range(_SHIFTS):
-        nearness = row_products(centers, points)
-        nearness[nearness < nearness.max(axis=0)] -= 2  # Those of another center come last.
-        nearest = (np.argsort(-row, kind="stable") for row in nearness)
-        sums = [
-            points[order[:size]].sum(axis=0) for order, size in zip(nearest, sizes, strict=True)
-        ]
-        centers = _unit_rows(np.array(sums))
+        # What all documents share would draw every center to the middle of the corpus.
+        nearness = row_products(centers, points - points.mean(axis=0)).astype(float)
+        weights = (nearness * (nearness == nearness.max(axis=0))).clip(0) ** _SHARPNESS
+        means = _unit_rows(row_products(weights, points.T.astype(float)))
+        centers = np.where(means.any(axis=1, keepdims=True), means, centers).astype(points.dtype)
     return centers
 
 
