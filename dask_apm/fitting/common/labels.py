@@ -28,7 +28,7 @@ class Labelled(NamedTuple):
     def of(cls, given: Any) -> "Labelled":
         """The topics are in the order of the sorted labels."""
         labels = pd.Series(np.asarray(given, object).ravel()).map(_cleaned, "ignore")
-        if labels.dropna().map(lambda label: str(label).isdecimal()).all():
+        if all(str(label).isdecimal() for label in labels.dropna().unique()):
             labels = pd.to_numeric(labels)  # As texts, 10 would come before 2.
         topics, found = pd.factorize(labels, sort=True)
         if not 0 < len(found) <= MAX_TOPICS:

@@ -109,11 +109,12 @@ def _shifted(centers: Array, points: Array) -> Array:
     The seeds alone point to no document if they are rare, or belong to two subjects. A free center
     would then take their subject, and leave the seeded topic with what fits nowhere.
     """
+    # What all documents share would draw every center to the middle of the corpus.
+    centered, columns = points - points.mean(axis=0), points.T.astype(float)
     for _ in range(_SHIFTS):
-        # What all documents share would draw every center to the middle of the corpus.
-        nearness = row_products(centers, points - points.mean(axis=0)).astype(float)
+        nearness = row_products(centers, centered).astype(float)
         weights = (nearness * (nearness == nearness.max(axis=0))).clip(0) ** _SHARPNESS
-        means = _unit_rows(row_products(weights, points.T.astype(float)))
+        means = _unit_rows(row_products(weights, columns))
         centers = np.where(means.any(axis=1, keepdims=True), means, centers).astype(points.dtype)
     return centers
 
