@@ -126,9 +126,14 @@ def without_markup(texts: Any) -> Any:
     # Arrow compiles a pattern on every call, which for one short text is most of the work.
     if not pc.match_substring_regex(texts, r"[<&\r\n]").true_count:
         return texts
-    texts = rewritten(texts, _ANY_TAG, _without_tags)
-    texts = rewritten(texts, r"&(?:#?\w+;|amp|nbsp|quot)", _without_entities)
+    texts = as_displayed(texts)
     return replaced(texts, rf"[a-zA-Z\x{{80}}-\x{{10ffff}}]{_HYPHEN}{_LINE_END}\S", *_BROKEN_WORDS)
+
+
+def as_displayed(texts: Any) -> Any:
+    """Without tags, and with the characters that entities stand for."""
+    texts = rewritten(texts, _ANY_TAG, _without_tags)
+    return rewritten(texts, r"&(?:#?\w+;|amp|nbsp|quot)", _without_entities)
 
 
 def without_addresses(texts: Any, replacement: str = " ") -> Any:

@@ -1,7 +1,9 @@
 """Cutting speeches and books into passages: paragraphs, or runs of so many words."""
 
+import bisect
+import itertools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from dask_apm.errors import InputError
 
@@ -10,6 +12,44 @@ _NEWLINE = re.compile(r"\r\n?|[\x85\u2028]")
 _AFTER_SENTENCE = re.compile(r"""([.!?…]["'”’»)]?)[^\S\n]*+\n""")
 # No typewriter, mail program or page wraps its lines as late as this.
 _UNWRAPPED = 160
+#: It stands where words were left out of a quotation.
+CUT = "…"
+
+
+class Readable(NamedTuple):
+    """A document without its markup and boilerplate."""
+
+    text: Any  # or a list of tokens
+    cuts: list[int]  # after how many characters, spaces aside, words were dropped; rising
+
+    @classmethod
+    def joined(cls, parts: list["Readable"]) -> "Readable":
+        cuts, first = list(parts[0].cuts), 0
+        for before, part in itertools.pairwise(parts):
+            first += _n_letters(before.text)
+            cuts += [first + cut for cut in part.cuts]
+        return cls("\n".join(part.text for part in parts), cuts)
+
+    def quoted(self, passages: list[Any]) -> list[Any]:
+        """Its `passages`, with a mark wherever words were dropped from within one."""
+        if not self.cuts:
+            return passages
+        marked, seen, cuts = [], 0, set(self.cuts)
+        for passage in passages:
+            first, seen = seen, seen + _n_letters(passage)
+            if bisect.bisect(self.cuts, first) == bisect.bisect_left(self.cuts, seen):
+                marked.append(passage)
+                continue
+            pieces = re.split(r"(\s+)", passage)
+            for at in range(0, len(pieces) - 1, 2):
+                first += len(pieces[at])
+                pieces[at] += f" {CUT}" * (first in cuts)
+            marked.append("".join(pieces))
+        return marked
+
+
+def _n_letters(text: str) -> int:
+    return sum(map(len, text.split()))
 
 
 def passages(document: Any, split: str | int, place: str) -> list[Any]:

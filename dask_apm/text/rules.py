@@ -13,6 +13,7 @@ from dask_apm.text.cleaning.cleaner import Cleaner, given_tokens
 from dask_apm.text.cleaning.forms import KnownWords
 from dask_apm.text.cleaning.settings import FIRST_METHOD, METHOD, Asked, Cleaning, Tally
 from dask_apm.text.markup import as_arrow, without_addresses, without_markup, without_placeholders
+from dask_apm.text.passages import Readable
 from dask_apm.text.stop_lists import StopLists, words_of
 from dask_apm.text.stop_words import stop_words, was_made_of, with_function_words
 from dask_apm.text.tokenizer import Counted, fold, only_texts
@@ -186,12 +187,12 @@ class TextRules:
     def new_tally(self) -> Tally:
         return Tally(self.cleaning or Cleaning())
 
-    def before_splitting(self, documents: list[Any], tally: Tally) -> list[Any]:
+    def before_splitting(self, documents: list[Any], tally: Tally) -> list[Readable]:
         """Markup and boilerplate go first, since a passage may end in the midst of either."""
         texts = only_texts(documents)
         cleaner = self._cleaner if self.cleaning else Cleaner(Cleaning(), self.stop_words)
         pairs = zip(documents, cleaner.readable(texts, tally), strict=True)
-        return [text if isinstance(document, str) else document for document, text in pairs]
+        return [found if isinstance(given, str) else Readable(given, []) for given, found in pairs]
 
     @cached_property
     def after_splitting(self) -> "TextRules":

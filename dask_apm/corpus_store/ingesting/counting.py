@@ -7,6 +7,7 @@ can span even a source that can be read only once.
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from dask_apm.storage.location import Location
 from dask_apm.text.cleaning.mail import THREAD_ARRAY, Threads, threads_in
 from dask_apm.text.cleaning.settings import Tally
 from dask_apm.text.hashes import fingerprints
-from dask_apm.text.passages import passages
+from dask_apm.text.passages import Readable, passages
 from dask_apm.text.rules import TextRules
 from dask_apm.text.tokenizer import Counted, arrow_texts, only_texts
 from dask_apm.text.user_tokenizers import token_texts
@@ -225,8 +226,9 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
         more["has_phrases"] = are_lists or any(" " in text for text in documents)
         if plan.finds_threads and not plan.layout.is_mailbox and (threads := threads_in(documents)):
             labels, more["threads"] = labels | {THREAD_ARRAY: arrow_texts(threads.texts)}, threads
+        quoted = None
         if plan.split:
-            documents, rows, numbers = _split(batch, plan, tally)
+            documents, quoted, rows, numbers = _split(batch, plan, tally)
             labels = {name: column.take(rows) for name, column in labels.items()}
         rules = plan.rules.after_splitting if plan.split else plan.rules
         counted = rules.count(documents, lambda at: batch.place(rows[at]), tally)
@@ -237,27 +239,33 @@ def _count_batch(batch: ParsedBatch, folder: Location, plan: CountingPlan) -> Co
             more["sample"] = put_table(folder, candidates(texts, CHECKED_CHARACTERS))
         if plan.layout.is_mailbox:
             documents = list(map(without_header, documents))
+            quoted = quoted and list(map(without_header, quoted))
         if plan.drops_duplicates:
             more["fingerprints"] = fingerprints(rules.with_terms(documents))
         if plan.preview:
             shown = _whole if plan.preview == "all" else _preview
-            labels = labels | {"preview": arrow_texts(list(map(shown, documents)))}
+            labels = labels | {"preview": arrow_texts(list(map(shown, quoted or documents)))}
     else:
         counted = documents
     files = _put(folder, counted, labels | {"row": rows, "passage": numbers})
     return CountedBatch(*files, rows.size, n_rows, findings, tally, **more)
 
 
-def _split(batch: ParsedBatch, plan: CountingPlan, tally: Tally) -> tuple[list[Any], Array, Array]:
-    """The passages, the row of each, and its number in that row, from 1."""
+def _split(
+    batch: ParsedBatch, plan: CountingPlan, tally: Tally
+) -> tuple[list[Any], list[Any], Array, Array]:
+    """The passages to count and to show, the row of each, and its number in that row, from 1."""
     assert isinstance(batch.documents, list)
     assert plan.split
     documents = plan.rules.before_splitting(batch.documents, tally)
-    by_row = [passages(text, plan.split, batch.place(row)) for row, text in enumerate(documents)]
+    by_row = [
+        passages(text, plan.split, batch.place(row)) for row, (text, _) in enumerate(documents)
+    ]
+    quoted = chain.from_iterable(map(Readable.quoted, documents, by_row))
     sizes = np.array([len(cut) for cut in by_row])
     rows = np.repeat(np.arange(sizes.size), sizes)
     numbers = np.arange(rows.size) - (np.cumsum(sizes) - sizes)[rows] + 1
-    return [passage for cut in by_row for passage in cut], rows, numbers
+    return list(chain.from_iterable(by_row)), list(quoted), rows, numbers
 
 
 def _put(

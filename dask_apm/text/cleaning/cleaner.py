@@ -25,6 +25,7 @@ from dask_apm.text.cleaning.streams import (
     HANDLE,
     Stream,
     chunks_of,
+    cuts_of,
     in_parts,
     plain_spacing,
     texts_of,
@@ -39,6 +40,7 @@ from dask_apm.text.markup import (
     without_markup,
     without_placeholders,
 )
+from dask_apm.text.passages import Readable
 from dask_apm.text.scripts import is_turkish
 from dask_apm.text.tokenizer import Counted
 
@@ -81,22 +83,23 @@ class Cleaner:
         tally.n_passed += int(tokens.sizes()[tokens.ids].sum())
         return self._count(tokens, self.look_up(tokens.strings, as_given=True), tally)
 
-    def readable(self, texts: Sequence[str], tally: Tally) -> list[str]:
+    def readable(self, texts: Sequence[str], tally: Tally) -> list[Readable]:
         """Still as text, without markup or boilerplate."""
         if self.settings.boilerplate == "keep":
-            return without_markup(as_arrow(texts)).to_pylist()
-        found: list[list[str]] = [[] for _ in texts]
+            return [Readable(text, []) for text in without_markup(as_arrow(texts)).to_pylist()]
+        found: list[list[Readable]] = [[] for _ in texts]
         for rows, parts in in_parts(texts):
-            cleaned = texts_of(self.chunks(parts, tally)).to_pylist()
-            for row, part in zip(rows, cleaned, strict=True):
-                found[row].append(part)
-        return list(map("\n".join, found))
+            chunks = self.chunks(parts, tally)
+            cleaned = texts_of(chunks).to_pylist()
+            for row, part, cuts in zip(rows, cleaned, cuts_of(chunks), strict=True):
+                found[row].append(Readable(part, cuts.tolist()))
+        return list(map(Readable.joined, found))
 
     def for_function(self, texts: Sequence[str], tally: Tally) -> Sequence[str]:
         """What the user's tokenizer is given."""
         if self.settings.boilerplate == "keep" and not self.settings.clean:
             return texts
-        plain = without_addresses(as_arrow(self.readable(texts, tally)))
+        plain = without_addresses(as_arrow([text for text, _ in self.readable(texts, tally)]))
         if self.settings.clean:
             plain = replaced(plain, "@|u/", (HANDLE, " "))
         plain = plain if self._is_first else without_placeholders(plain, " ")

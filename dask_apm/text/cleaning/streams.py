@@ -143,6 +143,14 @@ def chunks_of(texts: Any) -> Stream:
     return Stream.of(pc.ascii_split_whitespace(texts))
 
 
+def cuts_of(chunks: Stream) -> list[Array]:
+    """For each document: after how many characters, spaces aside, something was dropped."""
+    letters = np.append(0, np.cumsum(np.maximum(chunks.sizes() - 1, 0)[chunks.ids]))
+    gaps = np.flatnonzero(chunks.having(_GAP))
+    by_document = np.split(letters[gaps], np.searchsorted(gaps, chunks.starts[1:-1]))
+    return [cuts - first for cuts, first in zip(by_document, letters[chunks.starts], strict=False)]
+
+
 def texts_of(chunks: Stream) -> Any:
     """Texts again, with single spaces."""
     chunks = chunks.kept(~chunks.having(_GAP))
