@@ -1,5 +1,7 @@
 """Storing, opening and editing corpora."""
 
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -10,8 +12,10 @@ from dask_apm.corpus_store.conditions import parse_condition
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.corpus_store.editing import compact_corpus, remove_named, remove_where
 from dask_apm.corpus_store.ingesting.append import append_corpus
+from dask_apm.corpus_store.ingesting.counting import PREVIEW_CHARACTERS
 from dask_apm.corpus_store.ingesting.ingest import Appended, write_corpus
 from dask_apm.corpus_store.lazy import lazy_counts
+from dask_apm.corpus_store.lookup import documents_by_id
 from dask_apm.corpus_store.segments import read_span
 from dask_apm.corpus_store.selection import select
 from dask_apm.engine import MaybeClient, Runner, choose_runner
@@ -95,6 +99,33 @@ class Corpus:
         parse_condition(condition, self._whole.metadata)
         both = condition if self._where is None else f"({self._where}) and ({condition})"
         return Corpus(self._whole, where=both)
+
+    def documents(self, ids: str | int | Iterable[str | int]) -> pd.DataFrame:
+        """These documents, in this order: id, text, and the kept columns.
+
+        The id of a text that was split gives all its passages.
+
+        Warns
+        -----
+        UserWarning
+            When a text is not whole, since the corpus was not ingested with ``preview="all"``.
+
+        Examples
+        --------
+        >>> corpus.documents(["n1", "n0"])[["id", "outlet"]]
+           id   outlet
+        0  n1   Herald
+        1  n0  Courier
+        """
+        listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+        names = [str(name) for name in listed]
+        found = documents_by_id(self._stored, names, choose_runner())
+        kept = self._whole.version.manifest["preview"]
+        if kept != "all" and (not kept or (found.text.str.len() >= PREVIEW_CHARACTERS).any()):
+            what = f"only the first {PREVIEW_CHARACTERS} characters" if kept else "none"
+            message = f"the corpus keeps {what} of each text; ingest texts with preview='all'"
+            warnings.warn(message, stacklevel=2)
+        return found
 
     def to_scipy(self) -> sp.csr_array:
         """Read all the counts into memory."""
