@@ -14,6 +14,7 @@ import xarray as xr
 
 from dask_apm.api.merging import run_merge
 from dask_apm.api.resolving import as_fitted, fitted_request, scored_corpus
+from dask_apm.corpus_store.clusters import find_clustering
 from dask_apm.corpus_store.corpus import StoredCorpus
 from dask_apm.engine import MaybeClient, Runner, choose_runner
 from dask_apm.errors import InputError, InputTypeError, require_extra
@@ -42,7 +43,7 @@ from dask_apm.options import (
     whole_number,
 )
 from dask_apm.reading.request import Request
-from dask_apm.report import documents, exports
+from dask_apm.report import documents, drawing, exports
 from dask_apm.report.edges import by_chance, drawn_sign, with_untested_note
 from dask_apm.report.text import describe_model, model_html, summary_table
 from dask_apm.storage.location import Location, PathLike
@@ -352,9 +353,13 @@ class Model:
         containing: str | Iterable[str] = (),
         **options: Any,
     ) -> pd.DataFrame:
-        """The `n` documents with the most weight on each topic; of tied ones, the longest.
+        """The `n` documents that show each topic best.
 
-        The columns are topic, document, weight, id and length, in tokens of the model's words.
+        With `corpus`, they are those of the page: they hold many of the words and edges of the
+        topic's picture, or much of the words that are asked for, and come from different clusters
+        as long as there are any. Without it, they have the most weight, and of tied ones are the
+        longest. The columns are topic, document, weight, id and length, in tokens of the model's
+        words. `Corpus.documents` gives their texts and kept columns.
 
         Parameters
         ----------
@@ -386,8 +391,13 @@ class Model:
             found = documents.search_fitted(stored, queries)
         else:
             pinned, runner = self._pin_as_fitted(choose_runner(), corpus, options, preview=True)
-            found = documents.search_corpus(stored, pinned, queries, runner)
-        return self._named(found.drop(columns=["query", "score"]))
+            if not held:
+                pictures = (drawing.topic_drawing(stored, query.topic)[1] for query in queries)
+                pairs = zip(queries, pictures, strict=True)
+                queries = [query.typical(query.topic, n, drawn) for query, drawn in pairs]
+            clustering = find_clustering(None, pinned.cluster_column, pinned.metadata)
+            found = documents.search_corpus(stored, pinned, queries, clustering, runner)
+        return self._named(found.drop(columns=["query", "score", "cluster", "is_repeat"]))
 
     @shows_options(SourceOptions)
     def report(
@@ -399,6 +409,7 @@ class Model:
         n_edges: int = 100,
         date_column: str | None = None,
         cluster: str | Literal[False] | None = None,
+        whole_texts: bool = True,
         overwrite: bool = False,
         **options: Any,
     ) -> Path:
@@ -408,7 +419,7 @@ class Model:
         ----------
         corpus, **options
             Documents, as for `transform`. The page then holds ids and passages of those behind
-            each topic and edge, and the edges that differ between the groups of kept columns. New
+            each topic, word and edge, and the edges that differ between kept columns' groups. New
             texts are split as the fitted ones were, unless ``split=False``. If the model was fitted
             to a selection, its condition holds here too, unless `corpus` is a selection itself.
         title
@@ -419,6 +430,8 @@ class Model:
             A kept column of dates or years; by default the first.
         cluster
             As for `Model.graph`.
+        whole_texts
+            Let a click open a passage's whole document, with its kept columns, if `corpus` has it.
         overwrite
             Replace a file that is no report. An earlier report gives way in any case.
 
@@ -442,9 +455,8 @@ class Model:
             runner = choose_runner()
             return self._pin_as_fitted(runner, corpus, options, cluster, *kept, preview="all")[0]
 
-        choices = Choices(
-            title or default_title(self._stored, corpus), n_edges, date_column, cluster
-        )
+        title = title or default_title(self._stored, corpus)
+        choices = Choices(title, n_edges, date_column, cluster, flag("whole_texts", whole_texts))
         return write_report(self._stored, path, None if corpus is None else pin, choices)
 
     def to_networkx(

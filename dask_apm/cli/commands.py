@@ -293,7 +293,7 @@ def evaluate(
 
 
 def explore(sources: list[str], out: str, **options: Any) -> Output:
-    from dask_apm.api.exploration import page_in  # Other commands need not wait for Bokeh.
+    from dask_apm.api.exploration import page_in  # Other commands need not wait for it.
 
     listed, facts = _explore(sources, out, page_in(out, "--out"), **options)
     decided = "\n".join(map(text.paragraph, facts["decisions"]))

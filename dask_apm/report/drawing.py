@@ -64,6 +64,18 @@ def drawable_rows(model: StoredModel, topic: int, min_z: float | None) -> pd.Dat
     return pd.concat([graph.assign(is_faint=False), faint.assign(is_faint=True)], ignore_index=True)
 
 
+def topic_drawing(
+    model: StoredModel,
+    topic: int,
+    n_edges: int | None = None,
+    sign: str = "both",
+    min_z: float | None = None,
+) -> tuple[pd.DataFrame, Drawing]:
+    """The `drawable_rows`, and a picture that opens with all its edges."""
+    graph, ranked = drawable_rows(model, topic, min_z), ranked_words(model.by_word("share"))[topic]
+    return graph, draw(graph, ranked, sign, n_edges, at_once=True)
+
+
 def draw(
     graph: pd.DataFrame, ranked: Array, sign: str, n_edges: int | None, *, at_once: bool = False
 ) -> Drawing:
@@ -257,10 +269,6 @@ def ranked_words(share: Array) -> list[Array]:
 def earlier_edges(ends: Array) -> Array:
     """For both ends of each edge, how many earlier edges have that word."""
     return pd.Series(ends.ravel()).groupby(ends.ravel()).cumcount().to_numpy().reshape(-1, 2)
-
-
-def font_sizes(shares: Array, limits: tuple[int, int]) -> Array:
-    return np.interp(np.sqrt(shares), [0, np.sqrt(shares.max()) or 1], limits)
 
 
 def topic_colors(model: StoredModel) -> list[str]:

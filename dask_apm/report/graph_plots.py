@@ -1,8 +1,7 @@
 """Figures of a topic's graph, and of the map of the corpus. Importing this needs matplotlib."""
 
 import textwrap
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -18,7 +17,7 @@ from dask_apm.options import MIN_Z
 from dask_apm.report import drawing
 from dask_apm.report import edges as notes
 from dask_apm.report.fonts import as_text
-from dask_apm.report.layout import map_points, place_map, place_words
+from dask_apm.report.layout import Layout, map_layout, topic_layout
 from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.families import by_family
 from dask_apm.topics.names import topic_names
@@ -32,21 +31,19 @@ _LINES: dict[str, dict[str, Any]] = {
     notes.NEGATIVE: {"color": ORANGE, "linestyle": (0, (2, 1.5))},
 }
 # In points.
-_FONTS, _GAP, _MAP_GAP, _MARGIN, _SMALL = (9, 16), 13, 9, 14, 9
-_LEAST_WIDTH, _USUAL_WIDTH, _MAP_WIDTH = 440, 600, 860
-_POINTS = 72  # in an inch
+_MARGIN, _SMALL, _LEAST_WIDTH, _LEAST_GAP = 14, 9, 440, 6
+_POINTS, _PIXEL = 72, 0.75  # in an inch, and in a pixel of the page
 _LETTER = 0.56 * _SMALL  # the width of one in the small text
 _LONGEST_TITLE, _LONGEST_KEY = 100, 50
 
 
 class _Picture(NamedTuple):
     words: Array
-    shares: Array
+    layout: Layout
     is_bold: Array
     fills: Sequence[str]
     edges: pd.DataFrame
     pairs: Array
-    place: Callable[[Array, float, float], Array]  # as `place_words`, for this picture
     title: str
     caption: str
     keys: Sequence[tuple[str, str]]  # what each fill stands for
@@ -55,8 +52,7 @@ class _Picture(NamedTuple):
 def plot_topic(
     model: StoredModel, topic: int, n_edges: int | None, sign: str, min_z: float | None
 ) -> Figure:
-    share, graph = model.by_word("share"), drawing.drawable_rows(model, topic, min_z)
-    drawn = drawing.draw(graph, drawing.ranked_words(share)[topic], sign, n_edges, at_once=True)
+    graph, drawn = drawing.topic_drawing(model, topic, n_edges, sign, min_z)
     edges, words = graph.iloc[drawn.edges], drawn.words
     themes = (", ".join(model.words[theme]) for theme in drawn.theme_words)
     size = f"{model.manifest['topics'][topic]['prevalence']:.0%} of the corpus"
@@ -64,17 +60,16 @@ def plot_topic(
     caption = caption or f"{_count(model, [topic], edges, min_z)}. Leading words are bold."
     picture = _Picture(
         model.words[words],
-        share[topic, words],
+        topic_layout(drawn, model.words, model.by_word("share")[topic], "wide"),
         np.arange(words.size) < drawn.n_leading,
         ["white" if theme < 0 else drawing.THEME_COLORS[theme] for theme in drawn.themes],
         edges,
         drawn.pairs,
-        partial(place_words, drawn),
         f"Topic {topic}: {topic_names(model)[topic]}",
         f"{size}. {caption}",
         list(zip(drawing.THEME_COLORS, themes, strict=False)),
     )
-    return _figure(picture, _GAP, _USUAL_WIDTH)
+    return _figure(picture)
 
 
 def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | None) -> Figure:
@@ -82,18 +77,17 @@ def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | 
     fills = list(map(drawing.tint, drawing.topic_colors(model)))
     picture = _Picture(
         model.words[found.words],
-        found.shares,
+        map_layout(found, model.words, "wide"),
         found.is_leading,
         [fills[topic] for topic in found.topics],
         found.edges,
         found.pairs,
-        partial(place_map, found, map_points(found)),
         f"Map of {len(names)} topics",
         "Each topic's own words in its color, with the leading one in bold. "
         f"{_count(model, model.topics, found.edges, min_z)}.",
         [(fills[topic], f"{topic}: {names[topic]}") for topic in by_family(model)],
     )
-    return _figure(picture, _MAP_GAP, _MAP_WIDTH)
+    return _figure(picture)
 
 
 def _count(
@@ -107,11 +101,11 @@ def _count(
     return f"{notes.edge_count(model, topics, min_z)}{kind}, with {np.sum(~drawn.is_faint)} drawn"
 
 
-def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
+def _figure(picture: _Picture) -> Figure:
     """The figure takes the size that its words need, so that none is scaled down."""
     figure = plt.figure()
     axes, labels = figure.add_axes((0, 0, 1, 1)), []
-    fonts = drawing.font_sizes(picture.shares, _FONTS)
+    fonts = _PIXEL * picture.layout.fonts
     axes.set_axis_off()
     plain = as_text(*picture.words, picture.title, picture.caption)
 
@@ -125,8 +119,7 @@ def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
         look = {"size": size, "weight": "bold" if is_bold else "normal", "bbox": box, **plain}
         labels.append(axes.text(0, 0, short_label(word), ha="center", va="center", **look))
     sizes = np.array(list(map(measure, labels)))
-    area = np.prod(sizes + gap, axis=1).sum()
-    centres = picture.place(sizes, gap, max(usual_width, 1.8 * np.sqrt(area)))
+    centres = _parted(_PIXEL * picture.layout.centres["wide"], sizes)
     for label, centre in zip(labels, centres, strict=True):
         label.set_position(centre)
     edges = picture.edges
@@ -154,6 +147,15 @@ def _figure(picture: _Picture, gap: float, usual_width: float) -> Figure:
     axes.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(bottom + _MARGIN, top))
     figure.set_size_inches((width + 2 * _MARGIN) / _POINTS, (bottom + _MARGIN - top) / _POINTS)
     return figure
+
+
+def _parted(centres: Array, sizes: Array) -> Array:
+    """The figure's font may be wider than the page's. Then the whole picture is stretched."""
+    first, second = np.triu_indices(len(centres), 1)
+    needs = (sizes[first] + sizes[second]) / 2 + _LEAST_GAP
+    stretch = (needs / np.maximum(abs(centres[first] - centres[second]), 1)).min(axis=1)
+    centres = centres * stretch.max(initial=1)
+    return centres - (centres - sizes / 2).min(axis=0)
 
 
 def _legend(axes: Axes, keys: Sequence[tuple[Any, str]], width: float, top: float) -> Any:

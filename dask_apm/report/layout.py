@@ -1,7 +1,12 @@
 """Places for the words of a drawing or a map within a given width, such that no two labels overlap.
 
+The page and the printed figures both draw these. Sizes are in pixels.
+
 networkx lays out each connected piece as points. This gives them the room that their labels need.
 """
+
+import unicodedata
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -11,6 +16,15 @@ from threadpoolctl import threadpool_limits
 
 from dask_apm.kernels.records import Array
 from dask_apm.report.drawing import CorpusMap, Drawing
+from dask_apm.report.pictures import short_label
+
+# The width of each screen, and the least room between two labels on it.
+_SCREENS = {"wide": (720, 15), "narrow": (320, 11)}
+_MAP_SCREENS = {"wide": (1080, 8), "narrow": (340, 8)}
+_FONTS, _PADDING = (13, 20), (10, 6)
+# In ems of a sans-serif font.
+_THIN, _USUAL, _BROAD, _BOLD = 0.32, 0.57, 0.85, 1.08
+_WIDENING = 1.7  # A wide picture of many words takes this many times the root of their area.
 
 _BETWEEN_THEMES = 1.7  # the length of such an edge, where others have 1
 # The rest are in gaps, which is the least room between two labels.
@@ -28,7 +42,56 @@ _MAP_AIRINESS = 2.3
 _LEAST_MAP_WIDTH = 45  # In less room, the topics stand one below the other.
 
 
-def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Array:
+class Layout(NamedTuple):
+    """By word."""
+
+    fonts: Array
+    sizes: Array  # of the labels, across and down
+    centres: dict[str, Array]  # on each screen
+
+
+def topic_layout(drawing: Drawing, words: Array, share: Array, *screens: str) -> Layout:
+    """`words` are all the model's, and `share` is the topic's of each."""
+    is_bold, n_first = np.arange(drawing.words.size) < drawing.n_leading, drawing.n_opening_words
+    shares = share[drawing.words]
+    fonts, sizes = _labels(words[drawing.words], shares, shares[:n_first].max(), is_bold)
+    centres = {}
+    for screen in screens:
+        width, gap = _SCREENS[screen]
+        needed = (
+            _WIDENING * np.prod(sizes[:n_first] + gap, axis=1).sum() ** 0.5 * (screen == "wide")
+        )
+        centres[screen] = _place_words(drawing, sizes, gap, max(width, needed))
+    return Layout(fonts, sizes, centres)
+
+
+def map_layout(found: CorpusMap, words: Array, *screens: str) -> Layout:
+    fonts, sizes = _labels(words[found.words], found.shares, found.shares.max(), found.is_leading)
+    points = _map_points(found)
+    centres = {
+        name: _place_map(found, points, sizes, *_MAP_SCREENS[name][::-1]) for name in screens
+    }
+    return Layout(fonts, sizes, centres)
+
+
+def _labels(words: Array, shares: Array, largest: float, is_bold: Array) -> tuple[Array, Array]:
+    """Their fonts and sizes."""
+    fonts = np.interp(np.sqrt(shares), [0, np.sqrt(largest) or 1], _FONTS)
+    widths = fonts * [sum(map(_letter_width, short_label(word))) for word in words]
+    sizes = (np.column_stack([widths * np.where(is_bold, _BOLD, 1), fonts]) + _PADDING).round()
+    sizes[:, 0] = np.minimum(sizes[:, 0], _SCREENS["narrow"][0])
+    return fonts, sizes
+
+
+def _letter_width(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 1
+    if unicodedata.category(letter) == "Mn":
+        return 0
+    return _THIN if letter in "fijlrt.,'- " else _BROAD if letter in "mw…" else _USUAL
+
+
+def _place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Array:
     """The centres of labels of these `sizes` (word × 2), from the top left corner.
 
     The words that the picture opens with are placed first, so that later ones move none of them.
@@ -45,8 +108,8 @@ def place_words(drawing: Drawing, sizes: Array, gap: float, width: float) -> Arr
     return gap * (centres - (centres - sizes / 2).min(axis=0))
 
 
-def place_map(found: CorpusMap, points: Array, sizes: Array, gap: float, width: float) -> Array:
-    """As `place_words`, near the `map_points`."""
+def _place_map(found: CorpusMap, points: Array, sizes: Array, gap: float, width: float) -> Array:
+    """As `_place_words`, near the `_map_points`."""
     sizes, width = sizes / gap, max(width, sizes[:, 0].max()) / gap
     rooms = _MAP_AIRINESS * np.prod(sizes + 1, axis=1) / width  # the height that each word adds
     if width < _LEAST_MAP_WIDTH:
@@ -62,7 +125,7 @@ def place_map(found: CorpusMap, points: Array, sizes: Array, gap: float, width: 
 
 
 @threadpool_limits.wrap(1)
-def map_points(found: CorpusMap) -> Array:
+def _map_points(found: CorpusMap) -> Array:
     """A topic's words stand together, and near topics that are alike. The long axis lies across.
 
     Each word is tied to an unseen point for its topic.

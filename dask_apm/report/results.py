@@ -298,16 +298,23 @@ def _group_lines(
     lines += [
         wrap(f"  {label:12}", list(items)[:_ITEMS]) for label, items in listed.items() if len(items)
     ]
-    if facts["n_clusters"] < ENOUGH_CLUSTERS:
-        lines.append("  Too small to show most differences.")
-    elif has_edges and _is_too_small(facts):
-        lines.append("  Too small to show that an edge differs, even twofold.")
-    elif has_edges and not facts["n_differing_edges"]:
-        lines.append(
-            f"  A twofold difference would have shown in {facts['n_sensitive_pairs']:,} of the "
-            f"{facts['n_tested_pairs']:,} pairs that were tested."
-        )
+    if note := sensitivity_note(facts, has_edges):
+        lines.append(f"  {note}")
     return "\n".join(lines)
+
+
+def sensitivity_note(facts: dict[str, Any], has_edges: bool) -> str | None:
+    """How little the test of a group could see, where that explains what it found."""
+    if facts["n_clusters"] < ENOUGH_CLUSTERS:
+        return "Too small to show most differences."
+    if not has_edges or facts["n_differing_edges"]:
+        return None
+    if _is_too_small(facts):
+        return "Too small to show that an edge differs, even twofold."
+    return (
+        f"A twofold difference would have shown in {facts['n_sensitive_pairs']:,} of the "
+        f"{facts['n_tested_pairs']:,} pairs that were tested."
+    )
 
 
 def format_effects(table: pd.DataFrame, names: Sequence[str]) -> str:

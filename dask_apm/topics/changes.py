@@ -202,14 +202,15 @@ def with_first_edges(facts: dict[str, Any], edges: pd.DataFrame) -> dict[str, An
     return facts | {"edges": first.to_dict("records")}
 
 
-def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str, Any]:
-    """The changes of the graphs as plain data, holding one topic's edges at a time.
-
-    A word that left is named only if it is still `in_corpus`, since it may else be someone's name.
-    """
-    both = Overlap(old, new)
+def withheld_words(both: Overlap, in_corpus: Collection[str]) -> set[str]:
+    """A word that left is named only if it is still `in_corpus`. It may be someone's name."""
     left = changed_words(both).query("change == 'left'").word
-    withheld = set(left[~left.isin(in_corpus)])
+    return set(left[~left.isin(in_corpus)])
+
+
+def summarise(old: StoredModel, new: StoredModel, in_corpus: Array) -> dict[str, Any]:
+    """The changes of the graphs as plain data, holding one topic's edges at a time."""
+    withheld = withheld_words(both := Overlap(old, new), in_corpus)
     found = differences(both, both.by_number(), MIN_Z, withheld)
     topics = [with_first_edges(facts, edges) for facts, edges in found]
     return totals(both, MIN_Z, withheld) | {"topics": topics}

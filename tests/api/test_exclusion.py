@@ -12,7 +12,7 @@ import zarr
 from helpers.cluster import fit
 from helpers.ingest import bags
 from helpers.models import word_names
-from helpers.pages import content_of
+from helpers.pages import text_in
 
 import dask_apm
 from dask_apm.cli import main
@@ -55,7 +55,7 @@ def append(table, store):
 
 def secrets_in(path):
     """Of a page, or of all the manifests and arrays of text that lie in a store's folder."""
-    texts = [json.dumps(content_of(path))] if path.is_file() else []
+    texts = [text_in(path)] if path.is_file() else []
     for file in path.rglob("zarr.json"):
         texts.append(file.read_text())
         if json.loads(texts[-1]).get("data_type") == "string":

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask_apm.report.page.columns import choose_column
 from helpers.cluster import interrupt
 from helpers.models import assert_same_model, word_names
 from helpers.pages import content_of
@@ -24,7 +25,6 @@ from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
 from dask_apm.reading.request import Request
-from dask_apm.report.page.columns import choose_column
 
 CALL = "my news.csv", "--out", "a", "--max-words", "30"  # A page of few words is quick to lay out.
 
@@ -159,7 +159,7 @@ def films(n_films, n_each, film_share, seed=0):
 
 def differences(facts):
     (side,) = content_of(Path(facts["file"]))["groups"]
-    return sum(len(group["words"]) for group in side["contrast"]["groups"])
+    return sum(len(group["words"]["word"]) for group in side["contrast"]["groups"])
 
 
 @pytest.mark.slow

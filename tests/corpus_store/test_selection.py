@@ -12,6 +12,7 @@ from helpers import slow
 from helpers.cluster import fit, loopback_client
 from helpers.ingest import bags, contents, ids
 from helpers.models import word_names
+from helpers.pages import lists_of
 from helpers.stores import assert_identical
 
 import dask_apm
@@ -255,6 +256,6 @@ def test_the_commands(path, whole, tmp_path, capsys):
     assert list(pd.read_csv(tmp_path / "weights.csv").id) == ids(part)
     assert run("evaluate", model, path, *where) != run("evaluate", model, path)
     run("report", model, page, "--corpus", path, *where)
-    shown = {name for name in TABLE.id if f'"{name}"' in page.read_text("utf-8").split("Bokeh")[0]}
-    assert shown <= set(ids(part))
+    shown = {entry["id"] for entries in lists_of(page).values() for entry in entries}
+    assert set() < shown <= set(ids(part))
     assert main(["report", str(model), str(page), *where]) == 2

@@ -50,9 +50,10 @@ def test_a_contrast_and_the_page_allow_for_them(fitted, tmp_path):
         dask_apm.contrast(model, corpus, "side", cluster=cluster).words for cluster in (None, False)
     ]
     assert (found[0].q_value.min() > 0.05, (found[1].q_value < 0.05).sum() > 20) == (True, True)
-    (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))["groups"]
-    assert side["cluster"] == name
-    assert not any(group["words"] for group in side["contrast"]["groups"])
+    content = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))
+    (side,) = content["groups"]
+    assert content["clusters"]["column"] == name
+    assert not any(group["words"]["word"] for group in side["contrast"]["groups"])
 
 
 def test_effects_allow_for_them(fitted):
@@ -84,7 +85,7 @@ def test_the_same_documents_elsewhere_take_the_models(passages, tmp_path):
         (side,) = content_of(model.report(tmp_path / "page.html", corpus=corpus, n_edges=1))[
             "groups"
         ]
-        assert [group["words"] for group in side["contrast"]["groups"]] == [[], []]
+        assert [group["words"]["word"] for group in side["contrast"]["groups"]] == [[], []]
 
 
 def test_an_append_keeps_or_changes_them_and_a_refit_follows(passages, tmp_path, capsys):

@@ -27,6 +27,8 @@ def browser():
 def visit(browser, tmp_path):
     """Any complaint in the console, and any request but for the file, fails the test."""
     faults, context = [], browser.new_context(offline=True, has_touch=True)
+    context.grant_permissions(["clipboard-read"])
+    context.set_default_timeout(15_000)
 
     def visit(shown, view="", width=1400, height=900, **options):
         """Of a model, or of the path of a report."""
@@ -35,7 +37,7 @@ def visit(browser, tmp_path):
         page.set_viewport_size({"width": width, "height": height})
         page.on("console", lambda said: said.type in ("error", "warning") and faults.append(said))
         page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith((address, "blob:")) or faults.append(r))
+        page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r))
         page.goto(f"{address}#{view}")
         page.locator("h2").wait_for()
         return page

@@ -1,12 +1,23 @@
 """What the report shows in headless Chromium, used with a real mouse."""
 
 import io
+import re
 
 import matplotlib.image
 import numpy as np
 import pytest
 from helpers.models import ODD
-from helpers.pages import DATES, MARKUP, assert_readable, at, drawn, drawn_pairs, middle, pairs_of
+from helpers.pages import (
+    DATES,
+    MARKUP,
+    assert_readable,
+    at,
+    charted,
+    drawn,
+    drawn_pairs,
+    middle,
+    pairs_of,
+)
 from playwright.sync_api import expect
 
 import dask_apm
@@ -21,7 +32,7 @@ def test_the_overview(visit, news):
     expect(page.locator("h1")).to_have_text(MARKUP)
     summary = model.summary().sort_values("prevalence", ascending=False)
     assert page.locator(".card strong").all_text_contents() == list(summary.name)
-    assert drawn(page, "lines", 1).color.nunique() == 3
+    assert len(charted(page)) == 3
     expect(page.locator("#holdings")).to_contain_text("the first 200 characters")
 
     weights = model.dataset.weights.to_pandas()
@@ -31,8 +42,10 @@ def test_the_overview(visit, news):
     for place, (name, group) in enumerate(groups):
         row = page.locator(".interval").nth(place)
         expect(row.locator("bdi")).to_have_text(name)
-        shown = [float(part.strip("% ")) for part in row.locator(".figure").inner_text().split("±")]
-        assert shown == pytest.approx([100 * group.mean(), 196 * group.sem()], abs=0.11)
+        shown = list(map(float, re.findall(r"[\d.]+", row.locator(".figure").inner_text())))
+        expected = 100 * (group.mean() + np.array([0, -1.96, 1.96]) * group.sem())
+        assert shown == pytest.approx(expected, abs=0.11)
+        expect(page.locator(".sizes > span").nth(place)).to_contain_text(f"{group.count():,} doc")
     expect(page.locator(".contrast").first).to_contain_text("Uses more: w0")
     page.click("#card-1")
     expect(page.locator("h2")).to_have_text(f"Topic 1: {model.names[1]}")
@@ -69,11 +82,15 @@ def test_topics_the_slider_and_the_signs(visit, news):
     by_month = model.dataset.weights.sel(topic=2).to_pandas()
     by_month.iloc[7] = np.nan
     by_month = by_month.groupby(DATES.to_period("M")).mean()
-    np.testing.assert_allclose(drawn(page, "lines", 1).prevalence.iloc[-1], by_month, 5e-3)
+    *_, band, line = charted(page)
+    np.testing.assert_allclose(line, by_month, atol=0.002)
+    low, high = np.split(np.array(band), 2)
+    assert ((low < line) & (line < high[::-1])).all()
     expect(page.locator("#time")).to_contain_text(MARKUP)
     changes = model._stored.manifest["changes"]["topics"][2]
     expect(page.locator("#changes bdi").first).to_have_text(changes["rising_words"][0])
-    overall = page.locator("h4:text('Words rising in the whole model') + p bdi")
+    page.click("#all-topics")
+    overall = page.locator(".titled:has-text('Words rising in the whole model') + p bdi")
     expect(overall).to_have_text(model._stored.manifest["changes"]["rising_words"])
 
 
@@ -94,7 +111,7 @@ def test_selecting_an_edge_and_a_word(visit, news, width):
     expect(panel.locator("h3")).to_be_in_viewport()
     row = model.graph(0).set_index(["word", "neighbor"]).loc[word, neighbor]
     for name, value in ("Support", row.support), ("z-score", row.z_score):
-        expect(panel).to_contain_text(f"{name} {value:.3g}")
+        expect(panel).to_contain_text(f"{name} {round(value, 1):g}")
     ids = panel.locator(".source bdi").all_text_contents()
     assert len(ids) == 3
     assert all({word, neighbor} <= set(text.split()) for text in table.text[ids])
@@ -134,7 +151,7 @@ def test_one_finger_scrolls_the_page_and_two_zoom_the_graph(visit, news):
     assert (drawn(page, "words").width > 1.5 * before.width).all()
     page.click("#zoom-fit")
     touch(page, *([(180, y + 100 - up)] for up in (0, 60, 150)))
-    page.wait_for_function("() => scrollY > 50", timeout=5_000)
+    expect(page.locator("h1")).not_to_be_in_viewport()
 
 
 def test_pan_and_zoom(visit, news):
@@ -149,7 +166,7 @@ def test_pan_and_zoom(visit, news):
     page.mouse.move(room["x"] + before.x[0] + 50, room["y"] + before.y[0] + 20, steps=2)
     page.mouse.up()
     after = drawn(page, "words")
-    np.testing.assert_allclose(after.width, 1.4 * before.width)
+    np.testing.assert_allclose(after.width, 1.4 * before.width, 1e-4)
     np.testing.assert_allclose(
         [after.x[0] - before.x[0], after.y[0] - before.y[0]], [50, 20], atol=2
     )
@@ -161,7 +178,7 @@ def test_pan_and_zoom(visit, news):
 def test_a_word_that_is_chosen_beyond_the_zoomed_view_comes_into_it(visit, news):
     page = visit(news[-1], "topic=0")
     room = page.locator("#graph").bounding_box()
-    for word in page.locator("#leading button").all()[:4]:
+    for word in page.locator("#leading .row").all()[:4]:
         page.click("#zoom-in", click_count=4)
         word.click()
         (chosen,) = drawn(page, "words").query("fill == '#ffe28a'").itertuples()
@@ -190,8 +207,7 @@ def test_odd_words_stay_text(visit):
     assert set(labels.index) == {*words[:-1], "é" * 29 + "…"}
     assert_readable(page)
     for word in ("<b>x</b>", "@tip"):
-        page.locator("#graph").hover(**at(labels.loc[word]))
-        expect(page.locator(".bk-tooltip-content")).to_contain_text(word)
+        expect(page.locator("#graph .word title", has_text=word)).to_contain_text("of the topic")
     for word in words[:-1]:
         page.fill("#search", word)
         expect(page.locator("#overview > .quiet bdi")).to_have_text(word)

@@ -241,4 +241,4 @@ def test_the_chart_stays_for_another_topic_and_the_selection_for_the_slider(visi
     chosen = page.inner_text("#selection")
     page.press("#count", "Home")
     assert page.inner_text("#selection") == chosen
-    assert drawn(page, "edges").halo.sum() == 1
+    assert (drawn(page, "edges").halo == "#ffe28a").sum() == 1

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from dask_apm.report.drawing import draw
-from dask_apm.report.layout import place_words
+from dask_apm.report.layout import _place_words
 
 RANKED = np.arange(300)
 
@@ -71,7 +71,7 @@ def test_sub_themes_have_their_own_colors_and_places():
         == len(set(drawing.themes))
     )
     assert sorted(drawing.theme_words) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
-    centres = place_words(drawing, np.full((15, 2), [50.0, 16]), 14, 700)
+    centres = _place_words(drawing, np.full((15, 2), [50.0, 16]), 14, 700)
     middles = np.array([centres[drawing.themes == theme].mean(axis=0) for theme in range(3)])
     nearest = np.linalg.norm(centres[:, None] - middles, axis=2).argmin(axis=1)
     np.testing.assert_array_equal(nearest, drawing.themes)
@@ -84,7 +84,7 @@ def test_labels_keep_apart_and_within_the_width(seed):
         [300, 700][seed < 3],
     )
     sizes = np.random.default_rng(seed).uniform([10, 9], [150, 20], (drawing.words.size, 2))
-    centres = place_words(drawing, sizes, 12, width)
+    centres = _place_words(drawing, sizes, 12, width)
     for a, b in itertools.combinations(range(len(sizes)), 2):
         assert (abs(centres[a] - centres[b]) > (sizes[a] + sizes[b]) / 2).any()
     assert (centres + sizes / 2)[:, 0].max() <= width + 1e-6

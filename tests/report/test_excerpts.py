@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dask_apm.reading.request import Request
-from dask_apm.report.page.passages import WordFinder, passage
+from dask_apm.report.page.excerpts import WordFinder, passage
 from dask_apm.text.rules import TextRules
 
 CLEAN = Request(clean=True, phrases=["state of the union", "new york"]).text_rules([])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.models import dense, released_stores
+from helpers.pages import text_in
 
 import dask_apm
 from dask_apm.cli import main
@@ -89,7 +90,7 @@ def test_too_few_documents(run, counts, unfinished):
     assert (model.top_edges().empty, model.top_edges(min_z=0).empty) == (True, False)
     assert "No edge has enough evidence" in run("export", "few", "a.csv").err
     n_lines, text = plotted(model, 0)
-    page = model.report("a.html").read_text("utf-8")
+    page = text_in(model.report("a.html"))
     for shown in (run("topics", "few").out, text, page, model._repr_html_()):
         assert re.search("No edge has enough evidence in the topic.*s 8 documents", shown)
     assert "edges: 0 (none has enough evidence)" in repr(model)

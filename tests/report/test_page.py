@@ -5,13 +5,15 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from helpers.groups import PAIRS, grouped_counts, with_columns
 from helpers.models import dense, word_names
-from helpers.pages import content_of
+from helpers.pages import content_of, lists_of
 
 import dask_apm
+from dask_apm.engine import choose_runner
 from dask_apm.report.exports import new_file
-from dask_apm.report.page.columns import choose_column, page_timeline
+from dask_apm.report.page.timeline import choose_column, page_timeline
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +23,13 @@ def rough(tiled):
 
 
 @pytest.fixture(scope="module")
-def content(rough, tiled, tmp_path_factory):
-    path = tmp_path_factory.mktemp("page") / "a.html"
-    return content_of(rough.report(path, corpus=tiled, n_edges=4))
+def page(rough, tiled, tmp_path_factory):
+    return rough.report(tmp_path_factory.mktemp("page") / "a.html", corpus=tiled, n_edges=4)
+
+
+@pytest.fixture(scope="module")
+def content(page):
+    return content_of(page)
 
 
 def test_its_figures_are_those_of_the_model(rough, content):
@@ -37,75 +43,125 @@ def test_its_figures_are_those_of_the_model(rough, content):
         np.testing.assert_allclose(edges.strength, strength[edges.word, edges.neighbor], 5e-3)
         for name, values in more.items():
             expected = values[number, edges.word, edges.neighbor]
-            np.testing.assert_allclose(edges[name], expected, 5e-3)
-        assert list(edges.is_faint) == list(edges.z_score * np.sign(edges.strength) < 3)
+            np.testing.assert_allclose(edges[name], expected, atol=0.0501)
+        z_scores = more["z_score"][number, edges.word, edges.neighbor]
+        assert list(edges.is_faint) == list(z_scores * np.sign(edges.strength) < 3)
         assert topic["edge_count"].startswith(f"{len(rough.graph(number))} edge")
+        assert (edges.is_faint == 0).sum() == len(rough.graph(number))
         np.testing.assert_allclose(words.share, share[words.word], 5e-3)
         ranked = list(rough.top_words(999).query("topic == @number").word)
-        assert list(words["rank"]) == [1 + ranked.index(content["words"][w]) for w in words.word]
+        ranks = [1 + ranked.index(content["words"][word]) for word in words.word]
+        assert list(words.rank_step.cumsum()) == ranks
         assert edges.strength[edges.is_faint == 0].abs().is_monotonic_decreasing
         assert len(topic["drawings"]["both"]["edges"]) == 4
 
 
-def test_documents_are_the_best_of_all_tiles(rough, content, large):
-    weights, passages, kinds = rough.dataset.weights.values, content["passages"], set()
-    roots = np.sqrt(large / np.maximum(large.sum(axis=1, keepdims=True), 1))
-    for topic, lists in enumerate(passages["lists"]):
-        edges = pd.DataFrame(content["topics"][topic]["edges"])
-        for name, found in lists.items():
-            if name == "topic":
-                shown = content["topics"][topic]
-                drawn = edges.iloc[shown["drawings"]["both"]["edges"]]
-                signs = [*zip(drawn.word, drawn.neighbor, strict=True), *zip(shown["leading"][:10])]
-                n_held = sum((large[:, list(sign)] > 0).all(axis=1) for sign in signs)
-                score, n = weights[:, topic] ** 2 * n_held / np.sqrt(large.sum(axis=1) + 50), 5
-            else:
-                edge, *held = map(int, name.split())
-                ends = {edges.word[edge], edges.neighbor[edge]}
-                assert bool(held) == (edges.strength[edge] < 0)
-                factors = [roots[:, w] if w in (held or ends) else large[:, w] == 0 for w in ends]
-                score, n = weights[:, topic] * np.prod(factors, axis=0), 3 - len(held)
-            kinds.add(n)
-            np.testing.assert_allclose(
-                score[[entry[0] for entry in found]], np.sort(score)[::-1][:n]
-            )
-            for number, _, passage, _, unseen, commonest in found:
-                row = large[number]
-                assert passages["documents"][str(number)] == [str(number), row.sum()]
-                assert (passage, row[commonest[0]]) == ("", row.max())
-                assert all(row[word] == times for word, times in unseen)
-    assert kinds == {2, 3, 5}
+def test_documents_are_the_best_of_all_tiles(rough, page, content, large):
+    weights, lengths, kinds = rough.dataset.weights.values, large.sum(axis=1), set()
+    roots = np.sqrt(large / (lengths[:, None] + 50))
+    for name, found in lists_of(page).items():
+        topic, kind, *numbers = (*name.split(), "typical")[: max(len(name.split()), 2)]
+        shown, weight = content["topics"][int(topic)], weights[:, int(topic)]
+        edges, numbers = pd.DataFrame(shown["edges"]), list(map(int, numbers))
+        if kind == "typical":
+            drawn = edges.iloc[shown["drawings"]["both"]["edges"]]
+            signs = [*zip(drawn.word, drawn.neighbor, strict=True), *zip(shown["leading"][:10])]
+            n_held = sum((large[:, list(sign)] > 0).all(axis=1) for sign in signs)
+            score, n = weight**2 * n_held / np.sqrt(lengths + 50), 5
+        elif kind == "word":
+            score, n = weight * roots[:, numbers[0]], 2
+        else:
+            edge, *held = numbers
+            ends = {edges.word[edge], edges.neighbor[edge]}
+            assert bool(held) == (edges.strength[edge] < 0)
+            factors = [roots[:, w] if w in (held or ends) else large[:, w] == 0 for w in ends]
+            score, n = weight * np.prod(factors, axis=0), 3 - len(held)
+        kinds.add((kind, n))
+        rows = [entry["number"] for entry in found]
+        np.testing.assert_allclose(score[rows], np.sort(score)[::-1][:n])
+        for row, entry in zip(large[rows], found, strict=True):
+            assert (entry["id"], entry["length"]) == (str(entry["number"]), row.sum())
+            assert (entry["passage"], row[entry["commonest"][0]]) == ("", row.max())
+            assert all(row[word] == times for word, times in entry["unseen"])
+    assert kinds == {("typical", 5), ("word", 2), ("edge", 3), ("edge", 2)}
 
 
-def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(counts, tmp_path):
+def test_top_documents_are_those_of_the_page(prose):
+    model, corpus, page = prose
+    lists, content = lists_of(page), content_of(page)
+    for number, topic in enumerate(content["topics"]):
+        edges = pd.DataFrame(topic["edges"]).query("strength > 0")
+        word, neighbor = edges.word.iloc[0], edges.neighbor.iloc[0]
+        for name, held in [
+            (f"{number}", []),
+            (f"{number} word {topic['leading'][0]}", topic["leading"][:1]),
+            (f"{number} edge {edges.index[0]}", [word, neighbor]),
+        ]:
+            options = {"topic": number, "containing": [content["words"][word] for word in held]}
+            found = model.top_documents(len(lists[name]), corpus=corpus, **options)
+            assert list(found.id) == [entry["id"] for entry in lists[name]]
+
+
+def test_every_word_has_documents(prose):
+    _, corpus, page = prose
+    found = {
+        name.split()[2] for name, listed in lists_of(page).items() if "word" in name and listed
+    }
+    assert len(found) == len(corpus.words)
+
+
+@pytest.mark.parametrize("cluster", ["thread", False])
+def test_no_list_has_two_documents_of_a_cluster_or_two_copies(counts, tmp_path, cluster):
+    texts = [" ".join(np.repeat(word_names(40), row)) for row in counts]
+    table = pd.DataFrame({"text": texts * 2, "thread": np.tile(np.arange(400) // 20, 2)})
+    options = {"tokenizer": str.split, "boilerplate": "keep", "cluster_column": cluster}
+    with pytest.warns(UserWarning, match="copies"):
+        corpus = dask_apm.ingest(table, tmp_path / "c", **options)
+    model = dask_apm.fit(corpus, 2, penalty=0.02, tol=1, progress=False)
+    lists = lists_of(model.report(tmp_path / "a.html", corpus=corpus))
+    assert len(lists["0"]) == 5
+    for found in lists.values():
+        assert table[cluster or "text"][[entry["number"] for entry in found]].is_unique
+
+
+def test_a_source_gives_its_passages_and_the_page_keeps_to_its_size(counts, tmp_path, monkeypatch):
     words, edges = word_names(40), np.diag(np.linspace(0.01, 0.1, 39), 1)
     model = dask_apm.from_parameters(np.zeros(40), edges + edges.T, words=words, model="apm")
     texts = ["So on. " * 40 + " ".join(np.repeat(words, row)) for row in counts]
-    options, most = {"corpus": texts, "tokenizer": str.split, "title": "A"}, 9_500_000
-    room = most - model.report(tmp_path / "a.html", **options).stat().st_size
-    # A title of four bytes a character fills the room, and 9,000 bytes more.
-    cut = model.report(tmp_path / "b.html", **options | {"title": "𝔸" * ((room + 9000) // 4)})
-    assert most - 5000 < cut.stat().st_size <= most
-    content = content_of(cut)
-    for topic, lists in zip(content["topics"], content["passages"]["lists"], strict=True):
-        first = topic["drawings"].get("positive", topic["drawings"]["both"])["edges"][0]
-        ends = {content["words"][topic["edges"][end][first]] for end in ("word", "neighbor")}
-        for _, _, passage, marks, *_ in lists[str(first)]:
-            assert {passage[a:b] for a, b in np.reshape(marks, (-1, 2))} == ends
+    options = {"corpus": texts, "tokenizer": str.split, "title": "A"}
+    whole = model.report(tmp_path / "a.html", **options)
+    most = model.report(tmp_path / "b.html", title="A").stat().st_size + 5000
+    assert most < whole.stat().st_size
+    monkeypatch.setattr("dask_apm.report.page.writing._MOST_BYTES", most)
+    cut = model.report(tmp_path / "b.html", **options)
+    assert most - 2000 < cut.stat().st_size <= most
+    content, lists = content_of(cut), lists_of(cut)
+    assert lists.items() < lists_of(whole).items()
+    first = content["topics"][0]["drawings"]["both"]["edges"][0]
+    edge = pd.DataFrame(content["topics"][0]["edges"]).loc[first, ["word", "neighbor"]]
+    for entry in lists[f"0 edge {first}"]:
+        marked = {entry["passage"][a:b] for a, b in np.reshape(entry["marks"], (-1, 2))}
+        assert marked == {content["words"][int(word)] for word in edge}
 
 
 def test_groups_agree_with_effects_and_contrast(tmp_path):
     counts, groups = grouped_counts(2000, "an edge")
     corpus = with_columns(counts, tmp_path / "c", side=groups, row=range(2000), blank=[""] * 2000)
     model = dask_apm.fit(corpus, 3, penalty=0.06, tol=0.01, max_words=60, progress=False)
-    (shown,) = content_of(model.report(tmp_path / "a.html", corpus=corpus, n_edges=1))["groups"]
-    effects = dask_apm.effects(model, "0 + side")
-    np.testing.assert_allclose(np.ravel(shown["prevalence"]), effects.estimate, 5e-3)
-    np.testing.assert_allclose(np.ravel(shown["margin"]), effects.high - effects.estimate, 5e-3)
+    content = content_of(page := model.report(tmp_path / "a.html", corpus=corpus, n_edges=1))
+    (shown,), effects = content["groups"], dask_apm.effects(model, "0 + side")
+    for name, column in ("prevalence", "estimate"), ("low", "low"), ("high", "high"):
+        np.testing.assert_array_equal(np.ravel(shown[name]), effects[column].round(3))
     edge = dask_apm.contrast(model, corpus, "side").edges.iloc[0]
-    *pair, factor = shown["contrast"]["groups"][0]["links"]["more"]["pairs"][0]
-    assert sorted(pair) == [word_names(300)[word] for word in PAIRS[0]]
-    assert factor == pytest.approx(np.exp(edge.inside - edge.outside), 5e-3)
+    group = shown["contrast"]["groups"][0]
+    first = pd.DataFrame(group["edges"]).iloc[0]
+    pair = sorted(content["words"][word] for word in (first.word, first.neighbor))
+    assert pair == [word_names(300)[word] for word in PAIRS[0]]
+    assert first.factor == pytest.approx(np.exp(edge.inside - edge.outside), 5e-3)
+    for side in ("inside", "outside"):
+        rows = [entry["number"] for entry in lists_of(page)[f"{side} {first.number}"]]
+        assert list(np.equal(np.take(groups, rows), group["name"])) == [side == "inside"] * 2
+        assert sp.csr_array(counts)[rows].toarray()[:, PAIRS[0]].all()
     page = model.report(tmp_path / "a.html", corpus=counts[:50], words=word_names(300), n_edges=1)
     (shown,) = content_of(page)["groups"]
     assert "no such column" in shown["contrast"]["notes"][0]
@@ -131,7 +187,7 @@ def dated(counts, tmp_path_factory):
 
 
 def timeline_of(model, name):
-    return page_timeline(model._stored, choose_column(model._stored, name))
+    return page_timeline(model._stored, choose_column(model._stored, name), None, choose_runner())
 
 
 @pytest.mark.parametrize(
@@ -153,6 +209,16 @@ def test_prevalence_over_time(dated, column, unit, period, first):
     assert timeline["n_undated"] == TIMES[column].isna().sum()
     expected = weights.groupby(TIMES[column].to_period(period)).mean()
     np.testing.assert_allclose(timeline["prevalence"], expected.T, 5e-3)
+
+
+def test_a_periods_interval_is_that_of_its_mean(dated):
+    weights, timeline = dated.dataset.weights.to_pandas(), timeline_of(dated, "gaps")
+    weights.iloc[7] = np.nan
+    by_year = weights.groupby(TIMES["gaps"].year)
+    assert timeline["spans"] == [0, 1, 2]
+    for end, sign in ("low", -1), ("high", 1):
+        expected = by_year.mean() + sign * 1.984 * by_year.sem()
+        np.testing.assert_allclose(timeline[end], expected.T, atol=0.002)
 
 
 def test_the_page_takes_the_first_dates_unless_it_is_given_a_column_of_years(dated, tmp_path):

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 from helpers.disks import full_disk
 from helpers.models import ODD, dense, word_names
+from helpers.pages import text_in
 
 import dask_apm
 from dask_apm.cli import main
@@ -81,8 +82,8 @@ def test_top_documents_over_several_tiles(tiled, large, unfinished):
         assert list(plain[plain.topic == topic].document) == list(
             np.lexsort([-lengths, -column])[:7]
         )
-        rows = np.flatnonzero(large[:, [3, 5]].all(axis=1))
-        expected = rows[np.lexsort((-lengths[rows], -column[rows]))[:7]]
+        score = column * np.sqrt(large[:, 3] * large[:, 5]) / (lengths + 50)
+        expected = np.argsort(-score, kind="stable")[:7]
         found = held[held.topic == topic]
         assert list(found.id) == list(map(str, expected))
         np.testing.assert_array_equal(
@@ -204,7 +205,7 @@ def test_every_command_reads_a_table_as_ingest_does(text_model, counts, tmp_path
     flags = ["--encoding", "latin-1", "--text-column", "b"]
     assert main(["evaluate", model, source, *flags]) == 0
     assert main(["report", model, str(tmp_path / "a.html"), "--corpus", source, *flags]) == 0
-    assert any(text[:99] in (tmp_path / "a.html").read_text("utf-8") for text in texts if text)
+    assert any(text[:99] in text_in(tmp_path / "a.html") for text in texts if text)
     flags += ["--metadata-columns", "née", "--date-format", "%d/%m/%Y"]
     assert main(["transform", model, source, weights, *flags]) == 0
     assert set(pd.to_datetime(pd.read_csv(weights)["née"])) == {pd.Timestamp("2020-04-03")}

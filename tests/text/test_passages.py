@@ -6,6 +6,7 @@ import dask.bag
 import pandas as pd
 import pytest
 from helpers.ingest import bags, contents
+from helpers.pages import text_in
 from helpers.texts import sentences
 
 import dask_apm
@@ -173,13 +174,15 @@ def test_a_pattern_that_does_not_fit_is_refused(pattern, message, ingest):
     ingest.refuses(ingest.folder / "in", message, path_pattern=pattern)
 
 
-def test_whole_texts_are_kept_and_the_page_has_only_excerpts(ingest, tmp_path):
+def test_whole_texts_are_kept_and_the_page_can_do_without_them(ingest, tmp_path):
     texts = [f"{sentence} {LONG} ending" for sentence in sentences(9)]
     ingest(texts[:8], preview="all", boilerplate="keep")
     corpus = dask_apm.ingest(texts[8:], tmp_path / ".store-1", append=True)
     assert contents(corpus)[2]["preview"] == texts
     model = dask_apm.fit(corpus, 1, model="multinomial", progress=False)
-    page = model.report(tmp_path / "page.html", corpus=corpus).read_text()
+    page = text_in(model.report(tmp_path / "page.html", corpus=corpus))
+    assert any(text in page for text in texts)
+    page = text_in(model.report(tmp_path / "page.html", corpus=corpus, whole_texts=False))
     assert any(text[:200] in page for text in texts)
     assert not any(text[:221] in page for text in texts)
     ingest(texts[:1])

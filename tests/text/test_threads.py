@@ -192,8 +192,11 @@ def test_new_mail_is_clustered_as_the_models(others, store, tmp_path):
     assert new.abs().mean() < alone.abs().mean()
     without_replies = table[~table.text.str.contains("Re:")]
     assert f"clustered by {name}" in str(dask_apm.contrast(model, without_replies, "side"))
-    (side,) = content_of(model.report(tmp_path / "page.html", corpus=table))["groups"]
-    assert (side["column"], side["cluster"]) == ("side", name)
+    content = content_of(model.report(tmp_path / "page.html", corpus=table))
+    assert ([g["column"] for g in content["groups"]], content["clusters"]["column"]) == (
+        ["side"],
+        name,
+    )
     assert name not in model.transform(table).coords
 
 

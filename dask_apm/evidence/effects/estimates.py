@@ -1,6 +1,6 @@
 """Regressing the topics' weights on kept columns: which documents count, and what is found."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from dask_apm.corpus_store.clusters import Clustering, find_clustering, numbered_clusters
 from dask_apm.corpus_store.conditions import Condition, parse_condition
-from dask_apm.corpus_store.metadata import Column, Grouping, find_grouping, read_values
+from dask_apm.corpus_store.metadata import Column, Grouping, read_values
 from dask_apm.engine import Runner, tasks_over
 from dask_apm.engine.workspace import require_shared
 from dask_apm.errors import InputError
@@ -45,10 +45,13 @@ class FoundEffects(NamedTuple):
 
 
 class GroupPrevalence(NamedTuple):
-    labels: list[object]
+    labels: list[Any]
     n_documents: Array
-    estimate: Array  # group × topic
-    margin: Array  # of its 95% interval; NaN for a group that is a single cluster
+    n_clusters: Array
+    #: By group and topic, with the 95% interval. A group that is a single cluster has NaN for that.
+    estimate: Array
+    low: Array
+    high: Array
 
 
 class Regression:
@@ -177,23 +180,37 @@ class Regression:
 
 
 def prevalence_by_group(
-    model: StoredModel, name: str, clustering: Clustering | None, most_groups: int, runner: Runner
+    model: StoredModel,
+    grouping: Grouping,
+    clustering: Clustering | None,
+    most_groups: int,
+    runner: Runner,
+    regroup: Callable[[pd.Series, Array], pd.Series] = lambda values, _: values,
 ) -> GroupPrevalence | None:
-    """The mean weights, with the errors of `estimate_effects`. None for too few or many groups."""
-    wanted = {"group": find_grouping("group", name, model.manifest["metadata"])}
-    if read_columns(0, model, wanted, None, None)["group"].nunique() > most_groups:
-        return None
+    """The mean weights, with the errors of a `Regression`. None for too few or many groups.
+
+    `regroup` makes other groups of the documents' values and clusters, or leaves a document out.
+    """
     try:
-        values, clusters, *_ = _usable_documents(model, wanted, clustering, None, runner)
+        values, clusters, *_ = _usable_documents(
+            model, {"group": grouping}, clustering, None, runner
+        )
     except InputError:  # The column is blank.
         return None
-    groups, labels = pd.factorize(values["group"], sort=True)
+    groups, labels = pd.factorize(regroup(values["group"], clusters), sort=True)
+    documents, clusters = (
+        values.index.to_numpy()[groups >= 0],
+        pd.factorize(clusters[groups >= 0])[0],
+    )
+    groups = groups[groups >= 0]
     if not 1 < len(labels) <= min(most_groups, groups.size - 1):
         return None
     design = sp.csr_array((np.ones(groups.size), (np.arange(groups.size), groups)))
-    problem = LeastSquares(model, values.index.to_numpy(), design, clusters, runner)
+    problem = LeastSquares(model, documents, design, clusters, runner)
     found = problem.estimate(list(map(str, labels)), np.eye(len(labels)))
-    return GroupPrevalence(labels.tolist(), np.bincount(groups), found.estimate, found.margin)
+    sizes = np.bincount(groups), pd.Series(clusters).groupby(groups).nunique().to_numpy()
+    ends = ((found.estimate + side * found.margin).clip(0, 1) for side in (-1, 1))
+    return GroupPrevalence(labels.tolist(), *sizes, found.estimate, *ends)
 
 
 def _kept_columns(model: StoredModel) -> list[Column]:

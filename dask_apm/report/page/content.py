@@ -1,9 +1,8 @@
 """What the page knows of a model, as plain data. Words go by their positions in the model."""
 
-import unicodedata
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,12 @@ from dask_apm.report import drawing
 from dask_apm.report import edges as notes
 from dask_apm.report.drawing import CorpusMap, Drawing
 from dask_apm.report.escapes import printable
-from dask_apm.report.layout import map_points, place_map, place_words
-from dask_apm.report.pictures import short_label
-from dask_apm.report.results import edges_note
+from dask_apm.report.layout import Layout, map_layout, topic_layout
 from dask_apm.report.text import model_facts
+from dask_apm.text.cleaning.settings import Cleaning
 from dask_apm.topics.families import families
 from dask_apm.topics.names import topic_names
-from dask_apm.topics.store import STABILITY, EdgeEvidence, StoredModel
+from dask_apm.topics.store import STABILITY, StoredModel
 from dask_apm.topics.tables import graph_min_z, word_order
 
 _LEADING_WORDS = 20
@@ -28,18 +26,11 @@ _WORD_TOPICS = 5  # in which a search finds a word
 _STRONG_EDGES, _ATTRACTED_WORDS = 8, 3  # that are listed for a word
 #: The most edges that a page lists. The drawn ones are kept even beyond it.
 MOST_EDGES = 60_000
-_VALUES = ("strength", *EdgeEvidence._fields)
+_SCREENS = "wide", "narrow"
 # A full page keeps the edges with the lowest numbers as priority: those that are drawn, then those
 # of a drawn or leading word, then those of a word that this topic uses most (0), second most (1)…
-_DRAWN, _OF_SHOWN_WORD = -2, -1
-
-_Screens: TypeAlias = dict[str, tuple[int, int]]  # the width and the gap of each layout
-_SCREENS = {"wide": (720, 15), "narrow": (320, 11)}
-_MAP_SCREENS = {"wide": (1080, 8), "narrow": (340, 8)}
-_FONTS = 13, 20
-_PADDING = 10, 6
-# In ems of a sans-serif font. The page shrinks a label that proves wider.
-_THIN, _USUAL, _BROAD, _BOLD = 0.32, 0.57, 0.85, 1.08
+# The rest of each graph follows, from its strongest edge down.
+DRAWN, _OF_SHOWN_WORD = -2, -1
 
 
 class TopicEdges(NamedTuple):
@@ -49,13 +40,13 @@ class TopicEdges(NamedTuple):
 
 
 class _Topic(NamedTuple):
-    edges: pd.DataFrame  # all that a drawing or a list has, by their rows in the graph
+    edges: pd.DataFrame  # the graph's and the faint ones that are drawn, by their rows
     drawings: dict[str, Drawing]
     priority: Array  # by word
 
 
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
-    share, min_z, changes = model.by_word("share"), graph_min_z(model), model.manifest["changes"]
+    share, min_z = model.by_word("share"), graph_min_z(model)
     places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
     ranked = drawing.ranked_words(share)
     whole, colors = drawing.corpus_map(model, None, "positive", None), drawing.topic_colors(model)
@@ -65,7 +56,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         on_map = whole.edges.row[whole.edges.topic == topic].to_numpy()
         found.append(_topic(rows, ranked[topic], places[topic], n_edges, on_map))
     priorities = np.sort(np.concatenate([topic.edges.priority for topic in found]))
-    limit = max(priorities[MOST_EDGES] - 1, _DRAWN) if priorities.size > MOST_EDGES else np.inf
+    limit = max(priorities[MOST_EDGES] - 1, DRAWN) if priorities.size > MOST_EDGES else np.inf
 
     topics, held, orders, numbers = [], [], word_order(share), []
     for topic, (edges, drawings, priority) in enumerate(found):
@@ -89,13 +80,15 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
                 "color": colors[topic],
                 "tint": drawing.tint(colors[topic]),
                 "edge_count": notes.edge_count(model, [topic], min_z),
+                "n_edges": notes.n_shown(model, topic, min_z),
                 "empty_note": notes.empty_note(model, topic, min_z),
                 "words": _words(topic_share, orders[topic], is_known, priority <= limit),
                 "edges": {
                     "word": edges.word.tolist(),
                     "neighbor": edges.neighbor.tolist(),
                     "is_faint": edges.is_faint.astype(int).tolist(),
-                    **{name: rounded(edges[name].to_numpy()) for name in _VALUES if name in edges},
+                    "strength": rounded(edges.strength),
+                    **{k: edges[k].round(1).tolist() for k in ("support", "z_score") if k in edges},
                 },
                 "drawings": views,
             }
@@ -107,12 +100,11 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "is_split": bool(model.manifest["corpus"].get("split")),
         "warnings": model.manifest["warnings"],
         "untested_note": notes.untested_note(model),
-        "changes": changes,
-        "changes_note": changes and edges_note(changes, model),
         "most_edges": n_edges,
         "listed": {"strong": _STRONG_EDGES, "attracted": _ATTRACTED_WORDS, "topics": _WORD_TOPICS},
         "theme_colors": drawing.THEME_COLORS,
         "words": [printable(word) for word in model.words],
+        "forms": _forms(model),
         "topics": topics,
         "families": [{"name": printable(name), "topics": kin} for name, kin in families(model)],
         "least_stability": COMES_BACK,
@@ -124,8 +116,9 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
     return content, held
 
 
-def rounded(values: Array) -> list[float]:
-    return [float(f"{value:.3g}") for value in values.tolist()]
+def rounded(values: Array | pd.Series) -> list[float | None]:
+    """To the digits that the page shows, so that it rounds none again. JSON has no NaN."""
+    return [float(f"{value:.3g}") if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _topic(
@@ -147,9 +140,10 @@ def _topic(
     is_listed[is_positive] |= drawing.earlier_edges(ends[is_positive]) < _ATTRACTED_WORDS
     is_listed &= ~graph.is_faint.to_numpy(bool)[:, None]
     needs = np.where(is_listed, priority[ends], np.inf).min(axis=1)
+    needs = np.minimum(needs, np.where(graph.is_faint, np.inf, places.max() + 1 + graph.index))
     is_drawn = np.isfinite(turns)
     graph = graph.assign(
-        priority=np.where(is_drawn, _DRAWN, needs), turn=np.where(is_drawn, turns, graph.index)
+        priority=np.where(is_drawn, DRAWN, needs), turn=np.where(is_drawn, turns, graph.index)
     )
     return _Topic(graph[np.isfinite(graph.priority)], drawings, priority)
 
@@ -159,7 +153,7 @@ def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dic
     words = order[is_known[order]]
     return {
         "word": words.tolist(),
-        "rank": (np.flatnonzero(is_known[order]) + 1).tolist(),
+        "rank_step": np.diff(np.flatnonzero(is_known[order]), prepend=-1).tolist(),
         "share": rounded(share[words]),
         "is_listed": is_listed[words].astype(int).tolist(),
     }
@@ -167,7 +161,6 @@ def _words(share: Array, order: Array, is_known: Array, is_listed: Array) -> dic
 
 def _drawing_data(drawn: Drawing, rows: pd.Index, words: Array, share: Array) -> dict[str, Any]:
     """`rows` are those of the topic's graph that the page has."""
-    is_bold, place = np.arange(drawn.words.size) < drawn.n_leading, partial(place_words, drawn)
     return {
         "words": drawn.words.tolist(),
         "n_leading": drawn.n_leading,
@@ -175,37 +168,31 @@ def _drawing_data(drawn: Drawing, rows: pd.Index, words: Array, share: Array) ->
         "theme_words": drawn.theme_words,
         "edges": rows.get_indexer(pd.Index(drawn.edges)).tolist(),
         "n_opening": drawn.n_opening,
-        **_labels(words[drawn.words], share[drawn.words], is_bold, place, _SCREENS),
+        **_in_pixels(topic_layout(drawn, words, share, *_SCREENS)),
     }
 
 
 def _map_data(found: CorpusMap, edges: list[int], words: Array) -> dict[str, Any]:
     """`edges` are the numbers that those of the map have in their topics."""
-    place = partial(place_map, found, map_points(found))
     return {
         "words": found.words.tolist(),
         "topics": found.topics.tolist(),
         "edges": list(zip(found.edges.topic.tolist(), edges, strict=True)),
-        **_labels(words[found.words], found.shares, found.is_leading, place, _MAP_SCREENS),
+        **_in_pixels(map_layout(found, words, *_SCREENS)),
     }
 
 
-def _labels(
-    words: Array, shares: Array, is_bold: Array, place: Callable[..., Array], screens: _Screens
-) -> dict[str, Any]:
-    """The words' labels, with their sizes and their centres on each of the `screens`."""
-    labels, fonts = list(map(short_label, words)), drawing.font_sizes(shares, _FONTS).round()
-    widths = fonts * [sum(map(_letter_width, label)) for label in labels]
-    sizes = (np.column_stack([widths * np.where(is_bold, _BOLD, 1), fonts]) + _PADDING).round()
-    sizes[:, 0] = np.minimum(sizes[:, 0], _SCREENS["narrow"][0])
-    pixels = {"fonts": fonts, "sizes": sizes}
-    pixels |= {screen: place(sizes, gap, width) for screen, (width, gap) in screens.items()}
-    return {"labels": labels} | {k: v.round().astype(int).tolist() for k, v in pixels.items()}
+def _in_pixels(layout: Layout) -> dict[str, Any]:
+    """By axis, which packs better."""
+    pixels = {"fonts": layout.fonts, "sizes": layout.sizes.T}
+    pixels |= {screen: centres.T for screen, centres in layout.centres.items()}
+    return {name: values.round().astype(int).tolist() for name, values in pixels.items()}
 
 
-def _letter_width(letter: str) -> float:
-    if unicodedata.east_asian_width(letter) in "WF":
-        return 1
-    if unicodedata.category(letter) == "Mn":
-        return 0
-    return _THIN if letter in "fijlrt.,'- " else _BROAD if letter in "mw…" else _USUAL
+def _forms(model: StoredModel) -> list[str]:
+    """For each word, the other forms that its corpus has, with tabs between them."""
+    stored = (model.manifest["corpus"].get("tokenizer") or {}).get("cleaning")
+    cleaning, forms = Cleaning(**stored or {}), defaultdict[str, list[str]](list)
+    for form, word in cleaning.word_of_form.items():
+        forms[word] += [printable(form)] * (form != word)
+    return ["\t".join(forms[word]) for word in model.words]

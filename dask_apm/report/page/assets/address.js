@@ -5,9 +5,9 @@
 //   word, edge     the selection; an edge that was reached from a word keeps that word
 //   typed, sought  the search, and the one of its words that is shown
 //   column         whose groups are compared
-//   camera         the zoom and the pan
+//   camera         the zoom, and the middle of the view by its offset from the nearest word, which
+//                  means the same on any screen
 
-const wordCalled = new Map(content.words.map((name, word) => [name, word]));
 const WHOLE_PICTURE = { zoom: 1, x: 0, y: 0 };
 
 function addressOf({ topic, count, sign, word, edge, typed, sought, column, camera }) {
@@ -23,7 +23,8 @@ function addressOf({ topic, count, sign, word, edge, typed, sought, column, came
     search: typed || undefined,
     found: nameOf(sought),
     column: column === content.groups[0] ? undefined : column.column,
-    view: camera === WHOLE_PICTURE ? undefined : view,
+    view: camera.near === undefined ? undefined : view,
+    near: nameOf(camera.near),
   };
   return `#${new URLSearchParams(Object.entries(parts).filter(([, part]) => part !== undefined))}`;
 }
@@ -33,7 +34,7 @@ function stateOf(address) {
   const parts = new URLSearchParams(address.slice(1));
   const natural = (name) => (/^\d+$/.test(parts.get(name)) ? Number(parts.get(name)) : undefined);
   const topic = topics[topics.length === 1 ? 0 : natural("topic")];
-  const [word, from, to, sought] = ["word", "from", "to", "found"].map((name) =>
+  const [word, from, to, sought, near] = ["word", "from", "to", "found", "near"].map((name) =>
     wordCalled.get(parts.get(name)),
   );
   const [zoom, x, y] = (parts.get("view") ?? "").split("_").map(Number);
@@ -42,10 +43,12 @@ function stateOf(address) {
     count: natural("edges") || undefined,
     sign: ["attract", "repel"].find((sign) => sign === parts.get("sign")) ?? "both",
     word: topic?.words.has(word) ? word : undefined,
-    edge: topic?.edges.find((edge) => touches(edge, from) && otherEnd(edge, from) === to),
+    edge: topic && edgeBetween(topic, from, to),
     typed: parts.get("search") ?? "",
     sought,
     column: content.groups.find((kept) => kept.column === parts.get("column")) ?? content.groups[0],
-    camera: Number.isFinite(zoom + x + y) ? { zoom: allowedZoom(zoom), x, y } : WHOLE_PICTURE,
+    camera: Number.isFinite(zoom + x + y + near)
+      ? { zoom: allowedZoom(zoom), near, x, y }
+      : WHOLE_PICTURE,
   };
 }

@@ -8,11 +8,21 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined) made.setAttribute(name, value);
+  }
+  made.append(...children.flat(Infinity).filter(Boolean));
+  return made;
+}
+
 function fill(id, ...children) {
   byId(id).replaceChildren(...children.flat(Infinity).filter(Boolean));
 }
 
 const quiet = (...children) => element("p", { className: "quiet" }, children);
+const onScreen = (text) => element("span", { className: "on-screen" }, text);
 // The buttons in it are one stop for Tab, and the arrow keys move among them.
 const roving = (className, ...children) =>
   element("div", { className: `${className} roving`, role: "toolbar" }, children);
@@ -28,16 +38,40 @@ const isolated = (text) => element("bdi", {}, text);
 const quoted = (text) => ["“", isolated(text), "”"];
 const commas = (items) => items.map((item, place) => [place > 0 && ", ", item]);
 const series = (texts) => commas(texts.map(isolated));
-const andMore = (n) => n > 0 && ` and ${whole(n)} more`;
+const andMore = (id, n, open) =>
+  n > 0 && [" ", button(id, "link", open, null, `and ${whole(n)} more`)];
+
+// A heading with buttons beside it.
+const tool = (id, label, onclick) => button(id, "", onclick, null, label);
+const titled = (heading, ...tools) =>
+  element("div", { className: "titled" }, heading, roving("tools", tools));
+
+// It lies over the page until Escape, its button or a click beside it closes it.
+function openDialog(title, tools, ...children) {
+  const close = tool("", "Close", () => dialog.close());
+  const heading = titled(element("h3", {}, title), tools, close);
+  const dialog = element("dialog", {}, element("div", {}, heading, children));
+  dialog.onclose = () => dialog.remove();
+  dialog.onclick = ({ target }) => target === dialog && dialog.close();
+  document.body.append(dialog);
+  makeTabStops();
+  dialog.showModal();
+}
+
+const closeDialogs = () =>
+  [...document.querySelectorAll("dialog")].reverse().forEach((one) => one.close());
 
 const whole = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
-function percent(part) {
-  const digits = { minimumSignificantDigits: part ? 2 : 1, maximumSignificantDigits: 2 };
-  return part.toLocaleString("en", { style: "percent", ...digits });
-}
+// The data are either exact or have just the digits that are shown, so nothing is rounded twice.
+const significant = (number) => Number(number.toPrecision(3));
+const percentWith = (digits) => new Intl.NumberFormat("en", { style: "percent", ...digits }).format;
+const percent = percentWith({ maximumSignificantDigits: 3 });
+const evenPercent = percentWith({ minimumFractionDigits: 1 }); // for figures that stand in a column
+const interval = (low, high, shown = percent) => `${shown(low)} to ${shown(high)}`;
 
-function pair(word, neighbor, attracts, isFaint = false) {
+// What follows the second word stays on its line.
+function pair(word, neighbor, attracts, isFaint = false, after = null) {
   const className = isFaint ? "faint" : attracts ? "positive" : "negative";
   const ariaLabel = {
     faint: "may attract",
@@ -45,5 +79,5 @@ function pair(word, neighbor, attracts, isFaint = false) {
     negative: "is less often than predicted with",
   }[className];
   const line = element("i", { className, role: "img", ariaLabel });
-  return element("span", { className: "pair" }, isolated(word), line, isolated(neighbor));
+  return element("span", { className: "pair" }, isolated(word), line, isolated(neighbor), after);
 }

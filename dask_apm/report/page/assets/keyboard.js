@@ -28,8 +28,7 @@ addEventListener("keydown", (event) => {
 });
 
 // If the focused element is gone afterwards, the first of `successors` that can be seen takes over.
-function keepingFocus(change, successors) {
-  const { id } = document.activeElement;
+function keepingFocus(change, successors, id = document.activeElement.id) {
   change();
   const heir = id && [id, ...successors].map(byId).find((node) => node?.getClientRects().length);
   if (heir) heir.focus({ preventScroll: true });

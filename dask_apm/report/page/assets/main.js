@@ -7,22 +7,24 @@ let scene; // that is drawn
 let waiting; // the timer of a change to the address
 
 byId("time").hidden = !content.timeline;
-const graph = new Graph(await embed("graph"));
-const timeline = content.timeline && new Timeline(await embed("timeline"));
+const graph = new Graph();
 
 // A step that Back undoes. Another topic, word or edge ends the last selection.
 function go(change, keepsChart = true) {
   const isSelection = ["topic", "word", "edge"].some((name) => name in change);
   const isOtherPicture = ["topic", "sign"].some((n) => n in change && change[n] !== state[n]);
   const before = state;
+  closeDialogs();
   writeAddress("replaceState");
+  history.replaceState({ focus: document.activeElement.id }, "");
   state = {
     ...state,
     ...((isSelection || isOtherPicture) && { word: undefined, edge: undefined }),
     ...(isOtherPicture && { count: undefined, camera: WHOLE_PICTURE }),
     ...change,
   };
-  if (state.topic && scene?.centre !== sceneOf(state, 0).centre) state.camera = WHOLE_PICTURE;
+  if (state.topic && scene?.centre !== sceneOf(state, Infinity).centre)
+    state.camera = WHOLE_PICTURE;
   if (isSelection && state.topic && !graph.wouldShowSelection(state)) state.camera = WHOLE_PICTURE;
   writeAddress("pushState");
 
@@ -34,7 +36,7 @@ function go(change, keepsChart = true) {
   if (chart) {
     scrollBy(0, chart.getBoundingClientRect().top - top);
   } else if (isSelection && word !== undefined) {
-    bringIntoView(byId("graph").getBoundingClientRect().top + graph.boxOf(word).y);
+    bringIntoView(byId("graph").getBoundingClientRect().top + graph.placeOf(word).y);
   } else if ("topic" in change) {
     bringIntoView(byId("heading").getBoundingClientRect().top);
   }
@@ -70,8 +72,8 @@ function bringIntoView(depth) {
   if (depth < 0 || depth > floor - 20) scrollBy(0, depth - floor / 3);
 }
 
-// The focus goes to the first of `heirs`, if its element does not last.
-function show(heirs = []) {
+// The focus goes to the first of `heirs`, if the element with the id `focused` does not last.
+function show(heirs = [], focused = undefined) {
   const { topic, word, edge } = state;
   const isChosen = word !== undefined || edge !== undefined;
   const showAll = () => {
@@ -88,18 +90,25 @@ function show(heirs = []) {
     showGraph();
     fill("selection", topic && selectionPanel(state, go));
     fill("leading", topic && leadingPanel(topic, go));
-    fill("topic-documents", topic && content.passages && topicDocumentsPanel(topic));
-    timeline?.show(topic, go);
+    fill("topic-documents", topic && passages && topicDocumentsPanel(topic));
+    if (content.timeline) showTimeline(topic, go);
     fill("groups", state.column && groupsPanel(state, go));
-    fill("changes", topic && changesPanel(topic));
+    fill("changes", content.changes && changesPanel(topic, go));
   };
-  keepingFocus(showAll, isChosen ? ["selection"] : [...heirs, "subject"]);
+  keepingFocus(showAll, isChosen ? ["selection"] : [...heirs, "subject"], focused);
 }
 
 function showNavigation() {
   const isSearching = Boolean(state.typed.trim());
   byId("overview").classList.toggle("searching", isSearching);
   fill("overview", (isSearching ? searchPanel : topicListPanel)(state, go));
+  const [list, current] = [
+    byId("overview"),
+    document.querySelector("#overview .topic[aria-current=true], #all-topics[aria-current=true]"),
+  ];
+  if (!current) return;
+  const lowest = current.offsetTop + current.offsetHeight - list.clientHeight;
+  list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), current.offsetTop);
 }
 
 function showMap() {
@@ -109,8 +118,12 @@ function showMap() {
 
 function showGraph() {
   const { topic, sign, count } = state;
-  scene = topic && graph.show(state);
+  scene = topic && graph.show(state, select);
   if (!topic) return;
+  fill(
+    "graph-tools",
+    pictureTools(`topic-${topic.number}`, () => topicFigure(state)),
+  );
   const { edges: all, n_opening: nOpening } = drawingOf(topic, sign);
   const value = Math.min(count ?? nOpening, all.length);
   Object.assign(byId("count"), { max: all.length, value, disabled: all.length < 2 });
@@ -122,8 +135,16 @@ function showGraph() {
   const strongestFirst = [...scene.edges].sort((one, other) => one.number - other.number);
   fill(
     "listed",
-    scene.edges.length > 0 && [
-      element("h3", {}, "These edges, the strongest first"),
+    topic.edges.length > 0 && [
+      titled(
+        element("h3", {}, scene.edges.length ? "These edges, the strongest first" : "Other edges"),
+        topic.n_edges > 0 &&
+          tableTool(
+            `topic-${topic.number}-edges`,
+            () => edgeTable(topic, go),
+            `Table of all ${whole(topic.n_edges)}`,
+          ),
+      ),
       edgeChips("edge", strongestFirst, state, (edge) => select({ edge })),
     ],
   );
@@ -131,18 +152,34 @@ function showGraph() {
 
 // An edge of a word's star keeps that star.
 const select = (choice) => go({ word: choice.edge && scene.centre, ...choice });
-const moveCamera = (moved) => adjust({ camera: moved(state.camera) }, () => graph.show(state));
+const moveCamera = (camera) => adjust({ camera }, () => graph.look(camera));
 
-function zoomBy(factor) {
+// By default about the middle of what is on the screen.
+function zoomBy(factor, at) {
   const { top, bottom, width } = byId("graph").getBoundingClientRect();
   const y = (Math.max(top, 0) + Math.min(bottom, innerHeight)) / 2 - top;
-  moveCamera((camera) => zoomed(camera, factor, { x: width / 2, y }));
+  moveCamera(graph.zoomed(factor, at ?? { x: width / 2, y }));
 }
 
-followGestures(byId("graph"), moveCamera, (point) => select(graph.choiceAt(point)));
+function showPictures() {
+  showMap();
+  if (state.topic) graph.show(state, select);
+  if (content.timeline) showTimeline(state.topic, go);
+}
+
+// The overview is printed with every topic's picture.
+function showHandout() {
+  const figures = state.topic
+    ? []
+    : listedTopics.map((topic) => topicFigure({ topic, sign: "both" }));
+  fill("handout", figures.map(framed));
+  if (!state.topic) fill("map", mapPanel(Infinity));
+}
+
+followGestures(byId("graph"), (across, down) => moveCamera(graph.panned(across, down)), zoomBy);
 byId("zoom-in").onclick = () => zoomBy(ZOOM_STEP);
 byId("zoom-out").onclick = () => zoomBy(1 / ZOOM_STEP);
-byId("zoom-fit").onclick = () => moveCamera(() => WHOLE_PICTURE);
+byId("zoom-fit").onclick = () => moveCamera(WHOLE_PICTURE);
 byId("count").oninput = ({ target }) => adjust({ count: target.valueAsNumber }, showGraph);
 byId("sign").onchange = ({ target }) => go({ sign: target.value });
 byId("picker").onchange = ({ target }) => go({ topic: topics[target.value] }, false);
@@ -153,11 +190,16 @@ byId("search").onkeydown = ({ key }) => {
 };
 addEventListener("popstate", () => {
   clearTimeout(waiting);
+  closeDialogs();
   state = stateOf(location.hash);
-  show();
+  show([], history.state?.focus || "subject");
 });
-addEventListener("keydown", ({ key }) => key === "Escape" && go({ word: undefined }));
-addEventListener("resize", () => (state.topic ? graph.show(state) : keepingFocus(showMap, [])));
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape" && !document.querySelector("dialog[open]")) go({ word: undefined });
+});
+addEventListener("resize", () => keepingFocus(showPictures, []));
+addEventListener("beforeprint", showHandout);
+addEventListener("afterprint", () => (fill("handout"), showPictures()));
 
 fill("title", content.title);
 fill("facts", factsPanel());
@@ -168,4 +210,6 @@ fill(
   listedTopics.map((topic) => element("option", { value: topic.number }, plainTitleOf(topic))),
 );
 show();
-byId("overview").scrollTop = (byId(`topic-${state.topic?.number}`)?.offsetTop ?? 0) - 100;
+if (state.topic && state.camera !== WHOLE_PICTURE) {
+  bringIntoView(byId("graph").getBoundingClientRect().top + graph.height / 2);
+}

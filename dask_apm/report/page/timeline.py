@@ -1,121 +1,27 @@
-"""What the page shows of the kept columns: groups, and prevalence over time."""
+"""What the page shows of the topics' prevalence over time."""
 
 import itertools
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dask_apm.corpus_store.clusters import Clustering
-from dask_apm.corpus_store.corpus import StoredCorpus
-from dask_apm.corpus_store.metadata import (
-    FEW_VALUES,
-    Column,
-    holds_years,
-    is_derived,
-    read_values,
-)
+from dask_apm.corpus_store.metadata import Column, Grouping, holds_years, read_values
 from dask_apm.engine import Runner
 from dask_apm.errors import InputError
-from dask_apm.evidence.contrast.scores import MAX_Q
-from dask_apm.evidence.contrast.tables import run_contrast
 from dask_apm.evidence.effects.estimates import prevalence_by_group
 from dask_apm.kernels.records import Array
 from dask_apm.report.escapes import printable
 from dask_apm.report.page.content import rounded
-from dask_apm.report.pictures import short_label
-from dask_apm.report.results import contrast_warnings
 from dask_apm.topics.store import StoredModel
-
-_MOST_COLUMNS = 8
-_MOST_COMPARED = 24  # groups, of all columns; each may cost a pass over the corpus
-_LISTED = 10
-_LONGEST_GROUP = 60
 
 _UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
 _MOST_PERIODS = 80
 _LEAST_DOCUMENTS = 10  # in a period, on average
-
-
-def page_groups(
-    model: StoredModel,
-    dated: Column | None,
-    clustering: Clustering | None,
-    asked: object,
-    corpus: StoredCorpus | None,
-    runner: Runner,
-) -> Iterator[dict[str, Any]]:
-    """The columns of the timeline and the clusters are left out. `asked` is the cluster option."""
-    kept, n_shown, n_compared = model.manifest["metadata"], 0, 0
-    cluster = clustering and clustering.name
-    for column in kept:
-        is_cluster = column["name"] == cluster or is_derived(column)
-        if column is dated or is_cluster or n_shown == _MOST_COLUMNS:
-            continue
-        found = prevalence_by_group(model, column["name"], clustering, FEW_VALUES, runner)
-        if not found:
-            continue
-        n_shown, contrast = n_shown + 1, None
-        if corpus and n_compared + len(found.labels) > _MOST_COMPARED:
-            contrast = _untested("only the first columns are compared here; use dask-apm contrast")
-        elif corpus:
-            n_compared += len(found.labels)
-            contrast = _contrast(model, corpus, column["name"], asked, runner)
-        margins = map(rounded, found.margin.T)
-        yield {
-            "column": printable(column["name"]),
-            "cluster": cluster and printable(cluster),
-            "is_by_text": bool(clustering and clustering.grouping.column.get("is_source")),
-            "names": [_name(label) for label in found.labels],
-            "n_documents": found.n_documents.tolist(),
-            "prevalence": [rounded(estimates) for estimates in found.estimate.T],
-            # JSON has no NaN.
-            "margin": [[None if np.isnan(half) else half for half in row] for row in margins],
-            "contrast": contrast,
-        }
-
-
-def _name(group: object) -> str:
-    is_whole = isinstance(group, float) and group.is_integer()
-    return short_label(f"{group:.0f}" if is_whole else group, _LONGEST_GROUP)
-
-
-def _contrast(
-    model: StoredModel, corpus: StoredCorpus, by: str, cluster: object, runner: Runner
-) -> dict[str, Any]:
-    """For each group, the clearest of the edges and words that it has more than the rest."""
-    try:
-        edges, words, facts = run_contrast(model, corpus, by, None, cluster, runner, None)
-    except InputError as error:  # The corpus need not be the fitted one.
-        return _untested(f"the groups cannot be compared here: {error}")
-    edges, words = (table[table.q_value < MAX_Q] for table in (edges, words))
-    groups = []
-    for group in facts["groups"]:
-        links, used = (table[table.group == group["group"]] for table in (edges, words))
-        sides = {"more": links.z_score > 0, "less": links.z_score < 0}
-        if len(facts["groups"]) == 2:  # What one links less, the other links more.
-            del sides["less"]
-        groups.append(
-            {
-                "name": _name(group["group"]),
-                "links": {side: _pairs(links[rows]) for side, rows in sides.items()},
-                "words": list(map(printable, used.word[used.z_score > 0][:_LISTED])),
-            }
-        )
-    notes = contrast_warnings(facts)
-    return {"groups": groups, "notes": list(map(printable, notes))}
-
-
-def _untested(reason: str) -> dict[str, Any]:
-    return {"groups": [], "notes": [printable(reason)]}
-
-
-def _pairs(edges: pd.DataFrame) -> dict[str, Any]:
-    first = edges[:_LISTED]
-    factors = rounded(np.exp(first.inside - first.outside).to_numpy())
-    pairs = zip(map(printable, first.word), map(printable, first.neighbor), factors, strict=True)
-    return {"n": len(edges), "pairs": list(pairs)}
+# A period of a few clusters, such as a year with one speech, shares an interval with its neighbors.
+_LEAST_CLUSTERS = 5
 
 
 def choose_column(model: StoredModel, name: str | None) -> Column | None:
@@ -145,7 +51,9 @@ def _holds_years(model: StoredModel, column: Column) -> bool:
     return holds_years(column["name"], pd.Series(values))
 
 
-def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:
+def page_timeline(
+    model: StoredModel, column: Column, clustering: Clustering | None, runner: Runner
+) -> dict[str, Any] | None:
     """The mean weights by the shortest period that gives a readable line."""
     by_hour, n_filled = pd.DataFrame(), 0
     for tile in range(len(model.manifest["tile_sizes"])):
@@ -172,14 +80,38 @@ def page_timeline(model: StoredModel, column: Column) -> dict[str, Any] | None:
     starts = sums.index.to_numpy(int).astype("M8[h]")
     names = np.datetime_as_string(starts, {"h": "m", "W": "D"}.get(_UNITS[unit], _UNITS[unit]))  # type: ignore[call-overload]
     return {
-        "column": column["name"],
+        "column": printable(column["name"]),
         "unit": unit,
         "n_undated": n_filled - n_dated,
         "time": starts.astype("M8[ms]").astype(int).tolist(),
         "period": [name.replace("T", " ") for name in names.tolist()],
         "n_documents": sums.n.astype(int).tolist(),
         "prevalence": [rounded(sums[topic] / sums.n) for topic in model.topics],
+        **_intervals(model, column, clustering, starts, runner),
     }
+
+
+def _intervals(
+    model: StoredModel, column: Column, clustering: Clustering | None, starts: Array, runner: Runner
+) -> dict[str, Any]:
+    """They are of spans of the periods with these `starts`, and each span is named by its first."""
+    regroup = partial(_spans, starts)
+    found = prevalence_by_group(model, Grouping(column), clustering, _MOST_PERIODS, runner, regroup)
+    if not found:
+        return {"spans": None}
+    ends = {"low": list(map(rounded, found.low.T)), "high": list(map(rounded, found.high.T))}
+    return {"spans": list(map(int, found.labels)), **ends}
+
+
+def _spans(starts: Array, values: pd.Series, clusters: Array) -> pd.Series:
+    hours = _hours(values.to_numpy())
+    periods = pd.Series(np.searchsorted(starts, hours, "right") - 1).where(~np.isnat(hours))
+    usual = pd.Series(clusters).groupby(periods).nunique().median()
+    width = np.ceil(max(_LEAST_CLUSTERS / usual, starts.size / _MOST_PERIODS))
+    width = min(width, starts.size // 2)
+    return (
+        np.minimum(periods // width, starts.size // width - 1) * width
+    )  # The last takes the rest.
 
 
 def _hours(values: Array) -> Array:
