@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from helpers.models import word_names
 from helpers.pages import assert_readable, content_of, drawn, drawn_pairs
 from playwright.sync_api import expect
 
@@ -135,6 +136,35 @@ def test_the_search_splits_and_folds_as_the_corpus_did(visit, prose, forms):
     expect(page.locator("#overview .topic")).to_have_count(3)
 
 
+def test_the_search_finds_forms_and_pairs_and_says_what_it_shows(visit, ample_counts, tmp_path):
+    words = ["battery", "cheval", "œuvre", *word_names(40)[3:]]
+    texts = [" ".join(np.repeat(words, row)) for row in ample_counts] + ["batteries chevaux"] * 5
+    corpus = dask_apm.ingest(texts, tmp_path / "c", lemmas="en,fr", boilerplate="keep")
+    model = dask_apm.fit(corpus, 3, penalty=0.01, progress=False)
+    page = visit(model)
+    for typed, word in {"batteries": "battery", "Chevaux": "cheval", "oeuvre": "œuvre"}.items():
+        page.fill("#search", typed)
+        expect(page.locator("#instead")).to_have_text(f"“{typed}” is counted as “{word}”.")
+    page.fill("#search", "batt")
+    expect(page.locator("#instead")).to_have_text("“batt” is not in the model. Shown is “battery”.")
+    edge = model.graph(sign="positive").iloc[0]
+    page.fill("#search", f"{edge.neighbor} {edge.word}")
+    page.click(f"#pair-{edge.topic}")
+    expect(page.locator("#selection h3")).to_have_text(f"{edge.word} and {edge.neighbor} attract")
+
+
+def test_a_word_without_an_edge_leads_to_passages(visit, prose):
+    model, _, path = prose
+    page, linked = visit(path), model.graph(sign="both")[["word", "neighbor"]].to_numpy()
+    lone = set(model.dataset.word.values) - set(linked.ravel())
+    assert lone
+    for word in sorted(lone)[:5]:
+        page.fill("#search", word)
+        page.press("#search", "Enter")
+        expect(page.locator("#selection h3")).to_have_text(word)
+        expect(page.locator("#selection .document mark").first).to_be_visible()
+
+
 def test_the_address_keeps_the_whole_view_and_back_works(visit, news):
     page = visit(news[-1])
 
@@ -183,7 +213,7 @@ def test_the_keyboard_reaches_an_edge_soon_and_keeps_its_place(visit):
 
     topic = after("Tab", "Tab", "ArrowDown", "ArrowDown", "Enter")
     expect(page.locator("h2")).to_contain_text(f"Topic {topic[6:]}:")
-    assert any(after("Tab").startswith("edge-") for _ in range(5))
+    assert any(after("Tab").startswith("edge-") for _ in range(6))
     edge = after("ArrowRight")
     assert after("Enter") == edge
     expect(page.locator(f"#{edge}")).to_have_attribute("aria-current", "true")

@@ -76,10 +76,11 @@ function documentList(list, heading, { isForTopic = false, hasWeights = true } =
       element("p", { className: open ? "excerpt opens" : "excerpt", dir: "auto", onclick }, text),
       reason(shown),
       element("p", { className: "quiet source" }, [
-        open ? button(`open ${list} ${number}`, "link", open, null, isolated(id)) : isolated(id),
-        ` · ${counted(length, "token")}`,
-        hasWeights && ` · ${percent(weight)} this topic`,
-        passage && onScreen(" · "),
+        element("span", {}, [
+          open ? button(`open ${list} ${number}`, "link", open, null, isolated(id)) : isolated(id),
+          ` · ${counted(length, "token")}`,
+          hasWeights && ` · ${percent(weight)} this topic`,
+        ]),
         passage &&
           button(
             `quote ${list} ${number}`,

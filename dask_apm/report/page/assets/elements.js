@@ -33,8 +33,13 @@ const swatch = (color) => element("span", { className: "swatch", style: `backgro
 const figure = (text) => element("span", { className: "figure" }, text);
 const bar = (part) => element("span", { className: "bar", style: `width: ${100 * part}%` });
 
-// Right-to-left text would otherwise reorder what stands around it.
-const isolated = (text) => element("bdi", {}, text);
+// Right-to-left text would otherwise reorder what stands around it. A phrase that is too long for a
+// line breaks after an underscore.
+function isolated(text) {
+  const parts = String(text).split(/(?<=_)/);
+  const pieces = parts.map((part, at) => [at > 0 && element("wbr", {}), part]);
+  return element("bdi", parts.length > 1 ? { className: "phrase" } : {}, pieces);
+}
 const quoted = (text) => ["“", isolated(text), "”"];
 const commas = (items) => items.map((item, place) => [place > 0 && ", ", item]);
 const series = (texts) => commas(texts.map(isolated));

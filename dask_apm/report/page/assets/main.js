@@ -8,6 +8,7 @@ let waiting; // the timer of a change to the address
 
 byId("time").hidden = !content.timeline;
 const graph = new Graph();
+const hasSelection = () => state.word !== undefined || state.edge !== undefined;
 
 // A step that Back undoes. Another topic, word or edge ends the last selection.
 function go(change, keepsChart = true) {
@@ -32,11 +33,10 @@ function go(change, keepsChart = true) {
   const top = chart && chart.getBoundingClientRect().top;
   show(before.edge ? [`edge-${before.edge.number}`] : []);
   byId("selection").scrollTop = 0;
-  const word = state.edge?.word ?? state.word;
   if (chart) {
     scrollBy(0, chart.getBoundingClientRect().top - top);
-  } else if (isSelection && word !== undefined) {
-    bringIntoView(byId("graph").getBoundingClientRect().top + graph.placeOf(word).y);
+  } else if (isSelection && hasSelection()) {
+    bringSelectionIntoView();
   } else if ("topic" in change) {
     bringIntoView(byId("heading").getBoundingClientRect().top);
   }
@@ -72,10 +72,14 @@ function bringIntoView(depth) {
   if (depth < 0 || depth > floor - 20) scrollBy(0, depth - floor / 3);
 }
 
+function bringSelectionIntoView() {
+  const { y } = graph.placeOf(state.edge?.word ?? state.word);
+  bringIntoView(byId("graph").getBoundingClientRect().top + y);
+}
+
 // The focus goes to the first of `heirs`, if the element with the id `focused` does not last.
 function show(heirs = [], focused = undefined) {
-  const { topic, word, edge } = state;
-  const isChosen = word !== undefined || edge !== undefined;
+  const [{ topic }, isChosen] = [state, hasSelection()];
   const showAll = () => {
     document.title = [topic && plainTitleOf(topic), content.title].filter(Boolean).join(" · ");
     document.body.classList.toggle("in-topic", Boolean(topic));
@@ -120,10 +124,6 @@ function showGraph() {
   const { topic, sign, count } = state;
   scene = topic && graph.show(state, select);
   if (!topic) return;
-  fill(
-    "graph-tools",
-    pictureTools(`topic-${topic.number}`, () => topicFigure(state)),
-  );
   const { edges: all, n_opening: nOpening } = drawingOf(topic, sign);
   const value = Math.min(count ?? nOpening, all.length);
   Object.assign(byId("count"), { max: all.length, value, disabled: all.length < 2 });
@@ -131,7 +131,8 @@ function showGraph() {
   byId("sign").hidden = !topic.drawings.negative;
   document.querySelector(`#sign [value=${sign}]`).checked = true;
   fill("themes", scene.centre === undefined && themesPanel(drawingOf(topic, sign)));
-  fill("hint", hintPanel(topic, scene));
+  const tools = pictureTools(`topic-${topic.number}`, () => topicFigure(state));
+  fill("hint", titled(quiet(hintPanel(topic, scene)), tools));
   const strongestFirst = [...scene.edges].sort((one, other) => one.number - other.number);
   fill(
     "listed",
@@ -212,4 +213,6 @@ fill(
 show();
 if (state.topic && state.camera !== WHOLE_PICTURE) {
   bringIntoView(byId("graph").getBoundingClientRect().top + graph.height / 2);
+} else if (hasSelection()) {
+  bringSelectionIntoView();
 }
