@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 import dask_apm
 
 _N_VISITS = 9
-# The milliseconds from a click, or else from the request for the page, to the end of the next frame.
+# The milliseconds from a click, or else from the request, to the end of the next frame.
 _PAINTED = """async (selector) => {
     const began = selector ? performance.now() : 0;
     if (selector) document.querySelector(selector).click();

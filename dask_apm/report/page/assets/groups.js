@@ -99,7 +99,7 @@ function sharesPanel({ topic, rows }, largest, isOneOfMany) {
   };
   return element(
     "div",
-    { className: "shares" },
+    { className: "shares", style: `contain-intrinsic-block-size: auto ${19 * rows.length + 38}px` },
     isOneOfMany && element("h4", {}, titleOf(topic)),
     rows.map(row),
   );

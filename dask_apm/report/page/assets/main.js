@@ -4,10 +4,12 @@ const ADDRESS_DELAY = 150; // in milliseconds, since browsers limit how often it
 
 let state = stateOf(location.hash);
 let scene; // that is drawn
+let drawnFor; // the state that the panels were last made for
 let waiting; // the timer of a change to the address
 
 byId("time").hidden = !content.timeline;
 const graph = new Graph();
+const topicList = topicListPanel(state, go);
 const hasSelection = () => state.word !== undefined || state.edge !== undefined;
 
 // A step that Back undoes. Another topic, word or edge ends the last selection.
@@ -87,25 +89,34 @@ function show(heirs = [], focused = undefined) {
     byId("picker").value = topic?.number ?? "";
     byId("search").value = state.typed;
     byId("selection").classList.toggle("chosen", isChosen);
+    if (!drawnFor || drawnFor.topic !== topic || drawnFor.column !== state.column) showPanels();
     showNavigation();
-    fill("heading", headingPanel(topic));
-    showMap();
-    fill("summary", !topic && summaryPanel((chosen) => go({ topic: chosen }, false)));
     showGraph();
     fill("selection", topic && selectionPanel(state, go));
-    fill("leading", topic && leadingPanel(topic, go));
-    fill("topic-documents", topic && passages && topicDocumentsPanel(topic));
-    if (content.timeline) showTimeline(topic, go);
-    fill("groups", state.column && groupsPanel(state, go));
-    fill("changes", content.changes && changesPanel(topic, go));
   };
   keepingFocus(showAll, isChosen ? ["selection"] : [...heirs, "subject"], focused);
+}
+
+// All that does not depend on the selection.
+function showPanels() {
+  const { topic } = (drawnFor = state);
+  fill("heading", headingPanel(topic));
+  fill("summary", !topic && summaryPanel((chosen) => go({ topic: chosen }, false)));
+  fill("leading", topic && leadingPanel(topic, go));
+  fill("topic-documents", topic && passages && topicDocumentsPanel(topic));
+  fill("groups", state.column && groupsPanel(state, go));
+  fill("changes", content.changes && changesPanel(topic, go));
+  showMap();
+  if (content.timeline) showTimeline(topic, go);
 }
 
 function showNavigation() {
   const isSearching = Boolean(state.typed.trim());
   byId("overview").classList.toggle("searching", isSearching);
-  fill("overview", (isSearching ? searchPanel : topicListPanel)(state, go));
+  if (isSearching) fill("overview", searchPanel(state, go));
+  else if (!topicList.isConnected) fill("overview", topicList);
+  const currentId = state.topic ? `topic-${state.topic.number}` : "all-topics";
+  for (const entry of buttonsIn(topicList)) entry.ariaCurrent = entry.id === currentId;
   const [list, current] = [
     byId("overview"),
     document.querySelector("#overview .topic[aria-current=true], #all-topics[aria-current=true]"),

@@ -2,7 +2,8 @@
 
 async function unpacked(text) {
   const letters = atob(text);
-  const bytes = new Uint8Array(letters.length).map((_, at) => letters.charCodeAt(at));
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Response(stream).json();
 }
@@ -127,5 +128,6 @@ function isBare(topic, edge) {
 async function wholeDocument(number) {
   const block = passages.whole.findIndex((numbers) => numbers.includes(number));
   if (block < 0) return undefined;
+  if (document.readyState === "loading") await new Promise((go) => addEventListener("load", go));
   return (await unpacked(blocksIn("whole-texts")[block]))[passages.whole[block].indexOf(number)];
 }
