@@ -1,4 +1,4 @@
-"""Whether topics come back, read well and match known classes, beside LDA and k-means.
+"""Whether topics come back, read well and match known classes, beside LDA, k-means and NMF.
 
 It prints Markdown tables. With --choice it measures choose_topics instead.
 """
@@ -18,11 +18,11 @@ from helpers import corpora, lda
 from helpers.measure import compile_kernels
 from helpers.tables import Tables
 from sklearn.cluster import KMeans
-from sklearn.decomposition import TruncatedSVD
+from sklearn.decomposition import NMF, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, normalize
 
 import dask_apm
 from dask_apm.fitting.jobs.choice import diversity, matched
@@ -68,10 +68,24 @@ def fit_k_means(counts, n_topics, seed, _path):
     return Fitted(tokens / tokens.sum(axis=1, keepdims=True), weights, transform)
 
 
+def fit_nmf(counts, n_topics, seed, _path):
+    """A document's weights are the parts of its TF-IDF that each topic explains."""
+    pipeline = make_pipeline(
+        TfidfTransformer(sublinear_tf=True), NMF(n_topics, max_iter=1000, random_state=seed)
+    ).fit(counts)
+    sizes = pipeline[-1].components_.sum(axis=1)
+
+    def transform(documents):
+        return normalize(pipeline.transform(documents) * sizes, "l1")
+
+    return Fitted(pipeline[-1].components_ / sizes[:, None], transform(counts), transform)
+
+
 MODELS = {
     "dask_apm": fit_apm,
     **{f"LDA, {priors} priors": partial(fit_lda, priors) for priors in lda.PRIORS},
     "k-means on LSA": fit_k_means,
+    "NMF": fit_nmf,
 }
 
 

@@ -21,13 +21,17 @@ def library_docstrings() -> list[dict[str, str]]:
     library = Path(sysconfig.get_path("stdlib"))
     documents: dict[tuple[str, ...], dict[str, str]] = {}
     for name, text in _docstrings(library):
-        # The examples of a docstring are code and numbers.
-        prose = "\n\n".join(part for part in text.split("\n\n") if ">>>" not in part)
+        prose = "\n\n".join(filter(_is_prose, text.split("\n\n")))
         if len(words := tuple(re.findall("[a-z]{2,}", prose.lower()))) >= _LEAST_WORDS:
             documents.setdefault(words, {"id": name, "text": prose})
     if not documents:
         raise NotFoundError(f"the demo reads the standard library's source; {library} has none")
     return list(documents.values())
+
+
+def _is_prose(paragraph: str) -> bool:
+    """An example is code and numbers, and a list of options has a comma after most words."""
+    return ">>>" not in paragraph and 2 * paragraph.count(",") <= len(paragraph.split())
 
 
 def _docstrings(library: Path) -> Iterator[tuple[str, str]]:
