@@ -137,12 +137,13 @@ def test_the_search_splits_and_folds_as_the_corpus_did(visit, prose, forms):
 
 
 def test_the_search_finds_forms_and_pairs_and_says_what_it_shows(visit, ample_counts, tmp_path):
-    words = ["battery", "cheval", "œuvre", *word_names(40)[3:]]
+    words = ["battery", "cheval", "œuvre", "didn't make", *word_names(40)[4:]]
     texts = [" ".join(np.repeat(words, row)) for row in ample_counts] + ["batteries chevaux"] * 5
-    corpus = dask_apm.ingest(texts, tmp_path / "c", lemmas="en,fr", boilerplate="keep")
+    options = {"clean": True, "lemmas": "en,fr", "boilerplate": "keep", "phrases": False}
+    corpus = dask_apm.ingest(texts, tmp_path / "c", **options)
     model = dask_apm.fit(corpus, 3, penalty=0.01, progress=False)
-    page = visit(model)
-    for typed, word in {"batteries": "battery", "Chevaux": "cheval", "oeuvre": "œuvre"}.items():
+    page, forms = visit(model), {"batteries": "battery", "Chevaux": "cheval", "oeuvre": "œuvre"}
+    for typed, word in (forms | {"doesn’t make": "not_make"}).items():
         page.fill("#search", typed)
         expect(page.locator("#instead")).to_have_text(f"“{typed}” is counted as “{word}”.")
     page.fill("#search", "batt")
@@ -151,6 +152,17 @@ def test_the_search_finds_forms_and_pairs_and_says_what_it_shows(visit, ample_co
     page.fill("#search", f"{edge.neighbor} {edge.word}")
     page.click(f"#pair-{edge.topic}")
     expect(page.locator("#selection h3")).to_have_text(f"{edge.word} and {edge.neighbor} attract")
+
+
+def test_words_that_several_documents_share_are_quoted_once(visit, prose, tmp_path):
+    edges, filler = prose[0].graph(sign="positive"), "And so on. " * 30
+    edge = edges.query("word.str.len() < 4 and neighbor.str.len() < 4").iloc[0]
+    texts = [f"{edge.word} {edge.neighbor} {filler} {f'{edge.word} ' * n}" for n in (1, 2, 3)]
+    corpus = dask_apm.ingest(texts, tmp_path / "c", boilerplate="keep", preview="all")
+    view = f"topic={edge.topic}&from={edge.word}&to={edge.neighbor}"
+    documents = visit(prose[0], view, corpus=corpus).locator("#selection .document")
+    expect(documents).to_have_count(1)
+    expect(documents).to_contain_text(re.compile(r"also in \d, \d\."))
 
 
 def test_a_word_without_an_edge_leads_to_passages(visit, prose):

@@ -1,10 +1,12 @@
 """Finding a model's words in a text, and cutting the passage around them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from dask_apm.reading.request import Request
-from dask_apm.report.page.excerpts import WordFinder, passage
+from dask_apm.report.page.excerpts import WordFinder, passage, quotable
 from dask_apm.text.rules import TextRules
 
 CLEAN = Request(clean=True, phrases=["state of the union", "new york"]).text_rules([])
@@ -32,6 +34,7 @@ def excerpt(rules, text, words):
         (CLEAN, "The State of the Union, a state", ["state_of_the_union"], ["State of the Union"]),
         (CLEAN, "New York is not old York", ["york", "new_york"], ["New York", "York"]),
         (CLEAN, "In fact a new-york flat", ["new_york"], ["new-york"]),
+        (CLEAN, "I didn't make it", ["not_make"], ["make"]),
         (TERMS, "Public health; Health ; x", ["health"], ["Health"]),
         (UNKNOWN, "I like C++ and 机器学习很好", ["C++", "学习"], ["C++", "学习"]),
     ],
@@ -53,3 +56,10 @@ def test_a_passage_is_short_and_true_and_holds_both_words(seed):
     assert all(
         f" {part.strip()} " in f" {text} " for part in "".join(pieces).split("…") if part.strip()
     )
+
+
+def test_a_mail_is_quoted_with_the_subject_that_was_counted():
+    header = "From: a@example.org\nSubject: Re: Pgp, PEM, and RFC's\nDate: 1 May 1993\nLines: 1"
+    cleaning = replace(CLEAN.cleaning, subject_words=["pgp", "rfc's", "rfc"])
+    (text,) = quotable([f"{header}\n\nKeys are long."], replace(CLEAN, cleaning=cleaning))
+    assert text == "…\nSubject: Re: Pgp, PEM, and RFC's\n…\nKeys are long."

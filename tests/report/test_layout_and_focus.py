@@ -57,6 +57,12 @@ def test_an_address_opens_with_its_selection_in_view(visit, news):
     assert 0 < y < page.locator("#selection").bounding_box()["y"]
 
 
+@pytest.mark.parametrize("view", ["", "topic=0", "topic=0&word=w1&search=w1"])
+def test_no_two_elements_share_an_id_by_which_the_focus_is_kept(visit, news, view):
+    ids = visit(news[-1], view).eval_on_selector_all("[id]", "(all) => all.map((one) => one.id)")
+    assert len([*filter(None, ids)]) == len(set(ids) - {""})
+
+
 def test_the_arrow_keys_pan_the_graph(visit, news):
     page = visit(news[-1], "topic=0")
     before = drawn(page, "words")[["x", "y"]]

@@ -102,6 +102,15 @@ def test_top_documents_are_those_of_the_page(prose):
             assert list(found.id) == [entry["id"] for entry in lists[name]]
 
 
+def test_every_word_is_listed_in_the_topic_that_has_most_of_it(tmp_path):
+    counts, _ = grouped_counts(600)
+    model = dask_apm.fit(counts, 12, penalty=1e-1, progress=False)
+    tokens = model.dataset.weights.mean("document") * model.dataset.share
+    topics = content_of(model.report(tmp_path / "a.html", n_edges=1))["topics"]
+    for word, topic in enumerate(tokens.argmax("topic").values):
+        assert word in topics[topic]["words"]["word"]
+
+
 def test_every_word_has_documents(prose):
     _, corpus, page = prose
     found = {

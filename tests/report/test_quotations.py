@@ -17,7 +17,7 @@ NOTICE = "This message is confidential and is meant for its addressee alone."
 
 def as_read(source):
     """What a reader of the source sees, with single spaces."""
-    text = re.sub("</?(?:i|b|u|em|spoiler)>", "", re.sub(r"<(?:br|hr|/?p) ?/?>", " ", source))
+    text = re.sub(r"(?i)<(?:br|hr|p|i|em|/[a-z]+) ?/?>", " ", source)
     return " ".join(re.sub(r"&#?\w+;", lambda found: html.unescape(found[0]), text).split())
 
 

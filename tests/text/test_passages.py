@@ -1,6 +1,7 @@
 """Which documents a source becomes: passages, no duplicates, and columns from paths."""
 
 import random
+from dataclasses import replace
 
 import dask.bag
 import pandas as pd
@@ -11,6 +12,8 @@ from helpers.texts import sentences
 
 import dask_apm
 from dask_apm.cli import main
+from dask_apm.reading.request import Request
+from dask_apm.text.cleaning.settings import FIRST_METHOD
 
 LONG = " ".join(sentences(4))
 
@@ -188,3 +191,13 @@ def test_whole_texts_are_kept_and_the_page_can_do_without_them(ingest, tmp_path)
     ingest(texts[:1])
     with pytest.raises(dask_apm.Error, match="stored with preview=True"):
         dask_apm.ingest(texts, tmp_path / ".store-2", append=True, preview="all")
+
+
+def test_passages_of_the_first_rules_stay_unmarked_so_that_an_append_knows_them():
+    rules = Request(boilerplate=["Sent from my phone"]).text_rules([])
+    first = replace(rules, cleaning=replace(rules.cleaning, method=FIRST_METHOD))
+    for given, expected in (rules, "Oil rose … Gas fell"), (first, "Oil rose Gas fell"):
+        (text,) = given.before_splitting(
+            ["Oil rose\nSent from my phone\nGas fell"], given.new_tally()
+        )
+        assert " ".join(text.quoted([text.text])[0].split()) == expected

@@ -19,7 +19,7 @@ from dask_apm.text.cleaning.settings import Cleaning
 from dask_apm.topics.families import families
 from dask_apm.topics.names import topic_names
 from dask_apm.topics.store import STABILITY, StoredModel
-from dask_apm.topics.tables import graph_min_z, word_order
+from dask_apm.topics.tables import graph_min_z, prevalences, word_order
 
 _LEADING_WORDS = 20
 _WORD_TOPICS = 5  # in which a search finds a word
@@ -50,7 +50,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
     places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
     ranked = drawing.ranked_words(share)
     whole, colors = drawing.corpus_map(model, None, "positive", None), drawing.topic_colors(model)
-    found = []
+    found, homes = [], home_topics(model)
     for topic in model.topics:
         rows = drawing.drawable_rows(model, topic, None)
         on_map = whole.edges.row[whole.edges.topic == topic].to_numpy()
@@ -62,7 +62,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
     for topic, (edges, drawings, priority) in enumerate(found):
         facts, leading = model.manifest["topics"][topic], ranked[topic][:_LEADING_WORDS]
         edges, topic_share = edges[edges.priority <= limit], share[topic]
-        is_known = (places[topic] < _WORD_TOPICS) & (topic_share > 0)
+        is_known = ((places[topic] < _WORD_TOPICS) | (homes == topic)) & (topic_share > 0)
         is_known[leading] = is_known[edges.word] = is_known[edges.neighbor] = True
         is_known[whole.words[whole.topics == topic]] = True
         numbers.append(edges.index)
@@ -104,7 +104,7 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "listed": {"strong": _STRONG_EDGES, "attracted": _ATTRACTED_WORDS, "topics": _WORD_TOPICS},
         "theme_colors": drawing.THEME_COLORS,
         "words": [printable(word) for word in model.words],
-        "forms": _forms(model),
+        **_other_forms(model),
         "topics": topics,
         "families": [{"name": printable(name), "topics": kin} for name, kin in families(model)],
         "least_stability": COMES_BACK,
@@ -114,6 +114,11 @@ def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list
         "faint_note": notes.FAINT_NOTE,
     }
     return content, held
+
+
+def home_topics(model: StoredModel) -> Array:
+    """For each word, the topic that has the most of its tokens."""
+    return (prevalences(model)[:, None] * model.by_word("share")).argmax(axis=0)
 
 
 def rounded(values: Array | pd.Series) -> list[float | None]:
@@ -189,10 +194,14 @@ def _in_pixels(layout: Layout) -> dict[str, Any]:
     return {name: values.round().astype(int).tolist() for name, values in pixels.items()}
 
 
-def _forms(model: StoredModel) -> list[str]:
-    """For each word, the other forms that its corpus has, with tabs between them."""
+def _other_forms(model: StoredModel) -> dict[str, Any]:
+    """For the search: each word's forms with tabs between them, and how negations are written."""
     stored = (model.manifest["corpus"].get("tokenizer") or {}).get("cleaning")
     cleaning, forms = Cleaning(**stored or {}), defaultdict[str, list[str]](list)
     for form, word in cleaning.word_of_form.items():
         forms[word] += [printable(form)] * (form != word)
-    return ["\t".join(forms[word]) for word in model.words]
+    shapes = {word: shape for word, (_, shape) in cleaning.negations.items() if shape}
+    return {
+        "forms": ["\t".join(forms[word]) for word in model.words],
+        "negations": [[word, shape.format("")] for word, shape in shapes.items()],
+    }

@@ -97,15 +97,20 @@ def quotable(sources: list[str], rules: TextRules) -> list[str]:
 
 
 def _without_dropped_lines(source: str, cleaned: str) -> str:
-    """A line stays whole if cleaning left two of its words in a row, or its last word as a line."""
+    """A line stays whole if cleaning left two of its words in a row, or its last word as a line.
+
+    So does one that has all the words of the first line, which is what is left of a subject.
+    """
     kept = _WORD.findall(cleaned)
     if len(kept) >= len(_WORD.findall(source)):
         return source
     pairs, lines = set(itertools.pairwise(kept)), list[str]()
     lone = {(*_WORD.findall(line),) for line in cleaned.splitlines()}
+    subject = set(_WORD.findall(cleaned.strip().partition("\n")[0]))
     for line in filter(str.strip, source.splitlines()):
         words = _WORD.findall(line)
-        if (*words[-1:],) in lone or not (words and pairs.isdisjoint(itertools.pairwise(words))):
+        is_kept = (*words[-1:],) in lone or not pairs.isdisjoint(itertools.pairwise(words))
+        if is_kept or not words or (subject and subject.issubset(words)):
             lines.append(line)
         elif lines[-1:] != [CUT]:
             lines.append(CUT)
@@ -135,6 +140,8 @@ class WordFinder:
             spans = [(ends[2 * first], ends[2 * last + 1]) for first, last in runs]
             # A tokenizer of the user's own may cut anywhere.
             spans = spans or [match.span() for match in _spelt_out(word).finditer(text)]
+            if not (spans or parts):  # A negated general verb, which alone is a stop word.
+                spans = [match.span() for match in _spelt_out(word.split("_")[-1]).finditer(text)]
             found += [Occurrence(*span, word) for span in spans[:_MOST_PLACES]]
         kept = list[Occurrence]()
         for hit in sorted(found, key=lambda hit: (hit.start, -hit.stop)):

@@ -17,7 +17,7 @@ from dask_apm.evidence.effects.estimates import prevalence_by_group
 from dask_apm.kernels.records import Array
 from dask_apm.report.documents import Side
 from dask_apm.report.escapes import printable
-from dask_apm.report.page.content import rounded
+from dask_apm.report.page.content import home_topics, rounded
 from dask_apm.report.pictures import short_label
 from dask_apm.report.results import contrast_warnings, sensitivity_note
 from dask_apm.topics.store import StoredModel
@@ -145,7 +145,7 @@ def _contrast(
                 },
                 "words": {
                     "word": single.tolist(),
-                    "topic": (sizes * share[:, single]).argmax(axis=0).tolist(),
+                    "topic": home_topics(model)[single].tolist(),
                     "factor": rounded(used.inside / used.outside),
                 },
             }

@@ -13,7 +13,7 @@ from dask_apm.engine import Runner, tasks_over
 from dask_apm.kernels.records import Array
 from dask_apm.report.documents import ANY_TOPIC, Query, search_corpus
 from dask_apm.report.escapes import printable
-from dask_apm.report.page.content import DRAWN, TopicEdges, rounded
+from dask_apm.report.page.content import DRAWN, TopicEdges, home_topics, rounded
 from dask_apm.report.page.excerpts import Excerpt, make_excerpts
 from dask_apm.report.page.groups import DifferingEdge
 from dask_apm.report.page.packing import packed, packed_blocks
@@ -103,9 +103,8 @@ def _lists(
         for name, side in ("inside", edge.side), ("outside", edge.side._replace(is_inside=False)):
             query = Query(ANY_TOPIC, _FOR_SIDE, edge.words, side=side)
             yield _List(f"{name} {number}", query, query.held)
-    tokens = prevalences(model)[:, None] * model.by_word("share")
-    commonest = np.argsort(-tokens.sum(axis=0), kind="stable")
-    words += zip(tokens.argmax(axis=0)[commonest].tolist(), commonest.tolist(), strict=True)
+    commonest = np.argsort(-prevalences(model) @ model.by_word("share"), kind="stable")
+    words += zip(home_topics(model)[commonest].tolist(), commonest.tolist(), strict=True)
     for topic, word in dict.fromkeys(words):
         yield _List(f"{topic} word {word}", Query(topic, _FOR_WORD, [word]), [word])
     yield from _of_edges(edges[edges.priority != DRAWN])

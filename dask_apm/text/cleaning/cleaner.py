@@ -92,7 +92,8 @@ class Cleaner:
             chunks = self.chunks(parts, tally)
             cleaned = texts_of(chunks).to_pylist()
             for row, part, cuts in zip(rows, cleaned, cuts_of(chunks), strict=True):
-                found[row].append(Readable(part, cuts.tolist()))
+                # The first rules stored passages without marks, and an append must match those.
+                found[row].append(Readable(part, [] if self._is_first else cuts.tolist()))
         return list(map(Readable.joined, found))
 
     def for_function(self, texts: Sequence[str], tally: Tally) -> Sequence[str]:

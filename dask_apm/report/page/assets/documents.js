@@ -52,7 +52,8 @@ async function openDocument({ number, id, passage, marks }) {
 }
 
 // `list` names it in the data. For a topic, a passage with any of its words needs no other reason.
-function documentList(list, heading, { isForTopic = false, hasWeights = true } = {}) {
+// `place` keeps the ids of two copies apart.
+function documentList(list, heading, { isForTopic = false, hasWeights = true, place = "" } = {}) {
   const documents = documentsFor(list);
   const reason = ({ marks, unseen }) =>
     unseen.length > 0 &&
@@ -64,7 +65,12 @@ function documentList(list, heading, { isForTopic = false, hasWeights = true } =
       commas(unseen.slice(0, 4).map(([word, n]) => [quoted(nameOf(word)), ` ${times(n)}`])),
       passages.kept_text === "start" ? `. The corpus keeps only ${PREVIEW}.` : ".",
     );
+  // A signature or a stock sentence may stand in documents that are otherwise unlike.
+  const sharing = (shown) =>
+    documents.filter((one) => one === shown || (one.passage && one.passage === shown.passage));
   const entry = (shown) => {
+    const [first, ...echoes] = sharing(shown);
+    if (first !== shown) return undefined;
     const { number, id, length, weight, passage, marks, commonest } = shown;
     const open = passages.has_whole_texts && (() => openDocument(shown));
     const text = passage
@@ -75,15 +81,19 @@ function documentList(list, heading, { isForTopic = false, hasWeights = true } =
     return element("div", { className: "document" }, [
       element("p", { className: open ? "excerpt opens" : "excerpt", dir: "auto", onclick }, text),
       reason(shown),
+      echoes.length > 0 &&
+        quiet("The same words are also in ", series(echoes.map((echo) => echo.id)), "."),
       element("p", { className: "quiet source" }, [
         element("span", {}, [
-          open ? button(`open ${list} ${number}`, "link", open, null, isolated(id)) : isolated(id),
+          open
+            ? button(`open ${place} ${list} ${number}`, "link", open, null, isolated(id))
+            : isolated(id),
           ` · ${counted(length, "token")}`,
           hasWeights && ` · ${percent(weight)} this topic`,
         ]),
         passage &&
           button(
-            `quote ${list} ${number}`,
+            `quote ${place} ${list} ${number}`,
             "link on-screen",
             () => copy(`“${passage}” (${id})`),
             null,
@@ -102,16 +112,16 @@ function documentList(list, heading, { isForTopic = false, hasWeights = true } =
   return [
     titled(
       heading,
-      tableTool(`${UNIT}s ${list}`, () => ({ title, rows: documents.map(row) })),
+      tableTool(`${UNIT}s ${list} ${place}`.trim(), () => ({ title, rows: documents.map(row) })),
     ),
     roving("", documents.map(entry)),
   ];
 }
 
-function topicDocumentsPanel(topic) {
+function topicDocumentsPanel(topic, place) {
   const heading = element("h3", {}, `Typical ${UNIT}s`);
   if (!lists.has(`${topic.number}`)) return [heading, quiet(NO_CORPUS)];
-  const [top, ...rest] = documentList(`${topic.number}`, heading, { isForTopic: true });
+  const [top, ...rest] = documentList(`${topic.number}`, heading, { isForTopic: true, place });
   return [top, quiet("They hold many of the picture's words and edges."), rest];
 }
 

@@ -103,7 +103,7 @@ function showPanels() {
   fill("heading", headingPanel(topic));
   fill("summary", !topic && summaryPanel((chosen) => go({ topic: chosen }, false)));
   fill("leading", topic && leadingPanel(topic, go));
-  fill("topic-documents", topic && passages && topicDocumentsPanel(topic));
+  fill("topic-documents", topic && passages && topicDocumentsPanel(topic, "below"));
   fill("groups", state.column && groupsPanel(state, go));
   fill("changes", content.changes && changesPanel(topic, go));
   showMap();

@@ -96,7 +96,7 @@ function linesNote(edges) {
       "A dashed line joins words that share fewer than predicted.",
     has((edge) => edge.isFaint) && content.faint_note,
     has((edge) => edge.change) &&
-      `An edge on green is new since version ${content.changes.old_version}.`,
+      `An edge on green is new, or has a new sign, since version ${content.changes.old_version}.`,
   ]
     .filter(Boolean)
     .join(" ");

@@ -26,6 +26,11 @@ const withBaseForms = (key) =>
     .map((part) => keys[wordOfForm.get(part)] ?? part)
     .join(" ");
 
+// The corpus counts "didn't arrive" as not_arrive.
+const negations = new Map(content.negations.map(([word, written]) => [keyOf(word), written]));
+const baseOf = (typed) =>
+  withBaseForms(keyOf(typed.replace(/\S+/g, (word) => negations.get(keyOf(word)) ?? word)));
+
 function makeKeys() {
   const stored = content.forms.flatMap((forms, word) =>
     forms
@@ -46,7 +51,7 @@ function makeKeys() {
 const LONGEST_ENDING = 3;
 
 // Whether the word is what was typed, or a form of it.
-const isTyped = (word, typed) => baseKeys[word] === withBaseForms(keyOf(typed));
+const isTyped = (word, typed) => keys[word] === keyOf(typed) || baseKeys[word] === baseOf(typed);
 
 // The two words that it consists of, either of which may be a phrase. Undefined if there are none.
 function findPair(typed) {
@@ -63,7 +68,7 @@ function findPair(typed) {
 // The closest first, and of equally close ones the commonest.
 function findWords(typed) {
   const wanted = keyOf(typed);
-  const base = withBaseForms(wanted);
+  const base = baseOf(typed);
   const parts = new Set([wanted, base].flatMap((key) => key.split(" ")));
   const isStem = (key) =>
     key.length > 2 &&

@@ -9,7 +9,8 @@ function edgeChips(place, edges, { topic, edge: chosen }, choose) {
       () => choose(edge),
       edge === chosen,
       pair(nameOf(edge.word), nameOf(edge.neighbor), edge.strength > 0, edge.isFaint, [
-        edge.change && element("b", { className: "new" }, "new"),
+        edge.change &&
+          element("b", { className: "new" }, edge.change === "appeared" ? "new" : "new sign"),
       ]),
     );
   return [
@@ -21,7 +22,7 @@ function edgeChips(place, edges, { topic, edge: chosen }, choose) {
 
 function selectionPanel(state, go) {
   const { topic, word, edge } = state;
-  if (word === undefined && !edge) return topicDocumentsPanel(topic);
+  if (word === undefined && !edge) return topicDocumentsPanel(topic, "beside");
   const close = button("close", "", () => go({ word: undefined }), false, "×");
   close.ariaLabel = "Clear the selection";
   return [close, edge ? edgePanel(topic, edge) : wordPanel(state, go)];
