@@ -211,6 +211,7 @@ def passage(text: str, found: Sequence[Occurrence], *, has_more: bool) -> list[s
         pieces[-1] += text[start:stop]
         end = max(start, stop)
     pieces[-1] += f" {CUT}" * (has_more or end < len(text))
+    pieces[0] = pieces[0].lstrip()
     pieces[::2] = [_CUTS.sub(CUT, piece) for piece in pieces[::2]]
     return pieces
 
