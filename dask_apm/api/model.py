@@ -432,6 +432,7 @@ class Model:
             As for `Model.graph`.
         whole_texts
             Let a click open a passage's whole document, with its kept columns, if `corpus` has it.
+            False leaves whole documents out of the page, which then holds only passages.
         overwrite
             Replace a file that is no report. An earlier report gives way in any case.
 

@@ -17,7 +17,7 @@ from dask_apm.options import MIN_Z
 from dask_apm.report import drawing
 from dask_apm.report import edges as notes
 from dask_apm.report.fonts import as_text
-from dask_apm.report.layout import Layout, map_layout, topic_layout
+from dask_apm.report.layout import LabelLayout, map_layout, topic_layout
 from dask_apm.report.pictures import BLUE, GREY, ORANGE, short_label
 from dask_apm.topics.families import by_family
 from dask_apm.topics.names import topic_names
@@ -39,7 +39,7 @@ _LONGEST_TITLE, _LONGEST_KEY = 100, 50
 
 class _Picture(NamedTuple):
     words: Array
-    layout: Layout
+    layout: LabelLayout
     is_bold: Array
     fills: Sequence[str]
     edges: pd.DataFrame

@@ -42,7 +42,7 @@ _MAP_AIRINESS = 2.3
 _LEAST_MAP_WIDTH = 45  # In less room, the topics stand one below the other.
 
 
-class Layout(NamedTuple):
+class LabelLayout(NamedTuple):
     """By word."""
 
     fonts: Array
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     centres: dict[str, Array]  # on each screen
 
 
-def topic_layout(drawing: Drawing, words: Array, share: Array, *screens: str) -> Layout:
+def topic_layout(drawing: Drawing, words: Array, share: Array, *screens: str) -> LabelLayout:
     """`words` are all the model's, and `share` is the topic's of each."""
     is_bold, n_first = np.arange(drawing.words.size) < drawing.n_leading, drawing.n_opening_words
     shares = share[drawing.words]
@@ -62,16 +62,16 @@ def topic_layout(drawing: Drawing, words: Array, share: Array, *screens: str) ->
             _WIDENING * np.prod(sizes[:n_first] + gap, axis=1).sum() ** 0.5 * (screen == "wide")
         )
         centres[screen] = _place_words(drawing, sizes, gap, max(width, needed))
-    return Layout(fonts, sizes, centres)
+    return LabelLayout(fonts, sizes, centres)
 
 
-def map_layout(found: CorpusMap, words: Array, *screens: str) -> Layout:
+def map_layout(found: CorpusMap, words: Array, *screens: str) -> LabelLayout:
     fonts, sizes = _labels(words[found.words], found.shares, found.shares.max(), found.is_leading)
     points = _map_points(found)
     centres = {
         name: _place_map(found, points, sizes, *_MAP_SCREENS[name][::-1]) for name in screens
     }
-    return Layout(fonts, sizes, centres)
+    return LabelLayout(fonts, sizes, centres)
 
 
 def _labels(words: Array, shares: Array, largest: float, is_bold: Array) -> tuple[Array, Array]:

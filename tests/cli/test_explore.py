@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from dask_apm.report.page.columns import choose_column
 from helpers.cluster import interrupt
 from helpers.models import assert_same_model, word_names
 from helpers.pages import content_of
@@ -25,6 +24,7 @@ from dask_apm.corpus_store.clusters import alike_columns
 from dask_apm.corpus_store.ingesting.survey import survey
 from dask_apm.engine import Runner
 from dask_apm.reading.request import Request
+from dask_apm.report.page.timeline import choose_column
 
 CALL = "my news.csv", "--out", "a", "--max-words", "30"  # A page of few words is quick to lay out.
 

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from dask_apm.report.page.columns import choose_column
 from helpers.ingest import bags, contents, ids, previews
 
 import dask_apm
+from dask_apm.report.page.timeline import choose_column
 
 TEXTS = [
     "Beaver dams and trout\n\nDams slow the stream. UK - wide counts agree.",

@@ -13,7 +13,7 @@ from dask_apm.report import drawing
 from dask_apm.report import edges as notes
 from dask_apm.report.drawing import CorpusMap, Drawing
 from dask_apm.report.escapes import printable
-from dask_apm.report.layout import Layout, map_layout, topic_layout
+from dask_apm.report.layout import LabelLayout, map_layout, topic_layout
 from dask_apm.report.text import model_facts
 from dask_apm.text.cleaning.settings import Cleaning
 from dask_apm.topics.families import families
@@ -187,7 +187,7 @@ def _map_data(found: CorpusMap, edges: list[int], words: Array) -> dict[str, Any
     }
 
 
-def _in_pixels(layout: Layout) -> dict[str, Any]:
+def _in_pixels(layout: LabelLayout) -> dict[str, Any]:
     """By axis, which packs better."""
     pixels = {"fonts": layout.fonts, "sizes": layout.sizes.T}
     pixels |= {screen: centres.T for screen, centres in layout.centres.items()}
