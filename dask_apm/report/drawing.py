@@ -56,10 +56,12 @@ class Drawing(NamedTuple):
 
 def drawable_rows(model: StoredModel, topic: int, min_z: float | None) -> pd.DataFrame:
     """The `graph_rows`. Without a `min_z`, the next likeliest positive edges follow as faint."""
-    graph = tables.graph_rows(model, topic, least := tables.graph_min_z(model, min_z))
+    least = tables.graph_min_z(model, min_z)
     if min_z is not None or not model.has_evidence:
-        return graph.assign(is_faint=False)
-    faint = tables.graph_rows(model, topic, FAINT_Z).query(f"0 < z_score < {least}")
+        return tables.graph_rows(model, topic, least).assign(is_faint=False)
+    rows = tables.graph_rows(model, topic, FAINT_Z)
+    is_weak = rows.z_score.abs() < least
+    graph, faint = rows[~is_weak], rows[is_weak & (rows.z_score > 0)]
     faint = faint.sort_values("z_score", ascending=False, kind="stable")
     return pd.concat([graph.assign(is_faint=False), faint.assign(is_faint=True)], ignore_index=True)
 
@@ -189,8 +191,12 @@ class CorpusMap(NamedTuple):
         return np.diff(self.topics, prepend=-1) != 0
 
 
+def drawable_graphs(model: StoredModel, min_z: float | None) -> list[pd.DataFrame]:
+    return [drawable_rows(model, topic, min_z) for topic in model.topics]
+
+
 def corpus_map(
-    model: StoredModel, n_edges: int | None, sign: str, min_z: float | None
+    model: StoredModel, graphs: list[pd.DataFrame], n_edges: int | None, sign: str
 ) -> CorpusMap:
     """A pair that is an edge in several topics stands once, as in the one where it is strongest."""
     share = model.by_word("share")
@@ -198,16 +204,16 @@ def corpus_map(
     size = int(np.clip(_MAP_WORDS // len(share), _FEWEST, _MOST))
     ranks = tables.word_ranks(share)[owners, np.arange(owners.size)]
     is_shown = np.zeros(owners.size, bool)
-    for topic in model.topics:
-        graph = drawable_rows(model, topic, min_z).query("strength > 0")
+    for topic, rows in enumerate(graphs):
+        graph = rows[rows.strength > 0]
         members = ranked[topic][owners[ranked[topic]] == topic]
         is_shown[_topic_words(graph, members, owners == topic, ranks < _TYPICAL, size)] = True
     words = np.flatnonzero(is_shown)
     words = words[np.lexsort((ranks[words], owners[words]))]
 
     parts = []
-    for topic in model.topics:
-        graph = drawable_rows(model, topic, min_z).assign(topic=topic).reset_index(names="row")
+    for topic, rows in enumerate(graphs):
+        graph = rows.assign(topic=topic).reset_index(names="row")
         is_kept = is_shown[graph.word] & is_shown[graph.neighbor]
         is_kept &= ~graph.is_faint.to_numpy(bool) | (owners[graph.word] == owners[graph.neighbor])
         parts.append(graph[is_kept & tables.has_sign(graph.strength.to_numpy(), sign)])

@@ -150,12 +150,13 @@ def topic_graph(
     """
     import networkx as nx
 
-    from dask_apm.report.drawing import corpus_map, topic_colors
+    from dask_apm.report.drawing import corpus_map, drawable_graphs, topic_colors
 
     topic = topics[0] if len(topics) == 1 else None
     sign = drawn_sign(sign, topic)
     if topic is None:
-        found, graph = corpus_map(model, n_edges, sign, given_z), nx.Graph(name="All topics")
+        found = corpus_map(model, drawable_graphs(model, given_z), n_edges, sign)
+        graph = nx.Graph(name="All topics")
         names, colors = topic_names(model), topic_colors(model)
         nodes = zip(
             model.words[found.words], found.shares.tolist(), found.topics.tolist(), strict=True

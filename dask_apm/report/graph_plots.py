@@ -73,7 +73,8 @@ def plot_topic(
 
 
 def plot_map(model: StoredModel, n_edges: int | None, sign: str, min_z: float | None) -> Figure:
-    found, names = drawing.corpus_map(model, n_edges, sign, min_z), topic_names(model)
+    graphs = drawing.drawable_graphs(model, min_z)
+    found, names = drawing.corpus_map(model, graphs, n_edges, sign), topic_names(model)
     fills = list(map(drawing.tint, drawing.topic_colors(model)))
     picture = _Picture(
         model.words[found.words],

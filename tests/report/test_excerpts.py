@@ -16,7 +16,8 @@ UNKNOWN = TextRules.restore(None, {"method": "tokens", "stop_words": []})
 
 
 def excerpt(rules, text, words):
-    return passage(text, WordFinder(rules, [text], words).occurrences(0, words), has_more=False)
+    finder = WordFinder(rules, [text], words)
+    return passage(text, finder.occurrences(finder.chunked(0), words), has_more=False)
 
 
 @pytest.mark.parametrize(

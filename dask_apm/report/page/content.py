@@ -48,11 +48,10 @@ class _Topic(NamedTuple):
 def page_content(model: StoredModel, n_edges: int) -> tuple[dict[str, Any], list[TopicEdges]]:
     share, min_z = model.by_word("share"), graph_min_z(model)
     places = np.argsort(-share, axis=0, kind="stable").argsort(axis=0)
-    ranked = drawing.ranked_words(share)
-    whole, colors = drawing.corpus_map(model, None, "positive", None), drawing.topic_colors(model)
+    ranked, graphs = drawing.ranked_words(share), drawing.drawable_graphs(model, None)
+    whole, colors = drawing.corpus_map(model, graphs, None, "positive"), drawing.topic_colors(model)
     found, homes = [], home_topics(model)
-    for topic in model.topics:
-        rows = drawing.drawable_rows(model, topic, None)
+    for topic, rows in enumerate(graphs):
         on_map = whole.edges.row[whole.edges.topic == topic].to_numpy()
         found.append(_topic(rows, ranked[topic], places[topic], n_edges, on_map))
     priorities = np.sort(np.concatenate([topic.edges.priority for topic in found]))

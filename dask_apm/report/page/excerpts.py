@@ -6,6 +6,7 @@ An excerpt is the source's own text. Only its tags and its line breaks go withou
 import functools
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -38,6 +39,13 @@ class Occurrence(NamedTuple):
     word: str
 
 
+class ChunkedText(NamedTuple):
+    text: str
+    ends: list[int]  # of the gaps and the chunks in turn, in characters
+    chunks: list[tuple[str, ...]]  # the tokens that each is counted as
+    places: dict[str, list[int]]  # by token, the chunks that have it
+
+
 class Excerpt(NamedTuple):
     passage: str
     marks: list[int]  # where each marked word of it begins and ends, in characters
@@ -54,7 +62,7 @@ class Excerpts(NamedTuple):
 def make_excerpts(
     item: tuple[Span, list[Any]], words: Array, positions: Array, manifest: dict[str, Any]
 ) -> Excerpts:
-    """`item` has a span, and for each excerpt a row of that and the words to mark."""
+    """`item` has a span, and for each excerpt a row of that and the words to mark, by row."""
     (span, wanted), rules = item, TextRules.restore(None, manifest["tokenizer"])
     counts, is_whole = read_words(span, positions, words.size), manifest["preview"] == "all"
     stored = read_texts(span, "preview").tolist() if manifest["preview"] else [""] * counts.shape[0]
@@ -63,21 +71,22 @@ def make_excerpts(
     texts = [" ".join(text.split()) for text in (quotable(stored, rules) if is_raw else stored)]
     finder = WordFinder(rules, texts, words[[w for _, to_mark in wanted for w in to_mark]].tolist())
     excerpts = []
-    for row, marked in wanted:
-        cells = slice(*counts.indptr[row : row + 2])
+    for row, of_row in itertools.groupby(wanted, lambda excerpt: excerpt[0]):
+        cells, chunked = slice(*counts.indptr[row : row + 2]), finder.chunked(row)
         times = dict(zip(counts.indices[cells].tolist(), counts.data[cells].tolist(), strict=True))
-        held = [word for word in marked if word in times]
-        found = finder.occurrences(row, words[held].tolist())
-        seen = {hit.word for hit in found}
-        unseen = [(word, times[word]) for word in held if words[word] not in seen]
-        if texts[row]:
-            has_more = not is_whole and len(stored[row]) >= PREVIEW_CHARACTERS
-            shown = passage(texts[row], found, has_more=has_more)
-            marks = list(itertools.accumulate(map(len, shown[:-1])))
-            excerpts.append(Excerpt("".join(shown), marks, unseen, []))
-        else:
-            commonest = sorted(times, key=lambda word: -times[word])[:_COMMONEST_WORDS]
-            excerpts.append(Excerpt("", [], unseen, commonest))
+        for _, marked in of_row:
+            held = [word for word in marked if word in times]
+            found = finder.occurrences(chunked, words[held].tolist())
+            seen = {hit.word for hit in found}
+            unseen = [(word, times[word]) for word in held if words[word] not in seen]
+            if texts[row]:
+                has_more = not is_whole and len(stored[row]) >= PREVIEW_CHARACTERS
+                shown = passage(texts[row], found, has_more=has_more)
+                marks = list(itertools.accumulate(map(len, shown[:-1])))
+                excerpts.append(Excerpt("".join(shown), marks, unseen, []))
+            else:
+                commonest = sorted(times, key=lambda word: -times[word])[:_COMMONEST_WORDS]
+                excerpts.append(Excerpt("", [], unseen, commonest))
     places = {word: place for place, word in enumerate(words.tolist())}
     forms = {
         fold(chunk): places[tokens[0]]
@@ -129,14 +138,21 @@ class WordFinder:
         self.counted_as = _counted_as(rules, sorted(chunks), words)
         self._is_spaced = not needs_splitter(rules.languages)
 
-    def occurrences(self, number: int, words: Sequence[str]) -> list[Occurrence]:
-        """In one of the texts, in order. Of two that overlap, the longer stays."""
-        pieces, text = self._pieces[number], self._texts[number]
+    def chunked(self, number: int) -> ChunkedText:
+        pieces, places = self._pieces[number], defaultdict[str, list[int]](list)
+        chunks = [self.counted_as[chunk] for chunk in pieces[1::2]]
+        for at, tokens in enumerate(chunks):
+            for token in tokens:
+                places[token].append(at)
         ends = list(itertools.accumulate(map(len, pieces)))
-        chunks, found = [self.counted_as[chunk] for chunk in pieces[1::2]], []
+        return ChunkedText(self._texts[number], ends, chunks, places)
+
+    def occurrences(self, chunked: ChunkedText, words: Sequence[str]) -> list[Occurrence]:
+        """In order. Of two that overlap, the longer stays."""
+        text, ends, found = chunked.text, chunked.ends, []
         for word in words:
             parts = [token for part in word.split("_") for token in self.counted_as.get(part, ())]
-            runs = _runs(chunks, word, parts if "_" in word else []) if self._is_spaced else []
+            runs = _runs(chunked, word, parts if "_" in word else []) if self._is_spaced else []
             spans = [(ends[2 * first], ends[2 * last + 1]) for first, last in runs]
             # A tokenizer of the user's own may cut anywhere.
             spans = spans or [match.span() for match in _spelt_out(word).finditer(text)]
@@ -164,10 +180,10 @@ def _counted_as(
     return {chunk: tuple(listed[a:b]) for chunk, (a, b) in zip(chunks, bounds, strict=True)}
 
 
-def _runs(chunks: list[tuple[str, ...]], word: str, parts: list[str]) -> list[tuple[int, int]]:
+def _runs(chunked: ChunkedText, word: str, parts: list[str]) -> list[tuple[int, int]]:
     """The first and the last chunk of each place where the word, or a phrase's `parts`, stand."""
-    runs = [(at, at) for at, tokens in enumerate(chunks) if word in tokens]
-    for first in (at for at, tokens in enumerate(chunks) if parts[0] in tokens) if parts else ():
+    chunks, runs = chunked.chunks, [(at, at) for at in chunked.places[word]]
+    for first in chunked.places[parts[0]] if parts else ():
         last = first
         for part in parts[1:]:
             if part not in chunks[last]:

@@ -132,8 +132,9 @@ def _excerpts(
     """One for each row of `found`; the other forms of words; and each document's characters."""
     facts = {name: corpus.version.manifest.get(name) for name in ("preview", "split", "tokenizer")}
     positions = match_words(model.words, model.manifest["corpus"], corpus)
-    documents, places = np.unique(found.document, return_inverse=True)
-    groups, items = [group for _, group in found.groupby(places // _TASK_DOCUMENTS)], []
+    ordered = found.sort_values("document")
+    documents, places = np.unique(ordered.document, return_inverse=True)
+    groups, items = [group for _, group in ordered.groupby(places // _TASK_DOCUMENTS)], []
     for group in groups:
         rows, places = np.unique(group.document, return_inverse=True)
         marked = [wanted[query].marked for query in group["query"]]
