@@ -2,22 +2,36 @@
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
 
 @contextlib.contextmanager
 def tidy_on_sigterm() -> Iterator[None]:
-    """Unwind as Ctrl-C would, unless the program has a handler of its own."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, _stop)
+    """Unwind as Ctrl-C would, unless the program has a handler of its own.
+
+    Either signal can land while Python closes a file or takes a lock, which then fails in turn.
+    The caller gets the interruption all the same, with the notes of that failure.
+    """
+    is_main, earlier = threading.current_thread() is threading.main_thread(), sys.exception()
+    is_ours = is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if is_ours:
+        signal.signal(signal.SIGTERM, _stop)
     try:
         yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while isinstance(cause, Exception) and cause is not earlier:
+            cause = cause.__context__
+        if cause is earlier or not isinstance(cause, KeyboardInterrupt | SystemExit):
+            raise
+        for note in getattr(error, "__notes__", ()):
+            cause.add_note(note)
+        raise cause from None
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if is_ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _stop(number: int, _frame: object) -> None:
