@@ -60,8 +60,8 @@ def drawable_rows(model: StoredModel, topic: int, min_z: float | None) -> pd.Dat
     if min_z is not None or not model.has_evidence:
         return tables.graph_rows(model, topic, least).assign(is_faint=False)
     rows = tables.graph_rows(model, topic, FAINT_Z)
-    is_weak = rows.z_score.abs() < least
-    graph, faint = rows[~is_weak], rows[is_weak & (rows.z_score > 0)]
+    is_established = tables.is_supported(rows.strength.to_numpy(), rows.z_score.to_numpy(), least)
+    graph, faint = rows[is_established], rows[~is_established & (rows.z_score > 0)]
     faint = faint.sort_values("z_score", ascending=False, kind="stable")
     return pd.concat([graph.assign(is_faint=False), faint.assign(is_faint=True)], ignore_index=True)
 

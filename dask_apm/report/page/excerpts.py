@@ -43,7 +43,7 @@ class ChunkedText(NamedTuple):
     text: str
     ends: list[int]  # of the gaps and the chunks in turn, in characters
     chunks: list[tuple[str, ...]]  # the tokens that each is counted as
-    places: dict[str, list[int]]  # by token, the chunks that have it
+    places: defaultdict[str, list[int]]  # by token, the chunks that have it
 
 
 class Excerpt(NamedTuple):
